@@ -1,0 +1,40 @@
+"""U-statistics with error bars, out of core, on Zarr, xarray and Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from . import designs, kernels
+    from .engine.plan import Plan
+    from .inference.result import Result
+    from .kernels.user import kernel
+    from .samples.stores import open
+    from .statistics.general import plan, ustat
+    from .statistics.splitting import split
+
+__all__ = ["Plan", "Result", "designs", "kernel", "kernels", "open", "plan", "split", "ustat"]
+
+# Names load on first use, so that `ustat --help` and Dask workers import only what they need.
+_HOMES = {
+    "Plan": "engine.plan",
+    "Result": "inference.result",
+    "kernel": "kernels.user",
+    "open": "samples.stores",
+    "plan": "statistics.general",
+    "split": "statistics.splitting",
+    "ustat": "statistics.general",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,16 @@
+"""The sizes that bound a task's memory. A seed's result depends on them, so they are not options."""
+
+MIB = 2**20
+
+BLOCK_BYTES = 32 * MIB
+"""Small chunks are merged into blocks of at most this size."""
+CHUNK_BYTES = 128 * MIB
+"""Chunks are cut only past this size, because every part reads its chunk again."""
+GATHER_BYTES = 64 * MIB
+"""A sample up to this size may be held whole by a task."""
+TUPLE_BLOCK_BYTES = 24 * MIB
+"""The rows and indices of the independent tuples that one task evaluates."""
+WAVE_BYTES = 36 * MIB
+"""The rows that one block sends in one exchange. More tuples take further exchanges."""
+POOL_BYTES = 128 * MIB
+"""The pools of all replicates together, which every worker holds."""

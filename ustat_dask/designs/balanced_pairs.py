@@ -1,0 +1,227 @@
+"""`balanced` on the tuned path: sums of pair statistics, with rows and pool meeting in tiles.
+
+A group is a sample, or one cluster of it, and has its own pool. A pool is cut into strips. The
+rows of a group take the strips in turn, from a random start in each cycle, so that the rows of
+a tile come from all over a block and no order or period of the store lines up with them.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _memory
+from ..kernels import tiles
+from ..kernels.compiling import one_blas_thread, read_only
+from ..kernels.geometric import PairKernel
+from ..samples.rows import Rows
+from .numbering import hashed
+from .replicates import Added, Replicates, RowMeans, solve, split_budget
+from .scheme import Estimate, Problem, Scan
+
+MAX_CLUSTERS = 1000
+_SMALL_POOL_BYTES = 16 * 2**20
+_SLAB_BYTES = 48 * 2**20
+_SLAB_ROWS = 2**17
+_JOB_NANOSECONDS = 5e7
+_TILE_ROWS = 64
+
+Pool = Sequence[tuple[np.ndarray, np.ndarray]]
+"""Per sample: rows and their numbers, group after group, the replicates interleaved."""
+
+
+class Group(NamedTuple):
+    sample: int
+    first: int
+    """The number of its first row."""
+    size: int
+    partners: int
+    strips: int
+    pool_start: int
+
+    @property
+    def height(self) -> int:
+        """Rows in one replicate's pool."""
+        return self.partners * self.strips
+
+
+class BalancedPairs(Scan):
+    name = "balanced"
+
+    def __init__(self, problem: Problem, n_tuples: int, replicates: int | None) -> None:
+        assert isinstance(problem.kernel, PairKernel)
+        self.problem, self.pairs = problem, problem.kernel
+        self._row_bytes = self.pairs.features * np.dtype(self.pairs.sampling_dtype).itemsize + 8
+        per_row = n_tuples / pairs_per_partner(problem)
+        for most, room in (
+            (32, _SMALL_POOL_BYTES),
+            (16, _memory.POOL_BYTES),
+            (8, _memory.POOL_BYTES),
+        ):
+            self.replicates, partners = split_budget(per_row, replicates, most)
+            self._make_groups(partners, 1.0)
+            if self.pool_bytes <= room:
+                break
+        self.pool_is_capped = self.pool_bytes > _memory.POOL_BYTES
+        if self.pool_is_capped:
+            self._make_groups(partners, _memory.POOL_BYTES / self.pool_bytes)
+        self.terms = list(self._terms())
+        self.meetings: dict[int, list[tuple[int, float]]] = {}
+        for a, b, weight in self.terms:
+            for own, other in {(a, b), (b, a)}:
+                self.meetings.setdefault(own, []).append((other, weight * (2 if a == b else 1)))
+        groups = self.groups
+        within = sum(self._pool_pairs(a, b) for a, b, _ in self.terms)
+        across = sum(groups[own].size * groups[other].partners
+                     for own, met in self.meetings.items() for other, _ in met)  # fmt: skip
+        self.n_tuples = self.replicates * (within + across)
+        jobs = math.ceil(self.replicates * within * self.pairs.tile_nanoseconds / _JOB_NANOSECONDS)
+        self.pool_jobs = min(jobs, self.replicates)
+        self.note = f"Each row meets {partners} partners in each of {self.replicates} pools."
+
+    def _make_groups(self, partners: int, shrink: float) -> None:
+        self.groups: list[Group] = []
+        self.pool_rows = []
+        for k, layout in enumerate(self.problem.layouts):
+            first = start = 0
+            for size in layout.group_sizes.tolist():
+                # The pool's own pairs then cost half of what the rows' do, and add as much error.
+                height = max(math.sqrt(size * partners) * shrink, 2)
+                own_partners = min(partners, size)
+                strips = max(int(height / own_partners), 1 if own_partners > 1 else 2)
+                strips = strips if size > 1 else 0
+                self.groups.append(Group(k, first, size, own_partners, strips, start))
+                first += size
+                start += self.groups[-1].height * self.replicates
+            self.pool_rows.append(start)
+
+    def _terms(self) -> Iterator[tuple[int, int, float]]:
+        if self.kernel.support == "all":
+            yield from self.kernel.terms
+            return
+        for g, group in enumerate(self.groups):
+            if group.size > 1:
+                yield g, g, math.comb(group.size, 2) / self.problem.n_total
+
+    def _pool_pairs(self, a: int, b: int) -> int:
+        height = self.groups[a].height
+        return math.comb(height, 2) if a == b else height * self.groups[b].height
+
+    @property
+    def pool_bytes(self) -> int:
+        return sum(self.pool_rows) * self._row_bytes
+
+    @property
+    def nanoseconds(self) -> float:
+        return self.n_tuples * self.pairs.tile_nanoseconds
+
+    @property
+    def task_bytes(self) -> int:
+        rows = max(int(layout.counts.max()) for layout in self.problem.layouts)
+        return 2 * self.pool_bytes + min(rows, self._slab_rows) * self._slab_row_bytes
+
+    @property
+    def _slab_row_bytes(self) -> int:
+        return self._row_bytes + 8 * self.replicates + 48
+
+    @property
+    def _slab_rows(self) -> int:
+        return min(max(_SLAB_BYTES // self._slab_row_bytes, 1), _SLAB_ROWS)
+
+    def pool_numbers(self) -> list[np.ndarray]:
+        rng = self.problem.rng(1)
+        numbers: list[list[np.ndarray]] = [[] for _ in self.pool_rows]
+        for group in self.groups:
+            draws = [rng.choice(group.size, group.height, replace=False)
+                     for _ in range(self.replicates)]  # fmt: skip
+            numbers[group.sample].append(group.first + np.column_stack(draws).ravel())
+        return [np.concatenate(parts) for parts in numbers]
+
+    def make_pool(self, rows: Sequence[Rows], numbers: Sequence[np.ndarray]) -> Pool:
+        return [(self._floats(fields[0]), drawn) for fields, drawn in zip(rows, numbers)]
+
+    def _floats(self, values: np.ndarray) -> np.ndarray:
+        return read_only(self.pairs.as_float(values, self.pairs.sampling_dtype))
+
+    def _pool_of(self, pool: Pool, g: int) -> tuple[np.ndarray, np.ndarray]:
+        group = self.groups[g]
+        span = slice(group.pool_start, group.pool_start + group.height * self.replicates)
+        rows, numbers = pool[group.sample]
+        return read_only(rows[span]), read_only(numbers[span])
+
+    def visit_pool(self, pool: Pool, job: int) -> Replicates:
+        within = np.zeros((self.replicates, 1))
+        with one_blas_thread():
+            for r in range(job, self.replicates, self.pool_jobs):
+                for a, b, weight in self.terms:
+                    one, other = (
+                        read_only(self._pool_of(pool, g)[0][r :: self.replicates]) for g in (a, b)
+                    )
+                    spans = np.array([[0, len(one), 0, len(other)]])
+                    sums, _ = tiles.sum_pairs(one, other, spans, a == b, self.pairs.rate)
+                    within[r] += weight * sums.sum() / self._pool_pairs(a, b)
+        return Replicates({}, {"pool": Added(within)})
+
+    def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
+        with one_blas_thread():
+            return Replicates({k: reduce(RowMeans.merge, self._slabs(pool, k, block, rows[0]))}, {})
+
+    def _slabs(self, pool: Pool, k: int, block: int, values: np.ndarray) -> Iterator[RowMeans]:
+        layout = self.problem.layouts[k]
+        for cell in layout.cells(block):
+            g = k + int(layout.cell_group[cell])  # either one group a sample, or one sample
+            count, offset = int(layout.cell_count[cell]), int(layout.cell_offset[cell])
+            slabs = math.ceil(count / self._slab_rows)
+            for slab in range(slabs):
+                top, bottom = (count * s // slabs for s in (slab, slab + 1))
+                rows = self._floats(values[offset + top : offset + bottom])
+                yield self._meet(pool, g, int(layout.cell_first[cell]) + top, rows)
+
+    def _meet(self, pool: Pool, g: int, first: int, rows: np.ndarray) -> RowMeans:
+        group = self.groups[g]
+        projections = np.zeros((len(rows), self.replicates))
+        for met, weight in self.meetings.get(g, []):
+            other = self.groups[met]
+            weight *= self.problem.sizes[group.sample] / group.size / other.partners
+            # Row numbers of another sample can match by chance; -1 keeps them apart.
+            tiles.meet_pool(
+                rows,
+                first if met == g else -len(rows) - 1,
+                self._strips(g, met, first - group.first, len(rows)),
+                *self._pool_of(pool, met),
+                other.partners,
+                self.pairs.rate,
+                weight,
+                projections,
+            )
+        return RowMeans.of(projections[:, :, None])
+
+    def _strips(self, g: int, met: int, first: int, count: int) -> np.ndarray:
+        group, strips = self.groups[g], self.groups[met].strips
+        # Neighbours share a strip only where a slab would otherwise make thin tiles.
+        slab = min(self._slab_rows, int(self.problem.layouts[group.sample].counts.max()))
+        thickness = min(_TILE_ROWS * strips // slab, math.isqrt(group.height) // 4)
+        cycles, steps = np.divmod(np.arange(first, first + count) // max(thickness, 1), strips)
+        key = int(self.problem.rng(2, g, met).integers(2**62))
+        starts = hashed(cycles[0], cycles[-1] + 1, key, strips)
+        return (steps + starts[cycles - cycles[0]]) % strips
+
+    def finish(self, state: Replicates) -> Estimate:
+        rows = [state.rows[k] for k in range(len(self.pool_rows))]
+        estimates = sum(means.each.mean for means in rows) - state.sums["pool"].array
+        patterns = [
+            sum(group.strips for group in self.groups if group.sample == k)
+            for k in range(len(rows))
+        ]
+        return solve(estimates, rows, patterns, self.n_tuples)
+
+
+def pairs_per_partner(problem: Problem) -> float:
+    """The pairs that one partner for every row comes to, those within the pool included."""
+    sizes = problem.sizes
+    return sum(
+        1.5 * sizes[a] if a == b else sizes[a] + sizes[b] + math.sqrt(sizes[a] * sizes[b])
+        for a, b, _ in problem.kernel.terms
+    )

@@ -1,0 +1,172 @@
+"""Tuples drawn one by one: with replacement, without, or by Bernoulli trials.
+
+The data variance comes from the pairs of tuples that share a row: their covariance is the
+variance of the kernel's projection. Pairs within a tuple block suffice, so nothing per row
+ever leaves a task.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _memory
+from .._messages import counted
+from ..kernels.compiling import compiled, read_only
+from ..samples.rows import take
+from .numbering import MAX_RANK, permuted
+from .scheme import Estimate, Picked, Problem, TupleBlocks
+from .spaces import space_of
+from .sums import RARE, Moments, Variety
+
+MAX_TUPLES = 10**11
+_BLOCK_TUPLES = 2**19
+_SLOT_BYTES = 32  # a slot's number, its place in the order of arrival, and the table of sums
+
+
+class Draws(NamedTuple):
+    moments: Moments
+    variety: Variety
+    shared: np.ndarray
+    """Per sample, the sum of products of residuals over ordered pairs of tuples sharing a row."""
+    pairs: int
+    """Ordered pairs of tuples that were searched for shared rows."""
+    tilt: np.ndarray
+    """The sum of residuals times `Space.excess`."""
+
+    def merge(self, other: "Draws") -> "Draws":
+        return Draws(
+            self.moments.merge(other.moments),
+            self.variety.merge(other.variety),
+            self.shared + other.shared,
+            self.pairs + other.pairs,
+            self.tilt + other.tilt,
+        )
+
+
+class Independent(TupleBlocks):
+    def __init__(self, problem: Problem, name: str, n_tuples: int) -> None:
+        self.problem, self.name = problem, name
+        self.space = space = space_of(problem)
+        self.distinct = name in ("without_replacement", "bernoulli")
+        if n_tuples > MAX_TUPLES:
+            raise ValueError(
+                f"{counted(n_tuples, 'tuple')} drawn one by one are past the limit of "
+                f"{MAX_TUPLES:.0e}; ask for fewer, or use design='balanced'"
+            )
+        if self.distinct:
+            n_tuples = self._distinct_count(n_tuples)
+        self.n_tuples = n_tuples
+        if space.fraction < 1:
+            self.note = "Tuples are drawn by label, since the kernel is 0 on all others."
+        kernel = self.kernel
+        slots = len(kernel.slots)
+        self._tuple_bytes = kernel.row_bytes + slots * _SLOT_BYTES + 48 * (kernel.width - 1)
+        most = min(max(_memory.TUPLE_BLOCK_BYTES // self._tuple_bytes, 16), _BLOCK_TUPLES)
+        self.n_blocks = math.ceil(n_tuples / most)
+        self.block_tuples = math.ceil(n_tuples / self.n_blocks)
+
+    def _distinct_count(self, wanted: int) -> int:
+        size = self.space.size
+        everything = round(size / self.space.fraction) if self.space.fraction < 1 else size
+        if wanted > everything:
+            raise ValueError(
+                f"{self.name} cannot draw {counted(wanted, 'distinct tuple')}: the samples have "
+                f"{everything:,}; use design='complete' or 'replacement'"
+            )
+        if wanted >= size or self.name != "bernoulli":
+            return min(wanted, size)
+        rng, count = self.problem.rng(0), 0
+        while count == 0:  # given any count, the tuples are uniform; none would give no estimate
+            count = rng.binomial(size, wanted / size) if size < 2**63 else rng.poisson(wanted)
+        return int(count)
+
+    @property
+    def task_bytes(self) -> int:
+        return 3 * self.block_tuples * self._tuple_bytes
+
+    def load(self, k: int) -> float:
+        layout = self.problem.layouts[k]
+        shares = self.space.shares(k)[layout.cell_group] * layout.cell_count
+        return float(np.bincount(layout.cell_block, shares).max())
+
+    def numbers(self, block: int) -> list[np.ndarray]:
+        start, stop = (self.n_tuples * b // self.n_blocks for b in (block, block + 1))
+        size = self.space.size
+        # Past MAX_RANK, fewer than one draw in a million can repeat another.
+        if self.distinct and size <= MAX_RANK:
+            rng = self.problem.rng(1)
+            ranks = permuted(start, stop, size, rng.integers(2**62, size=8))
+            # The rotation makes every tuple exactly as likely, whatever the permutation.
+            tuples = self.space.unrank((ranks + rng.integers(size)) % size)
+        else:
+            tuples = self.space.draw(self.problem.rng(2, block), stop - start)
+        return [part.ravel() for part in np.split(tuples, np.cumsum(self.kernel.degrees)[:-1])]
+
+    def evaluate(self, numbers: Sequence[np.ndarray], picked: Sequence[Picked]) -> Draws:
+        kernel = self.kernel
+        count = len(numbers[0]) // kernel.degrees[0]
+        slots = [(rows, slot) for rows, at in picked for slot in at.reshape(-1, count)]
+        values = np.empty((count, kernel.width))
+        for start in range(0, count, kernel.batch):
+            batch = slice(start, start + kernel.batch)
+            values[batch] = kernel.evaluate([take(rows, at[batch]) for rows, at in slots])
+        moments, variety = Moments.of(values), Variety.of(values)
+        values -= moments.mean
+        shared = [
+            _shared_products(read_only(rows.reshape(-1, count)), values, n)
+            for rows, n in zip(numbers, self.problem.sizes)
+        ]
+        excess = self.space.excess(numbers[0].reshape(-1, count))
+        tilt = np.zeros(kernel.width) if excess is None else (excess[:, None] * values).sum(axis=0)
+        return Draws(moments, variety, np.array(shared), count * (count - 1), tilt)
+
+    def finish(self, state: Draws) -> Estimate:
+        space, count = self.space, self.n_tuples
+        sizes, degrees = np.array(self.problem.sizes, float), np.array(self.kernel.degrees)
+        mean, spread = state.moments.mean, state.moments.variance
+        slots, pairs, once = int(degrees.sum()), max(state.pairs, 1), 1 / space.size
+        drawn = count / space.size if self.distinct else 0.0
+        own_square = slots * spread * once  # a tuple shares every row with itself
+        bessel = sizes / np.maximum(sizes - 1, 1)
+        shared = state.shared / pairs
+        if self.distinct:
+            shared = shared * (1 - once) + np.outer(degrees, spread * (1 - once) * once)
+        uneven = 2 * mean * state.tilt / count + mean**2 * space.unevenness
+        data = (bessel[:, None] * shared).sum(axis=0) + bessel[0] * uneven
+        collisions = (degrees**2 / sizes).sum() + space.unevenness
+        noise = spread * math.sqrt(2 * collisions / pairs)
+        scale = space.fraction**2
+        return Estimate(
+            value=space.fraction * mean,
+            data_variance=scale * data,
+            mc_variance=scale * spread / count * (1 - drawn) if drawn < 1 else np.zeros_like(mean),
+            n_tuples=count,
+            rare=(state.variety.unusual < RARE) & (drawn < 1),
+            mc_freedom=count - 1,
+            doubt=scale * (4 * own_square + 3 * noise),
+            raw_variance=scale * (np.maximum(data, 0) + slots * spread / count * (1 - drawn)),
+            exact=drawn == 1,
+        )
+
+
+@compiled
+def _shared_products(rows: np.ndarray, residuals: np.ndarray, n: int) -> np.ndarray:
+    """Twice the sum of products of residuals over the pairs of tuples that share a row."""
+    size = 2
+    while size < min(n, rows.size * 3 // 2):
+        size *= 2
+    keys, sums = np.full(size, -1), np.zeros((size, residuals.shape[1]))
+    total = np.zeros(residuals.shape[1])
+    for slot in rows:
+        for t in range(len(slot)):
+            row = slot[t]
+            at = row if n <= size else ((row * 0x2545F4914F6CDD1D) >> 24) & (size - 1)
+            while keys[at] != row and keys[at] >= 0:
+                at = (at + 1) & (size - 1)
+            keys[at] = row
+            for j in range(len(total)):
+                total[j] += residuals[t, j] * sums[at, j]
+                sums[at, j] += residuals[t, j]
+    return 2 * total

@@ -1,0 +1,121 @@
+"""Integer arithmetic that turns random numbers into tuples of distinct rows."""
+
+import numpy as np
+
+from ..kernels.compiling import compiled
+
+MAX_RANK = 2**58
+"""Tuples can be numbered in int64 up to here, with room for a factor of the largest degree."""
+
+
+@compiled
+def spread(digits: np.ndarray) -> None:
+    """In each column, read digit s as the digit-th row that no earlier slot has taken."""
+    slots, count = digits.shape
+    taken = np.empty(slots, np.int64)
+    for t in range(count):
+        for s in range(slots):
+            row, place = digits[s, t], 0
+            for earlier in range(s):
+                passed = row >= taken[earlier]
+                row += passed
+                place += passed
+            for later in range(s, place, -1):
+                taken[later] = taken[later - 1]
+            taken[place] = digits[s, t] = row
+
+
+@compiled
+def _choose(n: int, k: int) -> int:
+    ways = 1
+    for i in range(k):
+        ways = ways * (n - i) // (i + 1)
+    return ways
+
+
+@compiled
+def combinations(ranks: np.ndarray, degree: int) -> np.ndarray:
+    """The sets of rows with these ranks in the combinatorial number system, a set a column."""
+    rows = np.empty((degree, len(ranks)), np.int64)
+    factorials = np.cumprod(np.arange(1.0, degree + 1))
+    for t in range(len(ranks)):
+        rank = ranks[t]
+        for k in range(degree, 1, -1):
+            row = max(int((rank * factorials[k - 1]) ** (1 / k) + (k - 1) / 2), k - 1)
+            while _choose(row, k) > rank:
+                row -= 1
+            while _choose(row + 1, k) <= rank:
+                row += 1
+            rank -= _choose(row, k)
+            rows[k - 1, t] = row
+        rows[0, t] = rank
+    return rows
+
+
+@compiled
+def _mix(x: np.uint64) -> np.uint64:
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@compiled
+def hashed(start: int, stop: int, key: int, size: int) -> np.ndarray:
+    """A random number below `size` for each counter, the same whoever asks for it."""
+    out = np.empty(stop - start, np.int64)
+    for i in range(start, stop):
+        mixed = _mix(np.uint64(key) + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15))
+        out[i - start] = mixed % np.uint64(size)
+    return out
+
+
+@compiled
+def permuted(start: int, stop: int, size: int, keys: np.ndarray) -> np.ndarray:
+    """Places start to stop of a random permutation of range(size), without storing it.
+
+    A Feistel network permutes a power of four; repeating it walks back into the range.
+    """
+    half = np.uint64(4)
+    while 1 << (2 * np.int64(half)) < size:
+        half += np.uint64(1)
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    out = np.empty(stop - start, np.int64)
+    for i in range(start, stop):
+        x = np.uint64(i)
+        while True:
+            left, right = x >> half, x & mask
+            for key in keys:
+                left, right = right, left ^ (_mix(right + np.uint64(key)) & mask)
+            x = (left << half) | right
+            if x < np.uint64(size):
+                break
+        out[i - start] = x
+    return out
+
+
+@compiled
+def advance(
+    current: np.ndarray, low: np.ndarray, high: np.ndarray, follows: np.ndarray, out: np.ndarray
+) -> int:
+    """Write the tuples from `current` on into the columns of `out`, and return their number.
+
+    Slot s runs over low[s] <= row < high[s], above the slot before it if it `follows` that one.
+    `current[0]` reaches `high[0]` when no tuple is left.
+    """
+    last = len(current) - 1
+    count = 0
+    while count < out.shape[1] and current[0] < high[0]:
+        run = min(high[last] - current[last], out.shape[1] - count)
+        for s in range(last):
+            out[s, count : count + run] = current[s]
+        for i in range(run):
+            out[last, count + i] = current[last] + i
+        count += run
+        current[last] += run
+        s = last
+        while s > 0 and current[s] == high[s]:
+            s -= 1
+            current[s] += 1
+        for later in range(s + 1, last + 1):
+            current[later] = current[later - 1] + 1 if follows[later] else low[later]
+    return count

@@ -1,0 +1,134 @@
+"""The sets of tuples that designs draw from. A tuple is a column of row numbers, one a slot."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from .numbering import combinations, spread
+from .scheme import Problem
+
+
+class Space(ABC):
+    size: int
+    """Tuples are ordered here unless the kernel is symmetric."""
+    fraction = 1.0
+    """Of all tuples. The kernel is 0 on the rest."""
+    unevenness = 0.0
+    """The sum over rows of the square of `excess`."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Independent uniform tuples."""
+
+    @abstractmethod
+    def unrank(self, ranks: np.ndarray) -> np.ndarray:
+        """The tuples with these ranks below `size`."""
+
+    @abstractmethod
+    def shares(self, k: int) -> np.ndarray:
+        """Per label of sample k, the share of the tuples that hold any one of its rows."""
+
+    def excess(self, tuples: np.ndarray) -> np.ndarray | None:
+        """Per tuple, by how much its rows' shares exceed the mean share; None if all are equal."""
+        return None
+
+
+def space_of(problem: Problem) -> Space:
+    kernel = problem.kernel
+    if kernel.support == "all":
+        return AllTuples(problem.sizes, kernel.degrees, kernel.symmetric)
+    return LabelTuples(problem.layouts[0].group_sizes, kernel.support == "same and other label")
+
+
+class AllTuples(Space):
+    def __init__(self, sizes: Sequence[int], degrees: Sequence[int], symmetric: bool) -> None:
+        self.samples, self.symmetric = list(zip(sizes, degrees)), symmetric
+        self.size = math.prod(map(math.comb if symmetric else math.perm, sizes, degrees))
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        tuples = np.empty((sum(degree for _, degree in self.samples), count), np.int64)
+        slot = 0
+        for n, degree in self.samples:
+            for s in range(degree):
+                tuples[slot + s] = rng.integers(n - s, size=count)
+            if degree > 1:
+                spread(tuples[slot : slot + degree])
+            slot += degree
+        return tuples
+
+    def unrank(self, ranks: np.ndarray) -> np.ndarray:
+        parts = []
+        for n, degree in self.samples:
+            if self.symmetric:
+                ranks, own = np.divmod(ranks, math.comb(n, degree))
+                parts.append(combinations(own, degree))
+                continue
+            digits = np.empty((degree, len(ranks)), np.int64)
+            for s in range(degree):
+                ranks, digits[s] = np.divmod(ranks, n - s)
+            spread(digits)
+            parts.append(digits)
+        return np.concatenate(parts)
+
+    def shares(self, k: int) -> np.ndarray:
+        n, degree = self.samples[k]
+        return np.array([degree / n])
+
+
+class LabelTuples(Space):
+    """Pairs of rows with one label or, with `stranger`, ordered pairs and a row of another.
+
+    A layout numbers rows label by label, so each label is a range of numbers.
+    """
+
+    def __init__(self, sizes: np.ndarray, stranger: bool) -> None:
+        self.sizes, self.stranger = sizes, stranger
+        self.n = n = int(sizes.sum())
+        self.starts = np.cumsum(sizes) - sizes
+        exact = sizes.astype(object)
+        self.counts = exact * (exact - 1) * (n - exact) if stranger else exact * (exact - 1) // 2
+        self.size = int(self.counts.sum())
+        self.fraction = self.size / (math.perm(n, 3) if stranger else math.comb(n, 2))
+        self.weights = self.counts.astype(float) / max(self.size, 1)
+        self._shares = 2 * self.weights / sizes
+        if stranger and self.size:
+            as_stranger = self.weights / (n - sizes)
+            self._shares += as_stranger.sum() - as_stranger
+        self._excess = self._shares - (2 + stranger) / n
+        self.unevenness = float(sizes @ self._excess**2)
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        labels = rng.choice(len(self.sizes), count, p=self.weights)
+        sizes = self.sizes[labels]
+        pairs = np.stack([rng.integers(sizes), rng.integers(sizes - 1)])
+        spread(pairs)
+        return self._placed(labels, pairs, rng.integers(self.n - sizes) if self.stranger else None)
+
+    def unrank(self, ranks: np.ndarray) -> np.ndarray:
+        counts = self.counts.astype(np.int64)
+        ends = np.cumsum(counts)
+        labels = np.searchsorted(ends, ranks, side="right")
+        ranks = ranks - (ends - counts)[labels]
+        if not self.stranger:
+            return self._placed(labels, combinations(ranks, 2), None)
+        sizes = self.sizes[labels]
+        strangers, ranks = np.divmod(ranks, sizes * (sizes - 1))
+        pairs = np.stack(np.divmod(ranks, sizes - 1))
+        spread(pairs)
+        return self._placed(labels, pairs, strangers)
+
+    def _placed(
+        self, labels: np.ndarray, pairs: np.ndarray, strangers: np.ndarray | None
+    ) -> np.ndarray:
+        starts = self.starts[labels]
+        if strangers is None:
+            return pairs + starts
+        return np.vstack([pairs + starts, strangers + self.sizes[labels] * (strangers >= starts)])
+
+    def shares(self, k: int) -> np.ndarray:
+        return self._shares
+
+    def excess(self, tuples: np.ndarray) -> np.ndarray:
+        return self._excess[np.searchsorted(self.starts, tuples, side="right") - 1].sum(axis=0)

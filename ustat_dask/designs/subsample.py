@@ -1,0 +1,100 @@
+"""Every tuple of a random subsample."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .. import _memory
+from .._messages import counted
+from .complete import AllTiles, TileSums, check_size
+from .options import Subsample
+from .routing import route
+from .scheme import Estimate, Problem, Unit
+
+MAX_ROWS = 10**7
+
+
+def sizes_for(problem: Problem, n_tuples: int) -> list[int]:
+    """The largest subsample, as even as the samples allow, with at most `n_tuples` tuples."""
+    degrees = problem.kernel.degrees
+
+    def sizes(level: int) -> list[int]:
+        return [min(n, max(level, d)) for n, d in zip(problem.sizes, degrees)]
+
+    low, high = 1, min(max(problem.sizes), MAX_ROWS)
+    while low < high:
+        middle = (low + high + 1) // 2
+        fits = math.prod(map(math.comb, sizes(middle), degrees)) <= n_tuples
+        low, high = (middle, high) if fits else (low, middle - 1)
+    return sizes(low)
+
+
+class SubsampleTiles(AllTiles):
+    name = "subsample"
+
+    def __init__(self, problem: Problem, options: Subsample, sizes: Sequence[int]) -> None:
+        self.problem, self.replace, self._asked = problem, options.replace, sizes
+        self._check(sizes)
+        check_size(problem, self.name, sizes)
+        sizes = [len(numbers) for numbers in self._numbers]
+        self.n_tuples = math.prod(map(math.comb, sizes, self.kernel.degrees))
+        self.note = f"The subsample has {' + '.join(f'{size:,}' for size in sizes)} rows."
+        self._gathers = np.dot(sizes, problem.row_bytes) <= _memory.GATHER_BYTES
+        self._lay_out(sizes, [self._sources(k) for k in range(len(sizes))])
+
+    def _check(self, sizes: Sequence[int]) -> None:
+        problem = self.problem
+        if len(sizes) != len(problem.sizes):
+            raise ValueError(
+                f"Subsample has {counted(len(sizes), 'size')} for "
+                f"{counted(len(problem.sizes), 'sample')}"
+            )
+        for k, (size, n, degree) in enumerate(zip(sizes, problem.sizes, self.kernel.degrees)):
+            most = MAX_ROWS if self.replace else min(n, MAX_ROWS)
+            if not degree <= size <= most:
+                raise ValueError(
+                    f"the subsample of sample {k + 1} must have from {degree} to {most:,} rows, "
+                    f"not {size:,}"
+                )
+
+    @cached_property
+    def _numbers(self) -> list[np.ndarray]:
+        drawn = []
+        for k, (n, degree) in enumerate(zip(self.problem.sizes, self.kernel.degrees)):
+            rng, size = self.problem.rng(k), self._asked[k]
+            if self.replace and degree == 1:
+                drawn.append(np.sort(rng.integers(n, size=size)))
+                continue
+            if self.replace:  # given their number, the distinct rows are a uniform subset
+                size = max(len(np.unique(rng.integers(n, size=size))), degree)
+            drawn.append(np.sort(rng.choice(n, size, replace=False, shuffle=False)))
+        return drawn
+
+    def _sources(self, k: int) -> list[Unit]:
+        numbers = self._numbers[k]
+        if self._gathers:
+            return [Unit(k, None, slice(0, len(numbers)), len(numbers))]
+        places = route(self.problem.layouts[k], numbers).places
+        return [Unit(k, block, rows, len(rows)) for block, rows in places.items()]
+
+    def drawn(self) -> list[np.ndarray] | None:
+        return self._numbers if self._gathers else None
+
+    def finish(self, state: TileSums) -> Estimate:
+        value, variances = self._solve(state)
+        degrees, sizes = np.array(self.kernel.degrees), np.array(self.sizes)
+        variances[sizes <= degrees] = np.nan
+        share = sizes / np.array(self.problem.sizes)
+        left_out = np.where(self.replace & (degrees == 1), 1.0, 1 - share)
+        exact = not left_out.any()
+        return Estimate(
+            value,
+            data_variance=share @ variances,
+            mc_variance=left_out[left_out > 0] @ variances[left_out > 0],
+            n_tuples=self.n_tuples,
+            rare=self._rare(state) & (not exact),
+            mc_freedom=max(int((sizes - 1)[left_out > 0].sum()), 1),
+            exact=exact,
+        )

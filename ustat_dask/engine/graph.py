@@ -1,0 +1,111 @@
+"""A task graph under construction, and its execution on whatever scheduler is active."""
+
+import tempfile
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import reduce
+from typing import Any
+
+import dask
+import dask.threaded
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+from dask.optimization import cull
+from dask.task_spec import DataNode, Task, TaskRef
+
+from . import progress
+
+MAX_TASKS = 2_000_000
+_FAN_IN = 8
+_INLINE_NANOSECONDS = 2e7
+
+
+class Graph:
+    """Passes over the samples run one after the other, so that no chunk is held between them."""
+
+    def __init__(self) -> None:
+        self.tasks: dict[Any, Any] = {}
+        self.token = uuid.uuid4().hex
+        self.barriers: list[TaskRef] = []
+        self.on_disk: list[Callable[[str], None]] = []
+        """Called with a scratch folder before a local run."""
+        self.bytes_moved = 0
+        self.lazy = False
+        self._counts: Counter[str] = Counter()
+
+    def key(self, name: str) -> tuple[str, int]:
+        # The dashboard shows a key's leading words, up to the first that is not all letters.
+        self._counts[name] += 1
+        return f"ustat-{name}-{self.token}", self._counts[name] - 1
+
+    def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        key = self.key(name)
+        self.tasks[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def constant(self, name: str, value: Any) -> TaskRef:
+        key = self.key(name)
+        self.tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def merge(self, states: Sequence[TaskRef]) -> TaskRef:
+        """A tree of fixed shape: sums round the same way on every scheduler."""
+        while len(states) > 1:
+            groups = [states[i : i + _FAN_IN] for i in range(0, len(states), _FAN_IN)]
+            states = [self.add("merge", _merge, *g) if len(g) > 1 else g[0] for g in groups]
+        return states[0]
+
+    def barrier(self, result: TaskRef) -> TaskRef:
+        """Finish this result, and leave it on the workers, before any later task starts."""
+        self.barriers.append(result)
+        return result
+
+    def delayed(self, output: TaskRef) -> Delayed:
+        return Delayed(output.key, cull(self.tasks, [output.key])[0])
+
+    def run(self, output: TaskRef, label: str, show: bool | None, nanoseconds: float = 0) -> Any:
+        get = get_scheduler()
+        client = active_client()
+        tasks = dict(self.tasks)
+        stages = [ref.key for ref in self.barriers if ref.key != output.key] + [output.key]
+        small = not self.lazy and not self.on_disk and nanoseconds < _INLINE_NANOSECONDS
+        if get is None and small and len(tasks) < 32 and not show:
+            return _inline(tasks, output.key, {})
+        with ExitStack() as stack:
+            if self.on_disk:
+                parent = dask.config.get("temporary_directory", None)
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(None, "ustat-", parent))
+                for prepare in self.on_disk:
+                    prepare(scratch)
+            for number, key in enumerate(stages, 1):
+                title = label if len(stages) == 1 else f"{label}, step {number} of {len(stages)}"
+                stage = cull(tasks, [key])[0]
+                if client is None:
+                    with progress.local(title, show):
+                        (value,) = (get or dask.threaded.get)(stage, [key])
+                    tasks[key] = DataNode(key, value)
+                else:
+                    (future,) = client.get(stage, [key], sync=False)
+                    stack.callback(future.release)
+                    progress.wait(future, title, show)
+                    tasks[key] = future
+            return value if client is None else future.result()
+
+
+def active_client() -> Any:
+    """The distributed client behind the active scheduler, if there is one."""
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
+def _merge(*states: Any) -> Any:
+    return reduce(lambda one, other: one.merge(other), states)
+
+
+def _inline(tasks: dict[Any, Any], key: Any, done: dict[Any, Any]) -> Any:
+    """Small input in memory takes less time than a scheduler needs to start."""
+    if key not in done:
+        done[key] = tasks[key]({k: _inline(tasks, k, done) for k in tasks[key].dependencies})
+    return done[key]

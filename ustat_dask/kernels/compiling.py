@@ -1,0 +1,57 @@
+"""How inner loops are compiled and run: on first use, without the GIL, on one core each."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    # Unless it is spelt out, a function inherits fastmath from its first caller.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(**options)(function)
+
+
+def vectorised(function: Callable[..., Any]) -> Any:
+    """Lets sums be reordered for SIMD. NaN and infinity keep their meaning."""
+    return compiled(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles writable and read-only arrays apart, and workers receive both."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
+
+    return ThreadpoolController()
+
+
+_lock = threading.Lock()
+_limits: list[Any] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Dask owns the cores. The limit is per process, so the last task out lifts it."""
+    with _lock:
+        _limits.append(None if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _limits.pop()
+            if limit is not None:
+                limit.restore_original_limits()

@@ -1,0 +1,187 @@
+"""Kernels of the Euclidean distance between rows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from .._messages import positive_number
+from ..samples.layout import runs
+from ..samples.rows import Rows
+from ..samples.sample import Sample
+from . import tiles
+from .compiling import one_blas_thread, read_only
+from .contract import ArithmeticKernel, Term
+
+_BANDWIDTH_ROWS = 1000
+_PILOT_BYTES = 32 * 2**20
+
+
+class _Geometric(ArithmeticKernel):
+    def _squares(self, one: Rows, other: Rows) -> np.ndarray:
+        a, b = (read_only(self.as_float(rows[0])) for rows in (one, other))
+        return tiles.paired_squares(a, b)
+
+    @property
+    def not_finite(self) -> str:
+        return f"{self.name} overflows float64 on these samples; rescale them"
+
+
+class PairKernel(_Geometric):
+    """A sum of `terms` in one function of the distance, which `rate` picks (see `tiles`)."""
+
+    rate = 0.0
+    features = 1
+    sampling_dtype: Any = np.float64
+    """Sampled tiles stay in float32 where the data lose nothing by it."""
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        kernel, bound = super().bind(samples)
+        fields = [sample.fields[0] for sample in samples]
+        narrow = all(
+            isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
+            for field in fields
+            for dtype in field.dtypes
+        )
+        dtype = np.float32 if narrow else np.float64
+        return kernel._with(features=math.prod(fields[0].row_shape), sampling_dtype=dtype), bound
+
+    @property
+    def tile_nanoseconds(self) -> float:
+        return 1 + self.features / 16
+
+    def pair_values(self, one: Rows, other: Rows) -> np.ndarray:
+        squares = self._squares(one, other)
+        return np.exp(-self.rate * squares) if self.rate else np.sqrt(squares)
+
+    def row_sums(self, one: Rows, other: Rows | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's sum over all pairs of two sets of rows, or over the pairs within one."""
+        a = read_only(self.as_float(one[0]))
+        b = a if other is None else read_only(self.as_float(other[0]))
+        spans = np.array([[0, len(a), 0, len(b)]])
+        if self.support == "same label":
+            (labels, edges), (others, other_edges) = runs(one[1]), runs((other or one)[1])
+            _, i, j = np.intersect1d(labels, others, assume_unique=True, return_indices=True)
+            spans = np.column_stack([edges[i], edges[i + 1], other_edges[j], other_edges[j + 1]])
+        with one_blas_thread():
+            return tiles.sum_pairs(a, b, spans, other is None, self.rate)
+
+
+class Distance(PairKernel):
+    """The Euclidean distance between two rows."""
+
+    name = "distance"
+    degrees = (2,)
+    roles = ("vector",)
+    usage = "X"
+    bounds = (0.0, math.inf)
+    terms = (Term(0, 0, 1.0),)
+
+    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+        return self.pair_values(*slots)
+
+
+class Scatter(PairKernel):
+    """On a sample (X, cluster): the distance if two rows share their cluster, else 0."""
+
+    name = "scatter"
+    degrees = (2,)
+    roles = ("vector", "label")
+    usage = "the tuple (X, cluster)"
+    bounds = (0.0, math.inf)
+    support = "same label"
+    terms = (Term(0, 0, 1.0),)
+
+    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+        one, other = slots
+        return self.pair_values(one, other) * (one[1] == other[1])
+
+
+class Triplet(_Geometric):
+    """On a sample (X, label): the triplet error.
+
+    It is 1 if the first row shares its label with the second, not with the third, and yet lies
+    farther from the second.
+    """
+
+    name = "triplet"
+    degrees = (3,)
+    symmetric = False
+    roles = ("vector", "label")
+    usage = "the tuple (X, label)"
+    bounds = (0.0, 1.0)
+    support = "same and other label"
+
+    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+        anchor, friend, stranger = slots
+        near, far = self._squares(anchor, friend), self._squares(anchor, stranger)
+        if np.isinf(near).any():
+            raise ValueError(self.not_finite)
+        return (anchor[1] == friend[1]) & (anchor[1] != stranger[1]) & (near > far)
+
+
+class _TwoSample(PairKernel):
+    degrees = (2, 2)
+    roles = ("vector",)
+    usage = "X, Y"
+    degenerate_at_zero = True
+
+    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+        x1, x2, y1, y2 = ((self.as_float(rows[0]),) for rows in slots)
+        pair = self._with(origin=None).pair_values
+        across, within_x, within_y = (term.weight for term in self.terms)
+        crossed = pair(x1, y1) + pair(x1, y2) + pair(x2, y1) + pair(x2, y2)
+        return across * crossed / 4 + within_x * pair(x1, x2) + within_y * pair(y1, y2)
+
+
+class Energy(_TwoSample):
+    """The unbiased energy distance, 2 d(X, Y) - d(X, X') - d(Y, Y'). It can be negative."""
+
+    name = "energy"
+    terms = (Term(0, 1, 2.0), Term(0, 0, -1.0), Term(1, 1, -1.0))
+
+
+class MMD(_TwoSample):
+    """The unbiased MMD^2 with the kernel exp(-d^2 / (2 bandwidth^2)). It can be negative.
+
+    The default bandwidth is the median non-zero distance among 1,000 pooled rows. They are
+    drawn at random but not from `rng`, so that every seed estimates the same statistic.
+    """
+
+    name = "mmd"
+    bounds = (-2.0, 2.0)
+    terms = (Term(0, 1, -2.0), Term(0, 0, 1.0), Term(1, 1, 1.0))
+
+    def __init__(self, bandwidth: float | None = None) -> None:
+        self.bandwidth = None if bandwidth is None else positive_number("bandwidth", bandwidth)
+        if self.bandwidth is not None and not 1e-150 < self.bandwidth < 1e150:
+            raise ValueError(f"the bandwidth {bandwidth} has no square in float64; rescale")
+
+    def __repr__(self) -> str:
+        return f"MMD(bandwidth={self.bandwidth})"
+
+    @property
+    def rate(self) -> float:  # type: ignore[override]
+        assert self.bandwidth is not None
+        return 0.5 / self.bandwidth**2
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
+        if self.bandwidth is not None:
+            return super().pilot(sizes)
+        count = min(sum(sizes), _BANDWIDTH_ROWS, max(_PILOT_BYTES // (8 * self.features), 32))
+        pooled = np.random.default_rng(0).choice(sum(sizes), count, replace=False)
+        return [pooled[pooled < sizes[0]], pooled[pooled >= sizes[0]] - sizes[0]]
+
+    def calibrate(self, rows: Sequence[Rows]) -> Self:
+        kernel = super().calibrate(rows)
+        if self.bandwidth is not None:
+            return kernel
+        distances = pdist(np.concatenate([kernel.as_float(part[0]) for part in rows if part]))
+        if not distances.any():
+            raise ValueError(
+                "mmd has no default bandwidth, because the rows drawn from samples 1 and 2 are "
+                "all equal; pass ustat_dask.kernels.MMD(bandwidth=...)"
+            )
+        return kernel._with(bandwidth=MMD(np.median(distances[distances > 0])).bandwidth)

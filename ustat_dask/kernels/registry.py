@@ -1,0 +1,26 @@
+"""Kernels by name."""
+
+from typing import Any
+
+from .. import kernels
+from .._messages import listed
+from .contract import Kernel
+
+BUILT_IN: dict[str, type[Kernel]] = {
+    kind.name: kind for kind in (getattr(kernels, name) for name in kernels.__all__)
+}
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    if isinstance(kernel, Kernel):
+        return kernel
+    if isinstance(kernel, str):
+        if kernel not in BUILT_IN:
+            raise ValueError(f"unknown kernel {kernel!r}; choose {listed(sorted(BUILT_IN), 20)}")
+        return BUILT_IN[kernel]()
+    if isinstance(kernel, type) and issubclass(kernel, Kernel):
+        raise TypeError(f"the kernel is a class; call it: {kernel.__name__}()")
+    raise TypeError(
+        "the kernel must be a name, an object from ustat_dask.kernels, or a function decorated "
+        f"with @ustat_dask.kernel(degrees=...), not a {type(kernel).__name__}"
+    )

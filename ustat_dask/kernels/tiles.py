@@ -1,0 +1,227 @@
+"""The tuned path: pair functions of the Euclidean distance, a tile of pairs at a time.
+
+A tile's squared distances come from one matrix product, |a|^2 + |b|^2 - 2 a.b, of rows centred
+on the tile's first row. Where that form has cancelled, the distance is taken again directly.
+Few features need no product: differences are both exact and faster.
+
+`rate` picks the pair function: 0 for the distance d, otherwise exp(-rate d^2).
+"""
+
+import numpy as np
+
+from .compiling import compiled, vectorised
+
+TILE = 256
+_DIRECT_FEATURES = 8
+_ROUNDER = 1.5 * 2.0**52
+
+
+@compiled
+def _gaussian(values: np.ndarray, rate: float) -> None:
+    """exp(-rate x) in place, in a form that compiles to SIMD, which a call of exp does not."""
+    for j in range(len(values)):
+        x = max(-rate * values[j], -708.0)
+        exponent = np.rint(x * 1.4426950408889634)
+        rounded = exponent + _ROUNDER  # puts the integer in the low bits
+        r = (x - exponent * 6.93147180369123816490e-01) - exponent * 1.90821492927058770002e-10
+        s = r * r
+        # The [6/6] Pade form of exp(r), exact to rounding for |r| <= log(2) / 2.
+        even = 665280.0 + s * (75600.0 + s * (840.0 + s))
+        odd = r * (332640.0 + s * (10080.0 + s * 42.0))
+        power = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+        values[j] = (even + odd) / (even - odd) * power if x > -708.0 else 0.0
+
+
+@vectorised
+def squared_distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
+    total = 0.0
+    for f in range(a.shape[1]):
+        difference = np.float64(a[i, f]) - np.float64(b[j, f])
+        total += difference * difference
+    return total
+
+
+@compiled
+def paired_squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    squares = np.empty(len(a))
+    for i in range(len(a)):
+        squares[i] = squared_distance(a, i, b, i)
+    return squares
+
+
+@vectorised
+def _centre(rows: np.ndarray, which: np.ndarray, centre: np.ndarray) -> tuple:
+    centred = np.empty((len(which), rows.shape[1]), rows.dtype)
+    norms = np.empty(len(which), rows.dtype)
+    for i in range(len(which)):
+        row, out = rows[which[i]], centred[i]
+        norm = rows.dtype.type(0)
+        for f in range(len(row)):
+            out[f] = row[f] - centre[f]
+            norm += out[f] * out[f]
+        norms[i] = norm
+    return centred, norms
+
+
+@vectorised
+def _open_tile(
+    a: np.ndarray, which: np.ndarray, b: np.ndarray, start: int, stop: int, scratch: np.ndarray
+) -> tuple:
+    """What `_squares` needs for the rows a[which] against b[start:stop]."""
+    width = stop - start
+    if a.shape[1] <= _DIRECT_FEATURES:
+        columns = scratch[: a.shape[1] * width].reshape(a.shape[1], width)
+        for f in range(a.shape[1]):
+            for j in range(width):
+                columns[f, j] = b[start + j, f]
+        return columns, scratch[:0], scratch[:0]
+    left, left_norms = _centre(a, which, a[which[0]])
+    right, right_norms = _centre(b, np.arange(start, stop), a[which[0]])
+    products = scratch[: len(which) * width].reshape(len(which), width)
+    np.dot(left, right.T, products)
+    return products, left_norms, right_norms
+
+
+@vectorised
+def _squares(
+    tile: tuple, t: int, a: np.ndarray, i: int, b: np.ndarray, start: int, out: np.ndarray
+) -> None:
+    """The squared distances of a[i], the tile's row t."""
+    table, left_norms, right_norms = tile
+    features = a.shape[1]
+    if features <= _DIRECT_FEATURES:
+        # Three features a sweep; a missing one repeats the last with weight 0.
+        for f in range(0, features, 3):
+            g, h = min(f + 1, features - 1), min(f + 2, features - 1)
+            x, y, z = np.float64(a[i, f]), np.float64(a[i, g]), np.float64(a[i, h])
+            xs, ys, zs = table[f], table[g], table[h]
+            has_y, has_z = np.float64(g > f), np.float64(h > g)
+            for j in range(len(out)):
+                dx, dy, dz = x - xs[j], (y - ys[j]) * has_y, (z - zs[j]) * has_z
+                out[j] = (out[j] if f else 0.0) + dx * dx + dy * dy + dz * dz
+        return
+    share, floor = (2.0**-6, 1e-30) if a.itemsize == 4 else (2.0**-10, 1e-290)
+    products, norm = table[t], np.float64(left_norms[t])
+    doubtful = 0
+    for j in range(len(out)):
+        norms = norm + right_norms[j]
+        out[j] = norms - 2.0 * products[j]
+        doubtful += not out[j] > share * norms + floor
+    if doubtful:
+        for j in range(len(out)):
+            if not out[j] > share * (norm + right_norms[j]) + floor:
+                out[j] = squared_distance(a, i, b, start + j)
+
+
+@vectorised
+def _add_values(squares: np.ndarray, rate: float, sums: np.ndarray) -> float:
+    """Add a row's pair values to `sums`, and return their total."""
+    total = 0.0
+    if rate:
+        _gaussian(squares, rate)
+        for j in range(len(sums)):
+            sums[j] += squares[j]
+            total += squares[j]
+    else:
+        for j in range(len(sums)):
+            value = np.sqrt(squares[j])
+            sums[j] += value
+            total += value
+    return total
+
+
+@compiled
+def sum_pairs(
+    a: np.ndarray, b: np.ndarray, spans: np.ndarray, same: bool, rate: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's sum over the pairs of a[p:q] and b[r:s], for every (p, q, r, s) in `spans`.
+
+    With `same`, a is b and a pair counts once, for its lower row in a and its higher in b.
+    """
+    a_sums, b_sums = np.zeros(len(a)), np.zeros(len(b))
+    scratch, squares = np.empty(TILE * TILE, a.dtype), np.empty(TILE)
+    for p, q, r, s in spans:
+        for top in range(p, q, TILE):
+            which = np.arange(top, min(top + TILE, q))
+            for start in range(top if same else r, s, TILE):
+                stop = min(start + TILE, s)
+                tile = _open_tile(a, which, b, start, stop, scratch)
+                row, sums = squares[: stop - start], b_sums[start:stop]
+                for t in range(len(which)):
+                    _squares(tile, t, a, top + t, b, start, row)
+                    if same and start == top:
+                        a_sums[top + t] += _add_values(row[t + 1 :], rate, sums[t + 1 :])
+                    else:
+                        a_sums[top + t] += _add_values(row, rate, sums)
+    return a_sums, b_sums
+
+
+@compiled
+def meet_pool(
+    rows: np.ndarray,
+    first: int,
+    strips: np.ndarray,
+    pool: np.ndarray,
+    numbers: np.ndarray,
+    partners: int,
+    rate: float,
+    weight: float,
+    out: np.ndarray,
+) -> None:
+    """Add to out[i, r] `weight` times row i's sum over its partners in replicate r.
+
+    The pool interleaves its replicates, so that a strip of it holds `partners` rows of each.
+    Row i has the number `first + i` and meets strip `strips[i]`. In place of its own copy,
+    which `numbers` reveals, it meets the next row of that replicate.
+    """
+    replicates = out.shape[1]
+    width = partners * replicates
+    step = max(TILE // replicates, 1) * replicates
+    scratch, squares, sums = np.empty(TILE * step, rows.dtype), np.empty(step), np.empty(step)
+    order, edges = group_by(strips, len(pool) // width)
+    copies = np.empty(step, np.int64)
+    for strip in range(len(edges) - 1):
+        for top in range(edges[strip], edges[strip + 1], TILE):
+            which = order[top : min(top + TILE, edges[strip + 1])]
+            for start in range(strip * width, (strip + 1) * width, step):
+                stop = min(start + step, (strip + 1) * width)
+                n_copies = 0
+                for j in range(start, stop):
+                    if 0 <= numbers[j] - first < len(rows) and strips[numbers[j] - first] == strip:
+                        copies[n_copies] = j
+                        n_copies += 1
+                tile = _open_tile(rows, which, pool, start, stop, scratch)
+                row, values = squares[: stop - start], sums[: stop - start]
+                for t in range(len(which)):
+                    i = which[t]
+                    _squares(tile, t, rows, i, pool, start, row)
+                    for c in range(n_copies):
+                        if numbers[copies[c]] == first + i:
+                            other = (copies[c] + replicates) % len(pool)
+                            row[copies[c] - start] = squared_distance(rows, i, pool, other)
+                    values[:] = 0.0
+                    _add_values(row, rate, values)
+                    _fold(values, weight, out[i])
+
+
+@vectorised
+def _fold(values: np.ndarray, weight: float, out: np.ndarray) -> None:
+    for start in range(0, len(values), len(out)):
+        part = values[start : start + len(out)]
+        for r in range(len(out)):
+            out[r] += weight * part[r]
+
+
+@compiled
+def group_by(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: the order, and the edges of each key's run in it."""
+    edges = np.zeros(n_keys + 1, np.int64)
+    for key in keys:
+        edges[key + 1] += 1
+    edges = np.cumsum(edges)
+    ends = edges[:-1].copy()
+    order = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        order[ends[keys[i]]] = i
+        ends[keys[i]] += 1
+    return order, edges

@@ -1,0 +1,247 @@
+"""A user's function as a kernel."""
+
+import functools
+import inspect
+import math
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numba
+import numpy as np
+
+from .._messages import counted, positive_integer
+from ..samples.rows import Rows, take
+from ..samples.sample import Sample
+from .compiling import one_blas_thread, read_only
+from .contract import MAX_DEGREE, Kernel
+
+MAX_WIDTH = 10_000
+_PROBE_TUPLES = 5
+
+
+def kernel(
+    function: None = None,
+    /,
+    *,
+    degrees: int | Sequence[int] | None = None,
+    symmetric: bool = False,
+    jit: bool = False,
+    bounds: tuple[float, float] | None = None,
+) -> Callable[[Callable[..., Any]], Kernel]:
+    """Make a kernel of a function with one argument per slot, in sample order.
+
+    Each argument is a read-only batch of rows, or a tuple of batches for a sample with fields.
+    The function returns shape (b,), or (b, q) for q statistics on the same tuples.
+
+    Parameters
+    ----------
+    degrees : the number of rows that a tuple takes from each sample.
+    symmetric : a promise that swapping rows of one sample changes nothing. It saves work.
+    jit : the function takes single rows, and Numba compiles it.
+    bounds : the kernel's range, to which intervals are clipped.
+    """
+    if function is not None or degrees is None:
+        raise TypeError("a kernel needs its degrees: @ustat_dask.kernel(degrees=(2,))")
+    given = degrees if isinstance(degrees, Sequence | np.ndarray) else [degrees]
+    checked = tuple(positive_integer("each of the degrees", degree) for degree in given)
+    if not checked or max(checked) > MAX_DEGREE:
+        raise ValueError(f"degrees needs one number per sample, each at most {MAX_DEGREE}")
+    low, high = map(float, (-math.inf, math.inf) if bounds is None else bounds)
+    if not low < high:
+        raise ValueError(f"bounds must be (low, high) with low < high, not {bounds!r}")
+    return lambda function: UserKernel(function, checked, symmetric, jit, (low, high))
+
+
+class UserKernel(Kernel):
+    compound: tuple[bool, ...] = ()
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        degrees: tuple[int, ...],
+        symmetric: bool,
+        jit: bool,
+        bounds: tuple[float, float],
+    ) -> None:
+        self.function = getattr(function, "py_func", function) if jit else function
+        self.name = getattr(function, "__name__", type(function).__name__)
+        self.__doc__ = function.__doc__
+        self.degrees, self.jit, self.bounds = degrees, jit, bounds
+        self.symmetric = symmetric or max(degrees) == 1
+        self.usage = f"degrees {degrees}"
+        # Every task unpickles a new copy of the function; the token lets a worker compile once.
+        self.token = uuid.uuid4().hex
+        try:
+            inspect.signature(function).bind(*self.slots)
+        except ValueError:  # some built-in functions have no signature
+            pass
+        except TypeError as error:
+            raise TypeError(
+                f"the kernel {self.name} has the degrees {degrees}, so it must take "
+                f"{counted(sum(degrees), 'argument')}: {error}"
+            ) from None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}, degrees {self.degrees}>"
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        bound, checked = super().bind(samples)
+        return bound._with(compound=tuple(sample.compound for sample in samples)), checked
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
+        return [np.arange(min(n, d + _PROBE_TUPLES)) for n, d in zip(sizes, self.degrees)]
+
+    def calibrate(self, rows: Sequence[Rows]) -> Self:
+        """Try a few tuples: that gives the shape of the values, and fails before heavy work."""
+        tuples = np.arange(_PROBE_TUPLES)
+        slots = [take(rows[k], (tuples + s) % len(rows[k][0])) for s, k in enumerate(self.slots)]
+        values = self._call(slots)
+        if values.ndim > 2 or not 0 < math.prod(values.shape[1:]) <= MAX_WIDTH:
+            raise ValueError(
+                f"the kernel {self.name} returned shape {values.shape} for {len(tuples)} tuples; "
+                f"it must be (b,) or (b, q) for b tuples, with q at most {MAX_WIDTH:,}"
+            )
+        probed = self._with(shape=values.shape[1:])
+        probed._check_symmetry(slots, probed.evaluate(slots))
+        return probed
+
+    def _check_symmetry(self, slots: list[Rows], values: np.ndarray) -> None:
+        for s in range(1, len(slots)):
+            if self.symmetric and self.slots[s] == self.slots[s - 1]:
+                swapped = self.evaluate([*slots[: s - 1], slots[s], slots[s - 1], *slots[s + 1 :]])
+                if not np.allclose(swapped, values, 1e-3, 1e-5 * max(np.abs(values).max(), 1e-3)):
+                    raise ValueError(
+                        f"the kernel {self.name} is declared symmetric, but swapping its "
+                        f"arguments {s} and {s + 1} changes its value"
+                    )
+
+    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+        values = self._call(slots)
+        if values.shape[1:] != self.shape:
+            raise ValueError(
+                f"the kernel {self.name} returned values of shape {self.shape} for one tuple "
+                f"and {values.shape[1:]} for another"
+            )
+        low, high = self.bounds
+        if (low > -math.inf and values.min() < low) or (high < math.inf and values.max() > high):
+            raise ValueError(f"the kernel {self.name} gave a value outside its bounds {low, high}")
+        return values
+
+    def _call(self, slots: Sequence[Rows]) -> np.ndarray:
+        count = len(slots[0][0])
+        batches = [tuple(self._widened(f, k) for f in rows) for rows, k in zip(slots, self.slots)]
+        with one_blas_thread():
+            if self.jit:
+                return self._compiled_call(batches, count)
+            batches = [tuple(f.view(_Flags) if f.dtype == bool else f for f in b) for b in batches]
+            returned = self.function(*self._arguments(batches))
+        if isinstance(returned, tuple | list) or np.ma.is_masked(returned):
+            raise TypeError(
+                f"the kernel {self.name} must return one plain array, not a "
+                f"{type(returned).__name__}; np.stack(..., axis=1) joins several statistics"
+            )
+        values = np.asarray(returned)
+        if values.dtype.kind not in "biuf":
+            raise TypeError(f"the kernel {self.name} returned {values.dtype}, not real numbers")
+        if values.shape[:1] != (count,):
+            raise ValueError(
+                f"the kernel {self.name} returned shape {values.shape} for {count} tuples; "
+                "it takes batches of rows and must return one value, or one row, per tuple"
+            )
+        return values
+
+    def _arguments(self, slots: Sequence[tuple[Any, ...]]) -> list[Any]:
+        return [rows if self.compound[k] else rows[0] for rows, k in zip(slots, self.slots)]
+
+    def _widened(self, field: np.ndarray, k: int) -> np.ndarray:
+        if field.dtype == np.uint64 and field.max() >= 2**63:
+            raise ValueError(f"sample {k + 1} holds integers past int64; convert or shift them")
+        if field.dtype.kind in "iu":
+            field = field.astype(np.int64, copy=False)
+        elif field.dtype == np.float16:
+            field = field.astype(np.float32)
+        return read_only(field)
+
+    def _compiled_call(self, batches: Sequence[Rows], count: int) -> np.ndarray:
+        names = [tuple(f"a{s}_{f}" for f in range(len(rows))) for s, rows in enumerate(batches)]
+        rows = self._arguments([tuple(f"{name}[t]" for name in slot) for slot in names])
+        call = ", ".join(row if isinstance(row, str) else f"({', '.join(row)},)" for row in rows)
+        with _lock:
+            loop = _loop(_Same(self), ", ".join(name for slot in names for name in slot), call)
+        try:
+            return loop(count, *(field for slot in batches for field in slot))
+        except numba.core.errors.NumbaError as error:
+            raise TypeError(
+                f"Numba cannot compile the kernel {self.name}. With jit=True it takes single rows "
+                f"and returns a number, or an array or tuple of numbers of one type.\n{error}"
+            ) from None
+
+
+class _Flags(np.ndarray):
+    """Booleans that subtract as 0 and 1, which NumPy refuses; ~ and & keep their meaning."""
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
+        counts = method == "__call__" and ufunc in (np.subtract, np.add, np.negative)
+        dtype = np.int64 if counts else None
+        plain = [np.asarray(x, dtype) if isinstance(x, _Flags) and x.dtype == bool
+                 else np.asarray(x) if isinstance(x, _Flags) else x for x in inputs]  # fmt: skip
+        if "out" in options:
+            options["out"] = tuple(np.asarray(out) for out in options["out"])
+        return getattr(ufunc, method)(*plain, **options)
+
+
+class _Same:
+    """A cache key under which all copies of one decorated function are equal."""
+
+    def __init__(self, kernel: UserKernel) -> None:
+        self.token, self.function = kernel.token, kernel.function
+
+    def __hash__(self) -> int:
+        return hash(self.token)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.token == self.token
+
+
+_lock = threading.Lock()
+
+# Numba has no varying argument lists, so the loop is written out for the kernel's slots.
+_LOOP = """
+def loop(count, {fields}):
+    t = 0
+    values = np.empty((count,) + np.asarray(function({call})).shape)
+    for t in range(count):
+        store(values, t, function({call}))
+    return values
+"""
+
+
+@functools.lru_cache(maxsize=64)
+def _loop(kernel: _Same, fields: str, call: str) -> Any:
+    function = numba.njit(kernel.function, boundscheck=True, error_model="numpy")
+    scope: dict[str, Any] = {"np": np, "function": function, "store": _store}
+    exec(_LOOP.format(fields=fields, call=call), scope)
+    return numba.njit(scope["loop"], nogil=True)
+
+
+def _store(values: np.ndarray, t: int, value: Any) -> None:
+    values[t] = value
+
+
+@numba.extending.overload(_store)
+def _compile_store(values, t, value):  # type: ignore[no-untyped-def]
+    def store_number(values, t, value):  # type: ignore[no-untyped-def]
+        values[t] = value
+
+    def store_vector(values, t, value):  # type: ignore[no-untyped-def]
+        if len(value) != values.shape[1]:
+            raise ValueError("the kernel returned vectors of different lengths")
+        for j in range(len(value)):
+            values[t, j] = value[j]
+
+    return store_number if values.ndim == 1 else store_vector

@@ -1,0 +1,1 @@
+"""Rows in chunks: adapters, stores, positions and checks."""

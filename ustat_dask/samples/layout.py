@@ -1,0 +1,90 @@
+"""Where each row of a sample lives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .rows import join
+
+
+def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of sorted labels, and the edges of their runs."""
+    changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
+    edges = np.concatenate([[0], changes, [len(labels)]]) if len(labels) else np.zeros(1, int)
+    return labels[edges[:-1]], edges
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Numbers a sample's rows from 0, label by label, and within a label in storage order.
+
+    A cell is the rows of one label in one block; a sample without labels has one cell a block.
+    Cells are listed block by block, as a block that is sorted by label holds them.
+    """
+
+    counts: np.ndarray
+    """Rows per block."""
+    cell_block: np.ndarray
+    cell_group: np.ndarray
+    cell_count: np.ndarray
+
+    @classmethod
+    def of_counts(cls, counts: Sequence[int]) -> "Layout":
+        array = np.asarray(counts, np.int64)
+        filled = np.flatnonzero(array)
+        return cls(array, filled, np.zeros(len(filled), np.int64), array[filled])
+
+    @classmethod
+    def of_labels(cls, blocks: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Layout":
+        """From each block's distinct labels and their counts."""
+        if not blocks:
+            return cls.of_counts([])
+        _, groups = np.unique(join([labels for labels, _ in blocks]), return_inverse=True)
+        return cls(
+            np.array([counts.sum() for _, counts in blocks], np.int64),
+            np.repeat(np.arange(len(blocks)), [len(counts) for _, counts in blocks]),
+            groups,
+            np.concatenate([counts for _, counts in blocks]).astype(np.int64),
+        )
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def filled(self) -> list[int]:
+        return np.flatnonzero(self.counts).tolist()
+
+    @cached_property
+    def group_sizes(self) -> np.ndarray:
+        return np.bincount(self.cell_group, self.cell_count).astype(np.int64)
+
+    @cached_property
+    def cell_first(self) -> np.ndarray:
+        """The number of each cell's first row."""
+        first = np.empty_like(self.cell_count)
+        counts = self.cell_count[self._by_number]
+        first[self._by_number] = np.cumsum(counts) - counts
+        return first
+
+    @cached_property
+    def cell_offset(self) -> np.ndarray:
+        """The position of each cell's first row in its block."""
+        block_starts = np.cumsum(self.counts) - self.counts
+        return np.cumsum(self.cell_count) - self.cell_count - block_starts[self.cell_block]
+
+    @cached_property
+    def directory(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In row-number order: the cells' edges, their blocks, and number minus position."""
+        order = self._by_number
+        edges = np.append(self.cell_first[order], self.size)
+        return edges, self.cell_block[order], (self.cell_first - self.cell_offset)[order]
+
+    @cached_property
+    def _by_number(self) -> np.ndarray:
+        return np.argsort(self.cell_group, kind="stable")
+
+    def cells(self, block: int) -> range:
+        return range(*np.searchsorted(self.cell_block, [block, block + 1]))

@@ -1,0 +1,141 @@
+"""A sample: aligned fields, cut into blocks of rows that a task can hold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from .. import _memory
+from .fields import Field, as_fields
+from .rows import Cleaner, Role, check_kind
+
+MAX_ROW_BYTES = 2**20
+_LEAST_ROW_BYTES = 16  # a row's indices and kernel values weigh this much anyway
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Part:
+    """The rows of a table that carry one label. `split` makes these; nothing is read."""
+
+    _fields: tuple[Field, ...]
+    _compound: bool
+    _by: Field
+    _labels: tuple[Any, ...]
+    label: Any
+
+    def __repr__(self) -> str:
+        return f"<the rows with label {self.label!r}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    fields: tuple[Field, ...]
+    compound: bool
+    """Given as a tuple, so that a user's kernel gets a tuple."""
+    omit: bool = False
+    roles: tuple[Role, ...] = ()
+    part: Part | None = None
+    by: Field | None = None
+
+    @property
+    def stored(self) -> tuple[Field, ...]:
+        """Every field that a block reads."""
+        return self.fields if self.by is None else (*self.fields, self.by)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        return sum(field.row_bytes for field in self.fields)
+
+    @property
+    def in_memory(self) -> bool:
+        return not any(field.lazy for field in self.stored)
+
+    @cached_property
+    def blocks(self) -> list[tuple[int, int]]:
+        """Ranges of stored rows. They follow the chunks of the widest lazy field."""
+        weight = max(sum(field.row_bytes for field in self.stored), _LEAST_ROW_BYTES)
+        leader = max(self.stored, key=lambda field: (field.lazy, field.row_bytes))
+        assert leader.chunks is not None
+        most = max(_memory.BLOCK_BYTES // weight, 1)
+        whole = max(_memory.CHUNK_BYTES // weight, 1) if leader.lazy else most
+        sizes: list[int] = []
+        for chunk in filter(None, leader.chunks):
+            if chunk > whole:
+                parts = math.ceil(chunk / whole)
+                sizes += [(chunk + i) // parts for i in range(parts)]
+            elif sizes and sizes[-1] + chunk <= most:
+                sizes[-1] += chunk
+            else:
+                sizes.append(chunk)
+        return list(pairwise(accumulate(sizes, initial=0)))
+
+    @cached_property
+    def cleaner(self) -> Cleaner:
+        names = tuple(field.name for field in self.stored)
+        if self.part is None:
+            return Cleaner(self.name, names, self.roles, self.omit)
+        return Cleaner(self.name, names, (*self.roles, "label"), self.omit, self.part.label)
+
+
+def as_sample(item: Any, position: int, dim: Any, omit: bool) -> Sample:
+    name = f"sample {position + 1}"
+    if isinstance(item, Part):
+        if dim is not None:
+            raise ValueError(f"{name} comes from split, which has settled its rows; drop dim")
+        name = f"{name} (label {item.label!r})"
+        fields = tuple(_renamed(field, f"{name}, {field.name}") for field in item._fields)
+        by = _renamed(item._by, f"{name}: by")
+        return Sample(name, fields, item._compound, omit, part=item, by=by)
+    items = field_items(item, name)
+    if isinstance(item, tuple):
+        names = [f"{name}, field {f + 1}{title(field)}" for f, field in enumerate(items)]
+    else:
+        name += title(item)
+        names = [name]
+    return Sample(name, tuple(as_fields(items, names, dim, name)), isinstance(item, tuple), omit)
+
+
+def field_items(item: Any, name: str) -> Sequence[Any]:
+    if not isinstance(item, tuple):
+        return [item]
+    if any(isinstance(field, Part) for field in item):
+        raise TypeError(
+            f"{name} is a tuple of parts from split; pass them as samples with *split(...), "
+            "or split several fields at once with split((a, b), by)"
+        )
+    if not item or any(isinstance(field, int | float | np.generic) for field in item):
+        raise TypeError(f"{name} is a tuple, which stands for fields; give values as a list")
+    return item
+
+
+def title(item: Any) -> str:
+    """The user's own name for an array, if it has one."""
+    labelled = hasattr(item, "attrs") or hasattr(item, "divisions")
+    name = item if isinstance(item, str) and "://" not in item else None
+    name = getattr(item, "name", None) if labelled else name
+    return f" ({name!r})" if isinstance(name, str) else ""
+
+
+def _renamed(field: Field, name: str) -> Field:
+    return Field(field.data, name, field.row_shape, field.chunks)
+
+
+def check_field(field: Field, role: Role) -> None:
+    """Refuse what the metadata already shows to be wrong."""
+    if role not in ("vector", "any") and math.prod(field.row_shape) != 1:
+        raise ValueError(
+            f"{field.name} has rows of shape {field.row_shape}, but one value a row is needed"
+        )
+    if field.row_bytes > MAX_ROW_BYTES:
+        raise ValueError(
+            f"{field.name} has rows of {field.row_bytes:,} bytes; the limit is {MAX_ROW_BYTES:,}"
+        )
+    for column, dtype in zip(field.columns or [None], field.dtypes):
+        if isinstance(dtype, np.dtype) and dtype.kind not in "OT":
+            where = field.name if column is None else f"{field.name}, column {column!r}"
+            check_kind(dtype, role, where)

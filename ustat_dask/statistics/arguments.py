@@ -1,0 +1,37 @@
+"""Checks of the options that the public functions share."""
+
+import numbers
+import secrets
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+_SEED_BITS = 48  # survives JSON readers that hold numbers as float64
+
+
+def seed_of(rng: Any) -> int:
+    if rng is None:
+        return secrets.randbits(_SEED_BITS)
+    if isinstance(rng, numbers.Integral) and not isinstance(rng, bool):
+        if rng < 0:
+            raise ValueError(f"rng must not be negative: {rng}")
+        return int(rng)
+    kinds = np.random.Generator, np.random.SeedSequence, np.random.BitGenerator
+    if not isinstance(rng, (*kinds, np.random.RandomState)):
+        raise TypeError(f"rng must be an integer, a NumPy Generator or None, not {rng!r}")
+    return int(np.random.default_rng(rng).integers(2**_SEED_BITS))
+
+
+def omits(nan_policy: str) -> bool:
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
+    return nan_policy == "omit"
+
+
+def dims_of(dim: Any, count: int) -> list[Hashable]:
+    if not isinstance(dim, tuple | list):
+        return [dim] * count
+    if len(dim) != count:
+        raise ValueError(f"dim must be one name, or one for each of the {count} samples: {dim!r}")
+    return list(dim)

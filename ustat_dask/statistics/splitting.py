@@ -1,0 +1,72 @@
+"""One table as K samples."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from .._messages import listed
+from ..engine import census
+from ..kernels.contract import MAX_SAMPLES
+from ..samples.fields import Field, as_fields
+from ..samples.sample import Part, Sample, check_field, field_items, title
+
+
+def split(
+    values: Any, by: Any, labels: Sequence[Any] | None = None, *, dim: Any = None
+) -> tuple[Part, ...]:
+    """The rows of `values` as one lazy sample per label of `by`, in label order.
+
+    `labels` lists every label in the order wanted. Without it `by` is scanned for its labels,
+    which must be numbers, booleans or an ordered categorical. Rows whose label is missing follow
+    the `nan_policy` of the call that uses the samples.
+    """
+    items = field_items(values, "values")
+    compound = isinstance(values, tuple)
+    names = [
+        f"field {f + 1}{title(i)}" if compound else f"values{title(i)}" for f, i in enumerate(items)
+    ]
+    *fields, labelling = as_fields(
+        [*items, by], [*names, f"by{title(by)}"], dim, "split(values, by)"
+    )
+    check_field(labelling, "label")
+    if labels is None:
+        table = Sample("split(values, by)", (*fields, labelling), compound)
+        (table,) = census.measured([table], None)
+        *fields, labelling = table.fields
+        labels = labels_in_order(table, labelling, "labels")
+    chosen = checked_labels(labels)
+    return tuple(Part(tuple(fields), compound, labelling, chosen, label) for label in chosen)
+
+
+def labels_in_order(table: Sample, by: Field, argument: str) -> list[Any]:
+    held = census.distinct(census.label_counts(table, by, True, None))
+    (dtype,) = by.dtypes
+    if not len(held):
+        raise ValueError(f"{by.name} has no label: it is empty, or all its values are missing")
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        ordered = [label for label in dtype.categories if label in held]
+        if len(ordered) == len(held):
+            return ordered
+    elif held.dtype.kind in "biuf":
+        return held.tolist()
+    raise ValueError(
+        f"{by.name} holds {listed(held.tolist())}, which have no order of their own; "
+        f"give it with {argument}"
+    )
+
+
+def checked_labels(labels: Any) -> tuple[Any, ...]:
+    if isinstance(labels, str | set | frozenset) or not hasattr(labels, "__iter__"):
+        raise TypeError(f"labels must list the labels in order, not be {labels!r}")
+    chosen = tuple(
+        label.item()
+        if getattr(label, "dtype", None) is not None and label.dtype.kind not in "mM"
+        else label
+        for label in labels
+    )
+    if len(chosen) > MAX_SAMPLES:
+        raise ValueError(f"{len(chosen):,} labels are past the limit of {MAX_SAMPLES} samples")
+    if not chosen or len(set(chosen)) < len(chosen) or pd.isna(list(chosen)).any():
+        raise ValueError(f"labels must be distinct and not missing, not [{listed(chosen)}]")
+    return chosen
