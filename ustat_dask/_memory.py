@@ -1,4 +1,4 @@
-"""The sizes that bound a task's memory. A seed's result depends on them, so they are not options."""
+"""The sizes that bound a task's memory. A seed's result depends on them, so they are fixed."""
 
 MIB = 2**20
 
@@ -8,8 +8,8 @@ CHUNK_BYTES = 128 * MIB
 """Chunks are cut only past this size, because every part reads its chunk again."""
 GATHER_BYTES = 64 * MIB
 """A sample up to this size may be held whole by a task."""
-TUPLE_BLOCK_BYTES = 24 * MIB
-"""The rows and indices of the independent tuples that one task evaluates."""
+TUPLE_BLOCK_BYTES = 36 * MIB
+"""The indices and fetched rows of the independent tuples that one task evaluates."""
 WAVE_BYTES = 36 * MIB
 """The rows that one block sends in one exchange. More tuples take further exchanges."""
 POOL_BYTES = 128 * MIB

@@ -15,7 +15,7 @@ from functools import reduce
 import numpy as np
 
 from .. import _memory
-from ..samples.rows import Rows, take
+from ..samples.rows import Picked, Rows, take
 from .numbering import hashed, spread
 from .replicates import Added, Replicates, RowMeans, solve, split_budget
 from .scheme import Estimate, Problem, Scan
@@ -122,7 +122,7 @@ class BalancedTuples(Scan):
         start, stop = (self._pool_tuples * j // self.pool_jobs for j in (job, job + 1))
         for first, last in self._batches(start, stop):
             places = self._places(first, last, 0)
-            slots = [take(pool[k][0], at.ravel()) for k, at in zip(self.kernel.slots, places)]
+            slots = [Picked(pool[k][0], at.ravel()) for k, at in zip(self.kernel.slots, places)]
             total += self.kernel.evaluate(slots).reshape(-1, *total.shape).sum(axis=0)
         return Replicates({}, {"pool": Added(total)})
 
@@ -160,9 +160,9 @@ class BalancedTuples(Scan):
                 own -= first
                 values = kernel.evaluate(
                     [
-                        take(rows, own.repeat(replicates))
+                        Picked(rows, own.repeat(replicates))
                         if s == slot
-                        else take(pool[j][0], at.ravel())
+                        else Picked(pool[j][0], at.ravel())
                         for s, (j, at) in enumerate(zip(kernel.slots, places))
                     ]
                 )

@@ -19,7 +19,7 @@ from .. import _memory
 from .._messages import counted
 from ..kernels.contract import Summary
 from ..kernels.geometric import PairKernel
-from ..samples.rows import Rows, concatenate, take
+from ..samples.rows import Picked, Rows, concatenate, take
 from .numbering import advance
 from .scheme import Estimate, Problem, Scan, Scheme, Tiles, Unit
 from .spaces import space_of
@@ -228,7 +228,13 @@ class AllTiles(Tiles):
         sums = {a: a_sums + b_sums} if a == b else {a: a_sums, b: b_sums}
         # Terms differ in their numbers of pairs, so their row sums are weighted before they add.
         weight = kernel.terms[term].weight * (self._counts[0] / self._counts[term])
-        return a_sums.sum(), {u: weight * row_sums[:, None] for u, row_sums in sums.items()}
+        for u in sums:
+            k = self.units[u].sample
+            n, degree = self.sizes[k], kernel.degrees[k]
+            # Where a term leaves out one of a sample's slots, the row's partner there offsets it.
+            offset = 1.0 if kernel.terms[term][:2].count(k) == degree else (n - degree) / (n - 1)
+            sums[u] = weight * offset * sums[u][:, None]
+        return a_sums.sum(), sums
 
     def _tuple_sums(
         self, slots: tuple[int, ...], rows: dict[int, Rows]
@@ -245,7 +251,7 @@ class AllTiles(Tiles):
         total = np.zeros(kernel.width)
         moments: dict[int, Moments] = {}
         for tuples in self._batches(slots, start):
-            batch = [take(tables[k], at) for k, at in zip(kernel.slots, tuples)]
+            batch = [Picked(tables[k], at) for k, at in zip(kernel.slots, tuples)]
             values = self._symmetrised(batch)
             total += values.sum(axis=0)
             moments = merged(moments, {0: Moments.of(values)})
@@ -263,7 +269,7 @@ class AllTiles(Tiles):
         while count := advance(current, low, high, follows, out):
             yield out[:, :count]
 
-    def _symmetrised(self, batch: list[Rows]) -> np.ndarray:
+    def _symmetrised(self, batch: list[Picked]) -> np.ndarray:
         """The kernel's mean over the orders of each sample's rows."""
         kernel = self.kernel
         if kernel.symmetric:

@@ -3,6 +3,10 @@
 The data variance comes from the pairs of tuples that share a row: their covariance is the
 variance of the kernel's projection. Pairs within a tuple block suffice, so nothing per row
 ever leaves a task.
+
+Tuples drawn with replacement can be grouped by the stored block of their first row without
+changing their distribution, and that row then stays where it is. Most are, when they are many.
+Such a block's tuples are not alike in sorted data, so the others alone give the data variance.
 """
 
 import math
@@ -14,14 +18,16 @@ import numpy as np
 from .. import _memory
 from .._messages import counted
 from ..kernels.compiling import compiled, read_only
-from ..samples.rows import take
+from ..samples.rows import Picked
 from .numbering import MAX_RANK, permuted
-from .scheme import Estimate, Picked, Problem, TupleBlocks
-from .spaces import space_of
+from .scheme import Estimate, Home, Problem, TupleBlocks
+from .spaces import AllTuples, space_of
 from .sums import RARE, Moments, Variety
 
 MAX_TUPLES = 10**11
 _BLOCK_TUPLES = 2**19
+_FREE_SHARE = 16
+_LEAST_FREE_BLOCKS = 2
 _SLOT_BYTES = 32  # a slot's number, its place in the order of arrival, and the table of sums
 
 
@@ -61,11 +67,26 @@ class Independent(TupleBlocks):
         if space.fraction < 1:
             self.note = "Tuples are drawn by label, since the kernel is 0 on all others."
         kernel = self.kernel
-        slots = len(kernel.slots)
-        self._tuple_bytes = kernel.row_bytes + slots * _SLOT_BYTES + 48 * (kernel.width - 1)
-        most = min(max(_memory.TUPLE_BLOCK_BYTES // self._tuple_bytes, 16), _BLOCK_TUPLES)
-        self.n_blocks = math.ceil(n_tuples / most)
-        self.block_tuples = math.ceil(n_tuples / self.n_blocks)
+        self._tuple_bytes = (
+            kernel.row_bytes + len(kernel.slots) * _SLOT_BYTES + 48 * (kernel.width - 1)
+        )
+        most = _block_size(self._tuple_bytes)
+        self._host = k = int(np.argmax(np.multiply(problem.sizes, problem.row_bytes)))
+        free = min(max(n_tuples // _FREE_SHARE, _LEAST_FREE_BLOCKS * most), n_tuples)
+        # Reading a block again pays once it saves moving a fair part of its rows.
+        pays = not problem.fits_a_task(k) and n_tuples - free >= problem.sizes[k] / 4
+        if self.distinct or kernel.support != "all" or not pays:
+            free = n_tuples
+        parts = [_even_parts(free, most)]
+        self._free_blocks = len(parts[0])
+        self._homes = np.empty(0, int)
+        if free < n_tuples:
+            counts = problem.layouts[k].counts
+            most = _block_size(self._tuple_bytes - problem.row_bytes[k])
+            drawn = problem.rng(3).multinomial(n_tuples - free, counts / counts.sum())
+            parts += [_even_parts(count, most) for count in drawn.tolist()]
+            self._homes = np.repeat(np.arange(len(counts)), [len(part) for part in parts[1:]])
+        self.block_tuples = np.concatenate(parts)
 
     def _distinct_count(self, wanted: int) -> int:
         size = self.space.size
@@ -84,41 +105,55 @@ class Independent(TupleBlocks):
 
     @property
     def task_bytes(self) -> int:
-        return 3 * self.block_tuples * self._tuple_bytes
+        return 3 * int(self.block_tuples[0]) * self._tuple_bytes
 
-    def load(self, k: int) -> float:
+    def busiest(self, k: int) -> float:
         layout = self.problem.layouts[k]
         shares = self.space.shares(k)[layout.cell_group] * layout.cell_count
-        return float(np.bincount(layout.cell_block, shares).max())
+        return float(np.bincount(layout.cell_block, shares).max() / shares.sum())
 
-    def numbers(self, block: int) -> list[np.ndarray]:
-        start, stop = (self.n_tuples * b // self.n_blocks for b in (block, block + 1))
-        size = self.space.size
+    def home(self, block: int) -> Home | None:
+        if block < self._free_blocks:
+            return None
+        layout, stored = (
+            self.problem.layouts[self._host],
+            int(self._homes[block - self._free_blocks]),
+        )
+        first = int(layout.cell_first[layout.cells(stored)[0]])
+        return Home(self.kernel.slots.index(self._host), stored, first)
+
+    def tuples(self, block: int) -> np.ndarray:
+        count, size = int(self.block_tuples[block]), self.space.size
         # Past MAX_RANK, fewer than one draw in a million can repeat another.
         if self.distinct and size <= MAX_RANK:
-            rng = self.problem.rng(1)
-            ranks = permuted(start, stop, size, rng.integers(2**62, size=8))
+            rng, start = self.problem.rng(1), int(self.block_tuples[:block].sum())
+            ranks = permuted(start, start + count, size, rng.integers(2**62, size=8))
             # The rotation makes every tuple exactly as likely, whatever the permutation.
-            tuples = self.space.unrank((ranks + rng.integers(size)) % size)
-        else:
-            tuples = self.space.draw(self.problem.rng(2, block), stop - start)
-        return [part.ravel() for part in np.split(tuples, np.cumsum(self.kernel.degrees)[:-1])]
+            return self.space.unrank((ranks + rng.integers(size)) % size)
+        rng, home = self.problem.rng(2, block), self.home(block)
+        if home is None:
+            return self.space.draw(rng, count)
+        assert isinstance(self.space, AllTuples)
+        rows = int(self.problem.layouts[self._host].counts[home.block])
+        return self.space.draw(rng, count, (home.slot, home.first, home.first + rows))
 
-    def evaluate(self, numbers: Sequence[np.ndarray], picked: Sequence[Picked]) -> Draws:
-        kernel = self.kernel
-        count = len(numbers[0]) // kernel.degrees[0]
-        slots = [(rows, slot) for rows, at in picked for slot in at.reshape(-1, count)]
+    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Draws:
+        kernel, count = self.kernel, tuples.shape[1]
         values = np.empty((count, kernel.width))
         for start in range(0, count, kernel.batch):
             batch = slice(start, start + kernel.batch)
-            values[batch] = kernel.evaluate([take(rows, at[batch]) for rows, at in slots])
+            values[batch] = kernel.evaluate([Picked(rows, at[batch]) for rows, at in picked])
         moments, variety = Moments.of(values), Variety.of(values)
+        if self.home(block) is not None:
+            nothing = np.zeros((len(kernel.degrees), kernel.width))
+            return Draws(moments, variety, nothing, 0, nothing[0])
         values -= moments.mean
+        by_sample = np.split(tuples, np.cumsum(kernel.degrees)[:-1])
         shared = [
-            _shared_products(read_only(rows.reshape(-1, count)), values, n)
-            for rows, n in zip(numbers, self.problem.sizes)
+            _shared_products(read_only(rows), values, n)
+            for rows, n in zip(by_sample, self.problem.sizes)
         ]
-        excess = self.space.excess(numbers[0].reshape(-1, count))
+        excess = self.space.excess(tuples)
         tilt = np.zeros(kernel.width) if excess is None else (excess[:, None] * values).sum(axis=0)
         return Draws(moments, variety, np.array(shared), count * (count - 1), tilt)
 
@@ -149,6 +184,15 @@ class Independent(TupleBlocks):
             raw_variance=scale * (np.maximum(data, 0) + slots * spread / count * (1 - drawn)),
             exact=drawn == 1,
         )
+
+
+def _block_size(tuple_bytes: int) -> int:
+    return min(max(_memory.TUPLE_BLOCK_BYTES // tuple_bytes, 16), _BLOCK_TUPLES)
+
+
+def _even_parts(total: int, most: int) -> np.ndarray:
+    parts = math.ceil(total / most)
+    return (total + np.arange(parts)[::-1]) // max(parts, 1)
 
 
 @compiled

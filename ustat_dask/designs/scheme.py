@@ -16,7 +16,7 @@ import numpy as np
 from .. import _memory
 from ..kernels.contract import Kernel
 from ..samples.layout import Layout
-from ..samples.rows import Rows, take
+from ..samples.rows import Picked, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +63,13 @@ class Estimate:
     exact: bool = False
 
 
-class Picked(NamedTuple):
-    """Rows that a scheme asked for: the i-th of them is `rows[at[i]]`."""
+class Home(NamedTuple):
+    """A stored block that holds one slot's rows for a whole tuple block, so they need not move."""
 
-    rows: Rows
-    at: np.ndarray
-
-    def gathered(self) -> Rows:
-        return take(self.rows, self.at)
+    slot: int
+    block: int
+    first: int
+    """The number of the block's first row."""
 
 
 class Scheme(ABC):
@@ -125,19 +124,22 @@ class Scan(Scheme):
 class TupleBlocks(Scheme):
     """Independent blocks of tuples, each of which names its rows by number."""
 
-    n_blocks: int
-    block_tuples: int
+    block_tuples: np.ndarray
+    """Tuples per block."""
 
     @abstractmethod
-    def numbers(self, block: int) -> list[np.ndarray]:
-        """Per sample, the rows of this block's tuples, slot after slot."""
+    def tuples(self, block: int) -> np.ndarray:
+        """Row numbers, of shape (slots, tuples)."""
 
     @abstractmethod
-    def load(self, k: int) -> float:
-        """The most rows that one tuple takes from any one block of sample k, on average."""
+    def home(self, block: int) -> Home | None: ...
 
     @abstractmethod
-    def evaluate(self, numbers: Sequence[np.ndarray], picked: Sequence[Picked]) -> Any: ...
+    def busiest(self, k: int) -> float:
+        """The largest share of sample k's drawn rows that one stored block supplies."""
+
+    @abstractmethod
+    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any: ...
 
 
 class Unit(NamedTuple):

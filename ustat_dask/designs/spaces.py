@@ -47,12 +47,16 @@ class AllTuples(Space):
         self.samples, self.symmetric = list(zip(sizes, degrees)), symmetric
         self.size = math.prod(map(math.comb if symmetric else math.perm, sizes, degrees))
 
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def draw(
+        self, rng: np.random.Generator, count: int, within: tuple[int, int, int] = (-1, 0, 0)
+    ) -> np.ndarray:
+        """`within` confines a sample's first slot to a range of rows: (slot, start, stop)."""
         tuples = np.empty((sum(degree for _, degree in self.samples), count), np.int64)
         slot = 0
         for n, degree in self.samples:
             for s in range(degree):
-                tuples[slot + s] = rng.integers(n - s, size=count)
+                rows = within[1:] if slot + s == within[0] else (0, n - s)
+                tuples[slot + s] = rng.integers(*rows, size=count)
             if degree > 1:
                 spread(tuples[slot : slot + degree])
             slot += degree

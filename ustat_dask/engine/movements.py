@@ -8,12 +8,12 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from .. import _memory
-from ..designs.routing import route
-from ..designs.scheme import Picked, Scan, Scheme, Tiles, TupleBlocks
+from ..designs.routing import Route, route
+from ..designs.scheme import Scan, Scheme, Tiles, TupleBlocks
 from ..samples.layout import Layout
-from ..samples.rows import Rows, concatenate, take
+from ..samples.rows import Picked, Rows, concatenate, take
 from .exchange import Parcel, Received, exchange
-from .graph import Graph
+from .graph import MAX_TASKS, Graph
 from .reading import SampleReader
 
 Readers = Sequence[SampleReader]
@@ -36,9 +36,11 @@ def count_tasks(scheme: Scheme) -> int:
         return 0
     problem = scheme.problem
     far = [k for k in range(len(problem.sizes)) if not problem.fits_a_task(k)]
-    waves = math.ceil(scheme.n_blocks / _wave(scheme, far))
     blocks = sum(len(problem.layouts[k].filled) for k in far)
-    return scheme.n_blocks * (3 if far else 1) + 2 * waves * blocks
+    least_waves = len(scheme.block_tuples) / max(blocks, 1)
+    if len(scheme.block_tuples) < MAX_TASKS and far:
+        least_waves = len(_waves(scheme, far))
+    return len(scheme.block_tuples) * (3 if far else 1) + int(2 * least_waves * blocks)
 
 
 def peak_memory(scheme: Scheme, readers: Readers) -> int:
@@ -138,50 +140,64 @@ def _tuple_blocks(graph: Graph, scheme: TupleBlocks, shared: TaskRef, readers: R
     held = List(*(whole.get(k) for k in range(len(readers))))
     far = [k for k in range(len(readers)) if k not in whole]
     if not far:
-        blocks = range(scheme.n_blocks)
-        return graph.merge(
-            [graph.add("tuples", _evaluate, shared, b, held, [], []) for b in blocks]
-        )
+        blocks = range(len(scheme.block_tuples))
+        return graph.merge([graph.add("tuples", _evaluate, shared, b, held) for b in blocks])
     for ref in whole.values():
         graph.barrier(ref)
     holders = [(k, block) for k in far for block in problem.layouts[k].filled]
     directory = graph.constant("holders", holders)
-    waves = math.ceil(scheme.n_blocks / _wave(scheme, far))
     states = []
-    for wave in range(waves):
-        blocks = range(scheme.n_blocks * wave // waves, scheme.n_blocks * (wave + 1) // waves)
-        requests = [Task(None, _request, shared, directory, b) for b in blocks]
-        asked = exchange(graph, "draw-tuples", requests, len(holders))
+    for wave, most_bytes in _waves(scheme, far):
+        requests: Any = [Task(None, _request, shared, directory, b) for b in wave]
+        asked: Any = exchange(graph, "draw-tuples", requests, len(holders), 1)
+        asked = [graph.add("requests", list, node) for node in asked]
         replies = [Task(None, _reply, a, readers[k].block(b)) for a, (k, b) in zip(asked, holders)]
-        arrived = exchange(graph, "send-rows", replies, len(blocks))
-        partial = [
-            graph.add("tuples", _evaluate, shared, b, held, directory, rows)
-            for b, rows in zip(blocks, arrived)
-        ]
+        partial = []
+        for b, arrived in zip(wave, exchange(graph, "send-rows", replies, len(wave), most_bytes)):
+            home = scheme.home(b)
+            host = None if home is None else problem.kernel.slots[home.slot]
+            own = readers[host].block(home.block) if home and host in far else None
+            partial.append(graph.add("tuples", _evaluate, shared, b, held, directory, arrived, own))
         states.append(graph.barrier(graph.merge(partial)))
-    degrees = problem.kernel.degrees
-    graph.bytes_moved += scheme.n_tuples * sum(degrees[k] * (problem.row_bytes[k] + 4) for k in far)
+    graph.bytes_moved += sum(int(_moved(scheme, k).sum()) * (problem.row_bytes[k] + 4) for k in far)
     return graph.merge(states)
 
 
-def _wave(scheme: TupleBlocks, far: Sequence[int]) -> int:
-    """Tuple blocks per exchange."""
-    loads = [scheme.load(k) * max(scheme.problem.row_bytes[k], 16) for k in far]
-    return (
-        max(int(_memory.WAVE_BYTES / (scheme.block_tuples * max(loads))), 1)
-        if far
-        else scheme.n_blocks
-    )
+def _moving_slots(scheme: TupleBlocks, block: int, k: int) -> list[int]:
+    home = scheme.home(block)
+    slots = enumerate(scheme.kernel.slots)
+    return [s for s, sample in slots if sample == k and (home is None or s != home.slot)]
+
+
+def _moved(scheme: TupleBlocks, k: int) -> np.ndarray:
+    """Per tuple block, the rows that it fetches from sample k."""
+    blocks = range(len(scheme.block_tuples))
+    return scheme.block_tuples * [len(_moving_slots(scheme, block, k)) for block in blocks]
+
+
+def _waves(scheme: TupleBlocks, far: Sequence[int]) -> list[tuple[list[int], float]]:
+    """The tuple blocks of each exchange, and the most bytes that a stored block sends in it."""
+    row_bytes = scheme.problem.row_bytes
+    sent = [_moved(scheme, k) * scheme.busiest(k) * max(row_bytes[k], 16) for k in far]
+    load = np.cumsum(np.max(sent, axis=0))
+    count = min(max(math.ceil(load[-1] / _memory.WAVE_BYTES), 1), len(load))
+    cuts = np.searchsorted(load, load[-1] * np.arange(1, count) / count, side="right")
+    waves = np.split(np.arange(len(load)), cuts)
+    return [(wave.tolist(), load[-1] / count) for wave in waves if len(wave)]
+
+
+def _route(scheme: TupleBlocks, block: int, tuples: np.ndarray, k: int) -> Route:
+    return route(scheme.problem.layouts[k], tuples[_moving_slots(scheme, block, k)].ravel())
 
 
 def _request(
     scheme: TupleBlocks, holders: Sequence[tuple[int, int]], block: int
 ) -> Iterator[tuple[int, Parcel]]:
-    numbers = scheme.numbers(block)
-    routes = {k: route(scheme.problem.layouts[k], numbers[k]) for k in {k for k, _ in holders}}
+    tuples = scheme.tuples(block)
+    places = {k: _route(scheme, block, tuples, k).places for k in {k for k, _ in holders}}
     for holder, (k, stored) in enumerate(holders):
-        if stored in routes[k].places:
-            yield holder, [routes[k].places[stored]]
+        if stored in places[k]:
+            yield holder, [places[k][stored]]
 
 
 def _reply(requests: Received, rows: Rows) -> Iterator[tuple[int, Parcel]]:
@@ -192,19 +208,26 @@ def _evaluate(
     scheme: TupleBlocks,
     block: int,
     whole: Sequence[Rows | None],
-    holders: Sequence[tuple[int, int]],
-    arrived: Received,
+    holders: Sequence[tuple[int, int]] = (),
+    arrived: Sequence[tuple[int, Parcel]] = (),
+    own: Rows | None = None,
 ) -> Any:
     # Drawing the tuples again costs less than moving them.
-    numbers = scheme.numbers(block)
-    picked = []
-    for k, rows in enumerate(whole):
-        if rows is None:
-            rows = concatenate([tuple(parcel) for h, parcel in arrived if holders[h][0] == k])
-            picked.append(Picked(rows, route(scheme.problem.layouts[k], numbers[k]).arrival))
-        else:
-            picked.append(Picked(rows, numbers[k]))
-    return scheme.evaluate(numbers, picked)
+    tuples, home = scheme.tuples(block), scheme.home(block)
+    picked = {
+        s: Picked(rows, tuples[s])
+        for s, k in enumerate(scheme.kernel.slots)
+        if (rows := whole[k]) is not None
+    }
+    if home is not None and own is not None:
+        picked[home.slot] = Picked(own, tuples[home.slot] - home.first)
+    for k in {holders[holder][0] for holder, _ in arrived}:
+        rows = concatenate([tuple(parcel) for h, parcel in arrived if holders[h][0] == k])
+        places = _route(scheme, block, tuples, k).arrival.reshape(-1, tuples.shape[1])
+        picked.update(
+            {s: Picked(rows, at) for s, at in zip(_moving_slots(scheme, block, k), places)}
+        )
+    return scheme.evaluate(block, tuples, [picked[s] for s in range(len(tuples))])
 
 
 def _tiles(graph: Graph, scheme: Tiles, shared: TaskRef, readers: Readers) -> TaskRef:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 import numpy as np
 
 from .._messages import counted, listed
-from ..samples.rows import Role, Rows
+from ..samples.rows import Picked, Role, Rows
 from ..samples.sample import Sample, check_field
 
 MAX_SAMPLES = 256
@@ -95,11 +95,11 @@ class Kernel:
         """Only where `has_scan` is set."""
         raise TypeError(f"{self.name} has no one-scan algorithm")
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         """The kernel on a batch of tuples."""
         raise TypeError(f"{type(self).__name__} does not define its values")
 
-    def evaluate(self, slots: Sequence[Rows]) -> np.ndarray:
+    def evaluate(self, slots: Sequence[Picked]) -> np.ndarray:
         """`values` as finite float64 of shape (tuples, width)."""
         values = np.asarray(self.values(slots), np.float64).reshape(-1, self.width)
         if not np.isfinite(values).all():

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from .._messages import positive_number
 from ..samples.layout import runs
-from ..samples.rows import Rows
+from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from . import tiles
 from .compiling import one_blas_thread, read_only
@@ -20,9 +20,16 @@ _PILOT_BYTES = 32 * 2**20
 
 
 class _Geometric(ArithmeticKernel):
-    def _squares(self, one: Rows, other: Rows) -> np.ndarray:
-        a, b = (read_only(self.as_float(rows[0])) for rows in (one, other))
-        return tiles.paired_squares(a, b)
+    def _squares(self, one: Picked, other: Picked) -> np.ndarray:
+        return tiles.paired_squares(*map(read_only, (*self._floats(one), *self._floats(other))))
+
+    def _floats(self, slot: Picked) -> tuple[np.ndarray, np.ndarray]:
+        """Rows that are floats already are read where they lie."""
+        if self.origin is None and slot.rows[0].dtype in (np.float32, np.float64):
+            return slot.rows[0], slot.at
+        values = slot.field(0)
+        dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
+        return self.as_float(values, dtype), np.arange(len(values))
 
     @property
     def not_finite(self) -> str:
@@ -52,7 +59,7 @@ class PairKernel(_Geometric):
     def tile_nanoseconds(self) -> float:
         return 1 + self.features / 16
 
-    def pair_values(self, one: Rows, other: Rows) -> np.ndarray:
+    def pair_values(self, one: Picked, other: Picked) -> np.ndarray:
         squares = self._squares(one, other)
         return np.exp(-self.rate * squares) if self.rate else np.sqrt(squares)
 
@@ -79,7 +86,7 @@ class Distance(PairKernel):
     bounds = (0.0, math.inf)
     terms = (Term(0, 0, 1.0),)
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         return self.pair_values(*slots)
 
 
@@ -94,9 +101,9 @@ class Scatter(PairKernel):
     support = "same label"
     terms = (Term(0, 0, 1.0),)
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         one, other = slots
-        return self.pair_values(one, other) * (one[1] == other[1])
+        return self.pair_values(one, other) * (one.field(1) == other.field(1))
 
 
 class Triplet(_Geometric):
@@ -114,12 +121,13 @@ class Triplet(_Geometric):
     bounds = (0.0, 1.0)
     support = "same and other label"
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         anchor, friend, stranger = slots
         near, far = self._squares(anchor, friend), self._squares(anchor, stranger)
         if np.isinf(near).any():
             raise ValueError(self.not_finite)
-        return (anchor[1] == friend[1]) & (anchor[1] != stranger[1]) & (near > far)
+        label = anchor.field(1)
+        return (label == friend.field(1)) & (label != stranger.field(1)) & (near > far)
 
 
 class _TwoSample(PairKernel):
@@ -128,9 +136,9 @@ class _TwoSample(PairKernel):
     usage = "X, Y"
     degenerate_at_zero = True
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
-        x1, x2, y1, y2 = ((self.as_float(rows[0]),) for rows in slots)
-        pair = self._with(origin=None).pair_values
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
+        x1, x2, y1, y2 = slots
+        pair = self.pair_values
         across, within_x, within_y = (term.weight for term in self.terms)
         crossed = pair(x1, y1) + pair(x1, y2) + pair(x2, y1) + pair(x2, y2)
         return across * crossed / 4 + within_x * pair(x1, x2) + within_y * pair(y1, y2)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..samples.rows import Rows
+from ..samples.rows import Picked
 from ..samples.sample import Sample
 from .contract import Kernel
 
@@ -31,8 +31,8 @@ class Kendall(Kernel):
     usage = "the tuple (x, y)"
     bounds = (-1.0, 1.0)
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
-        (x1, y1), (x2, y2) = slots
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
+        (x1, y1), (x2, y2) = (slot.gathered() for slot in slots)
         return compare(x1, x2) * compare(y1, y2)
 
 
@@ -62,10 +62,10 @@ class VUS(Kernel):
                 )
         return bound
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
-        values = np.ones(len(slots[0][0]))
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
+        values = np.ones(len(slots[0].at))
         run = np.ones(len(values))
-        for (lower,), (higher,) in pairwise(slots):
+        for lower, higher in pairwise(slot.field(0) for slot in slots):
             sign = compare(higher, lower)
             run = run * (sign == 0) + 1
             values *= (sign >= 0) / run

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..samples.rows import Rows
+from ..samples.rows import Picked, Rows
 from .contract import ArithmeticKernel
 
 
@@ -16,8 +16,8 @@ class _Spread(ArithmeticKernel):
     usage = "x"
     bounds = (0.0, math.inf)
 
-    def _differences(self, slots: Sequence[Rows]) -> np.ndarray:
-        return self.as_float(slots[0][0]) - self.as_float(slots[1][0])
+    def _differences(self, slots: Sequence[Picked]) -> np.ndarray:
+        return self.as_float(slots[0].field(0)) - self.as_float(slots[1].field(0))
 
 
 class Gini(_Spread):
@@ -25,7 +25,7 @@ class Gini(_Spread):
 
     name = "gini"
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         return np.abs(self._differences(slots))
 
 
@@ -35,7 +35,7 @@ class Variance(_Spread):
     name = "variance"
     has_scan = True
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         return self._differences(slots) ** 2 / 2
 
     def summarise(self, rows: Rows) -> "CentralSums":

@@ -42,10 +42,10 @@ def squared_distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
 
 
 @compiled
-def paired_squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    squares = np.empty(len(a))
-    for i in range(len(a)):
-        squares[i] = squared_distance(a, i, b, i)
+def paired_squares(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -> np.ndarray:
+    squares = np.empty(len(i))
+    for t in range(len(i)):
+        squares[t] = squared_distance(a, i[t], b, j[t])
     return squares
 
 

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from .._messages import counted, positive_integer
-from ..samples.rows import Rows, take
+from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from .compiling import one_blas_thread, read_only
 from .contract import MAX_DEGREE, Kernel
@@ -99,7 +99,7 @@ class UserKernel(Kernel):
     def calibrate(self, rows: Sequence[Rows]) -> Self:
         """Try a few tuples: that gives the shape of the values, and fails before heavy work."""
         tuples = np.arange(_PROBE_TUPLES)
-        slots = [take(rows[k], (tuples + s) % len(rows[k][0])) for s, k in enumerate(self.slots)]
+        slots = [Picked(rows[k], (tuples + s) % len(rows[k][0])) for s, k in enumerate(self.slots)]
         values = self._call(slots)
         if values.ndim > 2 or not 0 < math.prod(values.shape[1:]) <= MAX_WIDTH:
             raise ValueError(
@@ -110,7 +110,7 @@ class UserKernel(Kernel):
         probed._check_symmetry(slots, probed.evaluate(slots))
         return probed
 
-    def _check_symmetry(self, slots: list[Rows], values: np.ndarray) -> None:
+    def _check_symmetry(self, slots: list[Picked], values: np.ndarray) -> None:
         for s in range(1, len(slots)):
             if self.symmetric and self.slots[s] == self.slots[s - 1]:
                 swapped = self.evaluate([*slots[: s - 1], slots[s], slots[s - 1], *slots[s + 1 :]])
@@ -120,7 +120,7 @@ class UserKernel(Kernel):
                         f"arguments {s} and {s + 1} changes its value"
                     )
 
-    def values(self, slots: Sequence[Rows]) -> np.ndarray:
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         values = self._call(slots)
         if values.shape[1:] != self.shape:
             raise ValueError(
@@ -132,9 +132,12 @@ class UserKernel(Kernel):
             raise ValueError(f"the kernel {self.name} gave a value outside its bounds {low, high}")
         return values
 
-    def _call(self, slots: Sequence[Rows]) -> np.ndarray:
-        count = len(slots[0][0])
-        batches = [tuple(self._widened(f, k) for f in rows) for rows, k in zip(slots, self.slots)]
+    def _call(self, slots: Sequence[Picked]) -> np.ndarray:
+        count = len(slots[0].at)
+        batches = [
+            tuple(self._widened(f, k) for f in slot.gathered())
+            for slot, k in zip(slots, self.slots)
+        ]
         with one_blas_thread():
             if self.jit:
                 return self._compiled_call(batches, count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,19 @@ def take(rows: Rows, which: np.ndarray | slice) -> Rows:
     if isinstance(which, slice):
         return tuple(field[which] for field in rows)
     return tuple(field.take(which, axis=0) for field in rows)
+
+
+class Picked(NamedTuple):
+    """One slot of a batch of tuples: tuple i has the row `rows[at[i]]`."""
+
+    rows: Rows
+    at: np.ndarray
+
+    def gathered(self) -> Rows:
+        return take(self.rows, self.at)
+
+    def field(self, f: int) -> np.ndarray:
+        return self.rows[f].take(self.at, axis=0)
 
 
 def join(arrays: Sequence[np.ndarray]) -> np.ndarray:
