@@ -1,6 +1,8 @@
 """The engine's speed and memory, each as a ratio to a peer or to one Dask sum in the same run."""
 
 import math
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from harness import Workers, dask_sum, main, normal_store, race, report, scratch, timed
@@ -36,17 +38,19 @@ def complete(scale):
 
         def chunked(jobs, megabytes, rows=rows):
             blocks = pairwise_distances_chunked(rows, n_jobs=jobs, working_memory=megabytes)
-            return sum(block.sum() for block in blocks) / (n * (n - 1))
+            return sum(block.sum() for block in blocks)
 
+        # scikit-learn runs at the fastest of its settings, as found on a third of the rows.
+        settings = [(jobs, megabytes) for jobs in (None, 2) for megabytes in (16, 128, 1024)]
+        _, best = min(
+            ((timed(partial(chunked, *s, rows[::3]))[0], s) for s in settings), key=itemgetter(0)
+        )
         ud.ustat("distance", rows[:600], design="complete")
-        (ours, result), (scipy, value), *others = race(
+        (ours, result), (scipy, value), (sklearn, _) = race(
             lambda rows=rows: ud.ustat("distance", rows, design="complete"),
             lambda rows=rows: pdist(rows).mean(),
-            lambda: chunked(None, 16),
-            lambda: chunked(None, 1024),
-            lambda: chunked(2, 128),
+            lambda best=best: chunked(*best),
         )
-        sklearn = min(seconds for seconds, _ in others)
         assert math.isclose(result.estimate, value, rel_tol=1e-12)
         report(
             f"distance, complete, {n:,} x {features}",
@@ -81,7 +85,7 @@ def growth(scale):
     with scratch() as folder:
         sizes = int(1e6 * scale), int(1e7 * scale)
         paths = [normal_store(folder / f"{rows}.zarr", rows) for rows in sizes]
-        for design, per_row in ("balanced", 192), ("replacement", 1):
+        for design, per_row in ("balanced", 144), ("replacement", 1):
             figures = []
             for rows, path in zip(sizes, paths):
                 with Workers("700MB") as workers:

@@ -17,7 +17,7 @@ from ..kernels import tiles
 from ..kernels.compiling import one_blas_thread, read_only
 from ..kernels.geometric import PairKernel
 from ..samples.rows import Rows
-from .numbering import hashed
+from .numbering import take_turns
 from .replicates import Added, Replicates, RowMeans, solve, split_budget
 from .scheme import Estimate, Problem, Scan
 
@@ -203,10 +203,8 @@ class BalancedPairs(Scan):
         # Neighbours share a strip only where a slab would otherwise make thin tiles.
         slab = min(self._slab_rows, int(self.problem.layouts[group.sample].counts.max()))
         thickness = min(_TILE_ROWS * strips // slab, math.isqrt(group.height) // 4)
-        cycles, steps = np.divmod(np.arange(first, first + count) // max(thickness, 1), strips)
         key = int(self.problem.rng(2, g, met).integers(2**62))
-        starts = hashed(cycles[0], cycles[-1] + 1, key, strips)
-        return (steps + starts[cycles - cycles[0]]) % strips
+        return take_turns(first, first + count, max(thickness, 1), strips, key)
 
     def finish(self, state: Replicates) -> Estimate:
         rows = [state.rows[k] for k in range(len(self.pool_rows))]

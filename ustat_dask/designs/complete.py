@@ -171,7 +171,7 @@ class AllTiles(Tiles):
     def _heights(self, sources: list[list[Unit]]) -> list[int]:
         """Rows per unit: few enough to fit, and to give every core several jobs."""
         problem = self.problem
-        widened = 8 * (getattr(self.kernel, "features", 0) + 2 * self.kernel.width)
+        widened = 8 * (self.kernel.features + 2 * self.kernel.width)
         heights = [
             min(
                 max(unit.size for unit in units),
@@ -198,7 +198,7 @@ class AllTiles(Tiles):
 
     @property
     def task_bytes(self) -> int:
-        row = self.kernel.row_bytes + 16 * (getattr(self.kernel, "features", 0) + self.kernel.width)
+        row = self.kernel.row_bytes + 16 * (self.kernel.features + self.kernel.width)
         return max(unit.size for unit in self.units) * row + 4 * 2**20
 
     def units_of(self, job: int) -> list[int]:
@@ -286,7 +286,8 @@ class AllTiles(Tiles):
     def finish(self, state: TileSums) -> Estimate:
         value, variances = self._solve(state)
         # What the second-order term alone would add to the projections.
-        floor = len(self.kernel.slots) * state.values[0].variance if state.values else 0.0
+        slots = len(self.kernel.slots)
+        floor = slots * state.values[0].variance if state.values and slots > 1 else 0.0
         return Estimate(
             value,
             variances.sum(axis=0),

@@ -180,7 +180,7 @@ class Independent(TupleBlocks):
             n_tuples=count,
             rare=(state.variety.unusual < RARE) & (drawn < 1),
             mc_freedom=count - 1,
-            doubt=scale * (4 * own_square + 3 * noise),
+            doubt=scale * (4 * own_square * (slots > 1) + 3 * noise),
             raw_variance=scale * (np.maximum(data, 0) + slots * spread / count * (1 - drawn)),
             exact=drawn == 1,
         )

@@ -70,6 +70,24 @@ def hashed(start: int, stop: int, key: int, size: int) -> np.ndarray:
 
 
 @compiled
+def take_turns(start: int, stop: int, run: int, size: int, key: int) -> np.ndarray:
+    """For counters start to stop: each number below `size` `run` times, from a random first."""
+    out = np.empty(stop - start, np.int64)
+    cycle = run * size
+    firsts = hashed(start // cycle, (stop - 1) // cycle + 1, key, size)
+    i = start
+    while i < stop:
+        turn = (firsts[i // cycle - start // cycle] + i // run) % size
+        left = run - i % run
+        for _ in range(min(cycle - i % cycle, stop - i)):
+            out[i - start] = turn
+            i, left = i + 1, left - 1
+            if not left:
+                turn, left = (turn + 1 if turn + 1 < size else 0), run
+    return out
+
+
+@compiled
 def permuted(start: int, stop: int, size: int, keys: np.ndarray) -> np.ndarray:
     """Places start to stop of a random permutation of range(size), without storing it.
 

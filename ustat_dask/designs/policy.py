@@ -80,7 +80,7 @@ class Policy:
             return Step(design, self.n_tuples or 0, why)
         if self._chose(design) and self.cap(problem, design) < 8 * _unit(problem, design):
             design, why = Replacement(), "n_tuples is too few for every row to meet a pool"
-        per_row = 128 if _on_tiles(problem, design) else 64 if isinstance(design, Balanced) else 2
+        per_row = 96 if _on_tiles(problem, design) else 64 if isinstance(design, Balanced) else 2
         budget = max(per_row * _unit(problem, design), _LEAST_TUPLES)
         return self._or_complete(problem, Step(design, min(budget, self.cap(problem, design)), why))
 
@@ -120,9 +120,9 @@ class Policy:
         degenerate = _degenerate(problem, found) & (self.adaptive or found.exact)
         if found.exact or not self.adaptive:
             return Verdict(degenerate, True)
-        if self._chose(step.design) and _near_a_bound(problem, found):
+        if self._chose(step.design) and (found.rare.any() or _near_a_bound(problem, found)):
             budget = min(16 * sum(problem.sizes), self.cap(problem, Replacement()))
-            why = "the estimate is near a bound of the kernel's range"
+            why = "the event is rare, or the estimate near a bound of the kernel's range"
             return self._or_complete(problem, Step(Replacement(), budget, why))
         cap = self.cap(problem, step.design)
         # Noise hides a small first-order variance until every row has had some tuples.
@@ -179,7 +179,7 @@ def _has_pools(problem: Problem) -> bool:
     if kernel.support == "all":
         return True
     clusters = len(problem.layouts[0].group_sizes)
-    smallest_pools = clusters * 16 * max(problem.row_bytes[0], 8 * getattr(kernel, "features", 0))
+    smallest_pools = clusters * 16 * max(problem.row_bytes[0], 8 * kernel.features)
     return bool(kernel.terms) and clusters <= MAX_CLUSTERS and smallest_pools <= _memory.POOL_BYTES
 
 

@@ -39,7 +39,11 @@ class RowMeans(NamedTuple):
     @classmethod
     def of(cls, projections: np.ndarray) -> "RowMeans":
         total = np.einsum("irq->iq", projections)
-        return cls(Moments.of(projections), Moments.of(total), Variety.of(total))
+        return cls(
+            Moments.of(projections),
+            Moments.of(total),
+            Variety.of(projections.reshape(len(total), -1)),
+        )
 
     def merge(self, other: "RowMeans") -> "RowMeans":
         return RowMeans(*(mine.merge(theirs) for mine, theirs in zip(self, other)))  # type: ignore[attr-defined]
@@ -76,12 +80,14 @@ def solve(
         raw += total.variance / count**2 / total.n
         noise += error / min(n_patterns, total.n) / total.n**2
     spread = Moments.of(estimates)
+    # One unusual row in one pool makes many rows look unusual there, so every pool must agree.
+    unusual = np.sum([means.variety.unusual for means in rows], axis=0)
     return Estimate(
         value=spread.mean,
         data_variance=data,
         mc_variance=spread.variance / count,
         n_tuples=n_tuples,
-        rare=np.sum([means.variety.unusual for means in rows], axis=0) < RARE,
+        rare=unusual.reshape(count, -1).min(axis=0) < RARE,
         mc_freedom=count - 1,
         doubt=3 * np.sqrt(noise),
         raw_variance=raw,

@@ -64,17 +64,14 @@ class Variety(NamedTuple):
         # Any value that nearly all rows share is the median of the first few.
         head = np.sort(values[: 4 * RARE], axis=0)
         commonest = head[len(head) // 2]
-        counts: list[Counter[float] | None] = []
-        for j, column in enumerate(values.T):
-            others = head[:, j][head[:, j] != commonest[j]]
+        counts: list[Counter[float] | None] = [None] * values.shape[1]
+        varied = ((head != commonest).sum(axis=0) >= RARE) & (len(values) >= 2 * RARE)
+        for j in np.flatnonzero(~varied):
+            others = values[values[:, j] != commonest[j], j]
             if len(others) < RARE or len(values) < 2 * RARE:
-                others = column[column != commonest[j]]
-            if len(others) >= RARE and len(values) >= 2 * RARE:
-                counts.append(None)
-                continue
-            count = Counter(others.tolist())
-            count[float(commonest[j])] = len(column) - len(others)
-            counts.append(_unless_varied(count))
+                count = Counter(others.tolist())
+                count[float(commonest[j])] = len(values) - len(others)
+                counts[j] = _unless_varied(count)
         return cls(tuple(counts))
 
     def merge(self, other: "Variety") -> "Variety":

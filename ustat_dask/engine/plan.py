@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dask.task_spec import TaskRef
 from dask.utils import format_bytes
 
-from .._messages import counted
+from .._messages import counted, warn
 from ..designs import policy
 from ..designs.policy import Policy, Step, Verdict
 from ..designs.routing import route
@@ -99,6 +99,16 @@ class Plan:
             found = scheme.finish(graph.run(output, label, self._progress, scheme.nanoseconds))
             after = self._policy.after(problem, step, scheme, found)
             if isinstance(after, Verdict):
+                asked = self._policy.n_tuples
+                if (
+                    scheme.name == "balanced"
+                    and asked is not None
+                    and scheme.n_tuples > 1.25 * asked
+                ):
+                    warn(
+                        f"balanced lets every row meet its pools, which took "
+                        f"{counted(scheme.n_tuples, 'tuple')} instead of the {asked:,} asked for"
+                    )
                 return conclude(problem, scheme.name, found, after)
             problem, step = replace(problem, round=problem.round + 1), after
 

@@ -32,6 +32,10 @@ class FieldReader:
             data = dask.optimize(data)[0] if isinstance(data, da.Array) else data.optimize()
             self.keys = data.__dask_keys__()
             graph.tasks.update(data.__dask_graph__())
+            if active_client() is not None:  # optimising drops the chunks of a persisted array
+                from distributed import futures_of
+
+                graph.tasks.update({future.key: future for future in futures_of(field.data)})
             graph.lazy = True
 
     def chunk(self, index: int, rows: slice = slice(None), shared: bool = False) -> Task:

@@ -136,7 +136,7 @@ def _plain(values: Any) -> Any:
 
 
 def _json(values: Any) -> Any:
-    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
 def _digits(estimate: Any, error: Any) -> int:

@@ -10,6 +10,8 @@ import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+_REORDER = {"reassoc", "contract", "nsz"}
+
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     # Unless it is spelt out, a function inherits fastmath from its first caller.
@@ -22,7 +24,15 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 
 def vectorised(function: Callable[..., Any]) -> Any:
     """Lets sums be reordered for SIMD. NaN and infinity keep their meaning."""
-    return compiled(function, fastmath={"reassoc", "contract", "nsz"})
+    return compiled(function, fastmath=_REORDER)
+
+
+def per_row(function: Callable[..., Any]) -> Any:
+    """`vectorised`, for a step so short that counting references to its arrays would show.
+
+    It may not allocate.
+    """
+    return compiled(function, fastmath=_REORDER, _nrt=False)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

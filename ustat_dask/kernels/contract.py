@@ -8,13 +8,15 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .._messages import counted, listed
+from .._messages import counted
+from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Role, Rows
 from ..samples.sample import Sample, check_field
 
 MAX_SAMPLES = 256
 MAX_DEGREE = 16
 _BATCH_BYTES = 2**20
+_ANY: tuple[Role, ...] = ("any",)
 
 
 class Term(NamedTuple):
@@ -55,6 +57,8 @@ class Kernel:
     """If the statistic is a sum of these, it runs on tiles (see `PairKernel`)."""
     degenerate_at_zero = False
     has_scan = False
+    features = 0
+    """Of a row, if tiles widen it to floats."""
     row_bytes = 8
     """Of one tuple's rows, once bound."""
 
@@ -72,7 +76,7 @@ class Kernel:
             raise ValueError(f"{len(samples)} samples are past the limit of {MAX_SAMPLES}")
         bound = []
         for sample in samples:
-            roles: tuple[Role, ...] = self.roles or ("any",) * len(sample.fields)
+            roles = self.roles or _ANY * len(sample.fields)
             if len(roles) != len(sample.fields):
                 raise ValueError(
                     f"{sample.name} has {counted(len(sample.fields), 'field')}, but {self.name} "
@@ -129,6 +133,11 @@ class Kernel:
         """A rough cost of one tuple. It sizes tasks, and never depends on the machine."""
         return 10 * len(self.slots) + self.row_bytes / 4
 
+    @property
+    def tile_nanoseconds(self) -> float:
+        """The same for a pair on the tuned path."""
+        return 1 + self.features / 16
+
     def _with(self, **attributes: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(attributes)
@@ -146,19 +155,7 @@ class ArithmeticKernel(Kernel):
         kernel, bound = super().bind(samples)
         first, *others = (sample.fields[0] for sample in samples)
         for other in others:
-            if math.prod(other.row_shape) != math.prod(first.row_shape) or (
-                min(len(other.row_shape), len(first.row_shape)) > 1
-                and other.row_shape != first.row_shape
-            ):
-                raise ValueError(
-                    f"{first.name} has rows of shape {first.row_shape} and {other.name} of "
-                    f"shape {other.row_shape}; {self.name} needs the same features in both"
-                )
-            if first.columns and other.columns and first.columns != other.columns:
-                raise ValueError(
-                    f"{first.name} has the columns {listed(first.columns)} and {other.name} "
-                    f"has {listed(other.columns)}; {self.name} needs the same, in the same order"
-                )
+            check_same_features(first, other)
         dtypes = [dtype for field in (first, *others) for dtype in field.dtypes]
         wide = any(d.kind == "O" or (d.kind in "iu" and d.itemsize == 8) for d in dtypes)
         return kernel._with(_wide_integers=wide), bound
@@ -170,6 +167,10 @@ class ArithmeticKernel(Kernel):
         first = next(sample[0][0] for sample in rows if sample).astype(np.float64)
         large = self._wide_integers & (np.abs(first) > 2.0**52)
         return self._with(origin=np.where(large, first, 0.0)) if large.any() else self
+
+    @property
+    def not_finite(self) -> str:
+        return f"{self.name} overflows float64 on these samples; rescale them"
 
     def as_float(self, values: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         if self.origin is None:

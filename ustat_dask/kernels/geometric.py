@@ -31,16 +31,11 @@ class _Geometric(ArithmeticKernel):
         dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
         return self.as_float(values, dtype), np.arange(len(values))
 
-    @property
-    def not_finite(self) -> str:
-        return f"{self.name} overflows float64 on these samples; rescale them"
-
 
 class PairKernel(_Geometric):
     """A sum of `terms` in one function of the distance, which `rate` picks (see `tiles`)."""
 
     rate = 0.0
-    features = 1
     sampling_dtype: Any = np.float64
     """Sampled tiles stay in float32 where the data lose nothing by it."""
 
@@ -54,10 +49,6 @@ class PairKernel(_Geometric):
         )
         dtype = np.float32 if narrow else np.float64
         return kernel._with(features=math.prod(fields[0].row_shape), sampling_dtype=dtype), bound
-
-    @property
-    def tile_nanoseconds(self) -> float:
-        return 1 + self.features / 16
 
     def pair_values(self, one: Picked, other: Picked) -> np.ndarray:
         squares = self._squares(one, other)

@@ -25,6 +25,7 @@ class Gini(_Spread):
 
     name = "gini"
 
+    @np.errstate(over="ignore", invalid="ignore")
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         return np.abs(self._differences(slots))
 
@@ -35,9 +36,11 @@ class Variance(_Spread):
     name = "variance"
     has_scan = True
 
+    @np.errstate(over="ignore", invalid="ignore")
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         return self._differences(slots) ** 2 / 2
 
+    @np.errstate(over="ignore", invalid="ignore")
     def summarise(self, rows: Rows) -> "CentralSums":
         values = self.as_float(rows[0])
         centred = values - values[0]
@@ -58,6 +61,7 @@ class CentralSums(NamedTuple):
     third: float
     fourth: float
 
+    @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: "CentralSums") -> "CentralSums":
         n = self.n + other.n
         gap = (other.anchor - self.anchor) + (other.offset - self.offset)
@@ -74,7 +78,10 @@ class CentralSums(NamedTuple):
             ]
         )
 
+    @np.errstate(over="ignore", invalid="ignore")
     def solve(self) -> tuple[float, float]:
         n = self.n
+        if not np.isfinite(self.fourth):
+            return self.second, math.inf
         spread_of_squares = max(self.fourth - self.second**2 / n, 0.0) / (n - 1)
         return self.second / (n - 1), (n / (n - 1)) ** 2 * spread_of_squares / n

@@ -9,7 +9,7 @@ Few features need no product: differences are both exact and faster.
 
 import numpy as np
 
-from .compiling import compiled, vectorised
+from .compiling import compiled, per_row, vectorised
 
 TILE = 256
 _DIRECT_FEATURES = 8
@@ -32,7 +32,7 @@ def _gaussian(values: np.ndarray, rate: float) -> None:
         values[j] = (even + odd) / (even - odd) * power if x > -708.0 else 0.0
 
 
-@vectorised
+@per_row
 def squared_distance(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
     total = 0.0
     for f in range(a.shape[1]):
@@ -82,7 +82,7 @@ def _open_tile(
     return products, left_norms, right_norms
 
 
-@vectorised
+@per_row
 def _squares(
     tile: tuple, t: int, a: np.ndarray, i: int, b: np.ndarray, start: int, out: np.ndarray
 ) -> None:
@@ -113,7 +113,7 @@ def _squares(
                 out[j] = squared_distance(a, i, b, start + j)
 
 
-@vectorised
+@per_row
 def _add_values(squares: np.ndarray, rate: float, sums: np.ndarray) -> float:
     """Add a row's pair values to `sums`, and return their total."""
     total = 0.0
@@ -177,7 +177,7 @@ def meet_pool(
     replicates = out.shape[1]
     width = partners * replicates
     step = max(TILE // replicates, 1) * replicates
-    scratch, squares, sums = np.empty(TILE * step, rows.dtype), np.empty(step), np.empty(step)
+    scratch, squares = np.empty(TILE * step, rows.dtype), np.empty(step)
     order, edges = group_by(strips, len(pool) // width)
     copies = np.empty(step, np.int64)
     for strip in range(len(edges) - 1):
@@ -191,7 +191,7 @@ def meet_pool(
                         copies[n_copies] = j
                         n_copies += 1
                 tile = _open_tile(rows, which, pool, start, stop, scratch)
-                row, values = squares[: stop - start], sums[: stop - start]
+                row = squares[: stop - start]
                 for t in range(len(which)):
                     i = which[t]
                     _squares(tile, t, rows, i, pool, start, row)
@@ -199,17 +199,28 @@ def meet_pool(
                         if numbers[copies[c]] == first + i:
                             other = (copies[c] + replicates) % len(pool)
                             row[copies[c] - start] = squared_distance(rows, i, pool, other)
-                    values[:] = 0.0
-                    _add_values(row, rate, values)
-                    _fold(values, weight, out[i])
+                    _fold(row, rate, weight, out, i)
 
 
-@vectorised
-def _fold(values: np.ndarray, weight: float, out: np.ndarray) -> None:
-    for start in range(0, len(values), len(out)):
-        part = values[start : start + len(out)]
-        for r in range(len(out)):
-            out[r] += weight * part[r]
+@per_row
+def _fold(squares: np.ndarray, rate: float, weight: float, out: np.ndarray, i: int) -> None:
+    """Add a row's pair values to out[i], replicate by replicate."""
+    if rate:
+        _gaussian(squares, rate)
+    else:
+        for j in range(len(squares)):
+            squares[j] = np.sqrt(squares[j])
+    replicates = out.shape[1]
+    # Halving the run of partners keeps every loop long enough for SIMD.
+    partners = len(squares) // replicates
+    while partners > 1:
+        half = partners // 2
+        partners -= half
+        upper = squares[partners * replicates :]
+        for j in range(half * replicates):
+            squares[j] += upper[j]
+    for r in range(replicates):
+        out[i, r] += weight * squares[r]
 
 
 @compiled

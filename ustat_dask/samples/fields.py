@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array as da
@@ -29,6 +29,9 @@ class Field:
     row_shape: tuple[int, ...]
     chunks: tuple[int, ...] | None
     """Rows per chunk; None until they have been counted."""
+    feature_dims: tuple[Hashable, ...] = ()
+    feature_labels: tuple[list[Any] | None, ...] = ()
+    """Per feature axis, its column names or coordinate."""
 
     @property
     def lazy(self) -> bool:
@@ -40,7 +43,7 @@ class Field:
 
     @property
     def columns(self) -> list[Hashable] | None:
-        return list(self.data.columns) if hasattr(self.data, "columns") else None
+        return list(self.data.columns) if _is_table(self.data) else None
 
     @property
     def row_bytes(self) -> int:
@@ -56,19 +59,45 @@ def as_fields(items: Sequence[Any], names: Sequence[str], dim: Any, sample: str)
     if arrays:
         dim = _row_dimension(arrays, dim, sample)
         _check_coordinates(arrays, dim, sample)
-        items = [_rows_first(i, dim) if isinstance(i, xr.DataArray) else i for i in items]
     elif dim is not None:
         raise ValueError(f"{sample} has no named dimensions, so dim={dim!r} cannot apply to it")
-    fields = [_field(item, name) for item, name in zip(items, names)]
+    fields = [
+        _xarray_field(item, name, dim) if isinstance(item, xr.DataArray) else _field(item, name)
+        for item, name in zip(items, names)
+    ]
     check_lengths(fields, sample)
     check_indexes([field.data for field in fields], sample)
     return fields
+
+
+def check_same_features(one: Field, other: Field) -> None:
+    shapes = one.row_shape, other.row_shape
+    if math.prod(shapes[0]) != math.prod(shapes[1]) or (
+        min(map(len, shapes)) > 1 and shapes[0] != shapes[1]
+    ):
+        raise ValueError(
+            f"{one.name} has rows of shape {shapes[0]} and {other.name} of shape {shapes[1]}; "
+            "the kernel needs the same features in both"
+        )
+    pairs: list[Any] = list(zip(one.feature_labels, other.feature_labels))
+    if set(one.feature_dims) == set(other.feature_dims):
+        pairs.append((one.feature_dims, other.feature_dims))
+    for mine, theirs in pairs:
+        if mine and theirs and mine != theirs and math.prod(shapes[0]) > 1:
+            raise ValueError(
+                f"{one.name} has the features {listed(mine)} and {other.name} has "
+                f"{listed(theirs)}; the kernel needs the same, in the same order"
+            )
 
 
 def check_lengths(fields: Sequence[Field], sample: str) -> None:
     lengths = [sum(field.chunks) for field in fields if field.chunks is not None]
     if len(set(lengths)) > 1:
         raise ValueError(f"{sample}: its fields differ in length ({listed(lengths)} rows)")
+
+
+def _is_table(data: Any) -> bool:
+    return hasattr(data, "columns") and data.ndim == 2
 
 
 def _opened(item: Any, name: str) -> Any:
@@ -110,14 +139,31 @@ def _check_coordinates(arrays: Sequence[xr.DataArray], dim: Hashable, sample: st
         raise ValueError(f"{sample}: the {dim!r} coordinates of its fields disagree; align them")
 
 
-def _rows_first(array: xr.DataArray, dim: Hashable) -> Any:
+def _xarray_field(array: xr.DataArray, name: str, dim: Hashable) -> Field:
     if dim not in array.dims:
-        raise ValueError(f"the field {array.name!r} has no dimension {dim!r}")
+        raise ValueError(f"{name} has no dimension {dim!r}")
+    encoding = array.encoding
+    if (
+        "compressors" in encoding
+        and encoding.get("_FillValue") == 0
+        and "serializer" not in encoding
+    ):
+        raise ValueError(
+            f"{name} is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as "
+            "missing; open it with ustat_dask.open, or with mask_and_scale=False"
+        )
     variable = array.variable.to_base_variable()
     # Asking a file-backed variable for its data would load it whole.
     if variable.chunks is None and not variable._in_memory:
         variable = variable.chunk({d: "auto" if d == dim else -1 for d in variable.dims})
-    return variable.transpose(dim, ...).data
+    features = tuple(d for d in variable.dims if d != dim)
+    return replace(
+        _field(variable.transpose(dim, ...).data, name),
+        feature_dims=features,
+        feature_labels=tuple(
+            array.indexes[d].tolist() if d in array.indexes else None for d in features
+        ),
+    )
 
 
 def _field(item: Any, name: str) -> Field:
@@ -125,7 +171,7 @@ def _field(item: Any, name: str) -> Field:
         item = pd.Series(item).reset_index(drop=True)
     chunks: tuple[int, ...] | None = None
     if hasattr(item, "npartitions") and hasattr(item, "divisions"):
-        row_shape = (len(item.columns),) if hasattr(item, "columns") else ()
+        row_shape = (len(item.columns),) if _is_table(item) else ()
     else:
         item = _array(item, name)
         row_shape = item.shape[1:]
@@ -135,7 +181,8 @@ def _field(item: Any, name: str) -> Field:
         raise ValueError(f"{name} has an unknown number of features; call compute_chunk_sizes()")
     if 0 in row_shape:
         raise ValueError(f"{name} has no features: its rows have the shape {row_shape}")
-    return Field(item, name, row_shape, chunks)
+    labels = (list(item.columns),) if _is_table(item) else ()
+    return Field(item, name, row_shape, chunks, feature_labels=labels)
 
 
 def _array(item: Any, name: str) -> Any:

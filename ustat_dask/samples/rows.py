@@ -80,7 +80,7 @@ def plain(piece: Any, role: Role, name: str) -> tuple[np.ndarray, np.ndarray | N
         missing = np.isnan(values) if missing is None else missing | np.isnan(values)
     if missing is None or not missing.any():
         return values, None
-    return values, missing.reshape(len(values), -1).any(axis=1)
+    return values, np.asarray(missing.reshape(len(values), -1).any(axis=1))
 
 
 def _plain_frame(frame: Any, role: Role, name: str) -> tuple[np.ndarray, np.ndarray | None]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -88,8 +88,8 @@ def as_sample(item: Any, position: int, dim: Any, omit: bool) -> Sample:
         if dim is not None:
             raise ValueError(f"{name} comes from split, which has settled its rows; drop dim")
         name = f"{name} (label {item.label!r})"
-        fields = tuple(_renamed(field, f"{name}, {field.name}") for field in item._fields)
-        by = _renamed(item._by, f"{name}: by")
+        fields = tuple(replace(field, name=f"{name}, {field.name}") for field in item._fields)
+        by = replace(item._by, name=f"{name}: by")
         return Sample(name, fields, item._compound, omit, part=item, by=by)
     items = field_items(item, name)
     if isinstance(item, tuple):
@@ -119,10 +119,6 @@ def title(item: Any) -> str:
     name = item if isinstance(item, str) and "://" not in item else None
     name = getattr(item, "name", None) if labelled else name
     return f" ({name!r})" if isinstance(name, str) else ""
-
-
-def _renamed(field: Field, name: str) -> Field:
-    return Field(field.data, name, field.row_shape, field.chunks)
 
 
 def check_field(field: Field, role: Role) -> None:

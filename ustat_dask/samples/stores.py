@@ -86,8 +86,8 @@ def lazy(node: zarr.Array | zarr.Group, name: str, variables: list[str] | None =
     data = {key: v for key, v in decoded.items() if key not in coordinates}
     dataset = xr.Dataset(data, xr.Coordinates(coordinates, indexes={}), dict(node.attrs))
     # An index lives in memory, so a long coordinate stays a lazy array.
-    for key, variable in coordinates.items():
-        if variable.dims == (key,) and variable.size <= _INDEX_ROWS:
+    for key, coordinate in coordinates.items():
+        if coordinate.dims == (key,) and coordinate.size <= _INDEX_ROWS:
             dataset = dataset.set_xindex(key)
     return dataset
 

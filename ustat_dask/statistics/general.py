@@ -82,4 +82,5 @@ def _plan(
     )
     omit, dims = omits(nan_policy), dims_of(dim, len(items))
     samples = [as_sample(item, k, dims[k], omit) for k, item in enumerate(items)]
-    return Plan(*kernel.bind(samples), policy, seed_of(rng), progress)
+    kernel, samples = kernel.bind(samples)
+    return Plan(kernel, samples, policy, seed_of(rng), progress)

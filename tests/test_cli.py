@@ -1,0 +1,141 @@
+import json
+import socket
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+
+import ustat_dask as ud
+from ustat_dask.cli import main
+
+RNG = np.random.default_rng(0)
+TABLE = xr.Dataset(
+    {
+        "X": (("row", "feature"), RNG.normal(size=(90, 3))),
+        "score": ("row", RNG.normal(size=90)),
+        "gappy": ("row", np.where(np.arange(90) == 4, np.nan, RNG.normal(size=90))),
+        "sign": ("row", np.tile([-1, 1], 45)),
+        "grade": ("row", np.tile(np.array(["low", "mid, or so", "high"], object), 30)),
+    }
+)
+
+
+@pytest.fixture(autouse=True)
+def stores(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_zarr("t.zarr", consolidated=False, encoding={"X": {"chunks": (40, 2)}})
+    zarr.create_array("a.zarr", data=TABLE.X.values)
+    zarr.create_array("b.zarr", data=TABLE.X.values + 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "kernel", "samples", "options"),
+    [
+        ("distance a.zarr --tuples 1e3", "distance", [TABLE.X.values], {"n_tuples": 1000}),
+        ("energy a.zarr b.zarr", "energy", [TABLE.X.values, TABLE.X.values + 2], {}),
+        ("distance t.zarr --value X --dim row", "distance", [TABLE.X.values], {}),
+        ("scatter t.zarr --value X --value grade", "scatter", [(TABLE.X, TABLE.grade)], {}),
+        ("auc t.zarr --value score --by sign", "auc", ud.split(TABLE.score, TABLE.sign), {}),
+        (
+            "auc t.zarr --value score --by sign --labels -1,1",
+            "auc",
+            ud.split(TABLE.score, TABLE.sign),
+            {},
+        ),
+        (
+            "gini t.zarr --value gappy --nan-policy omit",
+            "gini",
+            [TABLE.gappy],
+            {"nan_policy": "omit"},
+        ),
+        (
+            "gini t.zarr --value score --design bernoulli --tolerance 0.1",
+            "gini",
+            [TABLE.score],
+            {"design": "bernoulli", "tolerance": 0.1},
+        ),
+    ],
+)
+def test_run_agrees_with_python(capsys, line, kernel, samples, options):
+    assert main(["run", *line.split(), "--seed", "3", "--json"]) == 0
+    assert (
+        json.loads(capsys.readouterr().out)
+        == ud.ustat(kernel, *samples, rng=3, **options).to_dict()
+    )
+
+
+def test_text_labels(capsys):
+    main(
+        [
+            "run",
+            "vus",
+            "t.zarr",
+            "--value",
+            "score",
+            "--by",
+            "grade",
+            "--labels",
+            'low, "mid, or so",high',
+            "--seed",
+            "0",
+        ]
+    )
+    parts = ud.split(TABLE.score, TABLE.grade, ["low", "mid, or so", "high"])
+    assert capsys.readouterr().out.strip() == repr(ud.ustat("vus", *parts, rng=0))
+
+
+def test_plan(capsys):
+    assert main(["run", "distance", "a.zarr", "--plan"]) == 0
+    assert "bytes moved" in capsys.readouterr().out
+    assert main(["run", "distance", "a.zarr", "--plan", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["n_tuples"] == 4005
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("gini nowhere.zarr", "no Zarr array or group at 'nowhere.zarr'"),
+        ("gnii a.zarr", "unknown kernel"),
+        ("gini t.zarr", "pick with --value"),
+        ("gini t.zarr --value scroe", "no variable 'scroe', only 'X', 'gappy'"),
+        ("gini a.zarr --value x", "single array"),
+        (
+            "gini t.zarr --value gappy",
+            "'gappy') has a NaN or missing value in row 4; --nan-policy omit",
+        ),
+        ("distance t.zarr --value X", "with --dim"),
+        ("vus t.zarr --value score --by grade", "give it with --labels"),
+        ("auc t.zarr --value score --by sign --labels a,b", "does not fit 'sign'"),
+        ("auc t.zarr --value score --labels 0,1", "--labels needs --by"),
+        ("auc t.zarr t.zarr --value score --by sign", "splits one source"),
+        ("distance a.zarr --tuples 0", "--tuples must be"),
+    ],
+)
+def test_errors_take_one_line(capsys, line, message):
+    assert main(["run", *line.split()]) == 1
+    shown = capsys.readouterr()
+    assert (shown.out, shown.err.count("\n")) == ("", 1)
+    assert message in shown.err
+
+
+def test_a_scheduler_that_does_not_answer(capsys, monkeypatch):
+    monkeypatch.setattr("ustat_dask.cli_run._CONNECT_SECONDS", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        assert main(["run", "distance", "a.zarr", "--scheduler", address]) == 1
+    assert "no Dask scheduler answers" in capsys.readouterr().err
+
+
+def test_warnings_take_one_line(capsys):
+    assert main(["run", "energy", "a.zarr", "a.zarr"]) == 0
+    assert capsys.readouterr().err.startswith("ustat: warning: energy looks degenerate")
+
+
+def test_demo(capsys):
+    assert main(["demo"]) == 0
+    lines = {line[:18].strip(): line[19:] for line in capsys.readouterr().out.splitlines()}
+    low, high = map(float, lines["95% interval"].split(" to "))
+    assert low < float(lines["true value"]) < high
+    assert lines["time"].endswith(" s")

@@ -1,0 +1,116 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import chunked, quiet
+from scipy.spatial.distance import cdist, pdist, squareform
+
+import ustat_dask as ud
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=30)
+
+
+@pytest.mark.parametrize("features", [1, 2, 4, 8, 9, 70])
+def test_tiles_against_scipy(features):
+    x, y = np.random.default_rng(features).normal(size=(2, 700, features))
+    y = y[:530] + 1
+    result = ud.ustat("distance", x)
+    assert result.estimate == pytest.approx(pdist(x).mean(), rel=1e-13)
+    means = squareform(pdist(x)).sum(axis=1) / 699
+    assert result.standard_error == pytest.approx(2 * means.std(ddof=1) / 700**0.5, rel=1e-10)
+    for bandwidth in 0.3 * features, 30.0:
+        xx, yy, xy = (
+            np.exp(-(d**2) / (2 * bandwidth**2)).mean() for d in (pdist(x), pdist(y), cdist(x, y))
+        )
+        with quiet():
+            result = ud.ustat(ud.kernels.MMD(bandwidth), x, y)
+        assert result.estimate == pytest.approx(xx + yy - 2 * xy, abs=1e-13)
+
+
+def test_the_default_bandwidth_is_the_median_non_zero_distance():
+    x, y = RNG.integers(3, size=(40, 2)), RNG.integers(2, 6, size=(50, 2))
+    distances = pdist(np.vstack([x, y]))
+    kernel = ud.kernels.MMD(np.median(distances[distances > 0]))
+    assert ud.ustat("mmd", x, y).estimate == pytest.approx(ud.ustat(kernel, x, y).estimate)
+
+
+def test_the_default_bandwidth_ignores_seed_and_chunks(out_of_core):
+    x, y = RNG.normal(size=(900, 2)), RNG.normal(1, size=(900, 2))
+    one = ud.ustat("mmd", x, y, design="complete", rng=1)
+    other = ud.ustat("mmd", chunked(x, 200), chunked(y, 300), design="complete", rng=2)
+    assert one.estimate == pytest.approx(other.estimate, rel=1e-12)
+
+
+def test_variance_is_one_scan(out_of_core):
+    x = 1e9 + np.sort(RNG.exponential(size=5000))
+    plan = ud.plan("variance", chunked(x, 300))
+    assert (plan.design, plan.passes, plan.bytes_moved) == ("complete", 1, 0)
+    assert plan.run().estimate == pytest.approx(np.var(x - 1e9, ddof=1), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda a, b: (a * b, abs(a - b)), lambda a, b: np.array([a * b, abs(a - b)])]
+)
+def test_compiled_kernels_can_return_vectors(function):
+    result = ud.ustat(ud.kernel(degrees=2, jit=True)(function), X)
+    product = (X.sum() ** 2 - X @ X) / (30 * 29)
+    assert result.estimate == pytest.approx([product, pdist(X[:, None]).mean()])
+
+
+def test_a_compiled_kernel_cannot_read_past_its_row():
+    with pytest.raises(IndexError):
+        ud.ustat(ud.kernel(degrees=2, jit=True)(lambda a, b: a[5] - b[5]), X.reshape(10, 3))
+
+
+def test_a_decorated_function_stays_callable():
+    assert ud.kernel(degrees=(1, 1))(lambda a, b: a - b)(5, 3) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "function", "message"),
+    [
+        ({}, lambda a, b: (a - b).sum(), r"returned shape \(\)"),
+        ({}, lambda a, b: np.stack([a, b]), "one value, or one row, per tuple"),
+        ({}, lambda a, b: a - b[:, None], "for one tuple and"),
+        ({}, lambda a, b: (a, b), "one plain array"),
+        ({}, lambda a, b: None, "not real numbers"),
+        ({}, lambda a, b: a * 1j, "not real numbers"),
+        ({}, lambda a, b: np.where(a > 2, np.nan, b), "gave NaN or infinity"),
+        ({}, lambda a: a, "must take 2 arguments"),
+        ({"symmetric": True}, lambda a, b: a - b, "declared symmetric"),
+        ({"bounds": (0, 1)}, lambda a, b: a - b, "outside its bounds"),
+        ({"jit": True}, lambda a, b: sorted({}.items()), "Numba cannot compile"),
+        ({"degrees": 0}, None, "positive whole number"),
+        ({"degrees": 17}, None, "at most 16"),
+        ({"degrees": None}, None, "needs its degrees"),
+    ],
+)
+def test_bad_kernels(options, function, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ud.ustat(ud.kernel(**{"degrees": 2, **options})(function), np.linspace(0, 3, 30))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        ("gnii", "unknown kernel 'gnii'; choose .*'gini'"),
+        (abs, "decorated"),
+        (ud.kernels.MMD, "call it"),
+    ],
+)
+def test_things_that_are_no_kernel(kernel, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ud.ustat(kernel, X)
+
+
+def test_nothing_compiles_at_import():
+    script = """
+import gc, numba, ustat_dask as ud
+[getattr(ud, name) for name in ud.__all__]
+loops = [o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispatcher]
+assert len(loops) > 10 and not any(loop.signatures for loop in loops)
+assert all(l.targetoptions["nogil"] for l in loops if l.__module__.startswith("ustat_dask"))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
