@@ -14,8 +14,14 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.dev
-	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit 1; done
+# The peers hold pandas back, so they get an environment of their own.
+bench: .venv-bench/.ready
+	for script in benchmarks/bench_*.py; do .venv-bench/bin/python $$script || exit 1; done
+
+.venv-bench/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -q -e '.[bench]'
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

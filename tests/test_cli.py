@@ -15,6 +15,9 @@ TABLE = xr.Dataset(
         "X": (("row", "feature"), RNG.normal(size=(90, 3))),
         "score": ("row", RNG.normal(size=90)),
         "gappy": ("row", np.where(np.arange(90) == 4, np.nan, RNG.normal(size=90))),
+        "weight": ("row", RNG.uniform(size=90)),
+        "event": ("row", RNG.random(90) < 0.7),
+        "other": ("row", RNG.normal(size=90)),
         "sign": ("row", np.tile([-1, 1], 45)),
         "grade": ("row", np.tile(np.array(["low", "mid, or so", "high"], object), 30)),
     }
@@ -65,6 +68,45 @@ def test_run_agrees_with_python(capsys, line, kernel, samples, options):
     )
 
 
+@pytest.mark.parametrize(
+    ("line", "call"),
+    [
+        ("kendall_tau --value score --value other", lambda t: ud.kendall_tau(t.score, t.other)),
+        (
+            "concordance --value weight --value score",
+            lambda t: ud.concordance(t.weight, risk=t.score),
+        ),
+        (
+            "concordance --value weight --value score --value event --baseline other --dim row",
+            lambda t: ud.concordance(t.weight, risk=t.score, event=t.event, baseline=t.other),
+        ),
+        (
+            "auc --value score --by sign --weight weight",
+            lambda t: ud.auc(t.sign, t.score, sample_weight=t.weight),
+        ),
+        (
+            "auc --value score --by event --labels true,false --baseline other --weight weight",
+            lambda t: ud.auc(~t.event, t.score, baseline=t.other, sample_weight=t.weight),
+        ),
+        (
+            "vus --value score --by sign --baseline other",
+            lambda t: ud.vus(t.sign, t.score, baseline=t.other),
+        ),
+        (
+            "distance --value X --weight weight",
+            lambda t: ud.ustat("distance", t.X, weights=t.weight),
+        ),
+    ],
+)
+def test_exact_statistics_and_weights(capsys, line, call):
+    statistic, *flags = line.split()
+    assert main(["run", statistic, "t.zarr", *flags, "--json"]) == 0
+    printed, expected = json.loads(capsys.readouterr().out), call(TABLE)
+    assert printed["estimate"] == pytest.approx(expected.estimate, rel=1e-12)
+    assert printed["standard_error"] == pytest.approx(expected.standard_error, rel=1e-12)
+    assert main(["run", statistic, "t.zarr", *flags, "--plan"]) == 0
+
+
 def test_text_labels(capsys):
     main(
         [
@@ -96,9 +138,17 @@ def test_plan(capsys):
     ("line", "message"),
     [
         ("gini nowhere.zarr", "no Zarr array or group at 'nowhere.zarr'"),
-        ("gnii a.zarr", "unknown kernel"),
+        ("gnii a.zarr", "unknown statistic"),
+        ("gini t.zarr --value score --baseline other", "--baseline applies to"),
+        ("kendall_tau t.zarr --value score", "two --value: x and y"),
+        ("kendall_tau t.zarr --value score --value other --tuples 9", "is exact"),
+        ("kendall_tau t.zarr --value score --value other --weight weight", "takes no --weight"),
+        (
+            "auc t.zarr --value score --by sign --labels 0,1 --baseline other",
+            "no row has the label 0",
+        ),
         ("gini t.zarr", "pick with --value"),
-        ("gini t.zarr --value scroe", "no variable 'scroe', only 'X', 'gappy'"),
+        ("gini t.zarr --value scroe", "no variable 'scroe', only 'X', 'event'"),
         ("gini a.zarr --value x", "single array"),
         (
             "gini t.zarr --value gappy",

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -49,9 +50,32 @@ def test_own_kernel():
     assert "95% interval" in python(ROOT / "examples/own_kernel.py")
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("benchmarks/bench_*.py")), ids=lambda p: p.stem)
-def test_benchmarks(script):
-    assert ":" in python(script, "--scale", "0.002")
+def test_fair_crps(data):
+    example = runpy.run_path(str(ROOT / "examples/ensemble_crps.py"))
+    forecast, observed = example["anomalies"](data / "netcdf")
+    result = example["crps_by_lead"](forecast.chunk(member=2), observed)
+    assert result.estimate.lead.values.tolist() == list(range(1, 11))
+    for lead in result.estimate.lead.values:
+        scores = []
+        for init in forecast.init.values:
+            members = forecast.sel(lead=lead, init=init).values.astype(float)
+            truth = observed.sel(lead=lead, init=init).item()
+            spread = sum(abs(a - b) for a in members for b in members) / (2 * 10 * 9)
+            scores.append(np.abs(members - truth).mean() - spread)
+        assert result.estimate.sel(lead=lead).item() == pytest.approx(np.mean(scores), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bench_accuracy.py",
+        "bench_engine.py auto complete",
+        "bench_ranks.py auc kendall_tau small out_of_core coverage level",
+    ],
+)
+def test_benchmarks(line):
+    script, *parts = line.split()
+    assert ":" in python(ROOT / "benchmarks" / script, "--scale", "0.002", *parts)
 
 
 @pytest.mark.parametrize(

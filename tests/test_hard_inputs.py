@@ -35,6 +35,7 @@ def test_counts_do_not_overflow():
     result = ud.ustat("vus", *classes, n_tuples=5000, rng=0)
     assert result.n_total == 27 * 10**18
     assert abs(result.estimate - 1 / 6) < 4 * result.monte_carlo_error
+    assert ud.ustat("vus", *classes).estimate == pytest.approx(1 / 6, rel=1e-9)
 
 
 @pytest.mark.parametrize("design", ["without_replacement", "bernoulli", "balanced"])
@@ -54,8 +55,8 @@ def test_tuples_past_int64_can_be_drawn(design):
 def test_kendall_on_many_tied_rows():
     counts = [60_000, 40_000, 40_000, 60_000]
     sample = np.repeat([0, 0, 1, 1], counts), np.repeat([0, 1, 0, 1], counts)
-    result = ud.ustat("kendall", sample, rng=0)
-    assert abs(result.estimate - 0.1000005000025) <= 4 * result.monte_carlo_error + 1e-15
+    assert ud.ustat("kendall", sample).estimate == pytest.approx(0.1000005000025, rel=1e-14)
+    assert ud.kendall_tau(*sample).estimate == pytest.approx(0.2, rel=1e-14)
 
 
 @pytest.mark.parametrize("features", [1, 20])
@@ -101,7 +102,10 @@ def test_values_are_compared_as_they_are(stored):
     assert ud.ustat("auc", stored([np.inf, -np.inf]), stored([np.inf, 1])).estimate == 0.625
     big = 2**53
     assert ud.ustat("auc", stored([big, big + 2]), stored([big + 1, big + 3])).estimate == 0.75
-    assert ud.ustat("auc", stored([float(big), 1e30]), stored([big + 1, big + 1])).estimate == 0.5
+    mixed = stored([float(big), 1e30]), stored([big + 1, big + 1])
+    assert ud.ustat("auc", *mixed, design="without_replacement", n_tuples=4).estimate == 0.5
+    with pytest.raises(ValueError, match="would be rounded"):
+        ud.ustat("auc", *mixed)
     assert ud.ustat("kendall", stored(([big, big + 1, big + 2], [1, 3, 2]))).estimate == 1 / 3
 
 

@@ -6,25 +6,48 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from . import designs, kernels
+    from . import bounds, designs, kernels
     from .engine.plan import Plan
     from .inference.result import Result
     from .kernels.user import kernel
     from .samples.stores import open
     from .statistics.general import plan, ustat
+    from .statistics.metrics import auc, concordance, kendall_tau, vus
     from .statistics.splitting import split
+    from .statistics.two_sample import two_sample_test
 
-__all__ = ["Plan", "Result", "designs", "kernel", "kernels", "open", "plan", "split", "ustat"]
+__all__ = [
+    "Plan",
+    "Result",
+    "auc",
+    "bounds",
+    "concordance",
+    "designs",
+    "kendall_tau",
+    "kernel",
+    "kernels",
+    "open",
+    "plan",
+    "split",
+    "two_sample_test",
+    "ustat",
+    "vus",
+]
 
 # Names load on first use, so that `ustat --help` and Dask workers import only what they need.
 _HOMES = {
     "Plan": "engine.plan",
     "Result": "inference.result",
+    "auc": "statistics.metrics",
+    "concordance": "statistics.metrics",
+    "kendall_tau": "statistics.metrics",
     "kernel": "kernels.user",
     "open": "samples.stores",
     "plan": "statistics.general",
     "split": "statistics.splitting",
+    "two_sample_test": "statistics.two_sample",
     "ustat": "statistics.general",
+    "vus": "statistics.metrics",
 }
 
 

@@ -10,6 +10,10 @@ from typing import Any
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
+class Undefined(ValueError):
+    """The data are valid, but the statistic has no value on them."""
+
+
 def warn(message: str) -> None:
     """Warn at the first line outside this package."""
     frame, level = sys._getframe(), 1

@@ -33,12 +33,15 @@ def _parser() -> argparse.ArgumentParser:
     add = run.add_argument
     add(
         "statistic",
-        help="variance, gini, distance, scatter, triplet, kendall, auc, vus, energy or mmd",
+        help="variance, gini, distance, scatter, triplet, kendall, auc, vus, energy, mmd, "
+        "kendall_tau (values: x, y) or concordance (values: time, risk and maybe event)",
     )
     add("sources", nargs="+", metavar="source", help="a Zarr store's path or URL: one per sample")
     add("--value", action="append", metavar="NAME", help="a variable; repeat it for several fields")
     add("--by", metavar="NAME", help="split one source into samples by this variable")
     add("--labels", metavar="A,B", help="the labels of --by in order, negative or lowest first")
+    add("--baseline", metavar="NAME", help="a second score: print the paired difference")
+    add("--weight", metavar="NAME", help="a variable of sampling weights")
     add("--dim", metavar="NAME", help="the dimension of the rows")
     add(
         "--design",

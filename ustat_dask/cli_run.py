@@ -4,17 +4,24 @@ import csv
 import json
 from argparse import Namespace
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 
 from ._messages import listed, warn
+from .engine.plan import Plan
+from .kernels.registry import BUILT_IN
 from .samples import stores
-from .statistics.general import plan, ustat
+from .statistics import metrics
+from .statistics.general import plan_ustat
 from .statistics.splitting import split
 
 _CONNECT_SECONDS = 10
+_METRICS = {
+    "kendall_tau": ((2,), "two --value: x and y"),
+    "concordance": ((2, 3), "two or three --value: time, risk and event"),
+}
 _FLAGS = {
     "nan_policy='omit'": "--nan-policy omit",
     "nan_policy": "--nan-policy",
@@ -33,7 +40,8 @@ def run(arguments: Namespace) -> str:
         raise ValueError(f"--by splits one source, but there are {len(arguments.sources)}")
     try:
         with _cluster(arguments.scheduler):
-            outcome = _compute(arguments)
+            plan = _plan(arguments)
+            outcome = plan if arguments.plan else plan.run()
             return (
                 json.dumps(outcome.to_dict(), allow_nan=False) if arguments.json else repr(outcome)
             )
@@ -58,41 +66,84 @@ def _cluster(address: str | None) -> Any:
     return client
 
 
-def _compute(arguments: Namespace) -> Any:
-    dim = arguments.dim
+class _Table(NamedTuple):
+    fields: tuple[Any, ...]
+    by: Any = None
+    baseline: Any = None
+    weight: Any = None
+
+    @property
+    def sample(self) -> Any:
+        return self.fields if len(self.fields) > 1 else self.fields[0]
+
+
+def _plan(arguments: Namespace) -> Plan:
+    if arguments.statistic not in (*BUILT_IN, *_METRICS):
+        known = listed(sorted([*BUILT_IN, *_METRICS]), 20)
+        raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {known}")
     tables = [_table(source, arguments) for source in arguments.sources]
-    samples: Any = [values for values, _ in tables]
+    labels = None if arguments.labels is None else _labels(arguments.labels, tables[0].by)
+    if arguments.statistic in _METRICS or arguments.baseline is not None:
+        return _metric_plan(arguments, tables, labels)
+    dim, weights = arguments.dim, [table.weight for table in tables]
+    samples: Any = [table.sample for table in tables]
     if arguments.by is not None:
-        ((values, by),) = tables
-        labels = None if arguments.labels is None else _labels(arguments.labels, by)
-        samples, dim = split(values, by, labels, dim=dim), None
-    return (plan if arguments.plan else ustat)(
+        samples, dim = split(samples[0], tables[0].by, labels, dim=dim), None
+        weights *= len(samples)
+    return plan_ustat(
         arguments.statistic,
-        *samples,
-        design=arguments.design,
-        n_tuples=arguments.tuples,
-        tolerance=arguments.tolerance,
-        rng=arguments.seed,
-        nan_policy=arguments.nan_policy,
-        dim=dim,
+        samples,
+        arguments.design,
+        arguments.tuples,
+        arguments.tolerance,
+        arguments.seed,
+        weights,
+        arguments.nan_policy,
+        dim,
+        (),
+        None,
     )
 
 
-def _table(source: str, arguments: Namespace) -> tuple[Any, Any]:
-    """A source's sample, and its labels if it is to be split."""
+def _metric_plan(arguments: Namespace, tables: list[_Table], labels: list[Any] | None) -> Plan:
+    name, (fields, by, baseline, weight) = arguments.statistic, tables[0]
+    if baseline is not None and name not in ("auc", "vus", "concordance"):
+        raise ValueError(f"--baseline applies to auc, vus and concordance, not to {name}")
+    job = name if name in _METRICS else f"{name} with --baseline"
+    if arguments.design not in ("auto", "complete") or arguments.tuples is not None:
+        raise ValueError(f"{job} is exact, so --design and --tuples cannot apply")
+    if weight is not None and name != "auc":
+        raise ValueError(f"{job} takes no --weight")
+    counts, usage = _METRICS.get(name, ((1,), "one --value, the score, and --by"))
+    if len(tables) > 1 or len(fields) not in counts or (by is None) != (name in _METRICS):
+        raise ValueError(f"{job} takes one source with {usage}")
+    options = arguments.nan_policy, arguments.dim, (), None
+    if name == "kendall_tau":
+        return metrics.plan_kendall_tau(fields[0], fields[1], "b", *options)
+    if name == "concordance":
+        time, risk, event = (*fields, None)[:3]
+        return metrics.plan_concordance(time, risk, event, baseline, *options)
+    if name == "vus":
+        return metrics.plan_vus(by, fields[0], labels, baseline, *options)
+    labels = labels or [part.label for part in split(fields[0], by, dim=arguments.dim)]
+    if len(labels) != 2:
+        raise ValueError(f"auc takes 2 classes, not {listed(labels)}")
+    return metrics.plan_auc(by, fields[0], labels[1], weight, baseline, *options, labels=labels)
+
+
+def _table(source: str, arguments: Namespace) -> _Table:
     node, name = stores.open_node(source)
-    values, by = arguments.value, arguments.by
+    values, others = arguments.value, [arguments.by, arguments.baseline, arguments.weight]
     if isinstance(node, zarr.Array):
-        if values or by:
-            raise ValueError(f"{name!r} is a single array, so --value and --by cannot apply")
-        return stores.lazy(node, name), None
+        if values or any(others):
+            raise ValueError(f"{name!r} is a single array, so it has no variables to name")
+        return _Table((stores.lazy(node, name),))
     if not values:
-        values = [key for key in stores.lazy(node, name).data_vars if key != by]
+        values = [key for key in stores.lazy(node, name).data_vars if key not in others]
         if len(values) != 1:
             raise ValueError(f"{name!r} has the variables {listed(values, 30)}; pick with --value")
-    variables = stores.lazy(node, name, values if by is None else [*values, by])
-    fields = tuple(variables[value] for value in values)
-    return fields if len(fields) > 1 else fields[0], variables.get(by)
+    variables = stores.lazy(node, name, [*values, *(key for key in others if key is not None)])
+    return _Table(tuple(variables[value] for value in values), *map(variables.get, others))
 
 
 def _labels(text: str, by: Any) -> list[Any]:
@@ -101,8 +152,9 @@ def _labels(text: str, by: Any) -> list[Any]:
     try:
         if kind == "b":
             return [{"true": True, "1": True, "false": False, "0": False}[w.lower()] for w in words]
-        return list(
-            np.array(words).astype(by.dtype if kind in "iufmM" else "S" if kind == "S" else str)
+        labels = np.array(words).astype(
+            by.dtype if kind in "iufmM" else "S" if kind == "S" else str
         )
+        return list(labels) if kind in "mM" else labels.tolist()
     except (KeyError, ValueError, OverflowError):
         raise ValueError(f"--labels {text} does not fit {by.name!r}, which is {by.dtype}") from None

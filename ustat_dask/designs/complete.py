@@ -22,6 +22,7 @@ from ..kernels.geometric import PairKernel
 from ..samples.rows import Picked, Rows, concatenate, take
 from .numbering import advance
 from .scheme import Estimate, Problem, Scan, Scheme, Tiles, Unit
+from .sorting import Sorting
 from .spaces import space_of
 from .sums import RARE, Moments, Variety, add_at, merged
 
@@ -33,14 +34,13 @@ _ENOUGH_JOBS = 2000
 
 
 def complete(problem: Problem) -> Scheme:
+    if (algorithm := problem.kernel.exact()) is not None:
+        return Sorting(problem, algorithm)
     return OneScan(problem) if problem.kernel.has_scan else AllTiles(problem)
 
 
 def complete_nanoseconds(problem: Problem) -> float:
-    """A rough cost of `complete`, without building it; infinite where it is refused."""
-    kernel = problem.kernel
-    if kernel.has_scan:
-        return 10.0 * sum(problem.sizes)
+    """A rough cost of `complete` by tiles, without building it; infinite where it is refused."""
     work = _evaluations(problem, problem.sizes)
     if work > _limit(problem):
         return math.inf
@@ -61,7 +61,7 @@ class OneScan(Scan):
 
     @property
     def nanoseconds(self) -> float:
-        return complete_nanoseconds(self.problem)
+        return 10.0 * sum(self.problem.sizes)
 
     @property
     def task_bytes(self) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _memory
-from .._messages import counted
+from .._messages import Undefined, counted
 from . import independent, replicates, subsample
 from .balanced import BalancedTuples
 from .balanced_pairs import MAX_CLUSTERS, BalancedPairs, pairs_per_partner
@@ -19,6 +19,7 @@ from .complete import complete, complete_nanoseconds
 from .independent import Independent
 from .options import Auto, Balanced, Complete, Design, Replacement, Subsample
 from .scheme import Estimate, Problem, Scheme
+from .sorting import most_rows
 from .spaces import space_of
 
 CHEAP_NANOSECONDS = 2e9
@@ -107,6 +108,8 @@ class Policy:
         kernel = problem.kernel
         if kernel.has_scan:
             return Step(Complete(), 0, "it takes one scan")
+        if (algorithm := kernel.exact()) and sum(problem.sizes) <= most_rows(algorithm):
+            return Step(Complete(), 0, "it takes O(n log n) time")
         each = kernel.tile_nanoseconds if _on_tiles(problem, step.design) else kernel.nanoseconds
         cheap = complete_nanoseconds(problem) <= max(CHEAP_NANOSECONDS, 2 * step.budget * each)
         if cheap and (self.n_tuples is None or problem.n_total <= self.n_tuples):
@@ -154,7 +157,7 @@ def build(problem: Problem, step: Step) -> Scheme:
         needs = "two rows with one label" + (
             " and a third with another" * (len(problem.kernel.slots) > 2)
         )
-        raise ValueError(f"sample 1 has no comparable tuple: {problem.kernel.name} needs {needs}")
+        raise Undefined(f"sample 1 has no comparable tuple: {problem.kernel.name} needs {needs}")
     if isinstance(design, Complete):
         return complete(problem)
     if isinstance(design, Subsample):

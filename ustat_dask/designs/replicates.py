@@ -35,15 +35,14 @@ class RowMeans(NamedTuple):
     total: Moments
     """Of their sum over the replicates."""
     variety: Variety
+    """Of that sum, then of each replicate."""
 
     @classmethod
     def of(cls, projections: np.ndarray) -> "RowMeans":
         total = np.einsum("irq->iq", projections)
-        return cls(
-            Moments.of(projections),
-            Moments.of(total),
-            Variety.of(projections.reshape(len(total), -1)),
-        )
+        columns = total, projections.reshape(len(total), -1)
+        variety = Variety(sum((Variety.of(values).counts for values in columns), ()))
+        return cls(Moments.of(projections), Moments.of(total), variety)
 
     def merge(self, other: "RowMeans") -> "RowMeans":
         return RowMeans(*(mine.merge(theirs) for mine, theirs in zip(self, other)))  # type: ignore[attr-defined]
@@ -80,14 +79,16 @@ def solve(
         raw += total.variance / count**2 / total.n
         noise += error / min(n_patterns, total.n) / total.n**2
     spread = Moments.of(estimates)
-    # One unusual row in one pool makes many rows look unusual there, so every pool must agree.
-    unusual = np.sum([means.variety.unusual for means in rows], axis=0)
+    unusual = np.sum([means.variety.unusual for means in rows], axis=0).reshape(count + 1, -1)
+    # An unusual row in a pool makes many rows look unusual. If the estimates agree all the same,
+    # no two unusual rows have met, and their spread of 0 means nothing.
+    unmet = (unusual[1:].min(axis=0) < RARE) & (spread.variance <= 1e-12 * np.abs(data))
     return Estimate(
         value=spread.mean,
         data_variance=data,
         mc_variance=spread.variance / count,
         n_tuples=n_tuples,
-        rare=unusual.reshape(count, -1).min(axis=0) < RARE,
+        rare=(unusual[0] < RARE) | unmet,
         mc_freedom=count - 1,
         doubt=3 * np.sqrt(noise),
         raw_variance=raw,

@@ -61,6 +61,8 @@ class Estimate:
     raw_variance: np.ndarray | None = None
     """The data variance without the correction for Monte Carlo noise."""
     exact: bool = False
+    classes: tuple[int, ...] | None = None
+    """The sizes of the samples, where they came as the classes of one table."""
 
 
 class Home(NamedTuple):

@@ -9,7 +9,7 @@ from dask.task_spec import List
 
 from .._messages import listed
 from ..samples.fields import Field, check_lengths
-from ..samples.layout import Layout, runs
+from ..samples.layout import Layout
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
 from .graph import Graph
@@ -49,9 +49,9 @@ def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
 
 def label_counts(sample: Sample, field: Field, omit: bool, show: bool | None) -> LabelCounts:
     """Per block of the sample, the distinct values of one field. Nothing else is read."""
-    alone = Sample(sample.name, (field,), False, omit, ("label",))
+    alone = Sample(sample.name, (field,), False, omit, ("class",))
     vars(alone)["blocks"] = sample.blocks
-    return _count(alone, show)
+    return _count(alone, 0, show)
 
 
 def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> list[Layout]:
@@ -64,9 +64,9 @@ def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> lis
             table = id(sample.part._by)
             if table not in tables:
                 tables[table] = label_counts(sample, sample.by, sample.omit, show)
-                _check_labels(sample, tables[table])
+                check_labels(distinct(tables[table]), sample.part._labels, sample.by.name)
         if (thorough and sample.omit) or (labelled and sample.part is not None):
-            counts = _count(sample, show)
+            counts = _count(sample, sample.roles.index("label") if labelled else None, show)
             found.append(Layout.of_labels(counts) if labelled else Layout.of_counts(counts))
         elif labelled:
             field = sample.fields[sample.roles.index("label")]
@@ -83,26 +83,23 @@ def distinct(counts: LabelCounts) -> np.ndarray:
     return np.unique(join([labels for labels, _ in counts])) if counts else np.empty(0)
 
 
-def _check_labels(sample: Sample, counts: LabelCounts) -> None:
-    assert sample.part is not None
-    held, given = distinct(counts), sample.part._labels
+def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
     for label in given:
         if not np.any(held == label):
             raise ValueError(
-                f"split: no row has the label {label!r}; by holds {listed(held.tolist())}"
+                f"{name} holds {listed(held.tolist())}: no row has the label {label!r}"
             )
     others = held[~np.any([held == label for label in given], axis=0)]
     if len(others):
         raise ValueError(
-            f"split: by also holds {listed(others.tolist())}, which labels leaves out; "
-            "list every label, and pass on only the samples you want"
+            f"{name} also holds {listed(others.tolist())}, which labels leaves out; list every "
+            "label, so that no row is dropped unseen"
         )
 
 
-def _count(sample: Sample, show: bool | None) -> list[Any]:
+def _count(sample: Sample, label: int | None, show: bool | None) -> list[Any]:
     graph = Graph()
     reader = SampleReader(graph, sample)
-    label = sample.roles.index("label") if "label" in sample.roles else None
     blocks = range(len(sample.blocks))
     counts = [
         graph.add("count", _count_block, reader.block(b), label, sample.name, len(blocks))
@@ -114,13 +111,22 @@ def _count(sample: Sample, show: bool | None) -> list[Any]:
 def _count_block(rows: Rows, label: int | None, name: str, blocks: int) -> Any:
     if label is None:
         return len(rows[0])
-    labels, edges = runs(rows[label])
+    labels, counts = _value_counts(rows[label])
     if len(labels) * blocks > MAX_CELLS:
         raise ValueError(
             f"{name} has {len(labels):,} distinct labels in one of its {blocks:,} blocks; "
             f"the limit is {MAX_CELLS:,} for labels times blocks"
         )
-    return labels, np.diff(edges)
+    return labels, counts
+
+
+def _value_counts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if len(values) and values.dtype.kind in "biuf":  # two classes need no sort
+        ends = np.array([values.min(), values.max()])
+        counts = np.array([np.count_nonzero(values == end) for end in ends])
+        if counts.sum() == len(values):
+            return ends, counts
+    return np.unique(values, return_counts=True)
 
 
 def _collect(graph: Graph, nodes: Sequence[Any], title: str, show: bool | None) -> list[Any]:

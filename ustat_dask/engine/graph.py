@@ -3,8 +3,9 @@
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from typing import Any
 
@@ -20,6 +21,23 @@ from . import progress
 MAX_TASKS = 2_000_000
 _FAN_IN = 8
 _INLINE_NANOSECONDS = 2e7
+
+
+_inline_only = ContextVar("inline_only", default=False)
+
+
+@contextmanager
+def inline() -> Iterator[None]:
+    """Inside a task, run graphs on the spot rather than on any scheduler."""
+    token = _inline_only.set(True)
+    try:
+        yield
+    finally:
+        _inline_only.reset(token)
+
+
+def call(target: Any, method: str, *arguments: Any) -> Any:
+    return getattr(target, method)(*arguments)
 
 
 class Graph:
@@ -50,6 +68,18 @@ class Graph:
         self.tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
+    def adopt(self, collection: Any) -> Any:
+        """Add a Dask collection's tasks, and return the keys of its chunks."""
+        is_frame = hasattr(collection, "divisions")
+        optimised = collection.optimize() if is_frame else dask.optimize(collection)[0]
+        self.tasks.update(optimised.__dask_graph__())
+        if active_client() is not None:  # optimising drops the chunks of a persisted array
+            from distributed import futures_of
+
+            self.tasks.update({future.key: future for future in futures_of(collection)})
+        self.lazy = True
+        return optimised.__dask_keys__()
+
     def merge(self, states: Sequence[TaskRef]) -> TaskRef:
         """A tree of fixed shape: sums round the same way on every scheduler."""
         while len(states) > 1:
@@ -66,6 +96,8 @@ class Graph:
         return Delayed(output.key, cull(self.tasks, [output.key])[0])
 
     def run(self, output: TaskRef, label: str, show: bool | None, nanoseconds: float = 0) -> Any:
+        if _inline_only.get():
+            return _inline(self.tasks, output.key, {})
         get = get_scheduler()
         client = active_client()
         tasks = dict(self.tasks)
@@ -96,7 +128,7 @@ class Graph:
 
 def active_client() -> Any:
     """The distributed client behind the active scheduler, if there is one."""
-    client = getattr(get_scheduler(), "__self__", None)
+    client = None if _inline_only.get() else getattr(get_scheduler(), "__self__", None)
     return client if hasattr(client, "scheduler_info") else None
 
 

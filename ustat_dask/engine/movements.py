@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ from dask.task_spec import List, Task, TaskRef
 from .. import _memory
 from ..designs.routing import Route, route
 from ..designs.scheme import Scan, Scheme, Tiles, TupleBlocks
+from ..designs.sorting import Sorting
 from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows, concatenate, take
+from . import sorting
 from .exchange import Parcel, Received, exchange
-from .graph import MAX_TASKS, Graph
-from .reading import SampleReader
-
-Readers = Sequence[SampleReader]
+from .graph import MAX_TASKS, Graph, call
+from .reading import Readers
 
 
 def build(graph: Graph, scheme: Scheme, readers: Readers) -> TaskRef:
@@ -26,6 +27,8 @@ def build(graph: Graph, scheme: Scheme, readers: Readers) -> TaskRef:
         return _scan(graph, scheme, shared, readers)
     if isinstance(scheme, TupleBlocks):
         return _tuple_blocks(graph, scheme, shared, readers)
+    if isinstance(scheme, Sorting):
+        return sorting.build(graph, scheme, shared, readers)
     assert isinstance(scheme, Tiles)
     return _tiles(graph, scheme, shared, readers)
 
@@ -53,7 +56,9 @@ def peak_memory(scheme: Scheme, readers: Readers) -> int:
         * sum(f.row_bytes for f in r.sample.stored)
         for r in readers
     ]
-    if isinstance(scheme, Scan):
+    if isinstance(scheme, Sorting) and sorting.in_one_task(scheme, readers):
+        return scheme.rows * scheme.algorithm.working_bytes
+    if isinstance(scheme, Scan | Sorting):
         return max(reads) + scheme.task_bytes
     small = [k for k in range(len(readers)) if problem.fits_a_task(k)]
     held = sum(problem.sizes[k] * problem.row_bytes[k] for k in small)
@@ -65,26 +70,22 @@ def peak_memory(scheme: Scheme, readers: Readers) -> int:
     return held + max(reads) + at_once // 3 + scheme.task_bytes
 
 
-def _call(scheme: Scheme, method: str, *arguments: Any) -> Any:
-    return getattr(scheme, method)(*arguments)
-
-
 def _scan(graph: Graph, scheme: Scan, shared: TaskRef, readers: Readers) -> TaskRef:
     pool = None
     if scheme.pool_rows:
-        numbers = graph.add("draw-pool", _call, shared, "pool_numbers")
+        numbers = graph.add("draw-pool", call, shared, "pool_numbers")
         rows = fetch(graph, "pool", readers, _layouts(shared), numbers)
-        pool = graph.barrier(graph.add("pool", _call, shared, "make_pool", rows, numbers))
+        pool = graph.barrier(graph.add("pool", call, shared, "make_pool", rows, numbers))
         graph.bytes_moved += int(np.dot(scheme.pool_rows, scheme.problem.row_bytes))
     states = [
-        graph.add("pool-tuples", _call, shared, "visit_pool", pool, job)
+        graph.add("pool-tuples", call, shared, "visit_pool", pool, job)
         for job in range(scheme.pool_jobs)
     ]
     name = "scan" if pool is None else "meet-pool"
     for k in scheme.scanned:
         for block in scheme.problem.layouts[k].filled:
             rows = readers[k].block(block)
-            states.append(graph.add(name, _call, shared, "visit", pool, k, block, rows))
+            states.append(graph.add(name, call, shared, "visit", pool, k, block, rows))
     return graph.merge(states)
 
 
@@ -235,10 +236,10 @@ def _tiles(graph: Graph, scheme: Tiles, shared: TaskRef, readers: Readers) -> Ta
     unread: list[TaskRef] = []
     if scheme.drawn() is not None:
         rows = fetch(
-            graph, "subsample", readers, _layouts(shared), Task(None, _call, shared, "drawn")
+            graph, "subsample", readers, _layouts(shared), Task(None, call, shared, "drawn")
         )
         subsample = graph.add("subsample", list, rows)
-        gathered = {k: Task(None, _item, subsample, k) for k in range(len(readers))}
+        gathered = {k: Task(None, getitem, subsample, k) for k in range(len(readers))}
         graph.bytes_moved += sum(u.size * scheme.problem.row_bytes[u.sample] for u in scheme.units)
     else:
         for k, reader in enumerate(readers):
@@ -258,12 +259,8 @@ def _tiles(graph: Graph, scheme: Tiles, shared: TaskRef, readers: Readers) -> Ta
         which = [list(sources).index(unit) for unit in units]
         states.append(graph.add("tile", _tile, shared, job, which, *sources.values()))
     state = graph.merge(states)
-    return graph.add("checked", _item, List(state, *unread), 0) if unread else state
+    return graph.add("checked", getitem, List(state, *unread), 0) if unread else state
 
 
 def _tile(scheme: Tiles, job: int, which: Sequence[int], *sources: Rows) -> Any:
     return scheme.evaluate(job, [sources[source] for source in which])
-
-
-def _item(items: Sequence[Any], index: int) -> Any:
-    return items[index]

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.task_spec import Alias, List, Task, TaskRef
@@ -27,16 +26,7 @@ class FieldReader:
         self.graph, self.field = graph, field
         self.edges = list(accumulate(field.chunks or (), initial=0))
         self._slices: dict[tuple[int, int], TaskRef] = {}
-        if field.lazy:
-            data = field.data
-            data = dask.optimize(data)[0] if isinstance(data, da.Array) else data.optimize()
-            self.keys = data.__dask_keys__()
-            graph.tasks.update(data.__dask_graph__())
-            if active_client() is not None:  # optimising drops the chunks of a persisted array
-                from distributed import futures_of
-
-                graph.tasks.update({future.key: future for future in futures_of(field.data)})
-            graph.lazy = True
+        self.keys = graph.adopt(field.data) if field.lazy else []
 
     def chunk(self, index: int, rows: slice = slice(None), shared: bool = False) -> Task:
         """Some rows of one chunk, joined across the chunks of the features."""
@@ -116,6 +106,9 @@ class SampleReader:
     def _range(self, start: int, stop: int, count: int | None) -> Task:
         pieces = List(*(field.pieces(start, stop) for field in self._fields))
         return Task(None, _cleaned, self.sample.cleaner, start, pieces, count)
+
+
+Readers = Sequence[SampleReader]
 
 
 def _gathered(cleaner: Cleaner, *blocks: Rows) -> Rows:

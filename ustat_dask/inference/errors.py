@@ -1,17 +1,21 @@
 """From a design's estimate to a Result, with a warning wherever its errors could mislead."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .._messages import counted, warn
+from .._messages import counted
 from ..designs.policy import Verdict
 from ..designs.scheme import Estimate, Problem
 from ..designs.sums import RARE
 from .result import Result
 
 
-def conclude(problem: Problem, design: str, found: Estimate, verdict: Verdict) -> Result:
+def conclude(
+    problem: Problem, design: str, found: Estimate, verdict: Verdict, asked: int | None
+) -> tuple[Result, list[str]]:
+    """The result, and the warnings that go with it. `asked` is the user's `n_tuples`."""
     kernel = problem.kernel
     if not np.isfinite(found.value).all() or np.isinf(found.data_variance).any():
         raise ValueError(f"{kernel.name} overflows float64 on these samples; rescale them")
@@ -28,24 +32,29 @@ def conclude(problem: Problem, design: str, found: Estimate, verdict: Verdict) -
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         # Satterthwaite: only the Monte Carlo variance comes from few values.
         freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
-    _warn(problem, found, verdict, error, degenerate)
+    cautions = list(_cautions(problem, found, verdict, error, degenerate))
+    if design == "balanced" and asked is not None and found.n_tuples > 1.25 * asked:
+        cautions.append(
+            f"balanced lets every row meet its pools, which took "
+            f"{counted(found.n_tuples, 'tuple')} instead of the {asked:,} asked for"
+        )
 
     def shaped(values: np.ndarray) -> Any:
-        if not kernel.shape:
+        if not kernel.result_shape:
             return float(values[0])
         values = values.copy()
         values.flags.writeable = False
         return values
 
-    return Result(
+    result = Result(
         estimate=shaped(found.value),
         standard_error=shaped(error),
         monte_carlo_error=shaped(np.sqrt(mc)),
         kernel=kernel.name,
         design=design,
         n_tuples=found.n_tuples,
-        n_total=problem.n_total,
-        sizes=problem.sizes,
+        n_total=found.n_tuples if found.classes else problem.n_total,
+        sizes=found.classes or problem.sizes,
         seed=problem.seed,
         converged=verdict.converged,
         approximate=bool(degenerate.any()),
@@ -53,35 +62,36 @@ def conclude(problem: Problem, design: str, found: Estimate, verdict: Verdict) -
         _bounds=kernel.bounds,
         _degenerate_at_zero=kernel.degenerate_at_zero,
     )
+    return result, cautions
 
 
-def _warn(
+def _cautions(
     problem: Problem, found: Estimate, verdict: Verdict, error: np.ndarray, degenerate: np.ndarray
-) -> None:
+) -> Iterator[str]:
     name, (low, high) = problem.kernel.name, problem.kernel.bounds
     if found.rare.any():
-        warn(
+        yield (
             f"{name}: fewer than {RARE} of the rows or tuples drawn differ from the commonest "
             "value. So rare an event gives no error bar, and the errors are NaN; raise n_tuples "
             "or use design='complete'."
         )
     if verdict.cap is not None:
-        warn(
+        yield (
             f"{name}: work stopped at its cap of {counted(verdict.cap, 'tuple')}, before the "
             "Monte Carlo error met its aim; n_tuples beside tolerance sets another cap."
         )
     if degenerate.any():
-        warn(
+        yield (
             f"{name} looks degenerate on these samples: its first-order variance is not clearly "
             "positive, as for energy or MMD on equal distributions. The errors are approximate."
         )
     if ((found.value < low) | (found.value > high)).any():
-        warn(
+        yield (
             f"{name}: the estimate lies outside the kernel's range [{low:g}, {high:g}]. It is left "
             "there, unbiased, and the interval is clipped; design='replacement' stays in range."
         )
     elif (((found.value == low) | (found.value == high)) & (error == 0)).any():
-        warn(
+        yield (
             f"{name} is at a bound of its range, as under perfect separation. The interval is "
             "degenerate: its width of 0 understates the uncertainty."
         )

@@ -28,6 +28,8 @@ class TestResult:
 class Result:
     """A U-statistic with its errors. They are arrays of shape (q,) for a vector-valued kernel.
 
+    With `preserve_dims` they are DataArrays, and the counts are those of the fullest cell.
+
     Attributes
     ----------
     estimate : unbiased, and never clipped.
@@ -62,8 +64,9 @@ class Result:
         if not isinstance(confidence_level, numbers.Real) or not 0 < confidence_level < 1:
             raise ValueError(f"confidence_level must lie between 0 and 1: {confidence_level!r}")
         reach = special.stdtrit(self._freedom, (1 + confidence_level) / 2) * self.standard_error
-        ends = (np.clip(self.estimate + sign * reach, *self._bounds) for sign in (-1, 1))
-        return Interval(*map(_plain, ends))
+        ends = (self.estimate + sign * reach for sign in (-1, 1))
+        low, high = self._bounds
+        return Interval(*(_plain(np.minimum(np.maximum(end, low), high)) for end in ends))
 
     def test(self, null: Any, alternative: str = "two-sided") -> TestResult:
         """Test that the population value is `null`, against 'two-sided', 'less' or 'greater'."""
@@ -76,10 +79,14 @@ class Result:
         if self._degenerate_at_zero and np.any(np.equal(null, 0)):
             raise ValueError(
                 f"{self.kernel} is degenerate when the distributions are equal, so its error bar "
-                "gives no test of 0; that takes a resampling test, two_sample_test"
+                "gives no test of 0; use ustat_dask.two_sample_test"
             )
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistic = np.divide(np.subtract(self.estimate, null), self.standard_error)
+            gap = np.subtract(self.estimate, null)
+            # No gap is no evidence, even where the error is 0 too.
+            statistic = np.divide(
+                gap, self.standard_error + ((gap == 0) & (self.standard_error == 0))
+            )
         tail = {"less": statistic, "greater": -statistic}.get(alternative, -abs(statistic))
         pvalue = special.stdtr(self._freedom, tail) * (2 if alternative == "two-sided" else 1)
         return TestResult(_plain(statistic), _plain(pvalue))
@@ -99,6 +106,7 @@ class Result:
             "seed": self.seed,
             "converged": self.converged,
             "approximate": self.approximate,
+            **_axes(self.estimate),
         }
 
     def __float__(self) -> float:
@@ -128,11 +136,24 @@ class Result:
             "rows": " + ".join(f"{n:,}" for n in self.sizes),
             "seed": str(self.seed),
         }
+        if hasattr(self.estimate, "dims"):
+            lines["cells"] = " x ".join(f"{n:,} {dim}" for dim, n in self.estimate.sizes.items())
         return "\n".join(f"{name:<18} {text}" for name, text in lines.items())
 
 
 def _plain(values: Any) -> Any:
     return float(values) if np.ndim(values) == 0 else values
+
+
+def _axes(values: Any) -> dict[str, Any]:
+    if not hasattr(values, "dims"):
+        return {}
+    coords = {str(dim): values[dim].values for dim in values.dims}
+    texts = {
+        dim: v.tolist() if v.dtype.kind in "biuf" else v.astype(str).tolist()
+        for dim, v in coords.items()
+    }
+    return {"coords": texts}
 
 
 def _json(values: Any) -> Any:
@@ -142,7 +163,7 @@ def _json(values: Any) -> Any:
 def _digits(estimate: Any, error: Any) -> int:
     """Enough significant digits to show the error."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        needed = np.atleast_1d(np.log10(np.abs(np.divide(estimate, error)))) + 3
+        needed = np.atleast_1d(np.log10(np.abs(np.divide(np.ravel(estimate), np.ravel(error))))) + 3
     return int(np.clip(needed[np.isfinite(needed)].max(initial=6), 6, 16))
 
 

@@ -12,6 +12,8 @@ from .._messages import counted
 from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Role, Rows
 from ..samples.sample import Sample, check_field
+from .exact.algorithm import Algorithm
+from .exact.keys import order_keys
 
 MAX_SAMPLES = 256
 MAX_DEGREE = 16
@@ -57,6 +59,8 @@ class Kernel:
     """If the statistic is a sum of these, it runs on tiles (see `PairKernel`)."""
     degenerate_at_zero = False
     has_scan = False
+    joins_cells = True
+    """Whether one call of `values` can serve many grid cells."""
     features = 0
     """Of a row, if tiles widen it to floats."""
     row_bytes = 8
@@ -95,6 +99,14 @@ class Kernel:
     def calibrate(self, rows: Sequence[Rows]) -> Self:
         return self
 
+    def exact(self) -> Algorithm | None:
+        """An algorithm that gives the complete statistic by sorting, if there is one."""
+        return None
+
+    def exact_weighted(self, weighted: Sequence[bool]) -> Algorithm | None:
+        """The same, where the marked samples have their weights as a last field."""
+        return None
+
     def summarise(self, rows: Rows) -> Summary:
         """Only where `has_scan` is set."""
         raise TypeError(f"{self.name} has no one-scan algorithm")
@@ -113,6 +125,10 @@ class Kernel:
     @property
     def not_finite(self) -> str:
         return f"the kernel {self.name} gave NaN or infinity on some tuple of the samples"
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return self.shape
 
     @property
     def width(self) -> int:
@@ -171,6 +187,11 @@ class ArithmeticKernel(Kernel):
     @property
     def not_finite(self) -> str:
         return f"{self.name} overflows float64 on these samples; rescale them"
+
+    def _line_table(self, k: int, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """For the exact algorithm on one feature: keys, and the sample as their class."""
+        values = self.as_float(rows[0]).ravel()
+        return order_keys(values, values.dtype, self.name), np.full(len(values), k, np.uint8)
 
     def as_float(self, values: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         if self.origin is None:

@@ -14,6 +14,7 @@ from ..samples.sample import Sample
 from . import tiles
 from .compiling import one_blas_thread, read_only
 from .contract import ArithmeticKernel, Term
+from .exact.gaps import Gaps
 
 _BANDWIDTH_ROWS = 1000
 _PILOT_BYTES = 32 * 2**20
@@ -141,6 +142,9 @@ class Energy(_TwoSample):
     name = "energy"
     terms = (Term(0, 1, 2.0), Term(0, 0, -1.0), Term(1, 1, -1.0))
 
+    def exact(self) -> Gaps | None:
+        return Gaps(self._line_table, 2) if self.features == 1 else None
+
 
 class MMD(_TwoSample):
     """The unbiased MMD^2 with the kernel exp(-d^2 / (2 bandwidth^2)). It can be negative.
@@ -155,6 +159,7 @@ class MMD(_TwoSample):
 
     def __init__(self, bandwidth: float | None = None) -> None:
         self.bandwidth = None if bandwidth is None else positive_number("bandwidth", bandwidth)
+        self.joins_cells = bandwidth is not None
         if self.bandwidth is not None and not 1e-150 < self.bandwidth < 1e150:
             raise ValueError(f"the bandwidth {bandwidth} has no square in float64; rescale")
 

@@ -1,15 +1,21 @@
 """Kernels that only compare values, and compare them as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..samples.rows import Picked
+from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from .contract import Kernel
+from .exact.algorithm import Table
+from .exact.keys import common_type, key_bytes, order_keys
+from .exact.ordering import Ordering
+from .exact.plane import Plane
+from .exact.two_classes import TwoClasses
 
 
 def compare(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -22,7 +28,46 @@ def compare(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a > b).view(np.int8) - (a < b).view(np.int8)
 
 
-class Kendall(Kernel):
+class RankKernel(Kernel):
+    key_types: list[np.dtype]
+    """Per field, the type in which the samples' values are sorted together."""
+    field_names: list[str]
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        kernel, bound = super().bind(samples)
+        by_field = list(zip(*(sample.fields for sample in samples)))
+        for one, other in pairwise(by_field[0]):
+            if _scale(one.dtypes[0]) != _scale(other.dtypes[0]):
+                raise TypeError(
+                    f"{one.name} ({one.dtypes[0]}) and {other.name} ({other.dtypes[0]}) "
+                    "are not on one scale, so they cannot be compared"
+                )
+        return kernel._with(
+            key_types=[common_type([field.dtypes[0] for field in fields]) for fields in by_field],
+            field_names=[" and ".join(field.name for field in fields) for fields in by_field],
+        ), bound
+
+    def order_keys(self, rows: Rows, f: int) -> np.ndarray:
+        return order_keys(rows[f], self.key_types[f], self.field_names[f])
+
+
+def ordering(
+    table: Callable[[int, Rows], Table],
+    class_names: Sequence[str],
+    key_type: np.dtype,
+    weighted: bool = False,
+    paired: bool = False,
+) -> Ordering:
+    algorithm = Ordering(table, len(class_names), weighted, 1 + paired)
+    if len(class_names) == 2 and not weighted and not paired:
+        algorithm = TwoClasses(table, 2)
+        algorithm.sent_bytes = key_bytes(key_type) // 2
+        algorithm.working_bytes = 2 * key_bytes(key_type) + 2
+    algorithm.class_names = class_names
+    return algorithm
+
+
+class Kendall(RankKernel):
     """sign(x - x') sign(y - y') on a sample (x, y): Kendall's tau-a."""
 
     name = "kendall"
@@ -31,12 +76,18 @@ class Kendall(Kernel):
     usage = "the tuple (x, y)"
     bounds = (-1.0, 1.0)
 
+    def exact(self) -> Plane:
+        return Plane(self._table, "tau-a")
+
+    def _table(self, k: int, rows: Rows) -> Table:
+        return self.order_keys(rows, 0), self.order_keys(rows, 1), np.ones(len(rows[0]), bool)
+
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         (x1, y1), (x2, y2) = (slot.gathered() for slot in slots)
         return compare(x1, x2) * compare(y1, y2)
 
 
-class VUS(Kernel):
+class VUS(RankKernel):
     """1 if one score per class, lowest class first, increases: the volume under the ROC surface.
 
     Ties are broken at random, so a run of r equal scores counts 1/r!.
@@ -53,14 +104,22 @@ class VUS(Kernel):
             if len(samples) < 2:
                 raise ValueError(f"vus takes 2 samples or more ({self.usage}), not {len(samples)}")
             return self._with(degrees=(1,) * len(samples)).bind(samples)
-        bound = super().bind(samples)
-        for one, other in pairwise(sample.fields[0] for sample in samples):
-            if _scale(one.dtypes[0]) != _scale(other.dtypes[0]):
-                raise TypeError(
-                    f"{one.name} ({one.dtypes[0]}) and {other.name} ({other.dtypes[0]}) "
-                    "are not on one scale, so they cannot be compared"
-                )
-        return bound
+        kernel, bound = super().bind(samples)
+        return kernel._with(names=[sample.name for sample in samples]), bound
+
+    names: list[str]
+
+    def exact(self) -> Ordering:
+        return ordering(partial(self._table, False), self.names, self.key_types[0])
+
+    def exact_weighted(self, weighted: Sequence[bool]) -> Ordering:
+        return ordering(partial(self._table, True), self.names, self.key_types[0], weighted=True)
+
+    def _table(self, weighted: bool, k: int, rows: Rows) -> Table:
+        table = self.order_keys(rows, 0), np.full(len(rows[0]), k, np.uint8)
+        if not weighted:
+            return table
+        return (*table, rows[1].astype(np.float64) if len(rows) > 1 else np.ones(len(rows[0])))
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         values = np.ones(len(slots[0].at))

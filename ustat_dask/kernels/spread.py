@@ -8,6 +8,7 @@ import numpy as np
 
 from ..samples.rows import Picked, Rows
 from .contract import ArithmeticKernel
+from .exact.gaps import Gaps
 
 
 class _Spread(ArithmeticKernel):
@@ -24,6 +25,9 @@ class Gini(_Spread):
     """|x - x'|: Gini's mean difference."""
 
     name = "gini"
+
+    def exact(self) -> Gaps:
+        return Gaps(self._line_table, 1)
 
     @np.errstate(over="ignore", invalid="ignore")
     def values(self, slots: Sequence[Picked]) -> np.ndarray:

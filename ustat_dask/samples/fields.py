@@ -54,15 +54,18 @@ class Field:
 
 def as_fields(items: Sequence[Any], names: Sequence[str], dim: Any, sample: str) -> list[Field]:
     """The fields of one sample, their rows moved to the first axis."""
-    items = [_opened(item, name) for item, name in zip(items, names)]
+    items = [opened(item, name) for item, name in zip(items, names)]
     arrays = [item for item in items if isinstance(item, xr.DataArray)]
     if arrays:
-        dim = _row_dimension(arrays, dim, sample)
+        dim = row_dimension(arrays, dim, sample)
         _check_coordinates(arrays, dim, sample)
+        rows = max(array.sizes.get(dim, 0) for array in arrays)
     elif dim is not None:
         raise ValueError(f"{sample} has no named dimensions, so dim={dim!r} cannot apply to it")
     fields = [
-        _xarray_field(item, name, dim) if isinstance(item, xr.DataArray) else _field(item, name)
+        _xarray_field(item, name, dim, rows)
+        if isinstance(item, xr.DataArray)
+        else _field(item, name)
         for item, name in zip(items, names)
     ]
     check_lengths(fields, sample)
@@ -100,7 +103,7 @@ def _is_table(data: Any) -> bool:
     return hasattr(data, "columns") and data.ndim == 2
 
 
-def _opened(item: Any, name: str) -> Any:
+def opened(item: Any, name: str) -> Any:
     if isinstance(item, str | os.PathLike):
         item = stores.open(item)
     elif isinstance(item, zarr.Array | zarr.Group):
@@ -115,7 +118,7 @@ def _opened(item: Any, name: str) -> Any:
     return xr.DataArray(item) if isinstance(item, xr.Variable) else item
 
 
-def _row_dimension(arrays: Sequence[xr.DataArray], dim: Any, sample: str) -> Hashable:
+def row_dimension(arrays: Sequence[xr.DataArray], dim: Any, sample: str) -> Hashable:
     if dim is None:
         settled = {
             array.dims[0] for array in arrays if array.ndim == 1 or stores.has_unnamed_axes(array)
@@ -139,9 +142,7 @@ def _check_coordinates(arrays: Sequence[xr.DataArray], dim: Hashable, sample: st
         raise ValueError(f"{sample}: the {dim!r} coordinates of its fields disagree; align them")
 
 
-def _xarray_field(array: xr.DataArray, name: str, dim: Hashable) -> Field:
-    if dim not in array.dims:
-        raise ValueError(f"{name} has no dimension {dim!r}")
+def _xarray_field(array: xr.DataArray, name: str, dim: Hashable, rows: int) -> Field:
     encoding = array.encoding
     if (
         "compressors" in encoding
@@ -152,11 +153,10 @@ def _xarray_field(array: xr.DataArray, name: str, dim: Hashable) -> Field:
             f"{name} is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as "
             "missing; open it with ustat_dask.open, or with mask_and_scale=False"
         )
-    variable = array.variable.to_base_variable()
-    # Asking a file-backed variable for its data would load it whole.
-    if variable.chunks is None and not variable._in_memory:
-        variable = variable.chunk({d: "auto" if d == dim else -1 for d in variable.dims})
+    variable = lazy_variable(array, dim)
     features = tuple(d for d in variable.dims if d != dim)
+    if dim not in variable.dims:  # the same for every row
+        variable = variable.set_dims({dim: rows, **variable.sizes})
     return replace(
         _field(variable.transpose(dim, ...).data, name),
         feature_dims=features,
@@ -164,6 +164,14 @@ def _xarray_field(array: xr.DataArray, name: str, dim: Hashable) -> Field:
             array.indexes[d].tolist() if d in array.indexes else None for d in features
         ),
     )
+
+
+def lazy_variable(array: xr.DataArray, dim: Hashable) -> xr.Variable:
+    """Asking a file-backed variable for its data would load it whole."""
+    variable = array.variable.to_base_variable()
+    if variable.chunks is None and not variable._in_memory:
+        return variable.chunk({d: "auto" if d == dim else -1 for d in variable.dims})
+    return variable
 
 
 def _field(item: Any, name: str) -> Field:

@@ -10,10 +10,13 @@ import pandas as pd
 Rows = tuple[np.ndarray, ...]
 """One plain array per field, rows on the first axis."""
 
-Role = Literal["number", "vector", "order", "label", "any"]
-"""What a kernel does with a field: arithmetic on one or several features, <, ==, or unknown."""
+Role = Literal["number", "vector", "order", "label", "class", "weight", "any"]
+"""What a kernel does with a field: arithmetic on one feature or several, <, ==, or unknown.
 
-_KINDS = {"number": "biuf", "vector": "biuf", "order": "biufmM"}
+Rows are kept in the order of a "label", so that tuples can be drawn by it; not so for a "class".
+"""
+
+_KINDS = {"number": "biuf", "vector": "biuf", "weight": "biuf", "order": "biufmM"}
 _KIND_NAMES = {"U": "text", "S": "text", "M": "dates", "m": "durations", "c": "complex numbers"}
 _OBJECT_DTYPES = {
     "string": str,
@@ -175,7 +178,7 @@ class Cleaner:
         return self.in_label_order(tuple(self._shaped(f, values) for f, values in enumerate(rows)))
 
     def in_label_order(self, rows: Rows) -> Rows:
-        if "label" in self.roles[: len(rows)]:
+        if "label" in self.roles:
             labels = rows[self.roles.index("label")]
             if (labels[1:] < labels[:-1]).any():
                 rows = take(rows, np.argsort(labels, kind="stable"))
@@ -195,6 +198,8 @@ class Cleaner:
         return values, join([np.zeros(len(v), bool) if m is None else m for v, m in parts])
 
     def _refuse_missing(self, f: int, start: int, missing: np.ndarray) -> None:
+        if self.roles[f] == "weight" and missing.any():
+            raise ValueError(f"{self.field_names[f]} has a NaN in row {start + missing.argmax()}")
         if not self.omit and missing.any():
             raise ValueError(
                 f"{self.field_names[f]} has a NaN or missing value in row "
@@ -203,9 +208,13 @@ class Cleaner:
 
     def _shaped(self, f: int, values: np.ndarray) -> np.ndarray:
         role = self.roles[f]
-        arithmetic = role in ("number", "vector") and values.dtype.kind == "f" and values.size
+        arithmetic = (
+            role in ("number", "vector", "weight") and values.dtype.kind == "f" and values.size
+        )
         if arithmetic and (np.isinf(values.min()) or np.isinf(values.max())):
             raise ValueError(f"{self.field_names[f]} has an infinite value")
+        if role == "weight" and values.size and values.min() < 0:
+            raise ValueError(f"{self.field_names[f]} has a negative value, {values.min()}")
         if role == "vector":
             values = values.reshape(len(values), int(np.prod(values.shape[1:])))
         elif role != "any":

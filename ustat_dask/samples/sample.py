@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .. import _memory
-from .fields import Field, as_fields
-from .rows import Cleaner, Role, check_kind
+from .fields import Field, as_fields, check_lengths
+from .rows import Cleaner, Role, check_indexes, check_kind
 
 MAX_ROW_BYTES = 2**20
 _LEAST_ROW_BYTES = 16  # a row's indices and kernel values weigh this much anyway
@@ -79,25 +79,46 @@ class Sample:
         names = tuple(field.name for field in self.stored)
         if self.part is None:
             return Cleaner(self.name, names, self.roles, self.omit)
-        return Cleaner(self.name, names, (*self.roles, "label"), self.omit, self.part.label)
+        return Cleaner(self.name, names, (*self.roles, "class"), self.omit, self.part.label)
 
 
-def as_sample(item: Any, position: int, dim: Any, omit: bool) -> Sample:
-    name = f"sample {position + 1}"
+def as_sample(
+    item: Any, position: int, dim: Any, omit: bool, weights: Any = None, name: str | None = None
+) -> Sample:
+    """Weights become one more field."""
+    name = name or f"sample {position + 1}"
     if isinstance(item, Part):
         if dim is not None:
             raise ValueError(f"{name} comes from split, which has settled its rows; drop dim")
-        name = f"{name} (label {item.label!r})"
-        fields = tuple(replace(field, name=f"{name}, {field.name}") for field in item._fields)
-        by = replace(item._by, name=f"{name}: by")
-        return Sample(name, fields, item._compound, omit, part=item, by=by)
-    items = field_items(item, name)
-    if isinstance(item, tuple):
-        names = [f"{name}, field {f + 1}{title(field)}" for f, field in enumerate(items)]
-    else:
-        name += title(item)
-        names = [name]
+        return _part_sample(item, f"{name} (label {item.label!r})", omit, weights)
+    items, names = named_fields(item, name, weights)
+    name += title(item)
     return Sample(name, tuple(as_fields(items, names, dim, name)), isinstance(item, tuple), omit)
+
+
+def named_fields(item: Any, name: str, weights: Any) -> tuple[list[Any], list[str]]:
+    items = list(field_items(item, name))
+    names = [f"{name}, field {f + 1}{title(field)}" for f, field in enumerate(items)]
+    names = names if isinstance(item, tuple) else [name + title(item)]
+    if isinstance(weights, Part):
+        raise TypeError(f"the weights of {name} come from split, but the sample does not")
+    return (items, names) if weights is None else ([*items, weights], [*names, f"{name}, weights"])
+
+
+def _part_sample(part: Part, name: str, omit: bool, weights: Any) -> Sample:
+    fields = [replace(field, name=f"{name}, {field.name}") for field in part._fields]
+    by = replace(part._by, name=f"{name}: by")
+    if isinstance(weights, Part):
+        if weights.label != part.label or len(weights._fields) != 1:
+            raise ValueError(f"the weights of {name} must be one field, split by the same labels")
+        fields.append(replace(weights._fields[0], name=f"{name}, weights"))
+    elif weights is not None:
+        fields += as_fields([weights], [f"{name}, weights"], None, name)
+    if weights is not None:
+        table = f"{name}, which takes weights for the whole table that was split"
+        check_lengths([*fields, by], table)
+        check_indexes([field.data for field in (*fields, by)], table)
+    return Sample(name, tuple(fields), part._compound, omit, part=part, by=by)
 
 
 def field_items(item: Any, name: str) -> Sequence[Any]:

@@ -29,6 +29,17 @@ def omits(nan_policy: str) -> bool:
     return nan_policy == "omit"
 
 
+def weights_of(weights: Any, count: int) -> list[Any]:
+    """One array or None per sample. A single sample may have its array bare."""
+    if weights is None:
+        return [None] * count
+    listed = isinstance(weights, tuple | list) and not any(np.isscalar(own) for own in weights[:1])
+    per_sample = list(weights) if listed else [weights]
+    if len(per_sample) != count:
+        raise ValueError(f"weights must be one array or None for each of the {count} samples")
+    return per_sample
+
+
 def dims_of(dim: Any, count: int) -> list[Hashable]:
     if not isinstance(dim, tuple | list):
         return [dim] * count

@@ -1,15 +1,23 @@
 """Any kernel under any design."""
 
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from .._messages import positive_integer, positive_number
 from ..designs.options import as_design
 from ..designs.policy import Policy
+from ..engine.cells import GridPlan
+from ..engine.job import Job
 from ..engine.plan import Plan
 from ..inference.result import Result
+from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
-from ..samples.sample import as_sample
-from .arguments import dims_of, omits, seed_of
+from ..kernels.weighted import Weighted
+from ..samples.grid import as_grid, preserved
+from ..samples.sample import Part, as_sample, named_fields
+from .arguments import dims_of, omits, seed_of, weights_of
 
 
 def ustat(
@@ -19,8 +27,10 @@ def ustat(
     n_tuples: int | None = None,
     tolerance: float | None = None,
     rng: Any = None,
+    weights: Any = None,
     nan_policy: str = "raise",
     dim: Any = None,
+    preserve_dims: Any = (),
     progress: bool | None = None,
 ) -> Result:
     """The mean of a kernel over the tuples of distinct rows of some samples, with its errors.
@@ -34,12 +44,14 @@ def ustat(
     tolerance : the Monte Carlo error to reach. Without it and `n_tuples`, a quarter of the
         standard error.
     rng : a seed or a NumPy Generator. `Result.seed` replays a run.
+    weights : sampling weights, one array or None per sample. Their scale does not matter.
     nan_policy : 'raise', or 'omit' to drop the rows that have a missing value.
     dim : the dimension of the rows of xarray input; one name, or one per sample.
+    preserve_dims : dimensions of xarray input to keep: one statistic per cell, as DataArrays.
     progress : show a bar. By default long runs do, in a terminal or a notebook.
     """
-    options = design, n_tuples, tolerance, rng, nan_policy, dim, progress
-    return _plan(kernel, samples, *options).run()
+    options = design, n_tuples, tolerance, rng, weights, nan_policy, dim, preserve_dims, progress
+    return plan_ustat(kernel, samples, *options).run()
 
 
 def plan(
@@ -49,29 +61,33 @@ def plan(
     n_tuples: int | None = None,
     tolerance: float | None = None,
     rng: Any = None,
+    weights: Any = None,
     nan_policy: str = "raise",
     dim: Any = None,
+    preserve_dims: Any = (),
     progress: bool | None = None,
 ) -> Plan:
     """What `ustat` would do with these arguments.
 
     It reads nothing but labels, and chunks whose lengths are unknown, a block at a time.
     """
-    options = design, n_tuples, tolerance, rng, nan_policy, dim, progress
-    planned = _plan(kernel, samples, *options)
+    options = design, n_tuples, tolerance, rng, weights, nan_policy, dim, preserve_dims, progress
+    planned = plan_ustat(kernel, samples, *options)
     _ = planned.design  # a run that is past a limit is refused here, not when it is printed
     return planned
 
 
-def _plan(
+def plan_ustat(
     kernel: Any,
     items: tuple[Any, ...],
     design: Any,
     n_tuples: int | None,
     tolerance: float | None,
     rng: Any,
+    weights: Any,
     nan_policy: str,
     dim: Any,
+    preserve_dims: Any,
     progress: bool | None,
 ) -> Plan:
     kernel = as_kernel(kernel)
@@ -80,7 +96,38 @@ def _plan(
         None if n_tuples is None else positive_integer("n_tuples", n_tuples),
         None if tolerance is None else positive_number("tolerance", tolerance),
     )
-    omit, dims = omits(nan_policy), dims_of(dim, len(items))
-    samples = [as_sample(item, k, dims[k], omit) for k, item in enumerate(items)]
-    kernel, samples = kernel.bind(samples)
-    return Plan(kernel, samples, policy, seed_of(rng), progress)
+    omit, dims, seed = omits(nan_policy), dims_of(dim, len(items)), seed_of(rng)
+    weights = weights_of(weights, len(items))
+    weighted = [own is not None for own in weights]
+    if any(weighted):
+        kernel = Weighted(kernel, weighted)
+    if not (kept := preserved(preserve_dims)):
+        samples = [as_sample(item, k, dims[k], omit, weights[k]) for k, item in enumerate(items)]
+        return Plan(Job(kernel, samples, seed, progress), policy)
+    if not items or any(isinstance(item, Part) for item in items):
+        raise TypeError(
+            "preserve_dims needs xarray samples, not parts from split; auc and vus take labels"
+        )
+    fields, names = zip(
+        *(named_fields(item, f"sample {k + 1}", weights[k]) for k, item in enumerate(items))
+    )
+    widths = [len(item) if isinstance(item, tuple) else None for item in items]
+    plan_of = partial(_plan_cell, kernel, policy, seed, omit, widths, weighted)
+    return GridPlan(as_grid(fields, names, dims, kept), plan_of, progress)
+
+
+def _plan_cell(
+    kernel: Kernel,
+    policy: Policy,
+    seed: int,
+    omit: bool,
+    widths: Sequence[int | None],
+    weighted: Sequence[bool],
+    arrays: Sequence[Any],
+) -> Plan:
+    """`widths` are the samples' numbers of fields; None for a sample that is no tuple."""
+    samples, rest = [], iter(arrays)
+    for k, width in enumerate(widths):
+        item = next(rest) if width is None else tuple(islice(rest, width))
+        samples.append(as_sample(item, k, None, omit, next(rest) if weighted[k] else None))
+    return Plan(Job(kernel, samples, seed, False), policy)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._messages import listed
 from ..engine import census
 from ..kernels.contract import MAX_SAMPLES
-from ..samples.fields import Field, as_fields
+from ..samples.fields import as_fields
 from ..samples.sample import Part, Sample, check_field, field_items, title
 
 
@@ -34,16 +35,15 @@ def split(
         table = Sample("split(values, by)", (*fields, labelling), compound)
         (table,) = census.measured([table], None)
         *fields, labelling = table.fields
-        labels = labels_in_order(table, labelling, "labels")
+        held = census.distinct(census.label_counts(table, labelling, True, None))
+        labels = in_own_order(held, labelling.dtypes[0], labelling.name)
     chosen = checked_labels(labels)
     return tuple(Part(tuple(fields), compound, labelling, chosen, label) for label in chosen)
 
 
-def labels_in_order(table: Sample, by: Field, argument: str) -> list[Any]:
-    held = census.distinct(census.label_counts(table, by, True, None))
-    (dtype,) = by.dtypes
+def in_own_order(held: np.ndarray, dtype: Any, name: str) -> list[Any]:
     if not len(held):
-        raise ValueError(f"{by.name} has no label: it is empty, or all its values are missing")
+        raise ValueError(f"{name} has no label: it is empty, or all its values are missing")
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
         ordered = [label for label in dtype.categories if label in held]
         if len(ordered) == len(held):
@@ -51,8 +51,8 @@ def labels_in_order(table: Sample, by: Field, argument: str) -> list[Any]:
     elif held.dtype.kind in "biuf":
         return held.tolist()
     raise ValueError(
-        f"{by.name} holds {listed(held.tolist())}, which have no order of their own; "
-        f"give it with {argument}"
+        f"{name} holds {listed(held.tolist())}, which have no order of their own; "
+        "give it with labels"
     )
 
 

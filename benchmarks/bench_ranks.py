@@ -1,0 +1,208 @@
+"""The exact rank statistics and the two-sample test, against peers and against Dask sums."""
+
+import math
+import timeit
+import warnings
+
+import numpy as np
+from harness import Workers, dask_sum, main, race, report, scratch, timed, write_store
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+import ustat_dask as ud
+
+
+def against(work, ours, peer, repeats=2):
+    ours()
+    (seconds, result), (peer_seconds, value) = race(ours, peer, repeats=repeats)
+    assert math.isclose(result.estimate, value, rel_tol=1e-9)
+    report(work, seconds=seconds, peer=peer_seconds, times=peer_seconds / seconds)
+
+
+def scored(n):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=n)
+    return labels, rng.normal(labels)
+
+
+def auc(scale):
+    labels, scores = scored(n := int(2e7 * scale))
+    against(f"auc, {n:,}", lambda: ud.auc(labels, scores), lambda: roc_auc_score(labels, scores))
+
+
+def kendall_tau(scale):
+    x, noise = np.random.default_rng(0).normal(size=(2, n := int(5e6 * scale)))
+    y = x + noise
+    against(f"kendall_tau, {n:,}", lambda: ud.kendall_tau(x, y), lambda: stats.kendalltau(x, y)[0])
+
+
+def concordance(scale):
+    from lifelines.utils import concordance_index
+
+    rng = np.random.default_rng(0)
+    risk = rng.normal(size=(n := int(1e6 * scale)))
+    time, event = rng.exponential(np.exp(-risk)), rng.random(n) < 0.7
+    against(
+        f"concordance, {n:,}",
+        lambda: ud.concordance(time, risk=risk, event=event),
+        lambda: concordance_index(time, -risk, event),
+        repeats=1,
+    )
+
+
+def small(scale):
+    labels, scores = scored(1000)
+    ours, peer = (
+        min(timeit.repeat(lambda f=f: f(labels, scores), number=50, repeat=5)) / 50
+        for f in (ud.auc, roc_auc_score)
+    )
+    report("auc, 1,000", milliseconds=1e3 * ours, peer=1e3 * peer, times=peer / ours)
+
+
+def _in_dask_sums(work, paths, memory, statistic, warm_up_rows=1_200_000):
+    with Workers(memory) as workers:
+        statistic(*(ud.open(path)[:warm_up_rows] for path in paths))
+        scan = min(timed(dask_sum(*paths))[0] for _ in range(2))
+        seconds, result = timed(lambda: statistic(*map(ud.open, paths)))
+        report(
+            work,
+            estimate=f"{result.estimate:.7f} +- {result.standard_error:.1e}",
+            seconds=seconds,
+            Dask_sums=seconds / scan,
+            peak_MB=workers.peak // 10**6,
+            restarts=workers.restarts,
+        )
+    return result
+
+
+def big_auc(scale):
+    n, chunk = int(1e9 * scale), 4_000_000
+
+    def labels(rng, start, rows):
+        return rng.integers(2, size=rows, dtype="i1")
+
+    def scores(rng, start, rows):
+        return labels(rng, start, rows) + rng.standard_normal(rows, np.float32)
+
+    with scratch() as folder:
+        paths = [write_store(folder / "y", (n,), chunk, "i1", labels)]
+        paths.append(write_store(folder / "score", (n,), chunk, "f4", scores))
+        result = _in_dask_sums(f"auc, {n:,} from Zarr", paths, "1GB", ud.auc, 20_000_000)
+    assert abs(result.estimate - stats.norm.cdf(0.5**0.5)) < 5 * result.standard_error
+
+
+def out_of_core(scale):
+    """1.5 GB of x and y on 1.4 GB of workers."""
+    n, chunk = int(94e6 * scale), 500_000
+
+    def x(rng, start, rows):
+        return rng.normal(size=rows)
+
+    def y(rng, start, rows):
+        return 0.5 * x(rng, start, rows) + 0.75**0.5 * rng.normal(size=rows)
+
+    def seen(rng, start, rows):
+        return rng.spawn(1)[0].random(rows) < 0.7
+
+    with scratch() as folder:
+        paths = [write_store(folder / f.__name__, (n,), chunk, "f8", f) for f in (x, y)]
+        tau = _in_dask_sums(f"kendall_tau, {n:,} from Zarr", paths, "700MB", ud.kendall_tau)
+        paths.append(write_store(folder / "event", (n,), chunk, "bool", seen))
+        harrell = _in_dask_sums(
+            f"concordance, {n:,} from Zarr",
+            paths,
+            "700MB",
+            lambda time, risk, event: ud.concordance(time, risk=risk, event=event),
+        )
+    for result in tau, harrell:  # both are 1/3 at a correlation of 1/2
+        assert abs(result.estimate - 1 / 3) < 5 * result.standard_error
+
+
+def two_sample(scale):
+    import dcor
+
+    def draw(seed, n, shift):
+        rng = np.random.default_rng(seed)
+        return rng.normal(size=(n, 10)), rng.normal(shift, size=(n, 10))
+
+    def power(test, n, shift, repeats):
+        test(*draw(0, 50, 0))
+        seconds, pvalues = timed(lambda: [test(*draw(s, n, shift)).pvalue for s in range(repeats)])
+        return {"seconds": seconds / repeats, "power": np.mean(np.array(pvalues) <= 0.05)}
+
+    def peer(x, y):
+        return dcor.homogeneity.energy_test(x, y, num_resamples=99, random_state=0)
+
+    def ours(x, y, **options):
+        return ud.two_sample_test(x, y, rng=0, **options)
+
+    n = int(20_000 * scale)
+    for shift in 0.03, 0.05:
+        report(f"two_sample_test, {n:,} + {n:,}, shift {shift}", **power(ours, n, shift, 20))
+        # dcor holds all distances, 12.8 GB at the full size, so it gets a twentieth of the rows.
+        report(f"  dcor, {n // 20:,} + {n // 20:,}", **power(peer, n // 20, shift, 20))
+        report(f"  ours, {n // 20:,} + {n // 20:,}", **power(ours, n // 20, shift, 20))
+
+
+def coverage(scale):
+    repeats = math.ceil(2000 * scale)
+    truth, weaker = stats.norm.cdf(0.5**0.5), stats.norm.cdf(0.5)
+    for negatives, positives in (300, 300), (15, 15), (1000, 10):
+        labels = np.repeat([0, 1], [negatives, positives])
+        covered = np.zeros(3)
+        for seed in range(repeats):
+            rng = np.random.default_rng([negatives, seed])
+            scores = rng.normal(labels)
+            # Rows drawn with too high a mean, and weighted back by the ratio of densities.
+            tilt = rng.normal(0.4, size=len(labels))
+            with warnings.catch_warnings(action="ignore"):
+                results = [
+                    (ud.auc(labels, scores), truth),
+                    (ud.auc(labels, scores, baseline=rng.normal(scores)), truth - weaker),
+                    (ud.auc(labels, labels + tilt, sample_weight=np.exp(-0.4 * tilt)), truth),
+                ]
+            for i, (result, value) in enumerate(results):
+                low, high = result.confidence_interval()
+                covered[i] += low <= value <= high
+        shares = 100 * covered / repeats
+        report(
+            f"auc covers, {negatives} + {positives}",
+            **dict(zip(["plain", "paired", "weighted"], shares)),
+        )
+    covered = np.zeros(2)
+    for seed in range(repeats):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=400)
+        y = rng.normal(0.5 * x, 0.75**0.5)
+        results = ud.kendall_tau(x, y), ud.concordance(x, risk=y, event=rng.random(400) < 0.7)
+        covered += [
+            low <= 1 / 3 <= high for low, high in (r.confidence_interval() for r in results)
+        ]
+    report("covers, 400 rows", **dict(zip(["kendall_tau", "concordance"], 100 * covered / repeats)))
+
+
+def level(scale):
+    repeats = math.ceil(2000 * scale)
+    for kernel in "energy", "mmd":
+        rejected = 0
+        for seed in range(repeats):
+            x, y = np.sort(np.random.default_rng(seed).normal(size=(2, 200, 1)), axis=1)
+            rejected += (
+                ud.two_sample_test(x, y, kernel=kernel, n_tuples=4000, rng=seed).pvalue <= 0.05
+            )
+        report(f"{kernel} under the null, sorted", per_cent_rejected=100 * rejected / repeats)
+
+
+if __name__ == "__main__":
+    main(
+        __doc__,
+        auc,
+        kendall_tau,
+        concordance,
+        small,
+        big_auc,
+        out_of_core,
+        two_sample,
+        coverage,
+        level,
+    )

@@ -1,0 +1,82 @@
+"""A kernel and its samples: counting their rows, calibrating, and the graph of a scheme."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from dask.task_spec import TaskRef
+
+from .._messages import Undefined, counted
+from ..designs.routing import route
+from ..designs.scheme import Problem, Scheme
+from ..kernels.contract import Kernel
+from ..samples.sample import Sample
+from . import census, movements
+from .graph import MAX_TASKS, Graph
+from .reading import SampleReader
+
+
+class Built(NamedTuple):
+    scheme: Scheme
+    graph: Graph
+    output: TaskRef
+    readers: list[SampleReader]
+
+
+class Job:
+    def __init__(
+        self, kernel: Kernel, samples: Sequence[Sample], seed: int, progress: bool | None
+    ) -> None:
+        self.kernel, bound = kernel.bind(samples)
+        self.samples = census.measured(bound, progress)
+        self.seed, self.progress = seed, progress
+
+    def problem(self, thorough: bool = True) -> Problem:
+        """Unless it is `thorough`, rows with NaN are still counted."""
+        layouts = census.layouts(self.samples, thorough, self.progress)
+        for sample, layout, degree in zip(self.samples, layouts, self.kernel.degrees):
+            if layout.size < degree:
+                raise Undefined(
+                    f"{sample.name} has {counted(layout.size, 'row')}"
+                    f"{' without NaN' if sample.omit else ''}, but {self.kernel.name} needs at "
+                    f"least {degree}: the statistic is undefined"
+                )
+        row_bytes = tuple(sample.row_bytes for sample in self.samples)
+        return Problem(self.kernel, tuple(layouts), row_bytes, self.seed)
+
+    def calibrated(self, problem: Problem) -> Problem:
+        kernel = problem.kernel
+        numbers = kernel.pilot(problem.sizes)
+        if numbers is None:
+            return problem
+        graph = Graph()
+        blocks = [list(route(at, n).places) for at, n in zip(problem.layouts, numbers)]
+        readers = self._readers(graph, problem)
+        rows = movements.fetch(graph, "pilot", readers, problem.layouts, numbers, blocks)
+        output = graph.add("calibrate", kernel.calibrate, rows)
+        return replace(problem, kernel=graph.run(output, f"{kernel.name}, pilot", self.progress))
+
+    def build(self, scheme: Scheme) -> Built:
+        check_size(scheme)
+        graph = Graph()
+        readers = self._readers(graph, scheme.problem)
+        return Built(scheme, graph, movements.build(graph, scheme, readers), readers)
+
+    def run(self, scheme: Scheme) -> Any:
+        """The scheme's merged state."""
+        _, graph, output, _ = self.build(scheme)
+        label = f"{self.kernel.name}, {scheme.name}"
+        label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""
+        return graph.run(output, label, self.progress, scheme.nanoseconds)
+
+    def _readers(self, graph: Graph, problem: Problem) -> list[SampleReader]:
+        return [SampleReader(graph, s, at) for s, at in zip(self.samples, problem.layouts)]
+
+
+def check_size(scheme: Scheme) -> None:
+    tasks = movements.count_tasks(scheme)
+    if tasks > MAX_TASKS:
+        raise ValueError(
+            f"{counted(scheme.n_tuples, 'tuple')} would take {counted(tasks, 'task')}, past the "
+            f"limit of {MAX_TASKS:,}; ask for fewer, or use design='balanced'"
+        )

@@ -1,0 +1,64 @@
+"""The graph of an algorithm that sorts: a survey, then one exchange per key."""
+
+from operator import getitem
+from typing import Any
+
+from dask.task_spec import Task, TaskRef
+
+from .. import _memory
+from ..designs.sorting import Sorting
+from .exchange import exchange
+from .graph import Graph, call
+from .reading import Readers
+
+
+def in_one_task(scheme: Sorting, readers: Readers) -> bool:
+    small = scheme.rows * scheme.algorithm.working_bytes <= _memory.AT_HAND_BYTES
+    return scheme.receivers == 1 or (small and all(reader.at_hand for reader in readers))
+
+
+def build(graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers) -> TaskRef:
+    if in_one_task(scheme, readers):
+        return graph.add("rank", call, shared, "solve_whole", *(r.whole() for r in readers))
+    layouts, algorithm = scheme.problem.layouts, scheme.algorithm
+    surveys = [
+        graph.add("survey", call, shared, "survey", k, block, reader.block(block))
+        for k, reader in enumerate(readers)
+        for block in layouts[k].filled
+    ]
+    cuts = graph.barrier(graph.add("splitters", call, shared, "cuts", graph.merge(surveys)))
+    senders, most_rows = [], 0
+    for k, reader in enumerate(readers):
+        # Every sender has a parcel for every receiver, so senders are as large as slabs.
+        stored = max(stop - start for start, stop in reader.sample.blocks)
+        step = max(
+            min(scheme.slab_rows, 2 * _memory.BLOCK_BYTES // reader.sample.row_bytes) // stored, 1
+        )
+        filled = layouts[k].filled
+        for first in range(0, len(filled), step):
+            blocks = map(reader.block, filled[first : first + step])
+            senders.append(Task(None, call, cuts, "send_rows", k, *blocks))
+        most_rows = max(most_rows, step * int(layouts[k].counts.max()))
+    solved: list[TaskRef] = []
+    for stage in range(algorithm.stages):
+        if stage:
+            senders = [Task(None, call, cuts, "send", stage, table) for table in solved]
+            most_rows = scheme.rows // scheme.receivers
+        arrived = exchange(
+            graph, "send-keys", senders, scheme.receivers, most_rows * algorithm.sent_bytes
+        )
+        graph.bytes_moved += scheme.rows * algorithm.sent_bytes
+        contexts: list[Any] = [{}] * len(arrived)
+        if algorithm.summarises(stage):
+            # A slab is read from the exchange's files twice, rather than held in between.
+            summaries = [
+                graph.add("summarise", call, cuts, "summarise", stage, j, slab)
+                for j, slab in enumerate(arrived)
+            ]
+            table = graph.add("prefix", call, cuts, "contexts", stage, *summaries)
+            contexts = [graph.add("context", getitem, table, j) for j in range(len(arrived))]
+        solved = [
+            graph.add("rank", call, cuts, "solve", stage, j, slab, contexts[j])
+            for j, slab in enumerate(arrived)
+        ]
+    return graph.merge(solved)

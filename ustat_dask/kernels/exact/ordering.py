@@ -1,0 +1,124 @@
+"""The volume under the ROC surface of K classes, which for two is the AUC.
+
+Walk up the distinct scores. `rising[k]` is the mass of the tuples of the first k classes that
+increase so far, a run of r ties counting 1/r!. One score multiplies that vector by a matrix, so
+a slab's summary is the product of its matrices. `falling` mirrors it from above.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..._messages import Undefined
+from ..compiling import compiled, per_row
+from .algorithm import Solved, Table, is_point
+from .line import ClassSums, Line
+
+
+class Ordering(Line):
+    class_names: Sequence[str] = ()
+    in_one_table = False
+
+    def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
+        for name, count, weight in zip(self.class_names, *totals):
+            if not count:
+                raise Undefined(f"{name} has no rows, so the statistic is undefined")
+            if not 0 < weight < np.inf:
+                cause = "too large to add up" if weight else "all zero"
+                raise Undefined(f"the weights of {name} are {cause}")
+        prepared = super().prepared(totals, keys)
+        # Powers of two keep whole counts exact, and their products within range.
+        prepared.scales = np.ldexp(1.0, -np.frexp(prepared.weights)[1])
+        return prepared
+
+    def summarise(self, stage: int, slab: int, table: Table, receivers: int) -> np.ndarray:
+        *_, masses = self._tally(stage, slab, table)
+        return masses[0] if is_point(slab) else _transfer(masses)
+
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
+        matrices = [_transfer(s[None]) if is_point(slab) else s for slab, s in summaries.items()]
+        rising, falling = ([end] for end in self._ends)
+        for up, down in zip(matrices[:-1], matrices[:0:-1]):
+            rising.append(rising[-1] @ up)
+            falling.append(down @ falling[-1])
+        return list(zip(rising, falling[::-1], summaries.values()))
+
+    @property
+    def _ends(self) -> tuple[np.ndarray, np.ndarray]:
+        identity = np.eye(self.classes + 1)
+        return identity[0], identity[-1]
+
+    def project(
+        self,
+        keys: np.ndarray,
+        ranks: np.ndarray,
+        classes: np.ndarray,
+        masses: np.ndarray,
+        point: bool,
+        context: Any,
+    ) -> tuple[np.ndarray, None]:
+        rising, falling, ties = context or (*self._ends, None)
+        masses = np.array([ties]) if point else masses
+        return _project(masses, rising.copy(), falling.copy())[ranks, classes], None
+
+    def finish(self, state: ClassSums) -> Solved:
+        tuples = state.weight.prod()
+        variance = (state.variances * (state.weight / tuples) ** 2).sum()
+        value = state.total / tuples
+        if self.weighted and self.stages == 1:
+            value = min(value, 1.0)  # sums of weights in two orders round apart
+        classes = tuple(map(int, self.counts)) if self.in_one_table else None
+        return Solved(value, variance, classes)
+
+
+@per_row
+def _rise(rising: np.ndarray, masses: np.ndarray, v: int) -> None:
+    for k in range(masses.shape[1], 0, -1):
+        run = 1.0
+        for a in range(k - 1, -1, -1):
+            run *= masses[v, a] / (k - a)
+            if run == 0:
+                break
+            rising[k] += rising[a] * run
+
+
+@compiled
+def _transfer(masses: np.ndarray) -> np.ndarray:
+    matrix = np.eye(masses.shape[1] + 1)
+    for row in matrix[:-1]:
+        for v in range(len(masses)):
+            _rise(row, masses, v)
+    return matrix
+
+
+@compiled
+def _project(masses: np.ndarray, rising: np.ndarray, falling: np.ndarray) -> np.ndarray:
+    """Per score and class present there, the mass of the increasing tuples that hold it."""
+    n, classes = masses.shape
+    above = np.empty((n, classes + 1))
+    for v in range(n - 1, -1, -1):
+        for b in range(classes + 1):
+            above[v, b] = falling[b]
+        for b in range(classes):
+            run = 1.0
+            for k in range(b + 1, classes + 1):
+                run *= masses[v, k - 1] / (k - b)
+                if run == 0:
+                    break
+                falling[b] += run * falling[k]
+    out = np.zeros((n, classes))
+    for v in range(n):
+        for k in range(classes):
+            # Classes a to b - 1 tie at this score, class k among them.
+            a, left = k, 1.0 if masses[v, k] else 0.0
+            while left:
+                b, run = k + 1, left
+                while run:
+                    out[v, k] += rising[a] * run * above[v, b]
+                    run = run * masses[v, b] / (b + 1 - a) if b < classes else 0.0
+                    b += 1
+                left = left * masses[v, a - 1] / (k + 2 - a) if a else 0.0
+                a -= 1
+        _rise(rising, masses, v)
+    return out

@@ -1,0 +1,71 @@
+"""Whether two samples come from one distribution."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._messages import positive_integer, warn
+from ..designs.wild import WildBootstrap
+from ..engine.job import Job
+from ..kernels.registry import as_kernel
+from ..kernels.swapping import Swapping
+from ..samples.sample import as_sample
+from .arguments import dims_of, omits, seed_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoSampleResult:
+    """`statistic` is unbiased for the energy distance or MMD^2; `sizes` are the rows used."""
+
+    statistic: float
+    pvalue: float
+    seed: int
+    n_tuples: int
+    n_resamples: int
+    sizes: tuple[int, int]
+
+
+def two_sample_test(
+    x: Any,
+    y: Any,
+    *,
+    kernel: Any = "energy",
+    n_tuples: int | None = None,
+    n_resamples: int = 999,
+    rng: Any = None,
+    nan_policy: str = "raise",
+    dim: Any = None,
+    progress: bool | None = None,
+) -> TwoSampleResult:
+    """Test that the rows of `x` and `y` have one distribution, in time linear in `n_tuples`.
+
+    It uses equally many random rows of each, so all of the smaller sample.
+
+    Parameters
+    ----------
+    kernel : 'energy', 'mmd', an `MMD` object, or a decorated function of two rows that is larger
+        the more alike they are, such as minus a distance.
+    n_tuples : more give more power. The default is 4 million or 16 a row, whichever is more.
+    n_resamples : the least p-value is 1 / (n_resamples + 1).
+    """
+    n_tuples = None if n_tuples is None else positive_integer("n_tuples", n_tuples)
+    n_resamples = positive_integer("n_resamples", n_resamples)
+    omit, dims = omits(nan_policy), dims_of(dim, 2)
+    samples = [as_sample(item, k, dims[k], omit, name="xy"[k]) for k, item in enumerate((x, y))]
+    job = Job(Swapping(as_kernel(kernel)), samples, seed_of(rng), progress)
+    problem = job.problem()
+    WildBootstrap(problem, n_tuples, n_resamples)  # refuses before the pilot reads anything
+    scheme = WildBootstrap(job.calibrated(problem), n_tuples, n_resamples)
+    statistic, pvalue, far_below = scheme.finish(job.run(scheme))
+    if far_below:
+        warn(
+            f"the statistic lies far below its resamples, so {job.kernel.name} looks like a "
+            "distance; the test needs a similarity, such as its negative"
+        )
+    return TwoSampleResult(
+        statistic=float(statistic),
+        pvalue=float(pvalue),
+        seed=job.seed,
+        n_tuples=scheme.n_tuples,
+        n_resamples=n_resamples,
+        sizes=(scheme.units, scheme.units),
+    )
