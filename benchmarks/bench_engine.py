@@ -71,7 +71,8 @@ def exchange(scale):
                 return ud.ustat("distance", store, design="replacement", n_tuples=len(store), rng=0)
 
             run(ud.open(path)[:400_000])
-            (scan, _), (ours, _) = race(dask_sum(path), lambda: run(ud.open(path)), repeats=2)
+            ((scan, _),) = race(dask_sum(path), repeats=2)
+            ours, _ = timed(lambda: run(ud.open(path)))
             report(
                 f"distance, replacement, B = n = {rows:,} x 64",
                 seconds=ours,

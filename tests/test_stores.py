@@ -94,6 +94,7 @@ def test_labels_survive_a_fill_value_of_zero(tmp_path):
     misread = xr.open_zarr(tmp_path, consolidated=False)
     with pytest.raises(ValueError, match="every 0 as missing"):
         ud.ustat("gini", misread.label, nan_policy="omit")
+    assert ud.ustat("gini", misread.score).estimate == 5 / 3
 
 
 @both_formats

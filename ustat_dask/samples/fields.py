@@ -32,6 +32,8 @@ class Field:
     feature_dims: tuple[Hashable, ...] = ()
     feature_labels: tuple[list[Any] | None, ...] = ()
     """Per feature axis, its column names or coordinate."""
+    zeros_masked: bool = False
+    """xarray takes the fill value 0 of a format-2 array, Zarr's default, to mark gaps."""
 
     @property
     def lazy(self) -> bool:
@@ -144,21 +146,14 @@ def _check_coordinates(arrays: Sequence[xr.DataArray], dim: Hashable, sample: st
 
 def _xarray_field(array: xr.DataArray, name: str, dim: Hashable, rows: int) -> Field:
     encoding = array.encoding
-    if (
-        "compressors" in encoding
-        and encoding.get("_FillValue") == 0
-        and "serializer" not in encoding
-    ):
-        raise ValueError(
-            f"{name} is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as "
-            "missing; open it with ustat_dask.open, or with mask_and_scale=False"
-        )
+    format_2 = "compressors" in encoding and "serializer" not in encoding
     variable = lazy_variable(array, dim)
     features = tuple(d for d in variable.dims if d != dim)
     if dim not in variable.dims:  # the same for every row
         variable = variable.set_dims({dim: rows, **variable.sizes})
     return replace(
         _field(variable.transpose(dim, ...).data, name),
+        zeros_masked=format_2 and encoding.get("_FillValue") == 0,
         feature_dims=features,
         feature_labels=tuple(
             array.indexes[d].tolist() if d in array.indexes else None for d in features

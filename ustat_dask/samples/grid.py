@@ -12,6 +12,7 @@ import xarray as xr
 
 from .._messages import listed
 from .fields import as_fields, check_same_features, lazy_variable, opened, row_dimension
+from .rows import ZEROS_MASKED
 
 MAX_CELLS = 10**7
 
@@ -88,6 +89,8 @@ def as_grid(
         for item, field in zip(items, in_one_cell):
             if field.chunks is None or (field.lazy and not isinstance(field.data, da.Array)):
                 raise TypeError(f"with preserve_dims, {field.name} must be an array of known size")
+            if field.zeros_masked:
+                raise ValueError(f"{field.name} {ZEROS_MASKED}")
             data = field.data if field.lazy else np.asanyarray(field.data)
             shape = (*sizes, *data.shape)
             if isinstance(item, xr.DataArray):
@@ -100,6 +103,12 @@ def as_grid(
         if one.row_shape == other.row_shape:  # a cell's plain arrays no longer show their names
             check_same_features(one, other)
     return Grid(dims, sizes, coords, tuple(arrays))
+
+
+def flattened(item: Any, name: str) -> Any:
+    """All the values of a field, whichever cells they belong to."""
+    item = opened(item, name)
+    return lazy_variable(item, None).data.ravel() if isinstance(item, xr.DataArray) else item
 
 
 def _aligned(

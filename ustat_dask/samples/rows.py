@@ -16,6 +16,11 @@ Role = Literal["number", "vector", "order", "label", "class", "weight", "any"]
 Rows are kept in the order of a "label", so that tuples can be drawn by it; not so for a "class".
 """
 
+ZEROS_MASKED = (
+    "is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as missing; "
+    "open it with ustat_dask.open, or with mask_and_scale=False"
+)
+
 _KINDS = {"number": "biuf", "vector": "biuf", "weight": "biuf", "order": "biufmM"}
 _KIND_NAMES = {"U": "text", "S": "text", "M": "dates", "m": "durations", "c": "complex numbers"}
 _OBJECT_DTYPES = {
@@ -154,6 +159,7 @@ class Cleaner:
     field_names: tuple[str, ...]
     roles: tuple[Role, ...]
     omit: bool
+    zeros_masked: tuple[bool, ...]
     selected: Any = None
     """For a part of a split table, its label. The last field is then the table's labels."""
 
@@ -198,6 +204,8 @@ class Cleaner:
         return values, join([np.zeros(len(v), bool) if m is None else m for v, m in parts])
 
     def _refuse_missing(self, f: int, start: int, missing: np.ndarray) -> None:
+        if self.zeros_masked[f] and missing.any():
+            raise ValueError(f"{self.field_names[f]} {ZEROS_MASKED}")
         if self.roles[f] == "weight" and missing.any():
             raise ValueError(f"{self.field_names[f]} has a NaN in row {start + missing.argmax()}")
         if not self.omit and missing.any():

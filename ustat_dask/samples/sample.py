@@ -13,6 +13,7 @@ from .. import _memory
 from .fields import Field, as_fields, check_lengths
 from .rows import Cleaner, Role, check_indexes, check_kind
 
+_UNKNOWN = "__UNKNOWN_CATEGORIES__"  # Dask's stand-in; each partition then has its own codes
 MAX_ROW_BYTES = 2**20
 _LEAST_ROW_BYTES = 16  # a row's indices and kernel values weigh this much anyway
 
@@ -77,9 +78,10 @@ class Sample:
     @cached_property
     def cleaner(self) -> Cleaner:
         names = tuple(field.name for field in self.stored)
+        masked = tuple(field.zeros_masked for field in self.stored)
         if self.part is None:
-            return Cleaner(self.name, names, self.roles, self.omit)
-        return Cleaner(self.name, names, (*self.roles, "class"), self.omit, self.part.label)
+            return Cleaner(self.name, names, self.roles, self.omit, masked)
+        return Cleaner(self.name, names, (*self.roles, "class"), self.omit, masked, self.part.label)
 
 
 def as_sample(
@@ -153,6 +155,15 @@ def check_field(field: Field, role: Role) -> None:
             f"{field.name} has rows of {field.row_bytes:,} bytes; the limit is {MAX_ROW_BYTES:,}"
         )
     for column, dtype in zip(field.columns or [None], field.dtypes):
+        if (
+            role == "order"
+            and getattr(dtype, "ordered", False)
+            and field.lazy
+            and _UNKNOWN in dtype.categories
+        ):
+            raise ValueError(
+                f"{field.name} has unknown categories; set their order with .cat.set_categories"
+            )
         if isinstance(dtype, np.dtype) and dtype.kind not in "OT":
             where = field.name if column is None else f"{field.name}, column {column!r}"
             check_kind(dtype, role, where)

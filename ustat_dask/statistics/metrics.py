@@ -17,7 +17,7 @@ from ..inference.result import Result
 from ..kernels.contract import Kernel
 from ..kernels.metrics import Agreement, ClassOrder
 from ..samples.fields import as_fields
-from ..samples.grid import as_grid, preserved
+from ..samples.grid import as_grid, flattened, preserved
 from ..samples.sample import Sample, check_field, title
 from .arguments import omits
 from .splitting import checked_labels, in_own_order
@@ -177,7 +177,7 @@ def _plan(
             labels, field = table, table.fields[f]
             check_field(field, "class")
         else:  # every cell has the classes of the whole grid
-            flat = grid.arrays[f].ravel()
+            flat = flattened(items[f], names[f])
             labels = _table([flat], [names[f]], None, omit)
             (field,) = labels.fields
         held = census.distinct(census.label_counts(labels, field, omit, progress))

@@ -33,7 +33,7 @@ def order_keys(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     size = key_bytes(dtype)
     working = dtype if dtype.kind in "mM" else np.dtype(f"{dtype.kind.replace('b', 'u')}{size}")
     cast = values.astype(working, copy=False)
-    if values.dtype != working and values.itemsize >= 8:
+    if values.dtype != working and (values.itemsize >= 8 or not np.can_cast(values.dtype, working)):
         with np.errstate(invalid="ignore"):
             if not np.array_equal(cast.astype(values.dtype), values):
                 raise ValueError(

@@ -91,7 +91,8 @@ class Line(Algorithm):
             order, keys = sort_order(table[0])
             table = (keys, *take(table[1:], order))
         classes, weights = self._classes(stage, table)
-        return table, *_tally(read_only(table[0]), classes, weights, self.classes)
+        ranks, masses = _tally(read_only(table[0]), classes, weights, self.classes)
+        return table, ranks, masses
 
     def _classes(self, stage: int, table: Table) -> tuple[np.ndarray, np.ndarray]:
         classes = read_only(table[self.stages - stage])

@@ -230,7 +230,7 @@ def _below(bits: np.ndarray, tree: np.ndarray, place: int) -> int:
     while node:
         count += tree[np.uint64(node)]
         node &= node - 1
-    return count
+    return int(count)
 
 
 @compiled

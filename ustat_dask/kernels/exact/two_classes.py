@@ -144,7 +144,7 @@ def _merge(negatives: np.ndarray, positives: np.ndarray) -> tuple[float, np.ndar
     while i < n and j < m:
         x, y = negatives[i], positives[j]
         if x != y:
-            low = np.int64(x < y)
+            low = int(x < y)
             x_step, y_step = low * (2 * j - x_middle), (1 - low) * (2 * i - y_middle)
             x_sum, x_squares = x_sum + x_step, x_squares + float(x_step * x_step)
             y_sum, y_squares = y_sum + y_step, y_squares + float(y_step * y_step)
