@@ -36,6 +36,12 @@ def stores(tmp_path, monkeypatch):
     ("line", "kernel", "samples", "options"),
     [
         ("distance a.zarr --tuples 1e3", "distance", [TABLE.X.values], {"n_tuples": 1000}),
+        (
+            "distance t.zarr --value score --value other",
+            "distance",
+            [np.c_[TABLE.score, TABLE.other]],
+            {},
+        ),
         ("energy a.zarr b.zarr", "energy", [TABLE.X.values, TABLE.X.values + 2], {}),
         ("distance t.zarr --value X --dim row", "distance", [TABLE.X.values], {}),
         ("scatter t.zarr --value X --value grade", "scatter", [(TABLE.X, TABLE.grade)], {}),

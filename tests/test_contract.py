@@ -132,7 +132,7 @@ def test_no_bias_on_a_sorted_store(design, out_of_core):
     x = np.sort(np.random.default_rng(0).lognormal(size=20_000))
     exact = (2 * np.arange(len(x)) - len(x) + 1) @ x / math.comb(len(x), 2)
     within_chunks = np.mean([np.abs(c - c[:, None]).mean() for c in x.reshape(20, -1)])
-    result = ud.ustat("gini", chunked(x, 1000), design=design, n_tuples=60_000, rng=0)
+    result = ud.ustat("gini", chunked(x, 1000), design=design, n_tuples=160_000, rng=0)
     assert abs(result.estimate - exact) < 4 * result.monte_carlo_error
     # The same check would fail by far if tuples were drawn within chunks.
     assert abs(within_chunks - exact) > 8 * result.monte_carlo_error

@@ -64,6 +64,11 @@ def test_a_compiled_kernel_cannot_read_past_its_row():
         ud.ustat(ud.kernel(degrees=2, jit=True)(lambda a, b: a[5] - b[5]), X.reshape(10, 3))
 
 
+def test_labels_given_to_the_auc_kernel_as_a_sample():
+    with pytest.warns(UserWarning, match="looks like labels"):
+        ud.ustat("auc", X > 0, X + RNG.normal(size=30))
+
+
 def test_a_decorated_function_stays_callable():
     assert ud.kernel(degrees=(1, 1))(lambda a, b: a - b)(5, 3) == 2
 

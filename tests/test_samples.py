@@ -208,7 +208,7 @@ T = xr.DataArray(X[:, 0], coords={"t": range(60)})
         ("distance", [X, X], "takes 1 sample"),
         ("distance", [xr.Dataset({"a": T, "b": T})], "Dataset with the variables 'a', 'b'"),
         ("scatter", [X], r"has 1 field, but scatter takes 2 \(the tuple \(X, cluster\)\)"),
-        ("scatter", [(X, LABELS[1:])], r"differ in length \(60, 59 rows\)"),
+        ("scatter", [(X, LABELS[1:])], "differ in length .*field 1 has 60, .*field 2 has 59 rows"),
         ("scatter", [(X[1:], unknown_chunks(LABELS))], "differ in length"),
         ("scatter", [(X[:3], ["a", np.nan, "a"])], "field 2 has a NaN"),
         ("kendall", [(S, S[::-1])], "indexes of its fields disagree"),

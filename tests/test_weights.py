@@ -53,8 +53,9 @@ def test_complete_equals_brute_force(name):
 @pytest.mark.parametrize("name", ["distance", "scatter", "auc", "vector"])
 def test_sampled_errors_match_the_spread(name, design):
     case, samples, weights = weighted_case(name, 200)
-    with quiet():
-        exact = ud.ustat(case.kernel, *samples, weights=weights, design="complete")
+    if name == "scatter":  # with clusters of one size it is nearly degenerate
+        samples = [(samples[0][0], np.arange(200) % 5 == 0)]
+    exact = ud.ustat(case.kernel, *samples, weights=weights, design="complete")
     tuples = 30_000 if (name, design) == ("vector", "subsample") else 6000
     results = [
         ud.ustat(case.kernel, *samples, weights=weights, design=design, n_tuples=tuples, rng=seed)

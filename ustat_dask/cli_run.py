@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 import zarr
 
 from ._messages import listed, warn
@@ -72,6 +73,14 @@ class _Table(NamedTuple):
     baseline: Any = None
     weight: Any = None
 
+    def as_features(self) -> "_Table":
+        """Several columns as one matrix, for a kernel that takes nothing else."""
+        if len(self.fields) == 1 or any(field.ndim != 1 for field in self.fields):
+            return self
+        if len({field.shape + field.dims for field in self.fields}) > 1:
+            raise ValueError("the variables of --value do not share one dimension")
+        return self._replace(fields=(xr.concat(self.fields, "feature").rename(None),))
+
     @property
     def sample(self) -> Any:
         return self.fields if len(self.fields) > 1 else self.fields[0]
@@ -86,6 +95,11 @@ def _plan(arguments: Namespace) -> Plan:
     if arguments.statistic in _METRICS or arguments.baseline is not None:
         return _metric_plan(arguments, tables, labels)
     dim, weights = arguments.dim, [table.weight for table in tables]
+    if BUILT_IN[arguments.statistic].roles == ("vector",):
+        if dim is None and all(table.fields[0].ndim == 1 for table in tables) and arguments.value:
+            dim = [table.fields[0].dims[0] for table in tables]
+            dim = dim if len(dim) > 1 else dim[0]
+        tables = [table.as_features() for table in tables]
     samples: Any = [table.sample for table in tables]
     if arguments.by is not None:
         samples, dim = split(samples[0], tables[0].by, labels, dim=dim), None

@@ -93,7 +93,7 @@ def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
     if len(others):
         raise ValueError(
             f"{name} also holds {listed(others.tolist())}, which labels leaves out; list every "
-            "label, so that no row is dropped unseen"
+            "label, so that no row is dropped unseen, then pick parts by .label or filter the rows"
         )
 
 

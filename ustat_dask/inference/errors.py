@@ -32,7 +32,7 @@ def conclude(
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         # Satterthwaite: only the Monte Carlo variance comes from few values.
         freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
-    cautions = list(_cautions(problem, found, verdict, error, degenerate))
+    cautions = [*kernel.cautions, *_cautions(problem, found, verdict, error, degenerate)]
     if design == "balanced" and asked is not None and found.n_tuples > 1.25 * asked:
         cautions.append(
             f"balanced lets every row meet its pools, which took "

@@ -59,6 +59,8 @@ class Kernel:
     """If the statistic is a sum of these, it runs on tiles (see `PairKernel`)."""
     degenerate_at_zero = False
     has_scan = False
+    cautions: tuple[str, ...] = ()
+    """Warnings from calibration."""
     joins_cells = True
     """Whether one call of `values` can serve many grid cells."""
     features = 0
@@ -82,9 +84,12 @@ class Kernel:
         for sample in samples:
             roles = self.roles or _ANY * len(sample.fields)
             if len(roles) != len(sample.fields):
+                crowded = "vector" in roles and len(sample.fields) > len(roles)
                 raise ValueError(
                     f"{sample.name} has {counted(len(sample.fields), 'field')}, but {self.name} "
                     f"takes {len(roles)} ({self.usage})"
+                    + "; stack features into one array or DataFrame"
+                    * crowded
                 )
             for field, role in zip(sample.fields, roles):
                 check_field(field, role)

@@ -17,7 +17,8 @@ class ClassOrder(RankKernel):
     degrees = (1,)
 
     def __init__(self, name: str, labels: Sequence[Any], paired: bool, weighted: bool) -> None:
-        self.name, self.labels, self.paired, self.weighted = name, labels, paired, weighted
+        self.name = f"{name} difference" if paired else name
+        self.labels, self.paired, self.weighted = labels, paired, weighted
         scores: tuple[Role, ...] = ("order", "order") if paired else ("order",)
         self.roles = (*scores, "class", "weight") if weighted else (*scores, "class")
         self.bounds = (-1.0 if paired else 0.0, 1.0)
@@ -47,7 +48,8 @@ class Agreement(RankKernel):
     def __init__(
         self, name: str, measure: Measure, paired: bool = False, events: bool = False
     ) -> None:
-        self.name, self.measure, self.orders = name, measure, 2 + paired
+        self.name = f"{name} difference" if paired else name
+        self.measure, self.orders = measure, 2 + paired
         orders: tuple[Role, ...] = ("order",) * self.orders  # type: ignore[assignment]
         self.roles = (*orders, "class") if events else orders
         self.bounds = (0.0 if measure == "concordance" and not paired else -1.0, 1.0)

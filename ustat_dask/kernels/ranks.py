@@ -136,7 +136,24 @@ class AUC(VUS):
 
     name = "auc"
     degrees = (1, 1)
-    usage = "negatives, positives"
+    usage = "the scores of negatives, then of positives; ustat_dask.auc or --by takes labels"
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
+        if sizes[0] != sizes[1] or not 20 <= sizes[0] <= 10**7:
+            return None
+        return [np.linspace(0, sizes[0] - 1, 64).astype(np.int64)] * 2
+
+    def calibrate(self, rows: Sequence[Rows]) -> Self:
+        """Labels and scores, as other libraries take them, would pass for two samples of scores."""
+        first, second = (sample[0] for sample in rows)
+        binary = first.dtype.kind in "biuf" and np.isin(first, (-1, 0, 1)).all()
+        if not binary or len(np.unique(first)) > 2 or len(np.unique(second)) < 8:
+            return self
+        caution = (
+            "auc: sample 1 looks like labels. This kernel takes the scores of the negatives, then "
+            "those of the positives; for labels and scores call ustat_dask.auc(y_true, y_score)."
+        )
+        return self._with(cautions=(caution,))
 
 
 def _scale(dtype: Any) -> Any:

@@ -15,6 +15,8 @@ def as_kernel(kernel: Any) -> Kernel:
     if isinstance(kernel, Kernel):
         return kernel
     if isinstance(kernel, str):
+        if kernel in ("kendall_tau", "concordance"):
+            raise ValueError(f"{kernel} is no kernel; call ustat_dask.{kernel}")
         if kernel not in BUILT_IN:
             raise ValueError(f"unknown kernel {kernel!r}; choose {listed(sorted(BUILT_IN), 20)}")
         return BUILT_IN[kernel]()

@@ -61,7 +61,8 @@ class Weighted(Kernel):
     units: list[float]
 
     def _around(self, inner: Kernel) -> Self:
-        return self._with(inner=inner, shape=(3 * inner.width + 1 + len(self.weighted),))
+        shape = (3 * inner.width + 1 + len(self.weighted),)
+        return self._with(inner=inner, shape=shape, cautions=inner.cautions)
 
     @property
     def result_shape(self) -> tuple[int, ...]:

@@ -98,7 +98,8 @@ def check_same_features(one: Field, other: Field) -> None:
 def check_lengths(fields: Sequence[Field], sample: str) -> None:
     lengths = [sum(field.chunks) for field in fields if field.chunks is not None]
     if len(set(lengths)) > 1:
-        raise ValueError(f"{sample}: its fields differ in length ({listed(lengths)} rows)")
+        each = ", ".join(f"{f.name} has {sum(f.chunks):,}" for f in fields if f.chunks is not None)
+        raise ValueError(f"{sample}: its arrays differ in length ({each} rows)")
 
 
 def _is_table(data: Any) -> bool:
@@ -114,7 +115,8 @@ def opened(item: Any, name: str) -> Any:
         if len(item.data_vars) != 1:
             raise TypeError(
                 f"{name} is a Dataset with the variables {listed(item.data_vars)}; "
-                "pick several samples (ds.a, ds.b) or one sample's fields ((ds.a, ds.b))"
+                "pick several samples (ds.a, ds.b) or one sample's fields ((ds.a, ds.b)), "
+                "or make them the features of one with ds.to_dataarray()"
             )
         (item,) = item.data_vars.values()
     return xr.DataArray(item) if isinstance(item, xr.Variable) else item
@@ -138,7 +140,7 @@ def _check_coordinates(arrays: Sequence[xr.DataArray], dim: Hashable, sample: st
     along = [array for array in arrays if dim in array.dims]
     lengths = [array.sizes[dim] for array in along]
     if len(set(lengths)) > 1:
-        raise ValueError(f"{sample}: its fields differ in length ({listed(lengths)} rows)")
+        raise ValueError(f"{sample}: its arrays differ in length ({listed(lengths)} rows)")
     coordinates = [array.coords[dim].variable for array in along if dim in array.coords]
     if not all(other.equals(coordinates[0]) for other in coordinates[1:]):
         raise ValueError(f"{sample}: the {dim!r} coordinates of its fields disagree; align them")

@@ -109,7 +109,7 @@ def named_fields(item: Any, name: str, weights: Any) -> tuple[list[Any], list[st
 
 def _part_sample(part: Part, name: str, omit: bool, weights: Any) -> Sample:
     fields = [replace(field, name=f"{name}, {field.name}") for field in part._fields]
-    by = replace(part._by, name=f"{name}: by")
+    by = replace(part._by, name=f"split: {part._by.name}")
     if isinstance(weights, Part):
         if weights.label != part.label or len(weights._fields) != 1:
             raise ValueError(f"the weights of {name} must be one field, split by the same labels")
@@ -149,6 +149,7 @@ def check_field(field: Field, role: Role) -> None:
     if role not in ("vector", "any") and math.prod(field.row_shape) != 1:
         raise ValueError(
             f"{field.name} has rows of shape {field.row_shape}, but one value a row is needed"
+            + "; preserve_dims gives a statistic per cell" * bool(field.feature_dims)
         )
     if field.row_bytes > MAX_ROW_BYTES:
         raise ValueError(

@@ -59,7 +59,8 @@ def open_node(
             group = zarr.open_group(location, mode="r", storage_options=storage_options, **options)  # type: ignore[arg-type]
             return group, name
     except (FileNotFoundError, NotADirectoryError, FileExistsError):
-        raise StoreNotFoundError(f"there is no Zarr array or group at {name!r}") from None
+        hint = "; read a table with pandas or Dask" if os.path.isfile(location) else ""
+        raise StoreNotFoundError(f"there is no Zarr array or group at {name!r}{hint}") from None
 
 
 class StoreNotFoundError(FileNotFoundError, ValueError):

@@ -212,7 +212,7 @@ def _two_classes(held: np.ndarray, pos_label: Any) -> list[Any]:
     if len(labels) > 2:
         raise ValueError(
             f"y_true holds {len(labels):,} classes ({listed(labels)}), but auc takes two; "
-            "vus ranks more"
+            "the labels come first, the scores second, and vus ranks more classes"
         )
     if pos_label is None:
         if labels not in ([0, 1], [-1, 1]):
