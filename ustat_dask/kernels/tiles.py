@@ -49,36 +49,54 @@ def paired_squares(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -
     return squares
 
 
-@vectorised
-def _centre(rows: np.ndarray, which: np.ndarray, centre: np.ndarray) -> tuple:
-    centred = np.empty((len(which), rows.shape[1]), rows.dtype)
-    norms = np.empty(len(which), rows.dtype)
-    for i in range(len(which)):
-        row, out = rows[which[i]], centred[i]
-        norm = rows.dtype.type(0)
-        for f in range(len(row)):
-            out[f] = row[f] - centre[f]
-            norm += out[f] * out[f]
-        norms[i] = norm
-    return centred, norms
+@compiled
+def _workspace(rows: np.ndarray, height: int, width: int) -> tuple:
+    """Made once a call: on Dask workers, freed memory goes back to the system at once."""
+    features, dtype = rows.shape[1], rows.dtype
+    return (
+        np.empty(max(height, _DIRECT_FEATURES) * width, dtype),
+        np.empty((height, features), dtype),
+        np.empty((width, features), dtype),
+        np.empty(height, dtype),
+        np.empty(width, dtype),
+    )
+
+
+@per_row
+def _centre(rows: np.ndarray, i: int, centre: np.ndarray, out: np.ndarray, t: int) -> float:
+    norm = rows.dtype.type(0)
+    for f in range(len(centre)):
+        out[t, f] = rows[i, f] - centre[f]
+        norm += out[t, f] * out[t, f]
+    return norm
 
 
 @vectorised
 def _open_tile(
-    a: np.ndarray, which: np.ndarray, b: np.ndarray, start: int, stop: int, scratch: np.ndarray
+    a: np.ndarray,
+    which: np.ndarray,
+    new_rows: bool,
+    b: np.ndarray,
+    start: int,
+    stop: int,
+    workspace: tuple,
 ) -> tuple:
     """What `_squares` needs for the rows a[which] against b[start:stop]."""
-    width = stop - start
+    scratch, left, right, left_norms, right_norms = workspace
+    height, width = len(which), stop - start
     if a.shape[1] <= _DIRECT_FEATURES:
         columns = scratch[: a.shape[1] * width].reshape(a.shape[1], width)
         for f in range(a.shape[1]):
             for j in range(width):
                 columns[f, j] = b[start + j, f]
-        return columns, scratch[:0], scratch[:0]
-    left, left_norms = _centre(a, which, a[which[0]])
-    right, right_norms = _centre(b, np.arange(start, stop), a[which[0]])
-    products = scratch[: len(which) * width].reshape(len(which), width)
-    np.dot(left, right.T, products)
+        return columns, left_norms, right_norms
+    centre = a[which[0]]
+    for t in range(height if new_rows else 0):
+        left_norms[t] = _centre(a, which[t], centre, left, t)
+    for j in range(width):
+        right_norms[j] = _centre(b, start + j, centre, right, j)
+    products = scratch[: height * width].reshape(height, width)
+    np.dot(left[:height], right[:width].T, products)
     return products, left_norms, right_norms
 
 
@@ -139,13 +157,15 @@ def sum_pairs(
     With `same`, a is b and a pair counts once, for its lower row in a and its higher in b.
     """
     a_sums, b_sums = np.zeros(len(a)), np.zeros(len(b))
-    scratch, squares = np.empty(TILE * TILE, a.dtype), np.empty(TILE)
+    workspace, squares = _workspace(a, min(TILE, len(a)), min(TILE, len(b))), np.empty(TILE)
     for p, q, r, s in spans:
         for top in range(p, q, TILE):
             which = np.arange(top, min(top + TILE, q))
             for start in range(top if same else r, s, TILE):
                 stop = min(start + TILE, s)
-                tile = _open_tile(a, which, b, start, stop, scratch)
+                tile = _open_tile(
+                    a, which, start == (top if same else r), b, start, stop, workspace
+                )
                 row, sums = squares[: stop - start], b_sums[start:stop]
                 for t in range(len(which)):
                     _squares(tile, t, a, top + t, b, start, row)
@@ -177,7 +197,7 @@ def meet_pool(
     replicates = out.shape[1]
     width = partners * replicates
     step = max(TILE // replicates, 1) * replicates
-    scratch, squares = np.empty(TILE * step, rows.dtype), np.empty(step)
+    workspace, squares = _workspace(rows, min(TILE, len(rows)), min(step, width)), np.empty(step)
     order, edges = group_by(strips, len(pool) // width)
     copies = np.empty(step, np.int64)
     for strip in range(len(edges) - 1):
@@ -190,7 +210,7 @@ def meet_pool(
                     if 0 <= numbers[j] - first < len(rows) and strips[numbers[j] - first] == strip:
                         copies[n_copies] = j
                         n_copies += 1
-                tile = _open_tile(rows, which, pool, start, stop, scratch)
+                tile = _open_tile(rows, which, start == strip * width, pool, start, stop, workspace)
                 row = squares[: stop - start]
                 for t in range(len(which)):
                     i = which[t]
