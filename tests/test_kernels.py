@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import chunked, quiet
 from scipy.spatial.distance import cdist, pdist, squareform
+from threadpoolctl import threadpool_info
 
 import ustat_dask as ud
 
@@ -67,6 +68,17 @@ def test_a_compiled_kernel_cannot_read_past_its_row():
 def test_labels_given_to_the_auc_kernel_as_a_sample():
     with pytest.warns(UserWarning, match="looks like labels"):
         ud.ustat("auc", X > 0, X + RNG.normal(size=30))
+
+
+def test_tasks_have_one_blas_thread_whichever_thread_ran_first():
+    def blas_threads():
+        return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+    before = blas_threads()
+    seen = ud.kernel(degrees=2)(lambda a, b: np.full(len(a), blas_threads()))
+    for rows in X, chunked(X, 10), X:  # on this thread, then on the scheduler's
+        assert ud.ustat(seen, rows).estimate == 1
+    assert blas_threads() == before
 
 
 def test_a_decorated_function_stays_callable():

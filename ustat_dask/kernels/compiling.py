@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -49,6 +50,12 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _aside(change: Callable[[], Any]) -> Any:
+    """threadpoolctl ignores all other threads for as long as the first to set a limit lives."""
+    with ThreadPoolExecutor(1) as short_lived:
+        return short_lived.submit(change).result()
+
+
 _lock = threading.Lock()
 _limits: list[Any] = []
 
@@ -57,11 +64,13 @@ _limits: list[Any] = []
 def one_blas_thread() -> Iterator[None]:
     """Dask owns the cores. The limit is per process, so the last task out lifts it."""
     with _lock:
-        _limits.append(None if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+        _limits.append(
+            None if _limits else _aside(partial(_thread_pools().limit, limits=1, user_api="blas"))
+        )
     try:
         yield
     finally:
         with _lock:
             limit = _limits.pop()
             if limit is not None:
-                limit.restore_original_limits()
+                _aside(limit.restore_original_limits)

@@ -12,7 +12,7 @@ from ..samples.layout import runs
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from . import tiles
-from .compiling import one_blas_thread, read_only
+from .compiling import read_only
 from .contract import ArithmeticKernel, Term
 from .exact.gaps import Gaps
 
@@ -64,8 +64,7 @@ class PairKernel(_Geometric):
             (labels, edges), (others, other_edges) = runs(one[1]), runs((other or one)[1])
             _, i, j = np.intersect1d(labels, others, assume_unique=True, return_indices=True)
             spans = np.column_stack([edges[i], edges[i + 1], other_edges[j], other_edges[j + 1]])
-        with one_blas_thread():
-            return tiles.sum_pairs(a, b, spans, other is None, self.rate)
+        return tiles.sum_pairs(a, b, spans, other is None, self.rate)
 
 
 class Distance(PairKernel):

@@ -14,7 +14,7 @@ import numpy as np
 from .._messages import counted, positive_integer
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
-from .compiling import one_blas_thread, read_only
+from .compiling import read_only
 from .contract import MAX_DEGREE, Kernel
 
 MAX_WIDTH = 10_000
@@ -138,11 +138,10 @@ class UserKernel(Kernel):
             tuple(self._widened(f, k) for f in slot.gathered())
             for slot, k in zip(slots, self.slots)
         ]
-        with one_blas_thread():
-            if self.jit:
-                return self._compiled_call(batches, count)
-            batches = [tuple(f.view(_Flags) if f.dtype == bool else f for f in b) for b in batches]
-            returned = self.function(*self._arguments(batches))
+        if self.jit:
+            return self._compiled_call(batches, count)
+        batches = [tuple(f.view(_Flags) if f.dtype == bool else f for f in b) for b in batches]
+        returned = self.function(*self._arguments(batches))
         if isinstance(returned, tuple | list) or np.ma.is_masked(returned):
             raise TypeError(
                 f"the kernel {self.name} must return one plain array, not a "
