@@ -137,11 +137,10 @@ def two_sample(scale):
         return ud.two_sample_test(x, y, rng=0, **options)
 
     n = int(20_000 * scale)
-    for shift in 0.03, 0.05:
-        report(f"two_sample_test, {n:,} + {n:,}, shift {shift}", **power(ours, n, shift, 20))
-        # dcor holds all distances, 12.8 GB at the full size, so it gets a twentieth of the rows.
-        report(f"  dcor, {n // 20:,} + {n // 20:,}", **power(peer, n // 20, shift, 20))
-        report(f"  ours, {n // 20:,} + {n // 20:,}", **power(ours, n // 20, shift, 20))
+    report(f"two_sample_test, {n:,} + {n:,}, shift 0.03", **power(ours, n, 0.03, 20))
+    # dcor holds all distances, 12.8 GB at the full size, so the two meet on fewer rows.
+    for name, test in ("ours", ours), ("dcor", peer):
+        report(f"  {name}, {n // 40:,} + {n // 40:,}, shift 0.1", **power(test, n // 40, 0.1, 20))
 
 
 def coverage(scale):
