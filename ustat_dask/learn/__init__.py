@@ -1,0 +1,1 @@
+"""Learning on U-statistic risks."""

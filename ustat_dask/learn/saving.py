@@ -1,0 +1,116 @@
+"""Models and checkpoints on disk: one NumPy .npz file with a JSON header, and no pickle."""
+
+import json
+import os
+import uuid
+import zipfile
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..inference.result import Result
+
+FORMAT_VERSION = 1
+_HEADER = "ustat_dask"
+
+PathLike = str | os.PathLike[str]
+
+
+def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+    """The file appears whole or not at all, and an older one stays until then."""
+    arrays: dict[str, Any] = {}
+    header = {"format": FORMAT_VERSION, "kind": kind, "content": _encoded(content, arrays)}
+    arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    target = Path(path).expanduser()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {str(target)!r}: its folder does not exist")
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: PathLike, kind: str) -> dict[str, Any]:
+    name = os.fspath(path)
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            header = json.loads(arrays[_HEADER].tobytes())
+        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, OSError) as error:
+            raise ValueError(f"{name!r} is damaged, or ustat_dask did not save it") from error
+    if header["format"] != FORMAT_VERSION:
+        raise ValueError(
+            f"{name!r} has format version {header['format']!r}; upgrade ustat_dask to read it"
+        )
+    if header["kind"] != kind:
+        raise ValueError(f"{name!r} holds a {header['kind']}, not a {kind}")
+    return _decoded(header["content"], arrays)
+
+
+def _encoded(value: Any, arrays: dict[str, Any]) -> Any:
+    """JSON, in which an object of one key tags what JSON itself lacks."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
+        return {"objects": _encoded(value.tolist(), arrays)}
+    if isinstance(value, np.ndarray | np.generic):
+        key = f"array_{len(arrays)}"
+        arrays[key] = np.asarray(value)
+        return {"array" if isinstance(value, np.ndarray) else "scalar": key}
+    if isinstance(value, Result):
+        return {"result": _encoded({f.name: getattr(value, f.name) for f in fields(value)}, arrays)}
+    if isinstance(value, dict):
+        return {"dict": _encoded([list(item) for item in value.items()], arrays)}
+    if isinstance(value, list | tuple | range):
+        items = [_encoded(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise TypeError(f"a {type(value).__name__} cannot be saved: only numbers, text and arrays can")
+
+
+def _decoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(value, list):
+        return [_decoded(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((tag, held),) = value.items()
+    if tag in ("array", "scalar"):
+        return arrays[held] if tag == "array" else arrays[held][()]
+    held = _decoded(held, arrays)
+    if tag == "result":
+        return Result(**held)
+    return np.array(held, object) if tag == "objects" else {"dict": dict, "tuple": tuple}[tag](held)
+
+
+class Saved:
+    """For a scikit-learn estimator whose attributes are numbers, text, arrays and results.
+
+    The attributes' names are part of the format: renaming one takes a migration.
+    """
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, atomically."""
+        from sklearn.utils.validation import check_is_fitted
+
+        check_is_fitted(self)
+        content = {name: _savable(value) for name, value in vars(self).items()}
+        write(path, type(self).__name__, content)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """The model that `save` wrote. Loading runs no code from the file."""
+        model = cls()
+        vars(model).update(read(path, cls.__name__))
+        return model
+
+
+def _savable(value: Any) -> Any:
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None  # it has moved on since the fit; the model keeps the seed that it drew
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
