@@ -17,6 +17,7 @@ from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 
 from . import progress
+from .workers import check_cluster
 
 MAX_TASKS = 2_000_000
 _FAN_IN = 8
@@ -100,6 +101,8 @@ class Graph:
             return _inline(self.tasks, output.key, {})
         get = get_scheduler()
         client = active_client()
+        if client is not None:
+            check_cluster(client)
         tasks = dict(self.tasks)
         stages = [ref.key for ref in self.barriers if ref.key != output.key] + [output.key]
         small = not self.lazy and not self.on_disk and nanoseconds < _INLINE_NANOSECONDS

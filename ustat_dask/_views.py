@@ -1,0 +1,25 @@
+"""Named lines as text for a terminal and as HTML for a notebook."""
+
+from collections.abc import Sequence
+from html import escape
+
+Lines = Sequence[tuple[str, str]]
+
+_CELL = 'style="text-align:left;vertical-align:top"'
+
+
+def as_text(lines: Lines) -> str:
+    width = max(len(name) for name, _ in lines)
+    return "\n".join(f"{name:<{width}}  {text}" for name, text in lines)
+
+
+def as_html(title: str, lines: Lines) -> str:
+    """Names and texts may be a user's, so they are escaped, and kept from MathJax."""
+    rows = "".join(
+        f"<tr><th {_CELL}>{escape(name)}</th><td {_CELL}>{escape(text)}</td></tr>"
+        for name, text in lines
+    )
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<strong>{escape(title)}</strong><table>{rows}</table></div>"
+    )

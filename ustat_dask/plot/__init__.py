@@ -1,0 +1,1 @@
+"""Figures. They need Matplotlib, which the `plot` extra installs."""

@@ -1,0 +1,16 @@
+"""Matplotlib, on demand."""
+
+from typing import Any
+
+
+def pyplot() -> Any:
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
+    return plt
+
+
+def axes(ax: Any) -> Any:
+    """The user's axes, or those of a new figure."""
+    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
