@@ -1,0 +1,199 @@
+"""The consumption survey as a sample whose faults are told by food."""
+
+import os
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+import zarr
+
+from .._messages import listed
+from ..samples import stores
+from ..samples.fields import as_fields
+from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, check_kind, join, plain
+from ..samples.sample import Sample, check_field
+
+_NAME = "the survey"
+_BODY, _WEIGHTS = "body_weight", "weights"
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    field: int
+    place: int | None
+    """Among the columns of the field, if it has several."""
+    positive: bool = False
+
+
+@dataclass(frozen=True)
+class SurveyCleaner(Cleaner):
+    """Gives one array a column; a column of None is all ones."""
+
+    columns: tuple[Column | None, ...] = ()
+
+    def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
+        self._check_alignment(fields)
+        ones = np.ones(sum(len(piece) for piece in fields[0]), np.uint8)
+        return tuple(
+            ones if c is None else join(list(self._checked(c, start, fields[c.field])))
+            for c in self.columns
+        )
+
+    def _checked(self, column: Column, start: int, pieces: Sequence[Any]) -> Iterator[np.ndarray]:
+        for piece in pieces:
+            if column.place is not None:
+                piece = getattr(piece, "iloc", piece)[:, column.place]
+            values, missing = plain(piece, "number", column.title)
+            values = values.reshape(len(values))
+            if missing is not None and self.zeros_masked[column.field]:
+                raise ValueError(f"{column.title} {ZEROS_MASKED}")
+            faults = {} if missing is None else {"a NaN or missing value": missing}
+            if len(values) and not faults and not 0 < values.min() <= values.max() < np.inf:
+                faults = {
+                    "a negative value": values < 0,
+                    "an infinite value": np.isinf(values),
+                    "a 0": (values == 0) & column.positive,
+                }
+            for fault, where in faults.items():
+                if np.any(where):
+                    raise ValueError(f"{column.title} has {fault} in row {start + where.argmax()}")
+            start += len(values)
+            yield values
+
+
+@dataclass(frozen=True, eq=False)
+class Survey(Sample):
+    foods: tuple[Hashable, ...] = ()
+    columns: tuple[Column | None, ...] = ()
+    """The foods, the body weights and the survey weights."""
+
+    @cached_property
+    def cleaner(self) -> Cleaner:
+        names = tuple(field.name for field in self.fields)
+        masked = tuple(field.zeros_masked for field in self.fields)
+        return SurveyCleaner(self.name, names, (), False, masked, columns=self.columns)
+
+
+def as_survey(
+    consumption: Any, measured: Sequence[Hashable], foods: Any, body_weight: Any, weights: Any
+) -> Survey:
+    if isinstance(consumption, str | os.PathLike):
+        consumption = stores.open(consumption)
+    elif isinstance(consumption, zarr.Group):
+        consumption = stores.lazy(consumption, _NAME)
+    extras = {_BODY: body_weight, _WEIGHTS: weights}
+    items, places, dim = _parts(consumption, measured)
+    named = {option: key for option, key in extras.items() if isinstance(key, str)}
+    for option, key in named.items():
+        if key not in places and key in getattr(consumption, "coords", ()):
+            extras[option] = consumption.coords[key]
+        elif key not in places:
+            raise ValueError(f"{option}: {_NAME} has no column {key!r}, only {listed(places, 30)}")
+    foods = _foods(list(places), foods, list(named.values()), measured)
+    titles = {food: f"{_NAME}, food {food!r}" for food in foods}
+    titles |= {key: f"{option} ({key!r})" for option, key in named.items() if key in places}
+    if hasattr(consumption, "columns"):  # one field, so that a partition is read once
+        items, places = [consumption[list(titles)]], {k: (0, at) for at, k in enumerate(titles)}
+    used = list(dict.fromkeys(places[key][0] for key in titles))
+    items = [items[field] for field in used]
+    columns: list[Column | None] = []
+    names = [_NAME] * len(items)
+    for option, key in [*(("food", food) for food in foods), *extras.items()]:
+        if option == "food" or isinstance(key, str):
+            field, place = used.index(places[key][0]), places[key][1]
+            names[field] = titles[key] if place is None else _NAME
+            columns.append(Column(titles[key], field, place, option == _BODY))
+        elif key is None:
+            columns.append(None)
+        elif np.isscalar(key):
+            raise TypeError(
+                f"{option} must be a column's name or one value a consumer, not {key!r}"
+            )
+        else:
+            columns.append(Column(option, len(items), None, option == _BODY))
+            items.append(key)
+            names.append(option)
+    fields = as_fields(items, names, dim, _NAME)
+    for column in filter(None, columns):
+        _check_type(column, fields[column.field])
+    return Survey(_NAME, tuple(fields), True, foods=tuple(foods), columns=tuple(columns))
+
+
+def _check_type(column: Column, field: Any) -> None:
+    if column.place is None:
+        check_field(field, "number")
+        return
+    dtype = field.dtypes[column.place if field.columns else 0]
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        check_kind(dtype, "number", column.title)
+    elif isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
+        raise TypeError(f"{column.title} holds text or categories; foods=[...] picks the foods")
+
+
+def _parts(
+    consumption: Any, measured: Sequence[Hashable]
+) -> tuple[list[Any], dict[Hashable, tuple[int, int | None]], Hashable | None]:
+    """Its arrays, each name's array and column, and the dimension of the consumers."""
+    items: list[Any] = []
+    places: list[tuple[Hashable, tuple[int, int | None]]] = []
+    dims = set()
+    if isinstance(consumption, xr.DataArray | xr.Dataset):
+        whole = isinstance(consumption, xr.DataArray)
+        for key, array in {None: consumption}.items() if whole else consumption.data_vars.items():
+            labels = {d: array[d].values.tolist() for d in _food_dims(array, measured)}
+            if len(labels) == 1:
+                ((across, names),) = labels.items()
+                places += [(name, (len(items), at)) for at, name in enumerate(names)]
+                dims |= set(array.dims) - {across}
+            elif whole:
+                raise ValueError(
+                    f"{_NAME} has the dimensions {listed(array.dims)}; it needs two, one of them "
+                    f"with the foods ({listed(measured)}) as its coordinate"
+                )
+            else:
+                places.append((key, (len(items), None)))
+                dims |= set(array.dims) if key in measured else set()
+            items.append(array)
+        if len(dims) > 1:
+            raise ValueError(f"the foods of {_NAME} must lie on one dimension, not {listed(dims)}")
+    elif isinstance(consumption, pd.DataFrame) or (
+        hasattr(consumption, "columns") and hasattr(consumption, "divisions")
+    ):
+        places = [(key, (0, at)) for at, key in enumerate(consumption.columns)]
+    else:
+        raise TypeError(
+            f"{_NAME} must name its foods: pass a pandas or Dask DataFrame, an xarray Dataset or a "
+            f"Zarr group, not a {type(consumption).__name__}"
+        )
+    if repeated := [key for key, n in Counter(key for key, _ in places).items() if n > 1]:
+        raise ValueError(f"{_NAME} has more than one column named {listed(repeated)}")
+    return items, dict(places), next(iter(dims), None)
+
+
+def _food_dims(array: Any, measured: Sequence[Hashable]) -> list[Hashable]:
+    labelled = [dim for dim in array.dims if dim in array.indexes and array.ndim == 2]
+    return [dim for dim in labelled if any(food in array.indexes[dim] for food in measured)]
+
+
+def _foods(
+    columns: list[Hashable], chosen: Any, reserved: list[str], measured: Sequence[Hashable]
+) -> list[Hashable]:
+    if isinstance(chosen, str):
+        raise TypeError(f"foods must be a list of names, not {chosen!r}")
+    foods = [c for c in columns if c not in reserved] if chosen is None else list(chosen)
+    if absent := [food for food in foods if food not in columns]:
+        raise ValueError(f"foods: {_NAME} lacks {listed(absent)}; it has {listed(columns, 30)}")
+    if len({*foods, *reserved}) < len(foods) + len(reserved):
+        raise ValueError(f"a column is given twice among foods, {_BODY} and {_WEIGHTS}")
+    if absent := [food for food in measured if food not in foods]:
+        raise ValueError(
+            f"there are measurements of {listed(absent, 30)}, which {_NAME} lacks; "
+            f"its foods are {listed(foods, 30)}"
+        )
+    return foods

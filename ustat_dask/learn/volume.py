@@ -1,0 +1,187 @@
+"""The smallest region that holds a given share of a distribution."""
+
+import math
+import numbers
+from collections.abc import Hashable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from .._messages import counted, listed, positive_integer, positive_number, warn
+from .._views import as_html
+from ..kernels.dyadic import KEY_BITS, MAX_AXIS_BITS, DyadicGrid, Extent, Region
+from ..statistics.arguments import omits
+from .saving import Saved
+from .volume_points import Cloud, as_cloud, as_points, count_inside, membership
+from .volume_tree import smallest_set
+
+MAX_DIMENSIONS = 20
+_SIGNS = {None: 0, "subtract": -1, "add": 1}
+
+
+class MinimumVolumeSet(Saved, BaseEstimator):
+    """A union of dyadic boxes of small volume that holds the share `mass` of the points.
+
+    Parameters
+    ----------
+    mass : between 0 and 1.
+    penalty : the cost of a box, in square roots of its points. Less gives a finer set, which
+        holds a smaller share of fresh points.
+    max_depth : the most times that an axis is halved. By default the penalty decides.
+    apply_phi : 'subtract' fits at `mass - phi_`, as the paper does; 'add' at `mass + phi_`.
+    vc_dimension, delta : of `phi_`: the richness of the class of sets, and the chance that the
+        bound fails. The default dimension gives the least `phi_` that any class has.
+    nan_policy : 'raise', or 'omit' to fit without the points that have a missing value.
+    progress : show a bar. By default long runs do, in a terminal or a notebook.
+
+    Attributes
+    ----------
+    boxes_ : of shape (boxes, 2, dimensions): lower and upper corners, in the data's units.
+    volume_ : in the data's units, over the columns that vary.
+    mass_ : the share of the fitted points inside.
+    phi_ : the penalty of Clemencon, Robbiano and Tressou (2013, equation 4.12).
+    n_points_, n_features_in_, feature_names_in_ : of the fitted points.
+    test_mass_ : from `Exposure.minimum_volume_set` only: the mass on fresh tuples.
+    """
+
+    def __init__(
+        self,
+        mass: float = 0.95,
+        *,
+        penalty: float = 2.0,
+        max_depth: int | None = None,
+        apply_phi: str | None = None,
+        vc_dimension: float = 1,
+        delta: float = 0.05,
+        nan_policy: str = "raise",
+        progress: bool | None = None,
+    ) -> None:
+        self.mass, self.penalty, self.max_depth = mass, penalty, max_depth
+        self.apply_phi, self.vc_dimension, self.delta = apply_phi, vc_dimension, delta
+        self.nan_policy, self.progress = nan_policy, progress
+
+    def fit(self, X: Any, y: None = None, *, dim: Hashable | None = None) -> Self:
+        """`X` has one row a point, on its first axis or on `dim`. It is read twice."""
+        self._check_parameters()
+        omit = omits(self.nan_policy)
+        return self._fit(as_cloud(*as_points(X, dim, omit), omit, self.progress))
+
+    def contains(self, X: Any, *, dim: Hashable | None = None) -> Any:
+        """Per point, whether it is in the set. The answer is lazy if `X` is."""
+        return membership(self._region(), self._points(X, dim), omits(self.nan_policy))
+
+    def predict(self, X: Any, *, dim: Hashable | None = None) -> Any:
+        """1 inside and -1 outside, as scikit-learn's outlier detectors answer."""
+        return 2 * self.contains(X, dim=dim) - 1
+
+    def mass_of(self, X: Any, *, dim: Hashable | None = None) -> float:
+        """The share of these points that is in the set, in one pass."""
+        count = partial(count_inside, self._region())
+        cloud = as_cloud(self._points(X, dim), None, omits(self.nan_policy), self.progress)
+        return cloud.scan(count).points / cloud.n_points
+
+    def _check_parameters(self) -> None:
+        for name in "mass", "delta":
+            if not positive_number(name, getattr(self, name)) < 1:
+                raise ValueError(f"{name} must lie between 0 and 1, not {getattr(self, name)!r}")
+        if not isinstance(self.penalty, numbers.Real) or not 0 <= float(self.penalty) < math.inf:
+            raise ValueError(f"penalty must be a number, 0 or more, not {self.penalty!r}")
+        if self.max_depth is not None:
+            positive_integer("max_depth", self.max_depth)
+        if self.apply_phi not in tuple(_SIGNS):
+            raise ValueError(f"apply_phi must be None, 'subtract' or 'add', not {self.apply_phi!r}")
+        positive_number("vc_dimension", self.vc_dimension)
+
+    def _phi(self, cloud: Cloud) -> float:
+        richness, kappa = self.vc_dimension, cloud.kappa
+        phi = 2 * math.sqrt(2 * richness * math.log1p(kappa) / kappa)
+        phi += math.sqrt(math.log(2 / self.delta) / kappa)
+        if cloud.n_total is not None:
+            draw = richness * math.log(1 + cloud.n_total) + math.log(4 / self.delta)
+            phi += math.sqrt(draw / cloud.n_points)
+        return phi
+
+    def _fit(self, cloud: Cloud) -> Self:
+        if cloud.n_features > MAX_DIMENSIONS:
+            raise ValueError(
+                f"{cloud.n_features} dimensions are past the limit of {MAX_DIMENSIONS}"
+            )
+        phi, n = self._phi(cloud), cloud.n_points
+        aim = self.mass + _SIGNS[self.apply_phi] * phi
+        if not 0 < aim < 1:
+            raise ValueError(
+                f"Phi is {phi:.3g}, so apply_phi={self.apply_phi!r} asks for the mass {aim:.3g}; "
+                "the samples are too small for the bound"
+            )
+        grid = self._grid(cloud.scan(Extent.of), aim)
+        cells = cloud.scan(grid.count)
+        # A finer mass than the points can tell would be fitted noise.
+        slack = math.sqrt(n * aim * (1 - aim)) / 4
+        penalty = self.penalty * math.sqrt(n / (cloud.worth or n))
+        needed = max(math.ceil(round(n * aim, 6)), 1)
+        starts, stops, held = smallest_set(cells, needed, slack, penalty, grid.depth)
+        for stale in "feature_names_in_", "test_mass_":
+            self.__dict__.pop(stale, None)
+        if cloud.names is not None:
+            self.feature_names_in_ = np.array(cloud.names, object)
+        self._low, self._high, self._bits = grid.low, grid.high, grid.bits
+        self._starts, self._stops = starts, stops
+        self.n_points_, self.n_features_in_ = n, cloud.n_features
+        self.mass_, self.phi_ = held / n, phi
+        self.boxes_, self.volume_ = self._region().boxes(), self._region().volume()
+        if held > needed + max(0.02 * n, 30):
+            warn(
+                f"the set holds {self.mass_:.3g} of the points, not {aim:.3g}: one of its smallest "
+                "cells holds too many, as when points coincide or max_depth is low"
+            )
+        return self
+
+    def _grid(self, extent: Extent, aim: float) -> DyadicGrid:
+        low, high = extent.bulk((1 - aim) / 10)
+        with np.errstate(over="ignore"):
+            if np.isinf((high - low)[high > low].prod()):
+                raise ValueError("the volume of the points overflows float64; rescale them")
+        bits = min(KEY_BITS // max(int((high > low).sum()), 1), MAX_AXIS_BITS)
+        return DyadicGrid(low, high, min(bits, int(self.max_depth or bits)))
+
+    def _region(self) -> Region:
+        check_is_fitted(self)
+        return Region(DyadicGrid(self._low, self._high, self._bits), self._starts, self._stops)
+
+    def _points(self, X: Any, dim: Hashable | None) -> Any:
+        """Named columns are matched by name."""
+        fitted = list(getattr(self, "feature_names_in_", ()))
+        points, names = as_points(X, dim, omits(self.nan_policy), fitted)
+        if names is not None and fitted:
+            if absent := [name for name in fitted if name not in names]:
+                raise ValueError(f"the points lack {listed(absent)}; they have {listed(names)}")
+            return points if names == fitted else points[:, [names.index(n) for n in fitted]]
+        if points.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {points.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return points
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        return tags
+
+    def _repr_html_inner(self) -> str:
+        if not hasattr(self, "boxes_"):
+            return super()._repr_html_inner()
+        mass = f"{self.mass_:.4f} of {counted(self.n_points_, 'point')}"
+        if (fresh := getattr(self, "test_mass_", None)) is not None:
+            mass += f", {fresh.estimate:.4f} of {counted(fresh.n_tuples, 'fresh tuple')}"
+        lines = [
+            ("columns", listed(getattr(self, "feature_names_in_", range(self.n_features_in_)))),
+            ("mass", mass),
+            ("volume", f"{self.volume_:.6g}"),
+            ("boxes", f"{len(self.boxes_):,}"),
+            ("Phi", f"{self.phi_:.3g}" + ", not applied" * (self.apply_phi is None)),
+        ]
+        return as_html(repr(self), lines)
