@@ -1,5 +1,7 @@
 import json
 import socket
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -195,3 +197,38 @@ def test_demo(capsys):
     low, high = map(float, lines["95% interval"].split(" to "))
     assert low < float(lines["true value"]) < high
     assert lines["time"].endswith(" s")
+
+
+def test_a_baseline_gives_a_p_value(data, capsys):
+    flags = "--value wfns --baseline s100b --by outcome --labels Good,Poor"
+    line = ["run", "auc", str(data / "roc/aSAH.csv"), *flags.split()]
+    assert main([*line, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["pvalue"] == pytest.approx(0.0271757822291882)
+    assert main(line) == 0
+    assert "p-value            0.02718" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("source", ["t.zarr", "t.csv"])
+@pytest.mark.parametrize("baseline", [None, "other"])
+def test_two_groups_out_of_many(capsys, source, baseline):
+    frame = TABLE[["score", "other", "grade"]].to_dataframe()
+    frame.to_csv("t.csv")
+    flags = "--value score --by grade --labels low,high --json" + " --baseline other" * bool(
+        baseline
+    )
+    assert main(["run", "auc", source, *flags.split()]) == 0
+    shown, two = capsys.readouterr(), frame[frame.grade != "mid, or so"]
+    assert "leaves out 30 rows, where 'grade' is 'mid, or so'" in shown.err
+    expected = ud.auc(two.grade, two.score, pos_label="high", baseline=two.get(baseline))
+    assert json.loads(shown.out)["estimate"] == pytest.approx(expected.estimate, rel=1e-12)
+
+
+def test_a_misspelt_label_is_no_other_group(capsys, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n1,no\n2,yes\n3,Yes\n")
+    assert main(["run", "auc", "t.csv", "--by", "y", "--labels", "no,yes"]) == 1
+    assert "both 'yes' and 'Yes'" in capsys.readouterr().err
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, ustat_dask.cli; print({'numpy', 'dask', 'pyarrow'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -2,6 +2,7 @@ import functools
 import hashlib
 import http.server
 import threading
+import traceback
 
 import numpy as np
 import pytest
@@ -154,11 +155,10 @@ def test_a_corrupt_chunk_is_an_error(tmp_path):
 
 
 def test_a_wrong_path_creates_nothing(tmp_path):
-    (tmp_path / "table.csv").write_text("a\n1\n")
-    for name in "typo.zarr", "table.csv", ".":
+    for name in "typo.zarr", "typo.csv", ".":
         with pytest.raises(ValueError, match="no Zarr array or group"):
             ud.open(tmp_path / name)
-    assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
+    assert not list(tmp_path.iterdir())
 
 
 def test_no_design_alters_a_store(tmp_path, out_of_core):
@@ -172,3 +172,39 @@ def test_no_design_alters_a_store(tmp_path, out_of_core):
         with quiet():
             ud.ustat("distance", tmp_path, design=design, n_tuples=700)
     assert fingerprint() == before
+
+
+@pytest.mark.parametrize("options", [{"zarr_format": 2}, {}, {"shards": (20, 6)}], ids=str)
+def test_a_chunk_that_goes_after_opening_is_an_error(tmp_path, options):
+    array = zarr.create_array(tmp_path, data=X, chunks=(10, 6), **options)
+    opened = ud.open(tmp_path)
+    (tmp_path / array.metadata.encode_chunk_key((1, 0))).unlink()
+    with pytest.raises(ValueError, match="1.0' is absent here"):
+        opened.compute()
+
+
+def test_a_store_that_a_worker_cannot_see_is_an_error(tmp_path):
+    zarr.create_array(tmp_path / "s", data=np.array([0, 0, 1, 2]), chunks=(2,))
+    with pytest.warns(UserWarning, match="absent chunks"):
+        opened = ud.open(tmp_path / "s")
+    assert opened.sum().compute() == 3
+    (tmp_path / "s").rename(tmp_path / "elsewhere")
+    with pytest.raises(ValueError, match="workers must see the store"):
+        opened.compute()
+
+
+def test_errors_quote_no_credentials():
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        url = f"http://me:hunter22@127.0.0.1:{server.server_port}/s.zarr?token=open-sesame"
+        try:
+            with pytest.raises(OSError, match="cannot be opened: 403") as caught:
+                ud.open(url)
+        finally:
+            server.shutdown()
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "hunter22" not in shown and "open-sesame" not in shown

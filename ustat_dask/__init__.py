@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from . import bounds, designs, kernels
+    from . import bounds, designs, exposure, gossip, kernels, learn, plot
     from .engine.plan import Plan
     from .inference.result import Result
     from .kernels.user import kernel
@@ -23,11 +23,15 @@ __all__ = [
     "bounds",
     "concordance",
     "designs",
+    "exposure",
+    "gossip",
     "kendall_tau",
     "kernel",
     "kernels",
+    "learn",
     "open",
     "plan",
+    "plot",
     "split",
     "two_sample_test",
     "ustat",

@@ -1,24 +1,22 @@
 """`ustat run`: from flags to samples, and to a result as text."""
 
-import csv
 import json
+import math
 from argparse import Namespace
-from contextlib import nullcontext
-from typing import Any, NamedTuple
-
-import numpy as np
-import xarray as xr
-import zarr
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from typing import Any
 
 from ._messages import listed, warn
+from .cli_sources import Source, parse_labels, read_source
 from .engine.plan import Plan
 from .kernels.registry import BUILT_IN
-from .samples import stores
 from .statistics import metrics
 from .statistics.general import plan_ustat
 from .statistics.splitting import split
 
 _CONNECT_SECONDS = 10
+_OTHER_LABELS = "which labels leaves out"
 _METRICS = {
     "kendall_tau": ((2,), "two --value: x and y"),
     "concordance": ((2, 3), "two or three --value: time, risk and event"),
@@ -41,11 +39,7 @@ def run(arguments: Namespace) -> str:
         raise ValueError(f"--by splits one source, but there are {len(arguments.sources)}")
     try:
         with _cluster(arguments.scheduler):
-            plan = _plan(arguments)
-            outcome = plan if arguments.plan else plan.run()
-            return (
-                json.dumps(outcome.to_dict(), allow_nan=False) if arguments.json else repr(outcome)
-            )
+            return _answer(arguments)
     except (ValueError, TypeError) as error:
         message = str(error)
         for argument, flag in _FLAGS.items():
@@ -60,49 +54,54 @@ def _cluster(address: str | None) -> Any:
 
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
-    except OSError as error:
-        raise OSError(f"no Dask scheduler answers at {address}") from error
+    except (OSError, TypeError) as error:  # the TypeError is for want of a TLS context
+        hint = "; it needs a certificate in Dask's settings" * address.startswith("tls:")
+        raise OSError(f"no Dask scheduler answers at {address}{hint}") from error
     if not client.nthreads():
         warn(f"the scheduler at {address} has no worker yet; the run waits for one")
     return client
 
 
-class _Table(NamedTuple):
-    fields: tuple[Any, ...]
-    by: Any = None
-    baseline: Any = None
-    weight: Any = None
-
-    def as_features(self) -> "_Table":
-        """Several columns as one matrix, for a kernel that takes nothing else."""
-        if len(self.fields) == 1 or any(field.ndim != 1 for field in self.fields):
-            return self
-        if len({field.shape + field.dims for field in self.fields}) > 1:
-            raise ValueError("the variables of --value do not share one dimension")
-        return self._replace(fields=(xr.concat(self.fields, "feature").rename(None),))
-
-    @property
-    def sample(self) -> Any:
-        return self.fields if len(self.fields) > 1 else self.fields[0]
+def _text(plan: Plan, arguments: Namespace) -> str:
+    if arguments.plan:
+        return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan)
+    result = plan.run()
+    if arguments.baseline is None:
+        return json.dumps(result.to_dict(), allow_nan=False) if arguments.json else repr(result)
+    pvalue = result.test(0).pvalue
+    if arguments.json:
+        pvalue = None if math.isnan(pvalue) else pvalue
+        return json.dumps({**result.to_dict(), "pvalue": pvalue}, allow_nan=False)
+    return f"{result!r}\n{'p-value':<18} {pvalue:.4g} (two-sided, of no difference)"
 
 
-def _plan(arguments: Namespace) -> Plan:
+def _answer(arguments: Namespace) -> str:
     if arguments.statistic not in (*BUILT_IN, *_METRICS):
         known = listed(sorted([*BUILT_IN, *_METRICS]), 20)
         raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {known}")
-    tables = [_table(source, arguments) for source in arguments.sources]
-    labels = None if arguments.labels is None else _labels(arguments.labels, tables[0].by)
+    sources = [read_source(source, arguments) for source in arguments.sources]
+    labels = None if arguments.labels is None else parse_labels(arguments.labels, sources[0].by)
+    planner = _kernel_plan
     if arguments.statistic in _METRICS or arguments.baseline is not None:
-        return _metric_plan(arguments, tables, labels)
-    dim, weights = arguments.dim, [table.weight for table in tables]
+        planner = _metric_plan
+    try:
+        return _text(planner(arguments, sources, labels), arguments)
+    except ValueError as error:
+        # The engine counts the labels anyway, so only a table with others is scanned for them.
+        if labels is None or _OTHER_LABELS not in str(error):
+            raise
+    return _text(planner(arguments, [sources[0].with_labels(labels)], labels), arguments)
+
+
+def _kernel_plan(arguments: Namespace, sources: list[Source], labels: list[Any] | None) -> Plan:
     if BUILT_IN[arguments.statistic].roles == ("vector",):
-        if dim is None and all(table.fields[0].ndim == 1 for table in tables) and arguments.value:
-            dim = [table.fields[0].dims[0] for table in tables]
-            dim = dim if len(dim) > 1 else dim[0]
-        tables = [table.as_features() for table in tables]
-    samples: Any = [table.sample for table in tables]
+        sources = [source.as_features() for source in sources]
+    first, weights = sources[0], [source.weight for source in sources]
+    samples: Any = [source.sample for source in sources]
+    dim = [source.dim for source in sources] if len(sources) > 1 else first.dim
     if arguments.by is not None:
-        samples, dim = split(samples[0], tables[0].by, labels, dim=dim), None
+        samples, dim = split(first.sample, first.by, labels, dim=dim), None
+        samples = [replace(part, _labels=part._labels + first.left_out) for part in samples]
         weights *= len(samples)
     return plan_ustat(
         arguments.statistic,
@@ -119,8 +118,9 @@ def _plan(arguments: Namespace) -> Plan:
     )
 
 
-def _metric_plan(arguments: Namespace, tables: list[_Table], labels: list[Any] | None) -> Plan:
-    name, (fields, by, baseline, weight) = arguments.statistic, tables[0]
+def _metric_plan(arguments: Namespace, sources: list[Source], labels: list[Any] | None) -> Plan:
+    name = arguments.statistic
+    fields, by, baseline, weight, dim, _ = sources[0].without_left_out()
     if baseline is not None and name not in ("auc", "vus", "concordance"):
         raise ValueError(f"--baseline applies to auc, vus and concordance, not to {name}")
     job = name if name in _METRICS else f"{name} with --baseline"
@@ -129,9 +129,9 @@ def _metric_plan(arguments: Namespace, tables: list[_Table], labels: list[Any] |
     if weight is not None and name != "auc":
         raise ValueError(f"{job} takes no --weight")
     counts, usage = _METRICS.get(name, ((1,), "one --value, the score, and --by"))
-    if len(tables) > 1 or len(fields) not in counts or (by is None) != (name in _METRICS):
+    if len(sources) > 1 or len(fields) not in counts or (by is None) != (name in _METRICS):
         raise ValueError(f"{job} takes one source with {usage}")
-    options = arguments.nan_policy, arguments.dim, (), None
+    options = arguments.nan_policy, dim, (), None
     if name == "kendall_tau":
         return metrics.plan_kendall_tau(fields[0], fields[1], "b", *options)
     if name == "concordance":
@@ -139,36 +139,10 @@ def _metric_plan(arguments: Namespace, tables: list[_Table], labels: list[Any] |
         return metrics.plan_concordance(time, risk, event, baseline, *options)
     if name == "vus":
         return metrics.plan_vus(by, fields[0], labels, baseline, *options)
-    labels = labels or [part.label for part in split(fields[0], by, dim=arguments.dim)]
+    if labels is None:
+        with suppress(ValueError):  # unless the labels are of the usual kinds, the higher wins
+            return metrics.plan_auc(by, fields[0], None, weight, baseline, *options)
+        labels = [part.label for part in split(fields[0], by, dim=dim)]
     if len(labels) != 2:
         raise ValueError(f"auc takes 2 classes, not {listed(labels)}")
     return metrics.plan_auc(by, fields[0], labels[1], weight, baseline, *options, labels=labels)
-
-
-def _table(source: str, arguments: Namespace) -> _Table:
-    node, name = stores.open_node(source)
-    values, others = arguments.value, [arguments.by, arguments.baseline, arguments.weight]
-    if isinstance(node, zarr.Array):
-        if values or any(others):
-            raise ValueError(f"{name!r} is a single array, so it has no variables to name")
-        return _Table((stores.lazy(node, name),))
-    if not values:
-        values = [key for key in stores.lazy(node, name).data_vars if key not in others]
-        if len(values) != 1:
-            raise ValueError(f"{name!r} has the variables {listed(values, 30)}; pick with --value")
-    variables = stores.lazy(node, name, [*values, *(key for key in others if key is not None)])
-    return _Table(tuple(variables[value] for value in values), *map(variables.get, others))
-
-
-def _labels(text: str, by: Any) -> list[Any]:
-    words = [word.strip() for word in next(csv.reader([text], skipinitialspace=True), [])]
-    kind = by.dtype.kind
-    try:
-        if kind == "b":
-            return [{"true": True, "1": True, "false": False, "0": False}[w.lower()] for w in words]
-        labels = np.array(words).astype(
-            by.dtype if kind in "iufmM" else "S" if kind == "S" else str
-        )
-        return list(labels) if kind in "mM" else labels.tolist()
-    except (KeyError, ValueError, OverflowError):
-        raise ValueError(f"--labels {text} does not fit {by.name!r}, which is {by.dtype}") from None

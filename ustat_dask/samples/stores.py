@@ -4,9 +4,9 @@ import asyncio
 import base64
 import math
 import os
+from collections.abc import Collection, Iterable
 from itertools import islice, product
 from typing import Any
-from urllib.parse import urlsplit
 
 import dask.array as da
 import numpy as np
@@ -15,10 +15,16 @@ import zarr
 from zarr.core.sync import sync
 
 from .._messages import listed, warn
+from .secrets import cause, public_name, secrets_of
 
 FORMAT_ATTRIBUTE = "ustat_dask_format"
 """On each array that this package writes: the format version. Such an array has every chunk."""
 FORMAT_VERSION = 1
+NAME_ATTRIBUTE = "ustat_dask_name"
+"""A column's own name, where a folder cannot bear it."""
+PARQUET = ".parquet", ".parq", ".pq"
+TEMPORARY = "ustat-table-"
+"""How the folder of a parsed table begins."""
 
 _SHARD_BYTES = 64 * 2**20
 _INDEX_ROWS = 10**6
@@ -27,13 +33,36 @@ _ABSENT_SHOWN = 5
 
 
 def open(path_or_url: str | os.PathLike[str], storage_options: dict[str, Any] | None = None) -> Any:
-    """Open a Zarr store (format 2 or 3) lazily and read-only.
+    """Open a Zarr store (format 2 or 3), a NetCDF file or a table, read-only.
 
-    An array becomes a Dask array and a group an xarray Dataset. Values are decoded as xarray
-    decodes them, except that the fill value 0 of a format-2 array is data, not a gap.
+    A Zarr array becomes a Dask array, and everything else an xarray Dataset. Values are decoded as
+    xarray decodes them, except that the fill value 0 of a format-2 array is data, not a gap.
     `storage_options` go to fsspec.
+
+    Stores and NetCDF files are read lazily. A table (CSV, TSV, Parquet or svmlight) is parsed at
+    once, into a temporary store if it is large, and has a variable per column along "row".
     """
-    return lazy(*open_node(path_or_url, storage_options))
+    if not is_file(path_or_url):
+        return lazy(*open_node(path_or_url, storage_options))
+    if storage_options:
+        raise ValueError("storage_options apply to the URL of a store, not to a local file")
+    from .tables.files import open_file  # a worker that reads stores needs none of it
+
+    return open_file(os.fspath(path_or_url))
+
+
+def is_store(path: str) -> bool:
+    marks = "zarr.json", ".zgroup", ".zarray"
+    return any(os.path.isfile(os.path.join(path, mark)) for mark in marks)
+
+
+def is_file(path: Any) -> bool:
+    """True for a local file, and for a folder of Parquet files."""
+    if not isinstance(path, str | os.PathLike):
+        return False
+    path = os.path.abspath(os.path.expanduser(path))
+    parts = path.lower().endswith(PARQUET) and os.path.isdir(path) and not is_store(path)
+    return parts or os.path.isfile(path)
 
 
 def open_node(
@@ -45,8 +74,7 @@ def open_node(
     location = os.path.expanduser(os.fspath(path_or_url))
     name = location
     if "://" in location:
-        url = urlsplit(location)
-        name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+        name = public_name(location)
     else:
         # Workers may run in another directory.
         location = os.path.abspath(location)
@@ -59,8 +87,16 @@ def open_node(
             group = zarr.open_group(location, mode="r", storage_options=storage_options, **options)  # type: ignore[arg-type]
             return group, name
     except (FileNotFoundError, NotADirectoryError, FileExistsError):
-        hint = "; read a table with pandas or Dask" if os.path.isfile(location) else ""
-        raise StoreNotFoundError(f"there is no Zarr array or group at {name!r}{hint}") from None
+        hint = "nor a file" if "://" not in name else "and tables are read from local paths only"
+        raise StoreNotFoundError(f"there is no Zarr array or group at {name!r}, {hint}") from None
+    except Exception as error:
+        if "://" not in name:
+            raise
+        # Each file system has errors of its own, and some quote the URL or the options.
+        kinds = ImportError, PermissionError, ValueError, TypeError
+        kind = next((kind for kind in kinds if isinstance(error, kind)), OSError)
+        reason = cause(error, secrets_of(location, storage_options))
+    raise kind(f"{name!r} cannot be opened: {reason}")
 
 
 class StoreNotFoundError(FileNotFoundError, ValueError):
@@ -71,14 +107,12 @@ def lazy(node: zarr.Array | zarr.Group, name: str, variables: list[str] | None =
     """An array or a group, or some variables of a group, as `open` returns it."""
     if isinstance(node, zarr.Array):
         return _variable(node, name).data
-    arrays = dict(sorted(node.arrays()))
+    arrays = arrays_of(node)
     if not arrays:
         groups = listed(key for key, _ in node.groups())
         hint = f"; open one of its groups: {groups}" if groups else ""
         raise ValueError(f"the group {name!r} holds no array{hint}")
-    for variable in variables or ():
-        if variable not in arrays:
-            raise ValueError(f"{name!r} has no variable {variable!r}, only {listed(arrays, 30)}")
+    check_variables(variables or (), arrays, name)
     decoded = {key: _variable(arrays[key], f"{name}/{key}") for key in variables or arrays}
     if variables:
         return {key: xr.DataArray(variable, name=key) for key, variable in decoded.items()}
@@ -93,6 +127,16 @@ def lazy(node: zarr.Array | zarr.Group, name: str, variables: list[str] | None =
     return dataset
 
 
+def arrays_of(group: zarr.Group) -> dict[str, zarr.Array]:
+    return {str(a.attrs.get(NAME_ATTRIBUTE, key)): a for key, a in sorted(group.arrays())}
+
+
+def check_variables(wanted: Iterable[str], held: Collection[Any], name: str) -> None:
+    for variable in wanted:
+        if variable not in held:
+            raise ValueError(f"{name!r} has no variable {variable!r}, only {listed(held, 30)}")
+
+
 def has_unnamed_axes(array: xr.DataArray) -> bool:
     """True if the store named no dimension, so that the rows are on the first axis."""
     return array.ndim > 0 and str(array.dims[0]).startswith(f"{_UNNAMED}0_")
@@ -100,7 +144,8 @@ def has_unnamed_axes(array: xr.DataArray) -> bool:
 
 def _variable(array: zarr.Array, name: str) -> xr.Variable:
     attrs: dict[str, Any] = dict(array.attrs)
-    _check_chunks(array, name, attrs.pop(FORMAT_ATTRIBUTE, None))
+    attrs.pop(NAME_ATTRIBUTE, None)
+    whole = _check_chunks(array, name, attrs.pop(FORMAT_ATTRIBUTE, None))
     dims = attrs.pop("_ARRAY_DIMENSIONS", None)
     # xarray keeps a format-2 array's gap marker as its fill value; 0 there is Zarr's default.
     if dims is not None and array.metadata.zarr_format == 2 and array.dtype.kind in "iuf":
@@ -112,7 +157,7 @@ def _variable(array: zarr.Array, name: str) -> xr.Variable:
     if dims is None or None in dims:
         dims = [f"{_UNNAMED}{axis}_{size}" for axis, size in enumerate(array.shape)]
     data = da.from_array(
-        _Reader(array, name),
+        _Reader(array, name, whole),
         chunks=_read_shape(array),
         name=f"ustat-read-{os.urandom(16).hex()}",
         meta=np.empty((0,) * array.ndim, array.dtype),
@@ -126,15 +171,42 @@ def _variable(array: zarr.Array, name: str) -> xr.Variable:
 class _Reader:
     """A Zarr array whose failures say where they happened."""
 
-    def __init__(self, array: zarr.Array, name: str) -> None:
-        self.array, self.name = array, name
+    def __init__(self, array: zarr.Array, name: str, whole: bool) -> None:
+        self.array, self.name, self.whole = array, name, whole
         self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
 
     def __getitem__(self, selection: Any) -> Any:
         try:
-            return self.array[selection]
-        except (RuntimeError, ValueError, EOFError, OSError) as error:
-            raise ValueError(f"a chunk of {self.name!r} cannot be read: {error}") from error
+            values = self.array[selection]
+            lost = self._lost(selection, np.asarray(values))
+        except MemoryError:
+            raise
+        except Exception as error:
+            store = self.array.store
+            options = getattr(getattr(store, "fs", None), "storage_options", None)
+            reason = cause(error, secrets_of(getattr(store, "path", ""), options))
+        else:
+            if lost is None:
+                return values
+            reason = f"{lost!r} is absent here; workers must see the store under the same path"
+            if TEMPORARY in self.name:
+                reason += ", so use `ustat convert` to put this table where they do"
+        raise ValueError(f"a chunk of {self.name!r} cannot be read: {reason}")
+
+    def _lost(self, selection: Any, values: np.ndarray) -> str | None:
+        """A key that was there on opening. A chunk that has gone reads as the fill value."""
+        if not values.size:
+            return None
+        first, fill = values[(0,) * values.ndim], self.array.fill_value
+        if first == first and first != fill and (fill is not None or first):
+            return None
+        key = "zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"
+        if self.whole:
+            axes = selection if isinstance(selection, tuple) else (selection,)
+            starts = [int(getattr(axis, "start", axis) or 0) for axis in axes] + [0] * self.ndim
+            sizes = self.array.shards or self.array.chunks
+            key = self.array.metadata.encode_chunk_key(tuple(s // n for s, n in zip(starts, sizes)))
+        return None if sync((self.array.store_path / key).exists()) else key
 
 
 def _read_shape(array: zarr.Array) -> tuple[int, ...]:
@@ -146,8 +218,8 @@ def _read_shape(array: zarr.Array) -> tuple[int, ...]:
     return (min(rows, array.shards[0]), *array.shards[1:])
 
 
-def _check_chunks(array: zarr.Array, name: str, version: Any) -> None:
-    """Zarr reads an absent chunk as its fill value without a word."""
+def _check_chunks(array: zarr.Array, name: str, version: Any) -> bool:
+    """True if all are there. Zarr reads an absent chunk as its fill value without a word."""
     if version not in (None, FORMAT_VERSION):
         raise ValueError(f"{name!r} has format version {version!r}; upgrade ustat_dask to read it")
     grid = [range(math.ceil(n / c)) for n, c in zip(array.shape, array.shards or array.chunks)]
@@ -155,7 +227,7 @@ def _check_chunks(array: zarr.Array, name: str, version: Any) -> None:
     present = sync(_present(array, name, grid))
     absent = list(islice((key for key in keys if key not in present), _ABSENT_SHOWN + 1))
     if not absent:
-        return
+        return True
     shown = listed(absent[:_ABSENT_SHOWN]) + (" and more" if len(absent) > _ABSENT_SHOWN else "")
     if version is not None:
         raise ValueError(f"{name!r} is damaged: the chunks {shown} are absent")
@@ -163,6 +235,7 @@ def _check_chunks(array: zarr.Array, name: str, version: Any) -> None:
         f"{name!r} has absent chunks ({shown}), which read as the fill value {array.fill_value}. "
         "That is right only if they were left out for holding nothing else."
     )
+    return False
 
 
 async def _present(array: zarr.Array, name: str, grid: list[range]) -> set[str]:

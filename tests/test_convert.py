@@ -1,0 +1,108 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+
+import ustat_dask as ud
+from ustat_dask.cli import main
+from ustat_dask.samples.tables import replacing, writing
+
+FRAME = pd.DataFrame(
+    {
+        "zeros": np.zeros(700, int),
+        "x": np.random.default_rng(0).normal(size=700),
+        "flag": np.arange(700) % 3 == 0,
+        "word": ["é", None, "", 'a,"b"'] * 175,
+        "when": np.arange(700).astype("M8[h]").astype("M8[us]"),
+    }
+)
+CONVERT = ["convert", "t.csv", "s.zarr"]
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(writing, "_CHUNK_ROWS", 256)
+    FRAME.to_csv("t.csv", index=False)
+
+
+@pytest.fixture
+def old_store():
+    xr.Dataset({"old": ("row", [1, 2, 3])}).to_zarr("s.zarr", consolidated=False)
+    return lambda: ud.open("s.zarr").old.values.tolist() == [1, 2, 3]
+
+
+def test_plain_xarray_opens_the_store(capsys):
+    assert main(CONVERT) == 0
+    assert "700 float64: 'x'" in capsys.readouterr().out
+    read = xr.open_zarr("s.zarr")[list(FRAME)].to_dataframe().reset_index(drop=True)
+    pd.testing.assert_frame_equal(read, FRAME.replace("", None), check_exact=True)
+    for _, array in zarr.open_group("s.zarr", mode="r").arrays():
+        assert array.attrs["ustat_dask_format"] == 1
+        assert array.nchunks_initialized == array.nchunks == 3
+
+
+def test_names_stay_text():
+    names = ["km/h", "km%2Fh", "..", "zarr.json", "X", "x", "row", "<b>'; drop", "é" * 300]
+    pd.DataFrame([range(len(names))], columns=names).to_csv("t.csv", index=False)
+    assert main(CONVERT) == 0
+    dataset = ud.open("s.zarr")
+    assert [dataset[name].values.item() for name in names] == list(range(len(names)))
+    assert len(xr.open_zarr("s.zarr").data_vars) == len(names)
+    assert sorted(os.listdir()) == ["s.zarr", "t.csv"]
+
+
+@pytest.mark.parametrize("in_one_step", [True, False])
+def test_overwriting(old_store, capsys, monkeypatch, in_one_step):
+    if not in_one_step:
+        monkeypatch.setattr(replacing, "_exchanged", lambda *_: False)
+    assert main(CONVERT) == 1
+    assert "--overwrite" in capsys.readouterr().err and old_store()
+    assert main([*CONVERT, "--overwrite"]) == 0
+    assert set(ud.open("s.zarr")) == set(FRAME)
+    assert sorted(os.listdir()) == ["s.zarr", "t.csv"]
+
+
+def test_only_a_store_is_ever_replaced(old_store):
+    os.mkdir("papers")
+    Path("papers/thesis").write_text("mine")
+    Path("s.zarr/t.csv").write_text("x\n1\n")
+    for table, store in ("t.csv", "papers"), ("t.csv", "t.csv"), ("s.zarr/t.csv", "s.zarr"):
+        assert main(["convert", table, store, "--overwrite"]) == 1
+    assert Path("papers/thesis").exists() and Path("s.zarr/t.csv").exists()
+
+
+def test_a_full_disk(old_store, capsys, monkeypatch):
+    def fill(column, number, chunk):
+        if number:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(writing._Column, "_put", fill)
+    assert main([*CONVERT, "--overwrite"]) == 1
+    assert "'s.zarr' was not written: No space left" in capsys.readouterr().err
+    assert old_store() and sorted(os.listdir()) == ["s.zarr", "t.csv"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_killed_just_before_the_end(old_store, ending):
+    script = f"""
+import os, time, zarr
+from ustat_dask.cli import main
+zarr.create_group = lambda folder: (os.kill(os.getpid(), {ending:d}), time.sleep(30))
+main({CONVERT} + ["--overwrite"])
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode
+    assert old_store()
+    left = [path for path in Path().iterdir() if path.name not in ("s.zarr", "t.csv")]
+    assert len(left) == (ending == signal.SIGKILL)
+    for folder in (*left, *(path / "new" for path in left)):
+        with pytest.raises(ValueError, match="no Zarr array or group"):
+            ud.open(folder)
