@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-deploy lint bench
 
 demo: .venv/.plain
 	$(BIN)/ustat demo
@@ -13,6 +13,15 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Real TLS, SLURM, SSH and S3 servers; deploy/README.md lists what they need.
+test-deploy: .venv-deploy/.ready
+	deploy/tests/isolated.sh .venv-deploy/bin/pytest -q deploy/tests
+
+.venv-deploy/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-deploy
+	.venv-deploy/bin/python -m pip install -q -e '.[deploy-test]'
+	touch $@
 
 # The peers hold pandas back, so they get an environment of their own.
 bench: .venv-bench/.ready

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import dask
@@ -59,7 +60,8 @@ def write_netcdf(path: str, name: str, folder: str) -> None:
             )
             root = os.path.join(folder, "zarr.json")
             os.rename(root, root + ".pending")
-            writing.compute(scheduler="threads", num_workers=THREADS)
+            with ThreadPoolExecutor(THREADS) as pool:  # on an error, no write outlives this
+                writing.compute(scheduler=pool)
         os.rename(root + ".pending", root)
     finish(folder)
 

@@ -1,0 +1,70 @@
+"""Workers read a store from a local S3 server, and its keys show nowhere."""
+
+import traceback
+import urllib.request
+
+import pytest
+import s3fs
+from distributed import Client
+
+import ustat_dask as ud
+
+ENDPOINT = "http://127.0.0.1:5555"
+KEY, SECRET = "DUMMYKEYID", "dummy/secret+value"
+OPTIONS = {"key": KEY, "secret": SECRET, "endpoint_url": ENDPOINT}
+URL, ADDRESS = "s3://bucket/rows.zarr", "tcp://127.0.0.1:8786"
+
+
+@pytest.fixture
+def bucket(job, serve):
+    serve("moto_server", "-H", "127.0.0.1", "-p", "5555", port=5555)
+    files = s3fs.S3FileSystem(**OPTIONS, skip_instance_cache=True)
+    files.mkdir("bucket")
+    files.put(str(job.store), URL, recursive=True)
+    return files
+
+
+def cluster(serve, env=None):
+    local = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
+    logs = [serve("dask", "scheduler", *local, port=8786)]
+    return [*logs, serve("dask", "worker", ADDRESS, "--nthreads", "1", *local, env=env)]
+
+
+def test_keys_in_the_environment(job, serve, bucket):
+    env = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_ENDPOINT_URL": ENDPOINT}
+    cluster(serve, env)
+    job.check(job.run("ustat", "run", source=URL, flags=["--scheduler", ADDRESS], env=env))
+
+
+def test_keys_in_storage_options(job, serve, bucket):
+    def failure(function, message):
+        with pytest.raises((ValueError, OSError), match=message) as caught:
+            function()
+        return "".join(traceback.format_exception(caught.value))
+
+    logs = cluster(serve)
+    with Client(ADDRESS) as client:
+        dataset = ud.open(URL, OPTIONS)
+        plan = ud.plan("distance", dataset.X, dim="row", rng=0)
+        result = plan.run()
+        assert result.to_dict() == job.expected
+        shown = [dataset, dataset._repr_html_(), dict(dataset.X.data.dask), plan, plan.to_dict()]
+        shown += [result, client.get_events()]
+
+        bucket.pipe(f"{URL}/X/c/1/0", b"not a chunk")
+        shown.append(failure(plan.run, "cannot be read"))
+        bucket.rm(f"{URL}/X/c/1/0")
+        shown.append(failure(plan.run, "is absent here"))
+        shown.append(failure(lambda: ud.open("s3://nowhere/x.zarr", OPTIONS), "nowhere/x.zarr"))
+        inline = f"s3://{KEY}:{SECRET}@bucket/rows.zarr"
+        shown.append(failure(lambda: ud.open(inline, OPTIONS), URL))
+
+        # From here on the server checks keys, and knows none.
+        headers = {"Content-Type": "text/plain"}
+        request = urllib.request.Request(f"{ENDPOINT}/moto-api/reset-auth", b"0", headers)
+        urllib.request.urlopen(request, timeout=10).close()
+        shown.append(failure(plan.run, "cannot be read"))
+        shown.append(failure(lambda: ud.open(URL, OPTIONS), "cannot be opened"))
+    assert "Compute Failed" in logs[1].read_text()
+    for text in *map(repr, shown), *(log.read_text() for log in logs):
+        assert KEY not in text and SECRET not in text
