@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.compiling import compiled
+from ..kernels.compiling import compiled, read_only
 from ..kernels.exposure import Batch, Measurements
 from .point_scan import BATCH_POINTS, Summarise, merge_all
 
@@ -30,7 +30,7 @@ class Tally(NamedTuple):
         pending, last = np.zeros(events + 1, np.int64), -1
         for consumers, drawn, exposures in batches:
             level = levels(exposures).astype(np.uint32)
-            _count_measurements(tally.measurements, m.starts.copy(), drawn, level)
+            _count_measurements(tally.measurements, read_only(m.starts), drawn, level)
             _count_consumers(tally.consumers, pending, last, consumers, level)
             last = consumers[-1]
         _close(tally.consumers, pending)
@@ -132,21 +132,23 @@ def joint_excess(limits: np.ndarray, least: int, exposures: np.ndarray) -> np.nd
     return (limits[:, None] < exposures.T).sum(axis=0, dtype=np.int32) >= least
 
 
-def summarised(summarise: Summarise, batches: Iterator[Batch]) -> Any:
+def summarised(summarise: Summarise, width: int, batches: Iterator[Batch]) -> Any:
     """The exposures as a cloud of points."""
-    return merge_all(map(summarise, _joined(batches)))
+    return merge_all(map(summarise, _joined(width, batches)))
 
 
-def _joined(batches: Iterator[Batch]) -> Iterator[np.ndarray]:
-    held, size = [], 0
+def _joined(width: int, batches: Iterator[Batch]) -> Iterator[np.ndarray]:
+    """Each piece overwrites the one before."""
+    columns, size = np.empty((width, BATCH_POINTS)), 0
     for batch in batches:
-        held.append(batch.exposures.T)
-        size += len(batch.exposures)
-        if size >= BATCH_POINTS:
-            yield np.hstack(held).T
-            held, size = [], 0
-    if held:
-        yield np.hstack(held).T
+        rest = batch.exposures.T
+        while taken := min(rest.shape[1], BATCH_POINTS - size):
+            columns[:, size : size + taken], rest = rest[:, :taken], rest[:, taken:]
+            size = (size + taken) % BATCH_POINTS
+            if not size:
+                yield columns.T
+    if size:
+        yield columns[:, :size].T
 
 
 class Gathered(NamedTuple):
@@ -154,7 +156,7 @@ class Gathered(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Gathered":
-        return cls((points,))
+        return cls((points.copy(),))
 
     def merge(self, other: "Gathered") -> "Gathered":
         return Gathered(self.parts + other.parts)

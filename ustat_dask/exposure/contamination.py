@@ -153,4 +153,6 @@ def _measured(title: str, entry: _Entry, non_detects: str | None) -> Measured:
     if np.ndim(entry.limits) and len(limits) != len(values):
         raise ValueError(f"{title} has {len(values)} measurements but {len(limits)} limits")
     _check(np.where(unseen, limits, 0), f"the detection limit of {title}")
+    if (unseen & (limits == 0)).any():
+        raise ValueError(f"the detection limit of {title} is 0 for a non-detect")
     return Measured(np.where(unseen, share * limits, values), int(unseen.sum()), known)

@@ -104,7 +104,7 @@ class Draw(NamedTuple):
         return scheme.finish(job.run(scheme))
 
     def scan(self, summarise: Summarise) -> Any:
-        return self.run(partial(summarised, summarise))
+        return self.run(partial(summarised, summarise, len(self.substances)))
 
     def shares(self, levels: Levels, events: int = 1) -> Shares:
         m = self.data.measurements(self.substances)

@@ -24,7 +24,9 @@ def mean_result(data: Data, substance: Hashable) -> ExposureResult:
     return _result(data, [substance], title, totals.mean[[at]], variances[:, None], None)
 
 
-def share_result(found: Settled, title: str, points: Points = None) -> ExposureResult:
+def share_result(
+    found: Settled, title: str, points: Points = None, warns: bool = True
+) -> ExposureResult:
     draw, shares, *_ = found
     variances = _parts(shares)
     few_tuples, few_consumers = _rare(shares)
@@ -35,13 +37,13 @@ def share_result(found: Settled, title: str, points: Points = None) -> ExposureR
     worth = np.minimum(spread / np.where(few_tuples, 1, whole), draw.n_tuples)
     trials = np.where(few_tuples, most, np.where(few_consumers, worth, np.nan))
     variances[:, few_tuples] = np.nan
-    if few_tuples.any():
+    if warns and few_tuples.any():
         warn(
             f"{title}: fewer than {RARE} of the tuples drawn lie on one side"
             f"{_at(points, few_tuples)}, so the errors are NaN. The interval is a binomial one, "
             "which knows of no concentration beyond those measured."
         )
-    if (only := few_consumers & ~few_tuples).any():
+    if warns and (only := few_consumers & ~few_tuples).any():
         warn(
             f"{title}: fewer than {RARE} consumers lie on one side{_at(points, only)}. The errors "
             "are approximate, and the interval is a binomial one."

@@ -25,7 +25,7 @@ from .result import ExposureResult
 from .survey import as_survey
 
 _REGION_TUPLES = 10**6
-_WORTH_PER_CONSUMER = 128
+_WORTH_PER_CONSUMER = 16
 # Later than any round of a question, so that a region is never tested on its own tuples.
 _FIT_ROUND = 1000
 
@@ -205,7 +205,8 @@ class Exposure:
         names = [str(substance) for substance in draw.substances]
         n_total = totals.consumers * math.prod(sizes)
         region._fit(Cloud(draw.scan, count, len(names), names, kappa, n_total, worth))
-        fresh = self._mass_of(region, _REGION_TUPLES, draw.seed)
+        fresh = self._mass_of(region, _REGION_TUPLES, draw.seed, warns=False)
+        # A plain Result can be saved.
         region.test_mass_ = Result(**{f.name: getattr(fresh, f.name) for f in fields(Result)})
         return region
 
@@ -215,9 +216,11 @@ class Exposure:
         """The share of fresh exposures in a region whose columns are named after substances."""
         if not isinstance(region, MinimumVolumeSet):
             raise TypeError(f"region must be a MinimumVolumeSet, not a {type(region).__name__}")
-        return self._mass_of(region, n_tuples, seed_of(rng))
+        return self._mass_of(region, n_tuples, seed_of(rng), warns=True)
 
-    def _mass_of(self, region: MinimumVolumeSet, n_tuples: int | None, seed: int) -> ExposureResult:
+    def _mass_of(
+        self, region: MinimumVolumeSet, n_tuples: int | None, seed: int, warns: bool
+    ) -> ExposureResult:
         inside = region._region().contains
         if not hasattr(region, "feature_names_in_"):
             raise ValueError("the region has no names for its columns; fit it on a DataFrame")
@@ -225,7 +228,7 @@ class Exposure:
         substances = self._several([by_name.get(name, name) for name in region.feature_names_in_])
         draw = Draw(self._data, substances, 0, seed)
         found = settle(draw, n_tuples, lambda d: (d.shares(inside), None))
-        return share_result(found, "mass of the region")
+        return share_result(found, "mass of the region", warns=warns)
 
     def _span(self, substance: Hashable, seed: int) -> np.ndarray:
         """Limits for a curve, between which enough consumers lie on either side."""

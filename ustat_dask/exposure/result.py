@@ -30,8 +30,8 @@ class ExposureResult(Result):
         substances, foods = zip(*self._pairs)
         sources = {
             "source": ["survey", *["measurements"] * len(foods), "Monte Carlo"],
-            "substance": [None, *substances, None],
-            "food": [None, *foods, None],
+            "substance": pd.Series([None, *substances, None], dtype=object),
+            "food": pd.Series([None, *foods, None], dtype=object),
             "size": [*self.sizes, self.n_tuples],
         }
         tables = []
@@ -82,7 +82,7 @@ class ExposureResult(Result):
                 if r.share >= 0.005
             ]
             lines.append(("variance from", ", ".join(leading)))
-        drawn = "" if self.design == "complete" else f"{counted(self.n_tuples, 'tuple')} of "
+        drawn = "" if self.design == "complete" else f"{self.n_tuples:,} of "
         lines += [
             ("design", f"{self.design}, {drawn}{counted(self.n_total, 'tuple')}"),
             ("rows", f"{counted(self.sizes[0], 'consumer')}, {sum(self.sizes[1:]):,} measured"),

@@ -1,5 +1,6 @@
 """The consumption survey as a sample whose faults are told by food."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -16,7 +17,7 @@ from .._messages import listed
 from ..samples import stores
 from ..samples.fields import as_fields
 from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, check_kind, join, plain
-from ..samples.sample import Sample, check_field
+from ..samples.sample import Sample
 
 _NAME = "the survey"
 _BODY, _WEIGHTS = "body_weight", "weights"
@@ -126,11 +127,10 @@ def as_survey(
 
 
 def _check_type(column: Column, field: Any) -> None:
-    if column.place is None:
-        check_field(field, "number")
-        return
-    dtype = field.dtypes[column.place if field.columns else 0]
-    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+    if column.place is None and math.prod(field.row_shape) != 1:
+        raise ValueError(f"{column.title} has values of shape {field.row_shape} for each consumer")
+    dtype = field.dtypes[(column.place or 0) if field.columns else 0]
+    if isinstance(dtype, np.dtype) and dtype.kind not in "OT":
         check_kind(dtype, "number", column.title)
     elif isinstance(dtype, pd.StringDtype | pd.CategoricalDtype):
         raise TypeError(f"{column.title} holds text or categories; foods=[...] picks the foods")

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .compiling import compiled, read_only
+
 MAX_CELLS = 2**18
 """Counts give up their finest levels rather than hold more cells."""
 KEY_BITS = 60
 MAX_AXIS_BITS = 30
-_WORD_BITS = 15
+_WORD_BITS = 10
 _DROPPED_BITS = 48  # leaves a float's sign, its exponent and 4 bits
 _MAGNITUDE = np.int64(2**63 - 1)
 
@@ -18,6 +20,21 @@ _MAGNITUDE = np.int64(2**63 - 1)
 def _flipped(bits: np.ndarray) -> np.ndarray:
     """Between the bits of floats and integers in the same order. It is its own inverse."""
     return bits ^ ((bits >> 63) & _MAGNITUDE)
+
+
+def _columns(points: np.ndarray) -> np.ndarray:
+    return read_only(np.ascontiguousarray(points.T, np.float64))
+
+
+@compiled
+def _survey(columns: np.ndarray, low: np.ndarray, high: np.ndarray, histogram: np.ndarray) -> None:
+    for j in range(len(columns)):
+        least, greatest = low[j], high[j]
+        for value in columns[j]:
+            least, greatest = min(least, value), max(greatest, value)
+            bits = np.float64(value + 0.0).view(np.int64)  # adding 0 turns -0 into 0
+            histogram[j, ((bits ^ ((bits >> 63) & _MAGNITUDE)) >> _DROPPED_BITS) + 2**15] += 1
+        low[j], high[j] = least, greatest
 
 
 class Extent(NamedTuple):
@@ -30,11 +47,10 @@ class Extent(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Extent":
-        # Adding 0 turns -0 into 0.
-        columns = np.ascontiguousarray(points.T, np.float64) + 0.0
-        bins = (_flipped(columns.view(np.int64)) >> _DROPPED_BITS) + 2**15
-        histogram = np.array([np.bincount(column, minlength=2**16) for column in bins])
-        return cls(len(points), columns.min(axis=1), columns.max(axis=1), histogram)
+        low, high = np.full(points.shape[1], np.inf), np.full(points.shape[1], -np.inf)
+        histogram = np.zeros((points.shape[1], 2**16), np.int64)
+        _survey(_columns(points), low, high, histogram)
+        return cls(len(points), low, high, histogram)
 
     def merge(self, other: "Extent") -> "Extent":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
@@ -54,10 +70,31 @@ class Extent(NamedTuple):
 
 
 @cache
-def _spread(stride: int, bits: int) -> np.ndarray:
-    """Every word of so many bits, with `stride - 1` zeros between them."""
-    words = np.arange(2**bits)
-    return np.sum([((words >> bit) & 1) << (bit * stride) for bit in range(bits)], axis=0)
+def _spread(stride: int) -> np.ndarray:
+    """Every word, with `stride - 1` zeros between its bits, as far as a key has room."""
+    words, bits = np.arange(2**_WORD_BITS), range(min(_WORD_BITS, KEY_BITS // stride))
+    return np.sum([((words >> bit) & 1) << (bit * stride) for bit in bits], axis=0)
+
+
+@compiled
+def _add_axis(
+    keys: np.ndarray,
+    values: np.ndarray,
+    low: float,
+    high: float,
+    bits: int,
+    stride: int,
+    spread: np.ndarray,
+) -> None:
+    for i in range(len(keys)):
+        if keys[i] < 0 or not low <= values[i] <= high:
+            keys[i] = -1
+        elif high > low:
+            index = min(int((values[i] - low) / (high - low) * (1 << bits)), (1 << bits) - 1)
+            key = keys[i] << 1
+            for shift in range(0, bits, _WORD_BITS):
+                key |= spread[(index >> shift) & (len(spread) - 1)] << (shift * stride)
+            keys[i] = key
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,23 +118,15 @@ class DyadicGrid:
 
     def keys(self, points: np.ndarray) -> np.ndarray:
         """-1 outside the box."""
-        keys, inside = np.zeros(len(points), np.int64), np.ones(len(points), bool)
-        stride, cells = len(self.axes), 2**self.bits
-        for column, low, high in zip(points.T, self.low, self.high):
-            values = np.ascontiguousarray(column, np.float64)
-            inside &= (values >= low) & (values <= high)
-            if high > low:
-                place = (values.clip(low, high) - low) / (high - low) * cells
-                index = np.minimum(place.astype(np.int64), cells - 1)
-                spread = _spread(stride, min(self.bits, _WORD_BITS))
-                keys <<= 1
-                for shift in range(0, self.bits, _WORD_BITS):
-                    keys |= spread.take((index >> shift) & (2**_WORD_BITS - 1)) << (shift * stride)
-        return np.where(inside, keys, -1)
+        keys, stride = np.zeros(len(points), np.int64), max(len(self.axes), 1)
+        for values, low, high in zip(_columns(points), self.low, self.high):
+            _add_axis(keys, values, low, high, self.bits, stride, _spread(stride))
+        return keys
 
     def count(self, points: np.ndarray) -> "CellCounts":
         keys = self.keys(points)
-        keys = np.sort(keys[keys >= 0])
+        keys.sort()
+        keys = keys[np.searchsorted(keys, 0) :]
         return CellCounts.of_sorted(keys, np.ones(len(keys), np.int64), self.depth)
 
     def corners(self, keys: np.ndarray, side: int) -> np.ndarray:
@@ -118,23 +147,59 @@ class CellCounts(NamedTuple):
 
     @classmethod
     def of_sorted(cls, keys: np.ndarray, counts: np.ndarray, depth: int) -> "CellCounts":
-        if not len(keys):
-            return cls(keys, counts, depth)
-        gaps = keys[1:] ^ keys[:-1]
-        dropped = 0
-        if np.count_nonzero(gaps) >= MAX_CELLS:
-            dropped = int(np.partition(gaps, -MAX_CELLS)[-MAX_CELLS]).bit_length()
-        starts = np.append(0, np.flatnonzero(gaps >> dropped) + 1)
-        return cls(keys[starts] >> dropped, np.add.reduceat(counts, starts), depth - dropped)
+        """Takes over the two arrays, and works in place."""
+        size, dropped = _pack(keys, counts, MAX_CELLS)
+        return cls(keys[:size].copy(), counts[:size].copy(), depth - dropped)
 
     def merge(self, other: "CellCounts") -> "CellCounts":
         depth = min(self.depth, other.depth)
-        keys = np.concatenate([cells.keys >> (cells.depth - depth) for cells in (self, other)])
-        order = np.argsort(keys, kind="stable")
-        return self.of_sorted(keys[order], np.append(self.counts, other.counts)[order], depth)
+        sides = [(read_only(c.keys), read_only(c.counts), c.depth - depth) for c in (self, other)]
+        keys, counts = _interleaved(*sides[0], *sides[1])
+        return self.of_sorted(keys, counts, depth)
 
     def parents(self) -> "CellCounts":
-        return self.of_sorted(self.keys >> 1, self.counts, self.depth - 1)
+        return self.of_sorted(self.keys >> 1, self.counts.copy(), self.depth - 1)
+
+
+@compiled
+def _pack(keys: np.ndarray, counts: np.ndarray, most: int) -> tuple[int, int]:
+    """Sum the counts of equal keys, without the fewest last bits that leave `most` cells."""
+    dropped, too_few, enough = 0, -1, KEY_BITS
+    while too_few + 1 < enough:
+        changes = 0
+        for i in range(len(keys) - 1):
+            changes += (keys[i] ^ keys[i + 1]) >> dropped != 0
+        too_few, enough = (too_few, dropped) if changes < most else (dropped, enough)
+        dropped = (too_few + enough) // 2
+    size, last, total = 0, -1, 0
+    for i in range(len(keys)):
+        key = keys[i] >> enough
+        size += key != last
+        total = total * (key == last) + counts[i]
+        keys[size - 1], counts[size - 1], last = key, total, key
+    return size, enough
+
+
+@compiled
+def _interleaved(
+    left: np.ndarray,
+    left_counts: np.ndarray,
+    left_shift: int,
+    right: np.ndarray,
+    right_counts: np.ndarray,
+    right_shift: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    size = len(left) + len(right)
+    keys, counts = np.empty(size, np.int64), np.empty(size, np.int64)
+    i = j = 0
+    for at in range(size):
+        if j == len(right) or (i < len(left) and left[i] >> left_shift <= right[j] >> right_shift):
+            keys[at], counts[at] = left[i] >> left_shift, left_counts[i]
+            i += 1
+        else:
+            keys[at], counts[at] = right[j] >> right_shift, right_counts[j]
+            j += 1
+    return keys, counts
 
 
 class Region(NamedTuple):

@@ -11,7 +11,9 @@ from ..samples.sample import Sample
 from .compiling import compiled, read_only
 from .contract import Kernel
 
-_BATCH_DRAWS = 2**17
+_BATCH_DRAWS = 2**18
+_BATCH_TUPLES = 2**13
+_TILE = 512
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -55,7 +57,7 @@ class Measurements:
 
 
 class Batch(NamedTuple):
-    """Some tuples, in the order of their consumers."""
+    """Some tuples, in the order of their consumers. The next batch overwrites them."""
 
     consumers: np.ndarray
     drawn: np.ndarray
@@ -87,21 +89,24 @@ class ExposureKernel(Kernel):
         m = self.measurements
         foods, food = np.unique(m.food, return_inverse=True)
         pairs = read_only(np.stack([m.starts, m.sizes, food, m.substance, m.stream], axis=1))
-        values, ends = read_only(m.values), np.cumsum(counts)
-        used = np.flatnonzero(counts)
-        ends = ends[used]
-        size = min(max(_BATCH_DRAWS // len(pairs), 2048), 2**15)
-        # Rows are stacked a stretch at a time, so that a block is never held twice.
+        values, used = read_only(m.values), np.flatnonzero(counts)
+        ends = counts[used].cumsum()
+        size = min(max(_BATCH_DRAWS // len(pairs), 2048), _BATCH_TUPLES, int(ends[-1]))
+        # Workers hand freed memory back at once, so fresh arrays would cost more than the draws.
+        consumers, drawn = np.empty(size, np.int64), np.empty(len(pairs) * size, np.uint32)
+        exposures, table = np.empty(m.width * size), np.empty((len(foods) + 1, size))
         for top in range(0, len(used), size):
-            own = used[top : top + size]
-            table = np.array([rows[f].take(own) for f in (*foods, -2)], np.float64)
-            own_ends = ends[top : top + size]
+            own, own_ends = used[top : top + size], ends[top : top + size]
+            for amounts, field in zip(table, (*foods, -2)):
+                amounts[: len(own)] = rows[field].take(own)
             for first in range(ends[top - 1] if top else 0, own_ends[-1], size):
                 n = min(size, own_ends[-1] - first)
-                batch = np.empty(n, np.int64), np.empty((len(pairs), n), np.uint32)
-                exposures = np.zeros((m.width, n))
-                _draw(table, own_ends, first, key, pairs, values, *batch, exposures)
-                yield Batch(batch[0] + top, batch[1], exposures.T)
+                who, at = consumers[:n], drawn[: len(pairs) * n].reshape(-1, n)
+                sums = exposures[: m.width * n].reshape(-1, n)
+                sums.fill(0)
+                _draw(table, own_ends, first, key, pairs, values, who, at, sums)
+                who += top
+                yield Batch(who, at, sums.T)
 
 
 @compiled
@@ -129,15 +134,25 @@ def _draw(
         while ends[row] <= first + b:
             row += 1
         consumers[b] = row
-    for pair in range(len(pairs)):
-        own, size = values[pairs[pair, 0] :], np.uint64(pairs[pair, 1])
-        amounts, sums, at = table[pairs[pair, 2]], exposures[pairs[pair, 3]], drawn[pair]
-        state = _mixed(key + np.uint64(pairs[pair, 4]) * _STEP) + np.uint64(first) * _STEP
-        for b in range(n):
-            bits = _mixed(state + np.uint64(b) * _STEP) >> np.uint64(24)
-            at[b] = (bits * size) >> np.uint64(40)
-        for b in range(n):
-            sums[b] += amounts[np.uint64(consumers[b])] * own[at[b]]
-    for column in range(len(exposures)):
-        for b in range(n):
-            exposures[column, b] /= table[-1, np.uint64(consumers[b])]
+    amounts = np.empty((len(table), _TILE))
+    for top in range(0, n, _TILE):
+        size = min(_TILE, n - top)
+        who = consumers[top : top + size]
+        for field in range(len(table)):
+            source, target = table[field], amounts[field]
+            for b in range(size):
+                target[b] = source[np.uint64(who[b])]
+        for pair in range(len(pairs)):
+            own, count = values[pairs[pair, 0] :], np.uint64(pairs[pair, 1])
+            eaten, sums = amounts[pairs[pair, 2]], exposures[pairs[pair, 3], top : top + size]
+            at = drawn[pair, top : top + size]
+            state = _mixed(key + np.uint64(pairs[pair, 4]) * _STEP) + np.uint64(first + top) * _STEP
+            for b in range(size):
+                bits = _mixed(state + np.uint64(b) * _STEP) >> np.uint64(24)
+                at[b] = (bits * count) >> np.uint64(40)
+            for b in range(size):
+                sums[b] += eaten[b] * own[at[b]]
+        for column in range(len(exposures)):
+            sums, body = exposures[column, top : top + size], amounts[-1]
+            for b in range(size):
+                sums[b] /= body[b]

@@ -16,7 +16,7 @@ from ..kernels.dyadic import KEY_BITS, MAX_AXIS_BITS, DyadicGrid, Extent, Region
 from ..statistics.arguments import omits
 from .saving import Saved
 from .volume_points import Cloud, as_cloud, as_points, count_inside, membership
-from .volume_tree import smallest_set
+from .volume_tree import at_resolution, smallest_set
 
 MAX_DIMENSIONS = 20
 _SIGNS = {None: 0, "subtract": -1, "add": 1}
@@ -30,7 +30,8 @@ class MinimumVolumeSet(Saved, BaseEstimator):
     mass : between 0 and 1.
     penalty : the cost of a box, in square roots of its points. Less gives a finer set, which
         holds a smaller share of fresh points.
-    max_depth : the most times that an axis is halved. By default the penalty decides.
+    max_depth : the most times that an axis is halved. By default the penalty decides, and
+        for rounded points the gaps between them.
     apply_phi : 'subtract' fits at `mass - phi_`, as the paper does; 'add' at `mass + phi_`.
     vc_dimension, delta : of `phi_`: the richness of the class of sets, and the chance that the
         bound fails. The default dimension gives the least `phi_` that any class has.
@@ -118,6 +119,8 @@ class MinimumVolumeSet(Saved, BaseEstimator):
             )
         grid = self._grid(cloud.scan(Extent.of), aim)
         cells = cloud.scan(grid.count)
+        if self.max_depth is None and cells.depth == grid.depth:
+            cells = at_resolution(cells)
         # A finer mass than the points can tell would be fitted noise.
         slack = math.sqrt(n * aim * (1 - aim)) / 4
         penalty = self.penalty * math.sqrt(n / (cloud.worth or n))

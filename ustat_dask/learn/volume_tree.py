@@ -34,6 +34,18 @@ class _Cell(NamedTuple):
     points: int
 
 
+def at_resolution(cells: CellCounts) -> CellCounts:
+    """Where most points repeat, as rounded ones do, cells about as wide as the gaps between them.
+
+    Finer ones would shrink the set to isolated dots.
+    """
+    distinct = len(cells.keys)
+    if 2 * distinct <= cells.counts.sum() and distinct > 1:
+        while 2 * len((coarser := cells.parents()).keys) > distinct:
+            cells = coarser
+    return cells
+
+
 def _levels(cells: CellCounts, penalty: float) -> list[_Level]:
     """From the root down, the cells with enough points to pay their penalty."""
     kept = []
