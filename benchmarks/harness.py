@@ -83,19 +83,30 @@ def dask_sum(*paths):
     return lambda: sum(da.from_zarr(path).sum() for path in paths).compute()
 
 
+def _cluster(workers, memory_limit):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit=memory_limit,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.ERROR,
+    )
+
+
+@contextlib.contextmanager
+def processes(workers):
+    """A client of so many worker processes of one thread."""
+    with _cluster(workers, "2GB") as cluster, Client(cluster) as client:
+        yield client
+
+
 class Workers:
     """Two worker processes of one thread each, whose restarts and peak memory are watched."""
 
     def __init__(self, memory_limit):
-        self.cluster = LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            memory_limit=memory_limit,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.ERROR,
-        )
+        self.cluster = _cluster(2, memory_limit)
         self.client = Client(self.cluster)
         self.pids = self._pids()
         self.peak = 0

@@ -18,3 +18,5 @@ AT_HAND_BYTES = 4096 * MIB
 """Up to this working memory, arrays that the user holds are sorted in one piece."""
 POOL_BYTES = 128 * MIB
 """The pools of all replicates together, which every worker holds."""
+KEPT_BYTES = 1024 * MIB
+"""The tuples that a local scheduler keeps for an optimiser. More are drawn again each time."""

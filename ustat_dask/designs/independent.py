@@ -52,6 +52,9 @@ class Draws(NamedTuple):
 
 
 class Independent(TupleBlocks):
+    grouped = True
+    """Whether tuples may be grouped by the stored block of their first row."""
+
     def __init__(self, problem: Problem, name: str, n_tuples: int) -> None:
         self.problem, self.name = problem, name
         self.space = space = space_of(problem)
@@ -70,21 +73,21 @@ class Independent(TupleBlocks):
         self._tuple_bytes = (
             kernel.row_bytes + len(kernel.slots) * _SLOT_BYTES + 48 * (kernel.width - 1)
         )
-        most = _block_size(self._tuple_bytes)
+        self.most_tuples = most = _block_size(self._tuple_bytes)
         self._host = k = int(np.argmax(np.multiply(problem.sizes, problem.row_bytes)))
         free = min(max(n_tuples // _FREE_SHARE, _LEAST_FREE_BLOCKS * most), n_tuples)
         # Reading a block again pays once it saves moving a fair part of its rows.
         pays = not problem.fits_a_task(k) and n_tuples - free >= problem.sizes[k] / 4
-        if self.distinct or kernel.support != "all" or not pays:
+        if self.distinct or kernel.support != "all" or not (pays and self.grouped):
             free = n_tuples
-        parts = [_even_parts(free, most)]
+        parts = [even_parts(free, most)]
         self._free_blocks = len(parts[0])
         self._homes = np.empty(0, int)
         if free < n_tuples:
             counts = problem.layouts[k].counts
             most = _block_size(self._tuple_bytes - problem.row_bytes[k])
             drawn = problem.rng(3).multinomial(n_tuples - free, counts / counts.sum())
-            parts += [_even_parts(count, most) for count in drawn.tolist()]
+            parts += [even_parts(count, most) for count in drawn.tolist()]
             self._homes = np.repeat(np.arange(len(counts)), [len(part) for part in parts[1:]])
         self.block_tuples = np.concatenate(parts)
 
@@ -139,11 +142,19 @@ class Independent(TupleBlocks):
 
     @one_blas_thread()
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Draws:
-        kernel, count = self.kernel, tuples.shape[1]
+        return self.summed(block, tuples, self.values(picked))
+
+    def values(self, picked: Sequence[Picked]) -> np.ndarray:
+        kernel, count = self.kernel, len(picked[0].at)
         values = np.empty((count, kernel.width))
         for start in range(0, count, kernel.batch):
             batch = slice(start, start + kernel.batch)
             values[batch] = kernel.evaluate([Picked(rows, at[batch]) for rows, at in picked])
+        return values
+
+    def summed(self, block: int, tuples: np.ndarray, values: np.ndarray) -> Draws:
+        """It leaves residuals in `values`, unless the block has a home."""
+        kernel, count = self.kernel, tuples.shape[1]
         moments, variety = Moments.of(values), Variety.of(values)
         if self.home(block) is not None:
             nothing = np.zeros((len(kernel.degrees), kernel.width))
@@ -191,7 +202,7 @@ def _block_size(tuple_bytes: int) -> int:
     return min(max(_memory.TUPLE_BLOCK_BYTES // tuple_bytes, 16), _BLOCK_TUPLES)
 
 
-def _even_parts(total: int, most: int) -> np.ndarray:
+def even_parts(total: int, most: int) -> np.ndarray:
     parts = math.ceil(total / most)
     return (total + np.arange(parts)[::-1]) // max(parts, 1)
 

@@ -1,4 +1,4 @@
-"""What a design hands to the engine: pure steps, in one of three shapes.
+"""What a design hands to the engine: pure steps, in one of a few shapes.
 
 A scheme is a design fitted to a kernel, the samples' layouts, a budget and a seed. Its steps
 return states with a `merge` method, and `finish` turns the merged state into an `Estimate`.
@@ -142,6 +142,16 @@ class TupleBlocks(Scheme):
 
     @abstractmethod
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any: ...
+
+
+class Relay(TupleBlocks):
+    """Tuple blocks that pass one state on, each to the next, in place of merging their own."""
+
+    state: Any
+    """The first."""
+
+    @abstractmethod
+    def advance(self, state: Any, evaluated: Any) -> Any: ...
 
 
 class Unit(NamedTuple):

@@ -3,7 +3,7 @@
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import reduce
@@ -47,7 +47,7 @@ class Graph:
     def __init__(self) -> None:
         self.tasks: dict[Any, Any] = {}
         self.token = uuid.uuid4().hex
-        self.barriers: list[TaskRef] = []
+        self.barriers: list[list[Any]] = []
         self.on_disk: list[Callable[[str], None]] = []
         """Called with a scratch folder before a local run."""
         self.bytes_moved = 0
@@ -63,6 +63,10 @@ class Graph:
         key = self.key(name)
         self.tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
+
+    def place(self, name: str, node: Task) -> TaskRef:
+        """Give a nested node a key of its own."""
+        return self.add(name, node.func, *node.args)
 
     def constant(self, name: str, value: Any) -> TaskRef:
         key = self.key(name)
@@ -88,45 +92,75 @@ class Graph:
             states = [self.add("merge", _merge, *g) if len(g) > 1 else g[0] for g in groups]
         return states[0]
 
-    def barrier(self, result: TaskRef) -> TaskRef:
-        """Finish this result, and leave it on the workers, before any later task starts."""
-        self.barriers.append(result)
+    def barrier(self, result: TaskRef, *others: TaskRef) -> TaskRef:
+        """Finish these results, and leave them on the workers, before any later task starts."""
+        self.barriers.append([ref.key for ref in (result, *others)])
         return result
 
     def delayed(self, output: TaskRef) -> Delayed:
         return Delayed(output.key, cull(self.tasks, [output.key])[0])
 
+    def submit(self, outputs: Sequence[TaskRef]) -> list[Any]:
+        """Futures of some results, on the active cluster."""
+        keys = [ref.key for ref in outputs]
+        return active_client().get(cull(self.tasks, keys)[0], keys, sync=False)
+
     def run(self, output: TaskRef, label: str, show: bool | None, nanoseconds: float = 0) -> Any:
-        if _inline_only.get():
-            return _inline(self.tasks, output.key, {})
-        get = get_scheduler()
-        client = active_client()
-        if client is not None:
-            check_cluster(client)
-        tasks = dict(self.tasks)
-        stages = [ref.key for ref in self.barriers if ref.key != output.key] + [output.key]
+        with ExitStack() as stack:
+            (value,) = self.keep([output], label, show, stack, nanoseconds)
+            return value if active_client() is None else value.result()
+
+    def keep(
+        self,
+        outputs: Sequence[TaskRef],
+        label: str,
+        show: bool | None,
+        lifetime: ExitStack,
+        nanoseconds: float = 0,
+    ) -> list[Any]:
+        """The results or, on a cluster, their futures, which last as long as `lifetime`."""
+        get, client = get_scheduler(), active_client()
+        tasks, keys = dict(self.tasks), [ref.key for ref in outputs]
         small = not self.lazy and not self.on_disk and nanoseconds < _INLINE_NANOSECONDS
-        if get is None and small and len(tasks) < 32 and not show:
-            return _inline(tasks, output.key, {})
+        if _inline_only.get() or (get is None and small and len(tasks) < 32 and not show):
+            done: dict[Any, Any] = {}
+            return [_inline(tasks, key, done) for key in keys]
+        stages = self.barriers
+        if not set(keys) <= {key for stage in stages for key in stage}:
+            stages = [*stages, keys]
+        titles = [f"{label}, step {n} of {len(stages)}" for n in range(1, len(stages) + 1)]
+        staged = zip(stages, titles if len(stages) > 1 else [label])
+        if client is None:
+            return self._on_cores(get or dask.threaded.get, tasks, staged, keys, show)
+        check_cluster(client)
+        with ExitStack() as passing:
+            for stage, title in staged:
+                futures = client.get(cull(tasks, stage)[0], stage, sync=False)
+                for key, future in zip(stage, futures):
+                    (lifetime if key in keys else passing).callback(future.release)
+                progress.wait(futures, title, show)
+                tasks.update(zip(stage, futures))
+        return [tasks[key] for key in keys]
+
+    def _on_cores(
+        self,
+        get: Callable[..., Any],
+        tasks: dict[Any, Any],
+        staged: Iterable[tuple[list[Any], str]],
+        keys: Sequence[Any],
+        show: bool | None,
+    ) -> list[Any]:
         with ExitStack() as stack:
             if self.on_disk:
                 parent = dask.config.get("temporary_directory", None)
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(None, "ustat-", parent))
                 for prepare in self.on_disk:
                     prepare(scratch)
-            for number, key in enumerate(stages, 1):
-                title = label if len(stages) == 1 else f"{label}, step {number} of {len(stages)}"
-                stage = cull(tasks, [key])[0]
-                if client is None:
-                    with progress.local(title, show):
-                        (value,) = (get or dask.threaded.get)(stage, [key])
-                    tasks[key] = DataNode(key, value)
-                else:
-                    (future,) = client.get(stage, [key], sync=False)
-                    stack.callback(future.release)
-                    progress.wait(future, title, show)
-                    tasks[key] = future
-            return value if client is None else future.result()
+            for stage, title in staged:
+                with progress.local(title, show):
+                    values = get(cull(tasks, stage)[0], stage)
+                tasks.update({key: DataNode(key, value) for key, value in zip(stage, values)})
+        return [tasks[key].value for key in keys]
 
 
 def active_client() -> Any:

@@ -1,6 +1,6 @@
 """A kernel and its samples: counting their rows, calibrating, and the graph of a scheme."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from .._messages import Undefined, counted
 from ..designs.routing import route
 from ..designs.scheme import Problem, Scheme
 from ..kernels.contract import Kernel
+from ..samples.rows import Rows
 from ..samples.sample import Sample
 from . import census, movements
 from .graph import MAX_TASKS, Graph
@@ -49,27 +50,34 @@ class Job:
         numbers = kernel.pilot(problem.sizes)
         if numbers is None:
             return problem
+        return replace(problem, kernel=self.rows(problem, numbers, kernel.calibrate))
+
+    def rows(
+        self, problem: Problem, numbers: Sequence[Any], use: Callable[[list[Rows]], Any]
+    ) -> Any:
+        """What a task makes of a few rows per sample. Only their blocks are read."""
         graph = Graph()
         blocks = [list(route(at, n).places) for at, n in zip(problem.layouts, numbers)]
-        readers = self._readers(graph, problem)
+        readers = self.readers(graph, problem)
         rows = movements.fetch(graph, "pilot", readers, problem.layouts, numbers, blocks)
-        output = graph.add("calibrate", kernel.calibrate, rows)
-        return replace(problem, kernel=graph.run(output, f"{kernel.name}, pilot", self.progress))
+        label = f"{problem.kernel.name}, pilot"
+        return graph.run(graph.add("calibrate", use, rows), label, self.progress)
 
     def build(self, scheme: Scheme) -> Built:
         check_size(scheme)
         graph = Graph()
-        readers = self._readers(graph, scheme.problem)
+        readers = self.readers(graph, scheme.problem)
         return Built(scheme, graph, movements.build(graph, scheme, readers), readers)
 
-    def run(self, scheme: Scheme) -> Any:
+    def run(self, scheme: Scheme, label: str | None = None, quiet: bool = False) -> Any:
         """The scheme's merged state."""
         _, graph, output, _ = self.build(scheme)
-        label = f"{self.kernel.name}, {scheme.name}"
-        label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""
-        return graph.run(output, label, self.progress, scheme.nanoseconds)
+        if label is None:
+            label = f"{self.kernel.name}, {scheme.name}"
+            label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""
+        return graph.run(output, label, False if quiet else self.progress, scheme.nanoseconds)
 
-    def _readers(self, graph: Graph, problem: Problem) -> list[SampleReader]:
+    def readers(self, graph: Graph, problem: Problem) -> list[SampleReader]:
         return [SampleReader(graph, s, at) for s, at in zip(self.samples, problem.layouts)]
 
 

@@ -10,7 +10,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from .. import _memory
 from ..designs.routing import Route, route
-from ..designs.scheme import Scan, Scheme, Tiles, TupleBlocks
+from ..designs.scheme import Relay, Scan, Scheme, Tiles, TupleBlocks
 from ..designs.sorting import Sorting
 from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows, concatenate, take
@@ -25,6 +25,8 @@ def build(graph: Graph, scheme: Scheme, readers: Readers) -> TaskRef:
     shared = graph.constant("design", scheme)
     if isinstance(scheme, Scan):
         return _scan(graph, scheme, shared, readers)
+    if isinstance(scheme, Relay):
+        return _relay(graph, scheme, shared, readers)
     if isinstance(scheme, TupleBlocks):
         return _tuple_blocks(graph, scheme, shared, readers)
     if isinstance(scheme, Sorting):
@@ -132,6 +134,34 @@ def _assemble(routes: Sequence[Any], pieces: Sequence[Sequence[Rows]]) -> list[R
 
 
 def _tuple_blocks(graph: Graph, scheme: TupleBlocks, shared: TaskRef, readers: Readers) -> TaskRef:
+    states = []
+    for wave in _tuple_waves(graph, scheme, shared, readers):
+        states.append(graph.barrier(graph.merge([graph.place("tuples", node) for node in wave])))
+    return graph.merge(states)
+
+
+def _relay(graph: Graph, scheme: Relay, shared: TaskRef, readers: Readers) -> TaskRef:
+    state: Any = Task(None, getattr, shared, "state")
+    for wave in _tuple_waves(graph, scheme, shared, readers):
+        for node in wave:  # nested, a block's rows arrive only when its turn has come
+            state = graph.add("steps", call, shared, "advance", state, node)
+        graph.barrier(state)
+    return state
+
+
+def each_block(graph: Graph, scheme: TupleBlocks, readers: Readers) -> list[TaskRef]:
+    """The states of the tuple blocks, not merged."""
+    states: list[TaskRef] = []
+    for wave in _tuple_waves(graph, scheme, graph.constant("design", scheme), readers):
+        states += [graph.place("tuples", node) for node in wave]
+        graph.barrier(*states[-len(wave) :])
+    return states
+
+
+def _tuple_waves(
+    graph: Graph, scheme: TupleBlocks, shared: TaskRef, readers: Readers
+) -> Iterator[list[Task]]:
+    """Per exchange, nodes that evaluate its tuple blocks. Each wave should end in a barrier."""
     problem = scheme.problem
     whole = {
         k: reader.whole()
@@ -141,27 +171,25 @@ def _tuple_blocks(graph: Graph, scheme: TupleBlocks, shared: TaskRef, readers: R
     held = List(*(whole.get(k) for k in range(len(readers))))
     far = [k for k in range(len(readers)) if k not in whole]
     if not far:
-        blocks = range(len(scheme.block_tuples))
-        return graph.merge([graph.add("tuples", _evaluate, shared, b, held) for b in blocks])
+        yield [Task(None, _evaluate, shared, b, held) for b in range(len(scheme.block_tuples))]
+        return
     for ref in whole.values():
         graph.barrier(ref)
+    graph.bytes_moved += sum(int(_moved(scheme, k).sum()) * (problem.row_bytes[k] + 4) for k in far)
     holders = [(k, block) for k in far for block in problem.layouts[k].filled]
     directory = graph.constant("holders", holders)
-    states = []
     for wave, most_bytes in _waves(scheme, far):
         requests: Any = [Task(None, _request, shared, directory, b) for b in wave]
         asked: Any = exchange(graph, "draw-tuples", requests, len(holders), 1)
         asked = [graph.add("requests", list, node) for node in asked]
         replies = [Task(None, _reply, a, readers[k].block(b)) for a, (k, b) in zip(asked, holders)]
-        partial = []
+        nodes = []
         for b, arrived in zip(wave, exchange(graph, "send-rows", replies, len(wave), most_bytes)):
             home = scheme.home(b)
             host = None if home is None else problem.kernel.slots[home.slot]
             own = readers[host].block(home.block) if home and host in far else None
-            partial.append(graph.add("tuples", _evaluate, shared, b, held, directory, arrived, own))
-        states.append(graph.barrier(graph.merge(partial)))
-    graph.bytes_moved += sum(int(_moved(scheme, k).sum()) * (problem.row_bytes[k] + 4) for k in far)
-    return graph.merge(states)
+            nodes.append(Task(None, _evaluate, shared, b, held, directory, arrived, own))
+        yield nodes
 
 
 def _moving_slots(scheme: TupleBlocks, block: int, k: int) -> list[int]:

@@ -68,6 +68,10 @@ class Plan:
             warn(caution)
         return result
 
+    def _quietly(self) -> Result:
+        """For a caller that wants no error bar, and so no warning about it."""
+        return self._solve()[0]
+
     def _solve(self) -> tuple[Result, list[str]]:
         problem = self._counted
         step = self._policy.first(problem)

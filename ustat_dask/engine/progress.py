@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -10,6 +10,8 @@ from dask.callbacks import Callback
 
 _QUIET_SECONDS = 2.0
 _WIDTH = 30
+
+Draw = Callable[[float], None]
 
 
 class _Bar:
@@ -41,27 +43,35 @@ def _wanted(show: bool | None) -> bool:
 
 
 @contextmanager
+def bar(title: str, show: bool | None) -> Iterator[Draw]:
+    """Gives a function to call with the share of the work that is done."""
+    if not _wanted(show):
+        yield lambda fraction: None
+        return
+    shown, finished = _Bar(title, show), False
+    try:
+        yield lambda fraction: shown.draw(min(fraction, 0.999))
+        finished = True
+    finally:
+        shown.close(finished)
+
+
+@contextmanager
 def local(title: str, show: bool | None) -> Iterator[None]:
     if not _wanted(show):
         yield
         return
-    bar, finished = _Bar(title, show), False
 
     def after_task(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
         left = sum(len(state[stage]) for stage in ("ready", "waiting", "running"))
-        if left:
-            bar.draw(len(state["finished"]) / (len(state["finished"]) + left))
+        draw(len(state["finished"]) / (len(state["finished"]) + left))
 
-    try:
-        with Callback(posttask=after_task):
-            yield
-        finished = True
-    finally:
-        bar.close(finished)
+    with bar(title, show) as draw, Callback(posttask=after_task):
+        yield
 
 
-def wait(future: Any, title: str, show: bool | None) -> None:
-    """Wait for a future, leaving its value on the workers; raise its error."""
+def wait(futures: Sequence[Any], title: str, show: bool | None) -> None:
+    """Wait for futures, leaving their values on the workers; raise the first error."""
     import distributed
     from distributed.diagnostics.progressbar import TextProgressBar
 
@@ -78,12 +88,13 @@ def wait(future: Any, title: str, show: bool | None) -> None:
 
         try:
             with suppress(TimeoutError):
-                distributed.wait(future, timeout=bar.quiet or 0.01)
-            if not future.done():
-                Feed([future], scheduler=future.client.scheduler.address)
-            distributed.wait(future)
+                distributed.wait(futures, timeout=bar.quiet or 0.01)
+            if not all(future.done() for future in futures):
+                Feed(futures, scheduler=futures[0].client.scheduler.address)
+            distributed.wait(futures)
         finally:
-            bar.close(future.status == "finished")
-    distributed.wait(future)
-    if future.status != "finished":
-        future.result()
+            bar.close(all(future.status == "finished" for future in futures))
+    distributed.wait(futures)
+    for future in futures:
+        if future.status != "finished":
+            future.result()

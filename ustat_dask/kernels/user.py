@@ -44,14 +44,19 @@ def kernel(
     """
     if function is not None or degrees is None:
         raise TypeError("a kernel needs its degrees: @ustat_dask.kernel(degrees=(2,))")
-    given = degrees if isinstance(degrees, Sequence | np.ndarray) else [degrees]
-    checked = tuple(positive_integer("each of the degrees", degree) for degree in given)
-    if not checked or max(checked) > MAX_DEGREE:
-        raise ValueError(f"degrees needs one number per sample, each at most {MAX_DEGREE}")
+    checked = checked_degrees(degrees)
     low, high = map(float, (-math.inf, math.inf) if bounds is None else bounds)
     if not low < high:
         raise ValueError(f"bounds must be (low, high) with low < high, not {bounds!r}")
     return lambda function: UserKernel(function, checked, symmetric, jit, (low, high))
+
+
+def checked_degrees(degrees: Any) -> tuple[int, ...]:
+    given = degrees if isinstance(degrees, Sequence | np.ndarray) else [degrees]
+    checked = tuple(positive_integer("each of the degrees", degree) for degree in given)
+    if not checked or max(checked) > MAX_DEGREE:
+        raise ValueError(f"degrees needs one number per sample, each at most {MAX_DEGREE}")
+    return checked
 
 
 class UserKernel(Kernel):
@@ -132,16 +137,25 @@ class UserKernel(Kernel):
             raise ValueError(f"the kernel {self.name} gave a value outside its bounds {low, high}")
         return values
 
+    def batches(self, slots: Sequence[Picked]) -> list[Any]:
+        """The arguments of a function that takes batches."""
+        flagged = [
+            tuple(f.view(_Flags) if f.dtype == bool else f for f in rows)
+            for rows in self._rows(slots)
+        ]
+        return self._arguments(flagged)
+
+    def _rows(self, slots: Sequence[Picked]) -> list[Rows]:
+        pairs = zip(slots, self.slots)
+        return [tuple(self._widened(f, k) for f in slot.gathered()) for slot, k in pairs]
+
     def _call(self, slots: Sequence[Picked]) -> np.ndarray:
         count = len(slots[0].at)
-        batches = [
-            tuple(self._widened(f, k) for f in slot.gathered())
-            for slot, k in zip(slots, self.slots)
-        ]
         if self.jit:
-            return self._compiled_call(batches, count)
-        batches = [tuple(f.view(_Flags) if f.dtype == bool else f for f in b) for b in batches]
-        returned = self.function(*self._arguments(batches))
+            return self._compiled_call(self._rows(slots), count)
+        return self.checked(self(*self.batches(slots)), count)
+
+    def checked(self, returned: Any, count: int) -> np.ndarray:
         if isinstance(returned, tuple | list) or np.ma.is_masked(returned):
             raise TypeError(
                 f"the kernel {self.name} must return one plain array, not a "
