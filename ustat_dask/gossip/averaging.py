@@ -1,0 +1,142 @@
+"""Gossip dual averaging (Colin, Bellet, Salmon and Clemencon 2016), with its signs corrected."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._messages import positive_number
+from ..learn.objectives import Constraints, check_finite
+from ..learn.risks.contract import as_parameters, as_risk
+from . import rules
+from .network import Network
+from .pairs import Batch, Pairs
+from .programs import Offer, Program, State
+from .rules import Rule
+from .shelves import Shelf
+
+_ISOLATED_STEPS = 1000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DualAveraging:
+    """As the `algorithm` of a gossip run, it makes every node minimise a risk on pairs.
+
+    Parameters
+    ----------
+    x0, penalty, project : as for `ustat_dask.learn.minimize`.
+    step_size : the steps are this over t^(1/2), or t^0.55 without a global clock. The default suits
+        standardised features.
+    synchronous : whether every node takes a step at every exchange of the network, or only at its
+        own.
+    """
+
+    x0: Any
+    step_size: float = 1.0
+    synchronous: bool = False
+    penalty: Any = None
+    project: Callable[[np.ndarray], Any] | None = None
+
+    def __post_init__(self) -> None:
+        positive_number("step_size", self.step_size)
+        constraints = Constraints(self.penalty, self.project)
+        object.__setattr__(self, "x0", constraints.projected(as_parameters(self.x0, "x0")))
+
+    def __str__(self) -> str:
+        return f"dual-averaging-{'sync' if self.synchronous else 'async'}"
+
+
+class Iterate(NamedTuple):
+    time: float
+    x: np.ndarray
+    mean: np.ndarray
+    """The output."""
+
+
+@np.errstate(all="ignore")
+def stepped(
+    options: DualAveraging, dual: np.ndarray, last: Iterate, gradient: np.ndarray, weight: float
+) -> tuple[np.ndarray, Iterate]:
+    """The rule. A node that wakes with the chance p weighs its step by 1 / p."""
+    dual, time = dual + weight * gradient, last.time + weight
+    rate = options.step_size / time ** (0.5 if options.synchronous else 0.55)
+    ridge = 0.0 if callable(options.penalty) else options.penalty or 0.0
+    x = (options.x0 - rate * dual) / (1 + rate * time * ridge)
+    x = Constraints(None, options.project).projected(x)
+    return dual, Iterate(time, x, last.mean + (x - last.mean) * (weight / time))
+
+
+class Learning(Program):
+    """The share is the dual variable. A node keeps its iterate, and the pairs of its meeting."""
+
+    def __init__(
+        self,
+        options: DualAveraging,
+        pairs: Pairs,
+        counts: np.ndarray,
+        on_own_clocks: bool,
+        shelf: Shelf,
+        network: Network,
+    ) -> None:
+        super().__init__(Rule(options.synchronous, True, 1), pairs, shelf)
+        self.options, self.risk = options, as_risk(pairs.kernel)
+        self._linearised = Constraints(options.penalty if callable(options.penalty) else None)
+        self._unit = 1 / _mean_pairs(pairs, counts[:, network.part_of(self.node)])
+        self._weight = 1.0
+        if not options.synchronous and network.degrees[self.node]:
+            self._weight = 1 / network.chance_to_wake(self.node, on_own_clocks)
+
+    def start(self) -> State:
+        x0 = self.options.x0
+        state = State(np.zeros_like(x0), self._first_visitors(), None)
+        return state._replace(kept=(Iterate(0.0, x0, x0), self._meeting(state)))
+
+    def isolated(self) -> State:
+        state = self.start()
+        for _ in range(_ISOLATED_STEPS):
+            state = self._stepped(self._met(state, self.offer(state, 0)))
+        return state
+
+    def caught_up(self, state: State, tick: int) -> State:
+        if self.rule.synchronous:
+            for _ in range(state.tick, tick):
+                state = self._stepped(state)
+        return state._replace(tick=tick)
+
+    def settled(self, state: State, offer: Offer, slot: int) -> State:
+        state = self._met(state, offer)
+        return state if self.rule.synchronous else self._stepped(state)
+
+    def estimate(self, state: State) -> np.ndarray:
+        return Constraints(None, self.options.project).projected(state.kept[0].mean)
+
+    def _met(self, state: State, offer: Offer) -> State:
+        state = self._hosting(state, offer, 0)
+        kept = state.kept[0], self._meeting(state)
+        return state._replace(share=rules.mixed(state.share, offer.share), kept=kept)
+
+    def _meeting(self, state: State) -> list[Batch]:
+        return list(self.pairs.batches(*self._sides(state, state.exchanges)))
+
+    @np.errstate(all="ignore")
+    def _stepped(self, state: State) -> State:
+        iterate, batches = state.kept
+        value, gradient = 0.0, np.zeros_like(iterate.x)
+        for batch in batches:
+            total, scale = self.risk.total(iterate.x, batch.slots), batch.scale[0] * self._unit
+            value, gradient = value + scale * total.loss, gradient + scale * total.gradient
+        value, gradient = self._linearised.penalised(iterate.x, value, gradient)
+        check_finite(self.risk.name, iterate.x, value, gradient, "")
+        dual, iterate = stepped(self.options, state.share, iterate, gradient, self._weight)
+        return state._replace(share=dual, kept=(iterate, batches))
+
+
+def _mean_pairs(pairs: Pairs, counts: np.ndarray) -> float:
+    """Of a meeting. Dividing by it weighs every pair of rows alike, whatever the blocks' sizes."""
+    ((p, q, _),) = pairs.terms
+    one, other = float(counts[p].sum()), float(counts[q].sum())
+    total = one * (one - 1) if p == q else 2 * one * other
+    if not total:
+        raise ValueError("its part of the network holds no pair of rows to learn from")
+    return total / counts.shape[1] ** 2

@@ -1,0 +1,75 @@
+"""The bound of Colin, Bellet, Salmon and Clemencon (2015) on the bias of GoSta-sync."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..kernels.registry import as_kernel
+from .network import gap_of
+from .pairs import Pairs, Side
+from .setting import Options, Setting
+from .shelves import MAX_VISITOR_ROWS
+
+MAX_ROWS = 50_000
+
+
+def bias_bound(
+    kernel: Any,
+    *samples: Any,
+    graph: Any,
+    steps: Any,
+    nodes: Mapping[Hashable, Any] | None = None,
+    nan_policy: str = "raise",
+    dim: Any = None,
+) -> Any:
+    """A bound on the Euclidean norm, over the nodes, of GoSta-sync's bias after so many steps.
+
+    With c the `spectral_gap`, H the kernel between the nodes and h its row means, it is
+
+        |h - U| / (c t) + (2 / (c t) + exp(-c t)) |H - h 1'|.
+
+    H is the kernel's sum over two nodes' pairs of distinct rows, over the mean number of those,
+    so that its mean is U. The theorem is about the average of H that a node carries; an estimate
+    divides that by a like average of the counts. One run's error falls more slowly, as t^(-1/2).
+
+    `steps` may be an array. Every pair of rows is visited, up to a limit of 50,000 rows.
+    """
+    t = np.asarray(steps, float)
+    if not (t >= 1).all():
+        raise ValueError(f"steps must be at least 1, not {steps!r}")
+    options = Options(
+        graph=graph,
+        nodes=nodes,
+        rng=0,
+        visitor_rows=MAX_VISITOR_ROWS,
+        nan_policy=nan_policy,
+        dim=dim,
+        progress=False,
+    )
+    setting = Setting(as_kernel(kernel), samples, options)
+    pairs, shelf = setting.in_process()
+    _check(pairs, int(setting.counts.sum()))
+    n, means, squares = len(setting.network), [], 0.0
+    everyone = Side(shelf, np.arange(n), np.zeros(n, np.int64))
+    for k in range(n):
+        seen = pairs.observe(everyone._replace(blocks=np.full(n, k)), everyone)
+        means.append(seen.mean(axis=0))
+        squares += ((seen - means[-1])[:, 0] ** 2).sum()
+    sums, counts = np.array(means).T
+    between, within = np.linalg.norm(sums - sums.mean()), np.sqrt(squares)
+    ct = gap_of(setting.network) * t
+    bound = (between / ct + (2 / ct + np.exp(-ct)) * within) / counts.mean()
+    return float(bound) if bound.ndim == 0 else bound
+
+
+def _check(pairs: Pairs, rows: int) -> None:
+    if pairs.width > 2:
+        raise ValueError(
+            f"the bound is for one pair statistic, and {pairs.kernel.name} has several"
+        )
+    if pairs.sampled or rows > MAX_ROWS:
+        raise ValueError(
+            f"the bound visits every pair, so it takes at most {MAX_ROWS:,} rows, and "
+            f"{pairs.windows.length:,} a node"
+        )

@@ -1,0 +1,161 @@
+"""The public functions: a network in one process, or on actors."""
+
+from collections.abc import Hashable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._messages import Undefined, counted, positive_integer, warn
+from ..engine.progress import bar
+from ..kernels.registry import as_kernel
+from ..learn.risks.contract import as_risk
+from . import simulator, watch
+from .averaging import DualAveraging, Learning
+from .network import Network
+from .pairs import Pairs
+from .programs import Estimating
+from .result import GossipResult, Outcome, as_result, marks_of
+from .rules import MASTER, RULES, Rule, check_algorithm, check_edges
+from .setting import Options, Setting
+from .shelves import Shelf, one_node
+
+Algorithm = str | DualAveraging
+
+
+def simulate(
+    kernel: Any,
+    *samples: Any,
+    graph: Any,
+    steps: int,
+    algorithm: Algorithm = "gosta-async",
+    rng: Any = None,
+    nodes: Mapping[Hashable, Any] | None = None,
+    visitor_rows: int = 64,
+    nan_policy: str = "raise",
+    dim: Any = None,
+    progress: bool | None = None,
+) -> GossipResult:
+    """Gossip a pair statistic over a network, in this process. The seed fixes the result.
+
+    Parameters
+    ----------
+    kernel, *samples : as for `ustat`. Consecutive rows are dealt to the nodes in the graph's order.
+    graph : a connected, undirected NetworkX graph.
+    steps : exchanges over the whole network; for 'master', transfers.
+    algorithm : 'gosta-async', 'gosta-sync', or a baseline: 'u2', 'master' or 'boyd'. With a
+        `DualAveraging`, the kernel is a risk, and the estimates are each node's parameters.
+    nodes : in place of `samples`, each node's own sample or Zarr path, or a tuple of them.
+    visitor_rows : the most rows of a sample in one message. Larger blocks travel as samples.
+    rng, nan_policy, dim, progress : as for `ustat`.
+    """
+    options = Options(
+        graph=graph,
+        nodes=nodes,
+        rng=rng,
+        visitor_rows=visitor_rows,
+        nan_policy=nan_policy,
+        dim=dim,
+        progress=progress,
+    )
+    setting, steps = _setting(kernel, samples, options, algorithm), positive_integer("steps", steps)
+    pairs, shelf = setting.in_process()
+    _check_boyd(algorithm, pairs, setting.counts)
+    network, seed = setting.network, setting.seed
+    with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
+        if isinstance(algorithm, DualAveraging):
+            program = partial(Learning, algorithm, pairs, setting.counts, False)
+            own = [program(one_node(shelf, k, pairs.windows), network) for k in range(len(network))]
+            outcome = simulator.step_by_step(own, network, steps, seed, draw)
+        elif algorithm == MASTER:
+            outcome = simulator.with_master(pairs, shelf, network, steps, seed, draw)
+        else:
+            rule = RULES[algorithm]
+            outcome = simulator.estimates(rule, pairs, shelf, network, steps, seed, draw)
+    return _result(outcome, setting, pairs, algorithm)
+
+
+def run(
+    kernel: Any,
+    *samples: Any,
+    graph: Any,
+    steps: int,
+    client: Any = None,
+    workers: Any = None,
+    algorithm: Algorithm = "gosta-async",
+    rng: Any = None,
+    nodes: Mapping[Hashable, Any] | None = None,
+    visitor_rows: int = 64,
+    timeout: float = 15.0,
+    nan_policy: str = "raise",
+    dim: Any = None,
+    progress: bool | None = None,
+) -> GossipResult:
+    """`simulate`, with each node an actor on a Dask worker that calls its neighbours directly.
+
+    An asynchronous run cannot be replayed; a synchronous one gives what `simulate` gives. If
+    nodes are lost, the survivors start again and estimate the statistic of their own rows.
+
+    Parameters
+    ----------
+    client : by default the active one.
+    workers : `{node: address}` pins the nodes; a list of addresses shares them out.
+    nodes : a path here is opened by the node's worker alone.
+    timeout : the seconds of silence after which a worker or a node counts as lost.
+    """
+    options = Options(
+        graph=graph,
+        nodes=nodes,
+        rng=rng,
+        visitor_rows=visitor_rows,
+        nan_policy=nan_policy,
+        dim=dim,
+        progress=progress,
+    )
+    setting, steps = _setting(kernel, samples, options, algorithm), positive_integer("steps", steps)
+    network = setting.network
+    with setting.on_actors(client, workers, timeout) as (pairs, crew):
+        _check_boyd(algorithm, pairs, setting.counts)
+        program: Any = None
+        values = pairs.kernel.width
+        if isinstance(algorithm, DualAveraging):
+            program = partial(Learning, algorithm, pairs, setting.counts, True)
+            values = algorithm.x0.size
+        elif algorithm != MASTER:
+            program = partial(_program, RULES[algorithm], pairs)
+        marks = marks_of(steps, len(network) * values)
+        with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
+            outcome = watch.conduct(crew, network, pairs, program, marks, setting.seed, draw)
+    return _result(outcome, setting, pairs, algorithm)
+
+
+def _program(rule: Rule, pairs: Pairs, shelf: Shelf, network: Network) -> Estimating:
+    check_edges(rule, len(network.edges))
+    return Estimating(rule, pairs, shelf)
+
+
+def _setting(
+    kernel: Any, samples: tuple[Any, ...], options: Options, algorithm: Algorithm
+) -> Setting:
+    if isinstance(algorithm, DualAveraging):
+        return Setting(as_risk(kernel).at(algorithm.x0), samples, options)
+    check_algorithm(algorithm)
+    return Setting(as_kernel(kernel), samples, options, means_too=algorithm == "boyd")
+
+
+def _check_boyd(algorithm: Algorithm, pairs: Pairs, counts: np.ndarray) -> None:
+    if algorithm != "boyd" or len(pairs.kernel.slots) == 1:
+        return
+    fact = "boyd moves no row, so it averages only the pairs within a node"
+    if not all((counts[p] * (counts[q] - (p == q))).any() for p, q, _ in pairs.terms):
+        raise Undefined(f"{fact}, and no node has one; use a GoSta algorithm")
+    warn(f"{fact}. That is not the U-statistic of all rows, which GoSta gives.")
+
+
+def _result(outcome: Outcome, setting: Setting, pairs: Pairs, algorithm: Algorithm) -> GossipResult:
+    last = outcome.trace[-1].reshape(len(setting.network), -1)
+    if blank := int(np.isnan(last).any(axis=1).sum()) - len(outcome.lost):
+        warn(f"no pair has reached {counted(blank, 'node')}, whose estimate is NaN; raise steps")
+    facts = {"kernel": pairs.kernel.name, "algorithm": str(algorithm), "seed": setting.seed}
+    axis = "parameter" if isinstance(algorithm, DualAveraging) else "statistic"
+    return as_result(outcome, setting.network.labels, axis, **facts)

@@ -1,0 +1,143 @@
+"""How a node exchanges with its neighbours.
+
+An exchange is one call, and the caller holds its own lock until the answer comes. It changes no
+state before then, however late that is. The callee remembers its last answer to each neighbour,
+so a call that is sent again is not applied again. Nothing is thus lost or doubled.
+
+A callee that is itself waiting for an answer lets only lower nodes wait for it, and refuses the
+others, so that waits form no cycle. Under a global clock, all nodes draw the same edges from the
+seed, and each takes its own in order.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .clock import Pulse
+from .node import Life, Orders
+from .programs import Offer, State
+from .shelves import Shelf
+
+
+class Letter(NamedTuple):
+    sender: int
+    serial: int
+    offer: Offer
+    pulse: Pulse
+
+
+class Gossiping(Life):
+    state: State
+
+    def __init__(self, number: int, shelf: Shelf, orders: Orders) -> None:
+        super().__init__(number, shelf, orders)
+        assert orders.program is not None
+        self.program = orders.program(shelf, orders.network)
+        self.neighbours = orders.network.neighbours(number).tolist()
+        self._traced: list[np.ndarray] = []
+        self._lock, self._calling = asyncio.Lock(), False
+        self._answers: dict[int, tuple[int, asyncio.Future[Letter]]] = {}
+        self._letters: dict[int, asyncio.Queue[Letter]] = defaultdict(asyncio.Queue)
+
+    async def prepare(self) -> None:
+        program = self.program
+        self.state = await self.compute(program.start if self.neighbours else program.isolated)
+
+    async def live(self) -> None:
+        if self.neighbours:
+            await (self._by_global_clock if self.program.rule.synchronous else self._by_own_clock)()
+        self.progress, self.done, self.awaits = 1.0, True, None
+
+    def trace(self) -> np.ndarray:
+        """Neighbours may still call after a node's own last tick, so the last mark is now."""
+        marks = len(self.orders.marks)
+        early = self._traced[: marks - 1]
+        return np.array(early + [self.program.estimate(self.state)] * (marks - len(early)))
+
+    async def _by_own_clock(self) -> None:
+        callers = np.flatnonzero(self.orders.network.degrees).tolist()
+        # Of the first so many steps of the network, this node starts its even share.
+        due = (self.orders.marks + len(callers) - 1 - callers.index(self.number)) // len(callers)
+        serial = 0
+        for mark in due.tolist():
+            while serial < mark:
+                await asyncio.sleep(self.clock.wait())
+                serial, refusals = serial + 1, 0
+                peer = self.neighbours[self.clock.rng.integers(len(self.neighbours))]
+                while not await self._try(peer, serial):
+                    refusals += 1
+                    await asyncio.sleep(self.clock.pause(refusals))
+                self.progress = serial / due[-1]
+            self._traced.append(self.program.estimate(self.state))
+
+    async def _try(self, peer: int, serial: int) -> bool:
+        self._calling = True  # from now on, whoever waits for the lock waits for this call too
+        async with self._lock:
+            started = time.perf_counter()
+            reply = await self.ask(peer, "_asked", self._letter(serial, 0))
+            self._calling = False
+            if reply is not None:
+                await self._settle(reply, 0)
+                self.clock.exchanged(time.perf_counter() - started)
+        return reply is not None
+
+    async def _asked(self, letter: Letter) -> Letter | None:
+        serial, answer = self._answers.get(letter.sender, (-1, None))
+        if answer is not None and letter.serial <= serial:
+            return await asyncio.shield(answer)
+        synchronous = self.program.rule.synchronous
+        if not synchronous and letter.sender > self.number and self._calling:
+            self.messages += 1
+            return None
+        answer = asyncio.get_running_loop().create_future()
+        self._answers[letter.sender] = letter.serial, answer
+        if synchronous:
+            self._letters[letter.sender].put_nowait(letter)
+        else:
+            async with self._lock:
+                await self._reply(letter, 0)
+        return await asyncio.shield(answer)
+
+    async def _reply(self, letter: Letter, slot: int) -> None:
+        self._answers[letter.sender][1].set_result(self._letter(letter.serial, slot))
+        await self._settle(letter, slot)
+
+    async def _by_global_clock(self) -> None:
+        each, marks = self.program.rule.edges_per_step, self.orders.marks.tolist()
+        for first, edges in self.orders.network.schedule(self.orders.seed, marks[-1] * each):
+            for e in np.flatnonzero((edges == self.number).any(axis=1)).tolist():
+                (caller, callee), (tick, slot) = edges[e].tolist(), divmod(first + e + each, each)
+                await self._reach(
+                    tick, [mark for mark in marks[len(self._traced) :] if mark < tick]
+                )
+                if caller == self.number:
+                    letter = self._letter(first + e, slot)
+                    while (reply := await self.ask(callee, "_asked", letter)) is None:
+                        await asyncio.sleep(0.1)
+                    await self._settle(reply, slot)
+                else:
+                    self.awaits = caller
+                    await self._reply(await self._letters[caller].get(), slot)
+            await asyncio.sleep(0)
+        await self._reach(marks[-1], marks[len(self._traced) :])
+
+    async def _reach(self, tick: int, marks: Sequence[int]) -> None:
+        for mark in marks:
+            self.state = await self.compute(self.program.caught_up, self.state, mark)
+            self._traced.append(self.program.estimate(self.state))
+        self.state = await self.compute(self.program.caught_up, self.state, tick)
+        self.progress = tick / self.orders.marks[-1]
+
+    def _letter(self, serial: int, slot: int) -> Letter:
+        offer = self.program.offer(self.state, slot)
+        self.messages += 1
+        self.bytes_sent += self.program.size(offer)
+        return Letter(self.number, serial, offer, self.clock.pulse)
+
+    async def _settle(self, letter: Letter, slot: int) -> None:
+        self.clock.hear(letter.pulse)
+        self.state = await self.compute(self.program.settled, self.state, letter.offer, slot)

@@ -1,0 +1,217 @@
+"""Which rows each node holds: dealt from whole samples, or read from the node's own."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._messages import Undefined, counted, listed, positive_integer, warn
+from ..engine import dealing
+from ..engine.job import Job
+from ..kernels.contract import Kernel
+from ..kernels.geometric import MMD
+from ..kernels.user import UserKernel
+from ..samples.fields import Field
+from ..samples.rows import Rows, take
+from ..samples.sample import as_sample
+from ..statistics.arguments import dims_of
+from .network import Network
+from .pairs import Pairs
+from .shelves import MAX_VISITOR_BYTES, MAX_VISITOR_ROWS, Windows, joined, row_bytes
+
+_SPECIMEN_ROWS = 8
+
+
+@contextmanager
+def on_node(*labels: Hashable) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise named(error, *labels) from error
+
+
+def named(error: BaseException, *labels: Hashable) -> Exception:
+    """The error with its node in front, and of its own type where that takes a message."""
+    where = f"on node {listed(labels)}"
+    kind = type(error)
+    if kind.__module__ == "builtins" and not isinstance(error, UnicodeError | StopIteration):
+        return kind(f"{where}: {error}")  # type: ignore[return-value]
+    base = next((b for b in (ValueError, TypeError) if isinstance(error, b)), RuntimeError)
+    return base(f"{where}: {kind.__name__}: {error}")
+
+
+class Holding(NamedTuple):
+    """The rows of one node, by sample."""
+
+    rows: Sequence[Rows]
+    counts: list[int]
+    kernel: Kernel | None = None
+    """Bound to the node's own samples, if it read them itself."""
+    forms: Sequence[Any] = ()
+    """Per sample, what must agree between nodes."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Rows], *rest: Any) -> "Holding":
+        return cls(rows, [len(own[0]) if own else 0 for own in rows], *rest)
+
+    def specimen(self) -> "Holding":
+        """With just a few of the rows, to try the kernel on."""
+        return self._replace(rows=[take(own, slice(_SPECIMEN_ROWS)) for own in self.rows])
+
+
+@dataclass(frozen=True)
+class OwnSamples:
+    """What `nodes=` gave one node. Dask does not look inside, so the node itself reads it."""
+
+    kernel: Kernel
+    given: Any
+    omit: bool
+    dim: Any
+
+    def read(self) -> Holding:
+        items = self._items()
+        dims = dims_of(self.dim, len(items))
+        samples = [as_sample(item, k, dims[k], self.omit) for k, item in enumerate(items)]
+        kernel, bound = self.kernel.bind(samples)
+        forms = [[_form(field) for field in sample.fields] for sample in samples]
+        return Holding.of(dealing.gathered(dealing.in_stored_order(bound)), kernel, forms)
+
+    def _items(self) -> Sequence[Any]:
+        given = self.given
+        if len(self.kernel.degrees) == 1:  # a longer tuple is the fields of its one sample
+            return given if isinstance(given, tuple) and len(given) == 1 else [given]
+        if not isinstance(given, tuple | list) or any(map(np.isreal, filter(np.isscalar, given))):
+            raise TypeError(
+                f"{self.kernel.name} takes several samples ({self.kernel.usage}), so each node "
+                "needs a tuple of them; one may be empty"
+            )
+        return given
+
+
+def _form(field: Field) -> dict[str, Any]:
+    dtype = field.dtypes[0]
+    ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    several = math.prod(field.row_shape) > 1
+    return {
+        "features": field.feature_labels if several and any(field.feature_labels) else None,
+        "categories": list(dtype.categories) if ordered else None,
+    }
+
+
+def own_samples(
+    kernel: Kernel, nodes: Any, network: Network, omit: bool, dim: Any
+) -> list[OwnSamples]:
+    if isinstance(kernel, MMD) and kernel.bandwidth is None:
+        raise ValueError(
+            "no node sees the pooled rows that give mmd its default bandwidth; "
+            "pass ustat_dask.kernels.MMD(bandwidth=...)"
+        )
+    return [OwnSamples(kernel, given, omit, dim) for given in by_node("nodes", nodes, network)]
+
+
+def by_node(name: str, mapping: Any, network: Network) -> list[Any]:
+    if not isinstance(mapping, Mapping):
+        raise TypeError(f"{name} must be a mapping from the graph's nodes")
+    known = set(network.labels)
+    if strangers := [label for label in mapping if label not in known]:
+        raise ValueError(f"{name} has {listed(strangers)}, which the graph lacks")
+    if missing := [label for label in network.labels if label not in mapping]:
+        raise ValueError(f"{name} lacks the graph's node {listed(missing)}")
+    return [mapping[label] for label in network.labels]
+
+
+class Deal(NamedTuple):
+    """Whole samples, and the consecutive rows of each that go to each node."""
+
+    job: Job
+    problem: Any
+    counts: np.ndarray
+
+
+def deal(job: Job, nodes: int) -> Deal:
+    job.samples = dealing.in_stored_order(job.samples)
+    problem = job.problem()
+    if sum(problem.sizes) < nodes:
+        raise ValueError(
+            f"the graph has {nodes:,} nodes, but there are only "
+            f"{counted(sum(problem.sizes), 'row')} to deal to them"
+        )
+    if not isinstance(problem.kernel, UserKernel):  # a user's is tried on rows of known nodes
+        problem = job.calibrated(problem)
+    for caution in problem.kernel.cautions:
+        warn(caution)
+    # Each sample's odd rows go to the nodes after those of the last, so that none stays empty.
+    ends = np.cumsum([0, *problem.sizes])[:, None]
+    return Deal(job, problem, np.diff((ends + nodes - 1 - np.arange(nodes)) // nodes, axis=0))
+
+
+def pooled(holdings: Sequence[Holding], labels: Sequence[Hashable]) -> list[Rows]:
+    """The nodes' rows, one node after the other, once they are known to be of one form."""
+    rows = []
+    for k in range(len(holdings[0].rows)):
+        parts = [(label, held) for label, held in zip(labels, holdings) if held.counts[k]]
+        seen: dict[tuple[int, str], tuple[Hashable, Any]] = {}
+        for label, held in parts:
+            for f, aspect, value in _aspects(held, k):
+                first, expected = seen.setdefault((f, aspect), (label, value))
+                if value != expected:
+                    raise ValueError(
+                        f"the nodes {first!r} and {label!r} differ in the {aspect} of sample "
+                        f"{k + 1}: {expected} and {value}"
+                    )
+        rows.append(joined([held.rows[k] for _, held in parts]))
+    return rows
+
+
+def _aspects(held: Holding, k: int) -> Iterator[tuple[int, str, Any]]:
+    yield 0, "number of fields", len(held.rows[k])
+    for f, field in enumerate(held.rows[k]):
+        yield f, "row shape", field.shape[1:]
+        yield f, "type", "numbers" if field.dtype.kind in "biuf" else field.dtype.type.__name__
+        form = held.forms[k][f] if held.forms else {}
+        yield from ((f, aspect, value) for aspect, value in form.items() if value is not None)
+
+
+def bound_kernel(holdings: Sequence[Holding]) -> Kernel:
+    """That of the node with the most samples: an empty one says little about its rows."""
+    kernel = max(holdings, key=lambda held: np.count_nonzero(held.counts)).kernel
+    assert kernel is not None
+    return kernel
+
+
+def checked_visitor_rows(rows: Any) -> int:
+    if not 2 <= positive_integer("visitor_rows", rows) <= MAX_VISITOR_ROWS:
+        raise ValueError(f"visitor_rows must be from 2 to {MAX_VISITOR_ROWS:,}, not {rows!r}")
+    return int(rows)
+
+
+def pairs_of(
+    kernel: Kernel,
+    rows: Sequence[Rows],
+    counts: np.ndarray,
+    labels: Sequence[Hashable],
+    seed: int,
+    visitor_rows: int,
+) -> Pairs:
+    """`rows` begin as the nodes' rows do, and `counts` are by sample and node."""
+    sizes = counts.sum(axis=1).tolist()
+    for k, (size, degree) in enumerate(zip(sizes, kernel.degrees)):
+        if size < degree:
+            raise Undefined(
+                f"the nodes hold {counted(size, 'row')} of sample {k + 1}, but {kernel.name} "
+                f"needs at least {degree}: the statistic is undefined"
+            )
+    if len({own[0].shape[1:] for own in rows}) > 1 and kernel.terms:
+        raise ValueError(f"{kernel.name} needs the same features in both samples")
+    numbers = kernel.pilot([min(size, _SPECIMEN_ROWS) for size in sizes])
+    if numbers is not None:
+        owners = [np.searchsorted(np.cumsum(c), n, side="right") for c, n in zip(counts, numbers)]
+        with on_node(*(labels[k] for k in np.unique(np.concatenate(owners)))):
+            kernel = kernel.calibrate([take(own, n) for own, n in zip(rows, numbers)])
+    fit = max(MAX_VISITOR_BYTES // sum(map(row_bytes, rows)), 2)
+    windows = Windows(seed % 2**63, min(visitor_rows, fit))
+    return Pairs(kernel, windows, int(counts.max()))

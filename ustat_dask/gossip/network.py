@@ -1,0 +1,109 @@
+"""A NetworkX graph as arrays, and the order in which a global clock picks its edges."""
+
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigvalsh
+
+from .._messages import listed
+
+_BATCH = 2**13
+_DENSE_NODES = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Nodes are known by their place in `labels`."""
+
+    labels: list[Hashable]
+    edges: np.ndarray
+    """One row an edge, the lower node first."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def adjacency(self) -> Any:
+        ends = np.concatenate([self.edges, self.edges[:, ::-1]]).T
+        return sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(self),) * 2)
+
+    def neighbours(self, node: int) -> np.ndarray:
+        return self.adjacency.indices[slice(*self.adjacency.indptr[node : node + 2])]
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        return np.bincount(self.edges.ravel(), minlength=len(self))
+
+    def part_of(self, node: int) -> np.ndarray:
+        """A mask of the nodes that this one can reach."""
+        return self._parts == self._parts[node]
+
+    @cached_property
+    def _parts(self) -> np.ndarray:
+        return sparse.csgraph.connected_components(self.adjacency)[1]
+
+    def chance_to_wake(self, node: int, on_own_clocks: bool) -> float:
+        """In a step of its part: a random node calls a random neighbour, or an edge is drawn."""
+        part = self.part_of(node)
+        if on_own_clocks:
+            return (1 + (1 / self.degrees[self.neighbours(node)]).sum()) / part.sum()
+        return 2 * self.degrees[node] / self.degrees[part].sum()
+
+    def without(self, lost: Collection[int]) -> "Network":
+        return Network(self.labels, self.edges[~np.isin(self.edges, list(lost)).any(axis=1)])
+
+    def schedule(self, seed: int, count: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Batches of uniform edges, each after its place. All who know the seed get the same."""
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0,)))
+        for first in range(0, count, _BATCH):
+            drawn = rng.integers(len(self.edges), size=min(_BATCH, count - first), dtype=np.uint32)
+            yield first, self.edges.take(drawn, axis=0)
+
+
+def as_network(graph: Any) -> Network:
+    if not isinstance(graph, nx.Graph):
+        raise TypeError(f"graph must be a NetworkX graph, not a {type(graph).__name__}")
+    if graph.is_directed():
+        raise ValueError("the graph is directed, but an exchange goes both ways; use an nx.Graph")
+    if not len(graph):
+        raise ValueError("the graph is empty: it has no node")
+    labels, around = zip(*graph.adjacency())
+    place = {label: k for k, label in enumerate(labels)}
+    ones = np.repeat(np.arange(len(labels), dtype=np.int32), list(map(len, around)))
+    others = np.fromiter(map(place.__getitem__, chain.from_iterable(around)), np.int32, len(ones))
+    network = Network(list(labels), np.column_stack([ones, others])[ones < others])
+    if not len(network.edges):
+        raise ValueError(
+            "the graph is empty of edges: its nodes are disconnected, with nobody to talk to"
+        )
+    reached = nx.node_connected_component(graph, labels[0])
+    if len(reached) < len(labels):
+        apart = [label for label in labels if label not in reached]
+        raise ValueError(
+            f"the graph is disconnected: no path leads from node {labels[0]!r} to {listed(apart)}"
+        )
+    return network
+
+
+def spectral_gap(graph: Any) -> float:
+    """The second-smallest eigenvalue of the graph's Laplacian, over twice its number of edges.
+
+    It is the rate c of `bias_bound`: gossip needs some multiple of 1 / c steps.
+    """
+    return gap_of(as_network(graph))
+
+
+def gap_of(network: Network) -> float:
+    if len(network) <= _DENSE_NODES:
+        laplacian = np.diag(network.degrees) - network.adjacency.toarray()
+        (second,) = eigvalsh(laplacian, subset_by_index=(1, 1))
+    else:
+        plain = nx.from_scipy_sparse_array(network.adjacency)
+        second = nx.algebraic_connectivity(plain, method="tracemin_lu", seed=0)
+    return float(second / (2 * len(network.edges)))

@@ -1,0 +1,175 @@
+"""A pair statistic as sums over meetings of two blocks.
+
+A meeting gives the kernel's sum over the pairs of distinct rows, and their number. The ratio of
+their averages over all meetings is the U-statistic, whatever the sizes of the blocks. Windows
+scale both up to the whole blocks.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..designs.sums import add_at
+from ..kernels.compiling import compiled, read_only
+from ..kernels.contract import Kernel, Term
+from ..kernels.geometric import PairKernel
+from ..samples.rows import Picked
+from .shelves import FIRST, ORIGIN, SIZE, Shelf, Windows, window_start
+
+_PAIRS_AT_ONCE = 2**16
+_OWN_MEETINGS = 256
+
+
+class Side(NamedTuple):
+    """One party to each of some meetings: a block of the shelf, and the ticket of its window."""
+
+    shelf: Shelf
+    blocks: np.ndarray
+    tickets: np.ndarray
+
+    def part(self, which: slice) -> "Side":
+        return Side(self.shelf, self.blocks[which], self.tickets[which])
+
+
+def alone(shelf: Shelf, ticket: int) -> Side:
+    return Side(shelf, np.zeros(1, np.int64), np.array([ticket]))
+
+
+class Batch(NamedTuple):
+    """The pairs of some meetings."""
+
+    term: int
+    slots: tuple[Picked, Picked]
+    meeting: np.ndarray
+    """Per pair."""
+    scale: np.ndarray
+    """Per meeting, the pairs that one of its pairs stands for."""
+
+
+def terms_of(kernel: Kernel, means_too: bool = False) -> tuple[Term, ...]:
+    """`means_too` admits a kernel of one row."""
+    if len(kernel.terms) > 1:
+        return kernel.terms
+    if len(kernel.slots) == 2 or (len(kernel.slots) == 1 and means_too):
+        return (Term(kernel.slots[0], kernel.slots[-1], 1.0),)
+    if len(kernel.slots) == 1:
+        raise ValueError(f"the kernel {kernel.name} takes one row: use algorithm='boyd' for a mean")
+    raise ValueError(
+        f"gossip takes pair kernels, of degrees (2,) or (1, 1), but {kernel.name} has the degrees "
+        f"{kernel.degrees}: a node meets one visitor at a time. Use ustat_dask.ustat"
+    )
+
+
+class Pairs:
+    def __init__(self, kernel: Kernel, windows: Windows, largest: int) -> None:
+        """`largest` is the most rows that a node has of one sample."""
+        self.kernel, self.windows = kernel, windows
+        self.terms = terms_of(kernel, means_too=True)
+        self.sampled = largest > windows.length
+        self.most_pairs = min(largest, windows.length) ** 2
+        self.width = len(self.terms) * (kernel.width + 1)
+        """Of what a meeting gives: per term, the sums and then the count."""
+
+    def batches(self, left: Side, right: Side) -> Iterator[Batch]:
+        for number, (p, q, _) in enumerate(self.terms):
+            # Across two samples, each block plays both parts.
+            for one, other in [(left, right), (right, left)][: 1 + (p != q)]:
+                i, j, meeting, scale = _list_pairs(
+                    self.windows,
+                    (p, read_only(one.shelf.blocks[p]), one.blocks, one.tickets),
+                    (q, read_only(other.shelf.blocks[q]), other.blocks, other.tickets),
+                )
+                for start in range(0, len(i), self.kernel.batch):
+                    cut = slice(start, start + self.kernel.batch)
+                    slots = Picked(one.shelf.rows[p], i[cut]), Picked(other.shelf.rows[q], j[cut])
+                    yield Batch(number, slots, meeting[cut], scale)
+
+    def observe(self, left: Side, right: Side) -> np.ndarray:
+        """One row a meeting."""
+        seen = np.zeros((len(left.blocks), self.width))
+        step = max(_PAIRS_AT_ONCE // self.most_pairs, 1)
+        for start in range(0, len(seen), step):
+            cut = slice(start, start + step)
+            for term, slots, meeting, scale in self.batches(left.part(cut), right.part(cut)):
+                values = read_only(self._values(slots))
+                _add_up(seen[cut], term * (self.kernel.width + 1), values, meeting, scale)
+        return seen
+
+    def _values(self, slots: tuple[Picked, Picked]) -> np.ndarray:
+        if len(self.terms) == 1:
+            return self.kernel.evaluate(slots)
+        assert isinstance(self.kernel, PairKernel)
+        values = self.kernel.pair_values(*slots)
+        if not np.isfinite(values).all():
+            raise ValueError(self.kernel.not_finite)
+        return values[:, None]
+
+    def within(self, shelf: Shelf, blocks: np.ndarray) -> np.ndarray:
+        """What each block gives by itself: exactly for a mean, or for a block that is small."""
+        if len(self.kernel.slots) == 1:
+            return self._row_sums(shelf, blocks)
+        draws = _OWN_MEETINGS if self.sampled else 1
+        each, tickets = np.repeat(blocks, draws), np.tile(np.arange(draws), len(blocks))
+        seen = self.observe(Side(shelf, each, tickets), Side(shelf, each, tickets + draws))
+        return seen.reshape(len(blocks), draws, -1).mean(axis=1)
+
+    def _row_sums(self, shelf: Shelf, blocks: np.ndarray) -> np.ndarray:
+        _, first, size = shelf.blocks[0, blocks].T
+        block = np.repeat(np.arange(len(size)), size)
+        at = np.arange(len(block)) + (first - (np.cumsum(size) - size))[block]
+        sums = np.zeros((len(size), self.kernel.width))
+        for start in range(0, len(at), self.kernel.batch):
+            cut = slice(start, start + self.kernel.batch)
+            add_at(sums, block[cut], self.kernel.evaluate([Picked(shelf.rows[0], at[cut])]))
+        return np.column_stack([sums, size])
+
+    def estimate(self, shares: np.ndarray) -> np.ndarray:
+        """Along the last axis. It is NaN until a share holds some pair."""
+        if np.isinf(shares).any():
+            raise ValueError(f"{self.kernel.name} overflows float64 on these samples; rescale them")
+        by_term = shares.reshape(*shares.shape[:-1], len(self.terms), -1)
+        counts = np.where(by_term[..., -1:] > 0, by_term[..., -1:], np.nan)
+        weights = np.array([term.weight for term in self.terms])[:, None]
+        means = (weights * by_term[..., :-1] / counts).sum(axis=-2)
+        return means.reshape((*shares.shape[:-1], *self.kernel.shape))
+
+
+@compiled
+def _list_pairs(windows: Windows, left: tuple, right: tuple) -> tuple:
+    (p, a_blocks, a_which, a_tickets), (q, b_blocks, b_which, b_tickets) = left, right
+    length, meetings, total = windows.length, len(a_which), 0
+    for m in range(meetings):
+        total += min(a_blocks[a_which[m], SIZE], length) * min(b_blocks[b_which[m], SIZE], length)
+    i, j, meeting = np.empty(total, np.int64), np.empty(total, np.int64), np.empty(total, np.int64)
+    scale, count = np.ones(meetings), 0
+    for m in range(meetings):
+        a, b = a_which[m], b_which[m]
+        a_size, b_size = a_blocks[a, SIZE], b_blocks[b, SIZE]
+        at_home = p == q and a_blocks[a, ORIGIN] == b_blocks[b, ORIGIN]
+        if a_size == 1 and b_size == 1:
+            i[count], j[count], meeting[count] = a_blocks[a, FIRST], b_blocks[b, FIRST], m
+            count += not at_home
+            continue
+        a_start = window_start(windows, p, a_blocks[a, ORIGIN], a_size, a_tickets[m])
+        b_start = window_start(windows, q, b_blocks[b, ORIGIN], b_size, b_tickets[m])
+        scale[m] = max(a_size / length, 1) * max(b_size / length, 1)
+        for s in range(a_start, a_start + min(a_size, length)):
+            for t in range(b_start, b_start + min(b_size, length)):
+                if not (at_home and (s == t or abs(s - t) == a_size)):
+                    i[count], j[count] = a_blocks[a, FIRST] + s, b_blocks[b, FIRST] + t
+                    meeting[count] = m
+                    count += 1
+    return i[:count], j[:count], meeting[:count], scale
+
+
+@compiled
+def _add_up(
+    seen: np.ndarray, column: int, values: np.ndarray, meeting: np.ndarray, scale: np.ndarray
+) -> None:
+    width = values.shape[1]
+    for t in range(len(meeting)):
+        m = meeting[t]
+        for c in range(width):
+            seen[m, column + c] += scale[m] * values[t, c]
+        seen[m, column + width] += scale[m]

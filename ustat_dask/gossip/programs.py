@@ -1,0 +1,125 @@
+"""What one node does in an exchange: pure steps from one state to the next."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import rules
+from .pairs import Pairs, Side, alone
+from .rules import Rule
+from .shelves import ORIGIN, SIZE, Shelf, Visitor, visitor
+
+_REMEMBERED_BYTES = 2**22
+
+
+class State(NamedTuple):
+    share: np.ndarray
+    visitors: tuple[Visitor, ...]
+    kept: Any
+    """The program's own. It never travels."""
+    exchanges: int = 0
+    tick: int = 0
+
+
+class Offer(NamedTuple):
+    """One message."""
+
+    share: np.ndarray | None
+    visitor: Visitor | None
+
+
+class Program(ABC):
+    """Made for one node, whose rows are on `shelf`."""
+
+    def __init__(self, rule: Rule, pairs: Pairs, shelf: Shelf) -> None:
+        self.rule, self.pairs, self.shelf = rule, pairs, shelf
+        self.node = int(shelf.blocks[0, 0, ORIGIN])
+
+    @abstractmethod
+    def start(self) -> State: ...
+
+    @abstractmethod
+    def caught_up(self, state: State, tick: int) -> State:
+        """The state at a tick of the global clock, if the rule has one."""
+
+    @abstractmethod
+    def settled(self, state: State, offer: Offer, slot: int) -> State: ...
+
+    @abstractmethod
+    def isolated(self) -> State:
+        """The last state of a node that has lost all its neighbours."""
+
+    @abstractmethod
+    def estimate(self, state: State) -> np.ndarray: ...
+
+    def offer(self, state: State, slot: int) -> Offer:
+        share = state.share if self.rule.mixes else None
+        return Offer(share, state.visitors[slot] if state.visitors else None)
+
+    def size(self, offer: Offer) -> int:
+        """In bytes, without the transport's framing."""
+        size = 0 if offer.share is None else offer.share.nbytes
+        if offer.visitor is not None:
+            size += int(offer.visitor.shelf.visitor_bytes(self.pairs.windows)[0])
+        return size
+
+    def _first_visitors(self) -> tuple[Visitor, ...]:
+        tickets = (1, 0)[: self.rule.visitors]
+        return tuple(visitor(self.shelf, ticket, self.pairs.windows) for ticket in tickets)
+
+    def _hosting(self, state: State, offer: Offer, slot: int) -> State:
+        """After one more exchange, with the visitor that it brought."""
+        count, visitors = state.exchanges + 1, list(state.visitors)
+        if (guest := offer.visitor) is not None:
+            ticket = rules.visitor_ticket(self.node, guest.origin, guest.ticket, count)
+            stays = ticket == guest.ticket
+            visitors[slot] = guest if stays else visitor(self.shelf, ticket, self.pairs.windows)
+        return state._replace(visitors=tuple(visitors), exchanges=count)
+
+    def _sides(self, state: State, count: int) -> tuple[Side, Side]:
+        own = alone(self.shelf, rules.own_ticket(count))
+        sides = [own, *(alone(*guest) for guest in state.visitors)]
+        return sides[-2], sides[-1]
+
+
+class Estimating(Program):
+    """It keeps what it has seen of its present visitors."""
+
+    def __init__(self, rule: Rule, pairs: Pairs, shelf: Shelf) -> None:
+        super().__init__(rule, pairs, shelf)
+        self._remembered: dict[tuple[int, ...], np.ndarray] = {}
+
+    def start(self) -> State:
+        if not self.rule.visitors:
+            return self.isolated()
+        return self._seeing(State(np.zeros(self.pairs.width), self._first_visitors(), None))
+
+    def isolated(self) -> State:
+        (own,) = self.pairs.within(self.shelf, np.zeros(1, np.int64))
+        return State(own, (), own)
+
+    def caught_up(self, state: State, tick: int) -> State:
+        share = rules.offered(self.rule, state.share, state.kept, state.tick, tick)
+        return state._replace(share=share, tick=tick)
+
+    def settled(self, state: State, offer: Offer, slot: int) -> State:
+        state = self._hosting(state, offer, slot)
+        share = rules.settled(self.rule, state.share, offer.share, state.kept, state.exchanges)
+        state = state._replace(share=share)
+        return self._seeing(state) if state.visitors else state
+
+    def estimate(self, state: State) -> np.ndarray:
+        return self.pairs.estimate(state.share)
+
+    def _seeing(self, state: State) -> State:
+        origins = tuple(guest.origin for guest in state.visitors)
+        seen = self._remembered.get(origins)
+        if seen is None:
+            sides = self._sides(state, state.exchanges)
+            (seen,) = self.pairs.observe(*sides)
+            largest = max(side.shelf.blocks[..., SIZE].max() for side in sides)
+            room = len(self._remembered) * (seen.nbytes + 256) < _REMEMBERED_BYTES
+            if largest <= self.pairs.windows.length and room:
+                self._remembered[origins] = seen
+        return state._replace(kept=seen)

@@ -1,0 +1,114 @@
+"""The arguments that all gossip functions share, and the rows in place for a run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+
+from .._messages import positive_number
+from ..engine import dealing
+from ..engine.graph import active_client
+from ..engine.job import Job
+from ..engine.workers import check_cluster
+from ..kernels.contract import Kernel
+from ..samples.rows import Rows
+from ..samples.sample import as_sample
+from ..statistics.arguments import dims_of, omits, seed_of
+from . import holdings
+from .crew import Crew, placed
+from .holdings import Deal, OwnSamples
+from .network import as_network
+from .pairs import Pairs, terms_of
+from .shelves import Shelf, shelve
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    graph: Any
+    nodes: Any
+    rng: Any
+    visitor_rows: int
+    nan_policy: str
+    dim: Any
+    progress: bool | None
+
+
+class Setting:
+    counts: np.ndarray
+    """Rows by sample and node, once they are in place."""
+
+    def __init__(
+        self, kernel: Kernel, items: Sequence[Any], options: Options, means_too: bool = False
+    ) -> None:
+        self.network, self.seed = as_network(options.graph), seed_of(options.rng)
+        self._visitor_rows = holdings.checked_visitor_rows(options.visitor_rows)
+        self._kernel, self._items, self._options = kernel, items, options
+        self._means_too, self._omit = means_too, omits(options.nan_policy)
+        if bool(items) == (options.nodes is not None):
+            raise TypeError("give either samples, which are dealt to the nodes, or nodes={...}")
+        if kernel.degrees:  # vus has none until it has seen its samples
+            terms_of(kernel, means_too)
+
+    def in_process(self) -> tuple[Pairs, Shelf]:
+        labels = self.network.labels
+        if self._items:
+            job, problem, counts = self._deal()
+            kernel, rows = problem.kernel, dealing.gathered(job.samples, job.progress)
+        else:
+            held = []
+            for label, own in zip(labels, self._own_samples()):
+                with holdings.on_node(label):
+                    held.append(own.read())
+            kernel, rows = holdings.bound_kernel(held), holdings.pooled(held, labels)
+            counts = np.array([own.counts for own in held]).T
+        pairs = self._pairs(kernel, rows, counts)
+        return pairs, shelve(rows, counts, np.arange(len(labels)), pairs.windows)
+
+    @contextmanager
+    def on_actors(self, client: Any, workers: Any, timeout: float) -> Iterator[tuple[Pairs, Crew]]:
+        client = active_client() if client is None else client
+        if not hasattr(client, "scheduler_info"):
+            raise ValueError(
+                "actors need Dask workers: open a distributed.Client, or pass one as client. "
+                "The simulator needs none"
+            )
+        labels, addresses = self.network.labels, placed(client, self.network, workers)
+        with ExitStack() as stack:
+            stack.enter_context(client.as_current())
+            stack.enter_context(dask.config.set(scheduler=client))
+            crew = Crew(client, labels, addresses, positive_number("timeout", timeout))
+            check_cluster(client)
+            stack.enter_context(crew)
+            if self._items:
+                job, problem, counts = self._deal()
+                held = crew.hire(dealing.dealt(job.samples, problem.layouts, counts))
+            else:
+                held = crew.hire(self._own_samples())
+            specimens = list(held.values())
+            kernel = problem.kernel if self._items else holdings.bound_kernel(specimens)
+            counts = np.zeros((len(kernel.degrees), len(labels)), np.int64)
+            counts[:, list(held)] = np.array([own.counts for own in specimens]).T
+            rows = holdings.pooled(specimens, [labels[k] for k in held])
+            yield self._pairs(kernel, rows, counts), crew
+
+    def _deal(self) -> Deal:
+        dims = dims_of(self._options.dim, len(self._items))
+        samples = [as_sample(item, k, dims[k], self._omit) for k, item in enumerate(self._items)]
+        job = Job(self._kernel, samples, self.seed, self._options.progress)
+        terms_of(job.kernel, self._means_too)
+        return holdings.deal(job, len(self.network))
+
+    def _own_samples(self) -> list[OwnSamples]:
+        options = self._options
+        return holdings.own_samples(
+            self._kernel, options.nodes, self.network, self._omit, options.dim
+        )
+
+    def _pairs(self, kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray) -> Pairs:
+        terms_of(kernel, self._means_too)
+        self.counts = counts
+        labels = self.network.labels
+        return holdings.pairs_of(kernel, rows, counts, labels, self.seed, self._visitor_rows)
