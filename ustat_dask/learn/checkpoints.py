@@ -1,0 +1,96 @@
+"""The state of a long fit on disk, and whether it belongs to the fit at hand."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._messages import listed
+from ..samples.rows import Picked, Rows
+from . import saving
+from .objectives import Constraints, Task
+from .risks.contract import Differentiable
+
+_KIND = "checkpoint"
+_PROBE_ROWS = 24
+_WRITING_SHARE = 0.1
+
+
+class Checkpoint:
+    """Without a path it holds nothing and writes nothing."""
+
+    def __init__(self, path: Any) -> None:
+        self.path = None if path is None else Path(path).expanduser()
+        self._stored = saving.read(self.path, _KIND) if self.path and self.path.exists() else None
+        self._next = 0.0
+
+    def seed(self, rng: Any) -> Any:
+        """A fit that was given no seed goes on with the one that it drew."""
+        return self._stored["settings"]["rng"] if self._stored and rng is None else rng
+
+    def resume(self, task: Task, constraints: Constraints, settings: dict[str, Any]) -> Any:
+        """The stored state, if there is one."""
+        if self.path is None:
+            return None
+        self._settings = {
+            **settings,
+            "rng": task.problem.seed,
+            "the numbers of rows": list(task.problem.sizes),
+        }
+        self._probes = {"x0": task.risk.x, **_probes(task, constraints)}
+        if self._stored is None:
+            self.save(None, now=True)  # a path that cannot be written fails before the work
+            return None
+        settings, probes = self._stored["settings"], self._stored["probes"]
+        changed = [name for name, value in self._settings.items() if settings.get(name) != value]
+        changed = changed or [n for n, v in self._probes.items() if not _close(probes.get(n), v)]
+        if changed:
+            raise ValueError(
+                f"the checkpoint {str(self.path)!r} is of another fit: it differs in "
+                f"{listed(changed)}. Remove it, or name another"
+            )
+        return self._stored["state"]
+
+    def save(self, state: Any, now: bool = False) -> None:
+        """Unless it must be `now`, writing takes at most a tenth of the time."""
+        started = time.monotonic()
+        if self.path is not None and (now or started >= self._next):
+            content = {"settings": self._settings, "probes": self._probes, "state": state}
+            saving.write(self.path, _KIND, content)
+            self._next = started + (not now) * (time.monotonic() - started) / _WRITING_SHARE
+
+
+def _close(stored: Any, found: np.ndarray) -> bool:
+    if np.shape(stored) != found.shape:
+        return False
+    return np.allclose(stored, found, 1e-7, 1e-9 * np.nanmax(np.abs(found)), equal_nan=True)
+
+
+def _probes(task: Task, constraints: Constraints) -> dict[str, np.ndarray]:
+    """Functions and stores have no lasting names, so they are known by some of their values."""
+    risk, sizes = task.risk, task.problem.sizes
+    near = risk.x + 0.1 * np.random.default_rng(0).normal(size=risk.x.shape)
+    ends = np.arange(_PROBE_ROWS // 3)
+    numbers = [np.concatenate([ends, n // 2 + ends, n - 1 - ends]) % n for n in sizes]
+    rows = task.job.rows(task.problem, numbers, partial(_on_rows, risk, near))
+    value, slope = constraints.penalised(near, 0.0, np.zeros_like(near))
+    return {
+        "the samples or the risk": rows,
+        "penalty": np.append(slope, value),
+        "project": constraints.projected(10 * near),
+    }
+
+
+@np.errstate(all="ignore")
+def _on_rows(risk: Differentiable, x: np.ndarray, rows: Sequence[Rows]) -> np.ndarray:
+    tuples = np.arange(_PROBE_ROWS)
+    # Neighbours share a label where rows are sorted by it, and a third of the way on they do not.
+    slots = [
+        Picked(rows[k], (tuples + s + (s > 1) * _PROBE_ROWS // 3) % _PROBE_ROWS)
+        for s, k in enumerate(risk.slots)
+    ]
+    loss, gradient = risk.total(x, slots)
+    return np.append(gradient, loss)

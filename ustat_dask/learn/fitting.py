@@ -1,0 +1,199 @@
+"""`minimize`: from a risk and its samples to fitted parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._messages import counted, listed, positive_integer, positive_number, warn
+from .._views import Lines, as_html, as_text
+from ..designs.joint import Joint
+from ..engine.progress import bar
+from ..inference.result import Result
+from ..statistics.arguments import seed_of
+from . import erm, saving, sgd
+from .checkpoints import Checkpoint
+from .comparing import Comparison, Stacked
+from .objectives import Constraints, Objective, Task, samples_of
+from .risks.contract import as_parameters
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit:
+    """What `minimize` found.
+
+    Attributes
+    ----------
+    x : the parameters.
+    risk : the risk at `x`, without the penalty, on fresh tuples of the training rows. Its errors
+        are NaN if nearly all of those have one loss, such as 0.
+    history : the penalised risk by step: on the fixed tuples, or the mean over recent batches.
+    converged : false if ERM ran out of steps. SGD always takes all of its steps.
+    method, seed : pass the seed as `rng` to replay the fit.
+    """
+
+    x: np.ndarray
+    risk: Result
+    history: pd.Series
+    converged: bool
+    method: str
+    seed: int
+
+    def save(self, path: saving.PathLike) -> None:
+        """Write it to one file, atomically."""
+        history = self.history.index.to_numpy(), self.history.to_numpy()
+        saving.write(path, "Fit", {**vars(self), "history": history})
+
+    @classmethod
+    def load(cls, path: saving.PathLike) -> Self:
+        held = saving.read(path, "Fit")
+        return cls(**{**held, "history": _history(*held["history"])})
+
+    def _lines(self) -> Lines:
+        steps = counted(int(self.history.index[-1]), "step")
+        return [
+            ("risk", f"{self.risk.estimate:.6g}, standard error {self.risk.standard_error:.3g}"),
+            ("x", np.array2string(self.x, precision=4, threshold=8).replace("\n", "")),
+            ("method", f"{self.method}, {steps}" + ", not converged" * (not self.converged)),
+            ("seed", str(self.seed)),
+        ]
+
+    def __repr__(self) -> str:
+        return as_text(self._lines())
+
+    def _repr_html_(self) -> str:
+        return as_html(f"Fit of {self.risk.kernel}", self._lines())
+
+
+def _history(steps: Any, values: Any) -> pd.Series:
+    return pd.Series(values, pd.Index(steps, name="step"), name="objective")
+
+
+def minimize(
+    risk: Any,
+    *samples: Any,
+    x0: Any,
+    method: str = "erm",
+    penalty: Any = None,
+    project: Callable[[np.ndarray], Any] | None = None,
+    steps: int | None = None,
+    n_tuples: int | None = None,
+    tolerance: float | None = None,
+    batch_size: int | None = None,
+    step_size: Any = None,
+    schedule: str | None = None,
+    average: bool | None = None,
+    design: str = "replacement",
+    rng: Any = None,
+    checkpoint: Any = None,
+    callback: Callable[[np.ndarray, int], Any] | None = None,
+    nan_policy: str = "raise",
+    dim: Any = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Minimise the mean of a loss over tuples of distinct rows.
+
+    Parameters
+    ----------
+    risk : a `Risk`, or an object from `risks`.
+    *samples, rng, nan_policy, dim, progress : as for `ustat`.
+    x0 : the parameters to start from, an array of any shape.
+    method : 'erm' fixes the tuples and runs L-BFGS, or projected gradients with `project`.
+        'sgd' draws fresh tuples for every step.
+    penalty : a number a, for a |x|^2 / 2, or a function that returns a value and its gradient.
+    project : a function that returns the nearest allowed parameters.
+    steps : the most for ERM (default 200); the number for SGD (default 2,000).
+    n_tuples, tolerance : for ERM. By default as many tuples as rows, and a relative gain of 1e-8.
+    batch_size, step_size, schedule, average : for SGD. By default 64 tuples a step, a step that
+        adapts itself, and the mean of the second half of the steps. A number as `step_size` is
+        divided as `schedule` says: by the 'sqrt' of the step t, by t ('inverse'), or not at all
+        ('constant'). A function of t gives the step itself.
+    design : 'replacement', or 'subsample' for every tuple of a few rows, which does worse.
+    checkpoint : a file in which the fit keeps its state, and from which it resumes.
+    callback : called with the parameters and the step, after each step of ERM or pass of SGD.
+    """
+    own = {
+        "erm": {"n_tuples": n_tuples, "tolerance": tolerance},
+        "sgd": {
+            "batch_size": batch_size,
+            "step_size": step_size,
+            "schedule": schedule,
+            "average": average,
+        },
+    }
+    if method not in own:
+        raise ValueError(f"method must be one of {listed(own)}, not {method!r}")
+    other = "sgd" if method == "erm" else "erm"
+    if misplaced := [name for name, value in own[other].items() if value is not None]:
+        raise ValueError(f"{listed(misplaced)} can apply only to method={other!r}")
+    steps = positive_integer("steps", {"erm": 200, "sgd": 2000}[method] if steps is None else steps)
+    constraints, stored = Constraints(penalty, project), Checkpoint(checkpoint)
+    start = constraints.projected(as_parameters(x0, "x0"))
+    held, seed = samples_of(samples, nan_policy, dim), seed_of(stored.seed(rng))
+    task, report = Task(risk, start, held, seed, progress), callback or (lambda x, step: None)
+    settings: dict[str, Any] = {"method": method, "design": design}
+    if method == "erm":
+        settings["n_tuples"] = count = task.tuples(n_tuples)
+        gain = 1e-8 if tolerance is None else positive_number("tolerance", tolerance)
+        record = stored.resume(task, constraints, settings)
+        with Objective(task, design, count, constraints) as function:
+            replay = erm.Replay(function, stored, record)
+            path = solve(task, replay, start, constraints, steps, gain, report)
+    else:
+        rate, size = sgd.rate_of(step_size, schedule), 64 if batch_size is None else batch_size
+        descent = sgd.Descent(task.risk, constraints, rate, steps, average is not False)
+        settings |= descent.settings | {"batch_size": positive_integer("batch_size", size)}
+        state = stored.resume(task, constraints, settings)
+        path = sgd.descend(task, descent, design, int(size), stored, state, report)
+    return Fit(
+        x=path.x,
+        risk=_final_risk(task, constraints, path.x, method),
+        history=_history(path.steps, path.values),
+        converged=path.converged,
+        method=method,
+        seed=seed,
+    )
+
+
+def solve(
+    task: Task,
+    replay: erm.Replay,
+    start: np.ndarray,
+    constraints: Constraints,
+    steps: int,
+    tolerance: float,
+    report: erm.Report,
+) -> erm.Path:
+    """ERM with a progress bar, a last checkpoint and a warning."""
+    with bar(f"{task.risk.name}, ERM", task.job.progress) as draw:
+
+        def shown(x: np.ndarray, step: int) -> None:
+            draw(step / steps)
+            report(x, step)
+
+        path = erm.solve(replay, start, constraints, steps, tolerance, shown)
+    replay.finish()
+    if not path.converged:
+        cause = "raise steps" if path.steps[-1] else "no step against the gradient lowers the risk"
+        warn(f"{task.risk.name} did not converge in {counted(path.steps[-1], 'step')}: {cause}")
+    return path
+
+
+def _final_risk(task: Task, constraints: Constraints, x: np.ndarray, method: str) -> Result:
+    """On the same fresh tuples, the fit must not be clearly worse than its start."""
+    risk = task.risk
+    problem = replace(task.round(1), kernel=Stacked([risk.at(x), risk]))
+    scheme = Joint(problem, "replacement", task.tuples(None))
+    found = Comparison(scheme, task.job.run(scheme, f"{risk.name}, final risk"))
+    after, before = (constraints.penalised(at, 0.0, 0 * at)[0] for at in (x, risk.x))
+    change, first = found.difference(0, 1), found.result(1).estimate + before
+    worse = change.estimate + after - before - 4 * np.nan_to_num(change.monte_carlo_error)
+    fact = f"{risk.name} rose from {first:.4g} to {found.result(0).estimate + after:.4g}"
+    if method == "sgd" and worse > abs(first):
+        raise ValueError(f"the fit diverged: {fact}. Lower step_size")
+    if worse > 0.01 * abs(first):
+        cure = "lower step_size" if method == "sgd" else "raise n_tuples, or add a penalty"
+        warn(f"on fresh tuples, {fact}; {cure}")
+    return found.result(0)

@@ -1,0 +1,184 @@
+"""A Mahalanobis metric under which rows of one label lie close."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from .._messages import Undefined, listed, positive_integer, positive_number
+from ..designs.batches import Batches
+from ..engine import census
+from ..samples.sample import as_sample
+from ..statistics.arguments import seed_of
+from . import reservoir, sgd
+from .checkpoints import Checkpoint
+from .objectives import Constraints, Task
+from .risks import PairHinge, TripletHinge
+from .spread import spread_of, whitening
+from .tables import LinearModel
+
+_RISKS = {"pairs": PairHinge, "triplets": TripletHinge}
+_SPREAD_TUPLES = 2**14
+_RIDGE = 0.1
+"""On the correlations, so that whitening does not blow up directions that hardly vary."""
+_RATE = 0.1
+_STRIDE = 0.05
+
+
+class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearModel):
+    """A linear map after which rows with one label are near, and others far apart.
+
+    It runs SGD on the map itself, so its metric is positive semi-definite at any rank. The features
+    are whitened first, so their scales and offsets do not matter, and there is no step to tune.
+
+    Parameters
+    ----------
+    loss : 'pairs' wants squared distances below 1 within a label and above 3 between labels.
+        'triplets' wants a row nearer, by 1, to one of its own label than to another. Take it if
+        the labels are many, as few random pairs then share one.
+    n_components : the rank; by default the number of features.
+    alpha : the weight of the mean squared distance, which shrinks directions of no use.
+    steps, batch_size : the steps of SGD, and the fresh tuples for each.
+    checkpoint : a file in which `fit` keeps its state, and from which it resumes.
+    random_state, progress : as `rng` and `progress` for `ustat`.
+
+    Attributes
+    ----------
+    components_ : `transform` is `X @ components_.T`. Rows are orthogonal, the longest first.
+    metric_ : the matrix `components_.T @ components_`.
+    loss_curve_ : the mean penalised loss over each hundredth of the steps.
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: str = "pairs",
+        n_components: int | None = None,
+        alpha: float = 1e-3,
+        steps: int = 1000,
+        batch_size: int = 256,
+        checkpoint: Any = None,
+        random_state: Any = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.loss, self.n_components, self.alpha = loss, n_components, alpha
+        self.steps, self.batch_size, self.checkpoint = steps, batch_size, checkpoint
+        self.random_state, self.progress = random_state, progress
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """X and y may be NumPy, pandas, Dask, Zarr or xarray, larger than memory, in any order."""
+        self._forget()
+        X, y = self._table(X, y, reset=True)
+        stored = Checkpoint(self.checkpoint)
+        self._seed = seed_of(stored.seed(self.random_state))
+        self.components_, self._fitted_rows = self._solve(X, y, stored)
+        self._fitted = self.components_
+        return self
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn from more rows, in any order.
+
+        It fits afresh on a uniform sample of up to 32 MiB of each call's rows so far, and averages
+        that metric with an earlier `fit`'s by their rows. The first calls may hold just one label.
+        """
+        first = not hasattr(self, "n_features_in_")
+        X, y = self._table(X, y, reset=first)
+        if first:
+            self._seed = seed_of(self.random_state)
+        held = reservoir.filled(getattr(self, "_reservoir", None), X, y, self._seed, False)
+        if 1 < len(np.unique(held.y)) < len(held.y):
+            factor, _ = self._solve(held.X, held.y, Checkpoint(None))
+            if hasattr(self, "_fitted"):
+                share = held.seen / (held.seen + self._fitted_rows)
+                both = np.vstack([np.sqrt(share) * factor, np.sqrt(1 - share) * self._fitted])
+                factor = _principal(both)[: len(factor)]
+            self.components_ = factor
+        self._reservoir = tuple(held)
+        return self
+
+    def _solve(self, X: Any, y: Any, stored: Checkpoint) -> tuple[np.ndarray, int]:
+        if self.loss not in _RISKS:
+            raise ValueError(f"loss must be one of {listed(_RISKS)}, not {self.loss!r}")
+        d = self.n_features_in_
+        rank = (
+            d if self.n_components is None else positive_integer("n_components", self.n_components)
+        )
+        if rank > d:
+            raise ValueError(f"n_components is {rank}, but X has only n_features = {d}")
+        (sample,) = census.measured(
+            [as_sample((X, y), 0, None, False, name="(X, y)")], self.progress
+        )
+        _check_labels(census.label_counts(sample, sample.fields[1], False, self.progress))
+        risk = _RISKS[self.loss](factored=True)
+        task = Task(risk, np.zeros((rank, d)), [sample], self._seed, self.progress)
+        drawn = Batches(task.problem, "replacement", _SPREAD_TUPLES)
+        spread = task.job.run(drawn.visited(spread_of, task.risk), f"{risk.name}, whitening")
+        scales, correlations = spread.standardised()
+        white = whitening(correlations, _RIDGE)
+        start = _start(white @ correlations @ white, rank)
+        task.refine(task.risk.at(start)._with(basis=scales[:, None] * white))
+        # Only a part of all triples counts, and the risk is as much smaller than their mean loss.
+        part, steps = drawn.space.fraction, positive_integer("steps", self.steps)
+        constraints = Constraints(4 * part * positive_number("alpha", self.alpha))
+        rate = sgd.Schedule(_Falling(_RATE / part, steps))
+        descent = sgd.Descent(task.risk, constraints, rate, steps, False, _STRIDE)
+        size = min(positive_integer("batch_size", self.batch_size), drawn.most_tuples)
+        state = stored.resume(task, constraints, descent.settings | {"batch_size": size})
+        path = sgd.descend(task, descent, "replacement", size, stored, state, lambda x, t: None)
+        self.loss_curve_ = np.array(path.values) / part
+        return _principal(path.x @ white * scales), task.problem.sizes[0]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        if hasattr(self, "_reservoir") and not hasattr(self, "components_"):
+            raise NotFittedError("this MetricLearner has seen only one class, or no label twice")
+        return hasattr(self, "components_")
+
+    @property
+    def metric_(self) -> np.ndarray:
+        return self.components_.T @ self.components_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def transform(self, X: Any) -> Any:
+        """Rows whose Euclidean distances are the learnt ones. They are lazy if X is."""
+        check_is_fitted(self)
+        return self._applied(X, self.components_.T, self.get_feature_names_out())
+
+
+class _Falling:
+    """A step that falls in a straight line, to nearly 0 at the end."""
+
+    def __init__(self, first: float, steps: int) -> None:
+        self.first, self.steps = first, steps
+
+    def __call__(self, step: int) -> float:
+        return self.first * (self.steps + 1 - step) / self.steps
+
+
+def _check_labels(counts: census.LabelCounts) -> None:
+    labels = census.distinct(counts)
+    if len(labels) < 2:
+        raise Undefined(f"y holds only one class, {listed(labels.tolist())}; a metric needs two")
+    if len(labels) == sum(int(rows.sum()) for _, rows in counts):
+        raise Undefined("no two rows share a label in y, so there is nothing to draw together")
+
+
+def _start(covariance: np.ndarray, rank: int) -> np.ndarray:
+    """The directions that vary most, with a mean squared distance of 2."""
+    values, vectors = np.linalg.eigh(covariance)
+    if not values[-1] > 0:
+        raise Undefined("every feature of X is constant, so no metric tells its rows apart")
+    top = vectors[:, ::-1][:, :rank].T
+    # A little of every other direction lets a low rank turn towards it.
+    top = top + 0.1 * np.random.default_rng(0).normal(size=top.shape) / np.sqrt(len(values))
+    return top / np.sqrt(np.trace(top @ covariance @ top.T))
+
+
+def _principal(factor: np.ndarray) -> np.ndarray:
+    """The same metric, from orthogonal rows of falling length and a fixed sign."""
+    rows = np.linalg.svd(factor, full_matrices=False)[0].T @ factor
+    return rows * np.sign(rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1), None])

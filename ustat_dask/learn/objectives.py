@@ -1,0 +1,163 @@
+"""A risk on its samples, and its value and gradient on a fixed set of tuples."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _memory
+from .._messages import positive_integer
+from ..designs.batches import Batches
+from ..designs.scheme import Problem
+from ..engine.job import Job
+from ..engine.keeping import Kept
+from ..samples.sample import Sample, as_sample
+from ..statistics.arguments import dims_of, omits, seed_of
+from .risks.contract import Differentiable, as_parameters, as_risk
+
+_LEAST_TUPLES = 2**15
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """What is added to the risk, and the set that the parameters stay in."""
+
+    penalty: float | Callable[[np.ndarray], Any] | None = None
+    project: Callable[[np.ndarray], Any] | None = None
+
+    def __post_init__(self) -> None:
+        weight = self.penalty
+        valid = isinstance(weight, numbers.Real) and 0 <= float(weight) < np.inf
+        if not (weight is None or callable(weight) or valid):
+            raise ValueError(f"penalty must be a function or a number of at least 0: {weight!r}")
+        if not (self.project is None or callable(self.project)):
+            raise TypeError(f"project must be a function of the parameters, not {self.project!r}")
+
+    def penalised(self, x: np.ndarray, value: float, gradient: np.ndarray) -> tuple[float, Any]:
+        if not self.penalty:
+            return value, gradient
+        if not callable(self.penalty):
+            return value + self.penalty / 2 * np.vdot(x, x), gradient + self.penalty * x
+        extra = self.penalty(x)
+        if not isinstance(extra, tuple) or tuple(map(np.shape, extra)) != ((), x.shape):
+            raise ValueError(f"penalty must return a number and a gradient of the shape {x.shape}")
+        return value + extra[0], gradient + extra[1]
+
+    def projected(self, x: np.ndarray) -> np.ndarray:
+        if self.project is None:
+            return x
+        inside = np.asarray(self.project(x.copy()), np.float64)
+        if inside.shape != x.shape or not np.isfinite(inside).all():
+            raise ValueError(f"project must return finite parameters of the shape {x.shape}")
+        return inside
+
+
+def samples_of(items: Sequence[Any], nan_policy: str, dim: Any) -> list[Sample]:
+    dims, omit = dims_of(dim, len(items)), omits(nan_policy)
+    return [as_sample(item, k, dims[k], omit) for k, item in enumerate(items)]
+
+
+class Task:
+    """A risk that has been tried on its samples, whose rows have been counted."""
+
+    def __init__(
+        self, risk: Any, x0: np.ndarray, samples: Sequence[Sample], seed: int, show: bool | None
+    ) -> None:
+        self.job = Job(as_risk(risk).at(x0), samples, seed, show)
+        self.problem: Problem = self.job.calibrated(self.job.problem())
+
+    @property
+    def risk(self) -> Differentiable:
+        return as_risk(self.problem.kernel)
+
+    def refine(self, risk: Differentiable) -> None:
+        """Go on with a variant of the risk that takes the same rows."""
+        self.problem = replace(self.problem, kernel=risk)
+
+    def round(self, number: int) -> Problem:
+        """Each has random streams of its own."""
+        return replace(self.problem, round=number)
+
+    def tuples(self, asked: Any, per_row: float = 1) -> int:
+        """By default one per row, while they fit in the memory of a local run."""
+        if asked is not None:
+            return positive_integer("n_tuples", asked)
+        fit = _memory.KEPT_BYTES // 4 // (self.risk.row_bytes + 8 * len(self.risk.slots))
+        return max(min(max(int(per_row * sum(self.problem.sizes)), _LEAST_TUPLES), fit), 1)
+
+
+class Objective:
+    """Call it with parameters for the penalised risk and its gradient, always on the same tuples.
+
+    `close` it, or use it in a `with` block, to free the workers' memory at once.
+    """
+
+    def __init__(self, task: Task, design: str, n_tuples: int, constraints: Constraints) -> None:
+        self._scheme = Batches(task.problem, design, n_tuples)
+        self._risk, self._constraints = task.risk, constraints
+        self.tuples = Kept(task.job, self._scheme)
+        self.n_tuples, self.seed = self._scheme.n_tuples, task.problem.seed
+
+    def __call__(self, x: Any) -> tuple[float, np.ndarray]:
+        """Flat parameters, as SciPy passes them, get a flat gradient."""
+        given, shape = np.asarray(x, np.float64), self._risk.x.shape
+        if given.shape not in (shape, (self._risk.x.size,)):
+            raise ValueError(f"the parameters have the shape {given.shape}, and x0 had {shape}")
+        x, scale = given.reshape(shape), self._scheme.scale
+        loss, gradient = self.tuples.reduce(_total, self._risk, x)
+        value, gradient = self._constraints.penalised(x, scale * loss, scale * gradient)
+        check_finite(self._risk.name, x, value, gradient, "")
+        return float(value), gradient.reshape(given.shape)
+
+    def close(self) -> None:
+        self.tuples.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+@np.errstate(all="ignore")
+def _total(risk: Differentiable, x: np.ndarray, slots: Any) -> Any:
+    return risk.total(x, slots)
+
+
+def check_finite(name: str, x: np.ndarray, value: float, gradient: np.ndarray, when: str) -> None:
+    if np.isfinite(value) and np.isfinite(np.vdot(gradient, gradient)):
+        return
+    size = np.abs(x).max()
+    if not size < 1e8:
+        raise ValueError(
+            f"the fit of {name} diverged{when}: the parameters reached {size:.3g}. The steps are "
+            "too large, or the risk has no minimum; lower step_size, or add a penalty"
+        )
+    what = "gradient" if np.isfinite(value) else "loss"
+    raise ValueError(
+        f"the {what} of {name} is NaN or infinite{when}, with parameters up to {size:.3g}: it is "
+        "undefined on some tuple, or the fit diverged"
+    )
+
+
+def objective(
+    risk: Any,
+    *samples: Any,
+    x0: Any,
+    n_tuples: int | None = None,
+    penalty: Any = None,
+    design: str = "replacement",
+    rng: Any = None,
+    nan_policy: str = "raise",
+    dim: Any = None,
+    progress: bool | None = None,
+) -> Objective:
+    """Draw tuples once, for an optimiser of your own. The arguments are those of `minimize`.
+
+    `scipy.optimize.minimize(objective(...), x0, jac=True)` is all it takes.
+    """
+    constraints, held = Constraints(penalty), samples_of(samples, nan_policy, dim)
+    task = Task(risk, as_parameters(x0, "x0"), held, seed_of(rng), progress)
+    return Objective(task, design, task.tuples(n_tuples), constraints)

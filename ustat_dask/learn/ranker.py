@@ -1,0 +1,156 @@
+"""A linear scorer for ordered classes."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from .._messages import Undefined, listed, positive_integer, positive_number
+from ..engine.census import check_labels
+from ..samples.sample import as_sample
+from ..statistics.arguments import seed_of
+from ..statistics.metrics import plan_vus
+from ..statistics.splitting import checked_labels, in_own_order, split
+from . import erm, reservoir
+from .checkpoints import Checkpoint
+from .fitting import solve
+from .objectives import Constraints, Objective, Task
+from .risks import Ranking
+from .spread import spread_of, whitening
+from .tables import LinearModel
+
+_CURVATURE = 0.4
+"""Roughly that of the loss in a margin, times the two rows of a pair."""
+
+
+class KPartiteRanker(LinearModel):
+    """A linear score that puts K ordered classes in order: it raises the VUS, or the AUC of two.
+
+    It draws tuples with a row of every class, so a rare class counts as much as a common one, and
+    runs L-BFGS on whitened features, so their scales, offsets and correlations do not matter.
+
+    Parameters
+    ----------
+    loss : 'logistic' or 'hinge', of the margin between each two rows of a tuple.
+    alpha : the weight of |w|^2 / 2, for standardised features. By default 1 over the rows of the
+        smallest class.
+    labels : the classes, lowest first. Numbers, booleans and ordered categoricals need none.
+    n_tuples : by default as many as rows, but at least 32,768 and at most 256 MiB of rows.
+    max_iter, tol : it stops when a step gains less than `tol` times the first risk.
+    checkpoint : a file in which `fit` keeps its state, and from which it resumes.
+    random_state, progress : as `rng` and `progress` for `ustat`.
+
+    Attributes
+    ----------
+    coef_ : the score is `X @ coef_`.
+    classes_ : lowest first.
+    loss_curve_, n_iter_ : the penalised risk at each step, and their number.
+    """
+
+    def __init__(
+        self,
+        *,
+        loss: str = "logistic",
+        alpha: float | None = None,
+        labels: Sequence[Any] | None = None,
+        n_tuples: int | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-6,
+        checkpoint: Any = None,
+        random_state: Any = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.loss, self.alpha, self.labels, self.n_tuples = loss, alpha, labels, n_tuples
+        self.max_iter, self.tol, self.checkpoint = max_iter, tol, checkpoint
+        self.random_state, self.progress = random_state, progress
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """X and y may be NumPy, pandas, Dask, Zarr or xarray, larger than memory, in any order."""
+        self._forget()
+        X, y = self._table(X, y, reset=True)
+        stored = Checkpoint(self.checkpoint)
+        self._seed = seed_of(stored.seed(self.random_state))
+        self.coef_, self._fitted_rows = self._solve(split(X, y, self.labels), stored)
+        self._fitted = self.coef_
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Sequence[Any] | None = None) -> Self:
+        """Learn from more rows, in any order.
+
+        It fits afresh on a uniform sample of up to 32 MiB of each call's rows so far, and averages
+        that with an earlier `fit` by their rows. With `classes`, lowest first, or `labels`, the
+        first calls may lack some class.
+        """
+        first = not hasattr(self, "n_features_in_")
+        X, y = self._table(X, y, reset=first)
+        if first:
+            self._seed = seed_of(self.random_state)
+        held = reservoir.filled(getattr(self, "_reservoir", None), X, y, self._seed, True)
+        known = self.labels if classes is None else classes
+        known = getattr(self, "classes_", None) if known is None else known
+        present = np.unique(held.y)
+        if known is None and getattr(getattr(y, "dtype", None), "ordered", False):
+            known = y.dtype.categories
+        order = checked_labels(in_own_order(present, None, "y") if known is None else known)
+        _check_classes(order)
+        seen = [label for label in order if np.any(present == label)]
+        check_labels(present, seen, "y")
+        if len(seen) > 1:
+            coef, _ = self._solve(split(held.X, held.y, seen), Checkpoint(None))
+            share = held.seen / (held.seen + getattr(self, "_fitted_rows", 0))
+            self.coef_ = share * coef + (1 - share) * getattr(self, "_fitted", 0)
+        self._reservoir, self.classes_ = tuple(held), pd.Index(order).to_numpy()
+        return self
+
+    def _solve(self, parts: Sequence[Any], stored: Checkpoint) -> tuple[np.ndarray, int]:
+        order = [part.label for part in parts]
+        _check_classes(order)
+        samples = [as_sample(part, k, None, False, name="X") for k, part in enumerate(parts)]
+        start, free = np.zeros(self.n_features_in_), Constraints()
+        task = Task(Ranking(self.loss), start, samples, self._seed, self.progress)
+        sizes, count = task.problem.sizes, task.tuples(self.n_tuples)
+        alpha = 1 / min(sizes) if self.alpha is None else positive_number("alpha", self.alpha)
+        steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
+        record = stored.resume(task, free, {"loss": self.loss, "alpha": alpha, "n_tuples": count})
+        with Objective(task, "replacement", count, free) as risk:
+            scales, correlations = risk.tuples.reduce(spread_of, task.risk).standardised()
+            basis = whitening(correlations, alpha / _CURVATURE) / np.sqrt(_CURVATURE)
+
+            def whitened(u: np.ndarray) -> tuple[float, np.ndarray]:
+                weights = basis @ u
+                value, gradient = risk(scales * weights)
+                slope = scales * gradient + alpha * weights
+                return value + alpha / 2 * weights @ weights, basis @ slope
+
+            replay = erm.Replay(whitened, stored, record)
+            path = solve(task, replay, start, free, steps, gain, lambda x, step: None)
+        self.classes_, self.n_iter_ = pd.Index(order).to_numpy(), path.steps[-1]
+        self.loss_curve_ = np.array(path.values)
+        return scales * (basis @ path.x), sum(sizes)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        if hasattr(self, "classes_") and not hasattr(self, "coef_"):
+            raise NotFittedError("this KPartiteRanker has seen only one class so far")
+        return hasattr(self, "coef_")
+
+    def decision_function(self, X: Any) -> Any:
+        """The scores: higher for a higher class. They are lazy if X is."""
+        check_is_fitted(self)
+        return self._applied(X, self.coef_)
+
+    def predict(self, X: Any) -> Any:
+        """The scores, as `decision_function` gives them. A ranker predicts no class."""
+        return self.decision_function(X)
+
+    def score(self, X: Any, y: Any) -> float:
+        """The exact VUS of the scores: the AUC, for two classes."""
+        scores, options = self.decision_function(X), ("raise", None, (), self.progress)
+        return float(plan_vus(y, scores, self.classes_, None, *options)._quietly())
+
+
+def _check_classes(order: Sequence[Any]) -> None:
+    if len(order) < 2:
+        raise Undefined(f"y holds only one class, {listed(order)}; a ranker needs two or more")

@@ -1,0 +1,161 @@
+"""Choosing among candidates on one common set of tuples."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._messages import counted, listed, positive_integer, positive_number, warn
+from ..designs.joint import Joint
+from ..designs.scheme import Problem
+from ..engine.job import Job
+from ..inference.result import Result
+from ..kernels.registry import as_kernel
+from ..statistics.arguments import seed_of
+from .candidates import Judged
+from .comparing import Comparison, Stacked
+from .objectives import samples_of
+
+MAX_CANDIDATES = 200
+_TUPLES_A_ROW = 8
+_LEAST_TUPLES, _MOST_TUPLES = 2**18, 10**7
+
+
+class Selection:
+    """The candidates side by side.
+
+    Attributes
+    ----------
+    best : the name of the candidate with the best criterion; of equals, the first.
+    table : by candidate, its `estimate` and `standard_error`, its `penalty`, the `criterion` that
+        they give, and that criterion's `gap` to the best with its paired `gap_error`.
+    results : by name, each candidate's `Result`.
+    """
+
+    def __init__(
+        self, names: Sequence[Hashable], found: Comparison, penalties: np.ndarray, sign: int
+    ) -> None:
+        self._found = found
+        self.results = {name: found.result(a) for a, name in enumerate(names)}
+        estimates = np.array([result.estimate for result in self.results.values()])
+        criteria = estimates + sign * penalties
+        best = int(np.argmin(sign * criteria))
+        self.best = names[best]
+        columns = {
+            "estimate": estimates,
+            "standard_error": [result.standard_error for result in self.results.values()],
+            "penalty": penalties,
+            "criterion": criteria,
+            "gap": np.abs(criteria - criteria[best]),
+            "gap_error": [found.difference(a, best).standard_error for a in range(len(names))],
+        }
+        self.table = pd.DataFrame(columns, pd.Index(names, name="candidate", tupleize_cols=False))
+
+    def difference(self, one: Hashable, other: Hashable) -> Result:
+        """One candidate's statistic minus another's, with the paired error, and no penalty."""
+        names = list(self.results)
+        if strangers := [name for name in (one, other) if name not in names]:
+            raise ValueError(f"there is no candidate {listed(strangers)}, only {listed(names)}")
+        return self._found.difference(names.index(one), names.index(other))
+
+    def __repr__(self) -> str:
+        return f"best: {self.best!r}\n{self.table.to_string()}"
+
+    def _repr_html_(self) -> str:
+        return f"<strong>Best: {escape(repr(self.best))}</strong>{self.table.to_html()}"
+
+
+def select(
+    candidates: Mapping[Hashable, Any] | Sequence[Any],
+    *samples: Any,
+    kernel: str | None = None,
+    maximize: bool | None = None,
+    penalty: Any = None,
+    vc_dimension: Any = None,
+    kernel_range: tuple[float, float] | None = None,
+    n_tuples: int | None = None,
+    rng: Any = None,
+    nan_policy: str = "raise",
+    dim: Any = None,
+    progress: bool | None = None,
+) -> Selection:
+    """Judge all candidates on the same independent tuples, in one run.
+
+    Parameters
+    ----------
+    candidates : by name, or a list. Without `kernel` they are kernels, such as `risk.at(x)`. With
+        it they are fitted models, functions of a batch of rows, or arrays with a value per row.
+    kernel : what judges them: 'auc', 'vus' or 'kendall' for scorers, 'scatter' for partitions,
+        'triplet' for maps. The samples are the kernel's, with features in place of the scores;
+        'scatter' takes the features alone.
+    maximize : by default true for scorers, and false for all else.
+    penalty : per candidate, a number that counts against it.
+    vc_dimension : per candidate, from the simplest, that of the class that it was the best of.
+        It gives the penalty of Clemencon, Colin and Bellet (2016), for which a kernel without
+        bounds needs its `kernel_range`.
+    n_tuples : by default 8 a row, but from 262,144 to 10 million.
+    *samples, rng, nan_policy, dim, progress : as for `ustat`.
+    """
+    items: Any = candidates.items() if isinstance(candidates, Mapping) else enumerate(candidates)
+    named: dict[Hashable, Any] = dict(items)
+    if not 0 < len(named) <= MAX_CANDIDATES:
+        raise ValueError(f"select takes 1 to {MAX_CANDIDATES} candidates, not {len(named):,}")
+    if penalty is not None and vc_dimension is not None:
+        raise ValueError("give penalty or vc_dimension, not both")
+    given = _by_candidate("penalty", penalty, named)
+    dimensions = _by_candidate("vc_dimension", vc_dimension, named)
+    judged = (
+        Stacked(list(map(as_kernel, named.values()))) if kernel is None else Judged(kernel, named)
+    )
+    job = Job(judged, samples_of(samples, nan_policy, dim), seed_of(rng), progress)
+    problem = job.calibrated(job.problem())
+    if n_tuples is None:
+        n_tuples = min(max(_TUPLES_A_ROW * sum(problem.sizes), _LEAST_TUPLES), _MOST_TUPLES)
+    scheme = Joint(problem, "replacement", positive_integer("n_tuples", n_tuples))
+    penalties = np.zeros(len(named)) if given is None else given
+    if dimensions is not None:
+        bounds = problem.kernel.bounds if kernel_range is None else kernel_range
+        penalties = _complexity(problem, scheme.n_tuples, dimensions, bounds)
+    if maximize is None:
+        maximize = problem.kernel.name in ("auc", "vus", "kendall") and kernel is not None
+    found = Comparison(scheme, job.run(scheme, f"select among {len(named)}"))
+    chosen = Selection(list(named), found, penalties, -1 if maximize else 1)
+    if blank := chosen.table.index[chosen.table.isna().any(axis=1)].tolist():
+        warn(
+            f"{counted(len(blank), 'candidate')} ({listed(blank)}) hardly vary over the tuples "
+            "drawn, or hardly differ from the best, so some errors are NaN; raise n_tuples"
+        )
+    return chosen
+
+
+def _by_candidate(name: str, given: Any, named: Mapping[Hashable, Any]) -> np.ndarray | None:
+    if given is None:
+        return None
+    if isinstance(given, Mapping | pd.Series):
+        given = [given[key] for key in named] if set(given.keys()) == set(named) else []
+    values = np.asarray(given, float)
+    if values.shape != (len(named),) or not np.isfinite(values).all():
+        raise ValueError(f"{name} needs a finite number for each candidate: {listed(named)}")
+    return values
+
+
+def _complexity(
+    problem: Problem, n_tuples: int, dimensions: np.ndarray, bounds: tuple[float, float]
+) -> np.ndarray:
+    """The published last term fails when tuples far outnumber rows, so ours counts the rows too."""
+    low, high = bounds
+    if math.isinf(high - low):
+        raise ValueError(f"vc_dimension needs the kernel_range of {problem.kernel.name}")
+    width, most = positive_number("the width of kernel_range", high - low), max(-low, high)
+    if dimensions.min() <= 0:
+        raise ValueError("each vc_dimension must be positive")
+    samples = list(zip(problem.sizes, problem.kernel.degrees))
+    kappa, log_total = min(n // d for n, d in samples), math.log(1 + problem.n_total)
+    data = np.sqrt(2 * dimensions * math.log1p(kappa) / kappa)
+    draw = np.sqrt(2 * (math.log(2) + dimensions * log_total) / n_tuples)
+    spread = 1 / n_tuples + sum(d * d / n for n, d in samples)
+    ranks = np.arange(1, len(dimensions) + 1)
+    return 2 * most * (data + draw) + width * np.sqrt(spread * np.log(ranks))
