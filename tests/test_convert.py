@@ -51,10 +51,11 @@ def test_plain_xarray_opens_the_store(capsys):
 
 
 def test_names_stay_text():
-    names = ["km/h", "km%2Fh", "..", "zarr.json", "X", "x", "row", "<b>'; drop", "é" * 300]
+    names = ["km/h", "km%2Fh", "..", "zarr.json", "X", "x", "row", "# of", "<b>'; drop", "é" * 300]
     pd.DataFrame([range(len(names))], columns=names).to_csv("t.csv", index=False)
-    assert main(CONVERT) == 0
-    dataset = ud.open("s.zarr")
+    assert main(["convert", "t.csv", "é #1; [a].zarr"]) == 0
+    dataset = ud.open("é #1; [a].zarr").compute()
+    os.rename("é #1; [a].zarr", "s.zarr")
     assert [dataset[name].values.item() for name in names] == list(range(len(names)))
     assert len(xr.open_zarr("s.zarr").data_vars) == len(names)
     assert sorted(os.listdir()) == ["s.zarr", "t.csv"]

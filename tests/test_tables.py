@@ -98,6 +98,7 @@ def test_a_title_is_skipped_aloud(title, separator):
         ("n;x\n1;0,5\n2;1,5\n", "line 2, column 'x' holds '0,5'.*decimal point"),
         ("x\n0,5\n1,5\n", "line 2 has 2 cells.*decimal comma"),
         ('n,x\n1,7\n2,"1,200"\n', "line 3, column 'x' holds '1,200'.*thousands"),
+        ("x\n1\n2\n0x1F\n", "line 4, column 'x' holds '0x1F'"),
         ("n,x\n,kg\n1,2\n3,4\n", "line 2, column 'x' holds 'kg'"),
         (long_table("\n \n9,#DIV/0!\n"), "line 604, column 'x' holds '#DIV/0!'"),
         (long_table("n,x\n1,2\n"), "line 602, column 'x' holds 'x'"),
@@ -129,16 +130,23 @@ def test_what_is_ambiguous_is_refused(in_pieces, capsys, content, message):
         ("zip,x\n10001,1\n02134,2\n", "line 3, column 'zip' holds '02134'"),
         ("n;x\n1;1.200\n2;950\n", "not as a thousands separator"),
         ("n,x\nNA,1\nZA,2\n", "'NA', which is kept as text"),
+        ("n,x\nyes,1\nYes.,2\n", "line 3, column 'n' holds 'Yes.', which is kept apart from 'yes'"),
         ("x\n1\n\n2\n", "line 3 is blank"),
         ("5,a\n6,b\n", "taken for the header"),
         (long_table(",1795\n"), "line 602, column 'x' is the sum"),
         (f"n,x\n{2**60},1\n,2\n", "column 'n' is text"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_is_doubtful_is_said(content, message):
     with pytest.warns(UserWarning, match=message):
         ud.open(saved(content))
+
+
+def test_years_as_names_below_a_title():
+    with pytest.warns(UserWarning, match="header"):
+        dataset = ud.open(saved("Sales\nshop,2019,2020\na,1,2\nb,3,4\n"))
+    assert dataset["2020"].values.tolist() == [2, 4]
 
 
 def test_types_that_change_late(in_pieces):

@@ -1,7 +1,6 @@
 """The variables that the flags of `ustat run` pick from a store or a file."""
 
 import csv
-import unicodedata
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from .engine import census
 from .kernels.registry import BUILT_IN
 from .samples import stores
 from .samples.sample import as_sample
+from .samples.tables.cells import letters
 
 
 class Source(NamedTuple):
@@ -51,11 +51,11 @@ class Source(NamedTuple):
         counts = census.label_counts(sample, sample.fields[0], True, None)
         held = census.distinct(counts)
         others = held[~np.isin(held, labels)]
-        spellings = {_letters(label): label for label in labels if isinstance(label, str)}
+        spellings = {letters(label): label for label in labels if isinstance(label, str)}
         for other in others.tolist():
-            if isinstance(other, str) and _letters(other) in spellings:
+            if isinstance(other, str) and letters(other) in spellings:
                 raise ValueError(
-                    f"{self.by.name!r} holds both {spellings[_letters(other)]!r} and {other!r}; "
+                    f"{self.by.name!r} holds both {spellings[letters(other)]!r} and {other!r}; "
                     "spell them alike, or tell them apart by more than case"
                 )
         rows = sum(int(n[np.isin(found, others)].sum()) for found, n in counts)
@@ -81,10 +81,6 @@ class Source(NamedTuple):
 
 def _not_among(values: np.ndarray, labels: tuple[Any, ...]) -> np.ndarray:
     return ~pd.Index(values.astype(object) if values.dtype.kind == "T" else values).isin(labels)
-
-
-def _letters(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold().strip(" .")
 
 
 def read_source(source: str, arguments: Namespace) -> Source:

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Collection, Iterable
 from itertools import islice, product
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -72,25 +73,23 @@ def open_node(
     if not isinstance(path_or_url, str | os.PathLike):
         raise TypeError(f"a store is given by path or URL, not by {type(path_or_url).__name__}")
     location = os.path.expanduser(os.fspath(path_or_url))
-    name = location
-    if "://" in location:
-        name = public_name(location)
-    else:
-        # Workers may run in another directory.
-        location = os.path.abspath(location)
+    remote = "://" in location
+    name = public_name(location) if remote else location
+    # Workers may run in another directory, and Zarr would cut a string at ; or # as if a URL.
+    store = location if remote else Path(os.path.abspath(location))
     try:
         # Consolidated metadata goes stale after a resize, but over HTTP it is the only listing.
         options = {} if _is_http(name) else {"use_consolidated": False}
         try:
-            return zarr.open_array(location, mode="r", storage_options=storage_options), name
+            return zarr.open_array(store, mode="r", storage_options=storage_options), name
         except ValueError:
-            group = zarr.open_group(location, mode="r", storage_options=storage_options, **options)  # type: ignore[arg-type]
+            group = zarr.open_group(store, mode="r", storage_options=storage_options, **options)  # type: ignore[arg-type]
             return group, name
     except (FileNotFoundError, NotADirectoryError, FileExistsError):
-        hint = "nor a file" if "://" not in name else "and tables are read from local paths only"
+        hint = "and tables are read from local paths only" if remote else "nor a file"
         raise StoreNotFoundError(f"there is no Zarr array or group at {name!r}, {hint}") from None
     except Exception as error:
-        if "://" not in name:
+        if not remote:
             raise
         # Each file system has errors of its own, and some quote the URL or the options.
         kinds = ImportError, PermissionError, ValueError, TypeError

@@ -1,5 +1,6 @@
 """From the text of cells to typed columns, and what about them deserves a warning."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ _GAPS = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", 
 _TYPES = pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us"), pa.timestamp("us", "UTC")
 _DRESSED_NUMBER = r"^[-+−(]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,'’\pZ]*[%\p{Sc}]?\)?$"  # noqa: RUF001
 _SAMPLE = 1000
+_MOST_LABELS = 200
 
 
 def raw(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +59,8 @@ def _present(text: pa.Array) -> pa.Array:
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
     with suppress(pa.ArrowInvalid):
         cells[:64].cast(kind)  # a cast that fails still goes through every cell, slowly
-        return cells.cast(kind)
+        hexadecimal = kind == pa.int64() and ((raw(cells)[1] | 32) == ord("x")).any()
+        return None if hexadecimal else cells.cast(kind)
     return None
 
 
@@ -74,6 +77,7 @@ def remarks(cells: pa.Array, values: pa.Array, commas: bool) -> Iterator[tuple[s
         if (row := pc.index(values, "NA").as_py()) >= 0:
             yield "gap", row, "which is kept as text; only an empty cell is a gap in text"
         yield from _not_numbers(values)
+        yield from _second_spellings(values)
     elif pa.types.is_integer(values.type):
         edges, data = raw(cells)
         padded = (data.take(edges[:-1], mode="clip") == ord("0")) & (np.diff(edges) > 1)
@@ -84,6 +88,21 @@ def remarks(cells: pa.Array, values: pa.Array, commas: bool) -> Iterator[tuple[s
         row = pc.index(pc.match_substring(cells[:_SAMPLE], "."), True).as_py()
         if row >= 0 and pc.all(grouped).as_py():
             yield "point", row, "whose point is read as decimal, not as a thousands separator"
+
+
+def letters(label: str) -> str:
+    """What two spellings of one label share."""
+    return unicodedata.normalize("NFKC", label).casefold().strip(" .")
+
+
+def _second_spellings(text: pa.Array) -> Iterator[tuple[str, int, str]]:
+    if len(pc.unique(text[:_SAMPLE])) > _MOST_LABELS:  # identifiers may well differ by case
+        return
+    seen: dict[str, str] = {}
+    for label in pc.unique(text)[:_MOST_LABELS].to_pylist():
+        if (first := seen.setdefault(letters(label), label)) != label:
+            yield "spelling", pc.index(text, label).as_py(), f"which is kept apart from {first!r}"
+            return
 
 
 def _not_numbers(text: pa.Array) -> Iterator[tuple[str, int, str]]:

@@ -60,8 +60,9 @@ def check_text(path: str, name: str, separator: str) -> None:
         for _ in reader:
             start = reader.line_num + 1
     except csv.Error as error:
+        also = ", or a cell that is too long" * ("limit" in str(error))
         raise ValueError(
-            f"{name!r}, line {start:,} has a quotation mark that is not closed properly ({error})"
+            f"{name!r}, line {start:,} has a quotation mark that is not closed properly{also}"
         ) from None
 
 
@@ -127,6 +128,7 @@ def _header(rows: list[list[str]]) -> tuple[int, set[int]]:
     named = used - {0} or used
     for at, row in enumerate(rows[:_TITLE_LINES]):
         if len(row) == width and all(row[i] for i in named):
-            # With a number in it, this may as well be the first row of data.
-            return 0 if any(re.match(NUMBER, cell) for cell in row) else at, used
+            # With a number in it, this is the first row of data, unless mere titles precede it.
+            titled = width > 2 and all(sum(map(bool, above)) == 1 for above in rows[:at])
+            return at if titled or not any(re.match(NUMBER, cell) for cell in row) else 0, used
     return 0, used

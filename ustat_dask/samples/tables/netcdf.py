@@ -9,6 +9,7 @@ from typing import Any
 import dask
 import numpy as np
 import xarray as xr
+from zarr.storage import LocalStore
 
 from ..._memory import MIB
 from ..._messages import listed, warn
@@ -56,7 +57,11 @@ def write_netcdf(path: str, name: str, folder: str) -> None:
             # Integers packed without a gap marker hold no NaN, so they are written back safely.
             warnings.filterwarnings("ignore", "saving variable .* with floating point data")
             writing = copy.to_zarr(
-                folder, zarr_format=3, consolidated=False, write_empty_chunks=True, compute=False
+                LocalStore(folder),
+                zarr_format=3,
+                consolidated=False,
+                write_empty_chunks=True,
+                compute=False,
             )
             root = os.path.join(folder, "zarr.json")
             os.rename(root, root + ".pending")

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numcodecs
@@ -53,7 +54,7 @@ def write_table(table: Table, columns: Sequence[str], folder: str) -> None:
     index = next((column.key for column in written if column.name == table.index), None)
     for column in written:
         column.describe(rows, unused(f"{column.key}_feature", columns), index)
-    zarr.create_group(folder)
+    zarr.create_group(Path(folder))
     finish(folder)
 
 
@@ -61,7 +62,7 @@ def finish(folder: str) -> None:
     """xarray warns of a store without consolidated metadata, and Zarr of writing it."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        zarr.consolidate_metadata(folder)
+        zarr.consolidate_metadata(Path(folder))
 
 
 def _write_chunks(table: Table, batches: Batches, texts: Texts, folder: str) -> list["_Column"]:
@@ -200,7 +201,7 @@ class _Column:
         if dtype == _TEXT:
             attributes["missing_value"] = ""
         zarr.create_array(
-            self.path,
+            Path(self.path),  # Zarr would read a string as a URL, and cut it at ; or #
             shape=(self.rows, *self.row_shape),
             chunks=(self.chunk_rows, *self.row_shape),
             dtype=str if dtype == _TEXT else dtype,
