@@ -12,7 +12,7 @@ from harness import Workers, main, race, report, scratch, timed, write_store
 from scipy import optimize, stats
 
 from ustat_dask.exposure import Exposure
-from ustat_dask.learn.volume import MinimumVolumeSet
+from ustat_dask.learn import MinimumVolumeSet
 
 TABLE = runpy.run_path(str(Path(__file__).parents[1] / "examples/dietary_table.py"))
 FOODS = "abcde"

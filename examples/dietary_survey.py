@@ -14,7 +14,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from ustat_dask.exposure import Exposure
-from ustat_dask.plot.exposure import exceedance_curve, region
+from ustat_dask.plot import exceedance_curve, region
 
 SUBSTANCES = "cadmium", "mercury"
 CAVEAT = (

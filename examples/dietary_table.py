@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ustat_dask.exposure import Exposure
-from ustat_dask.plot.exposure import projections
+from ustat_dask.plot import projections
 
 CONSUMERS = 2488
 GRAMS = {"dairy": 200, "meat and eggs": 130, "fish": 30, "fruit and vegetables": 330, "other": 600}

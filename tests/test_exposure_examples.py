@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from ustat_dask.exposure import Exposure
-from ustat_dask.plot.exposure import exceedance_curve, projections, region
+from ustat_dask.plot import exceedance_curve, projections, region
 
 ROOT = Path(__file__).parents[1]
 TABLE = runpy.run_path(str(ROOT / "examples/dietary_table.py"))

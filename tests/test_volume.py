@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.utils.estimator_checks import check_estimator
 
 from ustat_dask.kernels import dyadic
-from ustat_dask.learn.volume import MinimumVolumeSet
+from ustat_dask.learn import MinimumVolumeSet
 
 CLOUDS = {
     "six dimensions": lambda rng, n: rng.normal(size=(n, 6)),

@@ -14,12 +14,13 @@ def as_text(lines: Lines) -> str:
 
 
 def as_html(title: str, lines: Lines) -> str:
-    """Names and texts may be a user's, so they are escaped, and kept from MathJax."""
     rows = "".join(
         f"<tr><th {_CELL}>{escape(name)}</th><td {_CELL}>{escape(text)}</td></tr>"
         for name, text in lines
     )
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<strong>{escape(title)}</strong><table>{rows}</table></div>"
-    )
+    return titled(title, f"<table>{rows}</table>")
+
+
+def titled(title: str, html: str) -> str:
+    """Names and texts may be a user's, so they are escaped, and kept from MathJax."""
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>{html}</div>'

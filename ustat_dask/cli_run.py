@@ -12,7 +12,8 @@ from .cli_sources import Source, parse_labels, read_source
 from .engine.plan import Plan
 from .kernels.registry import BUILT_IN
 from .statistics import metrics
-from .statistics.general import plan_ustat
+from .statistics.arguments import Options
+from .statistics.general import plan_ustat, policy_of
 from .statistics.splitting import split
 
 _CONNECT_SECONDS = 10
@@ -103,19 +104,9 @@ def _kernel_plan(arguments: Namespace, sources: list[Source], labels: list[Any] 
         samples, dim = split(first.sample, first.by, labels, dim=dim), None
         samples = [replace(part, _labels=part._labels + first.left_out) for part in samples]
         weights *= len(samples)
-    return plan_ustat(
-        arguments.statistic,
-        samples,
-        arguments.design,
-        arguments.tuples,
-        arguments.tolerance,
-        arguments.seed,
-        weights,
-        arguments.nan_policy,
-        dim,
-        (),
-        None,
-    )
+    policy = policy_of(arguments.design, arguments.tuples, arguments.tolerance)
+    options = Options(nan_policy=arguments.nan_policy, dim=dim)
+    return plan_ustat(arguments.statistic, samples, policy, arguments.seed, weights, options)
 
 
 def _metric_plan(arguments: Namespace, sources: list[Source], labels: list[Any] | None) -> Plan:
@@ -131,18 +122,18 @@ def _metric_plan(arguments: Namespace, sources: list[Source], labels: list[Any] 
     counts, usage = _METRICS.get(name, ((1,), "one --value, the score, and --by"))
     if len(sources) > 1 or len(fields) not in counts or (by is None) != (name in _METRICS):
         raise ValueError(f"{job} takes one source with {usage}")
-    options = arguments.nan_policy, dim, (), None
+    options = Options(nan_policy=arguments.nan_policy, dim=dim)
     if name == "kendall_tau":
-        return metrics.plan_kendall_tau(fields[0], fields[1], "b", *options)
+        return metrics.plan_kendall_tau(fields[0], fields[1], "b", options)
     if name == "concordance":
         time, risk, event = (*fields, None)[:3]
-        return metrics.plan_concordance(time, risk, event, baseline, *options)
+        return metrics.plan_concordance(time, risk, event, baseline, options)
     if name == "vus":
-        return metrics.plan_vus(by, fields[0], labels, baseline, *options)
+        return metrics.plan_vus(by, fields[0], labels, baseline, options)
     if labels is None:
         with suppress(ValueError):  # unless the labels are of the usual kinds, the higher wins
-            return metrics.plan_auc(by, fields[0], None, weight, baseline, *options)
+            return metrics.plan_auc(by, fields[0], None, weight, baseline, options)
         labels = [part.label for part in split(fields[0], by, dim=dim)]
     if len(labels) != 2:
         raise ValueError(f"auc takes 2 classes, not {listed(labels)}")
-    return metrics.plan_auc(by, fields[0], labels[1], weight, baseline, *options, labels=labels)
+    return metrics.plan_auc(by, fields[0], labels[1], weight, baseline, options, labels=labels)

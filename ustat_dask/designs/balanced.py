@@ -15,7 +15,6 @@ from functools import reduce
 import numpy as np
 
 from .. import _memory
-from ..kernels.compiling import one_blas_thread
 from ..samples.rows import Picked, Rows, take
 from .numbering import hashed, spread
 from .replicates import Added, Replicates, RowMeans, solve, split_budget
@@ -118,7 +117,6 @@ class BalancedTuples(Scan):
         step = max(self.kernel.batch // self.replicates, 1)
         return ((first, min(first + step, stop)) for first in range(start, stop, step))
 
-    @one_blas_thread()
     def visit_pool(self, pool: Pool, job: int) -> Replicates:
         total = np.zeros((self.replicates, self.kernel.width))
         start, stop = (self._pool_tuples * j // self.pool_jobs for j in (job, job + 1))
@@ -128,7 +126,6 @@ class BalancedTuples(Scan):
             total += self.kernel.evaluate(slots).reshape(-1, *total.shape).sum(axis=0)
         return Replicates({}, {"pool": Added(total)})
 
-    @one_blas_thread()
     def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
         kernel, layout = self.kernel, self.problem.layouts[k]
         first = int(layout.cell_first[layout.cells(block)[0]])

@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import _memory
 from ..kernels import tiles
-from ..kernels.compiling import one_blas_thread, read_only
+from ..kernels.compiling import read_only
 from ..kernels.geometric import PairKernel
 from ..samples.rows import Rows
 from .numbering import take_turns
@@ -153,20 +153,18 @@ class BalancedPairs(Scan):
 
     def visit_pool(self, pool: Pool, job: int) -> Replicates:
         within = np.zeros((self.replicates, 1))
-        with one_blas_thread():
-            for r in range(job, self.replicates, self.pool_jobs):
-                for a, b, weight in self.terms:
-                    one, other = (
-                        read_only(self._pool_of(pool, g)[0][r :: self.replicates]) for g in (a, b)
-                    )
-                    spans = np.array([[0, len(one), 0, len(other)]])
-                    sums, _ = tiles.sum_pairs(one, other, spans, a == b, self.pairs.rate)
-                    within[r] += weight * sums.sum() / self._pool_pairs(a, b)
+        for r in range(job, self.replicates, self.pool_jobs):
+            for a, b, weight in self.terms:
+                one, other = (
+                    read_only(self._pool_of(pool, g)[0][r :: self.replicates]) for g in (a, b)
+                )
+                spans = np.array([[0, len(one), 0, len(other)]])
+                sums, _ = tiles.sum_pairs(one, other, spans, a == b, self.pairs.rate)
+                within[r] += weight * sums.sum() / self._pool_pairs(a, b)
         return Replicates({}, {"pool": Added(within)})
 
     def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
-        with one_blas_thread():
-            return Replicates({k: reduce(RowMeans.merge, self._slabs(pool, k, block, rows[0]))}, {})
+        return Replicates({k: reduce(RowMeans.merge, self._slabs(pool, k, block, rows[0]))}, {})
 
     def _slabs(self, pool: Pool, k: int, block: int, values: np.ndarray) -> Iterator[RowMeans]:
         layout = self.problem.layouts[k]

@@ -17,7 +17,6 @@ import numpy as np
 
 from .. import _memory
 from .._messages import counted
-from ..kernels.compiling import one_blas_thread
 from ..kernels.contract import Summary
 from ..kernels.geometric import PairKernel
 from ..samples.rows import Picked, Rows, concatenate, take
@@ -205,7 +204,6 @@ class AllTiles(Tiles):
     def units_of(self, job: int) -> list[int]:
         return sorted(set(self.jobs[job][1]))
 
-    @one_blas_thread()
     def evaluate(self, job: int, sources: Sequence[Rows]) -> TileSums:
         term, slots = self.jobs[job]
         rows = {

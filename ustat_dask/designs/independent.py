@@ -17,7 +17,7 @@ import numpy as np
 
 from .. import _memory
 from .._messages import counted
-from ..kernels.compiling import compiled, one_blas_thread, read_only
+from ..kernels.compiling import compiled, read_only
 from ..samples.rows import Picked
 from .numbering import MAX_RANK, permuted
 from .scheme import Estimate, Home, Problem, TupleBlocks
@@ -140,7 +140,6 @@ class Independent(TupleBlocks):
         rows = int(self.problem.layouts[self._host].counts[home.block])
         return self.space.draw(rng, count, (home.slot, home.first, home.first + rows))
 
-    @one_blas_thread()
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Draws:
         return self.summed(block, tuples, self.values(picked))
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from .. import _memory
 from .._messages import Undefined, counted
-from ..kernels.compiling import one_blas_thread
 from ..kernels.swapping import Swapping
 from ..samples.rows import Picked
 from .independent import MAX_TUPLES
@@ -80,14 +79,13 @@ class WildBootstrap(TupleBlocks):
         count, width = tuples.shape[1], self.n_resamples + 1
         rows = [slot.gathered() for slot in picked]
         sums, magnitude = np.zeros(width), 0.0
-        with one_blas_thread():
-            for first in range(0, width, _RESAMPLES):
-                columns = min(_RESAMPLES, width - first)
-                rng = self.problem.rng(1, block, first)
-                bits = rng.integers(256, size=(count, math.ceil(columns / 8)), dtype=np.uint8)
-                if first == 0:
-                    bits[:, 0] &= 127  # the first column keeps every sign: the statistic itself
-                magnitude = self._add_resamples(rows, bits, sums[first : first + columns])
+        for first in range(0, width, _RESAMPLES):
+            columns = min(_RESAMPLES, width - first)
+            rng = self.problem.rng(1, block, first)
+            bits = rng.integers(256, size=(count, math.ceil(columns / 8)), dtype=np.uint8)
+            if first == 0:
+                bits[:, 0] &= 127  # the first column keeps every sign: the statistic itself
+            magnitude = self._add_resamples(rows, bits, sums[first : first + columns])
         return SignedSums(sums, magnitude)
 
     def _add_resamples(self, rows: Sequence[Any], bits: np.ndarray, sums: np.ndarray) -> float:

@@ -136,7 +136,7 @@ def _solve_cell(plan_of: PlanOf, grid: Grid, at: Any, arrays: Sequence[Any]) -> 
     try:
         return Cells.solved(np.array([index]), *plan_of(arrays)._solve())
     except Undefined as error:
-        return Cells.undefined(int(index), f"at {grid.name(at)}: {error}")
+        return Cells.undefined(f"at {grid.name(at)}: {error}")
     except ValueError as error:
         raise ValueError(f"at {grid.name(at)}: {error}") from error
 

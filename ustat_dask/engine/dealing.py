@@ -55,7 +55,7 @@ def dealt(samples: Sequence[Sample], layouts: Sequence[Layout], counts: np.ndarr
             parts = [graph.add("cut", _copied, blocks[b], cut) for b, cut in zip(spanned, cuts)]
             runs.append(Task(None, concatenate, List(*parts)))
         hands.append(runs)
-    return graph.submit([graph.add("deal", list, List(*hand)) for hand in zip(*hands)])
+    return graph.submit([graph.add("deal", list, List(*hand)) for hand in zip(*hands)], "deal rows")
 
 
 def _copied(rows: Rows, cut: slice) -> Rows:

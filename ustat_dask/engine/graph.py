@@ -1,10 +1,11 @@
 """A task graph under construction, and its execution on whatever scheduler is active."""
 
+import errno
 import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import reduce
 from typing import Any
@@ -16,6 +17,7 @@ from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 
+from ..samples import stores
 from . import progress
 from .workers import check_cluster
 
@@ -37,6 +39,13 @@ def inline() -> Iterator[None]:
         _inline_only.reset(token)
 
 
+def span(label: str) -> AbstractContextManager[Any]:
+    """The name under which a cluster's dashboard and metrics list what is submitted inside."""
+    import distributed
+
+    return distributed.span(f"ustat {label}")
+
+
 def call(target: Any, method: str, *arguments: Any) -> Any:
     return getattr(target, method)(*arguments)
 
@@ -53,6 +62,7 @@ class Graph:
         self.bytes_moved = 0
         self.lazy = False
         self._counts: Counter[str] = Counter()
+        self._stores: set[stores.Reader] = set()
 
     def key(self, name: str) -> tuple[str, int]:
         # The dashboard shows a key's leading words, up to the first that is not all letters.
@@ -83,6 +93,7 @@ class Graph:
 
             self.tasks.update({future.key: future for future in futures_of(collection)})
         self.lazy = True
+        self._stores.update(stores.behind(collection))
         return optimised.__dask_keys__()
 
     def merge(self, states: Sequence[TaskRef]) -> TaskRef:
@@ -100,10 +111,12 @@ class Graph:
     def delayed(self, output: TaskRef) -> Delayed:
         return Delayed(output.key, cull(self.tasks, [output.key])[0])
 
-    def submit(self, outputs: Sequence[TaskRef]) -> list[Any]:
+    def submit(self, outputs: Sequence[TaskRef], label: str) -> list[Any]:
         """Futures of some results, on the active cluster."""
         keys = [ref.key for ref in outputs]
-        return active_client().get(cull(self.tasks, keys)[0], keys, sync=False)
+        self._check_stores()
+        with span(label):
+            return active_client().get(cull(self.tasks, keys)[0], keys, sync=False)
 
     def run(self, output: TaskRef, label: str, show: bool | None, nanoseconds: float = 0) -> Any:
         with ExitStack() as stack:
@@ -130,17 +143,26 @@ class Graph:
             stages = [*stages, keys]
         titles = [f"{label}, step {n} of {len(stages)}" for n in range(1, len(stages) + 1)]
         staged = zip(stages, titles if len(stages) > 1 else [label])
-        if client is None:
-            return self._on_cores(get or dask.threaded.get, tasks, staged, keys, show)
-        check_cluster(client)
-        with ExitStack() as passing:
-            for stage, title in staged:
-                futures = client.get(cull(tasks, stage)[0], stage, sync=False)
-                for key, future in zip(stage, futures):
-                    (lifetime if key in keys else passing).callback(future.release)
-                progress.wait(futures, title, show)
-                tasks.update(zip(stage, futures))
-        return [tasks[key] for key in keys]
+        try:
+            if client is None:
+                return self._on_cores(get or dask.threaded.get, tasks, staged, keys, show)
+            check_cluster(client)
+            with span(label):
+                return _on_cluster(client, tasks, staged, keys, show, lifetime)
+        except OSError as error:
+            if errno.ENOSPC not in (error.errno, getattr(error.__cause__, "errno", None)):
+                raise
+            place = "Dask's temporary_directory" if client is None else "a worker's local_directory"
+            raise OSError(
+                errno.ENOSPC,
+                f"{label}: the disk of {place} is full; an exchange spills there what it moves",
+            ) from error
+        finally:
+            self._check_stores()
+
+    def _check_stores(self) -> None:
+        for store in self._stores:
+            store.check_shape()
 
     def _on_cores(
         self,
@@ -161,6 +183,25 @@ class Graph:
                     values = get(cull(tasks, stage)[0], stage)
                 tasks.update({key: DataNode(key, value) for key, value in zip(stage, values)})
         return [tasks[key].value for key in keys]
+
+
+def _on_cluster(
+    client: Any,
+    tasks: dict[Any, Any],
+    staged: Iterable[tuple[list[Any], str]],
+    keys: Sequence[Any],
+    show: bool | None,
+    lifetime: ExitStack,
+) -> list[Any]:
+    kept = set(keys)
+    with ExitStack() as passing:
+        for stage, title in staged:
+            futures = client.get(cull(tasks, stage)[0], stage, sync=False)
+            for key, future in zip(stage, futures):
+                (lifetime if key in kept else passing).callback(future.release)
+            progress.wait(futures, title, show)
+            tasks.update(zip(stage, futures))
+    return [tasks[key] for key in keys]
 
 
 def active_client() -> Any:

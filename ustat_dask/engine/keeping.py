@@ -10,6 +10,7 @@ from dask.task_spec import TaskRef
 from .. import _memory
 from ..designs.batches import Batches
 from . import movements
+from .blas import one_blas_thread
 from .graph import Graph, active_client
 from .job import Job, check_size
 
@@ -40,7 +41,7 @@ class Kept:
         if self._blocks is None:
             return self._job.run(self._scheme.visited(function, *arguments), quiet=True)
         if self._client is None and len(self._blocks) == 1:
-            return function(*arguments, self._blocks[0])
+            return _visit(_Visit(function, arguments), self._blocks[0])
         graph = Graph()
         shared = graph.constant("parameters", _Visit(function, arguments))
         states = [graph.add("visit", _visit, shared, self._ref(graph, b)) for b in self._blocks]
@@ -66,5 +67,6 @@ class _Visit:
         self.function, self.arguments = function, arguments
 
 
+@one_blas_thread()
 def _visit(visit: _Visit, block: Any) -> Any:
     return visit.function(*visit.arguments, block)

@@ -15,6 +15,7 @@ from ..designs.sorting import Sorting
 from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows, concatenate, take
 from . import sorting
+from .blas import one_blas_thread
 from .exchange import Parcel, Received, exchange
 from .graph import MAX_TASKS, Graph, call
 from .reading import Readers
@@ -72,6 +73,12 @@ def peak_memory(scheme: Scheme, readers: Readers) -> int:
     return held + max(reads) + at_once // 3 + scheme.task_bytes
 
 
+@one_blas_thread()
+def _step(scheme: Scheme, method: str, *arguments: Any) -> Any:
+    """Every step that evaluates a kernel goes through here."""
+    return call(scheme, method, *arguments)
+
+
 def _scan(graph: Graph, scheme: Scan, shared: TaskRef, readers: Readers) -> TaskRef:
     pool = None
     if scheme.pool_rows:
@@ -80,14 +87,14 @@ def _scan(graph: Graph, scheme: Scan, shared: TaskRef, readers: Readers) -> Task
         pool = graph.barrier(graph.add("pool", call, shared, "make_pool", rows, numbers))
         graph.bytes_moved += int(np.dot(scheme.pool_rows, scheme.problem.row_bytes))
     states = [
-        graph.add("pool-tuples", call, shared, "visit_pool", pool, job)
+        graph.add("pool-tuples", _step, shared, "visit_pool", pool, job)
         for job in range(scheme.pool_jobs)
     ]
     name = "scan" if pool is None else "meet-pool"
     for k in scheme.scanned:
         for block in scheme.problem.layouts[k].filled:
             rows = readers[k].block(block)
-            states.append(graph.add(name, call, shared, "visit", pool, k, block, rows))
+            states.append(graph.add(name, _step, shared, "visit", pool, k, block, rows))
     return graph.merge(states)
 
 
@@ -144,7 +151,7 @@ def _relay(graph: Graph, scheme: Relay, shared: TaskRef, readers: Readers) -> Ta
     state: Any = Task(None, getattr, shared, "state")
     for wave in _tuple_waves(graph, scheme, shared, readers):
         for node in wave:  # nested, a block's rows arrive only when its turn has come
-            state = graph.add("steps", call, shared, "advance", state, node)
+            state = graph.add("steps", _step, shared, "advance", state, node)
         graph.barrier(state)
     return state
 
@@ -177,7 +184,7 @@ def _tuple_waves(
         graph.barrier(ref)
     graph.bytes_moved += sum(int(_moved(scheme, k).sum()) * (problem.row_bytes[k] + 4) for k in far)
     holders = [(k, block) for k in far for block in problem.layouts[k].filled]
-    directory = graph.constant("holders", holders)
+    directory = graph.constant("holders", np.array(holders).T.copy())
     for wave, most_bytes in _waves(scheme, far):
         requests: Any = [Task(None, _request, shared, directory, b) for b in wave]
         asked: Any = exchange(graph, "draw-tuples", requests, len(holders), 1)
@@ -219,14 +226,14 @@ def _route(scheme: TupleBlocks, block: int, tuples: np.ndarray, k: int) -> Route
     return route(scheme.problem.layouts[k], tuples[_moving_slots(scheme, block, k)].ravel())
 
 
-def _request(
-    scheme: TupleBlocks, holders: Sequence[tuple[int, int]], block: int
-) -> Iterator[tuple[int, Parcel]]:
-    tuples = scheme.tuples(block)
-    places = {k: _route(scheme, block, tuples, k).places for k in {k for k, _ in holders}}
-    for holder, (k, stored) in enumerate(holders):
-        if stored in places[k]:
-            yield holder, [places[k][stored]]
+def _request(scheme: TupleBlocks, holders: np.ndarray, block: int) -> Iterator[tuple[int, Parcel]]:
+    """`holders` has their samples, in order, and their stored blocks."""
+    tuples, (samples, blocks) = scheme.tuples(block), holders
+    for k in range(samples[0], samples[-1] + 1):
+        first, last = np.searchsorted(samples, [k, k + 1])
+        places = _route(scheme, block, tuples, k).places if last > first else {}
+        asked = first + np.searchsorted(blocks[first:last], list(places))
+        yield from zip(asked.tolist(), ([own] for own in places.values()))
 
 
 def _reply(requests: Received, rows: Rows) -> Iterator[tuple[int, Parcel]]:
@@ -237,7 +244,7 @@ def _evaluate(
     scheme: TupleBlocks,
     block: int,
     whole: Sequence[Rows | None],
-    holders: Sequence[tuple[int, int]] = (),
+    holders: Any = None,
     arrived: Sequence[tuple[int, Parcel]] = (),
     own: Rows | None = None,
 ) -> Any:
@@ -250,13 +257,13 @@ def _evaluate(
     }
     if home is not None and own is not None:
         picked[home.slot] = Picked(own, tuples[home.slot] - home.first)
-    for k in {holders[holder][0] for holder, _ in arrived}:
-        rows = concatenate([tuple(parcel) for h, parcel in arrived if holders[h][0] == k])
+    for k in {int(holders[0, holder]) for holder, _ in arrived}:
+        rows = concatenate([tuple(parcel) for h, parcel in arrived if holders[0, h] == k])
         places = _route(scheme, block, tuples, k).arrival.reshape(-1, tuples.shape[1])
         picked.update(
             {s: Picked(rows, at) for s, at in zip(_moving_slots(scheme, block, k), places)}
         )
-    return scheme.evaluate(block, tuples, [picked[s] for s in range(len(tuples))])
+    return _step(scheme, "evaluate", block, tuples, [picked[s] for s in range(len(tuples))])
 
 
 def _tiles(graph: Graph, scheme: Tiles, shared: TaskRef, readers: Readers) -> TaskRef:
@@ -291,4 +298,4 @@ def _tiles(graph: Graph, scheme: Tiles, shared: TaskRef, readers: Readers) -> Ta
 
 
 def _tile(scheme: Tiles, job: int, which: Sequence[int], *sources: Rows) -> Any:
-    return scheme.evaluate(job, [sources[source] for source in which])
+    return _step(scheme, "evaluate", job, [sources[source] for source in which])

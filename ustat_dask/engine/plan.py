@@ -8,6 +8,7 @@ from typing import Any
 from dask.utils import format_bytes
 
 from .._messages import counted, warn
+from .._views import as_html, as_text
 from ..designs import policy
 from ..designs.policy import Policy, Step, Verdict
 from ..designs.ratio import as_ratio
@@ -160,6 +161,7 @@ class Plan:
         ]
 
     def __repr__(self) -> str:
-        lines = self._lines()
-        width = max(len(name) for name, _ in lines)
-        return "\n".join(f"{name:<{width}}  {text}" for name, text in lines)
+        return as_text(self._lines())
+
+    def _repr_html_(self) -> str:
+        return as_html("Plan", self._lines())

@@ -1,11 +1,14 @@
-"""A progress bar on standard error, for local schedulers and clusters alike."""
+"""A progress bar, in a terminal or a notebook, for local schedulers and clusters alike."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from html import escape
 from typing import Any
 
+from dask.base import get_scheduler
 from dask.callbacks import Callback
 
 _QUIET_SECONDS = 2.0
@@ -15,7 +18,7 @@ Draw = Callable[[float], None]
 
 
 class _Bar:
-    """With `show` None it appears only in a terminal or a notebook, once a step proves long."""
+    """With `show` None it appears only once a step proves long."""
 
     def __init__(self, title: str, show: bool | None) -> None:
         self.title, self.started, self.drawn = title, time.monotonic(), 0.0
@@ -25,21 +28,61 @@ class _Bar:
         now = time.monotonic()
         if now - self.started >= self.quiet and (fraction == 1 or now - self.drawn > 0.2):
             self.drawn = now
-            bar = "#" * int(_WIDTH * fraction)
-            line = f"\r{self.title} [{bar:<{_WIDTH}}] {fraction:4.0%} {now - self.started:.1f} s"
-            print(line, end="", file=sys.stderr, flush=True)
+            self._render(fraction, f"{math.floor(100 * fraction):3}% {now - self.started:.1f} s")
+
+    def _render(self, fraction: float, figures: str) -> None:
+        bar = "#" * int(_WIDTH * fraction)
+        print(f"\r{self.title} [{bar:<{_WIDTH}}] {figures}", end="", file=sys.stderr, flush=True)
 
     def close(self, finished: bool) -> None:
         if finished:
             self.draw(1)
         if self.drawn:
-            print(file=sys.stderr)
+            self._end()
+
+    def _end(self) -> None:
+        print(file=sys.stderr)
+
+
+class _NotebookBar(_Bar):
+    """Plain HTML, so that it needs no widget extension."""
+
+    _shown: Any = None
+
+    def _render(self, fraction: float, figures: str) -> None:
+        from IPython.display import DisplayHandle
+
+        html = f'<progress value="{fraction:.3f}"></progress> {escape(self.title)}: {figures}'
+        content = {
+            "text/html": f'<div class="tex2jax_ignore mathjax_ignore">{html}{_dashboard()}</div>',
+            "text/plain": f"{self.title} {figures}",
+        }
+        if self._shown is None:
+            self._shown = DisplayHandle()
+            self._shown.display(content, raw=True)
+        else:
+            self._shown.update(content, raw=True)
+
+    def _end(self) -> None:
+        pass
+
+
+def _dashboard() -> str:
+    client = getattr(get_scheduler(), "__self__", None)
+    link = getattr(client, "dashboard_link", None)
+    return f' &middot; <a href="{escape(link)}" target="_blank">dashboard</a>' if link else ""
+
+
+def _in_notebook() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 def _wanted(show: bool | None) -> bool:
-    if show is None:
-        return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-    return show
+    return _in_notebook() or bool(sys.stderr and sys.stderr.isatty()) if show is None else show
+
+
+def _new_bar(title: str, show: bool | None) -> _Bar:
+    return (_NotebookBar if _in_notebook() else _Bar)(title, show)
 
 
 @contextmanager
@@ -48,7 +91,7 @@ def bar(title: str, show: bool | None) -> Iterator[Draw]:
     if not _wanted(show):
         yield lambda fraction: None
         return
-    shown, finished = _Bar(title, show), False
+    shown, finished = _new_bar(title, show), False
     try:
         yield lambda fraction: shown.draw(min(fraction, 0.999))
         finished = True
@@ -76,7 +119,7 @@ def wait(futures: Sequence[Any], title: str, show: bool | None) -> None:
     from distributed.diagnostics.progressbar import TextProgressBar
 
     if _wanted(show):
-        bar = _Bar(title, show)
+        bar = _new_bar(title, show)
 
         class Feed(TextProgressBar):
             def _draw_bar(self, remaining: int, all: int, **_: Any) -> None:
@@ -90,6 +133,7 @@ def wait(futures: Sequence[Any], title: str, show: bool | None) -> None:
             with suppress(TimeoutError):
                 distributed.wait(futures, timeout=bar.quiet or 0.01)
             if not all(future.done() for future in futures):
+                bar.draw(0)  # a notebook knows the cell of this thread only
                 Feed(futures, scheduler=futures[0].client.scheduler.address)
             distributed.wait(futures)
         finally:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from .._messages import counted
-from .._views import as_html, as_text
+from .._views import Lines, as_html, as_text
 from ..inference.result import Interval, Result
 
 
@@ -58,7 +58,7 @@ class ExposureResult(Result):
         ends = np.where(rare, low, normal.low), np.where(rare, high, normal.high)
         return Interval(*(end if end.ndim else float(end) for end in ends))
 
-    def _view(self) -> list[tuple[str, str]]:
+    def _lines(self) -> Lines:
         def text(values: Any, digits: int = 6) -> str:
             texts = [f"{value:.{digits}g}" for value in np.ravel(values)]
             shown = texts if len(texts) <= 8 else [*texts[:6], "...", texts[-1]]
@@ -90,7 +90,7 @@ class ExposureResult(Result):
         return lines + [("seed", str(self.seed))] * bool(drawn)
 
     def __repr__(self) -> str:
-        return f"{self.kernel}\n{as_text(self._view())}"
+        return f"{self.kernel}\n{as_text(self._lines())}"
 
     def _repr_html_(self) -> str:
-        return as_html(self.kernel, self._view())
+        return as_html(self.kernel, self._lines())

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._messages import positive_number
 from ..engine import dealing
-from ..engine.graph import active_client
+from ..engine.graph import active_client, span
 from ..engine.job import Job
 from ..engine.workers import check_cluster
 from ..kernels.contract import Kernel
@@ -81,6 +81,7 @@ class Setting:
             stack.enter_context(dask.config.set(scheduler=client))
             crew = Crew(client, labels, addresses, positive_number("timeout", timeout))
             check_cluster(client)
+            stack.enter_context(span(f"{self._kernel.name}, gossip"))
             stack.enter_context(crew)
             if self._items:
                 job, problem, counts = self._deal()

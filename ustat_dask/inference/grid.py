@@ -37,7 +37,7 @@ class Cells(NamedTuple):
         return cls([indices], [np.stack(values, axis=1)], result, tuple(cautions), 0, "")
 
     @classmethod
-    def undefined(cls, index: int, cause: str) -> "Cells":
+    def undefined(cls, cause: str) -> "Cells":
         return cls([], [], None, (), 1, cause)
 
     @classmethod

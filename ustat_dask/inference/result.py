@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from .._messages import counted
+from .._views import Lines, as_html
 
 
 class Interval(NamedTuple):
@@ -121,6 +122,13 @@ class Result:
         return hash((self.kernel, self.design, self.sizes, self.seed))
 
     def __repr__(self) -> str:
+        return "\n".join(f"{name:<18} {text}" for name, text in self._lines())
+
+    def _repr_html_(self) -> str:
+        (kernel, estimate), *rest = self._lines()
+        return as_html(kernel, [("estimate", estimate), *rest])
+
+    def _lines(self) -> Lines:
         low, high = self.confidence_interval()
         digits = _digits(self.estimate, self.standard_error)
         marks = ["approximate"] * self.approximate + ["not converged"] * (not self.converged)
@@ -138,7 +146,7 @@ class Result:
         }
         if hasattr(self.estimate, "dims"):
             lines["cells"] = " x ".join(f"{n:,} {dim}" for dim, n in self.estimate.sizes.items())
-        return "\n".join(f"{name:<18} {text}" for name, text in lines.items())
+        return list(lines.items())
 
 
 def _plain(values: Any) -> Any:

@@ -1,15 +1,10 @@
-"""How inner loops are compiled and run: on first use, without the GIL, on one core each."""
+"""How inner loops are compiled: on first use, to run without the GIL."""
 
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, partial
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 _REORDER = {"reassoc", "contract", "nsz"}
 
@@ -41,36 +36,3 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
-
-    return ThreadpoolController()
-
-
-def _aside(change: Callable[[], Any]) -> Any:
-    """threadpoolctl ignores all other threads for as long as the first to set a limit lives."""
-    with ThreadPoolExecutor(1) as short_lived:
-        return short_lived.submit(change).result()
-
-
-_lock = threading.Lock()
-_limits: list[Any] = []
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Dask owns the cores. The limit is per process, so the last task out lifts it."""
-    with _lock:
-        _limits.append(
-            None if _limits else _aside(partial(_thread_pools().limit, limits=1, user_api="blas"))
-        )
-    try:
-        yield
-    finally:
-        with _lock:
-            limit = _limits.pop()
-            if limit is not None:
-                _aside(limit.restore_original_limits)

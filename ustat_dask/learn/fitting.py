@@ -10,6 +10,7 @@ import pandas as pd
 from .._messages import counted, listed, positive_integer, positive_number, warn
 from .._views import Lines, as_html, as_text
 from ..designs.joint import Joint
+from ..engine.blas import one_blas_thread
 from ..engine.progress import bar
 from ..inference.result import Result
 from ..statistics.arguments import seed_of
@@ -157,6 +158,7 @@ def minimize(
     )
 
 
+@one_blas_thread()
 def solve(
     task: Task,
     replay: erm.Replay,

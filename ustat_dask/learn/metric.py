@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._messages import Undefined, listed, positive_integer, positive_number
+from .._views import Lines
 from ..designs.batches import Batches
 from ..engine import census
 from ..samples.sample import as_sample
@@ -147,6 +148,14 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         """Rows whose Euclidean distances are the learnt ones. They are lazy if X is."""
         check_is_fitted(self)
         return self._applied(X, self.components_.T, self.get_feature_names_out())
+
+    def _lines(self) -> Lines:
+        lengths = np.linalg.norm(self.components_, axis=1)
+        return [
+            ("map", f"{self.n_features_in_:,} features to {len(lengths):,} components"),
+            ("lengths", np.array2string(lengths, precision=3, threshold=8, max_line_width=999)),
+            *super()._lines(),
+        ]
 
 
 class _Falling:

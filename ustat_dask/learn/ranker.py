@@ -9,9 +9,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from .._messages import Undefined, listed, positive_integer, positive_number
+from .._views import Lines
+from ..engine.blas import one_blas_thread
 from ..engine.census import check_labels
 from ..samples.sample import as_sample
-from ..statistics.arguments import seed_of
+from ..statistics.arguments import Options, seed_of
 from ..statistics.metrics import plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir
@@ -105,6 +107,7 @@ class KPartiteRanker(LinearModel):
         self._reservoir, self.classes_ = tuple(held), pd.Index(order).to_numpy()
         return self
 
+    @one_blas_thread()
     def _solve(self, parts: Sequence[Any], stored: Checkpoint) -> tuple[np.ndarray, int]:
         order = [part.label for part in parts]
         _check_classes(order)
@@ -147,8 +150,17 @@ class KPartiteRanker(LinearModel):
 
     def score(self, X: Any, y: Any) -> float:
         """The exact VUS of the scores: the AUC, for two classes."""
-        scores, options = self.decision_function(X), ("raise", None, (), self.progress)
-        return float(plan_vus(y, scores, self.classes_, None, *options)._quietly())
+        scores, options = self.decision_function(X), Options(progress=self.progress)
+        return float(plan_vus(y, scores, self.classes_, None, options)._quietly())
+
+    def _lines(self) -> Lines:
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        weights = [f"{name}: {weight:.4g}" for name, weight in zip(names, self.coef_[:12])]
+        return [
+            ("classes", f"{listed(self.classes_.tolist())}, lowest first"),
+            ("weights", ", ".join(weights) + ", ..." * (len(self.coef_) > 12)),
+            *super()._lines(),
+        ]
 
 
 def _check_classes(order: Sequence[Any]) -> None:

@@ -36,7 +36,11 @@ def filled(held: Any, X: Any, y: Any, seed: int, by_class: bool) -> Reservoir:
         new = rows.astype(np.float64), labels, keys
         if reservoir and (reservoir.y.dtype.kind in "biuf") != (labels.dtype.kind in "biuf"):
             raise ValueError("y holds labels of another type than in earlier calls")
-        parts = [join(pair) for pair in zip((reservoir.X, reservoir.y, reservoir.keys), new)] if reservoir else list(new)
+        parts = (
+            [join(pair) for pair in zip((reservoir.X, reservoir.y, reservoir.keys), new)]
+            if reservoir
+            else list(new)
+        )
         kept = _lowest(parts[1] if by_class else np.zeros(len(parts[1])), parts[2], rows.shape[1])
         reservoir = Reservoir(parts[0][kept], parts[1][kept], parts[2][kept], seen + len(rows))
     assert reservoir is not None

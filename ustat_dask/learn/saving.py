@@ -6,7 +6,7 @@ import uuid
 import zipfile
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -86,31 +86,3 @@ def _decoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if tag == "result":
         return Result(**held)
     return np.array(held, object) if tag == "objects" else {"dict": dict, "tuple": tuple}[tag](held)
-
-
-class Saved:
-    """For a scikit-learn estimator whose attributes are numbers, text, arrays and results.
-
-    The attributes' names are part of the format: renaming one takes a migration.
-    """
-
-    def save(self, path: PathLike) -> None:
-        """Write the fitted model to one file, atomically."""
-        from sklearn.utils.validation import check_is_fitted
-
-        check_is_fitted(self)
-        content = {name: _savable(value) for name, value in vars(self).items()}
-        write(path, type(self).__name__, content)
-
-    @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """The model that `save` wrote. Loading runs no code from the file."""
-        model = cls()
-        vars(model).update(read(path, cls.__name__))
-        return model
-
-
-def _savable(value: Any) -> Any:
-    if isinstance(value, np.random.Generator | np.random.RandomState):
-        return None  # it has moved on since the fit; the model keeps the seed that it drew
-    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._messages import counted, listed, positive_integer, positive_number, warn
+from .._views import titled
 from ..designs.joint import Joint
 from ..designs.scheme import Problem
 from ..engine.job import Job
@@ -65,7 +65,7 @@ class Selection:
         return f"best: {self.best!r}\n{self.table.to_string()}"
 
     def _repr_html_(self) -> str:
-        return f"<strong>Best: {escape(repr(self.best))}</strong>{self.table.to_html()}"
+        return titled(f"Best: {self.best!r}", self.table.to_html(float_format="{:.4g}".format))
 
 
 def select(

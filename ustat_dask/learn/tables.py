@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from dask.base import is_dask_collection
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .._messages import listed
+from .._views import Lines
 from ..samples.fields import Field, as_fields, opened
 from ..samples.rows import check_indexes, plain
-from .saving import Saved
+from .model import Model
 
 MAX_FEATURES = 4096
 
@@ -24,13 +24,17 @@ def _plain_input(X: Any) -> bool:
     return not (isinstance(X, xr.DataArray) or is_dask_collection(X))
 
 
-class LinearModel(Saved, BaseEstimator):
+class LinearModel(Model):
     """An estimator that learns from (X, y) and then multiplies rows by a matrix."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+    def _lines(self) -> Lines:
+        first, last = self.loss_curve_[[0, -1]]
+        return [("penalised risk", f"{last:.4g}, from {first:.4g}"), ("seed", str(self._seed))]
 
     def _forget(self) -> None:
         """A fit that fails must not leave the last one's model behind."""

@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._messages import counted, listed, positive_integer, positive_number, warn
-from .._views import as_html
+from .._views import Lines
 from ..kernels.dyadic import KEY_BITS, MAX_AXIS_BITS, DyadicGrid, Extent, Region
 from ..statistics.arguments import omits
-from .saving import Saved
+from .model import Model
 from .volume_points import Cloud, as_cloud, as_points, count_inside, membership
 from .volume_tree import at_resolution, smallest_set
 
@@ -22,7 +21,7 @@ MAX_DIMENSIONS = 20
 _SIGNS = {None: 0, "subtract": -1, "add": 1}
 
 
-class MinimumVolumeSet(Saved, BaseEstimator):
+class MinimumVolumeSet(Model):
     """A union of dyadic boxes of small volume that holds the share `mass` of the points.
 
     Parameters
@@ -174,17 +173,14 @@ class MinimumVolumeSet(Saved, BaseEstimator):
         tags.input_tags.allow_nan = self.nan_policy == "omit"
         return tags
 
-    def _repr_html_inner(self) -> str:
-        if not hasattr(self, "boxes_"):
-            return super()._repr_html_inner()
+    def _lines(self) -> Lines:
         mass = f"{self.mass_:.4f} of {counted(self.n_points_, 'point')}"
         if (fresh := getattr(self, "test_mass_", None)) is not None:
             mass += f", {fresh.estimate:.4f} of {counted(fresh.n_tuples, 'fresh tuple')}"
-        lines = [
+        return [
             ("columns", listed(getattr(self, "feature_names_in_", range(self.n_features_in_)))),
             ("mass", mass),
             ("volume", f"{self.volume_:.6g}"),
             ("boxes", f"{len(self.boxes_):,}"),
             ("Phi", f"{self.phi_:.3g}" + ", not applied" * (self.apply_phi is None)),
         ]
-        return as_html(repr(self), lines)

@@ -1,5 +1,6 @@
 """Figures. They need Matplotlib, which the `plot` extra installs."""
 
+from .exposure import exceedance_curve, projections, region
 from .gossip import gossip_error, gossip_network
 
-__all__ = ["gossip_error", "gossip_network"]
+__all__ = ["exceedance_curve", "gossip_error", "gossip_network", "projections", "region"]

@@ -180,6 +180,7 @@ def _field(item: Any, name: str) -> Field:
     else:
         item = _array(item, name)
         row_shape = item.shape[1:]
+        stores.check_chunk_count(getattr(item, "npartitions", 1), name)
         sizes = item.chunks[0] if isinstance(item, da.Array) else (len(item),)
         chunks = None if any(map(math.isnan, sizes)) else tuple(sizes)
     if any(map(math.isnan, row_shape)):

@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import json
 import math
 import os
 from collections.abc import Collection, Iterable
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import dask.array as da
 import numpy as np
@@ -26,6 +28,8 @@ NAME_ATTRIBUTE = "ustat_dask_name"
 PARQUET = ".parquet", ".parq", ".pq"
 TEMPORARY = "ustat-table-"
 """How the folder of a parsed table begins."""
+
+MAX_CHUNKS = 2_000_000
 
 _SHARD_BYTES = 64 * 2**20
 _INDEX_ROWS = 10**6
@@ -144,6 +148,9 @@ def has_unnamed_axes(array: xr.DataArray) -> bool:
 def _variable(array: zarr.Array, name: str) -> xr.Variable:
     attrs: dict[str, Any] = dict(array.attrs)
     attrs.pop(NAME_ATTRIBUTE, None)
+    check_chunk_count(
+        math.prod(-(-n // c) for n, c in zip(array.shape, _read_shape(array))), repr(name)
+    )
     whole = _check_chunks(array, name, attrs.pop(FORMAT_ATTRIBUTE, None))
     dims = attrs.pop("_ARRAY_DIMENSIONS", None)
     # xarray keeps a format-2 array's gap marker as its fill value; 0 there is Zarr's default.
@@ -155,10 +162,12 @@ def _variable(array: zarr.Array, name: str) -> xr.Variable:
     dims = dims or getattr(array.metadata, "dimension_names", None)
     if dims is None or None in dims:
         dims = [f"{_UNNAMED}{axis}_{size}" for axis, size in enumerate(array.shape)]
+    layer = f"ustat-read-{os.urandom(16).hex()}"
+    reader = _readers[layer] = Reader(array, name, whole)
     data = da.from_array(
-        _Reader(array, name, whole),
+        reader,
         chunks=_read_shape(array),
-        name=f"ustat-read-{os.urandom(16).hex()}",
+        name=layer,
         meta=np.empty((0,) * array.ndim, array.dtype),
         fancy=False,
     )
@@ -167,7 +176,23 @@ def _variable(array: zarr.Array, name: str) -> xr.Variable:
     return xr.decode_cf(encoded, **options)["encoded"].variable  # type: ignore[arg-type]
 
 
-class _Reader:
+def check_chunk_count(chunks: int, name: str) -> None:
+    if chunks > MAX_CHUNKS:
+        raise ValueError(
+            f"{name} has {chunks:,} chunks, past the limit of {MAX_CHUNKS:,}; use larger ones"
+        )
+
+
+def behind(collection: Any) -> list["Reader"]:
+    """The stores, of those opened here, that a Dask array reads."""
+    layers = collection.dask.layers if isinstance(collection, da.Array) else ()
+    return [_readers[layer] for layer in layers if layer in _readers]
+
+
+_readers: WeakValueDictionary[str, "Reader"] = WeakValueDictionary()
+
+
+class Reader:
     """A Zarr array whose failures say where they happened."""
 
     def __init__(self, array: zarr.Array, name: str, whole: bool) -> None:
@@ -181,9 +206,7 @@ class _Reader:
         except MemoryError:
             raise
         except Exception as error:
-            store = self.array.store
-            options = getattr(getattr(store, "fs", None), "storage_options", None)
-            reason = cause(error, secrets_of(getattr(store, "path", ""), options))
+            reason = self._cause(error)
         else:
             if lost is None:
                 return values
@@ -192,6 +215,29 @@ class _Reader:
                 reason += ", so use `ustat convert` to put this table where they do"
         raise ValueError(f"a chunk of {self.name!r} cannot be read: {reason}")
 
+    def check_shape(self) -> None:
+        """Chunks are decoded by the metadata of the opening, whatever has been written since."""
+        try:
+            stored = sync((self.array.store_path / self._metadata_key).get())
+            shape = () if stored is None else tuple(json.loads(stored.to_bytes())["shape"])
+        except Exception as error:
+            raise ValueError(f"{self.name!r} cannot be read: {self._cause(error)}") from None
+        if shape == self.shape:
+            return
+        fact = f"{self.name!r} had the shape {self.shape} when it was opened, and now"
+        if len(shape) != self.ndim or any(now < then for now, then in zip(shape, self.shape)):
+            raise ValueError(f"{fact} {f'has {shape}' if shape else 'is gone'}; open it again")
+        warn(f"{fact} has {shape}. The result is of the old part, and holds if that is unchanged.")
+
+    @property
+    def _metadata_key(self) -> str:
+        return "zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"
+
+    def _cause(self, error: Exception) -> str:
+        store = self.array.store
+        options = getattr(getattr(store, "fs", None), "storage_options", None)
+        return cause(error, secrets_of(getattr(store, "path", ""), options))
+
     def _lost(self, selection: Any, values: np.ndarray) -> str | None:
         """A key that was there on opening. A chunk that has gone reads as the fill value."""
         if not values.size:
@@ -199,7 +245,7 @@ class _Reader:
         first, fill = values[(0,) * values.ndim], self.array.fill_value
         if first == first and first != fill and (fill is not None or first):
             return None
-        key = "zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"
+        key = self._metadata_key
         if self.whole:
             axes = selection if isinstance(selection, tuple) else (selection,)
             starts = [int(getattr(axis, "start", axis) or 0) for axis in axes] + [0] * self.ndim

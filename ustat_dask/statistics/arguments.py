@@ -3,11 +3,22 @@
 import numbers
 import secrets
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 _SEED_BITS = 48  # survives JSON readers that hold numbers as float64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those that every statistic takes."""
+
+    nan_policy: str = "raise"
+    dim: Any = None
+    preserve_dims: Any = ()
+    progress: bool | None = None
 
 
 def seed_of(rng: Any) -> int:

@@ -17,7 +17,7 @@ from ..kernels.registry import as_kernel
 from ..kernels.weighted import Weighted
 from ..samples.grid import as_grid, preserved
 from ..samples.sample import Part, as_sample, named_fields
-from .arguments import dims_of, omits, seed_of, weights_of
+from .arguments import Options, dims_of, omits, seed_of, weights_of
 
 
 def ustat(
@@ -50,8 +50,12 @@ def ustat(
     preserve_dims : dimensions of xarray input to keep: one statistic per cell, as DataArrays.
     progress : show a bar. By default long runs do, in a terminal or a notebook.
     """
-    options = design, n_tuples, tolerance, rng, weights, nan_policy, dim, preserve_dims, progress
-    return plan_ustat(kernel, samples, *options).run()
+    options = Options(
+        nan_policy=nan_policy, dim=dim, preserve_dims=preserve_dims, progress=progress
+    )
+    return plan_ustat(
+        kernel, samples, policy_of(design, n_tuples, tolerance), rng, weights, options
+    ).run()
 
 
 def plan(
@@ -71,37 +75,34 @@ def plan(
 
     It reads nothing but labels, and chunks whose lengths are unknown, a block at a time.
     """
-    options = design, n_tuples, tolerance, rng, weights, nan_policy, dim, preserve_dims, progress
-    planned = plan_ustat(kernel, samples, *options)
+    options = Options(
+        nan_policy=nan_policy, dim=dim, preserve_dims=preserve_dims, progress=progress
+    )
+    planned = plan_ustat(
+        kernel, samples, policy_of(design, n_tuples, tolerance), rng, weights, options
+    )
     _ = planned.design  # a run that is past a limit is refused here, not when it is printed
     return planned
 
 
-def plan_ustat(
-    kernel: Any,
-    items: tuple[Any, ...],
-    design: Any,
-    n_tuples: int | None,
-    tolerance: float | None,
-    rng: Any,
-    weights: Any,
-    nan_policy: str,
-    dim: Any,
-    preserve_dims: Any,
-    progress: bool | None,
-) -> Plan:
-    kernel = as_kernel(kernel)
-    policy = Policy(
+def policy_of(design: Any, n_tuples: int | None, tolerance: float | None) -> Policy:
+    return Policy(
         as_design(design),
         None if n_tuples is None else positive_integer("n_tuples", n_tuples),
         None if tolerance is None else positive_number("tolerance", tolerance),
     )
-    omit, dims, seed = omits(nan_policy), dims_of(dim, len(items)), seed_of(rng)
+
+
+def plan_ustat(
+    kernel: Any, items: tuple[Any, ...], policy: Policy, rng: Any, weights: Any, options: Options
+) -> Plan:
+    kernel, seed, progress = as_kernel(kernel), seed_of(rng), options.progress
+    omit, dims = omits(options.nan_policy), dims_of(options.dim, len(items))
     weights = weights_of(weights, len(items))
     weighted = [own is not None for own in weights]
     if any(weighted):
         kernel = Weighted(kernel, weighted)
-    if not (kept := preserved(preserve_dims)):
+    if not (kept := preserved(options.preserve_dims)):
         samples = [as_sample(item, k, dims[k], omit, weights[k]) for k, item in enumerate(items)]
         return Plan(Job(kernel, samples, seed, progress), policy)
     if not items or any(isinstance(item, Part) for item in items):

@@ -19,7 +19,7 @@ from ..kernels.metrics import Agreement, ClassOrder
 from ..samples.fields import as_fields
 from ..samples.grid import as_grid, flattened, preserved
 from ..samples.sample import Sample, check_field, title
-from .arguments import omits
+from .arguments import Options, omits
 from .splitting import checked_labels, in_own_order
 
 KernelOf = Callable[[np.ndarray, Any], Kernel]
@@ -47,8 +47,10 @@ def auc(
     baseline : other scores of the same rows. The result is then the paired difference, `y_score`
         minus `baseline`, and its `test(0)` is DeLong's test.
     """
-    options = nan_policy, dim, preserve_dims, progress
-    return plan_auc(y_true, y_score, pos_label, sample_weight, baseline, *options).run()
+    options = Options(
+        nan_policy=nan_policy, dim=dim, preserve_dims=preserve_dims, progress=progress
+    )
+    return plan_auc(y_true, y_score, pos_label, sample_weight, baseline, options).run()
 
 
 def vus(
@@ -67,9 +69,10 @@ def vus(
     `labels` lists the classes, lowest first; numbers, booleans and ordered categoricals need
     none. Ties are broken at random, so a constant score gets 1/K!. `baseline` is as in `auc`.
     """
-    return plan_vus(
-        y_true, y_score, labels, baseline, nan_policy, dim, preserve_dims, progress
-    ).run()
+    options = Options(
+        nan_policy=nan_policy, dim=dim, preserve_dims=preserve_dims, progress=progress
+    )
+    return plan_vus(y_true, y_score, labels, baseline, options).run()
 
 
 def kendall_tau(
@@ -83,7 +86,10 @@ def kendall_tau(
     progress: bool | None = None,
 ) -> Result:
     """Kendall's tau, exactly. Variant 'b' corrects for ties; 'a' divides by all pairs."""
-    return plan_kendall_tau(x, y, variant, nan_policy, dim, preserve_dims, progress).run()
+    options = Options(
+        nan_policy=nan_policy, dim=dim, preserve_dims=preserve_dims, progress=progress
+    )
+    return plan_kendall_tau(x, y, variant, options).run()
 
 
 def concordance(
@@ -102,8 +108,10 @@ def concordance(
     `event` is true or 1 where the event was seen, and false or 0 where the time is censored; by
     default none is. An event precedes a censoring at the same time. `baseline` is as in `auc`.
     """
-    options = nan_policy, dim, preserve_dims, progress
-    return plan_concordance(time, risk, event, baseline, *options).run()
+    options = Options(
+        nan_policy=nan_policy, dim=dim, preserve_dims=preserve_dims, progress=progress
+    )
+    return plan_concordance(time, risk, event, baseline, options).run()
 
 
 def plan_auc(
@@ -112,7 +120,7 @@ def plan_auc(
     pos_label: Any,
     weights: Any,
     baseline: Any,
-    *options: Any,
+    options: Options,
     labels: Sequence[Any] = (),
 ) -> Plan:
     """`labels`, if given, are checked to be the classes of `y_true`."""
@@ -125,10 +133,10 @@ def plan_auc(
         )
 
     columns = {"y_score": y_score, "baseline": baseline, "y_true": y_true, "sample_weight": weights}
-    return _plan(kernel_of, columns, ("baseline", "sample_weight"), *options)
+    return _plan(kernel_of, columns, ("baseline", "sample_weight"), options)
 
 
-def plan_vus(y_true: Any, y_score: Any, labels: Any, baseline: Any, *options: Any) -> Plan:
+def plan_vus(y_true: Any, y_score: Any, labels: Any, baseline: Any, options: Options) -> Plan:
     def kernel_of(held: np.ndarray, dtype: Any) -> Kernel:
         classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
         census.check_labels(held, classes, "y_true")
@@ -136,38 +144,40 @@ def plan_vus(y_true: Any, y_score: Any, labels: Any, baseline: Any, *options: An
         return ClassOrder("vus", classes, baseline is not None, False)
 
     columns = {"y_score": y_score, "baseline": baseline, "y_true": y_true}
-    return _plan(kernel_of, columns, ("baseline",), *options)
+    return _plan(kernel_of, columns, ("baseline",), options)
 
 
-def plan_kendall_tau(x: Any, y: Any, variant: str, *options: Any) -> Plan:
+def plan_kendall_tau(x: Any, y: Any, variant: str, options: Options) -> Plan:
     if variant not in ("a", "b"):
         raise ValueError(f"variant must be 'a' or 'b', not {variant!r}")
     kernel = Agreement("kendall_tau", "tau-a" if variant == "a" else "tau-b")
-    return _plan(kernel, {"x": x, "y": y}, (), *options)
+    return _plan(kernel, {"x": x, "y": y}, (), options)
 
 
-def plan_concordance(time: Any, risk: Any, event: Any, baseline: Any, *options: Any) -> Plan:
+def plan_concordance(time: Any, risk: Any, event: Any, baseline: Any, options: Options) -> Plan:
     kernel = Agreement("concordance", "concordance", baseline is not None, event is not None)
     columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
-    return _plan(kernel, columns, ("baseline", "event"), *options)
+    return _plan(kernel, columns, ("baseline", "event"), options)
 
 
 def _plan(
     kernel: Kernel | KernelOf,
     columns: dict[str, Any],
     optional: Sequence[str],
-    nan_policy: str,
-    dim: Any,
-    preserve_dims: Any,
-    progress: bool | None,
+    options: Options,
 ) -> Plan:
+    dim, progress = options.dim, options.progress
     columns = {
         key: item for key, item in columns.items() if item is not None or key not in optional
     }
     names = [
         key if title(item) == f" ({key!r})" else key + title(item) for key, item in columns.items()
     ]
-    items, omit, dims = list(columns.values()), omits(nan_policy), preserved(preserve_dims)
+    items, omit, dims = (
+        list(columns.values()),
+        omits(options.nan_policy),
+        preserved(options.preserve_dims),
+    )
     grid = as_grid([items], [names], [dim], dims) if dims else None
     if grid is None:
         (table,) = census.measured([_table(items, names, dim, omit)], progress)

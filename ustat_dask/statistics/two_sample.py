@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._messages import positive_integer, warn
+from .._views import as_html
 from ..designs.wild import WildBootstrap
 from ..engine.job import Job
 from ..kernels.registry import as_kernel
@@ -22,6 +23,15 @@ class TwoSampleResult:
     n_tuples: int
     n_resamples: int
     sizes: tuple[int, int]
+
+    def _repr_html_(self) -> str:
+        lines = [
+            ("p-value", f"{self.pvalue:.4g}, from {self.n_resamples:,} resamples"),
+            ("statistic", f"{self.statistic:.6g}, on {self.n_tuples:,} tuples"),
+            ("rows", " + ".join(f"{n:,}" for n in self.sizes)),
+            ("seed", str(self.seed)),
+        ]
+        return as_html("Two-sample test", lines)
 
 
 def two_sample_test(

@@ -1,0 +1,205 @@
+"""Learning: accuracy, speed beside scikit-learn, and stores past the cluster's memory.
+
+The parts on real data need USTAT_DATA. examples/metric_mnist.py compares the two kinds of risk.
+"""
+
+import itertools
+import os
+import runpy
+import warnings
+from functools import partial
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+from harness import Workers, dask_sum, main, processes, race, report, scratch, timed, write_store
+from sklearn.datasets import load_svmlight_file
+from sklearn.model_selection import StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
+from sklearn.preprocessing import scale as standardised
+from sklearn.svm import LinearSVC
+
+import ustat_dask as ud
+from ustat_dask import gossip
+from ustat_dask.learn import KPartiteRanker, MetricLearner, minimize, risks
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+RANKING = runpy.run_path(str(EXAMPLES / "ranking_tables.py"))
+METRIC = runpy.run_path(str(EXAMPLES / "metric_mnist.py"))
+DATA = Path(os.environ.get("USTAT_DATA", ""))
+
+
+def _ours(X, y, seed, **options):
+    return KPartiteRanker(random_state=seed, **options).fit(X, y).coef_
+
+
+def _linear_svc(X, y, seed, pairs, **options):
+    """So many random differences for each two classes, half of them turned round."""
+    rng, rows = np.random.default_rng(seed), [np.flatnonzero(y == k) for k in range(3)]
+    gaps = np.vstack(
+        [
+            X[rng.choice(high, pairs)] - X[rng.choice(low, pairs)]
+            for low, high in itertools.combinations(rows, 2)
+        ]
+    )
+    gaps[::2] *= -1
+    signs = np.arange(len(gaps)) % 2
+    return LinearSVC(fit_intercept=False, random_state=seed, **options).fit(gaps, signs).coef_[0]
+
+
+def _grid(fit, **values):
+    return [partial(fit, **dict(zip(values, v))) for v in itertools.product(*values.values())]
+
+
+def mq2008(scale):
+    """Each side runs at its fastest setting within 0.003 of the peer's best VUS."""
+    X, y = RANKING["letor"](DATA / "mq2008")
+    folds = [
+        (X[train], y[train], X[test], y[test])
+        for repeat in range(max(round(3 * scale), 1))
+        for train, test in StratifiedKFold(shuffle=True, random_state=repeat).split(X, y)
+    ]
+
+    def fits(fit):
+        return [fit(*fold[:2], seed) for seed, fold in enumerate(folds)]
+
+    def measured(fit):
+        seconds, weights = timed(lambda: fits(fit))
+        scores = [ud.vus(fold[3], fold[2] @ w).estimate for fold, w in zip(folds, weights)]
+        return seconds / len(folds), float(np.mean(scores)), fit
+
+    sizes = [500, 1000, 2000, 4000, 8000][: 5 if scale > 0.1 else 1]
+    peers = _grid(_linear_svc, pairs=sizes, C=[0.03, 0.3], tol=[1e-3, 0.03], dual=[False])
+    peers += _grid(
+        _linear_svc,
+        pairs=sizes,
+        C=[0.03, 0.3],
+        tol=[1],
+        dual=[True],
+        loss=["hinge", "squared_hinge"],
+    )
+    many = partial(_linear_svc, pairs=int(100_000 * scale) + 500, C=0.03)
+    _ours(X, y, 0)
+    with warnings.catch_warnings(action="ignore"):
+        peers = list(map(measured, [*peers, many]))
+        ours = list(map(measured, _grid(_ours, n_tuples=sizes, tol=[1e-3, 1e-2])))
+        default, aim = measured(_ours), max(vus for _, vus, _ in peers) - 0.003
+        report("MQ2008, defaults", VUS=f"{default[1]:.4f}", seconds=default[0])
+        report("MQ2008, LinearSVC, many pairs", VUS=f"{peers[-1][1]:.4f}", seconds=peers[-1][0])
+        chosen = [
+            min((run for run in side if run[1] >= aim), key=lambda run: run[0], default=default)
+            for side in (ours, peers)
+        ]
+        times = race(*(partial(fits, fit) for _, _, fit in chosen), repeats=5)
+    for name, (_, vus, fit), (seconds, _) in zip(("ours", "LinearSVC"), chosen, times):
+        setting = getattr(fit, "keywords", {})
+        report(f"  {name} {setting}", VUS=f"{vus:.4f}", seconds=seconds / len(folds))
+    report(f"MQ2008, time to a VUS of {aim:.4f}", ratio=times[1][0] / times[0][0])
+
+
+def five_gaussians(scale):
+    rng, gaps = np.random.default_rng(0), []
+    for seed in range(max(int(50 * scale), 2)):
+        (X, y), (test, truth) = (RANKING["five_gaussians"](rng, truncated=seed % 2) for _ in "ab")
+        model = KPartiteRanker(n_tuples=len(y), random_state=seed).fit(X, y)
+        gaps.append(ud.vus(truth, test.sum(axis=1)).estimate - model.score(test, truth))
+    report("five Gaussians, B = n, VUS below x + y", mean=np.mean(gaps), largest=max(gaps))
+
+
+def _digits(scale):
+    return METRIC["digits"](DATA / "mnist", max(int(60_000 * scale), 300))
+
+
+def mnist(scale):
+    (train, test), steps = _digits(scale), max(int(1000 * scale), 10)
+    runs = [
+        timed(lambda s=seed: MetricLearner(steps=steps, random_state=s).fit(*train))
+        for seed in range(max(int(10 * scale), 1))
+    ]
+    found = [METRIC["risk_of"](model.metric_, test) for _, model in runs]
+    seconds = float(np.median([seconds for seconds, _ in runs]))
+    report("MNIST, defaults", test_risk=np.mean(found), largest=max(found), seconds=seconds)
+
+
+def nca(scale):
+    """NCA holds several n-by-n arrays."""
+    (X, y), (test, truth) = _digits(scale)
+    X, y, steps = X[:5000], y[:5000], max(int(1000 * scale), 10)
+    MetricLearner(steps=10).fit(X, y)
+    report("5-NN, plain", accuracy=f"{KNeighborsClassifier().fit(X, y).score(test, truth):.4f}")
+    for rank in 164, 16:
+        models = {
+            loss: MetricLearner(loss=loss, n_components=rank, steps=steps, random_state=0)
+            for loss in ("pairs", "triplets")
+        }
+        models["NCA"] = NeighborhoodComponentsAnalysis(rank, random_state=0)
+        for name, model in models.items():
+            seconds, _ = timed(partial(model.fit, X, y))
+            near = KNeighborsClassifier().fit(model.transform(X), y)
+            accuracy = f"{near.score(model.transform(test), truth):.4f}"
+            report(
+                f"5-NN, {len(X):,} digits, rank {rank}, {name}", accuracy=accuracy, seconds=seconds
+            )
+
+
+def out_of_core(scale):
+    """Three classes of 90, 9 and 1%, on unscaled features; `best` gives the best score."""
+    rows, units = int(4 * 2 * 700e6 / 256 * scale), np.geomspace(0.01, 100, 64, dtype="f4")
+    best = np.random.default_rng(0).normal(size=64).astype("f4") / 8
+
+    def labels(rng, start, count):
+        return np.searchsorted([0.9 * rows, 0.99 * rows], np.arange(start, start + count)) + 1
+
+    def features(rng, y):
+        return (rng.standard_normal((len(y), 64), np.float32) + y[:, None] * best + 10) * units
+
+    with scratch() as folder:
+        X = write_store(
+            folder / "X.zarr", (rows, 64), 100_000, "f4", lambda *a: features(a[0], labels(*a))
+        )
+        y = write_store(folder / "y.zarr", (rows,), 100_000, "i1", labels)
+        truth = np.arange(300_000) % 3 + 1
+        test = features(np.random.default_rng(1), truth)
+        with Workers("700MB") as workers:
+            KPartiteRanker().fit(test[:3000], truth[:3000])
+            ((scan, _),) = race(dask_sum(X, y), repeats=2)
+            seconds, model = timed(lambda: KPartiteRanker(random_state=0).fit(X, y))
+            peak, restarts = workers.peak // 10**6, workers.restarts
+    report(
+        f"KPartiteRanker, {rows:,} x 64, sorted by label",
+        VUS_below_the_optimum=ud.vus(truth, test / units @ best).estimate
+        - model.score(test, truth),
+        seconds=seconds,
+        Dask_sums=seconds / scan,
+        peak_MB=peak,
+        restarts=restarts,
+    )
+
+
+def dual_averaging(scale):
+    """Each node holds one class, but for one that holds both."""
+    X, y = load_svmlight_file(DATA / "svmguide3/svmguide3")
+    X, y = standardised(X.toarray())[np.argsort(y)], np.sort(y)
+    graph, risk = nx.circulant_graph(12, [1, 3]), risks.Ranking()
+    blocks = np.array_split(np.arange(len(y)), len(graph))
+    nodes = {k: (X[b][y[b] < 0], X[b][y[b] > 0]) for k, b in enumerate(blocks)}
+    options = {"x0": np.zeros(X.shape[1]), "penalty": 0.01}
+    fit = minimize(risk, *ud.split(X, y), n_tuples=10**6, rng=0, **options)
+    central, steps = ud.auc(y, X @ fit.x).estimate, int(10_000 * scale) + 100
+    with processes(2):
+        for synchronous in False, True:
+            rule = gossip.DualAveraging(synchronous=synchronous, **options)
+            run = partial(gossip.run, risk, nodes=nodes, graph=graph, steps=steps, algorithm=rule)
+            seconds, found = timed(run)
+            gaps = [abs(ud.auc(y, X @ w).estimate - central) for w in found.estimates.values]
+            report(
+                f"{rule}, svmguide3, 12 actors, {steps:,} exchanges",
+                central_AUC=f"{central:.4f}",
+                largest_gap=max(gaps),
+                seconds=seconds,
+            )
+
+
+if __name__ == "__main__":
+    real = [mq2008, mnist, nca, dual_averaging] if "USTAT_DATA" in os.environ else []
+    main(__doc__, five_gaussians, *real, out_of_core)

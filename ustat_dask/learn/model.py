@@ -1,0 +1,50 @@
+"""What every estimator has: one file on disk, and a view in a notebook."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from .._views import Lines, as_html
+from .saving import PathLike, read, write
+
+
+class Model(BaseEstimator):
+    """Its attributes are numbers, text, arrays and results.
+
+    Their names are part of the format: renaming one takes a migration.
+    """
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, atomically."""
+        check_is_fitted(self)
+        content = {name: _savable(value) for name, value in vars(self).items()}
+        write(path, type(self).__name__, content)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """The model that `save` wrote. Loading runs no code from the file."""
+        model = cls()
+        vars(model).update(read(path, cls.__name__))
+        return model
+
+    def _lines(self) -> Lines:
+        """What was learnt."""
+        return []
+
+    def _html_repr(self) -> str:
+        """scikit-learn's hook for notebooks."""
+        try:
+            check_is_fitted(self)
+        except NotFittedError:
+            return super()._html_repr()
+        return as_html(repr(self), self._lines())
+
+
+def _savable(value: Any) -> Any:
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None  # it has moved on since the fit; the model keeps the seed that it drew
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
