@@ -159,7 +159,7 @@ def kills(scale):
             errors.append(float(abs(found.estimates.median() / truth - 1)))
             times, hit = [*times, seconds], hit + bool(found.lost_nodes)
             time.sleep(1)
-            client.wait_for_workers(4)
+            client.wait_for_workers(4, timeout=60)
     report(
         "64 nodes, one of 4 workers killed",
         runs_ended=len(times),

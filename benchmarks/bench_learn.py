@@ -185,7 +185,7 @@ def dual_averaging(scale):
     nodes = {k: (X[b][y[b] < 0], X[b][y[b] > 0]) for k, b in enumerate(blocks)}
     options = {"x0": np.zeros(X.shape[1]), "penalty": 0.01}
     fit = minimize(risk, *ud.split(X, y), n_tuples=10**6, rng=0, **options)
-    central, steps = ud.auc(y, X @ fit.x).estimate, int(10_000 * scale) + 100
+    central, steps = ud.auc(y, X @ fit.x).estimate, int(30_000 * scale) + 100
     with processes(2):
         for synchronous in False, True:
             rule = gossip.DualAveraging(synchronous=synchronous, **options)

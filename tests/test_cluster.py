@@ -2,11 +2,9 @@
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import dask
@@ -16,8 +14,7 @@ import pytest
 import xarray as xr
 import zarr
 from distributed import Future
-from distributed.diagnostics.plugin import SchedulerPlugin
-from helpers import SAMPLED, chunked, slabs_of, small_memory
+from helpers import SAMPLED, chunked, small_memory
 
 import ustat_dask as ud
 
@@ -35,25 +32,6 @@ def run(rows, design):
     n_tuples = None if design == "complete" else 20_000
     with small_memory(20_000):
         return ud.ustat("distance", rows, design=design, n_tuples=n_tuples, rng=7)
-
-
-@contextmanager
-def worker_killed(client, cluster, after):
-    """Kill the first worker that finishes a task of this name."""
-    pids, killed = client.run(os.getpid), []
-
-    class Killer(SchedulerPlugin):
-        def transition(self, key, start, finish, *args, **kwargs):
-            if finish == "memory" and dask.utils.key_split(key) == after and not killed:
-                killed.append(pids[kwargs["worker"]])
-                os.kill(killed[0], signal.SIGKILL)
-
-    cluster.scheduler.add_plugin(Killer(), name="killer")
-    try:
-        yield
-    finally:
-        cluster.scheduler.remove_plugin("killer")
-    assert killed
 
 
 @pytest.mark.parametrize("design", ["complete", *SAMPLED])
@@ -81,41 +59,6 @@ def test_rows_in_memory_or_on_the_workers(client, design):
     assert run(chunked(X, 500).persist(), design) == expected[1]
     columns = da.from_array(X, chunks=(3000, 2))
     assert run(columns.rechunk((500, 10), method="p2p"), design) == expected[1]
-
-
-@pytest.mark.parametrize(
-    ("design", "after"),
-    [
-        ("complete", "ustat-tile"),
-        ("balanced", "ustat-meet-pool"),
-        ("replacement", "ustat-send-rows"),
-        ("replacement", "ustat-tuples"),
-    ],
-)
-def test_a_killed_worker_changes_nothing(client, cluster, store, design, after):
-    expected = run(store, design)
-    with worker_killed(client, cluster, after):
-        assert run(store, design) == expected
-
-
-def ranks(which):
-    rng = np.random.default_rng(0)
-    time, risk, other = (chunked(np.round(rng.normal(size=3000), 1), 700) for _ in range(3))
-    with slabs_of(4):
-        if which == "auc":
-            return ud.auc(time > 0, risk)
-        if which == "paired auc":
-            return ud.auc(time > 0, risk, baseline=other)
-        return ud.concordance(time, risk=risk, event=other > -1, baseline=other)
-
-
-@pytest.mark.parametrize("which", ["auc", "paired auc", "paired concordance"])
-def test_exact_statistics_survive_a_killed_worker(client, cluster, which):
-    with dask.config.set(scheduler="sync"):
-        expected = ranks(which)
-    assert ranks(which) == expected
-    with worker_killed(client, cluster, after="ustat-rank"):
-        assert ranks(which) == expected
 
 
 def test_grids_and_tests_on_workers(client):

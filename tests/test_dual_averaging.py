@@ -37,7 +37,10 @@ def test_on_actors(client):
     options = {"graph": GRAPH, "visitor_rows": 16, "rng": 0}
     rule = gossip.DualAveraging(x0=ZERO, penalty=0.1)
     found = gossip.run(risk, *parts, algorithm=rule, steps=1500, **options)
-    assert abs(found.estimates - central).max() < 0.1
+    # The rule shrinks its iterates towards x0 for long, so the direction is right first.
+    lengths = np.linalg.norm(found.estimates, axis=1) * np.linalg.norm(central)
+    assert (found.estimates.values @ central / lengths).min() > 0.995
+    assert abs(found.estimates - central).max() < 0.3
     rule = gossip.DualAveraging(x0=ZERO, synchronous=True)
     both = [
         f(risk, *parts, algorithm=rule, steps=60, **options) for f in (gossip.run, gossip.simulate)

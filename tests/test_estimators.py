@@ -9,7 +9,7 @@ import xarray as xr
 from helpers import chunked, quiet
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -107,7 +107,10 @@ def test_pipelines_and_grid_search():
 
 def test_cross_validation_of_a_table_sorted_by_label():
     X, y = classes((200, 150, 100))
-    assert cross_val_score(KPartiteRanker(n_tuples=3000, random_state=0), X, y).min() > 0.45
+    model = KPartiteRanker(n_tuples=3000, random_state=0)
+    assert cross_val_score(model, X, y, cv=StratifiedKFold()).min() > 0.45
+    with pytest.raises(ValueError, match="no row has the label"):
+        cross_val_score(model, X, y, error_score="raise")
 
 
 def forms(X, y):

@@ -235,3 +235,4 @@ def test_after_a_kill_the_survivors_estimate_their_rows(client, monkeypatch):
     assert found.estimates[1::2].isnull().all()
     assert found.estimates.values[::2] == pytest.approx(gini([0, 2, 4, 6]), rel=0.08)
     assert "lost: 1, 3, 5, 7" in repr(found)
+    client.wait_for_workers(2, timeout=60)  # the nanny could restart it during the run

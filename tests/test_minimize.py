@@ -179,7 +179,7 @@ def test_built_in_risks_against_brute_force(name):
     value, gradient = objective(risk, *samples, x0=x, n_tuples=300_000, rng=0)(x)
     slopes = optimize.approx_fprime(x.ravel(), lambda flat: complete(flat.reshape(x.shape)))
     assert value == pytest.approx(exact, rel=0.01)
-    assert gradient.ravel() == pytest.approx(slopes, abs=0.02 * np.abs(slopes).max())
+    assert gradient.ravel() == pytest.approx(slopes, abs=0.01)
 
 
 def test_a_subsample_has_every_tuple_of_its_rows():

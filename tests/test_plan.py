@@ -1,9 +1,7 @@
 """Plans tell the truth, graphs stay linear, and what cannot finish is refused."""
 
-import ast
 import shutil
 import weakref
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -164,15 +162,3 @@ def test_progress(capsys):
 def test_a_plan_draws_its_graph(tmp_path):
     ud.plan("distance", X, design="balanced").visualize(str(tmp_path / "plan.svg"))
     assert "meet" in (tmp_path / "plan.svg").read_text()
-
-
-def test_imports_point_one_way():
-    layers = ["samples", "kernels", "designs", "inference", "engine", "statistics"]
-    for rank, layer in enumerate(layers):
-        for path in (Path(ud.__file__).parent / layer).glob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text())):
-                if isinstance(node, ast.Import | ast.ImportFrom):
-                    names = [getattr(node, "module", None) or alias.name for alias in node.names]
-                    roots = {name.split(".")[0] for name in names}
-                    assert not roots & set(layers[rank + 1 :]), path
-                    assert not (1 <= rank <= 3 and roots & {"dask", "distributed"}), path

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import dask
@@ -15,6 +15,7 @@ import dask.threaded
 from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.optimization import cull
+from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..samples import stores
@@ -178,6 +179,11 @@ class Graph:
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(None, "ustat-", parent))
                 for prepare in self.on_disk:
                     prepare(scratch)
+                if get is dask.threaded.get and dask.config.get("pool", None) is None:
+                    # Tasks that outlived an error or Ctrl-C would write the folder anew.
+                    threads = dask.config.get("num_workers", None) or CPU_COUNT
+                    pool = dask.threaded.ContextAwareThreadPoolExecutor(threads)
+                    get = partial(get, pool=stack.enter_context(pool))
             for stage, title in staged:
                 with progress.local(title, show):
                     values = get(cull(tasks, stage)[0], stage)

@@ -1,10 +1,9 @@
 """Tuple blocks that are drawn once and visited many times."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
-import dask
 from dask.task_spec import TaskRef
 
 from .. import _memory
@@ -45,7 +44,8 @@ class Kept:
         graph = Graph()
         shared = graph.constant("parameters", _Visit(function, arguments))
         states = [graph.add("visit", _visit, shared, self._ref(graph, b)) for b in self._blocks]
-        with dask.config.set({} if self._client is None else {"scheduler": self._client}):
+        # Not through Dask's configuration: a nanny pickles that to restart a worker.
+        with nullcontext() if self._client is None else self._client.as_current():
             label = f"{self._job.kernel.name}, visit"
             return graph.run(graph.merge(states), label, False, self._scheme.nanoseconds)
 

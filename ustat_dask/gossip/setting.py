@@ -5,7 +5,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import numpy as np
 
 from .._messages import positive_number
@@ -78,7 +77,6 @@ class Setting:
         labels, addresses = self.network.labels, placed(client, self.network, workers)
         with ExitStack() as stack:
             stack.enter_context(client.as_current())
-            stack.enter_context(dask.config.set(scheduler=client))
             crew = Crew(client, labels, addresses, positive_number("timeout", timeout))
             check_cluster(client)
             stack.enter_context(span(f"{self._kernel.name}, gossip"))

@@ -21,11 +21,13 @@ from .checkpoints import Checkpoint
 from .fitting import solve
 from .objectives import Constraints, Objective, Task
 from .risks import Ranking
-from .spread import spread_of, whitening
+from .spread import spread_of
 from .tables import LinearModel
 
 _CURVATURE = 0.4
 """Roughly that of the loss in a margin, times the two rows of a pair."""
+_LEAST_VARIANCE = 1e-10
+"""Of a combination of standardised features. Less is taken for rounding."""
 
 
 class KPartiteRanker(LinearModel):
@@ -38,7 +40,7 @@ class KPartiteRanker(LinearModel):
     ----------
     loss : 'logistic' or 'hinge', of the margin between each two rows of a tuple.
     alpha : the weight of |w|^2 / 2, for standardised features. By default 1 over the rows of the
-        smallest class.
+        smallest class, and less for the differences between strongly correlated features.
     labels : the classes, lowest first. Numbers, booleans and ordered categoricals need none.
     n_tuples : by default as many as rows, but at least 32,768 and at most 256 MiB of rows.
     max_iter, tol : it stops when a step gains less than `tol` times the first risk.
@@ -117,22 +119,22 @@ class KPartiteRanker(LinearModel):
         sizes, count = task.problem.sizes, task.tuples(self.n_tuples)
         alpha = 1 / min(sizes) if self.alpha is None else positive_number("alpha", self.alpha)
         steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
-        record = stored.resume(task, free, {"loss": self.loss, "alpha": alpha, "n_tuples": count})
+        settings = {"loss": self.loss, "alpha": self.alpha and alpha, "n_tuples": count}
+        record = stored.resume(task, free, settings)
         with Objective(task, "replacement", count, free) as risk:
             scales, correlations = risk.tuples.reduce(spread_of, task.risk).standardised()
-            basis = whitening(correlations, alpha / _CURVATURE) / np.sqrt(_CURVATURE)
+            basis, ridge = _whitened(correlations, alpha, self.alpha is None)
+            basis *= scales[:, None]
 
             def whitened(u: np.ndarray) -> tuple[float, np.ndarray]:
-                weights = basis @ u
-                value, gradient = risk(scales * weights)
-                slope = scales * gradient + alpha * weights
-                return value + alpha / 2 * weights @ weights, basis @ slope
+                value, gradient = risk(basis @ u)
+                return value + ridge @ u**2 / 2, gradient @ basis + ridge * u
 
             replay = erm.Replay(whitened, stored, record)
             path = solve(task, replay, start, free, steps, gain, lambda x, step: None)
         self.classes_, self.n_iter_ = pd.Index(order).to_numpy(), path.steps[-1]
         self.loss_curve_ = np.array(path.values)
-        return scales * (basis @ path.x), sum(sizes)
+        return basis @ path.x, sum(sizes)
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "classes_") and not hasattr(self, "coef_"):
@@ -161,6 +163,18 @@ class KPartiteRanker(LinearModel):
             ("weights", ", ".join(weights) + ", ..." * (len(self.coef_) > 12)),
             *super()._lines(),
         ]
+
+
+def _whitened(correlations: np.ndarray, alpha: float, eased: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Axes along which the penalised risk curves alike, and the penalty's weight on each.
+
+    A plain ridge would erase a signal that lies in the difference of two nearly equal features.
+    """
+    variances, axes = np.linalg.eigh(correlations)
+    variances = np.maximum(variances, _LEAST_VARIANCE)
+    weights = alpha * (np.minimum(len(variances) * variances, 1) if eased else 1)
+    curvatures = _CURVATURE * variances + weights
+    return axes / np.sqrt(curvatures), weights / curvatures
 
 
 def _check_classes(order: Sequence[Any]) -> None:

@@ -18,6 +18,7 @@ class Spread(NamedTuple):
     sums: np.ndarray
     products: np.ndarray
 
+    @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: "Spread") -> "Spread":
         shift = other.anchor - self.anchor
         sums = other.sums + other.weight * shift
@@ -26,6 +27,7 @@ class Spread(NamedTuple):
             self.weight + other.weight, self.anchor, self.sums + sums, self.products + products
         )
 
+    @np.errstate(over="ignore", invalid="ignore")
     def standardised(self) -> tuple[np.ndarray, np.ndarray]:
         """One over each feature's standard deviation, or 0 for a constant; and the correlations."""
         mean = self.sums / self.weight
