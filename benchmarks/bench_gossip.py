@@ -108,8 +108,12 @@ def actors(scale):
         options = {"graph": graph, "workers": {node: addresses[sum(node) % 2] for node in graph}}
         gossip.run("gini", x, steps=500, **options)
         _bare_rate(client, addresses, 2, 0.2)
-        seconds, found = timed(lambda: gossip.run("gini", x, steps=steps, **options))
-        bare = {k: _bare_rate(client, addresses, k, 4 * scale + 0.2) for k in (1, 4, 16)}
+        seconds, bare = math.inf, dict.fromkeys((1, 4, 16), 0.0)
+        for _ in range(3):  # in turns, and the best of each
+            taken, found = timed(lambda: gossip.run("gini", x, steps=steps, **options))
+            seconds = min(seconds, taken)
+            for k, best in bare.items():
+                bare[k] = max(best, _bare_rate(client, addresses, k, 4 * scale + 0.2))
     report(
         "actors, 16 nodes of 8 rows",
         ratio_to_the_best=steps / seconds / max(bare.values()),

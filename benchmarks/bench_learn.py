@@ -52,7 +52,7 @@ def _grid(fit, **values):
 
 
 def mq2008(scale):
-    """Each side runs at its fastest setting within 0.003 of the peer's best VUS."""
+    """Each side runs at its fastest setting within 0.003, then 0.0005, of the peer's best VUS."""
     X, y = RANKING["letor"](DATA / "mq2008")
     folds = [
         (X[train], y[train], X[test], y[test])
@@ -68,7 +68,7 @@ def mq2008(scale):
         scores = [ud.vus(fold[3], fold[2] @ w).estimate for fold, w in zip(folds, weights)]
         return seconds / len(folds), float(np.mean(scores)), fit
 
-    sizes = [500, 1000, 2000, 4000, 8000][: 5 if scale > 0.1 else 1]
+    sizes = [500, 1000, 2000, 4000, 8000, 16_000][: 6 if scale > 0.1 else 1]
     peers = _grid(_linear_svc, pairs=sizes, C=[0.03, 0.3], tol=[1e-3, 0.03], dual=[False])
     peers += _grid(
         _linear_svc,
@@ -78,23 +78,25 @@ def mq2008(scale):
         dual=[True],
         loss=["hinge", "squared_hinge"],
     )
-    many = partial(_linear_svc, pairs=int(100_000 * scale) + 500, C=0.03)
+    many = partial(_linear_svc, pairs=int(100_000 * scale) + 500, C=0.03, tol=0.01)
     _ours(X, y, 0)
     with warnings.catch_warnings(action="ignore"):
         peers = list(map(measured, [*peers, many]))
         ours = list(map(measured, _grid(_ours, n_tuples=sizes, tol=[1e-3, 1e-2])))
-        default, aim = measured(_ours), max(vus for _, vus, _ in peers) - 0.003
+        default = measured(_ours)
         report("MQ2008, defaults", VUS=f"{default[1]:.4f}", seconds=default[0])
         report("MQ2008, LinearSVC, many pairs", VUS=f"{peers[-1][1]:.4f}", seconds=peers[-1][0])
-        chosen = [
-            min((run for run in side if run[1] >= aim), key=lambda run: run[0], default=default)
-            for side in (ours, peers)
-        ]
-        times = race(*(partial(fits, fit) for _, _, fit in chosen), repeats=5)
-    for name, (_, vus, fit), (seconds, _) in zip(("ours", "LinearSVC"), chosen, times):
-        setting = getattr(fit, "keywords", {})
-        report(f"  {name} {setting}", VUS=f"{vus:.4f}", seconds=seconds / len(folds))
-    report(f"MQ2008, time to a VUS of {aim:.4f}", ratio=times[1][0] / times[0][0])
+        for margin in 0.003, 0.0005:
+            aim = max(vus for _, vus, _ in peers) - margin
+            chosen = [
+                min((run for run in side if run[1] >= aim), key=lambda run: run[0], default=default)
+                for side in ([*ours, default], peers)
+            ]
+            times = race(*(partial(fits, fit) for _, _, fit in chosen), repeats=5)
+            report(f"MQ2008, time to a VUS of {aim:.4f}", ratio=times[1][0] / times[0][0])
+            for name, (_, vus, fit), (seconds, _) in zip(("ours", "LinearSVC"), chosen, times):
+                setting = getattr(fit, "keywords", {})
+                report(f"  {name} {setting}", VUS=f"{vus:.4f}", seconds=seconds / len(folds))
 
 
 def five_gaussians(scale):

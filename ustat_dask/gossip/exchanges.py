@@ -4,15 +4,16 @@ An exchange is one call, and the caller holds its own lock until the answer come
 state before then, however late that is. The callee remembers its last answer to each neighbour,
 so a call that is sent again is not applied again. Nothing is thus lost or doubled.
 
-A callee that is itself waiting for an answer lets only lower nodes wait for it, and refuses the
-others, so that waits form no cycle. Under a global clock, all nodes draw the same edges from the
-seed, and each takes its own in order.
+A callee that is itself waiting for an answer lets lower nodes wait for it, and refuses the
+others after a moment, so that no cycle of waits lasts. Under a global clock, all nodes draw the
+same edges from the seed, and each takes its own in order.
 """
 
 import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,8 @@ class Gossiping(Life):
         self.program = orders.program(shelf, orders.network)
         self.neighbours = orders.network.neighbours(number).tolist()
         self._traced: list[np.ndarray] = []
-        self._lock, self._calling = asyncio.Lock(), False
+        self._lock, self._free = asyncio.Lock(), asyncio.Event()
+        self._free.set()
         self._answers: dict[int, tuple[int, asyncio.Future[Letter]]] = {}
         self._letters: dict[int, asyncio.Queue[Letter]] = defaultdict(asyncio.Queue)
 
@@ -75,32 +77,38 @@ class Gossiping(Life):
             self._traced.append(self.program.estimate(self.state))
 
     async def _try(self, peer: int, serial: int) -> bool:
-        self._calling = True  # from now on, whoever waits for the lock waits for this call too
+        self._free.clear()  # from now on, whoever waits for the lock waits for this call too
         async with self._lock:
             started = time.perf_counter()
             reply = await self.ask(peer, "_asked", self._letter(serial, 0))
-            self._calling = False
+            self._free.set()
             if reply is not None:
                 await self._settle(reply, 0)
                 self.clock.exchanged(time.perf_counter() - started)
         return reply is not None
 
     async def _asked(self, letter: Letter) -> Letter | None:
+        if self._too_busy(letter):  # a short wait is cheaper than a second call
+            with suppress(TimeoutError):
+                async with asyncio.timeout(2 * self.clock.pace):
+                    await self._free.wait()
         serial, answer = self._answers.get(letter.sender, (-1, None))
         if answer is not None and letter.serial <= serial:
             return await asyncio.shield(answer)
-        synchronous = self.program.rule.synchronous
-        if not synchronous and letter.sender > self.number and self._calling:
+        if self._too_busy(letter):
             self.messages += 1
             return None
         answer = asyncio.get_running_loop().create_future()
         self._answers[letter.sender] = letter.serial, answer
-        if synchronous:
+        if self.program.rule.synchronous:
             self._letters[letter.sender].put_nowait(letter)
         else:
             async with self._lock:
                 await self._reply(letter, 0)
         return await asyncio.shield(answer)
+
+    def _too_busy(self, letter: Letter) -> bool:
+        return letter.sender > self.number and not self._free.is_set()
 
     async def _reply(self, letter: Letter, slot: int) -> None:
         self._answers[letter.sender][1].set_result(self._letter(letter.serial, slot))
