@@ -8,6 +8,7 @@ import threading
 import time
 from pathlib import Path
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -98,7 +99,9 @@ def _cluster(workers, memory_limit):
 @contextlib.contextmanager
 def processes(workers):
     """A client of so many worker processes of one thread."""
-    with _cluster(workers, "2GB") as cluster, Client(cluster) as client:
+    # By default, a cluster gives up on a worker that dies twice within 15 seconds.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, _cluster(workers, "2GB") as cluster, Client(cluster) as client:
         yield client
 
 

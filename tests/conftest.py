@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from helpers import small_memory
@@ -34,7 +35,9 @@ def out_of_core():
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
+    # By default, a cluster gives up on a worker that dies twice within 15 seconds.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
         yield started
 
 

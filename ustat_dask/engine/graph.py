@@ -133,7 +133,8 @@ class Graph:
         nanoseconds: float = 0,
     ) -> list[Any]:
         """The results or, on a cluster, their futures, which last as long as `lifetime`."""
-        get, client = get_scheduler(), active_client()
+        # On a worker, asking for the scheduler would open a client there.
+        get, client = None if _inline_only.get() else get_scheduler(), active_client()
         tasks, keys = dict(self.tasks), [ref.key for ref in outputs]
         small = not self.lazy and not self.on_disk and nanoseconds < _INLINE_NANOSECONDS
         if _inline_only.get() or (get is None and small and len(tasks) < 32 and not show):
