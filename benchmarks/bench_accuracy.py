@@ -1,12 +1,15 @@
 """Coverage of 95% intervals on fresh data sets, and Monte Carlo errors against the real spread."""
 
 import math
+import os
+import runpy
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from harness import main, report
+from harness import main, report, scratch
 from scipy import stats
 
 import ustat_dask as ud
@@ -123,5 +126,20 @@ def monte_carlo_error(scale):
             report(f"{name}, reported over real", **dict(zip(DESIGNS[1:], ratios)))
 
 
+def mnist(scale):
+    """The same on real rows, sorted by label: the training digits under USTAT_DATA."""
+    if "USTAT_DATA" not in os.environ:
+        return
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/mnist_to_zarr.py"))
+    with scratch() as folder:
+        example["write_store"](Path(os.environ["USTAT_DATA"], "mnist"), folder / "mnist.zarr")
+        digits = ud.open(folder / "mnist.zarr")
+        scatter = partial(ud.ustat, "scatter", (digits.images, digits.label))
+        exact = scatter(design="complete").estimate
+        results = [scatter(design="balanced", rng=seed) for seed in range(math.ceil(20 * scale))]
+    scores = [(result.estimate - exact) / result.monte_carlo_error for result in results]
+    report("MNIST scatter, real error over reported", rms=math.sqrt(np.mean(np.square(scores))))
+
+
 if __name__ == "__main__":
-    main(__doc__, coverage, monte_carlo_error)
+    main(__doc__, coverage, monte_carlo_error, mnist)

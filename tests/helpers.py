@@ -1,10 +1,13 @@
 """Brute-force oracles, written from the definitions and sharing no code with the package."""
 
 import math
+import subprocess
+import sys
 import warnings
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise, permutations, product
+from pathlib import Path
 from unittest import mock
 
 import dask.array as da
@@ -15,6 +18,15 @@ from ustat_dask import _memory
 from ustat_dask.designs.sorting import Sorting
 
 SAMPLED = ["replacement", "without_replacement", "bernoulli", "subsample", "balanced"]
+
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments, **options):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def small_memory(block_bytes):

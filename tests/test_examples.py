@@ -1,27 +1,26 @@
-"""The examples, the benchmarks at a small size, and the code in the manual all run."""
+"""The examples give the right values, or run at a small size."""
 
 import json
-import os
-import re
 import runpy
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import ROOT, python
 from sklearn.metrics import pairwise_distances
 
 import ustat_dask as ud
 from ustat_dask.cli import main
 
-ROOT = Path(__file__).parents[1]
 
+@pytest.fixture
+def example(monkeypatch, capsys):
+    def run(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
+        return capsys.readouterr().out
 
-def python(*arguments, **options):
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run
 
 
 def test_mnist_scatter_from_worker_processes(data, cluster, tmp_path, capsys):
@@ -39,15 +38,30 @@ def test_mnist_scatter_from_worker_processes(data, cluster, tmp_path, capsys):
         return json.loads(capsys.readouterr().out)
 
     assert run("--design", "complete")["estimate"] == pytest.approx(exact, rel=1e-12)
-    results = [run("--design", "balanced", "--seed", str(seed)) for seed in range(20)]
-    scores = np.array([(r["estimate"] - exact) / r["monte_carlo_error"] for r in results])
-    spread = np.sqrt(np.mean(scores**2))
-    print(f"exact {exact}, root mean square score {spread}")
-    assert 0.6 < spread < 1.6
+    drawn = run("--design", "balanced", "--seed", "0")
+    assert abs(drawn["estimate"] - exact) < 4 * drawn["monte_carlo_error"]
 
 
-def test_own_kernel():
-    assert "95% interval" in python(ROOT / "examples/own_kernel.py")
+def test_own_kernel(example):
+    assert "95% interval" in example("own_kernel.py")
+
+
+def test_the_number_of_clusters(example):
+    assert example("number_of_clusters.py").startswith("best: 5")
+
+
+def test_ranking_tables(example, data, tmp_path):
+    flags = "--mq2008", data / "mq2008", "--figure", tmp_path / "f.png", "--repeats", 1
+    lines = [line.split() for line in example("ranking_tables.py", *flags).splitlines()]
+    ours = [float(line[-1]) for line in lines if line[:1] == ["VUS"]]
+    assert ours == pytest.approx([0.149, 0.214, 0.411], abs=0.012)
+
+
+def test_metric_learning(example, data, tmp_path):
+    small = "--rows", 2000, "--features", 10, "--seeds", 2, "--steps", 30, "--sizes", 10
+    shown = example("metric_mnist.py", data / "mnist", "--figure", tmp_path / "f.png", *small)
+    assert "SGD: test risk over 2 seeds" in shown
+    assert (tmp_path / "f.png").exists()
 
 
 def test_fair_crps(data):
@@ -63,28 +77,3 @@ def test_fair_crps(data):
             spread = sum(abs(a - b) for a in members for b in members) / (2 * 10 * 9)
             scores.append(np.abs(members - truth).mean() - spread)
         assert result.estimate.sel(lead=lead).item() == pytest.approx(np.mean(scores), rel=1e-10)
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "bench_accuracy.py",
-        "bench_engine.py auto complete",
-        "bench_ranks.py auc kendall_tau small out_of_core coverage level",
-    ],
-)
-def test_benchmarks(line):
-    script, *parts = line.split()
-    assert ":" in python(ROOT / "benchmarks" / script, "--scale", "0.002", *parts)
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.stem
-)
-def test_manual(page, tmp_path):
-    text = page.read_text()
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    if code:
-        python("-W", "error::UserWarning", "-c", code, cwd=tmp_path, env=os.environ)

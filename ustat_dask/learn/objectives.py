@@ -18,6 +18,7 @@ from ..statistics.arguments import dims_of, omits, seed_of
 from .risks.contract import Differentiable, as_parameters, as_risk
 
 _LEAST_TUPLES = 2**15
+_TUPLES_BYTES, _WIDE_TUPLES_BYTES = 64 * _memory.MIB, 256 * _memory.MIB
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,12 @@ class Task:
         return replace(self.problem, round=number)
 
     def tuples(self, asked: Any, per_row: float = 1) -> int:
-        """By default one per row, while they fit in the memory of a local run."""
+        """By default one per row, while they leave small workers room for an exchange."""
         if asked is not None:
             return positive_integer("n_tuples", asked)
-        fit = _memory.KEPT_BYTES // 4 // (self.risk.row_bytes + 8 * len(self.risk.slots))
-        return max(min(max(int(per_row * sum(self.problem.sizes)), _LEAST_TUPLES), fit), 1)
+        each = self.risk.row_bytes + 8 * len(self.risk.slots)
+        least = min(_LEAST_TUPLES, _WIDE_TUPLES_BYTES // each)
+        return max(min(int(per_row * sum(self.problem.sizes)), _TUPLES_BYTES // each), least, 1)
 
 
 class Objective:

@@ -42,7 +42,7 @@ class KPartiteRanker(LinearModel):
     alpha : the weight of |w|^2 / 2, for standardised features. By default 1 over the rows of the
         smallest class, and less for the differences between strongly correlated features.
     labels : the classes, lowest first. Numbers, booleans and ordered categoricals need none.
-    n_tuples : by default as many as rows, but at least 32,768 and at most 256 MiB of rows.
+    n_tuples : by default as many as rows, up to 64 MiB of them; at least 32,768, up to 256 MiB.
     max_iter, tol : it stops when a step gains less than `tol` times the first risk.
     checkpoint : a file in which `fit` keeps its state, and from which it resumes.
     random_state, progress : as `rng` and `progress` for `ustat`.
