@@ -54,9 +54,12 @@ def by_erm(train, design, pairs, seed):
 
 
 def by_sgd(train, design, pairs, rate, steps, seed):
-    """Steps of 1 / (rate t), and one projection at the end."""
+    """Steps of rate / t from 0, and one projection at the end.
+
+    The paper has 1 / (rate t) and gives no start. From 0, such steps leave the risk near 1.5.
+    """
     options = {"design": design, "batch_size": pairs, "steps": steps, "rng": seed}
-    options |= {"step_size": 1 / rate, "schedule": "inverse", "average": False}
+    options |= {"step_size": rate, "schedule": "inverse", "average": False}
     start = np.zeros((train[0].shape[1],) * 2)
     return risks.psd(minimize(risks.PairHinge(), train, x0=start, method="sgd", **options).x)
 

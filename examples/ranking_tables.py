@@ -56,7 +56,12 @@ def on_a_share(X, y, share, rng):
 def on_tuples(X, y, share, rng):
     """As many rows in all, but as independent tuples from the whole sample."""
     tuples = max(round(share * len(y) / len(np.unique(y))), 1)
-    options = {"n_tuples": tuples, "alpha": 1 / tuples, "tol": 1e-4, "random_state": rng}
+    options = {
+        "n_tuples": tuples,
+        "alpha": X.shape[1] / min(tuples, np.unique_counts(y).counts.min()),
+        "tol": 1e-4,
+        "random_state": rng,
+    }
     return KPartiteRanker(loss="hinge", **options).fit(X, y)
 
 

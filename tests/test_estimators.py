@@ -9,7 +9,12 @@ import xarray as xr
 from helpers import chunked, quiet
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -113,6 +118,12 @@ def test_cross_validation_of_a_table_sorted_by_label():
         cross_val_score(model, X, y, error_score="raise")
 
 
+def test_scores_of_different_folds_can_be_pooled():
+    X, y = classes((600, 400))
+    scores = cross_val_predict(KPartiteRanker(random_state=0), X + 1000, y, cv=StratifiedKFold())
+    assert roc_auc_score(y, scores) == pytest.approx(roc_auc_score(y, X @ BEST), abs=0.01)
+
+
 def forms(X, y):
     frame = pd.DataFrame(X, columns=list("abcd"))
     table = dd.from_pandas(frame.assign(y=y), npartitions=3)
@@ -173,7 +184,7 @@ def test_bad_input_leaves_no_model(model):
     gappy = np.where(np.arange(60)[:, None] == 41, np.nan, X)
     for given, message in [
         ((X, 0 * y), "only one class"),
-        ((gappy, y), "NaN .* row 41"),
+        ((gappy, y), "NaN .* row 41; drop or impute"),
         (chunked((gappy, y), 20), "NaN .* row 41"),
         ((X, y[1:]), "differ in length"),
         ((X * 1e200, y), "overflow"),

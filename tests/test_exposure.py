@@ -195,6 +195,20 @@ def test_a_rare_event_grows_the_run_and_warns_of_few_consumers():
     assert 0 < result.confidence_interval().low < 1.5e-4 < result.confidence_interval().high
 
 
+def test_one_light_consumer_gives_no_narrower_interval_than_none():
+    table = pd.DataFrame({"fish": [1.0] * 999 + [10.0], "w": [1.0] * 999 + [0.05]})
+    model = Exposure(table, {"tin": {"fish": [0.9, 1]}}, weights="w")
+    with pytest.warns(UserWarning, match="binomial"):
+        one, none = (model.exceedance(limit, n_tuples=2 * 10**6, rng=0) for limit in (5, 50))
+    assert one.confidence_interval().high > none.confidence_interval().high > 0.003
+
+
+def test_mixed_units_are_refused():
+    table = pd.DataFrame({"substance": "tin", "food": "fish", "concentration": [1, 900]})
+    with pytest.raises(ValueError, match="'tin' .* several units"):
+        Exposure(pd.DataFrame({"fish": [1.0, 2.0]}), table.assign(unit=["mg/kg", "ug/kg"]))
+
+
 def test_weights_are_sampling_weights(small):
     table, model, *_ = small
     unheard = pd.concat([table, table.assign(fish=1e9, w=0)], ignore_index=True)

@@ -132,6 +132,19 @@ def test_one_row_a_node_across_two_samples():
     assert found.estimates.values == pytest.approx(exact("auc", low, high), rel=0.01)
 
 
+def test_outcomes_beside_scores():
+    rng, graph = np.random.default_rng(0), nx.path_graph(2)
+    y, score = np.arange(100) > 70, rng.normal(size=100) + (np.arange(100) > 70)
+    halves = {0: slice(50), 1: slice(50, 100)}
+    for pair in (y, score), (score, y):
+        nodes = {k: tuple(column[own] for column in pair) for k, own in halves.items()}
+        with pytest.raises(ValueError, match="on node 0: one sample looks like outcomes"):
+            gossip.simulate("auc", nodes=nodes, graph=graph, steps=100)
+    nodes = {k: ud.split(score[own], y[own], labels=[False, True]) for k, own in halves.items()}
+    found = gossip.simulate("auc", nodes=nodes, graph=graph, steps=1000, rng=0)
+    assert found.estimates.values == pytest.approx(ud.auc(y, score).estimate, abs=0.01)
+
+
 def test_boyd():
     mean = ud.kernel(degrees=1)(lambda a: a)
     nodes = {k: x[start:stop] for k, (start, stop) in enumerate(pairwise(EDGES))}

@@ -48,7 +48,7 @@ def test_a_sorted_sample_gives_least_squares(method, lazy, out_of_core):
     assert abs(fit.risk.estimate - complete) < 4 * fit.risk.monte_carlo_error
     assert fit.risk.standard_error == pytest.approx(complete * np.sqrt(2 / 2000), rel=0.5)
     assert fit.history.iloc[-1] < fit.history.iloc[0] / 3
-    assert fit.converged
+    assert fit.converged is (True if method == "erm" else None)
 
 
 @pytest.mark.parametrize("method", ["erm", "sgd"])

@@ -85,7 +85,15 @@ def test_ways_to_save_a_table(name, content):
 
 @pytest.mark.parametrize(
     ("title", "separator"),
-    [("Trial 7\n", ";"), ("Trial, final\n\n", ";"), ("Trial;;\n;;\n", ";"), ("# a, b, c\n", "\t")],
+    [
+        ("Trial 7\n", ";"),
+        ("Trial, final\n\n", ";"),
+        ("Trial, final\n", ";"),
+        ("Trial, final, Lyon;;\n;;\n", ";"),
+        ("Trial; final\nLyon; 2024\n", "\t"),
+        ("Trial;;\n;;\n", ";"),
+        ("# a, b, c\n", "\t"),
+    ],
 )
 def test_a_title_is_skipped_aloud(title, separator):
     with pytest.warns(UserWarning, match="skipped above it: '(Trial|#)"):

@@ -23,4 +23,6 @@ def as_html(title: str, lines: Lines) -> str:
 
 def titled(title: str, html: str) -> str:
     """Names and texts may be a user's, so they are escaped, and kept from MathJax."""
-    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>{html}</div>'
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(title)}</strong>{html}</div>'
+    )

@@ -28,7 +28,7 @@ _FLAGS = {
     "n_tuples": "--tuples",
     "design=": "--design ",
     "with dim": "with --dim",
-    "with labels": "with --labels",
+    "with labels": "with --labels, the negative or lowest first",
     "rng must": "--seed must",
 }
 
@@ -102,6 +102,9 @@ def _kernel_plan(arguments: Namespace, sources: list[Source], labels: list[Any] 
     dim = [source.dim for source in sources] if len(sources) > 1 else first.dim
     if arguments.by is not None:
         samples, dim = split(first.sample, first.by, labels, dim=dim), None
+        if arguments.statistic == "auc" and len(samples) != 2:
+            held = listed(part.label for part in samples)
+            raise ValueError(f"auc takes 2 classes, but --by {arguments.by!r} has {held}")
         samples = [replace(part, _labels=part._labels + first.left_out) for part in samples]
         weights *= len(samples)
     policy = policy_of(arguments.design, arguments.tuples, arguments.tolerance)

@@ -63,6 +63,7 @@ def rows(tmp_path, monkeypatch):
     """A store that is too large for one task."""
     for name in "BLOCK", "GATHER", "SLAB":
         monkeypatch.setattr(_memory, f"{name}_BYTES", 200_000)
+    monkeypatch.setattr(_memory, "TUPLE_BLOCK_BYTES", 4_000_000)
     zarr.create_array(tmp_path / "rows.zarr", data=X, chunks=(5000, 16))
     return ud.open(tmp_path / "rows.zarr")
 

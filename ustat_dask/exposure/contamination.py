@@ -77,6 +77,11 @@ def _from_table(table: pd.DataFrame) -> Iterator[tuple[Pair, _Entry]]:
     for name in _NEEDED[:2]:
         if (unnamed := table[name].isna().to_numpy()).any():
             raise ValueError(f"the table of measurements has no {name} in row {unnamed.argmax()}")
+    for substance, own in table.groupby("substance", observed=True, sort=False):
+        if len(units := own.get("unit", pd.Series()).dropna().unique()) > 1:
+            raise ValueError(
+                f"{substance!r} is measured in several units ({listed(units)}); convert them to one"
+            )
     for pair, own in table.groupby(["substance", "food"], sort=False, observed=True):
         yield pair, _Entry(own["concentration"], own.get("detection_limit"), own.get("detected"))
 

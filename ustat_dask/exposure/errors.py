@@ -31,10 +31,11 @@ def share_result(
     variances = _parts(shares)
     few_tuples, few_consumers = _rare(shares)
     rare = few_tuples | few_consumers
-    # Korn and Graubard: the trials that would give this variance, and no more than were drawn.
+    # Korn and Graubard: the trials that would give this variance, and no more than the
+    # consumers, since one who was not asked may pass the limit with any measurement.
     most = 1 / (1 / draw.data.totals.effective_size + 1 / draw.n_tuples)
     spread, whole = shares.share * (1 - shares.share), variances.sum(axis=0)
-    worth = np.minimum(spread / np.where(few_tuples, 1, whole), draw.n_tuples)
+    worth = np.minimum(spread / np.where(few_tuples, 1, whole), most)
     trials = np.where(few_tuples, most, np.where(few_consumers, worth, np.nan))
     variances[:, few_tuples] = np.nan
     if warns and few_tuples.any():

@@ -105,7 +105,7 @@ class Exposure:
 
     def exceedance(
         self,
-        limits: Mapping[Any, Any],
+        limits: Any,
         *,
         how: str | None = None,
         n_tuples: int | None = None,
@@ -120,6 +120,8 @@ class Exposure:
         n_tuples : by default, enough for a Monte Carlo error below a quarter of the standard error.
         rng : a seed or a NumPy Generator. `Result.seed` replays a run.
         """
+        if not isinstance(limits, Mapping) and len(self.substances) == 1:
+            limits = {self.substances[0]: limits}
         if not isinstance(limits, Mapping):
             raise TypeError(f"limits must be {{substance: limit}}, not {limits!r}")
         substances = self._several(list(limits))

@@ -53,7 +53,7 @@ class ExposureResult(Result):
             return normal
         tail, trials = (1 - confidence_level) / 2, np.where(rare, self._trials, 1)
         hits, misses = self.estimate * trials, (1 - self.estimate) * trials
-        low = np.where(hits > 0, stats.beta.ppf(tail, hits, misses + 1), 0)
+        low = np.where(hits > 0, stats.beta.ppf(tail, hits, misses + 1), 0).round(300)
         high = np.where(misses > 0, stats.beta.isf(tail, hits + 1, misses), 1)
         ends = np.where(rare, low, normal.low), np.where(rare, high, normal.high)
         return Interval(*(end if end.ndim else float(end) for end in ends))

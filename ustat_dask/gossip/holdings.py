@@ -14,6 +14,7 @@ from ..engine import dealing
 from ..engine.job import Job
 from ..kernels.contract import Kernel
 from ..kernels.geometric import MMD
+from ..kernels.ranks import AUC
 from ..kernels.user import UserKernel
 from ..samples.fields import Field
 from ..samples.rows import Rows, take
@@ -78,7 +79,10 @@ class OwnSamples:
         samples = [as_sample(item, k, dims[k], self.omit) for k, item in enumerate(items)]
         kernel, bound = self.kernel.bind(samples)
         forms = [[_form(field) for field in sample.fields] for sample in samples]
-        return Holding.of(dealing.gathered(dealing.in_stored_order(bound)), kernel, forms)
+        held = Holding.of(dealing.gathered(dealing.in_stored_order(bound)), kernel, forms)
+        if isinstance(kernel, AUC):
+            _refuse_labels(kernel, held)
+        return held
 
     def _items(self) -> Sequence[Any]:
         given = self.given
@@ -90,6 +94,18 @@ class OwnSamples:
                 "needs a tuple of them; one may be empty"
             )
         return given
+
+
+def _refuse_labels(kernel: AUC, held: Holding) -> None:
+    """Outcomes beside scores would pass for negatives and positives, and give about 1/2."""
+    if (numbers := kernel.pilot(held.counts)) is None:
+        return
+    rows = [take(own, at) for own, at in zip(held.rows, numbers)]
+    if any(kernel.calibrate(order).cautions for order in (rows, rows[::-1])):
+        raise ValueError(
+            "one sample looks like outcomes, but auc takes the scores of the negatives and those "
+            "of the positives: give split(score, outcome, labels=[negative, positive])"
+        )
 
 
 def _form(field: Field) -> dict[str, Any]:

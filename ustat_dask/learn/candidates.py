@@ -44,6 +44,8 @@ class Judged(Kernel):
             raise ValueError(
                 f"to judge by {self.name}, select takes {counted(len(degrees), 'sample')} of "
                 + ("features" if len(roles) == 1 else "the tuple (features, y)")
+                + f", and got {len(samples)}"
+                + "; 'vus' takes more classes" * (self.name == "auc" and len(samples) > 2)
             )
         arrays = [(a, n) for a, n in zip(self._sources, self._names) if not callable(a)]
         if arrays and len(samples) > 1 and any(sample.part is None for sample in samples):

@@ -31,14 +31,14 @@ class Fit:
     risk : the risk at `x`, without the penalty, on fresh tuples of the training rows. Its errors
         are NaN if nearly all of those have one loss, such as 0.
     history : the penalised risk by step: on the fixed tuples, or the mean over recent batches.
-    converged : false if ERM ran out of steps. SGD always takes all of its steps.
+    converged : false if ERM ran out of steps. None for SGD, which just takes all of its steps.
     method, seed : pass the seed as `rng` to replay the fit.
     """
 
     x: np.ndarray
     risk: Result
     history: pd.Series
-    converged: bool
+    converged: bool | None
     method: str
     seed: int
 
@@ -57,7 +57,7 @@ class Fit:
         return [
             ("risk", f"{self.risk.estimate:.6g}, standard error {self.risk.standard_error:.3g}"),
             ("x", np.array2string(self.x, precision=4, threshold=8).replace("\n", "")),
-            ("method", f"{self.method}, {steps}" + ", not converged" * (not self.converged)),
+            ("method", f"{self.method}, {steps}" + ", not converged" * (self.converged is False)),
             ("seed", str(self.seed)),
         ]
 
@@ -152,7 +152,7 @@ def minimize(
         x=path.x,
         risk=_final_risk(task, constraints, path.x, method),
         history=_history(path.steps, path.values),
-        converged=path.converged,
+        converged=bool(path.converged) if method == "erm" else None,
         method=method,
         seed=seed,
     )

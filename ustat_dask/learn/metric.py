@@ -18,7 +18,7 @@ from .checkpoints import Checkpoint
 from .objectives import Constraints, Task
 from .risks import PairHinge, TripletHinge
 from .spread import spread_of, whitening
-from .tables import LinearModel
+from .tables import LinearModel, refusing_nan
 
 _RISKS = {"pairs": PairHinge, "triplets": TripletHinge}
 _SPREAD_TUPLES = 2**14
@@ -99,6 +99,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         self._reservoir = tuple(held)
         return self
 
+    @refusing_nan()
     def _solve(self, X: Any, y: Any, stored: Checkpoint) -> tuple[np.ndarray, int]:
         if self.loss not in _RISKS:
             raise ValueError(f"loss must be one of {listed(_RISKS)}, not {self.loss!r}")

@@ -22,7 +22,7 @@ from .fitting import solve
 from .objectives import Constraints, Objective, Task
 from .risks import Ranking
 from .spread import spread_of
-from .tables import LinearModel
+from .tables import LinearModel, refusing_nan
 
 _CURVATURE = 0.4
 """Roughly that of the loss in a margin, times the two rows of a pair."""
@@ -39,8 +39,8 @@ class KPartiteRanker(LinearModel):
     Parameters
     ----------
     loss : 'logistic' or 'hinge', of the margin between each two rows of a tuple.
-    alpha : the weight of |w|^2 / 2, for standardised features. By default 1 over the rows of the
-        smallest class, and less for the differences between strongly correlated features.
+    alpha : the weight of |w|^2 / 2, for standardised features. By default the features over the
+        rows of the smallest class, and less for differences between strongly correlated features.
     labels : the classes, lowest first. Numbers, booleans and ordered categoricals need none.
     n_tuples : by default as many as rows, up to 64 MiB of them; at least 32,768, up to 256 MiB.
     max_iter, tol : it stops when a step gains less than `tol` times the first risk.
@@ -49,7 +49,7 @@ class KPartiteRanker(LinearModel):
 
     Attributes
     ----------
-    coef_ : the score is `X @ coef_`.
+    coef_, intercept_ : the score is `X @ coef_ + intercept_`. The classes' mean scores average 0.
     classes_ : lowest first.
     loss_curve_, n_iter_ : the penalised risk at each step, and their number.
     """
@@ -77,8 +77,8 @@ class KPartiteRanker(LinearModel):
         X, y = self._table(X, y, reset=True)
         stored = Checkpoint(self.checkpoint)
         self._seed = seed_of(stored.seed(self.random_state))
-        self.coef_, self._fitted_rows = self._solve(split(X, y, self.labels), stored)
-        self._fitted = self.coef_
+        self._fitted, self._fitted_rows = self._solve(split(X, y, self.labels), stored)
+        self.coef_, self.intercept_ = self._fitted[:-1], float(self._fitted[-1])
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Sequence[Any] | None = None) -> Self:
@@ -105,24 +105,29 @@ class KPartiteRanker(LinearModel):
         if len(seen) > 1:
             coef, _ = self._solve(split(held.X, held.y, seen), Checkpoint(None))
             share = held.seen / (held.seen + getattr(self, "_fitted_rows", 0))
-            self.coef_ = share * coef + (1 - share) * getattr(self, "_fitted", 0)
+            both = share * coef + (1 - share) * getattr(self, "_fitted", 0)
+            self.coef_, self.intercept_ = both[:-1], float(both[-1])
         self._reservoir, self.classes_ = tuple(held), pd.Index(order).to_numpy()
         return self
 
     @one_blas_thread()
+    @refusing_nan()
     def _solve(self, parts: Sequence[Any], stored: Checkpoint) -> tuple[np.ndarray, int]:
+        """The weights followed by the intercept, and the number of rows."""
         order = [part.label for part in parts]
         _check_classes(order)
         samples = [as_sample(part, k, None, False, name="X") for k, part in enumerate(parts)]
         start, free = np.zeros(self.n_features_in_), Constraints()
         task = Task(Ranking(self.loss), start, samples, self._seed, self.progress)
         sizes, count = task.problem.sizes, task.tuples(self.n_tuples)
-        alpha = 1 / min(sizes) if self.alpha is None else positive_number("alpha", self.alpha)
+        alpha = len(start) / min(sizes)
+        alpha = alpha if self.alpha is None else positive_number("alpha", self.alpha)
         steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
         settings = {"loss": self.loss, "alpha": self.alpha and alpha, "n_tuples": count}
         record = stored.resume(task, free, settings)
         with Objective(task, "replacement", count, free) as risk:
-            scales, correlations = risk.tuples.reduce(spread_of, task.risk).standardised()
+            spread = risk.tuples.reduce(spread_of, task.risk)
+            scales, correlations = spread.standardised()
             basis, ridge = _whitened(correlations, alpha, self.alpha is None)
             basis *= scales[:, None]
 
@@ -134,7 +139,8 @@ class KPartiteRanker(LinearModel):
             path = solve(task, replay, start, free, steps, gain, lambda x, step: None)
         self.classes_, self.n_iter_ = pd.Index(order).to_numpy(), path.steps[-1]
         self.loss_curve_ = np.array(path.values)
-        return basis @ path.x, sum(sizes)
+        weights = basis @ path.x
+        return np.append(weights, -spread.mean @ weights), sum(sizes)
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "classes_") and not hasattr(self, "coef_"):
@@ -144,7 +150,7 @@ class KPartiteRanker(LinearModel):
     def decision_function(self, X: Any) -> Any:
         """The scores: higher for a higher class. They are lazy if X is."""
         check_is_fitted(self)
-        return self._applied(X, self.coef_)
+        return self._applied(X, self.coef_) + self.intercept_
 
     def predict(self, X: Any) -> Any:
         """The scores, as `decision_function` gives them. A ranker predicts no class."""
@@ -172,7 +178,7 @@ def _whitened(correlations: np.ndarray, alpha: float, eased: bool) -> tuple[np.n
     """
     variances, axes = np.linalg.eigh(correlations)
     variances = np.maximum(variances, _LEAST_VARIANCE)
-    weights = alpha * (np.minimum(len(variances) * variances, 1) if eased else 1)
+    weights = alpha * (np.minimum(len(variances) ** 0.5 * variances, 1) if eased else 1)
     curvatures = _CURVATURE * variances + weights
     return axes / np.sqrt(curvatures), weights / curvatures
 

@@ -105,6 +105,8 @@ def select(
         raise ValueError(f"select takes 1 to {MAX_CANDIDATES} candidates, not {len(named):,}")
     if penalty is not None and vc_dimension is not None:
         raise ValueError("give penalty or vc_dimension, not both")
+    if kernel is None and any(hasattr(candidate, "fit") for candidate in named.values()):
+        raise TypeError("models need a kernel to judge them, such as kernel='auc' or 'vus'")
     given = _by_candidate("penalty", penalty, named)
     dimensions = _by_candidate("vc_dimension", vc_dimension, named)
     judged = (

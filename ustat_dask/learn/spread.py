@@ -27,6 +27,10 @@ class Spread(NamedTuple):
             self.weight + other.weight, self.anchor, self.sums + sums, self.products + products
         )
 
+    @property
+    def mean(self) -> np.ndarray:
+        return self.anchor + self.sums / self.weight
+
     @np.errstate(over="ignore", invalid="ignore")
     def standardised(self) -> tuple[np.ndarray, np.ndarray]:
         """One over each feature's standard deviation, or 0 for a constant; and the correlations."""

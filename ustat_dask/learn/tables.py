@@ -1,6 +1,8 @@
 """What the estimators share: features and labels of any kind as samples, and lazy predictions."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import dask.array as da
@@ -13,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from .._messages import listed
 from .._views import Lines
 from ..samples.fields import Field, as_fields, opened
-from ..samples.rows import check_indexes, plain
+from ..samples.rows import OMIT_HINT, check_indexes, plain
 from .model import Model
 
 MAX_FEATURES = 4096
@@ -22,6 +24,17 @@ MAX_FEATURES = 4096
 def _plain_input(X: Any) -> bool:
     """Whether scikit-learn's own checks apply."""
     return not (isinstance(X, xr.DataArray) or is_dask_collection(X))
+
+
+@contextmanager
+def refusing_nan() -> Iterator[None]:
+    """The estimators have no `nan_policy` for the engine's message to recommend."""
+    try:
+        yield
+    except ValueError as error:
+        if OMIT_HINT not in str(error):
+            raise
+        raise ValueError(str(error).replace(OMIT_HINT, "drop or impute such rows")) from None
 
 
 class LinearModel(Model):

@@ -20,6 +20,7 @@ ZEROS_MASKED = (
     "is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as missing; "
     "open it with ustat_dask.open, or with mask_and_scale=False"
 )
+OMIT_HINT = "nan_policy='omit' drops such rows"
 
 _KINDS = {"number": "biuf", "vector": "biuf", "weight": "biuf", "order": "biufmM"}
 _KIND_NAMES = {"U": "text", "S": "text", "M": "dates", "m": "durations", "c": "complex numbers"}
@@ -134,7 +135,8 @@ def _unbox_objects(
         converted = present.astype(_OBJECT_DTYPES[held])  # type: ignore[call-overload]
     else:
         types = ", ".join(sorted({type(value).__name__ for value in present}))
-        raise TypeError(f"{name} holds Python objects ({types}); give it one plain type")
+        cure = "use its .cat.codes" if types == "Interval" else "give it one plain type"
+        raise TypeError(f"{name} holds Python objects ({types}); {cure}")
     if held == "integer" and converted.dtype.kind not in "iu":
         raise ValueError(f"{name} holds integers that do not fit in 64 bits")
     filled = np.zeros(objects.shape, converted.dtype)
@@ -211,7 +213,7 @@ class Cleaner:
         if not self.omit and missing.any():
             raise ValueError(
                 f"{self.field_names[f]} has a NaN or missing value in row "
-                f"{start + int(missing.argmax())}; nan_policy='omit' drops such rows"
+                f"{start + int(missing.argmax())}; {OMIT_HINT}"
             )
 
     def _shaped(self, f: int, values: np.ndarray) -> np.ndarray:

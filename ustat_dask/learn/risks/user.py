@@ -51,7 +51,15 @@ class Risk(Differentiable, UserKernel):
         return f"<risk {self.name}, degrees {self.degrees}>"
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
-        risk = super().calibrate(rows)
+        try:
+            risk = super().calibrate(rows)
+        except Exception as error:
+            shapes = [[field.shape[1:] for field in own] for own in rows]
+            error.add_note(
+                f"The loss was tried with parameters of the shape {self.x.shape}, on samples whose "
+                f"rows have the shapes {shapes}. For a sample per class, pass *split(X, y)."
+            )
+            raise
         if risk.shape:
             raise ValueError(f"the loss {self.name} must return one number a tuple, of shape (b,)")
         # A count that is no axis of x tells a gradient per tuple from a mean of the wrong shape.

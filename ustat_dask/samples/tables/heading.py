@@ -101,18 +101,26 @@ def heading(path: str, name: str) -> Heading:
 
 
 def _separator(lines: list[str]) -> str:
-    import duckdb
-
     # The sniffer goes by the first line that it is shown, which must not be a title, and
     # gives up on a quotation mark without its fellow.
     gaps = [i for i, line in enumerate(lines[: min(_TITLE_LINES, len(lines) - 2)]) if line == "\n"]
     below = [line for line in lines[gaps[0] if gaps else 0 :] if line.count('"') % 2 == 0]
     shown = [line for line in below if re.search("[,;\t|]", line) and not line.startswith("#")]
+    for start in range(min(len(shown), _TITLE_LINES)):
+        separator = _sniffed(shown[start:])
+        if 2 * sum(separator in line for line in shown[start:]) > len(shown) - start:
+            return separator  # and not the comma of a title, which most rows lack
+    return ","
+
+
+def _sniffed(lines: list[str]) -> str:
+    import duckdb
+
     with tempfile.TemporaryDirectory(prefix="ustat-") as folder, duckdb.connect() as database:
         # A copy, because DuckDB would take the * and [ of a user's path for a pattern.
         head = os.path.join(folder, "head.csv")
         with open(head, "w", encoding="utf-8") as file:
-            file.writelines(shown or ["none\n"])
+            file.writelines(lines)
         query = """select Delimiter from sniff_csv(
             ?, quote = '"', escape = '"', comment = '', all_varchar = true, ignore_errors = true)"""
         try:
