@@ -6,6 +6,7 @@ from html import escape
 Lines = Sequence[tuple[str, str]]
 
 _CELL = 'style="text-align:left;vertical-align:top"'
+_NAME = 'style="text-align:left;vertical-align:top;white-space:nowrap"'
 
 
 def as_text(lines: Lines) -> str:
@@ -15,7 +16,7 @@ def as_text(lines: Lines) -> str:
 
 def as_html(title: str, lines: Lines) -> str:
     rows = "".join(
-        f"<tr><th {_CELL}>{escape(name)}</th><td {_CELL}>{escape(text)}</td></tr>"
+        f"<tr><th {_NAME}>{escape(name)}</th><td {_CELL}>{escape(text)}</td></tr>"
         for name, text in lines
     )
     return titled(title, f"<table>{rows}</table>")

@@ -162,8 +162,8 @@ class KPartiteRanker(LinearModel):
         return float(plan_vus(y, scores, self.classes_, None, options)._quietly())
 
     def _lines(self) -> Lines:
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        weights = [f"{name}: {weight:.4g}" for name, weight in zip(names, self.coef_[:12])]
+        names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])
+        weights = [f"{name} = {weight:.4g}" for name, weight in zip(names, self.coef_[:12])]
         return [
             ("classes", f"{listed(self.classes_.tolist())}, lowest first"),
             ("weights", ", ".join(weights) + ", ..." * (len(self.coef_) > 12)),

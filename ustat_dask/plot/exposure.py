@@ -94,6 +94,8 @@ def _literal(name: Any) -> str:
 
 
 def _names(fitted: "MinimumVolumeSet") -> list[str]:
+    if not hasattr(fitted, "_region"):
+        raise TypeError("this draws a fitted MinimumVolumeSet, as from model.minimum_volume_set()")
     numbered = [f"column {at}" for at in range(len(fitted._region().grid.low))]
     return list(getattr(fitted, "feature_names_in_", numbered))
 
