@@ -28,7 +28,7 @@ class Model(BaseEstimator):
     def load(cls, path: PathLike) -> Self:
         """The model that `save` wrote. Loading runs no code from the file."""
         model = cls()
-        vars(model).update(read(path, cls.__name__))
+        model.__dict__.update(read(path, cls.__name__))
         return model
 
     def _lines(self) -> Lines:
