@@ -23,5 +23,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         readings.chunk(time=20_000).to_zarr(folder, consolidated=False)
         store = ud.open(folder)
-        plan = ud.plan(agreement, (store.heat, store.pressure), rng=0)
+        plan = ud.plan(agreement, (store.heat, store.pressure), tolerance=0.0005, rng=0)
         print(plan, plan.run(), sep="\n\n")

@@ -125,7 +125,7 @@ def test_files_of_format_1_open(tmp_path):
     fit, state = Fit.load(FORMAT_1 / "fit.npz"), tmp_path / "state.npz"
     state.write_bytes((FORMAT_1 / "checkpoint.npz").read_bytes())
     resumed = minimize(PAIRWISE, (X, y), x0=ZERO, method="sgd", checkpoint=state)
-    assert resumed.history[:1000].equals(fit.history[:1000])
+    assert resumed.history.loc[:1000].equals(fit.history.loc[:1000])
     assert resumed.x == pytest.approx(fit.x, abs=0.02)
 
 
