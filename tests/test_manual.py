@@ -1,14 +1,19 @@
 """The code in the manual runs, and its links lead somewhere."""
 
 import re
+import shlex
 
+import numpy as np
 import pytest
+import xarray as xr
 from helpers import ROOT, python
 
+from ustat_dask.cli import main
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.stem
-)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_manual(page, tmp_path):
     text = page.read_text()
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
@@ -16,3 +21,33 @@ def test_manual(page, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     if code:
         python("-W", "error::UserWarning", "-c", code, cwd=tmp_path)
+
+
+def write_files():
+    """Under every name that the manual's commands use, with every column."""
+    rng = np.random.default_rng(0)
+    labels = {"ill": [0, 1], "event": [0, 1], "outcome": ["control", "case"]}
+    labels |= {"origin": ["JFK", "LGA"], "label": [0, 1, 2]}
+    columns = {name: rng.choice(kinds, 90) for name, kinds in labels.items()}
+    for name in "marker", "new", "old", "x", "y", "time", "risk", "dep_delay":
+        columns[name] = rng.random(90)
+    table = xr.Dataset({name: ("row", values) for name, values in columns.items()})
+    for name in "trial.csv", "t.csv", "flights.csv.gz":
+        table.to_pandas().to_csv(name, index=False)
+    for shift, name in enumerate(["rows", "mnist", "old", "new", "t"]):
+        wide = ("row", "feature"), rng.normal(shift, size=(90, 3))
+        store = table.drop_vars(["outcome", "origin"]).assign(X=wide, images=wide)
+        store.to_zarr(f"{name}.zarr", consolidated=False)
+
+
+def test_commands(cluster, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_files()
+    text = "\n".join(page.read_text() for page in PAGES)
+    text = re.sub(r"tcp://\S+", cluster.scheduler_address, text)
+    # Capitals mark the placeholders of a synopsis.
+    lines = re.findall(r"^ustat ((?:run|convert) [a-z].*)", text, re.MULTILINE)
+    assert lines
+    for line in lines:
+        assert main(shlex.split(line, comments=True)) == 0, line
+        assert line.startswith("convert") or "95% interval" in capsys.readouterr().out
