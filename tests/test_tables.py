@@ -9,6 +9,7 @@ import re
 
 import dask
 import dask.dataframe as dd
+import h5netcdf
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -242,9 +243,25 @@ def test_netcdf(capsys, engine):
     assert main(line.split()) == 0
     assert json.loads(capsys.readouterr().out)["estimate"] == 1
     assert main(["convert", "é.NC", "s.zarr"]) == 0
+    assert "warning" not in capsys.readouterr().err
     for copy in xr.open_zarr("s.zarr"), ud.open("s.zarr"):
         np.testing.assert_array_equal(copy.x, written.x)
         assert copy.site.values.tolist() == list("abab")
+
+
+@pytest.mark.parametrize(
+    ("shape", "warning"), [(("k",), "not '/site'"), ((), "a group cannot be read: dimension 'k'")]
+)
+def test_netcdf_groups_are_never_dropped_in_silence(capsys, shape, warning):
+    xr.Dataset({"x": ("t", [1.0, 2.0])}).to_netcdf("t.nc", engine="h5netcdf")
+    with h5netcdf.File("t.nc", "a") as file:
+        group = file.create_group("site")
+        group.dimensions = {"k": 3}
+        group.create_variable("k", shape, "f8")  # xarray refuses a scalar named as a dimension
+        group.create_variable("depth", ("k",), "f8")
+    assert main(["convert", "t.nc", "s.zarr"]) == 0
+    assert warning in capsys.readouterr().err
+    assert ud.open("s.zarr").x.values.tolist() == [1, 2]
 
 
 def test_a_large_table_is_lazy_and_an_index_is_no_value(in_pieces, monkeypatch, tmp_path, capsys):

@@ -90,9 +90,13 @@ def _texts(values: np.ndarray) -> np.ndarray:
 
 
 def _warn_of_groups(path: str, name: str) -> None:
+    with open(path, "rb") as file:
+        if file.read(3) == b"CDF":  # NetCDF-3 has no groups, and its reader refuses to list them
+            return
     try:
         groups = xr.open_groups(path, decode_cf=False)
-    except (NotImplementedError, ValueError):  # NetCDF-3 has none
+    except ValueError as error:
+        warn(f"{name!r}: only the root is converted, and a group cannot be read: {error}")
         return
     for group in groups.values():
         group.close()
