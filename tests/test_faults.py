@@ -128,7 +128,7 @@ def test_too_many_chunks_are_refused(tmp_path):
 
 
 INTERRUPTED = """
-import os, signal, sys, time
+import contextlib, os, signal, sys, time
 import dask, dask.array as da, distributed, numpy as np, ustat_dask as ud
 from helpers import small_memory
 
@@ -137,9 +137,10 @@ dask.config.set(temporary_directory=scratch)
 client, me, once = address and distributed.Client(*address), os.getpid(), scratch + ".once"
 
 def slow(rows, block_id):
-    if block_id[0] > 2 and not os.path.exists(once):
-        open(once, "w").close()
-        os.kill(me, signal.SIGINT)
+    if block_id[0] > 2:
+        with contextlib.suppress(FileExistsError):  # two tasks may get here together
+            os.mkdir(once)
+            os.kill(me, signal.SIGINT)
     time.sleep(0.3)
     return rows
 
