@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.plain
 	$(BIN)/ustat demo
 
+# With two test processes, more BLAS threads only contend for the cores.
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

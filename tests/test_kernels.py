@@ -3,9 +3,8 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import chunked, quiet
+from helpers import chunked, python, quiet
 from scipy.spatial.distance import cdist, pdist, squareform
-from threadpoolctl import threadpool_info
 
 import ustat_dask as ud
 
@@ -70,15 +69,24 @@ def test_labels_given_to_the_auc_kernel_as_a_sample():
         ud.ustat("auc", X > 0, X + RNG.normal(size=30))
 
 
-def test_tasks_have_one_blas_thread_whichever_thread_ran_first():
-    def blas_threads():
-        return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+BLAS_THREADS = """
+import dask.array as da, numpy as np, ustat_dask as ud
+from threadpoolctl import threadpool_info
 
-    before = blas_threads()
-    seen = ud.kernel(degrees=2)(lambda a, b: np.full(len(a), blas_threads()))
-    for rows in X, chunked(X, 10), X:  # on this thread, then on the scheduler's
-        assert ud.ustat(seen, rows).estimate == 1
-    assert blas_threads() == before
+def blas_threads():
+    return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+before, x = blas_threads(), np.arange(30.0)
+seen = ud.kernel(degrees=2)(lambda a, b: np.full(len(a), blas_threads()))
+for rows in x, da.from_array(x, 10), x:  # on this thread, then on the scheduler's
+    assert ud.ustat(seen, rows).estimate == 1
+assert blas_threads() == before
+"""
+
+
+def test_tasks_have_one_blas_thread_whichever_thread_ran_first(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    python("-c", BLAS_THREADS)
 
 
 def test_a_decorated_function_stays_callable():
