@@ -14,7 +14,7 @@ import pytest
 import xarray as xr
 import zarr
 from distributed import Future
-from helpers import SAMPLED, chunked, small_memory
+from helpers import SAMPLED, chunked, python, small_memory
 
 import ustat_dask as ud
 
@@ -128,10 +128,7 @@ with Client({client.scheduler.address!r}):
     print(ud.ustat(compiled, rows, n_tuples=999, rng=0).estimate)
     print(*ud.ustat(where, rows, n_tuples=999, rng=0).estimate)
 """
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    compiled, plain, remote = map(float, done.stdout.split())
+    compiled, plain, remote = map(float, python("-c", script).split())
     with dask.config.set(scheduler="sync"):
         expected = 2 * ud.ustat("gini", X[:, 0], n_tuples=999, rng=0).estimate
     assert (compiled, plain, remote) == pytest.approx((expected, expected, 1))

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from helpers import chunked, python, quiet
@@ -138,4 +135,4 @@ loops = [o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispat
 assert len(loops) > 10 and not any(loop.signatures for loop in loops)
 assert all(l.targetoptions["nogil"] for l in loops if l.__module__.startswith("ustat_dask"))
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    python("-c", script)
