@@ -1,14 +1,33 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
+# With two test processes, more BLAS threads only contend for the cores.
+PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-deploy lint bench
+.PHONY: demo test test-versions test-floors test-newest test-deploy lint bench
 
 demo: .venv/.plain
 	$(BIN)/ustat demo
 
-# With two test processes, more BLAS threads only contend for the cores.
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(call PYTEST,.venv)
+
+# The two ends of what users may have installed.
+test-versions: test-floors test-newest
+
+test-floors: .venv-floors/.ready
+	$(call PYTEST,.venv-floors)
+
+.venv-floors/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv-floors
+	sed -n '/^dependencies/,/^]/s/ *"\([a-z-]*\).*>=\(.*\)",/\1==\2/p' $< > .venv-floors/floors.txt
+	.venv-floors/bin/python -m pip install -q -c .venv-floors/floors.txt -e '.[dev]'
+	touch $@
+
+test-newest:
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/python -m pip install -q --upgrade --upgrade-strategy eager -e '.[dev]'
+	$(call PYTEST,.venv-newest)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

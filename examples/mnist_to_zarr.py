@@ -14,8 +14,6 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from ustat_dask.samples.stores import FORMAT_ATTRIBUTE, FORMAT_VERSION
-
 
 def read_digits(folder):
     def read(name, header_bytes):
@@ -31,7 +29,7 @@ def write_store(folder, store):
     images, labels = read_digits(folder)
     order = np.argsort(labels, kind="stable")
     # The mark tells ustat_dask that every chunk was written, so that an absent one is an error.
-    mark = {FORMAT_ATTRIBUTE: FORMAT_VERSION}
+    mark = {"ustat_dask_format": 1}
     digits = xr.Dataset(
         {
             "images": (("digit", "pixel"), images[order], mark),

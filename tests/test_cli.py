@@ -232,3 +232,32 @@ def test_a_misspelt_label_is_no_other_group(capsys, tmp_path):
 def test_help_imports_nothing_heavy():
     script = "import sys, ustat_dask.cli; print({'numpy', 'dask', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("flag", ["--by", "--baseline", "--labels", "--weight", "--seed"])
+def test_a_flag_given_twice(capsys, flag):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "auc", "t.zarr", "--value", "score", flag, "1", flag, "2"])
+    assert f"{flag} takes one value, but is given twice" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("more", [[], ["--plan"], ["--baseline", "other"]])
+def test_an_exact_result_is_the_same_each_time(capsys, more):
+    for _ in range(2):
+        assert (
+            main(["run", "auc", "t.zarr", "--value", "Score", "--by", "sign", "--json", *more]) == 0
+        )
+    first, second = capsys.readouterr().out.splitlines()
+    assert first == second
+
+
+def test_a_baseline_under_a_sampled_design(capsys):
+    flags = "--value score --by sign --baseline other --design without_replacement --tuples 2025"
+    assert main(["run", "auc", "t.zarr", *flags.split(), "--json"]) == 0
+    expected = ud.auc(TABLE.sign, TABLE.score, baseline=TABLE.other)
+    assert json.loads(capsys.readouterr().out)["estimate"] == pytest.approx(expected.estimate)
+
+
+def test_a_message_keeps_a_users_words(capsys):
+    assert main(["run", "gini", "t.zarr", "--value", "n_tuples"]) == 1
+    assert "no variable 'n_tuples'" in capsys.readouterr().err

@@ -6,15 +6,19 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import dask
 import dask.array as da
+import joblib
 import numpy as np
 import pytest
 import xarray as xr
 import zarr
 from distributed import Future
-from helpers import SAMPLED, chunked, python, small_memory
+from helpers import SAMPLED, chunked, python, quiet, small_memory
+from scipy.spatial.distance import pdist
+from sklearn.model_selection import GridSearchCV
 
 import ustat_dask as ud
 
@@ -145,3 +149,55 @@ def test_the_deployment_script(store):
         timeout=120,
     )
     assert done.stdout.strip() == repr(ud.ustat("distance", X, rng=1)), done.stderr
+
+
+def variance_in_a_task(seed):
+    values = np.random.default_rng(seed).normal(size=100)
+    found = ud.ustat("variance", chunked(values, 30) if seed % 2 else values)
+    return found.estimate / values.var(ddof=1)
+
+
+def test_calls_from_inside_tasks_end(client):
+    futures = client.map(variance_in_a_task, range(6))
+    assert [future.result(timeout=90) for future in futures] == pytest.approx([1] * 6)
+    per_block = chunked(X[:, 0], 500).map_blocks(
+        lambda block: np.array([ud.ustat("gini", block).estimate]), chunks=(1,), dtype=float
+    )
+    expected = [pdist(block[:, None]).mean() for block in X[:, 0].reshape(6, 500)]
+    assert client.compute(per_block).result(timeout=90) == pytest.approx(expected)
+
+
+def test_a_grid_search_on_dask_ends(client):
+    y = np.arange(300) % 2
+    rows = X[:300] + y[:, None]
+    search = GridSearchCV(ud.learn.KPartiteRanker(random_state=0), {"alpha": [0.1, 1]}, cv=2)
+    with quiet(), joblib.parallel_config("dask"):
+        search.set_params(n_jobs=2, refit=False, error_score="raise").fit(rows, y)
+    assert search.best_score_ > 0.9
+
+
+def test_a_fit_leaves_dasks_configuration_alone(client):
+    seen, parts = [], ud.split(X[:200], np.arange(200) % 2)
+
+    class Watched(dask.config.set):
+        def __init__(self, *arguments, **options):
+            seen.extend(options)
+            super().__init__(*arguments, **options)
+
+    with mock.patch.object(dask.config, "set", Watched):
+        ud.learn.objective(ud.learn.risks.Ranking(), *parts, x0=np.zeros(10))(np.ones(10))
+    assert "scheduler" not in seen
+
+
+def test_a_chunk_that_no_worker_can_read_is_refused(client, tmp_path):
+    limit = max(w["memory_limit"] for w in client.scheduler_info()["workers"].values())
+    rows = limit // 8
+    array = zarr.create_array(tmp_path, shape=(rows,), chunks=(rows,), dtype="f8")
+    with quiet():
+        opened = ud.open(tmp_path)
+    for source in opened, opened[:1000], da.from_zarr(array):
+        assert ud.plan("variance", source).peak_memory >= 2 * array.nbytes
+        with pytest.raises(
+            ValueError, match="has a chunk of .* the largest worker .* in chunks of"
+        ):
+            ud.ustat("variance", source)

@@ -13,7 +13,7 @@ import zarr
 
 import ustat_dask as ud
 from ustat_dask.cli import main
-from ustat_dask.samples.tables import replacing, writing
+from ustat_dask.io.tables import writing
 
 FRAME = pd.DataFrame(
     {
@@ -61,10 +61,7 @@ def test_names_stay_text():
     assert sorted(os.listdir()) == ["s.zarr", "t.csv"]
 
 
-@pytest.mark.parametrize("in_one_step", [True, False])
-def test_overwriting(old_store, capsys, monkeypatch, in_one_step):
-    if not in_one_step:
-        monkeypatch.setattr(replacing, "_exchanged", lambda *_: False)
+def test_overwriting(old_store, capsys):
     assert main(CONVERT) == 1
     assert "--overwrite" in capsys.readouterr().err and old_store()
     assert main([*CONVERT, "--overwrite"]) == 0
@@ -82,22 +79,25 @@ def test_only_a_store_is_ever_replaced(old_store):
 
 
 def test_a_full_disk(old_store, capsys, monkeypatch):
-    def fill(column, number, chunk):
-        if number:
+    def fill(array, values):
+        if array.size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        append(array, values)
 
-    monkeypatch.setattr(writing._Column, "_put", fill)
+    append = zarr.Array.append
+    monkeypatch.setattr(zarr.Array, "append", fill)
     assert main([*CONVERT, "--overwrite"]) == 1
     assert "'s.zarr' was not written: No space left" in capsys.readouterr().err
     assert old_store() and sorted(os.listdir()) == ["s.zarr", "t.csv"]
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
 def test_killed_just_before_the_end(old_store, ending):
     script = f"""
-import os, time, zarr
+import os, signal, time, zarr
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup may have started the suite
 from ustat_dask.cli import main
-zarr.create_group = lambda folder: (os.kill(os.getpid(), {ending:d}), time.sleep(30))
+zarr.create_group = lambda *_, **__: (os.kill(os.getpid(), {ending:d}), time.sleep(30))
 main({CONVERT} + ["--overwrite"])
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode
@@ -107,3 +107,30 @@ main({CONVERT} + ["--overwrite"])
     for folder in (*left, *(path / "new" for path in left)):
         with pytest.raises(ValueError, match="no Zarr array or group"):
             ud.open(folder)
+
+
+def test_names_that_windows_reserves():
+    Path("t.csv").write_text("con,AUX.x,com1,control\n1,2,3,4\n")
+    assert main(CONVERT) == 0
+    assert sorted(os.listdir("s.zarr")) == ["%41UX.x", "%63om1", "%63on", "control", "zarr.json"]
+    assert ud.open("s.zarr")["con"].values.tolist() == [1]
+
+
+def test_zarrs_default_format_changes_nothing():
+    with zarr.config.set({"default_zarr_format": 2}):
+        assert main(CONVERT) == 0
+        assert set(ud.open("t.csv")) == set(FRAME)
+    assert zarr.open_group("s.zarr", mode="r").metadata.zarr_format == 3
+
+
+def test_a_failed_swap_keeps_the_old_store(old_store, monkeypatch):
+    rename = os.rename
+
+    def failing(source, target):
+        if os.path.basename(source) == "new":
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", failing)
+    assert main([*CONVERT, "--overwrite"]) == 1
+    assert old_store() and sorted(os.listdir()) == ["s.zarr", "t.csv"]

@@ -132,6 +132,8 @@ import contextlib, os, signal, sys, time
 import dask, dask.array as da, distributed, numpy as np, ustat_dask as ud
 from helpers import small_memory
 
+# A suite that a script starts in the background inherits SIGINT as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 scratch, progress, *address = sys.argv[1:]
 dask.config.set(temporary_directory=scratch)
 client, me, once = address and distributed.Client(*address), os.getpid(), scratch + ".once"

@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from functools import partial
 
+import cloudpickle
 import dask.array as da
 import networkx as nx
 import numpy as np
@@ -16,7 +17,7 @@ from distributed import get_task_stream
 
 import ustat_dask as ud
 from ustat_dask import gossip
-from ustat_dask.gossip import estimation
+from ustat_dask.gossip import crew, estimation
 from ustat_dask.gossip.programs import Estimating, State
 from ustat_dask.gossip.rules import Rule
 
@@ -104,7 +105,7 @@ def test_nodes_read_their_own_stores_and_the_scheduler_stays_out(client, tmp_pat
         )
     assert found.estimates.values == pytest.approx(gini(GRAPH), rel=0.1)
     assert found.messages >= 8000
-    assert len(stream.data) <= 8 + 2
+    assert len(stream.data) <= 8 + 2 + 2  # nodes, stewards, and the tasks that stay beside those
     relayed = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.relayed)
     assert relayed == {"adopt", "prepare", "start", "statuses", "traces", "stop"}
 
@@ -236,3 +237,48 @@ def test_after_a_kill_the_survivors_estimate_their_rows(client, monkeypatch):
     assert found.estimates.values[::2] == pytest.approx(gini([0, 2, 4, 6]), rel=0.08)
     assert "lost: 1, 3, 5, 7" in repr(found)
     client.wait_for_workers(2, timeout=60)  # the nanny could restart it during the run
+
+
+@ud.kernel(degrees=(1, 1))
+def gap(a, b):
+    return b - a
+
+
+@pytest.mark.parametrize("dtype", [float, np.int64])
+def test_no_row_reaches_the_client(client, monkeypatch, dtype):
+    """No node holds both samples, so trying the kernel takes rows from two workers."""
+    values = (2**60 + x * 2**40).astype(dtype)
+    own = values.reshape(8, 30)
+    nodes = {k: (own[k], own[k][:0])[:: 1 if k % 2 else -1] for k in GRAPH}
+    heard, ask = [], crew.Crew.ask
+
+    def overheard(*arguments):
+        heard.append(cloudpickle.dumps(answers := ask(*arguments)))
+        return answers
+
+    monkeypatch.setattr(crew.Crew, "ask", overheard)
+    for kernel in gap, "energy":
+        options = {
+            "nodes": nodes,
+            "graph": GRAPH,
+            "steps": 100,
+            "algorithm": "gosta-sync",
+            "rng": 0,
+        }
+        found = gossip.run(kernel, workers=alternating(client), **options)
+        np.testing.assert_allclose(found.trace, gossip.simulate(kernel, **options).trace, rtol=1e-9)
+    secrets = [v.tobytes() for value in values for v in (value, value.astype(float))]
+    assert heard and not [secret for secret in secrets if secret in b"".join(heard)]
+
+
+def test_an_adaptive_cluster_retires_no_worker(client, monkeypatch):
+    def idle():
+        return client.run_on_scheduler(
+            lambda dask_scheduler: dask_scheduler.workers_to_close(target=0)
+        )
+
+    during = []
+    with once_under_way(monkeypatch, lambda: during.append(idle())):
+        gossip.run("gini", nodes=NODES, graph=GRAPH, steps=2000)
+    assert_released(client)
+    assert during == [[]] and len(idle()) == 2

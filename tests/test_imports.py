@@ -9,7 +9,7 @@ import pytest
 import ustat_dask
 
 ROOT = Path(ustat_dask.__file__).parent
-LAYERS = "samples kernels designs inference engine statistics learn exposure gossip plot".split()  # noqa: SIM905
+LAYERS = "io samples kernels designs inference engine statistics learn exposure gossip plot".split()  # noqa: SIM905
 
 
 def imports(layer):

@@ -1,9 +1,14 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+import threadpoolctl
 from helpers import chunked, python, quiet
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import ustat_dask as ud
+from ustat_dask.engine import blas
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=30)
@@ -136,3 +141,59 @@ assert len(loops) > 10 and not any(loop.signatures for loop in loops)
 assert all(l.targetoptions["nogil"] for l in loops if l.__module__.startswith("ustat_dask"))
 """
     python("-c", script)
+
+
+HEIGHT = 1.0
+
+
+def test_a_compiled_kernel_follows_what_it_refers_to(monkeypatch):
+    weights = np.ones(1)
+
+    @ud.kernel(degrees=2, jit=True)
+    def scaled(a, b):
+        return HEIGHT * weights[0] * abs(a - b)
+
+    assert ud.ustat(scaled, [1.0, 3.0]).estimate == 2
+    monkeypatch.setitem(globals(), "HEIGHT", 10.0)
+    assert ud.ustat(scaled, [1.0, 3.0]).estimate == 20
+    weights[0] = 3
+    assert ud.ustat(scaled, [1.0, 3.0]).estimate == 60
+
+
+def test_balanced_with_more_partners_than_rows():
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    found = ud.ustat("distance", rows, design="balanced", n_tuples=10**6, rng=0)
+    assert found.estimate == pytest.approx(ud.ustat("distance", rows).estimate, rel=0.01)
+
+
+@pytest.mark.parametrize("build", [{"internal_api": "mkl"}, {"threading_layer": "openmp"}])
+def test_a_blas_whose_limit_is_per_thread(monkeypatch, build):
+    own = threading.local()
+
+    class PerThread(threadpoolctl.LibController):
+        user_api, internal_api = "blas", "other"
+
+        def __init__(self):
+            vars(self).update(prefix="lib", filepath="lib.so", version="1", **build)
+
+        def get_num_threads(self):
+            return getattr(own, "threads", 4)
+
+        def set_num_threads(self, threads):
+            own.threads = threads
+
+        def get_version(self):
+            return "1"
+
+    def before_inside_after(_):
+        before = library.num_threads
+        with blas.one_blas_thread():
+            inside = library.num_threads
+        return before, inside, library.num_threads
+
+    library, controller = PerThread(), threadpoolctl.ThreadpoolController()
+    controller.lib_controllers = [library]
+    monkeypatch.setattr(blas, "ThreadpoolController", lambda: controller)
+    monkeypatch.setattr(blas, "_libraries", blas._libraries.__wrapped__)
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(before_inside_after, range(4))) == {(4, 1, 4)}

@@ -160,3 +160,24 @@ def test_other_files_are_refused(tmp_path, monkeypatch):
         model.save(path)
     with pytest.raises(ValueError, match="format version 2; upgrade"):
         KPartiteRanker.load(path)
+
+
+def test_every_kind_of_damage_gets_one_message(tmp_path):
+    path = tmp_path / "model.npz"
+    KPartiteRanker().fit(*classes((20, 20))).save(path)
+    whole, arrays = path.read_bytes(), dict(np.load(path))
+
+    def assert_damaged():
+        with pytest.raises(ValueError, match="is damaged"):
+            KPartiteRanker.load(path)
+
+    entry = whole.index(b"PK\x01\x02")
+    for offset, byte in (6, 99), (8, 1), (10, 77):  # the zip's version, encryption and compression
+        path.write_bytes(whole[: entry + offset] + bytes([byte]) + whole[entry + offset + 1 :])
+        assert_damaged()
+    np.savez(path, **{key: value for key, value in arrays.items() if key != "array_0"})
+    assert_damaged()
+    empty = b'{"format": 1, "kind": "KPartiteRanker", "content": {"dict": []}}'
+    for header in b"{}", b"[]", b'{"format": 1}', empty:
+        np.savez(path, **arrays | {"ustat_dask": np.frombuffer(header, np.uint8)})
+        assert_damaged()

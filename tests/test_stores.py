@@ -2,13 +2,17 @@ import functools
 import hashlib
 import http.server
 import threading
+import time
 import traceback
+import zipfile
+from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import SAMPLED, quiet
+from helpers import SAMPLED, python, quiet
 from scipy.spatial.distance import pdist
 
 import ustat_dask as ud
@@ -118,7 +122,7 @@ def test_unnamed_axes_have_rows_first(tmp_path):
 
 
 def test_a_long_coordinate_stays_lazy(tmp_path, monkeypatch):
-    monkeypatch.setattr("ustat_dask.samples.stores._INDEX_ROWS", 10)
+    monkeypatch.setattr("ustat_dask.io.stores._INDEX_ROWS", 10)
     table = xr.Dataset({"x": ("t", X[:, 0]), "y": ("t", X[:, 1])}, {"t": np.arange(1, 41)})
     table.to_zarr(tmp_path, consolidated=False)
     dataset = ud.open(tmp_path)
@@ -208,3 +212,161 @@ def test_errors_quote_no_credentials():
             server.shutdown()
     shown = "".join(traceback.format_exception(caught.value))
     assert "hunter22" not in shown and "open-sesame" not in shown
+
+
+@contextmanager
+def busy_server(folder, most=20, refuse_first=0):
+    """It has no index pages, and answers 429 past `most` requests at once."""
+    places, refusals = threading.Semaphore(most), iter(range(refuse_first))
+
+    class Busy(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            refused = "/c/" in self.path and next(refusals, None) is not None
+            if refused or not places.acquire(blocking=False):
+                return self.send_error(429)
+            try:
+                time.sleep(0.01)
+                return super().do_GET()
+            finally:
+                places.release()
+
+        def list_directory(self, path):
+            self.send_error(404)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(http.server.ThreadingHTTPServer):
+        request_queue_size = 256
+
+    with Server(("127.0.0.1", 0), functools.partial(Busy, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("refuse_first", [0, 15])
+def test_a_busy_server_does_not_damage_a_store(tmp_path, refuse_first):
+    values, ours = np.arange(240.0), {FORMAT_ATTRIBUTE: 1}
+    zarr.create_array(tmp_path / "s", data=values, chunks=(2,), attributes=ours)
+    with busy_server(tmp_path, refuse_first=refuse_first) as url:
+        for source in f"{url}/s", zarr.open_array(f"{url}/s", mode="r"):
+            assert ud.ustat("variance", source).estimate == pytest.approx(values.var(ddof=1))
+        (tmp_path / "s/c/7").unlink()
+        with pytest.raises(ValueError, match="damaged: the chunks 'c/7' are absent"):
+            ud.open(f"{url}/s")
+
+
+def test_a_server_that_stays_busy_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("ustat_dask.io.chunks._RETRY_SECONDS", (0,))
+    zarr.create_array(tmp_path / "s", data=X, attributes={FORMAT_ATTRIBUTE: 1})
+    with busy_server(tmp_path, refuse_first=99) as url, pytest.raises(OSError, match="read: 429"):
+        ud.open(f"{url}/s")
+
+
+def test_a_faulty_variable_fails_only_when_it_is_read(tmp_path):
+    group = zarr.open_group(tmp_path)
+    group["x"] = np.array([1.0, 3.0])
+    group.create_array("crumbs", shape=(10**9,), chunks=(10,), dtype="f4")
+    group.create_array(
+        "lost", shape=(4,), chunks=(2,), dtype="f4", attributes={FORMAT_ATTRIBUTE: 1}
+    )
+    group.create_array("sparse", shape=(2002,), chunks=(2,), dtype="f4")[:4] = 1
+    dataset = ud.open(tmp_path)
+    assert ud.ustat("gini", dataset.x).estimate == 2
+    with pytest.raises(ValueError, match="100,000,000 chunks, past the limit"):
+        ud.ustat("variance", dataset.crumbs)
+    with pytest.raises(ValueError, match="lost' is damaged"):
+        ud.ustat("variance", dataset.lost)
+    with pytest.raises(ValueError, match="'c/.' is absent here"):
+        dataset.lost.compute()
+    with pytest.warns(UserWarning, match="sparse' has absent chunks"):
+        ud.ustat("variance", dataset.sparse[:6])
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_store_that_may_not_be_listed(tmp_path, monkeypatch):
+    xr.Dataset({"x": ("row", [1.0, 3.0])}).to_zarr(tmp_path, consolidated=True)
+    get = zarr.storage.LocalStore.get
+
+    async def denied(*_):
+        raise PermissionError("Access Denied")
+        yield
+
+    async def get_or_deny(store, key, *arguments, **options):
+        if (found := await get(store, key, *arguments, **options)) is None:
+            raise PermissionError("Access Denied")
+        return found
+
+    for name, method in {"list_dir": denied, "list_prefix": denied, "get": get_or_deny}.items():
+        monkeypatch.setattr(zarr.storage.LocalStore, name, method)
+    assert ud.ustat("gini", ud.open(tmp_path).x).estimate == 2
+
+
+def test_a_packed_gap_marker_of_zero(tmp_path):
+    written = xr.Dataset({"x": ("t", [1, np.nan, 3, 4, np.nan])})
+    packing = {"dtype": "u2", "_FillValue": 0, "scale_factor": 0.5, "add_offset": -100}
+    written.to_zarr(tmp_path, zarr_format=2, encoding={"x": packing})
+    np.testing.assert_array_equal(ud.open(tmp_path).x, written.x)
+    assert ud.ustat("gini", xr.open_zarr(tmp_path).x, nan_policy="omit").estimate == 2
+
+
+def test_gaps_that_attributes_mark(tmp_path):
+    marks = {"_FillValue": "NaN", "valid_range": [0, 50]}
+    zarr.create_array(tmp_path, data=np.array([1, 2, 4, -9, np.nan]), attributes=marks)
+    np.testing.assert_array_equal(ud.open(tmp_path), [1, 2, 4, np.nan, np.nan])
+
+
+def test_the_bounds_of_a_time_are_times(tmp_path):
+    attrs = {"units": "days since 2000-01-01", "bounds": "edges"}
+    dataset = xr.Dataset({"edges": (("t", "end"), [[0, 1], [1, 2]])}, {"t": ("t", [0, 1], attrs)})
+    dataset.to_zarr(tmp_path, consolidated=False)
+    assert ud.open(tmp_path).edges.values[1, 1] == pd.Timestamp("2000-01-03")
+
+
+def test_chunks_behind_a_link(tmp_path):
+    zarr.create_array(tmp_path / "s", data=X, chunks=(10, 6), attributes={FORMAT_ATTRIBUTE: 1})
+    (tmp_path / "s/c").rename(tmp_path / "elsewhere")
+    (tmp_path / "s/c").symlink_to(tmp_path / "elsewhere")
+    np.testing.assert_array_equal(ud.open(tmp_path / "s"), X)
+
+
+@pytest.mark.parametrize("inner", ["", "rows.zarr/"])
+def test_a_zipped_store(tmp_path, inner, client):
+    xr.Dataset({"X": (("row", "f"), X)}).chunk(row=10).to_zarr(tmp_path / "s", consolidated=False)
+    with zipfile.ZipFile(tmp_path / "rows.zarr.zip", "w") as archive:
+        for file in filter(lambda path: path.is_file(), (tmp_path / "s").rglob("*")):
+            archive.write(file, f"{inner}{file.relative_to(tmp_path / 's')}")
+    found = ud.ustat("distance", tmp_path / "rows.zarr.zip", dim="row")
+    assert found.estimate == pytest.approx(pdist(X).mean())
+
+
+@pytest.mark.skipif(not hasattr(zarr.Array, "read_chunk_sizes"), reason="needs a newer Zarr")
+def test_chunks_of_different_sizes(tmp_path):
+    with zarr.config.set({"array.rectilinear_chunks": True}):
+        zarr.create_array(tmp_path, shape=X.shape, chunks=[[5, 25, 10], [6]], dtype="f8")[:] = X
+        assert ud.open(tmp_path).chunks[0] == (5, 25, 10)
+        assert ud.ustat("distance", tmp_path).estimate == pytest.approx(pdist(X).mean())
+    with pytest.raises(ValueError, match="rectilinear_chunks"):
+        ud.open(tmp_path)
+
+
+def test_dask_arrays_as_expressions(tmp_path):
+    zarr.create_array(tmp_path, data=X, chunks=(10, 6))
+    script = f"""
+import dask; dask.config.set({{"array.query-planning": True}})
+import ustat_dask as ud, zarr
+rows = ud.open({str(tmp_path)!r})
+print(ud.ustat("distance", rows).estimate, ud.kendall_tau(rows[:, 0], rows[:, 1]).estimate)
+zarr.open_array({str(tmp_path)!r}).resize((35, 6))
+try:
+    ud.ustat("distance", rows)
+except ValueError as error:
+    print(error)
+"""
+    numbers, error = python("-c", script).splitlines()
+    expected = pdist(X).mean(), ud.kendall_tau(X[:, 0], X[:, 1]).estimate
+    assert list(map(float, numbers.split())) == pytest.approx(expected)
+    assert "open it again" in error

@@ -2,20 +2,24 @@
 
 import datetime
 import decimal
+import errno
 import gzip
 import json
 import os
 import re
+import sys
 
 import dask
 import dask.dataframe as dd
 import h5netcdf
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xarray as xr
+import zarr
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import ustat_dask as ud
@@ -39,13 +43,13 @@ def in_pieces(monkeypatch):
     """A few hundred rows make many batches and several chunks."""
     for name, size in {
         "delimited._BLOCK_BYTES": 1024,
-        "delimited._BATCH_CELLS": 1,
+        "delimited._BLOCK_ROWS": 1,
         "parquet._BATCH_BYTES": 10_000,
         "svmlight._TEXT_BYTES": 1000,
         "svmlight._DENSE_BYTES": 500,
         "writing._CHUNK_ROWS": 256,
     }.items():
-        monkeypatch.setattr(f"ustat_dask.samples.tables.{name}", size)
+        monkeypatch.setattr(f"ustat_dask.io.tables.{name}", size)
 
 
 def saved(content, name="t.csv"):
@@ -58,6 +62,19 @@ def assert_columns(dataset, columns):
     assert list(dataset.data_vars) == list(columns)
     for name, values in columns.items():
         pd.testing.assert_series_equal(pd.Series(dataset[name].values), pd.Series(values))
+
+
+def as_r_writes(separator, quote):
+    """write.table leaves the rows' names out of the header."""
+    header, *rows = (line.split(",") for line in CLEAN.replace(",\n", ",NA\n").splitlines())
+    lines = [[f"{quote}{name}{quote}" for name in header]]
+    lines += [[f"{quote}r{n}{quote}", n, f"{quote}{group}{quote}", x] for n, group, x in rows]
+    return "".join(separator.join(line) + "\n" for line in lines)
+
+
+def printed(capsys, line):
+    assert main(["run", *line.split(), "--json"]) == 0, capsys.readouterr().err
+    return json.loads(capsys.readouterr().out)["estimate"]
 
 
 def long_table(last, rows=600):
@@ -76,8 +93,17 @@ def long_table(last, rows=600):
         ("t.csv", '"' + CLEAN.replace(",", '","').replace("\n", '",\n"')[:-1]),
         ("t.csv", CLEAN.replace(",\n", ",NA\n")),
         ("t.csv", pd.DataFrame(COLUMNS).to_csv()),
+        ("t.csv", CLEAN.replace(",", ";").replace(".", ",")),
+        ("t.tsv", CLEAN.replace(",", "\t").replace(".", ",")),
+        ("t.csv", CLEAN.replace("\n", ",\n").replace("x,", "x")),
+        ("t.txt", as_r_writes(" ", '"')),
+        ("t.csv", as_r_writes(" ", '"')),
+        ("t.csv", as_r_writes(",", '"')),
+        ("t.txt", as_r_writes(" ", "")),
+        ("t.tsv", as_r_writes("\t", "")),
+        ("t.txt", CLEAN.replace(",\n", ",NA\n").replace(",", " ")),
     ],
-    ids=range(9),
+    ids=range(18),
 )
 def test_ways_to_save_a_table(name, content):
     saved("other\n1\n", "é 1'; --.csv")
@@ -104,7 +130,14 @@ def test_a_title_is_skipped_aloud(title, separator):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("n;x\n1;0,5\n2;1,5\n", "line 2, column 'x' holds '0,5'.*decimal point"),
+        ("n;x\n1;1,200\n2;950\n", "line 2, column 'x' holds '1,200'.*--decimal"),
+        ("n;x\n0.5;1,5\n2;2,5\n", "line 2, column 'x' holds '1,5'.*--decimal"),
+        ("n;x\n0,5;1.200\n2;950\n", "line 2, column 'x' holds '1.200'.*thousands"),
+        ("n,x\n1,0,5\n2,1,5\n", "line 2 has 3 cells.*decimal comma .see --decimal"),
+        ("x\n1 200\n2 300\n", "line 2, column 'x' holds '1 200'"),
+        ("n,x\n1,01/02/2024\n2,03/04/2024\n", "'01/02/2024', whose day and month cannot"),
+        (long_table("1,word\n" * 900), "line 602, column 'x' holds 'word'"),
+        ("Xx,X,x.\n1,2,3\n", "'X', 'x.'; 'x' could be either"),
         ("x\n0,5\n1,5\n", "line 2 has 2 cells.*decimal comma"),
         ('n,x\n1,7\n2,"1,200"\n', "line 3, column 'x' holds '1,200'.*thousands"),
         ("x\n1\n2\n0x1F\n", "line 4, column 'x' holds '0x1F'"),
@@ -114,8 +147,8 @@ def test_a_title_is_skipped_aloud(title, separator):
         (long_table("1,2,3\n"), "line 602 has 3 cells, but the header in line 1 has 2"),
         ("n,x,y\n1,2\n1,2,3\n4,5,6\n", "line 2 has 2 cells"),
         (long_table("Total,1795\nSource: us,\n"), "line 602 holds 'Total'"),
-        (long_table("é,1\n").encode("cp1252"), "line 602 is not UTF-8"),
-        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
+        (long_table("é,1\n").encode("cp1252"), "line 602 is not UTF-8.*--encoding cp1252"),
+        (CLEAN.encode("utf-16"), "line 1 is not UTF-8.*--encoding utf-16"),
         ('x,note\n1,a\n2,"b\n3,c\n4,d\n', "line 3 has a quotation mark"),
         ('x,note\n1,"a\n2,b\n3,"c\n4,d\n', "line 2 has a quotation mark"),
         (long_table("").replace("\n", ",\n") + "1,2,3\n", "line 602 has a value in column 3"),
@@ -265,7 +298,7 @@ def test_netcdf_groups_are_never_dropped_in_silence(capsys, shape, warning):
 
 
 def test_a_large_table_is_lazy_and_an_index_is_no_value(in_pieces, monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr("ustat_dask.samples.tables.files._IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("ustat_dask.io.files._IN_MEMORY_BYTES", 0)
     x = pd.Series(np.random.default_rng(0).normal(size=600), name="x")
     x.to_csv("t.csv")
     with dask.config.set(temporary_directory=str(tmp_path)):
@@ -304,3 +337,221 @@ def test_real_files_read_as_their_usual_readers_read_them(data):
         assert np.array_equal(dataset.X, X.toarray()) and np.array_equal(dataset.label, y)
     forecast = data / "netcdf/CESM-DP-LE.SST.global.nc"
     xr.testing.assert_identical(ud.open(forecast), xr.load_dataset(forecast))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-8-sig"])
+def test_an_encoding_is_named(capsys, encoding):
+    saved(CLEAN.encode(encoding))
+    assert_columns(ud.open("t.csv", encoding=encoding), COLUMNS)
+    saved("food,c\ncrème,1\ntea,3\n".encode(encoding))
+    assert printed(capsys, f"gini t.csv --value c --encoding {encoding}") == 2
+    assert main(["convert", "t.csv", "s.zarr", "--encoding", encoding]) == 0
+    assert ud.open("s.zarr").food.values.tolist() == ["crème", "tea"]
+
+
+def test_options_that_cannot_apply():
+    pd.DataFrame(COLUMNS).to_parquet("t.parquet")
+    with pytest.raises(ValueError, match="apply to text tables"):
+        ud.open("t.parquet", encoding="cp1252")
+    with pytest.raises(ValueError, match="encoding 'ansi-ish' is not known"):
+        ud.open(saved(CLEAN), encoding="ansi-ish")
+    with pytest.raises(ValueError, match="such as encoding='cp1252'"):
+        ud.open(saved(CLEAN.encode("cp1252")))
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "gini"),
+    [
+        ("c;d\n0,5;1\n2,5;1\n", "", 2),
+        ("c;d\n1,200;0,5\n3,200;1\n", "", 2),
+        ("c;d\n1,200;1\n3,200;1\n", "--decimal ,", 2),
+        ("c;d\n1.200;1\n3.200;1\n", "--decimal .", 2),
+        ('c,d\n"0,5",1\n"2,5",1\n', "--decimal ,", 2),
+        ("c\n0,5\n2,5\n", "--decimal ,", 2),
+        ("C ,d\n1,1\n3,1\n", "", 2),
+    ],
+)
+def test_decimal_marks_and_names_as_typed(capsys, content, flags, gini):
+    assert printed(capsys, f"gini {saved(content)} --value c {flags}") == pytest.approx(gini)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", '"%B %d, %Y"', "%d/%m/%Y", "%m/%d/%Y %H:%M"],
+)
+def test_dates(in_pieces, spelling):
+    days = pd.DatetimeIndex(["2024-01-02"] * 300 + ["2024-01-13", "2023-12-31"]).as_unit("us")
+    rows = "".join(f"{day.strftime(spelling)},1\n" for day in days)
+    np.testing.assert_array_equal(
+        ud.open(saved("day,x\n" + rows + ",1\n")).day, np.append(days, np.datetime64("NaT", "us"))
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*the column is text")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.2.3", "1.2.4"],
+        ["01/02/03", "13/02/03"],
+        ["30.02.2024", "13.01.2024"],
+        ["12:30", "13:00"],
+    ],
+)
+def test_what_only_looks_like_a_date_stays_text(cells):
+    assert ud.open(saved("\n".join(["x", *cells]))).x.values.tolist() == cells
+
+
+@pytest.mark.parametrize(
+    "lines", [["city", "New York", "San Jose"], ["full name", "Ann Lee", "Bo Wu"]]
+)
+def test_spaces_within_one_column_are_no_separator(lines):
+    assert_columns(ud.open(saved("\n".join(lines), "t.txt")), {lines[0]: lines[1:]})
+
+
+def test_text_past_a_limit():
+    with pytest.raises(ValueError, match="line 302 is past the limit of 4,194,304 characters"):
+        ud.open(saved(long_table("1," + "9" * 2**24, 300)))
+    with pytest.raises(ValueError, match="100,000 columns; the limit is 65,536"):
+        ud.open(saved(",".join(f"c{i}" for i in range(100_000)) + "\n" + "1," * 99_999 + "1\n"))
+
+
+def test_a_full_temporary_disk(monkeypatch, tmp_path):
+    def full(*_):
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    monkeypatch.setattr(zarr.Array, "append", full)
+    message = f"parsing 't.csv' needs room in '{tmp_path}'.*temporary_directory is full"
+    with dask.config.set(temporary_directory=str(tmp_path)), pytest.raises(OSError, match=message):
+        ud.open(saved(CLEAN))
+    assert os.listdir() == ["t.csv"]
+
+
+def test_an_empty_column_of_labels(capsys):
+    saved("x,y\n1,\n2,\n")
+    for labels in "a,b", "0,1":
+        assert (
+            main(["run", "auc", "t.csv", "--by", "y", "--labels", labels, "--nan-policy=omit"]) == 1
+        )
+        assert "has no label: it is empty" in capsys.readouterr().err
+
+
+def part(path, **columns):
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+
+
+def test_partitions_are_typed_as_cells_are():
+    part("t/y=false/dose=0.5/day=2024-01-05/site=a%2Fb/p.parquet", x=[1, 2])
+    part("t/y=true/dose=2/day=__HIVE_DEFAULT_PARTITION__/site=c/p.parquet", x=[0.5], more=["a"])
+    saved("", "t/_SUCCESS")
+    expected = {
+        "x": [1, 2, 0.5],
+        "more": [np.nan, np.nan, "a"],
+        "y": [False, False, True],
+        "dose": [0.5, 0.5, 2],
+        "day": np.array(["2024-01-05", "2024-01-05", "NaT"], "M8[us]"),
+        "site": ["a/b", "a/b", "c"],
+    }
+    assert_columns(ud.open("t"), expected)
+    part("zips/zip=01/p.parquet", x=[1])
+    with pytest.warns(UserWarning, match="zip=01, which is read as a number"):
+        ud.open("zips")
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/0", "metadata/v1.metadata.json"])
+def test_a_table_with_a_log_is_refused(log):
+    part("t.parquet/k=1/old.parquet", x=[1])
+    os.makedirs(os.path.dirname(f"t.parquet/{log}"))
+    saved("{}", f"t.parquet/{log}")
+    for path in "t.parquet", "t.parquet/k=1":
+        with pytest.raises(ValueError, match="has a log.*deleted rows"):
+            ud.open(path)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_ordered_text_keeps_its_order(capsys, library):
+    order, grades, x = (
+        ["low", "mid", "high"],
+        ["high", "low", None, "mid", "high", "low"],
+        [4, 0, 9, 2, 1, 3],
+    )
+    frame = pd.DataFrame({"grade": pd.Categorical(grades, order, ordered=True), "x": x})
+    if library == "pandas":
+        frame.to_parquet("t.parquet", row_group_size=2)
+    else:
+        pl.DataFrame({"grade": pl.Series(grades, dtype=pl.Enum(order)), "x": x}).write_parquet(
+            "t.parquet"
+        )
+    assert main(["convert", "t.parquet", "s.zarr"]) == 0
+    capsys.readouterr()
+    known = frame.dropna()
+    tau, vus = (
+        ud.kendall_tau(known.grade.cat.codes, known.x),
+        ud.vus(known.grade.cat.codes, known.x),
+    )
+    for source in "t.parquet", "s.zarr":
+        t = ud.open(source)
+        assert ud.kendall_tau(t.grade, t.x, nan_policy="omit") == tau
+        assert ud.vus(t.grade, t.x, nan_policy="omit") == vus
+        assert printed(capsys, f"vus {source} --by grade --nan-policy omit") == vus.estimate
+
+
+def test_an_order_that_parquet_has_lost_is_said():
+    pd.DataFrame({"g": pd.Categorical([1, 2], [2, 1], ordered=True)}).to_parquet("t.parquet")
+    with pytest.warns(UserWarning, match="'g' was saved as ordered categories"):
+        ud.open("t.parquet")
+
+
+UNMARKED = {
+    "default fill": ("f4", 9.969209968386869e36, {}),
+    "default fill of integers": ("i4", -(2**31) + 1, {}),
+    "packed default fill": ("i2", -(2**15) + 1, {"scale_factor": 1.0, "add_offset": 5.0}),
+    "range": ("f4", -9, {"valid_range": np.array([0, 50], "f4")}),
+    "integer range": ("i2", 99, {"valid_max": np.int16(50)}),
+    "packed range": ("i2", 60, {"valid_range": np.array([0, 4], "i2"), "add_offset": 100.0}),
+}
+
+
+@pytest.mark.parametrize("gap", UNMARKED)
+def test_netcdf_gaps_that_xarray_does_not_mask(capsys, gap):
+    dtype, value, attrs = UNMARKED[gap]
+    with h5netcdf.File("t.nc", "w") as file:
+        file.dimensions = {"t": 4}
+        file.create_variable("x", ("t",), dtype, data=np.array([1, 2, 4, value], dtype))
+        file["x"].attrs.update(attrs)
+    assert main(["convert", "t.nc", "s.zarr"]) == 0
+    capsys.readouterr()
+    with xr.open_dataset("t.nc") as own:
+        for x in ud.open("t.nc").x, own.x, ud.open("s.zarr").x:
+            assert ud.ustat("gini", x, nan_policy="omit").estimate == 2
+            with pytest.raises(ValueError, match="missing value in row 3"):
+                ud.ustat("gini", x)
+    assert printed(capsys, "gini t.nc --nan-policy omit") == 2
+    both = printed(capsys, "distance t.nc --value x --value x --nan-policy omit")
+    assert both == pytest.approx(2 * 2**0.5)
+
+
+def test_a_time_that_cannot_be_decoded_stops_nothing(monkeypatch):
+    def written(**attrs):
+        dataset = xr.Dataset({"x": ("t", [1.0, 3.0])}, {"t": ("t", [0, 1], attrs)})
+        dataset.to_netcdf("t.nc", engine="scipy")
+        dataset.to_zarr("s.zarr", mode="w", consolidated=False)
+        return "t.nc", "s.zarr"
+
+    for source in written(units="months since 1960-01-01"):
+        with pytest.warns(UserWarning, match="t' is left as numbers in 'months since"):
+            assert ud.open(source).t.values.tolist() == [0, 1]
+    source, _ = written(units="days since 1960-02-29", calendar="360_day")
+    assert ud.open(source).t.values[1].day == 30
+    monkeypatch.setitem(sys.modules, "cftime", None)
+    with pytest.warns(
+        UserWarning, match=r"calendar '360_day' needs cftime.*pip install ..\[netcdf"
+    ):
+        ud.open(source)
+
+
+def test_netcdfs_fill_values_are_data_elsewhere():
+    pq.write_table(pa.table({"x": pa.array([65533, 65535], pa.uint16())}), "t.parquet")
+    assert main(["convert", "t.parquet", "s.zarr"]) == 0
+    for dataset in ud.open("t.parquet"), ud.open("s.zarr"), xr.open_zarr("s.zarr"):
+        assert ud.ustat("gini", dataset.x).estimate == 2

@@ -70,7 +70,7 @@ def test_workers_that_come_later():
 
 def test_a_table_on_a_cluster(cluster, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ustat_dask.samples.tables.files._IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("ustat_dask.io.files._IN_MEMORY_BYTES", 0)
     x = np.random.default_rng(0).normal(size=50)
     np.savetxt("t.csv", x, header="x", comments="")
     line = ["run", "variance", "t.csv", "--json", "--scheduler", cluster.scheduler_address]

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from . import bounds, designs, exposure, gossip, kernels, learn, plot
     from .engine.plan import Plan
     from .inference.result import Result
+    from .io.opening import open
     from .kernels.user import kernel
-    from .samples.stores import open
     from .statistics.general import plan, ustat
     from .statistics.metrics import auc, concordance, kendall_tau, vus
     from .statistics.splitting import split
@@ -46,7 +46,7 @@ _HOMES = {
     "concordance": "statistics.metrics",
     "kendall_tau": "statistics.metrics",
     "kernel": "kernels.user",
-    "open": "samples.stores",
+    "open": "io.opening",
     "plan": "statistics.general",
     "split": "statistics.splitting",
     "two_sample_test": "statistics.two_sample",

@@ -6,6 +6,8 @@ BLOCK_BYTES = 32 * MIB
 """Small chunks are merged into blocks of at most this size."""
 CHUNK_BYTES = 128 * MIB
 """Chunks are cut only past this size, because every part reads its chunk again."""
+CHUNK_COPIES = 2
+"""While a chunk is read, it is there as stored and as decoded."""
 GATHER_BYTES = 64 * MIB
 """A sample up to this size may be held whole by a task."""
 TUPLE_BLOCK_BYTES = 36 * MIB

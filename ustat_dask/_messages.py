@@ -7,11 +7,9 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from ._errors import InputError, Option, PastLimit
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
-
-
-class Undefined(ValueError):
-    """The data are valid, but the statistic has no value on them."""
 
 
 def warn(message: str) -> None:
@@ -37,12 +35,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def positive_integer(name: str, value: Any) -> int:
+def positive_integer(name: str, value: Any, most: int | None = None) -> int:
     """Accept 1e6 as well as 1_000_000."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a positive whole number, not {value!r}")
     if value < 1 or value % 1 != 0:
-        raise ValueError(f"{name} must be a positive whole number, not {value!r}")
+        raise InputError(Option(name), f" must be a positive whole number, not {value!r}")
+    if most is not None and value > most:  # type: ignore[operator]
+        raise PastLimit(Option(name), f" is {int(value):,}, past the limit of {most:,}")  # type: ignore[call-overload]
     return int(value)  # type: ignore[call-overload]
 
 
@@ -50,5 +50,5 @@ def positive_number(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a positive number, not {value!r}")
     if not 0 < float(value) < float("inf"):
-        raise ValueError(f"{name} must be a positive finite number, not {value!r}")
+        raise InputError(Option(name), f" must be a positive finite number, not {value!r}")
     return float(value)

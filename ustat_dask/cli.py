@@ -10,13 +10,47 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from . import __version__
+from ._errors import InputError, Option
 
 _FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
+_FLAGS = {
+    "decimal": "--decimal",
+    "design": "--design",
+    "dim": "--dim",
+    "encoding": "--encoding",
+    "labels": "--labels",
+    "n_tuples": "--tuples",
+    "nan_policy": "--nan-policy",
+    "rng": "--seed",
+    "tolerance": "--tolerance",
+}
+"""By the name of the argument in Python."""
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"ustat: error: {message} (see {self.prog} --help)\n")
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last of two values, and drop the first unseen."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        given = vars(namespace).setdefault("_given", set())
+        if self.dest in given:
+            parser.error(f"{flag} takes one value, but is given twice")
+        given.add(self.dest)
+        setattr(namespace, self.dest, value)
 
 
 def _number(text: str) -> int | float:
@@ -69,7 +103,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
     add("--plan", action="store_true", help="print the plan and stop")
     add("--json", action="store_true", help="print JSON")
+    for command in convert, run:
+        add = command.add_argument
+        add("--encoding", default="utf-8", help="of a text table, such as cp1252; default: utf-8")
+        add("--decimal", metavar="MARK", help="the decimal mark of a text table: . or ,")
     return parser
+
+
+def _as_flag(option: Option) -> str:
+    if option.name not in _FLAGS:
+        return str(option)
+    return _FLAGS[option.name] if option.value is None else f"{_FLAGS[option.name]} {option.value}"
 
 
 def _one_line(kind: str, message: Any) -> None:
@@ -86,15 +130,18 @@ def _joined_labels(words: Sequence[str]) -> list[str]:
 
 @contextmanager
 def _ending_tidily() -> Iterator[None]:
-    """A batch system ends a job with SIGTERM, which would leave temporary files behind."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    """A batch system's SIGTERM, or a closed terminal's SIGHUP, would leave temporary files."""
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):
+            number = getattr(signal, name)
+            if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
+                before[number] = signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -115,6 +162,9 @@ def main(argv: Sequence[str] | None = None) -> int:
                 from . import cli_run
 
                 print(cli_run.run(arguments))
+    except InputError as error:
+        _one_line("error", error.worded(_as_flag))
+        return 1
     except (ValueError, TypeError, OSError, ImportError) as error:
         _one_line("error", error)
         return 1

@@ -3,15 +3,17 @@
 from argparse import Namespace
 
 from ._messages import listed
-from .samples import stores
-from .samples.tables.files import convert as convert_file
+from .io import stores
+from .io.convert import convert as convert_file
+from .io.tables.text import Spelling
 
 _KINDS = {"O": "text", "T": "text", "M": "dates", "m": "durations"}
 
 
 def convert(arguments: Namespace) -> str:
+    spelling = Spelling(arguments.encoding, arguments.decimal)
     try:
-        convert_file(arguments.table, arguments.store, overwrite=arguments.overwrite)
+        convert_file(arguments.table, arguments.store, spelling, overwrite=arguments.overwrite)
     except OSError as error:
         if not error.strerror:
             raise

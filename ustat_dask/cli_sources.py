@@ -2,20 +2,25 @@
 
 import csv
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import xarray as xr
 import zarr
 
 from ._messages import counted, listed, warn
 from .engine import census
+from .io import files, netcdf, opening, stores
+from .io.conventions import gaps_in, with_nan
+from .io.names import letters, matching
+from .io.tables import cells
+from .io.tables.text import Spelling
 from .kernels.registry import BUILT_IN
-from .samples import stores
 from .samples.sample import as_sample
-from .samples.tables.cells import letters
+
+Names = tuple[list[str], list[str | None]]
 
 
 class Source(NamedTuple):
@@ -42,13 +47,17 @@ class Source(NamedTuple):
                 raise TypeError(f"{field.name!r} holds no numbers, but the kernel needs them")
         (rows,) = self.fields[0].dims
         name = ", ".join(field.name for field in self.fields)
-        matrix = xr.concat(self.fields, f"{rows}_feature").rename(name)
+        # Joined, they would lose the attributes by which a file marks its gaps.
+        marked = [(f, gaps_in(f.variable)) for f in self.fields]
+        columns = [
+            xr.DataArray(f if gaps is None else with_nan(f.variable, gaps)) for f, gaps in marked
+        ]
+        matrix = xr.concat(columns, f"{rows}_feature").rename(name).drop_encoding()
         return self._replace(fields=(matrix,), dim=self.dim or rows)
 
     def with_labels(self, labels: list[Any]) -> "Source":
         """Set the other labels aside, and say so."""
-        sample = as_sample(self.by, 0, None, True)
-        counts = census.label_counts(sample, sample.fields[0], True, None)
+        counts = self._label_counts()
         held = census.distinct(counts)
         others = held[~np.isin(held, labels)]
         spellings = {letters(label): label for label in labels if isinstance(label, str)}
@@ -65,81 +74,78 @@ class Source(NamedTuple):
         )
         return self._replace(left_out=tuple(others))
 
-    def without_left_out(self) -> "Source":
-        """For the statistics that take whole columns, not the parts of a split."""
-        if not self.left_out:
-            return self
-        labels = self.by.data
-        if self.by.chunks is None:
-            keep = _not_among(labels, self.left_out)
-        else:
-            keep = labels.map_blocks(_not_among, self.left_out, meta=np.empty(0, bool))
-        columns = (*self.fields, self.by, self.baseline, self.weight)
-        *fields, by, baseline, weight = (c if c is None else c.data[keep] for c in columns)
-        return Source(tuple(fields), by, baseline, weight)
+    def parse_labels(self, text: str) -> list[Any]:
+        """As values of the type of `by`."""
+        words = [word.strip() for word in next(csv.reader([text], skipinitialspace=True), [])]
+        try:
+            return _as_type(words, self.by.dtype)
+        except (KeyError, ValueError, OverflowError):
+            name, dtype = self.by.name, self.by.dtype
+        if not len(census.distinct(self._label_counts())):
+            raise ValueError(f"{name!r} has no label: it is empty, or all its values are missing")
+        raise ValueError(f"--labels {text} does not fit {name!r}, which is {dtype}")
+
+    def _label_counts(self) -> census.LabelCounts:
+        (sample,) = census.measured([as_sample(self.by, 0, None, True)], None)
+        return census.label_counts(sample, sample.fields[0], True, None)
 
 
-def _not_among(values: np.ndarray, labels: tuple[Any, ...]) -> np.ndarray:
-    return ~pd.Index(values.astype(object) if values.dtype.kind == "T" else values).isin(labels)
+def _as_type(words: list[str], dtype: np.dtype) -> list[Any]:
+    kind, truths = dtype.kind, {"true": "1", "false": "0"}
+    if kind in "bf":  # a column of booleans with gaps is one of floats
+        words = [truths.get(word.lower(), word) for word in words]
+    if kind == "b":
+        return [{"1": True, "0": False}[word] for word in words]
+    if kind == "M":  # spelt in any way that a table may spell them
+        words = cells.typed(pa.array(words)).to_numpy(False).astype(str).tolist()
+    labels = np.array(words).astype(dtype if kind in "iufmM" else "S" if kind == "S" else str)
+    return list(labels) if kind in "mM" else labels.tolist()
 
 
 def read_source(source: str, arguments: Namespace) -> Source:
+    spelling, dim = Spelling(arguments.encoding, arguments.decimal), arguments.dim
     others = [arguments.by, arguments.baseline, arguments.weight]
-    named = [key for key in others if key is not None]
 
-    def picked(name: str, candidates: Iterable[Any]) -> list[str]:
-        values = [key for key in candidates if key not in named]
-        if len(values) != 1:
+    def chosen(name: str, held: Collection[Any], candidates: Iterable[Any], noun: str) -> Names:
+        """The names of the values, then those of `others`, as the source spells them."""
+        named = [key and matching(key, held, name, noun) for key in others]
+        values = [matching(key, held, name, noun) for key in arguments.value or ()]
+        values = values or [key for key in candidates if key not in named]
+        if len(values) != 1 and not arguments.value:
             raise ValueError(f"{name!r} has the variables {listed(values, 30)}; pick with --value")
-        return values
+        return values, named
 
-    dim = arguments.dim
-    if not stores.is_file(source):
+    variables: Mapping[Any, xr.Variable]
+    if not opening.is_file(source):
+        spelling.check_unused(source)
         node, name = stores.open_node(source)
         if isinstance(node, zarr.Array):
-            if arguments.value or named:
+            if arguments.value or any(others):
                 raise ValueError(f"{name!r} is a single array, so it has no variables to name")
             return Source((stores.lazy(node, name),), dim=dim)
-        values = arguments.value or picked(name, stores.lazy(node, name).data_vars)
-        variables = stores.lazy(node, name, [*values, *named])
+        arrays = stores.arrays_of(node)
+        candidates = [] if arguments.value and arrays else list(stores.dataset_of(node, name))
+        values, named = chosen(name, arrays, candidates, "variable")
+        variables = stores.variables(arrays, [*values, *filter(None, named)], name, needed=True)
+    elif netcdf.is_netcdf(source):
+        spelling.check_unused(source)
+        # Times keep their order as numbers, and no calendar stands in the way.
+        dataset = netcdf.opened(files.located(source), source)
+        variables = dataset.variables
+        values, named = chosen(source, variables, dataset.data_vars, "variable")
     else:
-        from .samples.tables import files
-
-        if files.is_netcdf(source):
-            # Times keep their order as numbers, and no calendar stands in the way.
-            dataset = files.open_file(source, decode_times=False)
-            values = arguments.value or picked(source, dataset.data_vars)
-            stores.check_variables([*values, *named], dataset.variables, source)
-        else:
-            table = files.table_at(source)
-            table.check_known(named)
-            values = arguments.value or picked(
-                source, (column for column in table.columns if column != table.index)
-            )
-            labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
-            numeric = [*(values[:-1] if labelled else values), arguments.baseline, arguments.weight]
-            dataset = files.read(table, [*values, *named], [*filter(None, numeric)])
-            dim = dim or dataset[values[0]].dims[0]
-        variables = {
-            key: xr.DataArray(dataset.variables[key].to_base_variable(), name=key)
-            for key in (*values, *named)
-        }
-    by, baseline, weight = map(variables.get, others)
-    return Source(tuple(variables[value] for value in values), by, baseline, weight, dim)
+        table = files.table_at(source, spelling)
+        candidates = [column for column in table.columns if column != table.index]
+        values, named = chosen(source, table.columns, candidates, "column")
+        labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
+        numeric = [*(values[:-1] if labelled else values), *filter(None, named[1:])]
+        variables = files.read(table, [*values, *filter(None, named)], numeric).variables
+        dim = dim or variables[values[0]].dims[0]
+    by, baseline, weight = (key and _column(variables[key], key) for key in named)
+    return Source(tuple(_column(variables[key], key) for key in values), by, baseline, weight, dim)
 
 
-def parse_labels(text: str, by: Any) -> list[Any]:
-    words = [word.strip() for word in next(csv.reader([text], skipinitialspace=True), [])]
-    kind = by.dtype.kind
-    truths = {"true": "1", "false": "0"}
-    try:
-        if kind in "bf":  # a column of booleans with gaps is one of floats
-            words = [truths.get(word.lower(), word) for word in words]
-        if kind == "b":
-            return [{"1": True, "0": False}[word] for word in words]
-        labels = np.array(words).astype(
-            by.dtype if kind in "iufmM" else "S" if kind == "S" else str
-        )
-        return list(labels) if kind in "mM" else labels.tolist()
-    except (KeyError, ValueError, OverflowError):
-        raise ValueError(f"--labels {text} does not fit {by.name!r}, which is {by.dtype}") from None
+def _column(variable: xr.Variable, name: str) -> xr.DataArray:
+    column = xr.DataArray(variable.to_base_variable(), name=name)
+    column.encoding = variable.encoding  # it tells how the file marks gaps
+    return column

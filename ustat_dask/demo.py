@@ -9,7 +9,7 @@ import numpy as np
 import zarr
 
 from . import ustat
-from .samples import stores
+from .io import chunks, opening
 
 ROWS, FEATURES, CHUNK_ROWS = 1_000_000, 16, 50_000
 
@@ -23,12 +23,12 @@ def main() -> None:
             path,
             data=rows[np.argsort(rows[:, 0])],
             chunks=(CHUNK_ROWS, FEATURES),
-            attributes={stores.FORMAT_ATTRIBUTE: stores.FORMAT_VERSION},
+            attributes={chunks.FORMAT_ATTRIBUTE: chunks.FORMAT_VERSION},
             config={"write_empty_chunks": True},
         )
         print("Estimating the mean distance between rows (a first run also compiles).\n")
         started = time.perf_counter()
-        result = ustat("distance", stores.open(path), rng=0)
+        result = ustat("distance", opening.open(path), rng=0)
         seconds = time.perf_counter() - started
     # The distance is sqrt(2) times a chi variable.
     truth = 2 * math.gamma((FEATURES + 1) / 2) / math.gamma(FEATURES / 2)

@@ -21,8 +21,13 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure
+      # The operator removes the cluster once this pod has failed, which a restarting pod never does.
+      restartPolicy: Never
       automountServiceAccountToken: false
+      initContainers:
+        - name: wait-for-scheduler
+          image: ustat-dask:0.1.0
+          args: [python, -c, "import distributed; distributed.Client('ustat-scheduler:8786', timeout=900).close()"]
       containers:
         - name: job
           image: ustat-dask:0.1.0

@@ -1,7 +1,12 @@
 """Start Dask workers as SLURM jobs, run `ustat run` on them, and cancel the jobs."""
 
 import argparse
+import os
+import signal
+import subprocess
 import sys
+import threading
+import time
 
 from dask_jobqueue import SLURMCluster
 from distributed import Security
@@ -18,6 +23,22 @@ parser.add_argument("--queue")
 parser.add_argument("--account")
 parser.add_argument("--logs", default="slurm-logs", help="a folder that the nodes can write")
 parser.add_argument("job", nargs=argparse.REMAINDER, help="the arguments of ustat run")
+
+POLL_SECONDS = 10
+
+
+def end_when_no_job_is_left(cluster):
+    """A job that reaches its walltime is not replaced, and the run would wait for ever."""
+    while True:
+        time.sleep(POLL_SECONDS)
+        if cluster.scheduler.workers:
+            continue
+        jobs = {str(job.job_id) for job in list(cluster.workers.values())}
+        queue = subprocess.run(["squeue", "--me", "-h", "-o", "%i"], capture_output=True, text=True)
+        if queue.returncode == 0 and "None" not in jobs and not jobs & set(queue.stdout.split()):
+            print("no SLURM job is left; raise --walltime, or see --logs", file=sys.stderr)
+            return os.kill(os.getpid(), signal.SIGTERM)
+
 
 if __name__ == "__main__":
     options, security = parser.parse_args(), Security()
@@ -38,5 +59,6 @@ if __name__ == "__main__":
     ) as cluster:
         cluster.scale(jobs=options.jobs)
         print(f"dashboard: {cluster.dashboard_link}", file=sys.stderr)
+        threading.Thread(target=end_when_no_job_is_left, args=[cluster], daemon=True).start()
         status = main(["run", *options.job, "--scheduler", cluster.scheduler_address])
     sys.exit(status)

@@ -8,6 +8,7 @@ import ssl
 import subprocess
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -118,6 +119,13 @@ def test_slurm(job, serve, certify, until, deploy, tmp_path):
     until(lambda: not ask("squeue", "--noheader"))
     until(no_dask_is_left)
     assert "set up deploy/tls" in job.run(*launcher).stderr
+
+    ask("scontrol", "update", "PartitionName=main", "State=DOWN")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(job.run, *launcher, env=env)
+        until(lambda: len(ask("squeue", "--noheader").splitlines()) == 2)
+        ask("scancel", "--me")
+        assert waiting.result().returncode and "no SLURM job is left" in waiting.result().stderr
 
 
 def test_ssh(job, serve, certify, until, deploy, tmp_path):

@@ -43,7 +43,10 @@ def validate(text):
 
 def test_kubernetes(deploy):
     text = (deploy / "kubernetes/job.yaml").read_text()
-    (container,) = validate(text)["job"]["spec"]["containers"]
+    runner = validate(text)["job"]["spec"]
+    (container,), (waiting,) = runner["containers"], runner["initContainers"]
+    assert runner["restartPolicy"] == "Never"
+    assert "'ustat-scheduler:8786'" in waiting["args"][-1]
     assert cli._parser().parse_args(container["args"][1:]).statistic == "distance"
     assert text.count("image:") == text.count(f"image: ustat-dask:{ud.__version__}")
     for field in "policyTypes", "replicas", "mountPath", "readinessProbe", "targetPort":

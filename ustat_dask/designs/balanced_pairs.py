@@ -91,7 +91,7 @@ class BalancedPairs(Scan):
                 height = max(math.sqrt(size * partners) * shrink, 2)
                 own_partners = min(partners, size)
                 strips = max(int(height / own_partners), 1 if own_partners > 1 else 2)
-                strips = strips if size > 1 else 0
+                strips = min(strips, size // own_partners) if size > 1 else 0
                 self.groups.append(Group(k, first, size, own_partners, strips, start))
                 first += size
                 start += self.groups[-1].height * self.replicates

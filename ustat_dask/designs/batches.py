@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._messages import Undefined, listed
+from .._errors import PastLimit, Undefined
+from .._messages import listed
 from ..samples.rows import Picked
 from .independent import Independent, even_parts
 from .scheme import Problem, Relay
@@ -80,7 +81,7 @@ class Steps(Batches, Relay):
 
     def starting(self, state: Any, step: Callable[[Any, Sequence[Picked], float], Any]) -> Self:
         if self.size > self.most_tuples:
-            raise ValueError(
+            raise PastLimit(
                 f"a batch of {self.size:,} tuples of these rows is past the limit of "
                 f"{self.most_tuples:,}"
             )

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _memory
+from .._errors import Option, PastLimit
 from .._messages import counted
 from ..kernels.contract import Summary
 from ..kernels.geometric import PairKernel
@@ -151,9 +152,11 @@ class AllTiles(Tiles):
                  for units, height in zip(sources, heights)]  # fmt: skip
         jobs = _count_jobs(problem, [len(units) for units in parts])
         if jobs > MAX_JOBS:
-            raise ValueError(
-                f"design={self.name!r} needs {counted(jobs, 'task')} here, past the limit of "
-                f"{MAX_JOBS:,}; design='auto' reaches the same precision from a few passes"
+            raise PastLimit(
+                Option("design", self.name),
+                f" needs {counted(jobs, 'task')} here, past the limit of {MAX_JOBS:,}; ",
+                Option("design", "auto"),
+                " reaches the same precision from a few passes",
             )
         self.units = list(chain.from_iterable(parts))
         edges = list(accumulate(map(len, parts), initial=0))
@@ -315,10 +318,12 @@ def check_size(problem: Problem, name: str, sizes: Sequence[int]) -> int:
     """The kernel evaluations that all tuples of so many rows take, if within the limit."""
     work = _evaluations(problem, sizes)
     if work > _limit(problem):
-        raise ValueError(
-            f"design={name!r} would evaluate {counted(work, 'tuple')} of {problem.kernel.name}, "
-            f"past the limit of {_limit(problem):.0e}; design='auto' (or 'balanced', or "
-            "'replacement') reaches the same precision from a few passes over the rows"
+        raise PastLimit(
+            Option("design", name),
+            f" would evaluate {counted(work, 'tuple')} of {problem.kernel.name}, past the limit "
+            f"of {_limit(problem):.0e}; ",
+            Option("design", "auto"),
+            " (or 'balanced', or 'replacement') reaches the same precision from a few passes",
         )
     return work
 

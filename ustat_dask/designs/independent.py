@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _memory
+from .._errors import Option, PastLimit
 from .._messages import counted
 from ..kernels.compiling import compiled, read_only
 from ..samples.rows import Picked
@@ -60,9 +61,10 @@ class Independent(TupleBlocks):
         self.space = space = space_of(problem)
         self.distinct = name in ("without_replacement", "bernoulli")
         if n_tuples > MAX_TUPLES:
-            raise ValueError(
+            raise PastLimit(
                 f"{counted(n_tuples, 'tuple')} drawn one by one are past the limit of "
-                f"{MAX_TUPLES:.0e}; ask for fewer, or use design='balanced'"
+                f"{MAX_TUPLES:.0e}; ask for fewer, or use ",
+                Option("design", "balanced"),
             )
         if self.distinct:
             n_tuples = self._distinct_count(n_tuples)
@@ -95,9 +97,11 @@ class Independent(TupleBlocks):
         size = self.space.size
         everything = round(size / self.space.fraction) if self.space.fraction < 1 else size
         if wanted > everything:
-            raise ValueError(
+            raise PastLimit(
                 f"{self.name} cannot draw {counted(wanted, 'distinct tuple')}: the samples have "
-                f"{everything:,}; use design='complete' or 'replacement'"
+                f"{everything:,}; use ",
+                Option("design", "complete"),
+                " or 'replacement'",
             )
         if wanted >= size or self.name != "bernoulli":
             return min(wanted, size)

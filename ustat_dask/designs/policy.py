@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _memory
-from .._messages import Undefined, counted
+from .._errors import InputError, Option, PastLimit, Undefined
+from .._messages import counted
 from . import independent, replicates, subsample
 from .balanced import BalancedTuples
 from .balanced_pairs import MAX_CLUSTERS, BalancedPairs, pairs_per_partner
@@ -54,7 +55,12 @@ class Policy:
 
     def __post_init__(self) -> None:
         if isinstance(self.design, Complete) and self.n_tuples is not None:
-            raise ValueError("design='complete' takes every tuple, so n_tuples cannot apply")
+            raise InputError(
+                Option("design", "complete"),
+                " takes every tuple, so ",
+                Option("n_tuples"),
+                " cannot apply",
+            )
         if self._sizes is not None and (self.n_tuples, self.tolerance) != (None, None):
             raise ValueError("Subsample(sizes=...) fixes the tuples; drop n_tuples and tolerance")
 
@@ -170,7 +176,7 @@ def build(problem: Problem, step: Step) -> Scheme:
         scheme.note = "A pool would seldom hold the labels needed: tuples are drawn by label."
         return scheme
     if budget > replicates.MAX_TUPLES:
-        raise ValueError(
+        raise PastLimit(
             f"{counted(budget, 'tuple')} are past the limit of {replicates.MAX_TUPLES:.0e}"
         )
     kind = BalancedPairs if problem.kernel.terms else BalancedTuples

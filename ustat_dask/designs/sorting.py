@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _memory
+from .._errors import Option, PastLimit
 from .._messages import counted
 from ..kernels.exact.algorithm import Algorithm, Table
 from ..samples.rows import Rows, concatenate
@@ -19,6 +20,15 @@ _LARGEST_SLAB_BYTES = 320 * 2**20
 
 def most_rows(algorithm: Algorithm) -> int:
     return _LARGEST_SLAB_BYTES // algorithm.working_bytes * algorithm.max_receivers
+
+
+def check_rows(algorithm: Algorithm, name: str, rows: int) -> None:
+    if rows > (most := most_rows(algorithm)):
+        raise PastLimit(
+            f"the exact {name} of {counted(rows, 'row')} is past the limit of {most:,} rows; ",
+            Option("design", "balanced"),
+            " estimates a kernel from two passes",
+        )
 
 
 class Survey(NamedTuple):
@@ -90,11 +100,7 @@ class Sorting(Scheme):
         self.rows = sum(problem.sizes)
         self.slab_rows = max(_memory.SLAB_BYTES // algorithm.working_bytes, 1)
         self.receivers = min(math.ceil(self.rows / self.slab_rows), algorithm.max_receivers)
-        if self.rows > (most := most_rows(algorithm)):
-            raise ValueError(
-                f"the exact {problem.kernel.name} of {counted(self.rows, 'row')} is past the limit "
-                f"of {most:,} rows; design='balanced' estimates a kernel from two passes"
-            )
+        check_rows(algorithm, problem.kernel.name, self.rows)
 
     @property
     def nanoseconds(self) -> float:

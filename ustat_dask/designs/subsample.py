@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .. import _memory
+from .._errors import PastLimit
 from .._messages import counted
 from .complete import AllTiles, TileSums, check_size
 from .options import Subsample
@@ -54,7 +55,7 @@ class SubsampleTiles(AllTiles):
         for k, (size, n, degree) in enumerate(zip(sizes, problem.sizes, self.kernel.degrees)):
             most = MAX_ROWS if self.replace else min(n, MAX_ROWS)
             if not degree <= size <= most:
-                raise ValueError(
+                raise PastLimit(
                     f"the subsample of sample {k + 1} must have from {degree} to {most:,} rows, "
                     f"not {size:,}"
                 )

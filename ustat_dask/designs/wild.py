@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _memory
-from .._messages import Undefined, counted
+from .._errors import Undefined
+from .._messages import counted
 from ..kernels.swapping import Swapping
 from ..samples.rows import Picked
 from .independent import MAX_TUPLES

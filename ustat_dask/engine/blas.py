@@ -14,10 +14,16 @@ _limits: list[Any] = []
 
 
 @cache
-def _libraries() -> ThreadpoolController:
+def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """Those whose limit holds for the whole process, and those with a limit for each thread."""
     import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
 
-    return ThreadpoolController().select(user_api="blas")
+    loaded = ThreadpoolController().select(user_api="blas")
+    paths: dict[bool, list[str]] = {False: [], True: []}
+    for own in loaded.info():
+        per_thread = own["internal_api"] == "mkl" or own.get("threading_layer") == "openmp"
+        paths[per_thread].append(own["filepath"])
+    return loaded.select(filepath=paths[False]), loaded.select(filepath=paths[True])
 
 
 def _aside(change: Callable[[], Any]) -> Any:
@@ -28,13 +34,17 @@ def _aside(change: Callable[[], Any]) -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is per process, so the last task out lifts it."""
+    """The last task out lifts the limit of the process; each lifts that of its own thread."""
     with _lock:
-        needed = not _limits and any(own.num_threads > 1 for own in _libraries().lib_controllers)
-        _limits.append(_aside(partial(_libraries().limit, limits=1)) if needed else None)
+        shared, per_thread = _libraries()
+        needed = not _limits and any(own.num_threads > 1 for own in shared.lib_controllers)
+        _limits.append(_aside(partial(shared.limit, limits=1)) if needed else None)
+    own_limit = per_thread.limit(limits=1) if per_thread.lib_controllers else None
     try:
         yield
     finally:
+        if own_limit is not None:
+            own_limit.restore_original_limits()
         with _lock:
             if (limit := _limits.pop()) is not None:
                 _aside(limit.restore_original_limits)

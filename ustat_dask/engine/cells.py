@@ -9,20 +9,26 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
+from dask.core import flatten
 from dask.task_spec import List, TaskRef
 
 from .. import _memory
-from .._messages import Undefined, counted
+from .._errors import InputError, Undefined
+from .._messages import counted
 from ..designs.options import Auto, Complete
 from ..designs.policy import Policy
 from ..inference.grid import Cells
 from ..inference.result import Result
 from ..kernels.cells import PerCell
 from ..samples.grid import Grid
+from ..samples.lazy_work import LazyWork
 from ..samples.sample import as_sample
-from .graph import Graph, inline
+from ..samples.values import Magnitude, can_be_tiny, magnitude
+from .graph import Graph
 from .job import Job
 from .plan import Plan
+from .schedulers import active_client, inline
 
 PlanOf = Callable[[Sequence[Any]], Plan]
 """From one cell's arrays, in the order of the grid's."""
@@ -38,8 +44,8 @@ class GridPlan(Plan):
 
     def __init__(self, grid: Grid, plan_of: PlanOf, progress: bool | None) -> None:
         self._grid, self._plan_of, self._progress = grid, plan_of, progress
-        self._cell = plan_of(grid.cell((0,) * len(grid.shape)))
-        super().__init__(self._cell._job, self._cell._policy)
+        self._cell = plan_of(grid.ordered(grid.cell((0,) * len(grid.shape))))
+        super().__init__(self._cell._job, self._cell._policy, self._cell._seeded)
         # Cells too long to share a task take the engine's out-of-core paths, one after another.
         self._one_by_one = grid.cell_bytes > _memory.GATHER_BYTES
 
@@ -54,19 +60,20 @@ class GridPlan(Plan):
             room //= shape[0]
         return tuple(shape)
 
-    @cached_property
     def _graph(self) -> tuple[Graph, TaskRef]:
-        graph, grid, slab = Graph(), self._grid, self._slab_shape
+        grid, slab = self._grid, self._slab_shape
+        lazy = {
+            f: array.rechunk((*slab, *(-1,) * (array.ndim - len(slab))))
+            for f, array in enumerate(grid.arrays)
+            if isinstance(array, da.Array)
+        }
+        graph = Graph(active_client(lazy=bool(lazy)))
+        chunk_keys = graph.adopt(LazyWork(lazy.values(), graph.client)).keys if lazy else {}
         origins = list(product(*(range(0, n, step) for n, step in zip(grid.shape, slab))))
         columns = []
-        for array in grid.arrays:
-            if isinstance(array, da.Array):
-                chunks = (*slab, *(-1,) * (array.ndim - len(slab)))
-                blocks = array.rechunk(chunks)
-                graph.adopt(blocks)
-                tail = (0,) * (array.ndim - len(slab))
-                keys = [(blocks.name, *np.floor_divide(o, slab).tolist(), *tail) for o in origins]
-                columns.append([TaskRef(key) for key in keys])
+        for f, array in enumerate(grid.arrays):
+            if f in lazy:  # its chunks are the slabs, in their order
+                columns.append([TaskRef(key) for key in flatten(chunk_keys[tokenize(lazy[f])])])
             else:
                 spans = (tuple(slice(a, a + n) for a, n in zip(o, slab)) for o in origins)
                 columns.append([graph.constant("rows", array[span]) for span in spans])
@@ -88,13 +95,16 @@ class GridPlan(Plan):
                 ]
             )
         else:
-            graph, output = self._graph
+            graph, output = self._graph()
             label = f"{self._job.kernel.name}, {counted(grid.size, 'cell')}"
             cells = graph.run(output, label, self._progress, math.inf)
         return cells.result(grid)
 
     def _collection(self) -> Any:
-        return super()._collection() if self._one_by_one else self._graph[0].delayed(self._graph[1])
+        if self._one_by_one:
+            return super()._collection()
+        graph, output = self._graph()
+        return graph.delayed(output)
 
     @property
     def passes(self) -> int:
@@ -134,9 +144,11 @@ def _solve_slab(
 def _solve_cell(plan_of: PlanOf, grid: Grid, at: Any, arrays: Sequence[Any]) -> Cells:
     index = np.ravel_multi_index(at, grid.shape)
     try:
-        return Cells.solved(np.array([index]), *plan_of(arrays)._solve())
+        return Cells.solved(np.array([index]), *plan_of(grid.ordered(arrays))._solve())
     except Undefined as error:
         return Cells.undefined(f"at {grid.name(at)}: {error}")
+    except InputError as error:
+        raise error.at(f"at {grid.name(at)}") from error
     except ValueError as error:
         raise ValueError(f"at {grid.name(at)}: {error}") from error
 
@@ -145,8 +157,10 @@ def _solve_together(
     plan_of: PlanOf, grid: Grid, places: np.ndarray, arrays: Sequence[np.ndarray]
 ) -> Cells | None:
     """Few tuples a cell: all cells as one vector-valued kernel. None where cells must differ."""
+    if any(_has_tiny_cell(array) for array in arrays):
+        return None
     try:
-        first = plan_of([array[0] for array in arrays])
+        first = plan_of(grid.ordered([array[0] for array in arrays]))
         job, policy = first._job, first._policy
         if not isinstance(policy.design, Auto | Complete) or policy.n_tuples is not None:
             return None
@@ -168,8 +182,18 @@ def _solve_together(
                 as_sample(tuple(f.reshape(rows, -1, *f.shape[1:]) for f in clean), k, None, False)
             )
         kernel = PerCell(problem.kernel, len(places))
-        plan = Plan(Job(kernel, samples, job.seed, False), Policy(Complete(), None, None))
+        plan = Plan(
+            Job(kernel, samples, job.seed, False), Policy(Complete(), None, None), first._seeded
+        )
         indices = np.ravel_multi_index(tuple(places.T), grid.shape)
         return Cells.solved(indices, *plan._solve(), shape=problem.kernel.shape)
-    except ValueError:
+    except InputError:
         return None  # one cell at a time drops its own NaN rows, or says which cell is wrong
+
+
+def _has_tiny_cell(array: np.ndarray) -> bool:
+    """Only a cell that is solved alone is checked for underflow."""
+    if array.dtype.kind != "f" or not can_be_tiny(array.dtype):
+        return False
+    largest = np.fmax.reduce(np.abs(np.ma.getdata(array)).reshape(len(array), -1), 1, initial=0)
+    return magnitude(np.min(largest[largest > 0], initial=1, keepdims=True)) == Magnitude.TINY

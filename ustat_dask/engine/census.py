@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dask.task_spec import List
 
+from .._errors import InputChanged, PastLimit, UnlistedLabels
 from .._messages import listed
 from ..samples.fields import Field, check_lengths
+from ..samples.frames import is_lazy_frame
 from ..samples.layout import Layout
+from ..samples.lazy_work import PERSIST, LazyWork
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
-from .graph import Graph
-from .reading import FieldReader, SampleReader
+from ..samples.values import Magnitude, can_be_tiny, magnitude, plain_label
+from .graph import Graph, client_for
+from .reading import SampleReader
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MAX_CELLS = 20_000_000
 """Distinct labels summed over the blocks: the client and every worker hold this table."""
@@ -22,29 +29,75 @@ LabelCounts = list[tuple[np.ndarray, np.ndarray]]
 
 
 def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
-    """The samples with the length of every chunk known."""
-    unknown = {id(f.data): f for sample in samples for f in sample.stored if f.chunks is None}
-    if not unknown:
-        return list(samples)
-    graph = Graph()
-    readers = [FieldReader(graph, field) for field in unknown.values()]
-    counts = [
-        List(*(graph.add("count", len, reader.chunk(i)) for i in range(len(reader.keys))))
-        for reader in readers
-    ]
-    found = dict(zip(unknown, _collect(graph, counts, "count rows", show)))
-
-    def sized(field: Field) -> Field:
-        return (
-            replace(field, chunks=tuple(found[id(field.data)])) if field.chunks is None else field
-        )
-
-    samples = [
-        replace(s, fields=tuple(map(sized, s.fields)), by=s.by and sized(s.by)) for s in samples
-    ]
+    """The samples with their lazy fields read together, and the length of every chunk known."""
+    client, done = client_for(samples), dict[tuple[str, ...], dict[str, Field]]()
+    found = []
     for sample in samples:
-        check_lengths(sample.stored, sample.name)
-    return samples
+        lazy = [field for field in sample.stored if field.lazy]
+        works = {field.work for field in lazy}
+        if lazy and not (len(works) == 1 and lazy[0].work and lazy[0].work.suits(client)):
+            tokens = tuple(field.token for field in lazy)
+            if tokens not in done:  # the parts of a split table are measured once
+                done[tokens] = {field.token: field for field in _together(lazy, client, show)}
+                _check_order(sample, list(done[tokens].values()), client, show)
+            by = None if sample.by is None else _like(sample.by, done[tokens])
+            fields = tuple(_like(field, done[tokens]) for field in sample.fields)
+            sample = replace(sample, fields=fields, by=by)
+            check_lengths(sample.stored, sample.name)
+        found.append(sample)
+    return found
+
+
+def _like(field: Field, measured: dict[str, Field]) -> Field:
+    if not field.lazy:
+        return field
+    return replace(field, work=measured[field.token].work, chunks=measured[field.token].chunks)
+
+
+def _together(fields: list[Field], client: "Client | None", show: bool | None) -> list[Field]:
+    work = LazyWork([field.data for field in fields], client)
+    # A frame's partitions can depend on which of its columns are read.
+    fields = [
+        replace(field, work=work, chunks=None if is_lazy_frame(field.data) else field.chunks)
+        for field in fields
+    ]
+    unknown = [field for field in fields if field.chunks is None]
+    lengths = iter(_chunk_lengths(unknown, client, show) if unknown else ())
+    return [replace(f, chunks=next(lengths)) if f.chunks is None else f for f in fields]
+
+
+def _chunk_lengths(
+    fields: list[Field], client: "Client | None", show: bool | None
+) -> list[tuple[int, ...]]:
+    graph = Graph(client)
+    reader = SampleReader(graph, Sample("", tuple(fields), True))
+    counts = [graph.place("count", reader.chunk_lengths(i)) for i in range(reader.chunks)]
+    by_field = zip(*_collect(graph, counts, "count rows", show))
+    return [tuple(length for length in own if length is not None) for own in by_field]
+
+
+def _check_order(
+    sample: Sample, lazy: list[Field], client: "Client | None", show: bool | None
+) -> None:
+    """A disk shuffle can leave the order of rows open, and then no other array can share it."""
+    work = lazy[0].work
+    assert work is not None
+    tokens = work.shuffled_on_disk(client)
+    others = [field for field in sample.stored if not (field.lazy and field.token in tokens)]
+    if not tokens or not others:
+        return
+    shuffled = [field for field in lazy if field.token in tokens]
+    backwards = LazyWork(work.collections.values(), client, backwards=True)
+    backwards.seen = work.seen
+    if not work.seen:
+        _chunk_lengths(shuffled, client, show)
+    try:
+        _chunk_lengths([replace(field, work=backwards) for field in shuffled], client, show)
+    except InputChanged:
+        raise InputChanged(
+            f"{shuffled[0].name} comes from a merge or shuffle, which puts its rows in no fixed "
+            f"order, so they cannot be paired with those of {others[0].name}; {PERSIST}"
+        ) from None
 
 
 def label_counts(sample: Sample, field: Field, omit: bool, show: bool | None) -> LabelCounts:
@@ -72,11 +125,30 @@ def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> lis
             field = sample.fields[sample.roles.index("label")]
             found.append(Layout.of_labels(label_counts(sample, field, sample.omit, show)))
         elif sample.part is not None:
-            label = sample.part.label
+            label = plain_label(sample.part.label)
             found.append(Layout.of_counts([n[held == label].sum() for held, n in tables[table]]))
         else:
             found.append(Layout.of_counts([stop - start for start, stop in sample.blocks]))
     return found
+
+
+def is_too_small(sample: Sample) -> bool:
+    """True if the numbers that a kernel subtracts are all next to 0, and not all 0."""
+    places = [
+        f
+        for f, (field, role) in enumerate(zip(sample.fields, sample.roles))
+        if role in ("number", "vector") and any(map(can_be_tiny, field.dtypes))
+    ]
+    if not places:
+        return False
+    graph = Graph.over([sample])
+    reader, blocks = SampleReader(graph, sample), range(len(sample.blocks))
+    sizes = [graph.add("check", _magnitude, reader.block(b), places) for b in blocks]
+    return max(_collect(graph, sizes, "check the scale", False)) == Magnitude.TINY
+
+
+def _magnitude(rows: Rows, places: Sequence[int]) -> Magnitude:
+    return max(magnitude(rows[f]) for f in places)
 
 
 def distinct(counts: LabelCounts) -> np.ndarray:
@@ -84,21 +156,24 @@ def distinct(counts: LabelCounts) -> np.ndarray:
 
 
 def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
-    for label in given:
-        if not np.any(held == label):
+    if not len(held):
+        raise ValueError(f"{name} has no label: it is empty, or all its values are missing")
+    matches = [held == plain_label(label) for label in given]
+    for label, match in zip(given, matches):
+        if not np.any(match):
             raise ValueError(
                 f"{name} holds {listed(held.tolist())}: no row has the label {label!r}"
             )
-    others = held[~np.any([held == label for label in given], axis=0)]
+    others = held[~np.any(matches, axis=0)]
     if len(others):
-        raise ValueError(
+        raise UnlistedLabels(
             f"{name} also holds {listed(others.tolist())}, which labels leaves out; list every "
             "label, so that no row is dropped unseen, then pick parts by .label or filter the rows"
         )
 
 
 def _count(sample: Sample, label: int | None, show: bool | None) -> list[Any]:
-    graph = Graph()
+    graph = Graph.over([sample])
     reader = SampleReader(graph, sample)
     blocks = range(len(sample.blocks))
     counts = [
@@ -113,7 +188,7 @@ def _count_block(rows: Rows, label: int | None, name: str, blocks: int) -> Any:
         return len(rows[0])
     labels, counts = _value_counts(rows[label])
     if len(labels) * blocks > MAX_CELLS:
-        raise ValueError(
+        raise PastLimit(
             f"{name} has {len(labels):,} distinct labels in one of its {blocks:,} blocks; "
             f"the limit is {MAX_CELLS:,} for labels times blocks"
         )

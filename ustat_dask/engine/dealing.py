@@ -13,6 +13,7 @@ from ..samples.sample import Sample
 from . import census
 from .graph import Graph
 from .reading import SampleReader
+from .schedulers import active_client
 
 
 def in_stored_order(samples: Sequence[Sample]) -> list[Sample]:
@@ -25,7 +26,7 @@ def in_stored_order(samples: Sequence[Sample]) -> list[Sample]:
 
 def gathered(samples: Sequence[Sample], show: bool | None = False) -> list[Rows]:
     """All rows of each sample; no field at all for one that is empty."""
-    graph, wholes = Graph(), []
+    graph, wholes = Graph.over(samples), []
     for sample in census.measured(samples, show):
         reader = SampleReader(graph, sample)
         blocks = [graph.add("read", tuple, reader.block(b)) for b in range(len(sample.blocks))]
@@ -35,7 +36,7 @@ def gathered(samples: Sequence[Sample], show: bool | None = False) -> list[Rows]
 
 def in_turn(sample: Sample) -> Iterator[Rows]:
     """The blocks of a measured sample, brought to the caller one at a time."""
-    graph = Graph()
+    graph = Graph.over([sample])
     reader = SampleReader(graph, sample)
     for block in range(len(sample.blocks)):
         yield graph.run(graph.add("read", tuple, reader.block(block)), "read rows", False)
@@ -43,7 +44,7 @@ def in_turn(sample: Sample) -> Iterator[Rows]:
 
 def dealt(samples: Sequence[Sample], layouts: Sequence[Layout], counts: np.ndarray) -> list[Any]:
     """A future per column of `counts`, with the next so many rows of each sample."""
-    graph, hands = Graph(), []
+    graph, hands = Graph(active_client()), []
     for sample, layout, sizes in zip(samples, layouts, counts):
         reader = SampleReader(graph, sample, layout)
         blocks = [graph.add("read", tuple, reader.block(b)) for b in layout.filled]

@@ -1,43 +1,37 @@
-"""A task graph under construction, and its execution on whatever scheduler is active."""
+"""A task graph under construction, and its execution on a cluster or on the local cores."""
 
-import errno
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import dask
 import dask.threaded
-from dask.base import get_scheduler
 from dask.delayed import Delayed
-from dask.optimization import cull
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
-from ..samples import stores
-from . import progress
-from .workers import check_cluster
+from .._errors import needing_room
+from ..io.chunks import Reader
+from ..samples.lazy_work import LazyWork, Lowered, ancestry
+from ..samples.sample import Sample
+from . import progress, schedulers
+from .fingerprints import Ledger
+from .workers import check_cluster, check_room
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MAX_TASKS = 2_000_000
 _FAN_IN = 8
-_INLINE_NANOSECONDS = 2e7
+_INLINE_NANOSECONDS, _INLINE_TASKS = 2e7, 32
 
-
-_inline_only = ContextVar("inline_only", default=False)
-
-
-@contextmanager
-def inline() -> Iterator[None]:
-    """Inside a task, run graphs on the spot rather than on any scheduler."""
-    token = _inline_only.set(True)
-    try:
-        yield
-    finally:
-        _inline_only.reset(token)
+Stages = Iterable[tuple[list[Any], str]]
+"""The keys that are computed together, and a title for them."""
 
 
 def span(label: str) -> AbstractContextManager[Any]:
@@ -54,16 +48,24 @@ def call(target: Any, method: str, *arguments: Any) -> Any:
 class Graph:
     """Passes over the samples run one after the other, so that no chunk is held between them."""
 
-    def __init__(self) -> None:
+    def __init__(self, client: "Client | None") -> None:
+        self.client = client
         self.tasks: dict[Any, Any] = {}
         self.token = uuid.uuid4().hex
         self.barriers: list[list[Any]] = []
-        self.on_disk: list[Callable[[str], None]] = []
-        """Called with a scratch folder before a local run."""
         self.bytes_moved = 0
-        self.lazy = False
+        self.largest_chunk = 0, ""
+        """The bytes of the largest chunk that a task reads, and the name of its field."""
+        self.ledger = Ledger()
         self._counts: Counter[str] = Counter()
-        self._stores: set[stores.Reader] = set()
+        self._stores: set[Reader] = set()
+        self._adopted: set[LazyWork] = set()
+        self._folders: dict[str, TaskRef] = {}
+
+    @classmethod
+    def over(cls, samples: Sequence[Sample]) -> Self:
+        """For the scheduler that should read these samples."""
+        return cls(client_for(samples))
 
     def key(self, name: str) -> tuple[str, int]:
         # The dashboard shows a key's leading words, up to the first that is not all letters.
@@ -84,18 +86,30 @@ class Graph:
         self.tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
-    def adopt(self, collection: Any) -> Any:
-        """Add a Dask collection's tasks, and return the keys of its chunks."""
-        is_frame = hasattr(collection, "divisions")
-        optimised = collection.optimize() if is_frame else dask.optimize(collection)[0]
-        self.tasks.update(optimised.__dask_graph__())
-        if active_client() is not None:  # optimising drops the chunks of a persisted array
-            from distributed import futures_of
+    def spill_folder(self) -> TaskRef:
+        """On a local scheduler, a folder that lasts for one stage."""
+        return self._folder("spill")
 
-            self.tasks.update({future.key: future for future in futures_of(collection)})
-        self.lazy = True
-        self._stores.update(stores.behind(collection))
-        return optimised.__dask_keys__()
+    def report_folder(self) -> TaskRef | None:
+        """The same for fingerprints. Its value is None where tasks can reach the ledger."""
+        return self._folder("reports") if self.client is None else None
+
+    def _folder(self, name: str) -> TaskRef:
+        if name not in self._folders:
+            self._folders[name] = self.constant(name, None)
+        return self._folders[name]
+
+    def adopt(self, work: LazyWork) -> Lowered:
+        """Add the tasks behind some lazy fields."""
+        lowered = work.lowered(self.client)
+        if work not in self._adopted:
+            self._adopted.add(work)
+            self.tasks.update(lowered.tasks)
+            self._stores.update(lowered.stores)
+            for store in lowered.stores:
+                store.survey()
+                self.largest_chunk = max(self.largest_chunk, (store.chunk_bytes, repr(store.name)))
+        return lowered
 
     def merge(self, states: Sequence[TaskRef]) -> TaskRef:
         """A tree of fixed shape: sums round the same way on every scheduler."""
@@ -110,19 +124,26 @@ class Graph:
         return result
 
     def delayed(self, output: TaskRef) -> Delayed:
-        return Delayed(output.key, cull(self.tasks, [output.key])[0])
+        return Delayed(output.key, ancestry(self.tasks, [output.key]))
 
     def submit(self, outputs: Sequence[TaskRef], label: str) -> list[Any]:
-        """Futures of some results, on the active cluster."""
+        """Futures of some results, on the cluster. Errors stay in them."""
+        assert self.client is not None
         keys = [ref.key for ref in outputs]
-        self._check_stores()
+        self.ledger.listen(self.client)
         with span(label):
-            return active_client().get(cull(self.tasks, keys)[0], keys, sync=False)
+            futures = self.client.get(ancestry(self.tasks, keys), keys, sync=False)
+        for future in futures if self._adopted else ():
+            future.exception()
+        self._check_input()
+        return futures
 
     def run(self, output: TaskRef, label: str, show: bool | None, nanoseconds: float = 0) -> Any:
         with ExitStack() as stack:
+            if self.client is not None:
+                stack.enter_context(schedulers.waiting_for_cluster())
             (value,) = self.keep([output], label, show, stack, nanoseconds)
-            return value if active_client() is None else value.result()
+            return value if self.client is None else value.result()
 
     def keep(
         self,
@@ -133,88 +154,87 @@ class Graph:
         nanoseconds: float = 0,
     ) -> list[Any]:
         """The results or, on a cluster, their futures, which last as long as `lifetime`."""
-        # On a worker, asking for the scheduler would open a client there.
-        get, client = None if _inline_only.get() else get_scheduler(), active_client()
-        tasks, keys = dict(self.tasks), [ref.key for ref in outputs]
-        small = not self.lazy and not self.on_disk and nanoseconds < _INLINE_NANOSECONDS
-        if _inline_only.get() or (get is None and small and len(tasks) < 32 and not show):
+        keys, stages = [ref.key for ref in outputs], self.barriers
+        if self._is_light(nanoseconds, show):
             done: dict[Any, Any] = {}
-            return [_inline(tasks, key, done) for key in keys]
-        stages = self.barriers
+            return [_inline(self.tasks, key, done) for key in keys]
         if not set(keys) <= {key for stage in stages for key in stage}:
             stages = [*stages, keys]
         titles = [f"{label}, step {n} of {len(stages)}" for n in range(1, len(stages) + 1)]
         staged = zip(stages, titles if len(stages) > 1 else [label])
+        check_room(self.client, *self.largest_chunk)
         try:
-            if client is None:
-                return self._on_cores(get or dask.threaded.get, tasks, staged, keys, show)
-            check_cluster(client)
-            with span(label):
-                return _on_cluster(client, tasks, staged, keys, show, lifetime)
-        except OSError as error:
-            if errno.ENOSPC not in (error.errno, getattr(error.__cause__, "errno", None)):
-                raise
-            place = "Dask's temporary_directory" if client is None else "a worker's local_directory"
-            raise OSError(
-                errno.ENOSPC,
-                f"{label}: the disk of {place} is full; an exchange spills there what it moves",
-            ) from error
+            if self.client is None:
+                return self._on_cores(staged, keys, show)
+            place = "the folder where a worker spills", "its local_directory"
+            with schedulers.waiting_for_cluster(), span(label), needing_room(label, *place):
+                check_cluster(self.client)
+                return self._on_cluster(self.client, staged, keys, show, lifetime)
         finally:
-            self._check_stores()
+            self._check_input()  # a change is the cause of any error that it brought about
 
-    def _check_stores(self) -> None:
+    def _is_light(self, nanoseconds: float, show: bool | None) -> bool:
+        """Small input in memory takes less time than a scheduler needs to start."""
+        if self.client is not None or self._adopted or self._folders:
+            return False
+        small = nanoseconds < _INLINE_NANOSECONDS and len(self.tasks) < _INLINE_TASKS and not show
+        return schedulers.on_the_spot() or (small and schedulers.local_scheduler() is None)
+
+    def _check_input(self) -> None:
         for store in self._stores:
             store.check_shape()
+        self.ledger.check()
 
-    def _on_cores(
-        self,
-        get: Callable[..., Any],
-        tasks: dict[Any, Any],
-        staged: Iterable[tuple[list[Any], str]],
-        keys: Sequence[Any],
-        show: bool | None,
-    ) -> list[Any]:
-        with ExitStack() as stack:
-            if self.on_disk:
-                parent = dask.config.get("temporary_directory", None)
-                scratch = stack.enter_context(tempfile.TemporaryDirectory(None, "ustat-", parent))
-                for prepare in self.on_disk:
-                    prepare(scratch)
-                if get is dask.threaded.get and dask.config.get("pool", None) is None:
-                    # Tasks that outlived an error or Ctrl-C would write the folder anew.
-                    threads = dask.config.get("num_workers", None) or CPU_COUNT
-                    pool = dask.threaded.ContextAwareThreadPoolExecutor(threads)
-                    get = partial(get, pool=stack.enter_context(pool))
-            for stage, title in staged:
+    def _on_cores(self, staged: Stages, keys: Sequence[Any], show: bool | None) -> list[Any]:
+        tasks, get = dict(self.tasks), schedulers.local_scheduler() or dask.threaded.get
+        threads = get is dask.threaded.get and dask.config.get("pool", None) is None
+        folders = dict(self._folders)
+        if threads or get is dask.get:
+            folders.pop("reports", None)
+        parent = dask.config.get("temporary_directory", None)
+        for stage, title in staged:
+            with ExitStack() as stack:
+                compute = get
+                if folders:
+                    place = repr(parent or tempfile.gettempdir()), "Dask's temporary_directory"
+                    stack.enter_context(needing_room(title, *place))
+                    folder = stack.enter_context(
+                        tempfile.TemporaryDirectory(None, "ustat-", parent)
+                    )
+                    tasks.update({ref.key: DataNode(ref.key, folder) for ref in folders.values()})
+                    stack.callback(self.ledger.collect, folder)
+                if folders and threads:  # after an error or Ctrl-C, no task outlives the folder
+                    pool = ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
+                    compute = partial(get, pool=stack.enter_context(pool))
                 with progress.local(title, show):
-                    values = get(cull(tasks, stage)[0], stage)
-                tasks.update({key: DataNode(key, value) for key, value in zip(stage, values)})
+                    values = compute(ancestry(tasks, stage), stage)
+            self.ledger.check()
+            tasks.update({key: DataNode(key, value) for key, value in zip(stage, values)})
         return [tasks[key].value for key in keys]
 
+    def _on_cluster(
+        self,
+        client: "Client",
+        staged: Stages,
+        keys: Sequence[Any],
+        show: bool | None,
+        lifetime: ExitStack,
+    ) -> list[Any]:
+        tasks, kept = dict(self.tasks), set(keys)
+        if self._adopted:
+            self.ledger.listen(client)
+        with ExitStack() as passing:
+            for stage, title in staged:
+                futures = client.get(ancestry(tasks, stage), stage, sync=False)
+                for key, future in zip(stage, futures):
+                    (lifetime if key in kept else passing).callback(future.release)
+                progress.wait(futures, title, show)
+                tasks.update(zip(stage, futures))
+        return [tasks[key] for key in keys]
 
-def _on_cluster(
-    client: Any,
-    tasks: dict[Any, Any],
-    staged: Iterable[tuple[list[Any], str]],
-    keys: Sequence[Any],
-    show: bool | None,
-    lifetime: ExitStack,
-) -> list[Any]:
-    kept = set(keys)
-    with ExitStack() as passing:
-        for stage, title in staged:
-            futures = client.get(cull(tasks, stage)[0], stage, sync=False)
-            for key, future in zip(stage, futures):
-                (lifetime if key in kept else passing).callback(future.release)
-            progress.wait(futures, title, show)
-            tasks.update(zip(stage, futures))
-    return [tasks[key] for key in keys]
 
-
-def active_client() -> Any:
-    """The distributed client behind the active scheduler, if there is one."""
-    client = None if _inline_only.get() else getattr(get_scheduler(), "__self__", None)
-    return client if hasattr(client, "scheduler_info") else None
+def client_for(samples: Sequence[Sample]) -> "Client | None":
+    return schedulers.active_client(lazy=not all(sample.in_memory for sample in samples))
 
 
 def _merge(*states: Any) -> Any:
@@ -222,7 +242,6 @@ def _merge(*states: Any) -> Any:
 
 
 def _inline(tasks: dict[Any, Any], key: Any, done: dict[Any, Any]) -> Any:
-    """Small input in memory takes less time than a scheduler needs to start."""
     if key not in done:
         done[key] = tasks[key]({k: _inline(tasks, k, done) for k in tasks[key].dependencies})
     return done[key]

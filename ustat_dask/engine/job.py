@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from dask.task_spec import TaskRef
 
-from .._messages import Undefined, counted
+from .._errors import BadValue, Option, PastLimit, Undefined
+from .._messages import counted
 from ..designs.routing import route
 from ..designs.scheme import Problem, Scheme
+from ..inference.errors import SMALLEST_ROOT
 from ..kernels.contract import Kernel
 from ..samples.rows import Rows
 from ..samples.sample import Sample
@@ -56,7 +59,7 @@ class Job:
         self, problem: Problem, numbers: Sequence[Any], use: Callable[[list[Rows]], Any]
     ) -> Any:
         """What a task makes of a few rows per sample. Only their blocks are read."""
-        graph = Graph()
+        graph = Graph.over(self.samples)
         blocks = [list(route(at, n).places) for at, n in zip(problem.layouts, numbers)]
         readers = self.readers(graph, problem)
         rows = movements.fetch(graph, "pilot", readers, problem.layouts, numbers, blocks)
@@ -65,7 +68,7 @@ class Job:
 
     def build(self, scheme: Scheme) -> Built:
         check_size(scheme)
-        graph = Graph()
+        graph = Graph.over(self.samples)
         readers = self.readers(graph, scheme.problem)
         return Built(scheme, graph, movements.build(graph, scheme, readers), readers)
 
@@ -77,6 +80,15 @@ class Job:
             label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""
         return graph.run(output, label, False if quiet else self.progress, scheme.nanoseconds)
 
+    def check_underflow(self, value: np.ndarray | float, variance: np.ndarray | float) -> None:
+        """A result that is 0, or has no error, may come from differences too small to square."""
+        vanished = (np.abs(value) < SMALLEST_ROOT) & ~(np.asarray(variance) > SMALLEST_ROOT**2)
+        for sample in self.samples if vanished.any() else ():
+            if census.is_too_small(sample):
+                raise BadValue(
+                    f"{self.kernel.name} underflows float64 on these samples; rescale them"
+                )
+
     def readers(self, graph: Graph, problem: Problem) -> list[SampleReader]:
         return [SampleReader(graph, s, at) for s, at in zip(self.samples, problem.layouts)]
 
@@ -84,7 +96,8 @@ class Job:
 def check_size(scheme: Scheme) -> None:
     tasks = movements.count_tasks(scheme)
     if tasks > MAX_TASKS:
-        raise ValueError(
+        raise PastLimit(
             f"{counted(scheme.n_tuples, 'tuple')} would take {counted(tasks, 'task')}, past the "
-            f"limit of {MAX_TASKS:,}; ask for fewer, or use design='balanced'"
+            f"limit of {MAX_TASKS:,}; ask for fewer, or use ",
+            Option("design", "balanced"),
         )

@@ -1,7 +1,7 @@
 """Tuple blocks that are drawn once and visited many times."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 from dask.task_spec import TaskRef
@@ -10,7 +10,7 @@ from .. import _memory
 from ..designs.batches import Batches
 from . import movements
 from .blas import one_blas_thread
-from .graph import Graph, active_client
+from .graph import Graph, client_for
 from .job import Job, check_size
 
 
@@ -22,11 +22,11 @@ class Kept:
 
     def __init__(self, job: Job, scheme: Batches) -> None:
         check_size(scheme)
-        self._job, self._scheme, self._client = job, scheme, active_client()
+        self._job, self._scheme, self._client = job, scheme, client_for(job.samples)
         self._lifetime, self._closed = ExitStack(), False
         self._blocks: list[Any] | None = None
         if self._client is not None or scheme.kept_bytes <= _memory.KEPT_BYTES:
-            graph = Graph()
+            graph = Graph(self._client)
             blocks = movements.each_block(graph, scheme, job.readers(graph, scheme.problem))
             with ExitStack() as lifetime:
                 label, cost = f"{job.kernel.name}, draw tuples", scheme.n_tuples * 20
@@ -41,13 +41,11 @@ class Kept:
             return self._job.run(self._scheme.visited(function, *arguments), quiet=True)
         if self._client is None and len(self._blocks) == 1:
             return _visit(_Visit(function, arguments), self._blocks[0])
-        graph = Graph()
+        graph = Graph(self._client)
         shared = graph.constant("parameters", _Visit(function, arguments))
         states = [graph.add("visit", _visit, shared, self._ref(graph, b)) for b in self._blocks]
-        # Not through Dask's configuration: a nanny pickles that to restart a worker.
-        with nullcontext() if self._client is None else self._client.as_current():
-            label = f"{self._job.kernel.name}, visit"
-            return graph.run(graph.merge(states), label, False, self._scheme.nanoseconds)
+        label = f"{self._job.kernel.name}, visit"
+        return graph.run(graph.merge(states), label, False, self._scheme.nanoseconds)
 
     def _ref(self, graph: Graph, block: Any) -> TaskRef:
         if self._client is None:

@@ -16,8 +16,9 @@ from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows, concatenate, take
 from . import sorting
 from .blas import one_blas_thread
-from .exchange import Parcel, Received, exchange
+from .exchange import exchange
 from .graph import MAX_TASKS, Graph, call
+from .parcels import Parcel, Received
 from .reading import Readers
 
 
@@ -51,6 +52,11 @@ def count_tasks(scheme: Scheme) -> int:
 
 def peak_memory(scheme: Scheme, readers: Readers) -> int:
     """An estimate for the largest task: the blocks it reads, what it sends, and its own work."""
+    largest_chunk, _ = readers[0].graph.largest_chunk
+    return max(_working_memory(scheme, readers), _memory.CHUNK_COPIES * largest_chunk)
+
+
+def _working_memory(scheme: Scheme, readers: Readers) -> int:
     problem = scheme.problem
     # A block is there compressed, decoded and joined.
     reads = [

@@ -7,9 +7,11 @@ from typing import Any
 
 from dask.utils import format_bytes
 
+from .._errors import PastLimit
 from .._messages import counted, warn
 from .._views import as_html, as_text
 from ..designs import policy
+from ..designs.options import Complete
 from ..designs.policy import Policy, Step, Verdict
 from ..designs.ratio import as_ratio
 from ..designs.scheme import Problem
@@ -27,8 +29,9 @@ class Plan:
     The figures are those of the first round. A run that aims at an error may take larger ones.
     """
 
-    def __init__(self, job: Job, policy: Policy) -> None:
-        self._job, self._policy = job, policy
+    def __init__(self, job: Job, policy: Policy, seeded: bool = True) -> None:
+        """Unless the user has `seeded` it, a run that draws nothing reports the seed 0."""
+        self._job, self._policy, self._seeded = job, policy, seeded
 
     @property
     def design(self) -> str:
@@ -87,9 +90,15 @@ class Plan:
                 found = as_ratio(problem.kernel, found)
             after = self._policy.after(problem, step, scheme, found)
             if isinstance(after, Verdict):
+                self._job.check_underflow(found.value, found.data_variance)
+                problem = replace(problem, seed=self._seed_of(problem, step))
                 return conclude(problem, scheme.name, found, after, self._policy.n_tuples)
             problem, step = replace(problem, round=problem.round + 1), after
             scheme = policy.build(problem, step)
+
+    def _seed_of(self, problem: Problem, step: Step) -> int:
+        draws_nothing = isinstance(step.design, Complete) and not problem.round
+        return 0 if draws_nothing and not self._seeded else problem.seed
 
     def _collection(self) -> Any:
         return self._built.graph.delayed(self._built.output)
@@ -112,7 +121,7 @@ class Plan:
             # Dropping rows with NaN takes a pass over the values, which a plan can do without.
             try:
                 return first(self._job.problem(thorough=False))
-            except ValueError:
+            except PastLimit:
                 pass  # the refusal may rest on rows that will be dropped
         return first(self._counted)
 
@@ -129,7 +138,7 @@ class Plan:
             "why": self._first[0].why,
             "n_total": problem.n_total,
             **{name: getattr(self, name) for name in names},
-            "seed": problem.seed,
+            "seed": self._seed_of(problem, self._first[0]),
         }
 
     def _lines(self) -> list[tuple[str, str]]:
@@ -157,7 +166,7 @@ class Plan:
             ("bytes moved", format_bytes(self.bytes_moved)),
             ("tasks", f"{self.n_tasks:,}"),
             ("peak memory", f"about {format_bytes(self.peak_memory)} per task"),
-            ("seed", str(problem.seed)),
+            ("seed", str(self._seed_of(problem, step))),
         ]
 
     def __repr__(self) -> str:

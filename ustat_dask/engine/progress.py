@@ -8,8 +8,10 @@ from contextlib import contextmanager, suppress
 from html import escape
 from typing import Any
 
-from dask.base import get_scheduler
 from dask.callbacks import Callback
+
+from .._compat import follow_progress
+from .schedulers import active_client
 
 _QUIET_SECONDS = 2.0
 _WIDTH = 30
@@ -68,8 +70,7 @@ class _NotebookBar(_Bar):
 
 
 def _dashboard() -> str:
-    client = getattr(get_scheduler(), "__self__", None)
-    link = getattr(client, "dashboard_link", None)
+    link = getattr(active_client(), "dashboard_link", None)
     return f' &middot; <a href="{escape(link)}" target="_blank">dashboard</a>' if link else ""
 
 
@@ -115,30 +116,26 @@ def local(title: str, show: bool | None) -> Iterator[None]:
 
 def wait(futures: Sequence[Any], title: str, show: bool | None) -> None:
     """Wait for futures, leaving their values on the workers; raise the first error."""
-    import distributed
-    from distributed.diagnostics.progressbar import TextProgressBar
-
     if _wanted(show):
         bar = _new_bar(title, show)
-
-        class Feed(TextProgressBar):
-            def _draw_bar(self, remaining: int, all: int, **_: Any) -> None:
-                if remaining:
-                    bar.draw(1 - remaining / all)
-
-            def _draw_stop(self, **_: Any) -> None:
-                pass
-
         try:
             with suppress(TimeoutError):
-                distributed.wait(futures, timeout=bar.quiet or 0.01)
+                _finish(futures, bar.quiet or 0.01)
             if not all(future.done() for future in futures):
                 bar.draw(0)  # a notebook knows the cell of this thread only
-                Feed(futures, scheduler=futures[0].client.scheduler.address)
-            distributed.wait(futures)
+                follow_progress(futures, bar.draw)
+            _finish(futures)
         finally:
             bar.close(all(future.status == "finished" for future in futures))
-    distributed.wait(futures)
+    _finish(futures)
     for future in futures:
         if future.status != "finished":
             future.result()
+
+
+def _finish(futures: Sequence[Any], seconds: float | None = None) -> None:
+    """`distributed.wait` would go through the default client, which need not be theirs."""
+    started = time.monotonic()
+    for future in futures:
+        if not future.done():
+            future.exception(seconds and max(started + seconds - time.monotonic(), 1e-3))

@@ -1,94 +1,131 @@
 """Graph nodes that read a block of a sample inside the task that uses it.
 
 A chunk that is a key of its own stays in memory until its last user has run. Nested in its
-user it is gone when that task ends, whatever else reads it.
+user it is gone when that task ends, whatever else reads it. The chunks of all the fields of a
+block are nested together, so that an ancestor that they share is computed once for them.
 """
 
 import bisect
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, product
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 from dask.task_spec import Alias, List, Task, TaskRef
+from dask.typing import Key
 
 from .. import _memory
+from .._compat import Tasks, fused, is_shuffle_barrier
+from .._errors import InputChanged
 from ..samples.fields import Field
 from ..samples.layout import Layout
+from ..samples.lazy_work import PERSIST, LazyWork, ancestry
 from ..samples.rows import Cleaner, Rows, concatenate
 from ..samples.sample import Sample
-from .graph import Graph, active_client
+from ..samples.values import Piece
+from . import fingerprints
+from .graph import Graph
+
+_MOST_NESTED_INPUTS = 3
+"""A task with more is a step of a reduction, whose branches should run side by side."""
+_WHOLE = slice(None)
+
+
+class _Cut(NamedTuple):
+    """Some rows of one stored chunk."""
+
+    key: Key
+    field: int
+    """Its number in the ledger."""
+    position: tuple[int, ...]
+    rows: slice
+    shared: bool = False
+    """The chunk is too large to be read again for each of its parts."""
+
+
+class _Taken(NamedTuple):
+    piece: Piece
+    read: fingerprints.Read
 
 
 class FieldReader:
-    def __init__(self, graph: Graph, field: Field) -> None:
+    def __init__(self, graph: Graph, field: Field, work: LazyWork | None) -> None:
         self.graph, self.field = graph, field
         self.edges = list(accumulate(field.chunks or (), initial=0))
         self._slices: dict[tuple[int, int], TaskRef] = {}
-        self.keys = graph.adopt(field.data) if field.lazy else []
+        self.keys: list[Any] = []
+        self.feature_chunks: tuple[int, ...] = ()
+        """How many there are along each axis of the features."""
+        if work is not None and field.lazy:
+            self.keys, self._number = graph.adopt(work).keys[field.token], len(graph.ledger.fields)
+            graph.ledger.fields.append((work, field.token, field.name))
+            if isinstance(field.data, da.Array):
+                self.feature_chunks = field.data.numblocks[1:]
+            if field.chunks is not None:
+                if len(field.chunks) != len(self.keys):
+                    raise InputChanged(f"{field.name} has other partitions than it had; {PERSIST}")
+                largest = self._stored_bytes(max(field.chunks, default=0)), field.name
+                graph.largest_chunk = max(graph.largest_chunk, largest)
 
-    def chunk(self, index: int, rows: slice = slice(None), shared: bool = False) -> Task:
-        """Some rows of one chunk, joined across the chunks of the features."""
+    def chunk(self, index: int, rows: slice = _WHOLE, shared: bool = False) -> Iterator[_Cut]:
+        """The same rows of each chunk of the features."""
+        for position in product(*map(range, self.feature_chunks)):
+            key = self.keys[index]
+            for at in position:
+                key = key[at]
+            yield _Cut(key, self._number, (index, *position), rows, shared)
 
-        def node(keys: Any) -> Any:
-            if isinstance(keys, list):
-                return List(*map(node, keys))
-            source = TaskRef(keys) if shared else self._nested(keys)
-            return Task(None, _copied_rows, source, rows)
-
-        return Task(None, _join_features, node(self.keys[index]))
-
-    def pieces(self, start: int, stop: int) -> List:
-        if not self.field.lazy:
-            if (start, stop) not in self._slices:
-                piece = _rows_of(self.field.data, slice(start, stop))
-                self._slices[start, stop] = self.graph.constant("rows", piece)
-            return List(self._slices[start, stop])
-        edges, pieces = self.edges, []
+    def cuts(self, start: int, stop: int) -> Iterator[_Cut]:
+        edges = self.edges
         for index in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)):
             top, size = edges[index], edges[index + 1] - edges[index]
             rows = slice(max(start - top, 0), min(stop - top, size))
-            if size:
-                whole = rows == slice(0, size)
-                shared = not whole and self._stored_bytes(size) > _memory.CHUNK_BYTES
-                pieces.append(self.chunk(index, slice(None) if whole else rows, shared))
-        return List(*pieces)
+            if size and rows == slice(0, size):
+                yield from self.chunk(index)
+            elif size:
+                yield from self.chunk(index, rows, self._stored_bytes(size) > _memory.CHUNK_BYTES)
+
+    def in_memory(self, start: int, stop: int) -> TaskRef:
+        if (start, stop) not in self._slices:
+            piece = _rows_of(self.field.data, slice(start, stop))
+            self._slices[start, stop] = self.graph.constant("rows", piece)
+        return self._slices[start, stop]
 
     def _stored_bytes(self, rows: int) -> int:
         """Of the largest of the chunks that hold these rows."""
-        data = self.field.data
-        parts = np.prod(data.numblocks[1:]) if isinstance(data, da.Array) else 1
-        return int(rows * self.field.row_bytes / parts)
-
-    def _nested(self, key: Any) -> Any:
-        tasks = self.graph.tasks
-        node = tasks[key]
-        while isinstance(node, Alias) and node.target != key and node.target in tasks:
-            key, node = node.target, tasks[node.target]
-        # The output of a peer-to-peer shuffle must run on the worker that received it.
-        if isinstance(node, Task) and not any(
-            getattr(tasks.get(needed), "block_fusion", False) for needed in node.dependencies
-        ):
-            return node
-        return TaskRef(key)
+        return int(rows * self.field.row_bytes / np.prod(self.feature_chunks))
 
 
 class SampleReader:
     def __init__(self, graph: Graph, sample: Sample, layout: Layout | None = None) -> None:
         self.graph, self.sample, self.layout = graph, sample, layout
         self.reads = 0
-        self._fields = [FieldReader(graph, field) for field in sample.stored]
+        self._work = next((field.work for field in sample.stored if field.lazy), None)
+        assert sample.in_memory or self._work is not None, "the sample has not been measured"
+        self._fields = [FieldReader(graph, field, self._work) for field in sample.stored]
 
     def block(self, index: int) -> Task:
         self.reads += 1
         count = None if self.layout is None else int(self.layout.counts[index])
         return self._range(*self.sample.blocks[index], count)
 
+    def chunk_lengths(self, index: int) -> Task:
+        """Per field, the rows of this chunk; None for a field with fewer chunks."""
+        cuts = [list(f.chunk(index)) if index < len(f.keys) else [] for f in self._fields]
+        return Task(None, _lengths, self._read(cuts))
+
+    @property
+    def chunks(self) -> int:
+        """Of the field that has the most."""
+        return max(len(field.keys) for field in self._fields)
+
     @property
     def at_hand(self) -> bool:
         """True if tasks can share the user's own arrays, so that no row needs to move."""
-        return self.sample.in_memory and active_client() is None
+        return self.sample.in_memory and self.graph.client is None
 
     def whole(self) -> TaskRef:
         """All rows in the order of their numbers."""
@@ -104,41 +141,134 @@ class SampleReader:
         return self.graph.add("gather", _gathered, self.sample.cleaner, *blocks)
 
     def _range(self, start: int, stop: int, count: int | None) -> Task:
-        pieces = List(*(field.pieces(start, stop) for field in self._fields))
-        return Task(None, _cleaned, self.sample.cleaner, start, pieces, count)
+        held = [None if f.field.lazy else f.in_memory(start, stop) for f in self._fields]
+        read = None
+        if not self.sample.in_memory:
+            cuts = [list(f.cuts(start, stop)) if f.field.lazy else [] for f in self._fields]
+            read = self._read(cuts)
+        return Task(None, _cleaned, self.sample.cleaner, start, count, read, *held)
+
+    def _read(self, cuts: Sequence[Sequence[_Cut]]) -> Task:
+        """A node that gives each field's pieces, and reports their fingerprints."""
+        tasks, users = self._ancestors
+        cuts = [[cut._replace(key=_target(tasks, cut.key)) for cut in own] for own in cuts]
+        wanted = [cut.key for own in cuts for cut in own if not cut.shared]
+        nested = _own_ancestors(tasks, users, wanted)
+        head = _reported, self.graph.ledger.token, self.graph.report_folder()
+        shapes = tuple(field.feature_chunks for field in self._fields)
+
+        def taken(cut: _Cut, key: Key | None, chunk: Task | TaskRef) -> Task:
+            return Task(key, _take, chunk, cut.field, cut.position, cut.rows)
+
+        if (
+            len(set(wanted)) == len(wanted)
+            and nested.keys() <= set(wanted)
+            and not any(nested.keys() & node.dependencies for node in nested.values())
+        ):  # the usual case needs no inner graph: each chunk is one task
+            fields = (
+                List(*(taken(c, None, nested.get(c.key) or TaskRef(c.key)) for c in own))
+                for own in cuts
+            )
+            return Task(None, *head, shapes, *fields)
+        pieces = [
+            [taken(cut, ("ustat-piece", f, i), TaskRef(cut.key)) for i, cut in enumerate(own)]
+            for f, own in enumerate(cuts)
+        ]
+        fields = (List(*(TaskRef(piece.key) for piece in own)) for own in pieces)
+        last = Task("ustat-pieces", *head, shapes, *fields)
+        return fused([*nested.values(), *(piece for own in pieces for piece in own), last])
+
+    @cached_property
+    def _ancestors(self) -> tuple[Tasks, Counter[Key]]:
+        """The tasks behind the fields that are read, and how many of them use each."""
+        assert self._work is not None
+        keys = [field.keys for field in self._fields]
+        tasks = ancestry(self.graph.adopt(self._work).tasks, keys)
+        # An alias that nothing uses only renames a field's chunk.
+        used = Counter(key for node in tasks.values() for key in getattr(node, "dependencies", ()))
+        for key, node in tasks.items():
+            if isinstance(node, Alias) and not used[key]:
+                used[node.target] -= 1
+        return tasks, used
 
 
 Readers = Sequence[SampleReader]
+
+
+def _target(tasks: Tasks, key: Key) -> Key:
+    node = tasks.get(key)
+    return node.target if isinstance(node, Alias) and node.target in tasks else key
+
+
+def _own_ancestors(tasks: Tasks, users: Counter[Key], wanted: Sequence[Key]) -> Tasks:
+    """The tasks behind some chunks that nothing else uses, so that one task can run them all."""
+    own: Tasks = {}
+    inner_users: Counter[Key] = Counter()
+    ready = [key for key in dict.fromkeys(wanted) if not users[key]]
+    while ready:
+        key = ready.pop()
+        node = tasks.get(key)
+        if not isinstance(node, Task | Alias) or key in node.dependencies:
+            continue
+        inputs = [needed for needed in node.dependencies if needed in tasks]
+        # The output of a peer-to-peer shuffle must run on the worker that received it.
+        if any(is_shuffle_barrier(tasks[needed]) for needed in inputs):
+            continue
+        own[key] = node
+        if len(inputs) <= _MOST_NESTED_INPUTS:
+            inner_users.update(inputs)
+            ready += [needed for needed in inputs if inner_users[needed] == users[needed]]
+    return own
 
 
 def _gathered(cleaner: Cleaner, *blocks: Rows) -> Rows:
     return blocks[0] if len(blocks) == 1 else cleaner.in_label_order(concatenate(blocks))
 
 
-def _rows_of(chunk: Any, rows: slice) -> Any:
+def _rows_of(chunk: Any, rows: slice) -> Piece:
     return chunk.iloc[rows] if hasattr(chunk, "iloc") else chunk[rows]
 
 
-def _copied_rows(chunk: Any, rows: slice) -> Any:
-    """A view would keep the whole chunk alive."""
-    return chunk if rows == slice(None) else _rows_of(chunk, rows).copy()
+def _take(chunk: Piece, field: int, position: tuple[int, ...], rows: slice) -> _Taken:
+    # A view would keep the whole chunk alive.
+    piece = chunk if rows == _WHOLE else _rows_of(chunk, rows).copy()
+    return _Taken(piece, (field, position, fingerprints.fingerprint(chunk)))
 
 
-def _join_features(parts: Any, axis: int = 1) -> Any:
-    if not isinstance(parts, list):
-        return parts
-    joined: Sequence[Any] = [_join_features(part, axis + 1) for part in parts]
-    if len(joined) == 1:
-        return joined[0]
-    masked = any(isinstance(part, np.ma.MaskedArray) for part in joined)
-    return (np.ma.concatenate if masked else np.concatenate)(joined, axis)
+def _reported(
+    token: str, folder: str | None, shapes: Sequence[tuple[int, ...]], *fields: Sequence[_Taken]
+) -> list[list[Piece]]:
+    fingerprints.report(token, folder, [taken.read for own in fields for taken in own])
+    return [_joined([taken.piece for taken in own], shape) for own, shape in zip(fields, shapes)]
 
 
-def _cleaned(cleaner: Cleaner, start: int, pieces: Sequence[Any], count: int | None) -> Rows:
-    rows = cleaner(start, pieces)
-    if count is not None and any(len(field) != count for field in rows):
-        raise ValueError(
+def _joined(pieces: list[Piece], shape: tuple[int, ...]) -> list[Piece]:
+    """Join pieces across the chunks of their features, from the last axis to the first."""
+    for axis in range(len(shape), 0, -1):
+        if (count := shape[axis - 1]) > 1:
+            masked = any(isinstance(piece, np.ma.MaskedArray) for piece in pieces)
+            join: Any = np.ma.concatenate if masked else np.concatenate
+            pieces = [join(pieces[i : i + count], axis) for i in range(0, len(pieces), count)]
+    return pieces
+
+
+def _lengths(fields: list[list[Piece]]) -> list[int | None]:
+    return [len(pieces[0]) if pieces else None for pieces in fields]
+
+
+def _cleaned(
+    cleaner: Cleaner,
+    start: int,
+    count: int | None,
+    read: list[list[Piece]] | None,
+    *held: Piece | None,
+) -> Rows:
+    pieces = [read[f] if read and own is None else [own] for f, own in enumerate(held)]
+    lengths = {sum(map(len, own)) for own in pieces}  # type: ignore[arg-type]
+    rows = cleaner(start, pieces) if len(lengths) == 1 else None
+    if rows is None or (count is not None and len(rows[0]) != count):
+        raise InputChanged(
             f"{cleaner.name} changed during the run, or its chunks are not of the sizes declared: "
-            f"the block from row {start} has {len(rows[0])} rows instead of {count}"
+            f"the block from row {start} has another number of rows; {PERSIST}"
         )
     return rows

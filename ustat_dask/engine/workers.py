@@ -1,11 +1,15 @@
 """Whether a cluster can run our tasks."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .. import __version__
+from dask.utils import format_bytes
+
+from .. import __version__, _memory
+from .._errors import PastLimit
 from .._messages import listed
 
 _ANSWER_SECONDS = 5.0
@@ -31,6 +35,25 @@ def check_cluster(client: Any) -> None:
         workers = client.nthreads()
     if new := [address for address in workers if address not in asked]:
         _judge(client.sync(_versions, client, new), asked)
+
+
+def check_room(client: Any, chunk_bytes: int, name: str) -> None:
+    """Refuse a chunk that no worker could read, before it has killed one after another."""
+    if chunk_bytes <= _memory.CHUNK_BYTES:
+        return
+    from distributed.system import MEMORY_LIMIT
+
+    room, holder = float(MEMORY_LIMIT), "this machine"
+    if client is not None:
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        room = max((worker["memory_limit"] or math.inf for worker in workers), default=math.inf)
+        holder = "the largest worker"
+    if (needed := _memory.CHUNK_COPIES * chunk_bytes) > room:
+        raise PastLimit(
+            f"{name} has a chunk of {format_bytes(chunk_bytes)}, which takes "
+            f"{format_bytes(needed)} to read, but {holder} has {format_bytes(int(room))}; write it "
+            "in chunks of 10 to 50 MB, or give the workers more memory"
+        )
 
 
 def _judge(versions: dict[str, str | None], asked: set[str]) -> None:

@@ -3,12 +3,14 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 import pandas as pd
 from dask.base import is_dask_collection
 
 from .._messages import listed, warn
-from ..samples.rows import plain
+from ..samples.frames import adapted
+from ..samples.values import plain
 
 MAX_MEASUREMENTS = 2**22
 _SHARE_OF_LIMIT = {"zero": 0.0, "half": 0.5, "limit": 1.0}
@@ -38,6 +40,7 @@ def as_contamination(
         raise ValueError(f"non_detects must be 'zero', 'half' or 'limit', not {non_detects!r}")
     if is_dask_collection(contamination) and hasattr(contamination, "columns"):
         contamination = contamination.compute()
+    contamination = adapted(contamination, "contamination")
     if isinstance(contamination, pd.DataFrame):
         entries = dict(_from_table(contamination))
         substances = list(dict.fromkeys(substance for substance, _ in entries))
@@ -46,6 +49,11 @@ def as_contamination(
         substances = list(contamination)
     if limits is not None:
         _add_limits(entries, limits)
+    if any(is_dask_collection(part) for entry in entries.values() for part in entry):
+        # Together, so that values and limits from one merged table stay paired.
+        entries = dict(
+            zip(entries, (_Entry(*own) for own in dask.compute(*map(tuple, entries.values()))))
+        )
     found = {pair: _measured(_title(*pair), e, non_detects) for pair, e in entries.items()}
     if not substances:
         raise ValueError("contamination holds no measurement")
@@ -116,8 +124,9 @@ def _add_limits(entries: dict[Pair, _Entry], limits: Any) -> None:
 
 def _numbers(given: Any, title: str) -> np.ndarray:
     """A fresh vector of floats, with NaN for what is missing."""
+    given = adapted(given, title)
     if not isinstance(given, pd.Series | np.ma.MaskedArray):
-        given = np.atleast_1d(np.array(given, object if isinstance(given, list) else None))
+        given = np.atleast_1d(np.asanyarray(given, object if isinstance(given, list) else None))
     if given.ndim != 1:
         raise ValueError(f"{title} must be a list of numbers, not of the shape {given.shape}")
     values, missing = plain(given, "number", title)

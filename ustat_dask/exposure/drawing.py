@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _memory
-from .._messages import Undefined, counted, positive_integer, warn
+from .._errors import Undefined
+from .._messages import counted, positive_integer, warn
 from ..designs.broadcast_small import MAX_TUPLES, Averaging, Consume, Drawing, Totals
 from ..designs.exposure_sums import (
     Histogram,

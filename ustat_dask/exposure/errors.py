@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from .._errors import BadValue
 from .._messages import warn
 from ..designs.exposure_sums import Histogram, Shares
 from ..designs.sums import RARE
+from ..inference.errors import underflows
 from .drawing import Data, Settled
 from .result import ExposureResult
 
@@ -118,6 +120,8 @@ def _result(
     pairs = data.pairs(substances)
     sizes = (data.totals.consumers, *(len(data.measured[pair].values) for pair in pairs))
     whole = variances.sum(axis=0) if sizes[0] > 1 else np.full(len(values), np.nan)
+    if underflows(values, whole).any():
+        raise BadValue("the exposures underflow float64; rescale them")
     # Satterthwaite: a variance that rests on few rows widens the interval.
     rows = np.maximum([data.totals.effective_size, *sizes[1:]], 2)[:, None]
     doubt = ((variances[:-1] / (whole + (whole == 0))) ** 2 / (rows - 1)).sum(axis=0)

@@ -14,10 +14,12 @@ import xarray as xr
 import zarr
 
 from .._messages import listed
-from ..samples import stores
+from ..io import opening, stores
 from ..samples.fields import as_fields
-from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, check_kind, join, plain
+from ..samples.frames import adapted
+from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, join
 from ..samples.sample import Sample
+from ..samples.values import check_kind, plain
 
 _NAME = "the survey"
 _BODY, _WEIGHTS = "body_weight", "weights"
@@ -85,9 +87,10 @@ def as_survey(
     consumption: Any, measured: Sequence[Hashable], foods: Any, body_weight: Any, weights: Any
 ) -> Survey:
     if isinstance(consumption, str | os.PathLike):
-        consumption = stores.open(consumption)
+        consumption = opening.open(consumption)
     elif isinstance(consumption, zarr.Group):
         consumption = stores.lazy(consumption, _NAME)
+    consumption = adapted(consumption, _NAME)
     extras = {_BODY: body_weight, _WEIGHTS: weights}
     items, places, dim = _parts(consumption, measured)
     named = {option: key for option, key in extras.items() if isinstance(key, str)}
@@ -168,8 +171,8 @@ def _parts(
         places = [(key, (0, at)) for at, key in enumerate(consumption.columns)]
     else:
         raise TypeError(
-            f"{_NAME} must name its foods: pass a pandas or Dask DataFrame, an xarray Dataset or a "
-            f"Zarr group, not a {type(consumption).__name__}"
+            f"{_NAME} must name its foods: pass a table (pandas, Dask, polars, Arrow), an xarray "
+            f"Dataset or a Zarr group, not a {type(consumption).__name__}"
         )
     if repeated := [key for key, n in Counter(key for key, _ in places).items() if n > 1]:
         raise ValueError(f"{_NAME} has more than one column named {listed(repeated)}")

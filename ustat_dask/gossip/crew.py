@@ -4,15 +4,20 @@ import time
 import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from .._messages import listed
-from .holdings import Holding, by_node, named
+from ..kernels.contract import Kernel
+from .holdings import Holding, Trial, by_node, named, on_node
 from .network import Network
 from .node import Node
-from .steward import Steward
+from .steward import Steward, stay
 
 _ROLL_CALL_SECONDS = 0.25
+_TRIALS = 4
 _PARTING_SECONDS = 1.0
 
 
@@ -60,7 +65,7 @@ class Crew:
             self.client.cancel(self._futures, force=True)
 
     def hire(self, sources: Sequence[Any]) -> dict[int, Holding]:
-        """Start the actors, which read their rows. Returns a specimen from each."""
+        """Start the actors, which read their rows. Returns an outline of each one's."""
         nodes = {k: self._actor(Node, *self.homes[k], k, own) for k, own in enumerate(sources)}
         keys = {at: f"ustat-steward-{self._token}-{i}" for i, at in enumerate(self._heard)}
         stewards = {at: self._actor(Steward, at, key, key) for at, key in keys.items()}
@@ -79,8 +84,32 @@ class Crew:
                 self._stewards[at] = stewards[at].result(timeout=self.timeout)
             except TimeoutError:
                 self._lose(at)
+        for at in self._heard:
+            staying = self.client.submit(
+                partial(stay, keys[at]), key=f"stay-{keys[at]}", workers=[at]
+            )
+            self._futures.append(staying)
         own = {at: [key for home, key in self.homes.values() if home == at] for at in self._heard}
         return self.ask("adopt", lambda at: (own[at],))
+
+    def calibrated(self, kernel: Kernel, counts: np.ndarray) -> Kernel:
+        """One worker tries the kernel on a few rows, so that none comes to the client."""
+        failures = 0
+        while failures < _TRIALS:
+            homes = self.homes
+            left = counts * np.isin(np.arange(len(self.labels)), list(homes))
+            if not left.any(axis=1).all():
+                raise RuntimeError("the nodes that are left hold no row of some sample")
+            if (trial := Trial.of(kernel, left)) is None:
+                return kernel
+            request = kernel, trial, homes, self.timeout
+            with on_node(*(self.labels[k] for k in trial.owners)):
+                for calibrated in self.ask("calibrate", lambda _, own=request: own).values():  # type: ignore[misc]
+                    return calibrated
+            time.sleep(_ROLL_CALL_SECONDS)
+            self._roll_call()
+            failures = failures + 1 if len(self.homes) == len(homes) else 0
+        raise RuntimeError("the workers cannot reach each other, which gossip needs")
 
     def _actor(self, kind: type, address: str, key: str, *arguments: Any) -> Any:
         future = self.client.submit(kind, *arguments, key=key, actor=True, workers=[address])

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import Undefined, counted, positive_integer, warn
+from .._errors import Undefined
+from .._messages import counted, positive_integer, warn
 from ..engine.progress import bar
 from ..kernels.registry import as_kernel
 from ..learn.risks.contract import as_risk
@@ -19,6 +20,8 @@ from .result import GossipResult, Outcome, as_result, marks_of
 from .rules import MASTER, RULES, Rule, check_algorithm, check_edges
 from .setting import Options, Setting
 from .shelves import Shelf, one_node
+
+MAX_STEPS = 10**11
 
 Algorithm = str | DualAveraging
 
@@ -58,7 +61,8 @@ def simulate(
         dim=dim,
         progress=progress,
     )
-    setting, steps = _setting(kernel, samples, options, algorithm), positive_integer("steps", steps)
+    steps = positive_integer("steps", steps, MAX_STEPS)
+    setting = _setting(kernel, samples, options, algorithm)
     pairs, shelf = setting.in_process()
     _check_boyd(algorithm, pairs, setting.counts)
     network, seed = setting.network, setting.seed
@@ -112,7 +116,8 @@ def run(
         dim=dim,
         progress=progress,
     )
-    setting, steps = _setting(kernel, samples, options, algorithm), positive_integer("steps", steps)
+    steps = positive_integer("steps", steps, MAX_STEPS)
+    setting = _setting(kernel, samples, options, algorithm)
     network = setting.network
     with setting.on_actors(client, workers, timeout) as (pairs, crew):
         _check_boyd(algorithm, pairs, setting.counts)

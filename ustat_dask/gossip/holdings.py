@@ -9,22 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._messages import Undefined, counted, listed, positive_integer, warn
+from .._errors import BadValue, InputError, Undefined
+from .._messages import counted, listed, positive_integer, warn
 from ..engine import dealing
 from ..engine.job import Job
-from ..kernels.contract import Kernel
+from ..kernels.contract import ArithmeticKernel, Kernel
 from ..kernels.geometric import MMD
 from ..kernels.ranks import AUC
 from ..kernels.user import UserKernel
 from ..samples.fields import Field
 from ..samples.rows import Rows, take
 from ..samples.sample import as_sample
+from ..samples.values import Magnitude, can_be_tiny, magnitude
 from ..statistics.arguments import dims_of
 from .network import Network
 from .pairs import Pairs
 from .shelves import MAX_VISITOR_BYTES, MAX_VISITOR_ROWS, Windows, joined, row_bytes
 
-_SPECIMEN_ROWS = 8
+_TRIAL_ROWS = 8
 
 
 @contextmanager
@@ -39,6 +41,8 @@ def named(error: BaseException, *labels: Hashable) -> Exception:
     """The error with its node in front, and of its own type where that takes a message."""
     where = f"on node {listed(labels)}"
     kind = type(error)
+    if isinstance(error, InputError):
+        return error.at(where)
     if kind.__module__ == "builtins" and not isinstance(error, UnicodeError | StopIteration):
         return kind(f"{where}: {error}")  # type: ignore[return-value]
     base = next((b for b in (ValueError, TypeError) if isinstance(error, b)), RuntimeError)
@@ -54,14 +58,24 @@ class Holding(NamedTuple):
     """Bound to the node's own samples, if it read them itself."""
     forms: Sequence[Any] = ()
     """Per sample, what must agree between nodes."""
+    magnitude: Magnitude = Magnitude.USUAL
 
     @classmethod
     def of(cls, rows: Sequence[Rows], *rest: Any) -> "Holding":
         return cls(rows, [len(own[0]) if own else 0 for own in rows], *rest)
 
-    def specimen(self) -> "Holding":
-        """With just a few of the rows, to try the kernel on."""
-        return self._replace(rows=[take(own, slice(_SPECIMEN_ROWS)) for own in self.rows])
+    def outline(self) -> "Holding":
+        """What the client learns of it. A row of zeros shows each field's type and shape."""
+        zeros = [tuple(np.zeros((1, *f.shape[1:]), f.dtype) for f in own) for own in self.rows]
+        return self._replace(rows=zeros, magnitude=magnitude_of(self.rows))
+
+
+def magnitude_of(rows: Sequence[Rows]) -> Magnitude:
+    """Of the first field of each sample."""
+    firsts = [own[0] for own in rows if own]
+    if not all(can_be_tiny(field.dtype) for field in firsts):
+        return Magnitude.USUAL
+    return max(map(magnitude, firsts), default=Magnitude.ZERO)
 
 
 @dataclass(frozen=True)
@@ -75,7 +89,7 @@ class OwnSamples:
 
     def read(self) -> Holding:
         items = self._items()
-        dims = dims_of(self.dim, len(items))
+        dims = dims_of(self.dim, items)
         samples = [as_sample(item, k, dims[k], self.omit) for k, item in enumerate(items)]
         kernel, bound = self.kernel.bind(samples)
         forms = [[_form(field) for field in sample.fields] for sample in samples]
@@ -205,29 +219,47 @@ def checked_visitor_rows(rows: Any) -> int:
     return int(rows)
 
 
-def pairs_of(
-    kernel: Kernel,
-    rows: Sequence[Rows],
-    counts: np.ndarray,
-    labels: Sequence[Hashable],
-    seed: int,
-    visitor_rows: int,
-) -> Pairs:
-    """`rows` begin as the nodes' rows do, and `counts` are by sample and node."""
-    sizes = counts.sum(axis=1).tolist()
-    for k, (size, degree) in enumerate(zip(sizes, kernel.degrees)):
-        if size < degree:
+def check_rows(kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray, size: Magnitude) -> None:
+    """`rows` have the form of the nodes' rows, and `counts` are by sample and node."""
+    for k, (count, degree) in enumerate(zip(counts.sum(axis=1).tolist(), kernel.degrees)):
+        if count < degree:
             raise Undefined(
-                f"the nodes hold {counted(size, 'row')} of sample {k + 1}, but {kernel.name} "
+                f"the nodes hold {counted(count, 'row')} of sample {k + 1}, but {kernel.name} "
                 f"needs at least {degree}: the statistic is undefined"
             )
     if len({own[0].shape[1:] for own in rows}) > 1 and kernel.terms:
         raise ValueError(f"{kernel.name} needs the same features in both samples")
-    numbers = kernel.pilot([min(size, _SPECIMEN_ROWS) for size in sizes])
-    if numbers is not None:
-        owners = [np.searchsorted(np.cumsum(c), n, side="right") for c, n in zip(counts, numbers)]
-        with on_node(*(labels[k] for k in np.unique(np.concatenate(owners)))):
-            kernel = kernel.calibrate([take(own, n) for own, n in zip(rows, numbers)])
+    if size == Magnitude.TINY and isinstance(kernel, ArithmeticKernel):
+        raise BadValue(f"{kernel.name} underflows float64 on these samples; rescale them")
+
+
+class Trial(NamedTuple):
+    """The few rows that a kernel is calibrated on, per sample."""
+
+    numbers: list[np.ndarray]
+    """Among the rows of all nodes."""
+    nodes: list[np.ndarray]
+    places: list[np.ndarray]
+    """Among the rows of their own nodes."""
+
+    @classmethod
+    def of(cls, kernel: Kernel, counts: np.ndarray) -> "Trial | None":
+        numbers = kernel.pilot(np.minimum(counts.sum(axis=1), _TRIAL_ROWS).tolist())
+        if numbers is None:
+            return None
+        ends = np.cumsum(counts, axis=1)
+        nodes = [np.searchsorted(own, n, side="right") for own, n in zip(ends, numbers)]
+        places = [n - first[at] for n, first, at in zip(numbers, ends - counts, nodes)]
+        return cls(numbers, nodes, places)
+
+    @property
+    def owners(self) -> list[int]:
+        return np.unique(np.concatenate(self.nodes)).tolist()
+
+
+def pairs_of(
+    kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray, seed: int, visitor_rows: int
+) -> Pairs:
     fit = max(MAX_VISITOR_BYTES // sum(map(row_bytes, rows)), 2)
     windows = Windows(seed % 2**63, min(visitor_rows, fit))
     return Pairs(kernel, windows, int(counts.max()))

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from distributed import get_worker
 
-from ..engine.graph import inline
-from ..samples.rows import Rows
+from .._compat import actors_here, call_actor
+from ..engine.schedulers import inline
+from ..samples.rows import Rows, take
 from .clock import Clock
 from .holdings import Holding, OwnSamples
 from .network import Network
@@ -62,6 +63,10 @@ class Node:
         counts = np.array(self.holding.counts)[:, None]
         return shelve(self.holding.rows, counts, np.array([self.number]), pairs.windows)
 
+    async def row(self, k: int, place: int) -> bytes:
+        """One row of sample k, for the worker that tries the kernel."""
+        return pickle.dumps(take(self.holding.rows[k], np.array([place])), 5)
+
     async def receive(self, message: bytes) -> bytes:
         epoch, method, content = pickle.loads(message)
         life = self.life
@@ -70,7 +75,7 @@ class Node:
 
 
 def actor_here(key: str) -> Node:
-    return cast(Node, get_worker().state.actors[key])
+    return cast(Node, actors_here()[key])
 
 
 class Life(ABC):
@@ -135,12 +140,8 @@ class Life(ABC):
             return pickle.loads(await actor_here(key).receive(message))
         while True:
             try:
-                # An Actor handle would make this very call, but also open a client on the worker.
-                reply = await worker.rpc(address).actor_execute(
-                    actor=key, function="receive", args=[message]
-                )
-                return pickle.loads(reply["result"])
-            except (OSError, KeyError):  # the peer may or may not have had it
+                return pickle.loads(await call_actor(address, key, "receive", message))
+            except OSError:  # the peer may or may not have had it
                 await asyncio.sleep(0.1)
 
     async def compute(self, step: Callable[..., Any], *arguments: Any) -> Any:

@@ -9,16 +9,18 @@ import numpy as np
 
 from .._messages import positive_number
 from ..engine import dealing
-from ..engine.graph import active_client, span
+from ..engine.graph import span
 from ..engine.job import Job
+from ..engine.schedulers import active_client, waiting_for_cluster
 from ..engine.workers import check_cluster
 from ..kernels.contract import Kernel
-from ..samples.rows import Rows
+from ..samples.rows import Rows, take
 from ..samples.sample import as_sample
+from ..samples.values import Magnitude
 from ..statistics.arguments import dims_of, omits, seed_of
 from . import holdings
 from .crew import Crew, placed
-from .holdings import Deal, OwnSamples
+from .holdings import Deal, OwnSamples, Trial
 from .network import as_network
 from .pairs import Pairs, terms_of
 from .shelves import Shelf, shelve
@@ -63,7 +65,11 @@ class Setting:
                     held.append(own.read())
             kernel, rows = holdings.bound_kernel(held), holdings.pooled(held, labels)
             counts = np.array([own.counts for own in held]).T
-        pairs = self._pairs(kernel, rows, counts)
+        self._check(kernel, rows, counts, holdings.magnitude_of(rows))
+        if (trial := Trial.of(kernel, counts)) is not None:
+            with holdings.on_node(*(labels[k] for k in trial.owners)):
+                kernel = kernel.calibrate(list(map(take, rows, trial.numbers)))
+        pairs = holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows)
         return pairs, shelve(rows, counts, np.arange(len(labels)), pairs.windows)
 
     @contextmanager
@@ -76,6 +82,7 @@ class Setting:
             )
         labels, addresses = self.network.labels, placed(client, self.network, workers)
         with ExitStack() as stack:
+            stack.enter_context(waiting_for_cluster())
             stack.enter_context(client.as_current())
             crew = Crew(client, labels, addresses, positive_number("timeout", timeout))
             check_cluster(client)
@@ -86,15 +93,17 @@ class Setting:
                 held = crew.hire(dealing.dealt(job.samples, problem.layouts, counts))
             else:
                 held = crew.hire(self._own_samples())
-            specimens = list(held.values())
-            kernel = problem.kernel if self._items else holdings.bound_kernel(specimens)
+            outlines = list(held.values())
+            kernel = problem.kernel if self._items else holdings.bound_kernel(outlines)
             counts = np.zeros((len(kernel.degrees), len(labels)), np.int64)
-            counts[:, list(held)] = np.array([own.counts for own in specimens]).T
-            rows = holdings.pooled(specimens, [labels[k] for k in held])
-            yield self._pairs(kernel, rows, counts), crew
+            counts[:, list(held)] = np.array([own.counts for own in outlines]).T
+            rows = holdings.pooled(outlines, [labels[k] for k in held])
+            self._check(kernel, rows, counts, max(own.magnitude for own in outlines))
+            kernel = crew.calibrated(kernel, counts)
+            yield holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows), crew
 
     def _deal(self) -> Deal:
-        dims = dims_of(self._options.dim, len(self._items))
+        dims = dims_of(self._options.dim, self._items)
         samples = [as_sample(item, k, dims[k], self._omit) for k, item in enumerate(self._items)]
         job = Job(self._kernel, samples, self.seed, self._options.progress)
         terms_of(job.kernel, self._means_too)
@@ -106,8 +115,9 @@ class Setting:
             self._kernel, options.nodes, self.network, self._omit, options.dim
         )
 
-    def _pairs(self, kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray) -> Pairs:
+    def _check(
+        self, kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray, size: Magnitude
+    ) -> None:
         terms_of(kernel, self._means_too)
+        holdings.check_rows(kernel, rows, counts, size)
         self.counts = counts
-        labels = self.network.labels
-        return holdings.pairs_of(kernel, rows, counts, labels, self.seed, self._visitor_rows)

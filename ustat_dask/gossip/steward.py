@@ -1,15 +1,29 @@
 """One actor per worker, through which the client starts, watches and stops that worker's nodes."""
 
 import asyncio
-from collections.abc import Sequence
+import pickle
+import time
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from distributed import get_worker
+from distributed import get_worker, secede
 
+from .._compat import actors_here, call_actor
+from ..kernels.contract import Kernel
+from ..samples.rows import Rows, concatenate
 from .broadcasts import Listening
 from .exchanges import Gossiping
-from .holdings import Holding
+from .holdings import Holding, Trial
 from .node import Life, Node, Orders, Status, actor_here
+
+_RELEASE_SECONDS = 0.2
+
+
+def stay(key: str) -> None:
+    """A task that lasts as long as a steward, or an adaptive cluster would retire its worker."""
+    secede()
+    while key in actors_here() and not get_worker().status.name.startswith("clos"):
+        time.sleep(_RELEASE_SECONDS / 4)
 
 
 class Steward:
@@ -19,16 +33,36 @@ class Steward:
         self._guard: asyncio.Future[None] | None = None
 
     async def adopt(self, keys: Sequence[str]) -> dict[int, Holding]:
-        """Take charge of these actors, and return a specimen of each one's rows."""
+        """Take charge of these actors, and return an outline of each one's rows."""
         self._nodes = list(map(actor_here, keys))
         self._guard = asyncio.ensure_future(self._stop_when_released())
-        return {node.number: node.holding.specimen() for node in self._nodes}
+        return {node.number: node.holding.outline() for node in self._nodes}
 
     async def _stop_when_released(self) -> None:
         """The client may die without a word; Dask then drops the actors, but not their loops."""
-        while self._key in get_worker().state.actors:
-            await asyncio.sleep(0.2)
+        while self._key in actors_here():
+            await asyncio.sleep(_RELEASE_SECONDS)
         await self.stop()
+
+    async def calibrate(
+        self, kernel: Kernel, trial: Trial, homes: Mapping[int, tuple[str, str]], seconds: float
+    ) -> dict[int, Kernel]:
+        """Try the kernel, if this worker has the trial's first node. Empty if one is silent."""
+
+        async def fetched(k: int) -> Rows:
+            places = zip(trial.nodes[k].tolist(), trial.places[k].tolist())
+            rows = [await call_actor(*homes[node], "row", k, place) for node, place in places]
+            return concatenate(list(map(pickle.loads, rows)))
+
+        first = trial.owners[0]
+        if homes[first][0] != get_worker().address:
+            return {}
+        try:
+            async with asyncio.timeout(seconds):
+                rows = [await fetched(k) for k in range(len(trial.nodes))]
+        except OSError:
+            return {}
+        return {first: await asyncio.to_thread(kernel.calibrate, rows)}
 
     async def prepare(self, orders: Orders) -> None:
         await self.stop()

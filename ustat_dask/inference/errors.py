@@ -1,15 +1,24 @@
 """From a design's estimate to a Result, with a warning wherever its errors could mislead."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from .._errors import BadValue
 from .._messages import counted
 from ..designs.policy import Verdict
 from ..designs.scheme import Estimate, Problem
 from ..designs.sums import RARE
 from .result import Result
+
+SMALLEST_ROOT = 1e-145
+"""Below the square of this, a variance has lost its digits."""
+
+
+def underflows(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return (value != 0) & (np.abs(value) < SMALLEST_ROOT) & (variance < SMALLEST_ROOT**2)
 
 
 def conclude(
@@ -18,8 +27,12 @@ def conclude(
     """The result, and the warnings that go with it. `asked` is the user's `n_tuples`."""
     kernel = problem.kernel
     if not np.isfinite(found.value).all() or np.isinf(found.data_variance).any():
-        raise ValueError(f"{kernel.name} overflows float64 on these samples; rescale them")
+        raise BadValue(f"{kernel.name} overflows float64 on these samples; rescale them")
     data, mc = np.maximum(found.data_variance, 0), found.mc_variance
+    vanished = underflows(found.value, data + mc)
+    if vanished.any() and math.isinf(kernel.bounds[1] - kernel.bounds[0]):
+        raise BadValue(f"{kernel.name} underflows float64 on these samples; rescale them")
+    data = np.where(vanished, np.nan, data)  # a chance, which no rescaling would help
     if any(n == degree for n, degree in zip(problem.sizes, kernel.degrees)):
         data = np.full_like(data, np.nan)  # one tuple's worth of rows shows no spread
     degenerate = verdict.degenerate & ~np.isnan(data)
@@ -33,6 +46,8 @@ def conclude(
         # Satterthwaite: only the Monte Carlo variance comes from few values.
         freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
     cautions = [*kernel.cautions, *_cautions(problem, found, verdict, error, degenerate)]
+    if vanished.any():
+        cautions.append(f"{kernel.name} is so near 0 that its error underflows float64, and is NaN")
     if design == "balanced" and asked is not None and found.n_tuples > 1.25 * asked:
         cautions.append(
             f"balanced lets every row meet its pools, which took "

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._messages import Undefined, counted
+from .._errors import Undefined
+from .._messages import counted
 from ..samples.grid import Grid
 from .result import Result
 
@@ -47,6 +48,7 @@ class Cells(NamedTuple):
         if results:
             fullest = replace(
                 max(results, key=lambda result: result.n_tuples),
+                seed=max(result.seed for result in results),  # cells that drew nothing give 0
                 converged=all(result.converged for result in results),
                 approximate=any(result.approximate for result in results),
             )

@@ -65,9 +65,11 @@ class Result:
         if not isinstance(confidence_level, numbers.Real) or not 0 < confidence_level < 1:
             raise ValueError(f"confidence_level must lie between 0 and 1: {confidence_level!r}")
         reach = special.stdtrit(self._freedom, (1 + confidence_level) / 2) * self.standard_error
-        ends = (self.estimate + sign * reach for sign in (-1, 1))
-        low, high = self._bounds
-        return Interval(*(_plain(np.minimum(np.maximum(end, low), high)) for end in ends))
+        least, most = self._bounds
+        low, high = (
+            np.minimum(np.maximum(self.estimate + sign * reach, least), most) for sign in (-1, 1)
+        )
+        return Interval(_named(low, "low"), _named(high, "high"))
 
     def test(self, null: Any, alternative: str = "two-sided") -> TestResult:
         """Test that the population value is `null`, against 'two-sided', 'less' or 'greater'."""
@@ -90,7 +92,7 @@ class Result:
             )
         tail = {"less": statistic, "greater": -statistic}.get(alternative, -abs(statistic))
         pvalue = special.stdtr(self._freedom, tail) * (2 if alternative == "two-sided" else 1)
-        return TestResult(_plain(statistic), _plain(pvalue))
+        return TestResult(_named(statistic, "statistic"), _named(pvalue, "pvalue"))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None for NaN. The interval is the 95% one."""
@@ -114,6 +116,18 @@ class Result:
         if np.size(self.estimate) != 1:
             raise TypeError(f"this result holds {np.size(self.estimate)} statistics; use .estimate")
         return float(np.ravel(self.estimate)[0])
+
+    def __format__(self, spec: str) -> str:
+        """With a format, such as ".3f", the estimate alone."""
+        if not spec:
+            return repr(self)
+        if np.size(self.estimate) == 1:
+            return format(float(self), spec)
+        return f"[{', '.join(format(value, spec) for value in np.ravel(self.estimate))}]"
+
+    def __rmul__(self, sign: int) -> float:
+        """A scikit-learn scorer multiplies by 1 or -1, and gets the estimate."""
+        return sign * float(self) if isinstance(sign, int) and abs(sign) == 1 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.to_dict() == other.to_dict()
@@ -149,8 +163,11 @@ class Result:
         return list(lines.items())
 
 
-def _plain(values: Any) -> Any:
-    return float(values) if np.ndim(values) == 0 else values
+def _named(values: Any, name: str) -> Any:
+    """A float, an array, or a DataArray of this name."""
+    if np.ndim(values) == 0:
+        return float(values)
+    return values.rename(name) if hasattr(values, "dims") else values
 
 
 def _axes(values: Any) -> dict[str, Any]:

@@ -8,16 +8,19 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from .._errors import BadValue
 from .._messages import counted
 from ..samples.fields import check_same_features
-from ..samples.rows import Picked, Role, Rows
+from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, check_field
+from ..samples.values import Role
 from .exact.algorithm import Algorithm
 from .exact.keys import order_keys
 
 MAX_SAMPLES = 256
 MAX_DEGREE = 16
 _BATCH_BYTES = 2**20
+_ORIGIN_STEP = 2.0**48
 _ANY: tuple[Role, ...] = ("any",)
 
 
@@ -124,7 +127,7 @@ class Kernel:
         """`values` as finite float64 of shape (tuples, width)."""
         values = np.asarray(self.values(slots), np.float64).reshape(-1, self.width)
         if not np.isfinite(values).all():
-            raise ValueError(self.not_finite)
+            raise BadValue(self.not_finite)
         return values
 
     @property
@@ -187,7 +190,9 @@ class ArithmeticKernel(Kernel):
     def calibrate(self, rows: Sequence[Rows]) -> Self:
         first = next(sample[0][0] for sample in rows if sample).astype(np.float64)
         large = self._wide_integers & (np.abs(first) > 2.0**52)
-        return self._with(origin=np.where(large, first, 0.0)) if large.any() else self
+        # Any near number will do, and a round one tells the client nothing of that row.
+        origin = np.round(first / _ORIGIN_STEP) * _ORIGIN_STEP
+        return self._with(origin=np.where(large, origin, 0.0)) if large.any() else self
 
     @property
     def not_finite(self) -> str:

@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from .._errors import BadValue
 from .._messages import positive_number
 from ..samples.layout import runs
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
+from ..samples.values import Magnitude, magnitude
 from . import tiles
 from .compiling import read_only
 from .contract import ArithmeticKernel, Term
@@ -116,7 +118,7 @@ class Triplet(_Geometric):
         anchor, friend, stranger = slots
         near, far = self._squares(anchor, friend), self._squares(anchor, stranger)
         if np.isinf(near).any():
-            raise ValueError(self.not_finite)
+            raise BadValue(self.not_finite)
         label = anchor.field(1)
         return (label == friend.field(1)) & (label != stranger.field(1)) & (near > far)
 
@@ -181,7 +183,10 @@ class MMD(_TwoSample):
         kernel = super().calibrate(rows)
         if self.bandwidth is not None:
             return kernel
-        distances = pdist(np.concatenate([kernel.as_float(part[0]) for part in rows if part]))
+        pooled = np.concatenate([kernel.as_float(part[0]) for part in rows if part])
+        distances = pdist(pooled)
+        if distances.max() < 1e-150 and magnitude(pooled) == Magnitude.TINY:
+            raise BadValue("mmd underflows float64 on these samples; rescale them")
         if not distances.any():
             raise ValueError(
                 "mmd has no default bandwidth, because the rows drawn from samples 1 and 2 are "

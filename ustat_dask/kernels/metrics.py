@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..samples.rows import Role, Rows
+from ..samples.rows import Rows
+from ..samples.values import Role, plain_label
 from .exact.algorithm import Algorithm, Table
 from .exact.plane import Measure, Plane
 from .ranks import RankKernel, ordering
@@ -18,7 +19,7 @@ class ClassOrder(RankKernel):
 
     def __init__(self, name: str, labels: Sequence[Any], paired: bool, weighted: bool) -> None:
         self.name = f"{name} difference" if paired else name
-        self.labels, self.paired, self.weighted = labels, paired, weighted
+        self.labels, self.paired, self.weighted = list(map(plain_label, labels)), paired, weighted
         scores: tuple[Role, ...] = ("order", "order") if paired else ("order",)
         self.roles = (*scores, "class", "weight") if weighted else (*scores, "class")
         self.bounds = (-1.0 if paired else 0.0, 1.0)

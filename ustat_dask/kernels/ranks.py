@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
-from typing import Any, Self
+from itertools import chain, pairwise
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
@@ -36,14 +35,15 @@ class RankKernel(Kernel):
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         kernel, bound = super().bind(samples)
         by_field = list(zip(*(sample.fields for sample in samples)))
-        for one, other in pairwise(by_field[0]):
-            if _scale(one.dtypes[0]) != _scale(other.dtypes[0]):
+        ordered = [fields for fields, role in zip(by_field, bound[0].roles) if role == "order"]
+        for one, other in chain.from_iterable(map(pairwise, ordered)):
+            if one.ranked.scale != other.ranked.scale:
                 raise TypeError(
                     f"{one.name} ({one.dtypes[0]}) and {other.name} ({other.dtypes[0]}) "
                     "are not on one scale, so they cannot be compared"
                 )
         return kernel._with(
-            key_types=[common_type([field.dtypes[0] for field in fields]) for fields in by_field],
+            key_types=[common_type([field.ranked.dtype for field in own]) for own in ordered],
             field_names=[" and ".join(field.name for field in fields) for fields in by_field],
         ), bound
 
@@ -98,6 +98,12 @@ class VUS(RankKernel):
     roles = ("order",)
     usage = "scores per class, lowest class first"
     bounds = (0.0, 1.0)
+    paired = False
+
+    def against_baseline(self) -> Self:
+        """On samples (score, baseline): the statistic of the first, less that of the second."""
+        name = f"{self.name} difference"
+        return self._with(paired=True, name=name, roles=("order", "order"), bounds=(-1.0, 1.0))
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         if not self.degrees:
@@ -110,21 +116,30 @@ class VUS(RankKernel):
     names: list[str]
 
     def exact(self) -> Ordering:
-        return ordering(partial(self._table, False), self.names, self.key_types[0])
+        return self._ordering(weighted=False)
 
     def exact_weighted(self, weighted: Sequence[bool]) -> Ordering:
-        return ordering(partial(self._table, True), self.names, self.key_types[0], weighted=True)
+        return self._ordering(weighted=True)
+
+    def _ordering(self, weighted: bool) -> Ordering:
+        table = partial(self._table, weighted)
+        return ordering(table, self.names, self.key_types[0], weighted, self.paired)
 
     def _table(self, weighted: bool, k: int, rows: Rows) -> Table:
-        table = self.order_keys(rows, 0), np.full(len(rows[0]), k, np.uint8)
+        scores, count = len(self.key_types), len(rows[0])
+        table = *(self.order_keys(rows, f) for f in range(scores)), np.full(count, k, np.uint8)
         if not weighted:
             return table
-        return (*table, rows[1].astype(np.float64) if len(rows) > 1 else np.ones(len(rows[0])))
+        return (*table, rows[-1].astype(np.float64) if len(rows) > scores else np.ones(count))
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
+        values = self._increasing(slots, 0)
+        return values - self._increasing(slots, 1) if self.paired else values
+
+    def _increasing(self, slots: Sequence[Picked], f: int) -> np.ndarray:
         values = np.ones(len(slots[0].at))
         run = np.ones(len(values))
-        for lower, higher in pairwise(slot.field(0) for slot in slots):
+        for lower, higher in pairwise(slot.field(f) for slot in slots):
             sign = compare(higher, lower)
             run = run * (sign == 0) + 1
             values *= (sign >= 0) / run
@@ -154,9 +169,3 @@ class AUC(VUS):
             "those of the positives; for labels and scores call ustat_dask.auc(y_true, y_score)."
         )
         return self._with(cautions=(caution,))
-
-
-def _scale(dtype: Any) -> Any:
-    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        return list(dtype.categories)
-    return dtype.kind if dtype.kind in "mM" else "numbers"

@@ -11,10 +11,12 @@ from typing import Any, Self
 import numba
 import numpy as np
 
+from .._errors import BadValue
 from .._messages import counted, positive_integer
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from .compiling import read_only
+from .constants import constants_of
 from .contract import MAX_DEGREE, Kernel
 
 MAX_WIDTH = 10_000
@@ -61,6 +63,8 @@ def checked_degrees(degrees: Any) -> tuple[int, ...]:
 
 class UserKernel(Kernel):
     compound: tuple[bool, ...] = ()
+    constants = ""
+    """A digest of what Numba will compile into the function as constants."""
 
     def __init__(
         self,
@@ -96,7 +100,9 @@ class UserKernel(Kernel):
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         bound, checked = super().bind(samples)
-        return bound._with(compound=tuple(sample.compound for sample in samples)), checked
+        compound = tuple(sample.compound for sample in samples)
+        constants = constants_of(self.function) if self.jit else ""
+        return bound._with(compound=compound, constants=constants), checked
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
         return [np.arange(min(n, d + _PROBE_TUPLES)) for n, d in zip(sizes, self.degrees)]
@@ -134,7 +140,7 @@ class UserKernel(Kernel):
             )
         low, high = self.bounds
         if (low > -math.inf and values.min() < low) or (high < math.inf and values.max() > high):
-            raise ValueError(f"the kernel {self.name} gave a value outside its bounds {low, high}")
+            raise BadValue(f"the kernel {self.name} gave a value outside its bounds {low, high}")
         return values
 
     def batches(self, slots: Sequence[Picked]) -> list[Any]:
@@ -212,10 +218,10 @@ class _Flags(np.ndarray):
 
 
 class _Same:
-    """A cache key under which all copies of one decorated function are equal."""
+    """A cache key under which all copies of one function, with the same constants, are equal."""
 
     def __init__(self, kernel: UserKernel) -> None:
-        self.token, self.function = kernel.token, kernel.function
+        self.token, self.function = (kernel.token, kernel.constants), kernel.function
 
     def __hash__(self) -> int:
         return hash(self.token)

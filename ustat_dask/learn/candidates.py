@@ -11,8 +11,10 @@ from .._messages import counted, listed
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
 from ..samples.fields import as_fields, check_lengths, check_same_features
-from ..samples.rows import Picked, Role, check_indexes, plain
+from ..samples.frames import check_indexes
+from ..samples.rows import Picked
 from ..samples.sample import Sample, check_field
+from ..samples.values import Role, plain
 
 _SCORES = "decision_function", "predict_proba", "predict"
 _KINDS: dict[str, tuple[tuple[Role, ...], Role, tuple[str, ...]]] = {
@@ -28,12 +30,13 @@ _KINDS: dict[str, tuple[tuple[Role, ...], Role, tuple[str, ...]]] = {
 class Judged(Kernel):
     """A candidate that is an array becomes one more field of the samples."""
 
-    def __init__(self, name: str, candidates: Mapping[Hashable, Any]) -> None:
+    def __init__(self, name: str, candidates: Mapping[Hashable, Any], dim: Any) -> None:
         if not isinstance(name, str) or name not in _KINDS:
             raise ValueError(f"kernel must be one of {listed(_KINDS)}, not {name!r}")
         self.inner, self.name, self.shape = as_kernel(name), name, (len(candidates),)
         self.bounds, self.symmetric = self.inner.bounds, self.inner.symmetric
         self.support = self.inner.support if name == "triplet" else "all"
+        self._dim = dim
         self._names = [f"the candidate {key!r}" for key in candidates]
         self._sources = [_source(candidate, _KINDS[name][2]) for candidate in candidates.values()]
 
@@ -50,7 +53,10 @@ class Judged(Kernel):
         arrays = [(a, n) for a, n in zip(self._sources, self._names) if not callable(a)]
         if arrays and len(samples) > 1 and any(sample.part is None for sample in samples):
             raise ValueError("an array as a candidate needs samples from split(X, y)")
-        extra = [as_fields([array], [name], None, name)[0] for array, name in arrays]
+        extra = [
+            as_fields([array], [name], self._dim if hasattr(array, "dims") else None, name)[0]
+            for array, name in arrays
+        ]
         bound = []
         for sample in samples:
             check_same_features(samples[0].fields[0], sample.fields[0])
@@ -90,7 +96,7 @@ class Judged(Kernel):
         role = _KINDS[self.name][1]
         rows.flags.writeable = False
         given = rows if self._columns is None else pd.DataFrame(rows, columns=self._columns)
-        values, missing = plain(np.asarray(function(given)), role, f"the output of {name}")
+        values, missing = plain(np.asanyarray(function(given)), role, f"the output of {name}")
         if values.shape[:1] != (len(rows),) or (role != "vector" and values.size != len(rows)):
             raise ValueError(f"{name} gave the shape {values.shape} for {len(rows)} rows")
         if missing is not None:

@@ -24,7 +24,9 @@ class Checkpoint:
 
     def __init__(self, path: Any) -> None:
         self.path = None if path is None else Path(path).expanduser()
-        self._stored = saving.read(self.path, _KIND) if self.path and self.path.exists() else None
+        self._stored = None
+        if self.path and self.path.exists():
+            self._stored = saving.read(self.path, _KIND, ["settings", "probes", "state"])
         self._next = 0.0
 
     def seed(self, rng: Any) -> Any:

@@ -1,7 +1,7 @@
 """`minimize`: from a risk and its samples to fitted parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..statistics.arguments import seed_of
 from . import erm, saving, sgd
 from .checkpoints import Checkpoint
 from .comparing import Comparison, Stacked
-from .objectives import Constraints, Objective, Task, samples_of
+from .objectives import MAX_TUPLES, Constraints, Objective, Task, samples_of
 from .risks.contract import as_parameters
 
 
@@ -49,7 +49,7 @@ class Fit:
 
     @classmethod
     def load(cls, path: saving.PathLike) -> Self:
-        held = saving.read(path, "Fit")
+        held = saving.read(path, "Fit", [field.name for field in fields(cls)])
         return cls(**{**held, "history": _history(*held["history"])})
 
     def _lines(self) -> Lines:
@@ -129,7 +129,11 @@ def minimize(
     other = "sgd" if method == "erm" else "erm"
     if misplaced := [name for name, value in own[other].items() if value is not None]:
         raise ValueError(f"{listed(misplaced)} can apply only to method={other!r}")
-    steps = positive_integer("steps", {"erm": 200, "sgd": 2000}[method] if steps is None else steps)
+    steps = {"erm": 200, "sgd": 2000}[method] if steps is None else steps
+    steps = positive_integer("steps", steps, sgd.MAX_STEPS if method == "sgd" else None)
+    size = positive_integer("batch_size", 64 if batch_size is None else batch_size, sgd.MAX_BATCH)
+    if n_tuples is not None:
+        positive_integer("n_tuples", n_tuples, MAX_TUPLES)
     constraints, stored = Constraints(penalty, project), Checkpoint(checkpoint)
     start = constraints.projected(as_parameters(x0, "x0"))
     held, seed = samples_of(samples, nan_policy, dim), seed_of(stored.seed(rng))
@@ -143,11 +147,11 @@ def minimize(
             replay = erm.Replay(function, stored, record)
             path = solve(task, replay, start, constraints, steps, gain, report)
     else:
-        rate, size = sgd.rate_of(step_size, schedule), 64 if batch_size is None else batch_size
+        rate = sgd.rate_of(step_size, schedule)
         descent = sgd.Descent(task.risk, constraints, rate, steps, average is not False)
-        settings |= descent.settings | {"batch_size": positive_integer("batch_size", size)}
+        settings |= descent.settings | {"batch_size": size}
         state = stored.resume(task, constraints, settings)
-        path = sgd.descend(task, descent, design, int(size), stored, state, report)
+        path = sgd.descend(task, descent, design, size, stored, state, report)
     return Fit(
         x=path.x,
         risk=_final_risk(task, constraints, path.x, method),
@@ -167,8 +171,9 @@ def solve(
     steps: int,
     tolerance: float,
     report: erm.Report,
+    steps_name: str = "steps",
 ) -> erm.Path:
-    """ERM with a progress bar, a last checkpoint and a warning."""
+    """ERM with a progress bar, a last checkpoint and a warning that names the user's argument."""
     with bar(f"{task.risk.name}, ERM", task.job.progress) as draw:
 
         def shown(x: np.ndarray, step: int) -> None:
@@ -178,7 +183,9 @@ def solve(
         path = erm.solve(replay, start, constraints, steps, tolerance, shown)
     replay.finish()
     if not path.converged:
-        cause = "raise steps" if path.steps[-1] else "no step against the gradient lowers the risk"
+        cause = f"raise {steps_name}"
+        if not path.steps[-1]:
+            cause = "no step against the gradient lowers the risk"
         warn(f"{task.risk.name} did not converge in {counted(path.steps[-1], 'step')}: {cause}")
     return path
 

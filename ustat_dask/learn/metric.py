@@ -7,7 +7,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._messages import Undefined, listed, positive_integer, positive_number
+from .._errors import Undefined
+from .._messages import listed, positive_integer, positive_number
 from .._views import Lines
 from ..designs.batches import Batches
 from ..engine import census
@@ -68,6 +69,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         self.steps, self.batch_size, self.checkpoint = steps, batch_size, checkpoint
         self.random_state, self.progress = random_state, progress
 
+    @refusing_nan()
     def fit(self, X: Any, y: Any) -> Self:
         """X and y may be NumPy, pandas, Dask, Zarr or xarray, larger than memory, in any order."""
         self._forget()
@@ -78,6 +80,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         self._fitted = self.components_
         return self
 
+    @refusing_nan()
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn from more rows, in any order.
 
@@ -99,11 +102,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         self._reservoir = tuple(held)
         return self
 
-    @refusing_nan()
     def _solve(self, X: Any, y: Any, stored: Checkpoint) -> tuple[np.ndarray, int]:
         if self.loss not in _RISKS:
             raise ValueError(f"loss must be one of {listed(_RISKS)}, not {self.loss!r}")
-        d = self.n_features_in_
+        d, steps = self.n_features_in_, positive_integer("steps", self.steps, sgd.MAX_STEPS)
+        batch_size = positive_integer("batch_size", self.batch_size, sgd.MAX_BATCH)
         rank = (
             d if self.n_components is None else positive_integer("n_components", self.n_components)
         )
@@ -122,11 +125,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         start = _start(white @ correlations @ white, rank)
         task.refine(task.risk.at(start)._with(basis=scales[:, None] * white))
         # Only a part of all triples counts, and the risk is as much smaller than their mean loss.
-        part, steps = drawn.space.fraction, positive_integer("steps", self.steps)
+        part = drawn.space.fraction
         constraints = Constraints(4 * part * positive_number("alpha", self.alpha))
         rate = sgd.Schedule(_Falling(_RATE / part, steps))
         descent = sgd.Descent(task.risk, constraints, rate, steps, False, _STRIDE)
-        size = min(positive_integer("batch_size", self.batch_size), drawn.most_tuples)
+        size = min(batch_size, drawn.most_tuples)
         state = stored.resume(task, constraints, descent.settings | {"batch_size": size})
         path = sgd.descend(task, descent, "replacement", size, stored, state, lambda x, t: None)
         self.loss_curve_ = np.array(path.values) / part

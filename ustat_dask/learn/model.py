@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from .._compat import NotebookView
 from .._views import Lines, as_html
 from .saving import PathLike, read, write
 
 
-class Model(BaseEstimator):
+class Model(NotebookView, BaseEstimator):
     """Its attributes are numbers, text, arrays and results.
 
     Their names are part of the format: renaming one takes a migration.
@@ -28,19 +29,18 @@ class Model(BaseEstimator):
     def load(cls, path: PathLike) -> Self:
         """The model that `save` wrote. Loading runs no code from the file."""
         model = cls()
-        model.__dict__.update(read(path, cls.__name__))
+        model.__dict__.update(read(path, cls.__name__, ["n_features_in_"]))
         return model
 
     def _lines(self) -> Lines:
         """What was learnt."""
         return []
 
-    def _html_repr(self) -> str:
-        """scikit-learn's hook for notebooks."""
+    def _html(self) -> str | None:
         try:
             check_is_fitted(self)
         except NotFittedError:
-            return super()._html_repr()
+            return None
         return as_html(repr(self), self._lines())
 
 

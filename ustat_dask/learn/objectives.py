@@ -17,6 +17,8 @@ from ..samples.sample import Sample, as_sample
 from ..statistics.arguments import dims_of, omits, seed_of
 from .risks.contract import Differentiable, as_parameters, as_risk
 
+MAX_TUPLES = 10**9
+"""ERM visits all its tuples in every step."""
 _LEAST_TUPLES = 2**15
 _TUPLES_BYTES, _WIDE_TUPLES_BYTES = 64 * _memory.MIB, 256 * _memory.MIB
 
@@ -56,7 +58,7 @@ class Constraints:
 
 
 def samples_of(items: Sequence[Any], nan_policy: str, dim: Any) -> list[Sample]:
-    dims, omit = dims_of(dim, len(items)), omits(nan_policy)
+    dims, omit = dims_of(dim, items), omits(nan_policy)
     return [as_sample(item, k, dims[k], omit) for k, item in enumerate(items)]
 
 
@@ -84,7 +86,7 @@ class Task:
     def tuples(self, asked: Any, per_row: float = 1) -> int:
         """By default one per row, while they leave small workers room for an exchange."""
         if asked is not None:
-            return positive_integer("n_tuples", asked)
+            return positive_integer("n_tuples", asked, MAX_TUPLES)
         each = self.risk.row_bytes + 8 * len(self.risk.slots)
         least = min(_LEAST_TUPLES, _WIDE_TUPLES_BYTES // each)
         return max(min(int(per_row * sum(self.problem.sizes)), _TUPLES_BYTES // each), least, 1)

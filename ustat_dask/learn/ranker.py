@@ -8,18 +8,21 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._messages import Undefined, listed, positive_integer, positive_number
+from .._errors import Undefined
+from .._messages import listed, positive_integer, positive_number
 from .._views import Lines
 from ..engine.blas import one_blas_thread
 from ..engine.census import check_labels
+from ..samples.fields import as_fields
 from ..samples.sample import as_sample
+from ..samples.values import plain_label
 from ..statistics.arguments import Options, seed_of
 from ..statistics.metrics import plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir
 from .checkpoints import Checkpoint
 from .fitting import solve
-from .objectives import Constraints, Objective, Task
+from .objectives import MAX_TUPLES, Constraints, Objective, Task
 from .risks import Ranking
 from .spread import spread_of
 from .tables import LinearModel, refusing_nan
@@ -71,9 +74,12 @@ class KPartiteRanker(LinearModel):
         self.max_iter, self.tol, self.checkpoint = max_iter, tol, checkpoint
         self.random_state, self.progress = random_state, progress
 
+    @refusing_nan()
     def fit(self, X: Any, y: Any) -> Self:
         """X and y may be NumPy, pandas, Dask, Zarr or xarray, larger than memory, in any order."""
         self._forget()
+        if self.n_tuples is not None:
+            positive_integer("n_tuples", self.n_tuples, MAX_TUPLES)
         X, y = self._table(X, y, reset=True)
         stored = Checkpoint(self.checkpoint)
         self._seed = seed_of(stored.seed(self.random_state))
@@ -81,6 +87,7 @@ class KPartiteRanker(LinearModel):
         self.coef_, self.intercept_ = self._fitted[:-1], float(self._fitted[-1])
         return self
 
+    @refusing_nan()
     def partial_fit(self, X: Any, y: Any, classes: Sequence[Any] | None = None) -> Self:
         """Learn from more rows, in any order.
 
@@ -96,9 +103,11 @@ class KPartiteRanker(LinearModel):
         known = self.labels if classes is None else classes
         known = getattr(self, "classes_", None) if known is None else known
         present = np.unique(held.y)
-        if known is None and getattr(getattr(y, "dtype", None), "ordered", False):
-            known = y.dtype.categories
+        (dtype,) = as_fields([y], ["y"], None, "y")[0].dtypes
+        if known is None and getattr(dtype, "ordered", False):
+            known = dtype.categories
         order = checked_labels(in_own_order(present, None, "y") if known is None else known)
+        order = tuple(map(plain_label, order))
         _check_classes(order)
         seen = [label for label in order if np.any(present == label)]
         check_labels(present, seen, "y")
@@ -111,10 +120,9 @@ class KPartiteRanker(LinearModel):
         return self
 
     @one_blas_thread()
-    @refusing_nan()
     def _solve(self, parts: Sequence[Any], stored: Checkpoint) -> tuple[np.ndarray, int]:
         """The weights followed by the intercept, and the number of rows."""
-        order = [part.label for part in parts]
+        order = [plain_label(part.label) for part in parts]
         _check_classes(order)
         samples = [as_sample(part, k, None, False, name="X") for k, part in enumerate(parts)]
         start, free = np.zeros(self.n_features_in_), Constraints()
@@ -136,7 +144,7 @@ class KPartiteRanker(LinearModel):
                 return value + ridge @ u**2 / 2, gradient @ basis + ridge * u
 
             replay = erm.Replay(whitened, stored, record)
-            path = solve(task, replay, start, free, steps, gain, lambda x, step: None)
+            path = solve(task, replay, start, free, steps, gain, lambda x, step: None, "max_iter")
         self.classes_, self.n_iter_ = pd.Index(order).to_numpy(), path.steps[-1]
         self.loss_curve_ = np.array(path.values)
         weights = basis @ path.x
@@ -156,6 +164,7 @@ class KPartiteRanker(LinearModel):
         """The scores, as `decision_function` gives them. A ranker predicts no class."""
         return self.decision_function(X)
 
+    @refusing_nan()
     def score(self, X: Any, y: Any) -> float:
         """The exact VUS of the scores: the AUC, for two classes."""
         scores, options = self.decision_function(X), Options(progress=self.progress)

@@ -3,7 +3,8 @@
 import json
 import os
 import uuid
-import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -37,21 +38,31 @@ def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def read(path: PathLike, kind: str) -> dict[str, Any]:
+def read(path: PathLike, kind: str, needed: Sequence[str]) -> dict[str, Any]:
+    """The content, which has at least the `needed` entries."""
     name = os.fspath(path)
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-            header = json.loads(arrays[_HEADER].tobytes())
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, OSError) as error:
-            raise ValueError(f"{name!r} is damaged, or ustat_dask did not save it") from error
-    if header["format"] != FORMAT_VERSION:
-        raise ValueError(
-            f"{name!r} has format version {header['format']!r}; upgrade ustat_dask to read it"
-        )
-    if header["kind"] != kind:
+    with Path(path).expanduser().open("rb") as file, _as_damage(name):
+        arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        header = json.loads(arrays[_HEADER].tobytes())
+        version = header["format"]
+    if version != FORMAT_VERSION:
+        raise ValueError(f"{name!r} has format version {version!r}; upgrade ustat_dask to read it")
+    if header.get("kind", kind) != kind:
         raise ValueError(f"{name!r} holds a {header['kind']}, not a {kind}")
-    return _decoded(header["content"], arrays)
+    with _as_damage(name):
+        content = _decoded(header["content"], arrays)
+        return content | {key: content[key] for key in needed}
+
+
+@contextmanager
+def _as_damage(name: str) -> Iterator[None]:
+    """A damaged zip file raises whatever its broken field happens to lead to."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{name!r} is damaged, or ustat_dask did not save it") from error
 
 
 def _encoded(value: Any, arrays: dict[str, Any]) -> Any:

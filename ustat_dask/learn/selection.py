@@ -13,8 +13,9 @@ from ..designs.joint import Joint
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..inference.result import Result
+from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
-from ..statistics.arguments import seed_of
+from ..statistics.arguments import is_labelled, seed_of
 from .candidates import Judged
 from .comparing import Comparison, Stacked
 from .objectives import samples_of
@@ -109,9 +110,13 @@ def select(
         raise TypeError("models need a kernel to judge them, such as kernel='auc' or 'vus'")
     given = _by_candidate("penalty", penalty, named)
     dimensions = _by_candidate("vc_dimension", vc_dimension, named)
-    judged = (
-        Stacked(list(map(as_kernel, named.values()))) if kernel is None else Judged(kernel, named)
-    )
+    if kernel is None:
+        judged: Kernel = Stacked(list(map(as_kernel, named.values())))
+    else:
+        judged = Judged(kernel, named, dim)
+        if any(hasattr(candidate, "dims") for candidate in named.values()):
+            # `dim` may be meant for the candidates alone: parts of a split have settled theirs.
+            dim = dim if any(map(is_labelled, samples)) else None
     job = Job(judged, samples_of(samples, nan_policy, dim), seed_of(rng), progress)
     problem = job.calibrated(job.problem())
     if n_tuples is None:
@@ -125,6 +130,9 @@ def select(
         maximize = problem.kernel.name in ("auc", "vus", "kendall") and kernel is not None
     found = Comparison(scheme, job.run(scheme, f"select among {len(named)}"))
     chosen = Selection(list(named), found, penalties, -1 if maximize else 1)
+    job.check_underflow(
+        chosen.table.estimate.to_numpy(), chosen.table.standard_error.to_numpy() ** 2
+    )
     if blank := chosen.table.index[chosen.table.isna().any(axis=1)].tolist():
         warn(
             f"{counted(len(blank), 'candidate')} ({listed(blank)}) hardly vary over the tuples "

@@ -15,6 +15,8 @@ from .erm import Path, Report
 from .objectives import Constraints, Task, check_finite
 from .risks.contract import Differentiable
 
+MAX_STEPS = 10**9
+MAX_BATCH = 10**7
 _POWERS = {"constant": 0.0, "sqrt": 0.5, "inverse": 1.0}
 _HISTORY = 100
 _LEAST_LEG = 1000

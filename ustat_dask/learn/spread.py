@@ -38,6 +38,8 @@ class Spread(NamedTuple):
         covariance = self.products / self.weight - np.outer(mean, mean)
         if not np.isfinite(covariance).all():
             raise ValueError("the squares of X overflow float64; rescale it")
+        if ((self.sums != 0) & (np.diag(self.products) < 1e-290)).any():
+            raise ValueError("the squares of X underflow float64; rescale it")
         deviations = np.sqrt(np.maximum(np.diag(covariance), 0))
         varies = deviations > 1e-15 * np.abs(self.anchor)
         scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=varies)

@@ -12,10 +12,13 @@ import xarray as xr
 from dask.base import is_dask_collection
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from .._compat import empty_frame
+from .._errors import MissingValue, PastLimit
 from .._messages import listed
 from .._views import Lines
-from ..samples.fields import Field, as_fields, opened
-from ..samples.rows import OMIT_HINT, check_indexes, plain
+from ..samples.fields import Field, as_fields, opened, with_nan_for_mask
+from ..samples.frames import check_indexes, is_lazy_frame
+from ..samples.values import plain
 from .model import Model
 
 MAX_FEATURES = 4096
@@ -26,15 +29,17 @@ def _plain_input(X: Any) -> bool:
     return not (isinstance(X, xr.DataArray) or is_dask_collection(X))
 
 
+def _features(X: Any) -> Any:
+    return with_nan_for_mask(opened(X, "X"), "X")
+
+
 @contextmanager
 def refusing_nan() -> Iterator[None]:
     """The estimators have no `nan_policy` for the engine's message to recommend."""
     try:
         yield
-    except ValueError as error:
-        if OMIT_HINT not in str(error):
-            raise
-        raise ValueError(str(error).replace(OMIT_HINT, "drop or impute such rows")) from None
+    except MissingValue as error:
+        raise MissingValue(error.where, "; drop or impute such rows") from None
 
 
 class LinearModel(Model):
@@ -60,9 +65,14 @@ class LinearModel(Model):
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
-        X, y = opened(X, "X"), opened(y, "y")
+        X, y = _features(X), opened(y, "y")
         check_indexes([X, y], "(X, y)")
-        if _plain_input(y) and not isinstance(y, pd.Series | pd.Categorical | list):
+        if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+            column_or_1d(y, warn=True)
+            y = y.iloc[:, 0]  # which keeps the order of its categories
+        elif np.ma.is_masked(y):
+            y = np.ma.ravel(y)
+        elif _plain_input(y) and not isinstance(y, pd.Series | list):
             y = column_or_1d(y, warn=True)
         if _plain_input(X):
             X = validate_data(self, X, reset=reset, ensure_all_finite=False)
@@ -72,7 +82,7 @@ class LinearModel(Model):
                 y = y if isinstance(y, xr.DataArray) else xr.DataArray(y, dims=X.dims[:1])
             self._check_features(X, reset)
         if self.n_features_in_ > MAX_FEATURES:
-            raise ValueError(
+            raise PastLimit(
                 f"X has {self.n_features_in_:,} features; the limit is {MAX_FEATURES:,}"
             )
         return X, y
@@ -97,14 +107,14 @@ class LinearModel(Model):
     def _applied(self, X: Any, matrix: np.ndarray, names: Any = None) -> Any:
         """`X @ matrix`, of X's kind if that is lazy or labelled by xarray."""
         check_is_fitted(self)
-        X = opened(X, "X")
+        X = _features(X)
         if _plain_input(X):
             return validate_data(self, X, reset=False) @ matrix
         if isinstance(X, xr.DataArray):
             X = X.transpose(self._row_dim(X), ...)
         self._check_features(X, reset=False)
-        if hasattr(X, "divisions"):
-            meta = _frame_product(X._meta, matrix, names)
+        if is_lazy_frame(X):
+            meta = _frame_product(empty_frame(X), matrix, names)
             return X.map_partitions(_frame_product, matrix, names, meta=meta)
         if isinstance(X, da.Array):
             return _array_product(X, matrix)

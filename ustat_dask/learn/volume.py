@@ -146,6 +146,8 @@ class MinimumVolumeSet(Model):
         with np.errstate(over="ignore"):
             if np.isinf((high - low)[high > low].prod()):
                 raise ValueError("the volume of the points overflows float64; rescale them")
+        if (high > low).any() and (high - low)[high > low].prod() < 1e-290:
+            raise ValueError("the volume of the points underflows float64; rescale them")
         bits = min(KEY_BITS // max(int((high > low).sum()), 1), MAX_AXIS_BITS)
         return DyadicGrid(low, high, min(bits, int(self.max_depth or bits)))
 

@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_array
 from .._messages import listed
 from ..designs.point_scan import Points, PointScan, Summarise
 from ..engine.job import Job
+from ..io import opening
 from ..kernels.dyadic import Region
-from ..samples import stores
-from ..samples.fields import as_fields, opened
-from ..samples.rows import plain
+from ..samples.fields import as_fields, opened, with_nan_for_mask
+from ..samples.frames import adapted
 from ..samples.sample import as_sample
+from ..samples.values import plain
 
 _NAME = "the cloud"
 
@@ -45,11 +46,12 @@ def as_points(
 
     Of a table that has the `wanted` columns, the others are left out unread.
     """
+    points = adapted(points, _NAME)
     if wanted and set(wanted) <= set(getattr(points, "columns", getattr(points, "data_vars", ()))):
         points = points[wanted]
     labels = getattr(points, "columns", None)
     if isinstance(points, str) or hasattr(points, "__fspath__"):
-        points = stores.open(points)
+        points = opening.open(points)
     if isinstance(points, xr.Dataset) and all(v.ndim == 1 for v in points.data_vars.values()):
         if len(points.sizes) != 1:
             raise ValueError(f"{_NAME} has variables on the dimensions {listed(points.sizes)}")
@@ -60,8 +62,7 @@ def as_points(
         (field,) = as_fields([points], [_NAME], dim, _NAME)
         points, labels = field.data, next(iter(field.feature_labels), None)
     if not is_dask_collection(points):
-        if isinstance(points, np.ma.MaskedArray):
-            points = np.ma.filled(points.astype(float), np.nan)
+        points = with_nan_for_mask(points, _NAME)
         finite = "allow-nan" if omit else True
         points = check_array(points, ensure_all_finite=finite, input_name=_NAME)
     elif points.ndim != 2:

@@ -7,7 +7,9 @@ def pyplot() -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
-        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
+        raise ImportError(
+            'plots need Matplotlib: pip install ".[plot]" in a clone of ustat_dask'
+        ) from error
     return plt
 
 

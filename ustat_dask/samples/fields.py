@@ -2,22 +2,42 @@
 
 import math
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 import zarr
-from dask.base import is_dask_collection
+from dask.base import is_dask_collection, tokenize
 
 from .._messages import listed
-from . import stores
-from .rows import check_indexes
+from ..io import chunks, opening, stores
+from .frames import adapted, check_indexes, from_partition, is_lazy_frame, is_unnamed, same_levels
+from .lazy_work import LazyWork
+from .row_dims import arranged, levels, row_dims, row_sizes
+from .values import EXACT, Piece, plain, scale_of
 
 _OBJECT_BYTES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """An array whose values are these categories, lowest first. It cannot say so itself."""
+
+    data: Any
+    categories: tuple[Hashable, ...]
+
+
+class Ranked(NamedTuple):
+    """How a field's values are compared."""
+
+    dtype: Any
+    scale: Hashable
+    """Only fields of one scale can be compared with each other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +52,28 @@ class Field:
     feature_dims: tuple[Hashable, ...] = ()
     feature_labels: tuple[list[Any] | None, ...] = ()
     """Per feature axis, its column names or coordinate."""
+    feature_levels: tuple[list[Hashable], ...] = ()
+    """Per feature axis, the names of the levels of those labels."""
     zeros_masked: bool = False
     """xarray takes the fill value 0 of a format-2 array, Zarr's default, to mark gaps."""
+    categories: tuple[Hashable, ...] | None = None
+    """The order of the values, where `data` is not a categorical that holds it."""
+    work: LazyWork | None = None
+    """Shared with the other lazy fields of its table."""
 
     @property
     def lazy(self) -> bool:
         return is_dask_collection(self.data)
 
+    @cached_property
+    def token(self) -> str:
+        """Of a lazy field's collection."""
+        return tokenize(self.data)
+
     @property
     def dtypes(self) -> list[Any]:
+        if self.categories is not None:
+            return [pd.CategoricalDtype(self.categories, ordered=True)]
         return list(self.data.dtypes) if self.columns is not None else [self.data.dtype]
 
     @property
@@ -53,21 +86,44 @@ class Field:
                  for d in self.dtypes]  # fmt: skip
         return max(sizes) * math.prod(self.row_shape)
 
+    @cached_property
+    def ranked(self) -> Ranked:
+        """Only their values tell what objects are, so a lazy field's first chunk is read."""
+        dtype = self.dtypes[0]
+        if isinstance(dtype, pd.CategoricalDtype):
+            if dtype.ordered:
+                return Ranked(dtype, tuple(dtype.categories))
+            return _ranked(np.asarray(dtype.categories), self.name, whole=False)
+        if dtype == np.dtype(object) or isinstance(dtype, pd.PeriodDtype):
+            if not self.lazy:
+                return _ranked(self.data, self.name, whole=True)
+            return from_partition(self.data, 0, partial(_ranked, name=self.name, whole=False))
+        return Ranked(dtype, dtype.kind if dtype.kind in "mM" else "numbers")
+
+
+def _ranked(piece: Piece, name: str, whole: bool) -> Ranked:
+    """Unless the piece is the `whole` field, small integers may be followed by fractions."""
+    objects = np.asarray(piece, object).ravel()
+    values, _ = plain(objects[~pd.isna(objects)], "class", name)
+    if not values.size or values.dtype.kind not in "iumM":
+        return Ranked(np.dtype(object), "numbers")
+    if values.dtype.kind in "mM":
+        calendar = scale_of(objects[~pd.isna(objects)][0])
+        return Ranked(np.dtype(f"{values.dtype.kind}8[us]"), calendar or values.dtype.kind)
+    long = max(-int(values.min()), int(values.max())) > EXACT
+    return Ranked(values.dtype if whole or long else np.dtype(object), "numbers")
+
 
 def as_fields(items: Sequence[Any], names: Sequence[str], dim: Any, sample: str) -> list[Field]:
     """The fields of one sample, their rows moved to the first axis."""
     items = [opened(item, name) for item, name in zip(items, names)]
     arrays = [item for item in items if isinstance(item, xr.DataArray)]
     if arrays:
-        dim = row_dimension(arrays, dim, sample)
-        _check_coordinates(arrays, dim, sample)
-        rows = max(array.sizes.get(dim, 0) for array in arrays)
+        rows = row_sizes(arrays, row_dims(arrays, dim, sample), sample)
     elif dim is not None:
         raise ValueError(f"{sample} has no named dimensions, so dim={dim!r} cannot apply to it")
     fields = [
-        _xarray_field(item, name, dim, rows)
-        if isinstance(item, xr.DataArray)
-        else _field(item, name)
+        _xarray_field(item, name, rows) if isinstance(item, xr.DataArray) else _field(item, name)
         for item, name in zip(items, names)
     ]
     check_lengths(fields, sample)
@@ -85,6 +141,7 @@ def check_same_features(one: Field, other: Field) -> None:
             "the kernel needs the same features in both"
         )
     pairs: list[Any] = list(zip(one.feature_labels, other.feature_labels))
+    pairs += [own for own in zip(one.feature_levels, other.feature_levels) if not same_levels(*own)]
     if set(one.feature_dims) == set(other.feature_dims):
         pairs.append((one.feature_dims, other.feature_dims))
     for mine, theirs in pairs:
@@ -107,8 +164,9 @@ def _is_table(data: Any) -> bool:
 
 
 def opened(item: Any, name: str) -> Any:
+    """What a path, a store or another library's table stands for."""
     if isinstance(item, str | os.PathLike):
-        item = stores.open(item)
+        item = opening.open(item)
     elif isinstance(item, zarr.Array | zarr.Group):
         item = stores.lazy(item, name)
     if isinstance(item, xr.Dataset):
@@ -119,85 +177,65 @@ def opened(item: Any, name: str) -> Any:
                 "or make them the features of one with ds.to_dataarray()"
             )
         (item,) = item.data_vars.values()
-    return xr.DataArray(item) if isinstance(item, xr.Variable) else item
+    if hasattr(type(item), "collect"):
+        raise TypeError(
+            f"{name} is a {type(item).__name__}, whose rows are not there yet; pass what its "
+            "collect() gives, or write it to Parquet and use ustat_dask.open"
+        )
+    return xr.DataArray(item) if isinstance(item, xr.Variable) else adapted(item, name)
 
 
-def row_dimension(arrays: Sequence[xr.DataArray], dim: Any, sample: str) -> Hashable:
-    if dim is None:
-        settled = {
-            array.dims[0] for array in arrays if array.ndim == 1 or stores.has_unnamed_axes(array)
-        }
-        dims = listed(dict.fromkeys(d for array in arrays for d in array.dims))
-        if len(settled) != 1:
-            raise ValueError(f"{sample} has the dimensions {dims}; name that of the rows with dim")
-        (dim,) = settled
-    if not any(dim in array.dims for array in arrays):
-        raise ValueError(f"{sample} has no dimension {dim!r}, only {listed(arrays[0].dims)}")
-    return dim
-
-
-def _check_coordinates(arrays: Sequence[xr.DataArray], dim: Hashable, sample: str) -> None:
-    along = [array for array in arrays if dim in array.dims]
-    lengths = [array.sizes[dim] for array in along]
-    if len(set(lengths)) > 1:
-        raise ValueError(f"{sample}: its arrays differ in length ({listed(lengths)} rows)")
-    coordinates = [array.coords[dim].variable for array in along if dim in array.coords]
-    if not all(other.equals(coordinates[0]) for other in coordinates[1:]):
-        raise ValueError(f"{sample}: the {dim!r} coordinates of its fields disagree; align them")
-
-
-def _xarray_field(array: xr.DataArray, name: str, dim: Hashable, rows: int) -> Field:
-    encoding = array.encoding
+def _xarray_field(array: xr.DataArray, name: str, rows: Mapping[Hashable, int]) -> Field:
+    encoding, features = array.encoding, tuple(d for d in array.dims if d not in rows)
     format_2 = "compressors" in encoding and "serializer" not in encoding
-    variable = lazy_variable(array, dim)
-    features = tuple(d for d in variable.dims if d != dim)
-    if dim not in variable.dims:  # the same for every row
-        variable = variable.set_dims({dim: rows, **variable.sizes})
+    packed = "scale_factor" in encoding or "add_offset" in encoding
+    data = adapted(arranged(array, (), rows), name)
+    # Attributes outlast a comparison, but the order is that of the text.
+    if stores.ORDER_ATTRIBUTE in array.attrs and array.dtype.kind in "OTU":
+        data = Ordered(data, tuple(array.attrs[stores.ORDER_ATTRIBUTE]))
     return replace(
-        _field(variable.transpose(dim, ...).data, name),
-        zeros_masked=format_2 and encoding.get("_FillValue") == 0,
+        _field(data, name),
+        zeros_masked=format_2 and not packed and encoding.get("_FillValue") == 0,
         feature_dims=features,
         feature_labels=tuple(
             array.indexes[d].tolist() if d in array.indexes else None for d in features
         ),
+        feature_levels=tuple(levels(array, d) for d in features),
     )
 
 
-def lazy_variable(array: xr.DataArray, dim: Hashable) -> xr.Variable:
-    """Asking a file-backed variable for its data would load it whole."""
-    variable = array.variable.to_base_variable()
-    if variable.chunks is None and not variable._in_memory:
-        return variable.chunk({d: "auto" if d == dim else -1 for d in variable.dims})
-    return variable
-
-
 def _field(item: Any, name: str) -> Field:
-    if isinstance(item, pd.Index | pd.api.extensions.ExtensionArray):
-        item = pd.Series(item).reset_index(drop=True)
-    chunks: tuple[int, ...] | None = None
-    if hasattr(item, "npartitions") and hasattr(item, "divisions"):
+    if isinstance(item, Ordered):
+        return replace(_field(item.data, name), categories=item.categories)
+    sizes: tuple[int, ...] | None = None
+    if is_lazy_frame(item):
         row_shape = (len(item.columns),) if _is_table(item) else ()
     else:
         item = _array(item, name)
         row_shape = item.shape[1:]
-        stores.check_chunk_count(getattr(item, "npartitions", 1), name)
-        sizes = item.chunks[0] if isinstance(item, da.Array) else (len(item),)
-        chunks = None if any(map(math.isnan, sizes)) else tuple(sizes)
+        chunks.check_chunk_count(getattr(item, "npartitions", 1), name)
+        along = item.chunks[0] if isinstance(item, da.Array) else (len(item),)
+        sizes = None if any(map(math.isnan, along)) else tuple(along)
     if any(map(math.isnan, row_shape)):
         raise ValueError(f"{name} has an unknown number of features; call compute_chunk_sizes()")
     if 0 in row_shape:
         raise ValueError(f"{name} has no features: its rows have the shape {row_shape}")
-    labels = (list(item.columns),) if _is_table(item) else ()
-    return Field(item, name, row_shape, chunks, feature_labels=labels)
+    if not _is_table(item) or is_unnamed(item.columns):
+        return Field(item, name, row_shape, sizes)
+    labels, names = (list(item.columns),), (list(item.columns.names),)
+    return Field(item, name, row_shape, sizes, feature_labels=labels, feature_levels=names)
 
 
 def _array(item: Any, name: str) -> Any:
-    if hasattr(item, "toarray"):
+    if hasattr(type(item), "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass a dense array")
     if not isinstance(item, np.ma.MaskedArray | da.Array | pd.Series | pd.DataFrame):
         if hasattr(item, "chunks") and isinstance(getattr(item, "dtype", None), np.dtype):
             return da.from_array(item, name=False)
-        item = _in_memory(item, name)
+        kind, item = type(item).__name__, in_memory(item, name)
+        if item.ndim == 0 and isinstance(held := item.item(), Iterable):
+            fact = "which has no rows" if isinstance(held, Mapping) else "not an array"
+            raise TypeError(f"{name} is a {kind}, {fact}; pass a list, an array or a table")
     if item.ndim == 0:
         raise TypeError(f"{name} has no rows: pass a list, an array or a table")
     if getattr(getattr(item, "dtype", None), "kind", None) == "V":
@@ -205,10 +243,30 @@ def _array(item: Any, name: str) -> Any:
     return item
 
 
-def _in_memory(item: Any, name: str) -> np.ndarray:
+def in_memory(item: Any, name: str) -> np.ndarray:
+    """As an array, which keeps any mask."""
+    is_list = isinstance(item, list)
     try:
-        array = np.asarray(item)
+        if is_list and np.ma.MaskedArray in set(map(type, item)):
+            return np.ma.stack(item)
+        array = np.asanyarray(item)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different shapes") from error
-    # NumPy would turn a NaN or a number among strings into a string.
-    return np.array(item, object) if isinstance(item, list) and array.dtype.kind == "U" else array
+    # NumPy would turn a number among strings into a string, and round a long one among floats.
+    if is_list and array.dtype.kind == "U":
+        return np.array(item, object)
+    if is_list and array.dtype.kind == "f" and (long := np.abs(array) >= EXACT).any():
+        objects = np.array(item, object)
+        if not all(isinstance(value, float) for value in objects[long]):
+            return objects
+    return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
+
+
+def with_nan_for_mask(item: Any, name: str) -> Any:
+    """For scikit-learn's checks, which would drop a mask."""
+    unlabelled = not isinstance(item, xr.DataArray | pd.DataFrame | pd.Series)
+    if unlabelled and not is_dask_collection(item) and not hasattr(type(item), "toarray"):
+        array = in_memory(item, name)
+        if isinstance(array, np.ma.MaskedArray):
+            return np.ma.filled(array.astype(float), np.nan) if array.mask.any() else array.data
+    return item

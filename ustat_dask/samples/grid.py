@@ -8,10 +8,13 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from .._errors import PastLimit
 from .._messages import listed
-from .fields import as_fields, check_same_features, lazy_variable, opened, row_dimension
+from .fields import Field, Ordered, as_fields, check_same_features, opened
+from .row_dims import arranged, as_names, row_dims, row_sizes, same_coordinate
 from .rows import ZEROS_MASKED
 
 MAX_CELLS = 10**7
@@ -24,6 +27,8 @@ class Grid:
     coords: dict[Hashable, xr.Variable]
     arrays: tuple[Any, ...]
     """Every field of every sample, with the axes (*cells, rows, *features)."""
+    categories: tuple[tuple[Hashable, ...] | None, ...]
+    """Per array, the order of its values if it has one."""
 
     @property
     def size(self) -> int:
@@ -39,6 +44,10 @@ class Grid:
 
     def cell(self, at: tuple[int, ...]) -> list[Any]:
         return [array[at] for array in self.arrays]
+
+    def ordered(self, arrays: Sequence[Any]) -> list[Any]:
+        """One cell's arrays, with the orders of their values."""
+        return [a if own is None else Ordered(a, own) for a, own in zip(arrays, self.categories)]
 
     def name(self, at: Sequence[int]) -> str:
         labels = (
@@ -57,7 +66,7 @@ def preserved(preserve_dims: Any) -> tuple[Hashable, ...]:
 def as_grid(
     samples: Sequence[Sequence[Any]],
     names: Sequence[Sequence[str]],
-    row_dims: Sequence[Any],
+    dims_by_sample: Sequence[Any],
     dims: tuple[Hashable, ...],
 ) -> Grid:
     """From each sample's fields, their names and its row dimension."""
@@ -70,12 +79,12 @@ def as_grid(
     ]
     sizes, coords = _aligned(labelled, dims)
     if not 0 < math.prod(sizes) <= MAX_CELLS:
-        raise ValueError(
+        raise PastLimit(
             f"preserve_dims gives {math.prod(sizes):,} cells; it may give 1 to {MAX_CELLS:,}"
         )
-    arrays, features = [], []
-    for items, own, dim in zip(samples, names, row_dims):
-        if dim in dims:
+    arrays, categories, features = [], [], []
+    for items, own, dim in zip(samples, names, dims_by_sample):
+        if set(as_names(dim)) & set(dims):
             raise ValueError(f"{dim!r} cannot be both the dimension of the rows and preserved")
         firsts = [
             item.isel({d: 0 for d in dims if d in item.dims}, drop=True)
@@ -84,8 +93,8 @@ def as_grid(
             for item in items
         ]
         in_one_cell = as_fields(firsts, own, dim, own[0] if len(own) == 1 else " and ".join(own))
-        if any(isinstance(item, xr.DataArray) for item in items):
-            dim = row_dimension([f for f in firsts if isinstance(f, xr.DataArray)], dim, own[0])
+        if named := [first for first in firsts if isinstance(first, xr.DataArray)]:
+            rows = row_sizes(named, row_dims(named, dim, own[0]), own[0])
         for item, field in zip(items, in_one_cell):
             if field.chunks is None or (field.lazy and not isinstance(field.data, da.Array)):
                 raise TypeError(f"with preserve_dims, {field.name} must be an array of known size")
@@ -94,21 +103,48 @@ def as_grid(
             data = field.data if field.lazy else np.asanyarray(field.data)
             shape = (*sizes, *data.shape)
             if isinstance(item, xr.DataArray):
-                missing = [d for d in (*dims, dim) if d not in item.dims]
-                variable = lazy_variable(item, dim).set_dims([*missing, *item.dims])
-                data = variable.transpose(*dims, dim, ...).data
-            arrays.append(np.broadcast_to(data, shape))
+                data = arranged(item, dims, rows) if set(dims) & set(item.dims) else data
+            arrays.append(_broadcast(data, shape))
+            categories.append(_order_of(field))
         features.append(in_one_cell[0])
     for one, other in pairwise(features):
         if one.row_shape == other.row_shape:  # a cell's plain arrays no longer show their names
             check_same_features(one, other)
-    return Grid(dims, sizes, coords, tuple(arrays))
+    return Grid(dims, sizes, coords, tuple(arrays), tuple(categories))
+
+
+def _order_of(field: Field) -> tuple[Hashable, ...] | None:
+    dtype = field.dtypes[0]
+    ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    return tuple(dtype.categories) if ordered else None
+
+
+def _broadcast(data: Any, shape: tuple[int, ...]) -> Any:
+    """Broadcasting would drop a mask, so there gaps become NaN or None."""
+    if data.shape == shape:
+        return data
+    if isinstance(data, da.Array):
+        if isinstance(da.utils.meta_from_array(data), np.ma.MaskedArray):
+            data = data.map_blocks(
+                _unmasked, dtype=data.dtype if data.dtype.kind == "f" else object
+            )
+    elif np.ma.is_masked(data):
+        data = _unmasked(data)
+    return np.broadcast_to(data, shape)
+
+
+def _unmasked(values: np.ndarray) -> np.ndarray:
+    gap: Any = np.nan if values.dtype.kind == "f" else None
+    return np.where(np.ma.getmaskarray(values), gap, np.ma.getdata(values))
 
 
 def flattened(item: Any, name: str) -> Any:
     """All the values of a field, whichever cells they belong to."""
     item = opened(item, name)
-    return lazy_variable(item, None).data.ravel() if isinstance(item, xr.DataArray) else item
+    if not isinstance(item, xr.DataArray):
+        return item
+    (field,) = as_fields([item], [name], list(item.dims), name)
+    return field.data if field.categories is None else Ordered(field.data, field.categories)
 
 
 def _aligned(
@@ -123,9 +159,7 @@ def _aligned(
         first, first_name = max(holders, key=lambda holder: dim in holder[0].coords)
         for array, name in holders:
             same = array.sizes[dim] == first.sizes[dim]
-            if not same or (
-                dim in array.coords and not array[dim].variable.equals(first[dim].variable)
-            ):
+            if not same or (dim in array.coords and not same_coordinate(array, first, dim)):
                 raise ValueError(
                     f"{first_name} and {name} disagree on the preserved dimension {dim!r}; "
                     "it must have the same length and coordinates in both"

@@ -1,40 +1,23 @@
 """Rows in memory, and how raw pieces of a user's data become them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from .._errors import BadValue, MissingValue, Option
+from .frames import check_indexes, has_own_index
+from .values import Piece, Plain, Role, plain
+
 Rows = tuple[np.ndarray, ...]
 """One plain array per field, rows on the first axis."""
-
-Role = Literal["number", "vector", "order", "label", "class", "weight", "any"]
-"""What a kernel does with a field: arithmetic on one feature or several, <, ==, or unknown.
-
-Rows are kept in the order of a "label", so that tuples can be drawn by it; not so for a "class".
-"""
 
 ZEROS_MASKED = (
     "is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as missing; "
     "open it with ustat_dask.open, or with mask_and_scale=False"
 )
-OMIT_HINT = "nan_policy='omit' drops such rows"
-
-_KINDS = {"number": "biuf", "vector": "biuf", "weight": "biuf", "order": "biufmM"}
-_KIND_NAMES = {"U": "text", "S": "text", "M": "dates", "m": "durations", "c": "complex numbers"}
-_OBJECT_DTYPES = {
-    "string": str,
-    "bytes": bytes,
-    "boolean": bool,
-    "floating": float,
-    "decimal": float,
-    "mixed-integer-float": float,
-    "empty": float,
-    "date": "M8[D]",
-    "datetime": "M8[us]",
-}
 
 
 def take(rows: Rows, which: np.ndarray | slice) -> Rows:
@@ -66,93 +49,6 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     return tuple(join(field) for field in zip(*parts))
 
 
-def check_kind(dtype: np.dtype, role: Role, name: str) -> None:
-    if dtype.kind not in _KINDS.get(role, dtype.kind):
-        held = _KIND_NAMES.get(dtype.kind, f"values of type {dtype}")
-        needed = "numbers, dates or an ordered categorical" if role == "order" else "real numbers"
-        raise TypeError(f"{name} holds {held}, but the kernel needs {needed}")
-
-
-def plain(piece: Any, role: Role, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """A piece as an array of fixed-size values, with a mask of its missing rows, if any."""
-    if isinstance(piece, pd.DataFrame):
-        return _plain_frame(piece, role, name)
-    values, missing = _unbox(piece, role)
-    if values.dtype.kind in "OT":
-        values, missing = _unbox_objects(values, missing, name)
-    if values.size and not (missing is not None and missing.all()):
-        check_kind(values.dtype, role, name)
-    values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    kind = values.dtype.kind
-    # A maximum is far cheaper than a mask, and is NaN when any value is.
-    if values.size and kind in "fcmM" and np.isnan(values.max()):
-        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
-    if missing is None or not missing.any():
-        return values, None
-    return values, np.asarray(missing.reshape(len(values), -1).any(axis=1))
-
-
-def _plain_frame(frame: Any, role: Role, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    dtypes = set(frame.dtypes)
-    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
-        return plain(frame.to_numpy(), role, name)
-    role = "vector" if frame.shape[1] > 1 else role
-    columns = [plain(column, role, f"{name}, column {key!r}") for key, column in frame.items()]
-    masks = [missing for _, missing in columns if missing is not None]
-    matrix = np.column_stack([values for values, _ in columns])
-    return matrix, np.any(masks, axis=0) if masks else None
-
-
-def _unbox(piece: Any, role: Role) -> tuple[np.ndarray, np.ndarray | None]:
-    if isinstance(piece, np.ma.MaskedArray):
-        return piece.data, np.ma.getmaskarray(piece)
-    if isinstance(piece.dtype, np.dtype):
-        return np.asarray(piece), None
-    array = piece.array
-    missing = np.asarray(array.isna())
-    if isinstance(array, pd.Categorical):
-        if (role == "order" and array.ordered) or not len(array.categories):
-            return array.codes, missing
-        return np.asarray(array.categories)[array.codes], missing
-    if getattr(array.dtype, "tz", None) is not None:
-        return np.asarray(array.tz_convert(None)), missing
-    if array.dtype.kind in "biuf" and hasattr(array.dtype, "numpy_dtype"):
-        dtype = array.dtype.numpy_dtype
-        return array.to_numpy(dtype=dtype, na_value=dtype.type(0)), missing
-    return np.asarray(array), missing
-
-
-def _unbox_objects(
-    values: np.ndarray, missing: np.ndarray | None, name: str
-) -> tuple[np.ndarray, np.ndarray]:
-    objects = values.astype(object, copy=False)
-    absent = pd.isna(objects) if missing is None else missing | pd.isna(objects)
-    present = objects[~absent]
-    held = pd.api.types.infer_dtype(present)
-    if held == "integer":
-        converted = np.array(present.tolist())
-    elif held in _OBJECT_DTYPES:
-        converted = present.astype(_OBJECT_DTYPES[held])  # type: ignore[call-overload]
-    else:
-        types = ", ".join(sorted({type(value).__name__ for value in present}))
-        cure = "use its .cat.codes" if types == "Interval" else "give it one plain type"
-        raise TypeError(f"{name} holds Python objects ({types}); {cure}")
-    if held == "integer" and converted.dtype.kind not in "iu":
-        raise ValueError(f"{name} holds integers that do not fit in 64 bits")
-    filled = np.zeros(objects.shape, converted.dtype)
-    filled[~absent] = converted
-    return filled, absent
-
-
-def check_indexes(pieces: Sequence[Any], name: str) -> None:
-    indexes = [piece.index for piece in pieces if isinstance(piece, pd.Series | pd.DataFrame)]
-    if not all(index.equals(indexes[0]) for index in indexes[1:]):
-        raise ValueError(
-            f"{name}: the pandas indexes of its fields disagree; "
-            "align them, or pass their values to match rows by position"
-        )
-
-
 @dataclass(frozen=True)
 class Cleaner:
     """Turns the raw pieces of one block into checked rows. Small: it travels with every task."""
@@ -164,6 +60,7 @@ class Cleaner:
     zeros_masked: tuple[bool, ...]
     selected: Any = None
     """For a part of a split table, its label. The last field is then the table's labels."""
+    categories: tuple[tuple[Hashable, ...] | None, ...] = ()
 
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
         if len(fields) > 1:
@@ -193,28 +90,38 @@ class Cleaner:
         return rows
 
     def _check_alignment(self, fields: Sequence[Sequence[Any]]) -> None:
-        indexed = [pieces for pieces in fields if isinstance(pieces[0], pd.Series | pd.DataFrame)]
+        indexed = [pieces for pieces in fields if has_own_index(pieces[0])]
         if len(indexed) > 1:
             indexes = [pd.concat([piece.index.to_series() for piece in p]) for p in indexed]
             check_indexes(indexes, self.name)
 
-    def _column(self, f: int, pieces: Sequence[Any]) -> tuple[np.ndarray, np.ndarray | None]:
+    def _column(self, f: int, pieces: Sequence[Piece]) -> Plain:
+        if self.roles[f] == "order" and self.categories and self.categories[f] is not None:
+            pieces = [self._categorical(f, np.ravel(piece)) for piece in pieces]
         parts = [plain(piece, self.roles[f], self.field_names[f]) for piece in pieces]
         values = join([values for values, _ in parts])
         if all(missing is None for _, missing in parts):
             return values, None
         return values, join([np.zeros(len(v), bool) if m is None else m for v, m in parts])
 
+    def _categorical(self, f: int, values: np.ndarray) -> pd.Categorical:
+        categories, objects = pd.Index(self.categories[f]), values.astype(object)
+        codes = categories.get_indexer(objects)
+        if (strange := (codes < 0) & ~pd.isna(objects)).any():
+            raise BadValue(
+                f"{self.field_names[f]} holds {objects[strange][0]!r}, which its stored order lacks"
+            )
+        return pd.Categorical.from_codes(codes, categories, ordered=True)
+
     def _refuse_missing(self, f: int, start: int, missing: np.ndarray) -> None:
         if self.zeros_masked[f] and missing.any():
             raise ValueError(f"{self.field_names[f]} {ZEROS_MASKED}")
         if self.roles[f] == "weight" and missing.any():
-            raise ValueError(f"{self.field_names[f]} has a NaN in row {start + missing.argmax()}")
+            raise BadValue(f"{self.field_names[f]} has a NaN in row {start + missing.argmax()}")
         if not self.omit and missing.any():
-            raise ValueError(
-                f"{self.field_names[f]} has a NaN or missing value in row "
-                f"{start + int(missing.argmax())}; {OMIT_HINT}"
-            )
+            row = start + int(missing.argmax())
+            fact = f"{self.field_names[f]} has a NaN or missing value in row {row}"
+            raise MissingValue(fact, "; ", Option("nan_policy", "omit"), " drops such rows")
 
     def _shaped(self, f: int, values: np.ndarray) -> np.ndarray:
         role = self.roles[f]
@@ -222,9 +129,9 @@ class Cleaner:
             role in ("number", "vector", "weight") and values.dtype.kind == "f" and values.size
         )
         if arithmetic and (np.isinf(values.min()) or np.isinf(values.max())):
-            raise ValueError(f"{self.field_names[f]} has an infinite value")
+            raise BadValue(f"{self.field_names[f]} has an infinite value")
         if role == "weight" and values.size and values.min() < 0:
-            raise ValueError(f"{self.field_names[f]} has a negative value, {values.min()}")
+            raise BadValue(f"{self.field_names[f]} has a negative value, {values.min()}")
         if role == "vector":
             values = values.reshape(len(values), int(np.prod(values.shape[1:])))
         elif role != "any":

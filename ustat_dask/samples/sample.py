@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from .. import _memory
+from .._errors import PastLimit
 from .fields import Field, as_fields, check_lengths
-from .rows import Cleaner, Role, check_indexes, check_kind
+from .frames import check_indexes, is_lazy_frame
+from .rows import Cleaner
+from .values import Role, check_kind, plain_label
 
-_UNKNOWN = "__UNKNOWN_CATEGORIES__"  # Dask's stand-in; each partition then has its own codes
 MAX_ROW_BYTES = 2**20
 _LEAST_ROW_BYTES = 16  # a row's indices and kernel values weigh this much anyway
 
@@ -27,6 +29,10 @@ class Part:
     _by: Field
     _labels: tuple[Any, ...]
     label: Any
+
+    def beside(self, others: Sequence[Any]) -> "Part":
+        """The same rows, of a table that may also hold these labels."""
+        return replace(self, _labels=(*self._labels, *others))
 
     def __repr__(self) -> str:
         return f"<the rows with label {self.label!r}>"
@@ -79,9 +85,11 @@ class Sample:
     def cleaner(self) -> Cleaner:
         names = tuple(field.name for field in self.stored)
         masked = tuple(field.zeros_masked for field in self.stored)
+        categories = tuple(field.categories for field in self.stored)
         if self.part is None:
-            return Cleaner(self.name, names, self.roles, self.omit, masked)
-        return Cleaner(self.name, names, (*self.roles, "class"), self.omit, masked, self.part.label)
+            return Cleaner(self.name, names, self.roles, self.omit, masked, None, categories)
+        roles, label = (*self.roles, "class"), plain_label(self.part.label)
+        return Cleaner(self.name, names, roles, self.omit, masked, label, categories)  # type: ignore[arg-type]
 
 
 def as_sample(
@@ -147,24 +155,23 @@ def title(item: Any) -> str:
 def check_field(field: Field, role: Role) -> None:
     """Refuse what the metadata already shows to be wrong."""
     if role not in ("vector", "any") and math.prod(field.row_shape) != 1:
-        raise ValueError(
-            f"{field.name} has rows of shape {field.row_shape}, but one value a row is needed"
-            + "; preserve_dims gives a statistic per cell" * bool(field.feature_dims)
-        )
+        fact = f"{field.name} has rows of shape {field.row_shape}, but one value a row is needed"
+        if field.feature_dims:
+            fact += "; preserve_dims gives a statistic per cell"
+        elif role == "order" and field.row_shape == (2,):
+            fact += "; of predict_proba, pass [:, 1]"
+        raise ValueError(fact)
     if field.row_bytes > MAX_ROW_BYTES:
-        raise ValueError(
+        raise PastLimit(
             f"{field.name} has rows of {field.row_bytes:,} bytes; the limit is {MAX_ROW_BYTES:,}"
         )
     for column, dtype in zip(field.columns or [None], field.dtypes):
-        if (
-            role == "order"
-            and getattr(dtype, "ordered", False)
-            and field.lazy
-            and _UNKNOWN in dtype.categories
-        ):
-            raise ValueError(
-                f"{field.name} has unknown categories; set their order with .cat.set_categories"
-            )
+        if role == "order" and getattr(dtype, "ordered", False) and is_lazy_frame(field.data):
+            series = field.data if column is None else field.data[column]
+            if not series.cat.known:  # each partition then has its own codes
+                raise ValueError(
+                    f"{field.name} has unknown categories; set their order with .cat.set_categories"
+                )
         if isinstance(dtype, np.dtype) and dtype.kind not in "OT":
             where = field.name if column is None else f"{field.name}, column {column!r}"
             check_kind(dtype, role, where)

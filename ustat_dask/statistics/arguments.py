@@ -1,12 +1,17 @@
 """Checks of the options that the public functions share."""
 
 import numbers
+import os
 import secrets
-from collections.abc import Hashable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
+
+from .._errors import InputError, Option
+from .._messages import warn
 
 _SEED_BITS = 48  # survives JSON readers that hold numbers as float64
 
@@ -26,7 +31,7 @@ def seed_of(rng: Any) -> int:
         return secrets.randbits(_SEED_BITS)
     if isinstance(rng, numbers.Integral) and not isinstance(rng, bool):
         if rng < 0:
-            raise ValueError(f"rng must not be negative: {rng}")
+            raise InputError(Option("rng"), f" must not be negative: {rng}")
         return int(rng)
     kinds = np.random.Generator, np.random.SeedSequence, np.random.BitGenerator
     if not isinstance(rng, (*kinds, np.random.RandomState)):
@@ -36,7 +41,7 @@ def seed_of(rng: Any) -> int:
 
 def omits(nan_policy: str) -> bool:
     if nan_policy not in ("raise", "omit"):
-        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
+        raise InputError(Option("nan_policy"), f" must be 'raise' or 'omit', not {nan_policy!r}")
     return nan_policy == "omit"
 
 
@@ -51,9 +56,45 @@ def weights_of(weights: Any, count: int) -> list[Any]:
     return per_sample
 
 
-def dims_of(dim: Any, count: int) -> list[Hashable]:
+def dims_of(dim: Any, items: Sequence[Any]) -> list[Any]:
+    """Per sample, its `dim`. A list gives one to each, unless each sample has all that it names."""
     if not isinstance(dim, tuple | list):
-        return [dim] * count
-    if len(dim) != count:
-        raise ValueError(f"dim must be one name, or one for each of the {count} samples: {dim!r}")
-    return list(dim)
+        return [dim] * len(items)
+    if len(dim) == len(items) and not _names_rows_of_all(dim, items):
+        return list(dim)
+    if len(items) > 1 and not _all_have(dim, items):
+        raise ValueError(
+            f"dim must be one name, names that every sample has, or one for each of the "
+            f"{len(items)} samples: {dim!r}"
+        )
+    return [dim] * len(items)
+
+
+def is_labelled(item: Any) -> bool:
+    """True for a sample with named dimensions, or a path that may lead to one."""
+    return bool(_sizes(item)) or isinstance(item, str | os.PathLike)
+
+
+def _sizes(item: Any) -> dict[Any, int]:
+    fields = item if isinstance(item, tuple) else (item,)
+    labelled = [field for field in fields if isinstance(field, xr.DataArray | xr.Dataset)]
+    return {name: size for field in labelled for name, size in field.sizes.items()}
+
+
+def _all_have(dims: Sequence[Any], items: Sequence[Any]) -> bool:
+    return all(name in list(_sizes(item)) for item in items for name in dims)
+
+
+def _names_rows_of_all(dims: Sequence[Any], items: Sequence[Any]) -> bool:
+    if not _all_have(dims, items) or len(set(dims)) < max(len(dims), 2):
+        return False
+    features = {
+        tuple(size for name, size in _sizes(item).items() if name != own)
+        for item, own in zip(items, dims)
+    }
+    if len(features) == 1:
+        warn(
+            f"dim={dims!r} gives each sample one of these dimensions as its rows; to take all of "
+            f"them as the rows of every sample, pass dim={[list(dims)] * len(items)!r}"
+        )
+    return len(features) > 1

@@ -46,7 +46,8 @@ def ustat(
     rng : a seed or a NumPy Generator. `Result.seed` replays a run.
     weights : sampling weights, one array or None per sample. Their scale does not matter.
     nan_policy : 'raise', or 'omit' to drop the rows that have a missing value.
-    dim : the dimension of the rows of xarray input; one name, or one per sample.
+    dim : the dimension of the rows of xarray input; one name, one per sample, or several
+        that every sample has, whose combinations are then the rows.
     preserve_dims : dimensions of xarray input to keep: one statistic per cell, as DataArrays.
     progress : show a bar. By default long runs do, in a terminal or a notebook.
     """
@@ -97,14 +98,14 @@ def plan_ustat(
     kernel: Any, items: tuple[Any, ...], policy: Policy, rng: Any, weights: Any, options: Options
 ) -> Plan:
     kernel, seed, progress = as_kernel(kernel), seed_of(rng), options.progress
-    omit, dims = omits(options.nan_policy), dims_of(options.dim, len(items))
+    omit, dims = omits(options.nan_policy), dims_of(options.dim, items)
     weights = weights_of(weights, len(items))
     weighted = [own is not None for own in weights]
     if any(weighted):
         kernel = Weighted(kernel, weighted)
     if not (kept := preserved(options.preserve_dims)):
         samples = [as_sample(item, k, dims[k], omit, weights[k]) for k, item in enumerate(items)]
-        return Plan(Job(kernel, samples, seed, progress), policy)
+        return Plan(Job(kernel, samples, seed, progress), policy, seeded=rng is not None)
     if not items or any(isinstance(item, Part) for item in items):
         raise TypeError(
             "preserve_dims needs xarray samples, not parts from split; auc and vus take labels"
@@ -113,7 +114,7 @@ def plan_ustat(
         *(named_fields(item, f"sample {k + 1}", weights[k]) for k, item in enumerate(items))
     )
     widths = [len(item) if isinstance(item, tuple) else None for item in items]
-    plan_of = partial(_plan_cell, kernel, policy, seed, omit, widths, weighted)
+    plan_of = partial(_plan_cell, kernel, policy, seed, rng is not None, omit, widths, weighted)
     return GridPlan(as_grid(fields, names, dims, kept), plan_of, progress)
 
 
@@ -121,6 +122,7 @@ def _plan_cell(
     kernel: Kernel,
     policy: Policy,
     seed: int,
+    seeded: bool,
     omit: bool,
     widths: Sequence[int | None],
     weighted: Sequence[bool],
@@ -131,4 +133,4 @@ def _plan_cell(
     for k, width in enumerate(widths):
         item = next(rest) if width is None else tuple(islice(rest, width))
         samples.append(as_sample(item, k, None, omit, next(rest) if weighted[k] else None))
-    return Plan(Job(kernel, samples, seed, False), policy)
+    return Plan(Job(kernel, samples, seed, False), policy, seeded)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import Undefined, listed
+from .._errors import Undefined
+from .._messages import listed
 from ..designs.options import Complete
 from ..designs.policy import Policy
+from ..designs.sorting import check_rows
 from ..engine import census
 from ..engine.cells import GridPlan
 from ..engine.job import Job
@@ -19,11 +21,14 @@ from ..kernels.metrics import Agreement, ClassOrder
 from ..samples.fields import as_fields
 from ..samples.grid import as_grid, flattened, preserved
 from ..samples.sample import Sample, check_field, title
+from ..samples.values import plain_label
 from .arguments import Options, omits
 from .splitting import checked_labels, in_own_order
 
-KernelOf = Callable[[np.ndarray, Any], Kernel]
-"""From the distinct labels and their dtype."""
+_SURELY_FEW_ROWS = 10**8
+
+KernelOf = Callable[[np.ndarray | None, Any], Kernel]
+"""From the distinct labels and their dtype. Without the labels, the cheapest that it could be."""
 
 
 def auc(
@@ -42,7 +47,8 @@ def auc(
 
     Parameters
     ----------
-    pos_label : the class that should score higher. It is inferred for booleans, 0/1 and -1/1.
+    pos_label : the class that should score higher. It is inferred for booleans, 0/1 and -1/1,
+        and is the higher of two ordered categories.
     sample_weight : sampling weights; their scale does not matter.
     baseline : other scores of the same rows. The result is then the paired difference, `y_score`
         minus `baseline`, and its `test(0)` is DeLong's test.
@@ -115,29 +121,21 @@ def concordance(
 
 
 def plan_auc(
-    y_true: Any,
-    y_score: Any,
-    pos_label: Any,
-    weights: Any,
-    baseline: Any,
-    options: Options,
-    labels: Sequence[Any] = (),
+    y_true: Any, y_score: Any, pos_label: Any, weights: Any, baseline: Any, options: Options
 ) -> Plan:
-    """`labels`, if given, are checked to be the classes of `y_true`."""
-
-    def kernel_of(held: np.ndarray, dtype: Any) -> Kernel:
-        if labels:
-            census.check_labels(held, labels, "y_true")
-        return ClassOrder(
-            "auc", _two_classes(held, pos_label), baseline is not None, weights is not None
-        )
+    def kernel_of(held: np.ndarray | None, dtype: Any) -> Kernel:
+        classes = [0, 1] if held is None else _two_classes(held, dtype, pos_label)
+        return ClassOrder("auc", classes, baseline is not None, weights is not None)
 
     columns = {"y_score": y_score, "baseline": baseline, "y_true": y_true, "sample_weight": weights}
     return _plan(kernel_of, columns, ("baseline", "sample_weight"), options)
 
 
 def plan_vus(y_true: Any, y_score: Any, labels: Any, baseline: Any, options: Options) -> Plan:
-    def kernel_of(held: np.ndarray, dtype: Any) -> Kernel:
+    def kernel_of(held: np.ndarray | None, dtype: Any) -> Kernel:
+        if held is None:
+            known = [0, 1] if labels is None else checked_labels(labels)
+            return ClassOrder("vus", known, baseline is not None, False)
         classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
         census.check_labels(held, classes, "y_true")
         _check_classes(classes)
@@ -155,6 +153,12 @@ def plan_kendall_tau(x: Any, y: Any, variant: str, options: Options) -> Plan:
 
 
 def plan_concordance(time: Any, risk: Any, event: Any, baseline: Any, options: Options) -> Plan:
+    if names := getattr(getattr(time, "dtype", None), "names", None):
+        raise TypeError(
+            f"time is a structured array with the fields {listed(names)}; pass its time field, "
+            f"and its event field as event=, as in concordance(y[{names[-1]!r}], risk=..., "
+            f"event=y[{names[0]!r}])"
+        )
     kernel = Agreement("concordance", "concordance", baseline is not None, event is not None)
     columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
     return _plan(kernel, columns, ("baseline", "event"), options)
@@ -181,6 +185,7 @@ def _plan(
     grid = as_grid([items], [names], [dim], dims) if dims else None
     if grid is None:
         (table,) = census.measured([_table(items, names, dim, omit)], progress)
+        _check_rows(kernel if isinstance(kernel, Kernel) else kernel(None, None), table)
     if not isinstance(kernel, Kernel):
         f = list(columns).index("y_true")
         if grid is None:
@@ -188,7 +193,7 @@ def _plan(
             check_field(field, "class")
         else:  # every cell has the classes of the whole grid
             flat = flattened(items[f], names[f])
-            labels = _table([flat], [names[f]], None, omit)
+            (labels,) = census.measured([_table([flat], [names[f]], None, omit)], progress)
             (field,) = labels.fields
         held = census.distinct(census.label_counts(labels, field, omit, progress))
         kernel = kernel(held, field.dtypes[0])
@@ -200,6 +205,13 @@ def _plan(
 def _table(items: Sequence[Any], names: Sequence[str], dim: Any, omit: bool) -> Sample:
     name = f"({', '.join(names)})"
     return Sample(name, tuple(as_fields(items, names, dim, name)), True, omit)
+
+
+def _check_rows(kernel: Kernel, table: Sample) -> None:
+    """Refuse too many rows before any is read. Which of them are missing takes a pass to tell."""
+    rows = sum(table.fields[0].chunks or ())
+    if rows > _SURELY_FEW_ROWS and (algorithm := kernel.bind([table])[0].exact()) is not None:
+        check_rows(algorithm, kernel.name, rows)
 
 
 def _plan_table(kernel: Kernel, table: Sample, progress: bool | None) -> Plan:
@@ -216,7 +228,7 @@ def _check_classes(labels: Sequence[Any]) -> None:
         raise Undefined(f"y_true holds {held}, so the statistic is undefined")
 
 
-def _two_classes(held: np.ndarray, pos_label: Any) -> list[Any]:
+def _two_classes(held: np.ndarray, dtype: Any, pos_label: Any) -> list[Any]:
     labels = list(held) if held.dtype.kind in "mM" else held.tolist()
     _check_classes(labels)
     if len(labels) > 2:
@@ -225,9 +237,11 @@ def _two_classes(held: np.ndarray, pos_label: Any) -> list[Any]:
             "the labels come first, the scores second, and vus ranks more classes"
         )
     if pos_label is None:
-        if labels not in ([0, 1], [-1, 1]):
-            raise ValueError(f"y_true holds {listed(labels)}; name the positive one with pos_label")
-        return labels
-    if pos_label not in labels:
+        if labels in ([0, 1], [-1, 1]):
+            return labels
+        if getattr(dtype, "ordered", False):
+            return in_own_order(held, dtype, "y_true")
+        raise ValueError(f"y_true holds {listed(labels)}; name the positive one with pos_label")
+    if (pos_label := plain_label(pos_label)) not in labels:
         raise ValueError(f"pos_label is {pos_label!r}, but y_true holds {listed(labels)}")
     return labels if labels[1] == pos_label else labels[::-1]

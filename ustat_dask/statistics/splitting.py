@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._errors import InputError, Option, PastLimit
 from .._messages import listed
 from ..engine import census
 from ..kernels.contract import MAX_SAMPLES
 from ..samples.fields import as_fields
 from ..samples.sample import Part, Sample, check_field, field_items, title
+from ..samples.values import plain_label
 
 
 def split(
@@ -45,15 +47,13 @@ def in_own_order(held: np.ndarray, dtype: Any, name: str) -> list[Any]:
     if not len(held):
         raise ValueError(f"{name} has no label: it is empty, or all its values are missing")
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-        ordered = [label for label in dtype.categories if label in held]
+        ordered = [label for label in dtype.categories if np.any(held == plain_label(label))]
         if len(ordered) == len(held):
             return ordered
     elif held.dtype.kind in "biuf":
         return held.tolist()
-    raise ValueError(
-        f"{name} holds {listed(held.tolist())}, which have no order of their own; "
-        "give it with labels"
-    )
+    fact = f"{name} holds {listed(held.tolist())}, which have no order of their own"
+    raise InputError(fact, "; give it with ", Option("labels"), ", the negative or lowest first")
 
 
 def checked_labels(labels: Any) -> tuple[Any, ...]:
@@ -66,7 +66,7 @@ def checked_labels(labels: Any) -> tuple[Any, ...]:
         for label in labels
     )
     if len(chosen) > MAX_SAMPLES:
-        raise ValueError(f"{len(chosen):,} labels are past the limit of {MAX_SAMPLES} samples")
+        raise PastLimit(f"{len(chosen):,} labels are past the limit of {MAX_SAMPLES} samples")
     if not chosen or len(set(chosen)) < len(chosen) or pd.isna(list(chosen)).any():
         raise ValueError(f"labels must be distinct and not missing, not [{listed(chosen)}]")
     return chosen

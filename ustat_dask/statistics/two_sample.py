@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from .._messages import positive_integer, warn
 from .._views import as_html
 from ..designs.wild import WildBootstrap
@@ -59,13 +61,14 @@ def two_sample_test(
     """
     n_tuples = None if n_tuples is None else positive_integer("n_tuples", n_tuples)
     n_resamples = positive_integer("n_resamples", n_resamples)
-    omit, dims = omits(nan_policy), dims_of(dim, 2)
+    omit, dims = omits(nan_policy), dims_of(dim, (x, y))
     samples = [as_sample(item, k, dims[k], omit, name="xy"[k]) for k, item in enumerate((x, y))]
     job = Job(Swapping(as_kernel(kernel)), samples, seed_of(rng), progress)
     problem = job.problem()
     WildBootstrap(problem, n_tuples, n_resamples)  # refuses before the pilot reads anything
     scheme = WildBootstrap(job.calibrated(problem), n_tuples, n_resamples)
     statistic, pvalue, far_below = scheme.finish(job.run(scheme))
+    job.check_underflow(statistic, 0.0 if statistic == 0 else np.inf)
     if far_below:
         warn(
             f"the statistic lies far below its resamples, so {job.kernel.name} looks like a "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._errors import BadValue
 from ..compiling import compiled, read_only
 
 
@@ -36,7 +37,7 @@ def order_keys(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     if values.dtype != working and (values.itemsize >= 8 or not np.can_cast(values.dtype, working)):
         with np.errstate(invalid="ignore"):
             if not np.array_equal(cast.astype(values.dtype), values):
-                raise ValueError(
+                raise BadValue(
                     f"{name}: {values.dtype} values would be rounded to compare them as "
                     f"{working}; give all the scores one type that holds them"
                 )

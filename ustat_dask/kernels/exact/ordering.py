@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._messages import Undefined
+from ..._errors import Undefined
 from ..compiling import compiled, per_row
 from .algorithm import Solved, Table, is_point
 from .line import ClassSums, Line

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..._messages import Undefined
+from ..._errors import Undefined
 from ...samples.rows import Rows, take
 from ..compiling import compiled, per_row, read_only
 from .algorithm import Algorithm, Solved, Table, is_point

@@ -1,0 +1,113 @@
+"""An exchange on a cluster, by Dask's peer-to-peer shuffle. A parcel is a cell of a dataframe."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from dask.task_spec import GraphNode, Task, TaskRef
+from dask.typing import Key
+
+from .. import _compat
+from .._messages import warn
+from .graph import Graph
+from .parcels import Parcel, Received, Sent, pack, unpack
+
+_LOT_BYTES = 6 * 2**20
+
+
+def peer_to_peer(
+    graph: Graph, name: str, senders: Sequence[Task], receivers: int, most_bytes: float
+) -> list[Task]:
+    """A sender is one task that hands over a few small frames, as each is copied many times.
+
+    That takes an edit of Dask's graph. If the graph is not as expected, it is left as it is.
+    """
+    lots = max(math.ceil(most_bytes / _LOT_BYTES), 1)
+    keys = [graph.key(f"pack-{name}") for _ in range(len(senders) * lots)]
+    tasks, outputs = _shuffle(keys, receivers)
+    shuffle = _compat.peer_shuffle(tasks, keys, outputs)
+    if shuffle is None:
+        return _unedited(graph, name, senders, receivers)
+    renamed: dict[Key, Key | GraphNode] = {}
+    for s, sender in enumerate(senders):
+        own = shuffle.transfers[s * lots : (s + 1) * lots]
+        sending = graph.add(name, _send, own, s, sender)
+        renamed.update({transfer.key: sending.key for transfer in own})
+    graph.tasks[shuffle.barrier.key] = shuffle.barrier.substitute(renamed)
+    return [Task(None, _from_frame, output) for output in shuffle.outputs]
+
+
+def _unedited(graph: Graph, name: str, senders: Sequence[Task], receivers: int) -> list[Task]:
+    warn(
+        "this version of Dask builds its shuffle in a way that ustat_dask does not know, so "
+        "exchanges take more time and memory; the results are the same"
+    )
+    frames = [graph.add(name, _as_frame, s, sender) for s, sender in enumerate(senders)]
+    tasks, outputs = _shuffle([frame.key for frame in frames], receivers)
+    graph.tasks.update(tasks)
+    return [Task(None, _from_frame, TaskRef(key)) for key in outputs]
+
+
+def _shuffle(keys: Sequence[Key], outputs: int) -> tuple[_compat.Tasks, list[Key]]:
+    """Dask's tasks for a shuffle of the frames under `keys`, and the keys of its outputs."""
+    import dask.dataframe as dd  # slow to import, and most runs never shuffle
+
+    # Dask hashes the graph it is given, so it gets stand-ins for the real tasks.
+    stand_ins = {key: Task(key, _as_frame, 0, ()) for key in keys}
+    divisions = [None] * (len(keys) + 1)
+    frame = dd.from_graph(stand_ins, _as_frame(0, ()), divisions, keys, "ustat-parcels")
+    frame = frame.set_index("receiver", divisions=list(range(outputs + 1)), shuffle_method="p2p")
+    frame = frame.optimize(fuse=False)
+    tasks = {key: task for key, task in frame.__dask_graph__().items() if key not in stand_ins}
+    return _compat.as_nodes(tasks, outside=keys), frame.__dask_keys__()
+
+
+def _send(transfers: Sequence[Task], sender: int, sent: Sent) -> object:
+    parcels = iter(sent)
+    for number, transfer in enumerate(transfers, 1):
+        (key,) = transfer.dependencies
+        lot = parcels if number == len(transfers) else _one_lot(parcels)
+        run = transfer({key: _as_frame(sender, lot)})
+    _release_pages()
+    return run
+
+
+def _one_lot(parcels: Iterator[tuple[int, Parcel]]) -> Sent:
+    size = 0
+    while size < _LOT_BYTES and (item := next(parcels, None)) is not None:
+        size += sum(array.nbytes for array in item[1])
+        yield item
+
+
+def _release_pages() -> None:
+    """Arrow keeps freed pages until it is next used. A worker they pause would never resume."""
+    pa.default_memory_pool().release_unused()
+
+
+def _as_frame(sender: int, sent: Sent) -> pd.DataFrame:
+    # Arrow's allocator reuses its pages, which makes this copy several times cheaper.
+    stream = pa.BufferOutputStream()
+    receivers, ends = [], [0]
+    for receiver, parcel in sent:
+        pack(parcel, stream.write)
+        receivers.append(receiver)
+        ends.append(stream.tell())
+    buffers = [None, pa.py_buffer(np.array(ends, np.int64)), stream.getvalue()]
+    cells = pa.Array.from_buffers(pa.large_binary(), len(receivers), buffers)
+    return pd.DataFrame(
+        {
+            "receiver": np.array(receivers, np.int64),
+            "sender": np.full(len(receivers), sender),
+            "cell": pd.arrays.ArrowExtensionArray(cells),
+        },
+        copy=False,
+    )
+
+
+def _from_frame(frame: pd.DataFrame) -> Received:
+    _release_pages()
+    cells = zip(frame["sender"].tolist(), pa.array(frame["cell"]))
+    received = [(sender, unpack(memoryview(cell.as_buffer()))) for sender, cell in cells]
+    return sorted(received, key=lambda item: item[0])

@@ -1,0 +1,50 @@
+"""An exchange on one machine. Each sender writes a file, and each receiver reads its part of all.
+
+A file begins with the start and end of each receiver's parcel. It lasts for one stage of a run.
+"""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from dask.task_spec import List, Task
+
+from .graph import Graph
+from .parcels import Received, Sent, pack, unpack
+
+_ENTRY_BYTES = 16
+
+
+def through_files(graph: Graph, name: str, senders: Sequence[Task], receivers: int) -> list[Task]:
+    _, number = graph.key("exchange")
+    files = [
+        graph.add(name, _write, graph.spill_folder(), f"{number}-{s}.parcels", receivers, sender)
+        for s, sender in enumerate(senders)
+    ]
+    paths = graph.add("spilled", tuple, List(*files))
+    return [Task(None, _read, paths, receiver) for receiver in range(receivers)]
+
+
+def _write(folder: str, name: str, receivers: int, sent: Sent) -> str:
+    path, spans = os.path.join(folder, name), np.zeros((receivers, 2), np.int64)
+    with open(path, "wb") as file:
+        file.seek(spans.nbytes)
+        for receiver, parcel in sent:
+            start = file.tell()
+            pack(parcel, file.write)
+            spans[receiver] = start, file.tell()
+        file.seek(0)
+        file.write(spans.data)
+    return path
+
+
+def _read(paths: Sequence[str], receiver: int) -> Received:
+    received = []
+    for sender, path in enumerate(paths):
+        with open(path, "rb") as file:
+            file.seek(receiver * _ENTRY_BYTES)
+            start, stop = np.frombuffer(file.read(_ENTRY_BYTES), np.int64).tolist()
+            if stop:
+                file.seek(start)
+                received.append((sender, unpack(memoryview(file.read(stop - start)))))
+    return received

@@ -1,0 +1,1 @@
+"""Stores, tables and NetCDF files as lazy arrays, and their conversion to stores."""

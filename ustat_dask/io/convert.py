@@ -1,0 +1,54 @@
+"""A file as a Zarr store, which is put in place only once it is whole."""
+
+import os
+import tempfile
+import warnings
+from pathlib import Path
+
+import zarr
+
+from . import netcdf
+from .files import located, table_at
+from .stores import is_store
+from .tables.text import Spelling
+from .tables.writing import write_table
+
+
+def convert(name: str, store: str, spelling: Spelling, *, overwrite: bool) -> None:
+    if "://" in store:
+        raise ValueError("a store is written to a local folder; copy it to a server afterwards")
+    path, target = located(name), Path(store).expanduser().resolve()
+    if target in Path(path).resolve().parents:
+        raise ValueError(f"{name!r} lies inside {store!r}; write the store elsewhere")
+    if not target.parent.is_dir():
+        raise ValueError(f"there is no folder {str(target.parent)!r} to write {store!r} in")
+    _check_free(target, store, overwrite)
+    with tempfile.TemporaryDirectory(prefix=".ustat-unfinished-", dir=target.parent) as holder:
+        new, old = os.path.join(holder, "new"), os.path.join(holder, "old")
+        if netcdf.is_netcdf(name):
+            spelling.check_unused(name)
+            netcdf.write(path, name, new)
+        else:
+            table = table_at(name, spelling)
+            write_table(table, table.columns, new)
+            table.report(())
+        with warnings.catch_warnings():  # xarray warns of a store without it, Zarr of writing it
+            warnings.filterwarnings("ignore", "Consolidated metadata")
+            zarr.consolidate_metadata(Path(new))
+        _check_free(target, store, overwrite)
+        try:
+            if target.exists():
+                os.rename(target, old)
+            os.rename(new, target)
+        finally:
+            if os.path.exists(old) and not target.exists():
+                os.rename(old, target)
+
+
+def _check_free(target: Path, store: str, overwrite: bool) -> None:
+    if not target.exists():
+        return
+    if not (is_store(str(target)) or (target.is_dir() and not os.listdir(target))):
+        raise ValueError(f"{store!r} exists and is not a Zarr store, so it is never replaced")
+    if not overwrite:
+        raise ValueError(f"{store!r} exists; --overwrite replaces it")

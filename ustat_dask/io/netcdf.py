@@ -1,0 +1,114 @@
+"""NetCDF, through xarray. It is chunked already, so only `convert` copies it."""
+
+import importlib.util
+import os
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import numpy as np
+import xarray as xr
+from zarr.storage import LocalStore
+
+from .._memory import MIB
+from .._messages import listed, warn
+from . import conventions
+from .chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from .tables.table import THREADS
+
+SUFFIXES = ".nc", ".nc4", ".cdf", ".netcdf"
+
+_CHUNK_BYTES = 16 * MIB
+_TEXT = np.dtypes.StringDType()
+
+
+def is_netcdf(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def opened(path: str, name: str) -> xr.Dataset:
+    """Lazy and unpacked. Times are still numbers, and only marked gaps are NaN."""
+    try:
+        dataset = xr.open_dataset(path, decode_times=False, decode_timedelta=False)
+    except (ValueError, OSError, ImportError, IndexError) as error:
+        if not (_is_version_3(path) or any(map(importlib.util.find_spec, ("h5netcdf", "netCDF4")))):
+            raise ValueError(f"{name!r}: NetCDF-4 needs {conventions.NETCDF_EXTRA}") from error
+        raise ValueError(f"{name!r} cannot be read as NetCDF: {error}") from error
+    if not dataset.data_vars:
+        raise ValueError(f"{name!r} has no variable outside its groups; open one with xarray")
+    with dask.config.set({"array.chunk-size": _CHUNK_BYTES}):
+        for key in dataset.variables.keys() - dataset.xindexes.keys():
+            variable = dataset.variables[key]
+            sizable = variable.size and variable.dtype.kind != "O"
+            dataset[key] = variable.chunk(
+                "auto" if sizable else dict.fromkeys(variable.dims, 2**18)
+            )
+    return dataset
+
+
+def decoded(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """With dates, and NaN for every gap. Plain integers keep their type: samples mask them."""
+    conventions.share_time_units({key: v.attrs for key, v in dataset.variables.items()})
+    for key, stored in list(dataset.variables.items()):
+        variable, gaps = stored.to_base_variable(), conventions.gaps_of(stored, netcdf=True)
+        if gaps and key not in dataset.xindexes and (gaps.valid or stored.dtype.kind == "f"):
+            dataset[key] = variable = conventions.with_nan(variable, gaps)
+        if " since " in str(variable.attrs.get("units")):
+            dataset[key] = conventions.decoded(variable, f"{name}/{key}")
+    return dataset
+
+
+def write(path: str, name: str, folder: str) -> None:
+    """Times stay numbers with their units, for whoever opens the store to decode."""
+    with opened(path, name) as dataset, warnings.catch_warnings():
+        if not _is_version_3(path):  # which has no groups, and whose reader refuses to list them
+            _warn_of_groups(path, name)
+        variables = {key: _for_zarr(variable) for key, variable in dataset.variables.items()}
+        copy = xr.Dataset(variables, attrs=dataset.attrs).set_coords(list(dataset.coords))
+        # Integers that stay packed without a gap marker hold no NaN, so that is safe.
+        warnings.filterwarnings("ignore", "saving variable .* with floating point data")
+        options = {"consolidated": False, "write_empty_chunks": True, "compute": False}
+        writing = copy.to_zarr(LocalStore(folder), zarr_format=3, **options)  # type: ignore[call-overload]
+        root = os.path.join(folder, "zarr.json")
+        os.rename(root, root + ".pending")  # until it is whole, the folder is no store
+        with ThreadPoolExecutor(THREADS) as pool:  # on an error, no write outlives this
+            writing.compute(scheduler=pool)
+        os.rename(root + ".pending", root)
+
+
+def _for_zarr(source: xr.Variable) -> xr.Variable:
+    variable, gaps = source.to_base_variable(), conventions.gaps_of(source, netcdf=True)
+    encoding = {key: value for key, value in source.encoding.items() if key in conventions.PACKING}
+    attrs = {**source.attrs, FORMAT_ATTRIBUTE: FORMAT_VERSION}
+    if gaps and gaps(variable.data).any():
+        variable, encoding = conventions.with_nan(variable, gaps), {}
+        attrs = {key: value for key, value in attrs.items() if not str(key).startswith("valid_")}
+    if variable.dtype.kind in "SUO":  # Zarr's format 3 has no fixed-width text
+        data = variable.data
+        texts = _texts(data) if variable.chunks is None else data.map_blocks(_texts, dtype=_TEXT)
+        variable, encoding = variable.copy(data=texts), {}
+    if variable.chunks is not None:
+        encoding["chunks"] = tuple(max(sizes[0], 1) for sizes in variable.chunks)
+    return xr.Variable(variable.dims, variable.data, attrs, encoding)
+
+
+def _texts(values: np.ndarray) -> np.ndarray:
+    items = [v.decode() if isinstance(v, bytes) else v for v in np.ravel(values).tolist()]
+    return np.array([v if isinstance(v, str) else "" for v in items], _TEXT).reshape(values.shape)
+
+
+def _is_version_3(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(3) == b"CDF"
+
+
+def _warn_of_groups(path: str, name: str) -> None:
+    try:
+        groups = xr.open_groups(path, decode_cf=False)
+    except ValueError as error:
+        warn(f"{name!r}: only the root is converted, and a group cannot be read: {error}")
+        return
+    for group in groups.values():
+        group.close()
+    if len(groups) > 1:
+        warn(f"{name!r}: only the root is converted, not {listed(set(groups) - {'/'})}")

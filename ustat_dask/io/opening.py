@@ -1,0 +1,77 @@
+"""`open`: whatever lies at a path or URL, as arrays."""
+
+import os
+from pathlib import Path
+
+import dask.array as da
+import xarray as xr
+
+from . import stores
+
+PARQUET = ".parquet", ".parq", ".pq"
+
+
+def open(
+    path_or_url: str | os.PathLike[str],
+    storage_options: stores.StorageOptions = None,
+    *,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+) -> da.Array | xr.Dataset:
+    """Open a Zarr store (format 2 or 3), a NetCDF file or a table, read-only.
+
+    Stores and NetCDF files are read lazily. A table (CSV, TSV, Parquet or svmlight) is parsed at
+    once, into a temporary store if it is large.
+
+    Parameters
+    ----------
+    path_or_url : str or path
+        A local file or folder, a zipped store, or the URL of a store.
+    storage_options : dict, optional
+        Passed to fsspec, for a URL.
+    encoding : str, default "utf-8"
+        The encoding of a text table, such as "cp1252" or "utf-16". It is never guessed.
+    decimal : {".", ","}, optional
+        The decimal mark of a text table. By default it is a point, unless the first rows hold
+        numbers such as 0,5 that can be read in no other way.
+
+    Returns
+    -------
+    dask.array.Array or xarray.Dataset
+        An array for a bare Zarr array. A table has a variable per column, along "row".
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, ustat_dask as ud
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "foods.csv")
+    ...     _ = path.write_text("food;price\\ncrème;0,5\\ntea;2,5\\n", encoding="cp1252")
+    ...     ud.open(path, encoding="cp1252").price.values
+    array([0.5, 2.5])
+    """
+    if not is_file(path_or_url):
+        if (encoding, decimal) != ("utf-8", None):
+            raise ValueError("encoding and decimal apply to a text table, not to a store")
+        return stores.lazy(*stores.open_node(path_or_url, storage_options))
+    if storage_options:
+        raise ValueError("storage_options apply to the URL of a store, not to a local file")
+    from . import files  # a worker that reads stores needs none of it
+
+    return files.open_file(os.fspath(path_or_url), files.Spelling(encoding, decimal))
+
+
+def is_file(path: object) -> bool:
+    """True for a local file other than a zipped store, and for a folder of Parquet files."""
+    if not isinstance(path, str | os.PathLike):
+        return False
+    place = Path(os.path.abspath(os.path.expanduser(path)))
+    if not os.path.isdir(place):
+        return os.path.isfile(place) and stores.zipped_root(str(place)) is None
+    if stores.is_store(str(place)):
+        return False
+    if place.suffix.lower() in PARQUET:
+        return True
+    # Without the suffix, it must hold parts and partitions alone: it could be any folder.
+    entries = [entry for entry in place.iterdir() if not entry.name.startswith(("_", "."))]
+    parts = [entry.suffix.lower() in PARQUET or "=" in entry.name for entry in entries]
+    return bool(parts) and all(parts)

@@ -1,0 +1,51 @@
+"""What every reader of a table offers."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Generator, Iterable, Sequence
+
+import pyarrow as pa
+from dask.system import CPU_COUNT
+
+from ..._errors import PastLimit
+from ..._messages import warn
+
+THREADS = min(CPU_COUNT, 4)  # one thread parses, and cannot feed more than these
+MAX_COLUMNS = 2**16
+INDEX = "index"
+
+Batch = dict[str, pa.Array]
+"""Some rows by column. A column is of numbers, booleans, times, text, or fixed-size lists."""
+Batches = Generator[Batch, None, None]
+Texts = dict[str, bool]
+"""The columns that proved to need text, and whether some of their batches were numbers."""
+
+
+class Table(ABC):
+    def __init__(self, name: str, header: Sequence[str]) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise PastLimit(f"{name!r} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}")
+        for column, count in Counter(filter(None, header)).items():
+            if count > 1:
+                first, second, *_ = (at for at, own in enumerate(header, 1) if own == column)
+                raise ValueError(
+                    f"{name!r}: columns {first} and {second} are both named {column!r}; rename one"
+                )
+        self.name, self.columns = name, list(header)
+        self.index: str | None = None
+        """The column that only numbers the rows, as pandas and R write one."""
+        self.orders: dict[str, list[str]] = {}
+        """Per column of ordered text, its values from the lowest."""
+        self.notes: dict[tuple[str, str], str] = {}
+        """Warnings by topic and column, held back because a table may be read twice."""
+
+    @abstractmethod
+    def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
+        """The rows in order. Columns in `texts` come as text; others may vary in type."""
+
+    def report(self, numeric: Iterable[str]) -> None:
+        for column in numeric:
+            if ("text", column) in self.notes:
+                raise ValueError(self.notes["text", column])
+        for note in self.notes.values():
+            warn(note)
