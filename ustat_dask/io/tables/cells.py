@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,8 @@ _DATES = {
 }
 _DRESSED_NUMBER = r"^[-+−(]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,'’\pZ]*[%\p{Sc}]?\)?$"  # noqa: RUF001
 _NUMBER_LIKE = rf"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$|{_DRESSED_NUMBER}"
-_SAMPLE, _MOST_LABELS = 1000, 200
+_PLAIN_TYPES = pa.int64(), pa.float64(), pa.timestamp("s")
+_FIRST_CELLS, _SAMPLE, _MOST_LABELS = 256, 1000, 200
 _DECIMAL_OPTION = "--decimal (decimal= in Python) names the decimal mark"
 
 
@@ -39,8 +41,9 @@ def raw(cells: pa.Array) -> np.ndarray:
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Without the differences that nobody sees: outer spaces, and how accents are composed."""
-    if raw(cells).max(initial=0) < 128:
-        return pc.ascii_trim_whitespace(cells)
+    data = raw(cells)
+    if data.max(initial=0) < 128:
+        return pc.ascii_trim_whitespace(cells) if data.min(initial=127) <= ord(" ") else cells
     coded = pc.utf8_trim_whitespace(cells).dictionary_encode()
     composed = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
     return pa.array(composed, pa.string()).take(coded.indices)
@@ -49,14 +52,19 @@ def as_text(cells: pa.Array) -> pa.Array:
 def typed(text: pa.Array, decimal: str = ".", day_first: bool | None = None) -> pa.Array:
     """The type that Arrow's CSV reader infers, or the text itself where that would lose some."""
     options = pa.csv.ConvertOptions(null_values=_GAPS, decimal_point=decimal, **_TRUTHS)
-    values = _inferred(text[:64], options)
-    if values is None or pa.types.is_null(values.type):
-        options.timestamp_parsers = [pa.csv.ISO8601, *_date_formats(_present(text), day_first)]
-    if _inferred(text[:64], options) is None or (values := _inferred(text, options)) is None:
+    start = _inferred(text[:_FIRST_CELLS], options)
+    if start is None or start.type == pa.null():
+        options.timestamp_parsers = [pa.csv.ISO8601, *_date_formats(text, day_first)]
+        start = _inferred(text[:_FIRST_CELLS], options)
+    values = None
+    if start is not None and decimal == "." and start.type in _PLAIN_TYPES:
+        with suppress(pa.ArrowInvalid):  # the same conversion, without parsing the lines again
+            values = (_present(text) if start.null_count else text).cast(start.type)
+    if start is None or (values is None and (values := _inferred(text, options)) is None):
         return text
     if pa.types.is_integer(values.type) and ((raw(text) | 32) == ord("x")).any():
         return text  # hexadecimal, which in a table is an identifier
-    large = pa.types.is_floating(values.type) and (pc.max(pc.abs(values)).as_py() or 0) >= EXACT
+    large = pa.types.is_floating(values.type) and (np.abs(values.to_numpy(False)) >= EXACT).any()
     if large and _all_match(_present(text), r"^[-+]?\d+$"):
         return text  # long identifiers, which floats would merge
     if pa.types.is_temporal(values.type):
@@ -68,7 +76,9 @@ def typed(text: pa.Array, decimal: str = ".", day_first: bool | None = None) -> 
 
 def _inferred(text: pa.Array, options: pa.csv.ConvertOptions) -> pa.Array | None:
     lines = raw(pc.binary_join_element_wise(text, "", "\n"))
-    reading = pa.csv.ReadOptions(use_threads=False, column_names=["cell"], block_size=2**31 - 1)
+    reading = pa.csv.ReadOptions(
+        use_threads=False, column_names=["cell"], block_size=len(lines) + 1
+    )
     parsing = pa.csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False)
     try:
         values = pa.csv.read_csv(pa.BufferReader(lines), reading, parsing, options)["cell"]
@@ -78,11 +88,11 @@ def _inferred(text: pa.Array, options: pa.csv.ConvertOptions) -> pa.Array | None
     return None if is_text or len(values) != len(text) else values.combine_chunks()
 
 
-def _date_formats(present: pa.Array, day_first: bool | None) -> list[str]:
+def _date_formats(text: pa.Array, day_first: bool | None) -> list[str]:
     """Only for cells of a known shape: a format alone takes 1.2.3 for a date of the year 3."""
-    first = pc.first(present).as_py() or ""
+    first = pc.first(_present(text[:_SAMPLE])).as_py() or pc.first(_present(text)).as_py() or ""
     for shape, formats in _DATES.items():
-        if re.match(shape, first) and _all_match(present, rf"^{shape}( [\d:]+)?$"):
+        if re.match(shape, first) and _all_match(_present(text), rf"^{shape}( [\d:]+)?$"):
             if re.match(EITHER_ORDER, first) and day_first is None:
                 return []
             order = ("%d", "%m") if day_first else ("%m", "%d")

@@ -3,16 +3,19 @@
 import os
 import re
 import shutil
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import zarr
 from zarr.codecs import BloscCodec
+from zarr.dtype import VariableLengthBytes
+from zarr.errors import UnstableSpecificationWarning
 
 from ..._memory import BLOCK_BYTES, MIB
 from ..chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
@@ -23,12 +26,13 @@ from .table import THREADS, Batch, Batches, Table, Texts
 
 _CHUNK_ROWS = 2**20
 _HELD_BYTES = 96 * MIB  # one chunk of every column, which is held until it is full
-_TEXT = np.dtypes.StringDType()
 _UNSAFE = re.compile(
     r'[\x00-\x1f/\\:*?"<>|%]|^[._]|[. ]$|(?<=^zarr)\.(?=json$)'
     r"|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).",  # the names that Windows keeps for devices
     re.IGNORECASE,
 )
+
+Shape = tuple[int, ...]
 
 
 def write_table(table: Table, columns: Sequence[str], folder: str) -> zarr.Group:
@@ -53,7 +57,8 @@ def write_table(table: Table, columns: Sequence[str], folder: str) -> zarr.Group
 
 def _write_chunks(batches: Batches, columns: list["_Column"]) -> None:
     """Zarr appends one chunk of every column while the next is parsed."""
-    with ThreadPoolExecutor(THREADS) as pool:
+    quiet = warnings.catch_warnings(action="ignore", category=UnstableSpecificationWarning)
+    with quiet, ThreadPoolExecutor(THREADS) as pool:
         writing: Iterator[None] = iter(())
         for rows in _full_chunks(batches, columns):
             list(writing)
@@ -102,7 +107,7 @@ class _Column:
     def __init__(self, table: Table, name: str, path: Path, texts: Texts) -> None:
         self.table, self.name, self.path, self.texts = table, name, path, texts
         self.kind: pa.DataType = pa.null()
-        self.row_shapes: set[tuple[int, ...]] = set()
+        self.row_shapes: set[Shape] = set()
         self.has_numbers = self.has_gaps = self.has_long_integers = self.outgrown = False
         self.held: list[pa.Array] = []
         self.array: zarr.Array | None = None
@@ -143,39 +148,32 @@ class _Column:
         kind = self.stored = self.needed
         (shape,) = self.row_shapes or {()}
         if self.array is None:
-            self.array = zarr.create_array(
-                self.path,
-                shape=(0, *shape),
-                chunks=(rows, *shape),
-                dtype=_TEXT if kind == pa.string() else pa.array([], kind).to_numpy(False).dtype,
-                compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
-                dimension_names=[unused(dim, self.table.columns) for dim in self._dims(shape)],
-                zarr_format=3,
-                config={"write_empty_chunks": True},
-            )
+            # Zarr stores bytes exactly as it stores text, and several times as fast.
+            text = kind == pa.string()
+            dtype = VariableLengthBytes() if text else pa.array([], kind).to_numpy(False).dtype
+            self.array = self._created(dtype, (0, *shape), (rows, *shape), {})
         whole = pa.list_(kind, *shape) if shape else kind
         held = pa.chunked_array([part.cast(whole, safe=False) for part in self.held])
         self.held = held[rows:].chunks
         return held[:rows]
 
-    def _dims(self, shape: tuple[int, ...]) -> list[str]:
-        return ["row", f"{self.path.name}_feature"] if shape else ["row"]
-
     def append(self, values: pa.ChunkedArray) -> None:
         assert self.array is not None
         if values.type == pa.string():  # each distinct text becomes a Python object only once
-            coded = values.fill_null("").combine_chunks().dictionary_encode()
-            data = np.array(coded.dictionary.to_pylist(), _TEXT)[coded.indices.to_numpy()]
+            coded = values.fill_null("").cast(pa.binary()).combine_chunks().dictionary_encode()
+            self.array.append(coded.dictionary.to_numpy(False)[coded.indices.to_numpy()])
         elif self.array.ndim > 1:
-            lists = values.combine_chunks()
-            data = lists.values.to_numpy(False).reshape(len(lists), -1)
+            self.array.append(
+                values.combine_chunks().values.to_numpy(False).reshape(len(values), -1)
+            )
         else:
-            data = values.to_numpy()
-        self.array.append(data)
+            self.array.append(values.to_numpy())
 
     def describe(self, index: str | None) -> None:
+        """Replace the array's metadata by its final form."""
         assert self.array is not None
-        if self.has_numbers and self.stored == pa.string():
+        text = self.stored == pa.string()
+        if text and self.has_numbers:
             note = f"{self.table.name!r}, column {self.name!r} is text: no other type holds it all"
             self.table.notes.setdefault(("text", self.name), note)
         attributes = {
@@ -183,6 +181,24 @@ class _Column:
             NAME_ATTRIBUTE: self.name if self.name != self.path.name else None,
             ORDER_ATTRIBUTE: self.table.orders.get(self.name) or None,
             "coordinates": index if index != self.path.name else None,
-            "missing_value": "" if self.stored == pa.string() else None,
+            "missing_value": "" if text else None,
         }
-        self.array.update_attributes({k: v for k, v in attributes.items() if v is not None})
+        (self.path / "zarr.json").unlink()
+        dtype = str if text else self.array.dtype
+        self._created(dtype, self.array.shape, self.array.chunks, attributes)
+
+    def _created(
+        self, dtype: Any, shape: Shape, chunks: Shape, attrs: dict[str, Any]
+    ) -> zarr.Array:
+        dims = ["row", f"{self.path.name}_feature"][: len(shape)]
+        return zarr.create_array(
+            self.path,
+            shape=shape,
+            chunks=chunks,
+            dtype=dtype,
+            compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
+            dimension_names=[unused(dim, self.table.columns) for dim in dims],
+            attributes={key: value for key, value in attrs.items() if value is not None},
+            zarr_format=3,
+            config={"write_empty_chunks": True},
+        )
