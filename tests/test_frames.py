@@ -89,6 +89,12 @@ def test_a_stored_order_is_kept(falling):
         assert ud.vus(falling, SHUFFLED).estimate == 1
 
 
+def test_what_a_library_adds_to_a_table_is_no_feature():
+    indexed = pa.Table.from_pandas(FRAME.set_axis(np.arange(60) ** 2))
+    assert ud.ustat("distance", indexed) == ud.ustat("distance", X)
+    assert ud.ustat("energy", FRAME, pl.DataFrame(X + 3)) == ud.ustat("energy", X, X + 3)
+
+
 def test_a_column_without_an_index_is_paired_by_position():
     scores = pd.Series(X[:, 0], index=np.arange(60)[::-1])
     for labels in pl.Series(Y), pa.array(Y), pd.Categorical(Y), pd.Index(Y):
@@ -114,6 +120,9 @@ def test_vectors_elsewhere():
     fixed = pl.Series(vectors.tolist(), dtype=pl.Array(pl.Int8, 2))
     for sample in vectors, vectors.to_numpy(), fixed:
         assert ud.ustat("distance", sample).estimate == 5
+    images = np.array([[[0, 0], [0, 0]], [[3, 0], [0, 4]]])
+    for sample in pd.Series(list(images)), pl.Series(images), pa.array(images.tolist()):
+        assert ud.ustat("distance", sample).estimate == 5
     with pytest.raises(TypeError, match="dataframe.convert-string"):
         ud.ustat("distance", dd.from_pandas(vectors, 1))
 
@@ -121,6 +130,11 @@ def test_vectors_elsewhere():
 OBJECTS = {
     "calendar": [cftime.Datetime360Day(2001, 2, 26 + k) for k in range(5)],
     "timedelta": [datetime.timedelta(days=k, microseconds=1) for k in range(5)],
+    "nanoseconds": [pd.Timestamp(k) for k in range(5)],
+    "zoned": [
+        datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=-k)))
+        for k in range(5)
+    ],
     "period": list(pd.period_range("2020-11", periods=5, freq="M")),
     "decimal": [decimal.Decimal("0.5"), 1, fractions.Fraction(3, 2), 2.0, decimal.Decimal(3)],
     "long": [2**60 + k for k in range(5)],

@@ -29,6 +29,8 @@ TINY = {
         "variance", xr.DataArray(np.c_[X, x][:, :4], dims=("t", "f")), dim="t", preserve_dims="f"
     ),
     "own kernel": lambda x: ud.ustat(product, np.sqrt(np.abs(x[:, 0]))),
+    "own kernel that gives 0": lambda x: ud.ustat(product, x[:, 0]),
+    "beside a constant": lambda x: ud.ustat("distance", np.c_[x, np.ones(60)]),
     "ranker": lambda x: KPartiteRanker().fit(x, Y),
     "metric": lambda x: MetricLearner().fit(x, Y),
     "region": lambda x: MinimumVolumeSet().fit(x),

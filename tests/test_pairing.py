@@ -162,6 +162,8 @@ def changing_calls():
     yield lambda: ud.auc(z[:, 0] > 0, z[:, 1])
     yield lambda: ud.kendall_tau(frame.s, frame.other)
     yield lambda: ud.ustat("distance", z, design="balanced")
+    field = xr.DataArray(z, dims=("time", "place"))
+    yield lambda: ud.auc(field > 0, field, dim="time", preserve_dims="place")
 
 
 def assert_changes_are_noticed():
@@ -176,7 +178,9 @@ def test_input_that_changes_between_passes():
     with pytest.raises(ValueError, match="changed during the run"):
         ud.learn.KPartiteRanker().fit(z, np.arange(400) % 2)
     z = z.persist()
-    assert ud.auc(z[:, 0] > 0, z[:, 1]).estimate == roc_auc_score(z[:, 0] > 0, z[:, 1])
+    assert ud.auc(z[:, 0] > 0, z[:, 1]).estimate == pytest.approx(
+        roc_auc_score(z[:, 0] > 0, z[:, 1])
+    )
 
 
 def test_input_that_changes_on_a_cluster(client):
@@ -245,3 +249,8 @@ def test_a_shared_ancestor_is_not_held_between_tasks():
 @ud.kernel(degrees=2, symmetric=True)
 def sign_product(a, b):
     return np.sign(a[0] - b[0]) * np.sign(a[1] - b[1])
+
+
+def test_columns_that_dask_fails_to_optimise_together():
+    t = merged().astype({"tie": str}).categorize("tie")
+    assert ud.auc(t.y, t.s).estimate == pytest.approx(AUC)

@@ -33,7 +33,11 @@ def optimised(collections: Sequence[object], fuse: bool) -> tuple[Tasks, list[li
     """
     from dask.base import collections_to_expr
 
-    expression = collections_to_expr(list(collections)).optimize(fuse=fuse)
+    expression = collections_to_expr(list(collections))
+    try:
+        expression = expression.optimize(fuse=fuse)
+    except KeyError:  # it dropped a column that a step needs, as it does under `categorize`
+        expression = expression.lower_completely()
     return as_nodes(expression.__dask_graph__()), expression.__dask_keys__()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from dask.task_spec import List
@@ -133,22 +133,41 @@ def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> lis
 
 
 def is_too_small(sample: Sample) -> bool:
-    """True if the numbers that a kernel subtracts are all next to 0, and not all 0."""
+    """True if the numbers that a kernel may subtract differ, but only by next to nothing."""
     places = [
         f
         for f, (field, role) in enumerate(zip(sample.fields, sample.roles))
-        if role in ("number", "vector") and any(map(can_be_tiny, field.dtypes))
+        if role in ("number", "vector", "any") and any(map(can_be_tiny, field.dtypes))
     ]
     if not places:
         return False
     graph = Graph.over([sample])
     reader, blocks = SampleReader(graph, sample), range(len(sample.blocks))
-    sizes = [graph.add("check", _magnitude, reader.block(b), places) for b in blocks]
-    return max(_collect(graph, sizes, "check the scale", False)) == Magnitude.TINY
+    ends = [graph.add("check", _Ends.of, reader.block(b), places) for b in blocks]
+    widest = graph.add("check", _Ends.widest, graph.merge(ends))
+    return graph.run(widest, "check the scale", False) == Magnitude.TINY
 
 
-def _magnitude(rows: Rows, places: Sequence[int]) -> Magnitude:
-    return max(magnitude(rows[f]) for f in places)
+class _Ends(NamedTuple):
+    """The least and the greatest of each feature of floats."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, places: Sequence[int]) -> "_Ends":
+        floats = [rows[f] for f in places if rows[f].dtype.kind == "f" and len(rows[f])]
+        if not floats:
+            return cls(np.array(np.inf), np.array(-np.inf))
+        values = np.hstack([field.reshape(len(field), -1) for field in floats])
+        return cls(values.min(axis=0), values.max(axis=0))
+
+    def merge(self, other: "_Ends") -> "_Ends":
+        return _Ends(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def widest(self) -> Magnitude:
+        return magnitude(np.atleast_1d(self.high - self.low))
 
 
 def distinct(counts: LabelCounts) -> np.ndarray:

@@ -11,7 +11,7 @@ from .._messages import counted, listed
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
 from ..samples.fields import as_fields, check_lengths, check_same_features
-from ..samples.frames import check_indexes
+from ..samples.indexes import check_indexes
 from ..samples.rows import Picked
 from ..samples.sample import Sample, check_field
 from ..samples.values import Role, plain

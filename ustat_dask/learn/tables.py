@@ -17,7 +17,8 @@ from .._errors import MissingValue, PastLimit
 from .._messages import listed
 from .._views import Lines
 from ..samples.fields import Field, as_fields, opened, with_nan_for_mask
-from ..samples.frames import check_indexes, is_lazy_frame
+from ..samples.frames import is_lazy_frame
+from ..samples.indexes import check_indexes
 from ..samples.values import plain
 from .model import Model
 

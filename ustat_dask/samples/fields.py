@@ -16,7 +16,8 @@ from dask.base import is_dask_collection, tokenize
 
 from .._messages import listed
 from ..io import chunks, opening, stores
-from .frames import adapted, check_indexes, from_partition, is_lazy_frame, is_unnamed, same_levels
+from .frames import adapted, from_partition, is_lazy_frame
+from .indexes import check_indexes, is_unnamed, same_levels
 from .lazy_work import LazyWork
 from .row_dims import arranged, levels, row_dims, row_sizes
 from .values import EXACT, Piece, plain, scale_of
@@ -109,7 +110,8 @@ def _ranked(piece: Piece, name: str, whole: bool) -> Ranked:
         return Ranked(np.dtype(object), "numbers")
     if values.dtype.kind in "mM":
         calendar = scale_of(objects[~pd.isna(objects)][0])
-        return Ranked(np.dtype(f"{values.dtype.kind}8[us]"), calendar or values.dtype.kind)
+        dtype = np.result_type(values.dtype, f"{values.dtype.kind}8[us]")
+        return Ranked(dtype, calendar or dtype.kind)
     long = max(-int(values.min()), int(values.max())) > EXACT
     return Ranked(values.dtype if whole or long else np.dtype(object), "numbers")
 

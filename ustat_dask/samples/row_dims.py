@@ -12,7 +12,7 @@ from .._compat import is_loaded
 from .._errors import InputError, Option
 from .._messages import listed
 from ..io import conventions, stores
-from .frames import same_levels
+from .indexes import same_levels
 
 Dims = tuple[Hashable, ...]
 

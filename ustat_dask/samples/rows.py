@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._errors import BadValue, MissingValue, Option
-from .frames import check_indexes, has_own_index
+from .indexes import check_indexes, has_own_index
 from .values import Piece, Plain, Role, plain
 
 Rows = tuple[np.ndarray, ...]

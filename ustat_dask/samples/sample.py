@@ -12,7 +12,8 @@ import numpy as np
 from .. import _memory
 from .._errors import PastLimit
 from .fields import Field, as_fields, check_lengths
-from .frames import check_indexes, is_lazy_frame
+from .frames import is_lazy_frame
+from .indexes import check_indexes
 from .rows import Cleaner
 from .values import Role, check_kind, plain_label
 

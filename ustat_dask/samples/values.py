@@ -24,6 +24,7 @@ Plain = tuple[np.ndarray, np.ndarray | None]
 EXACT = 2**53
 """Past this, a float64 no longer holds every integer."""
 
+_NO_TIME = datetime.timedelta(0)
 _TINY = 1e-55
 _KINDS = {"number": "biuf", "vector": "biuf", "weight": "biuf", "order": "biufmM"}
 _KIND_NAMES = {"U": "text", "S": "text", "M": "dates", "m": "durations", "c": "complex numbers"}
@@ -34,8 +35,6 @@ _OBJECT_DTYPES = {
     "floating": float,
     "empty": float,
     "date": "M8[D]",
-    "datetime": "M8[us]",
-    "timedelta": "m8[us]",
     "interval": str,
 }
 
@@ -163,6 +162,8 @@ def _converted(objects: np.ndarray, role: Role, name: str) -> np.ndarray:
     held = pd.api.types.infer_dtype(objects)
     if held in _OBJECT_DTYPES:
         return objects.astype(_OBJECT_DTYPES[held])  # type: ignore[call-overload]
+    if held in ("datetime", "timedelta"):
+        return _times(objects, "M" if held == "datetime" else "m")
     if held == "period":
         return np.asarray(pd.PeriodIndex(objects).to_timestamp())
     types = set(map(type, objects))
@@ -175,6 +176,19 @@ def _converted(objects: np.ndarray, role: Role, name: str) -> np.ndarray:
         return (objects - start).astype("m8[us]")
     names = ", ".join(sorted(kind.__name__ for kind in types))
     raise TypeError(f"{name} holds Python objects ({names}); give it one plain type")
+
+
+def _times(objects: np.ndarray, kind: str) -> np.ndarray:
+    """NumPy would warn of a zone, and drop the nanoseconds of pandas."""
+    if any(getattr(value, "nanosecond", getattr(value, "nanoseconds", 0)) for value in objects):
+        if kind == "M":
+            return pd.to_datetime(objects, utc=True).tz_convert(None).to_numpy()
+        return pd.to_timedelta(objects).to_numpy()
+    if kind == "M":
+        objects = np.array(
+            [value.replace(tzinfo=None) - (value.utcoffset() or _NO_TIME) for value in objects]
+        )
+    return objects.astype(f"{kind}8[us]")
 
 
 def _numbers(objects: np.ndarray, integers: bool, role: Role, name: str) -> np.ndarray:

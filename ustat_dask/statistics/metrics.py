@@ -195,6 +195,8 @@ def _plan(
             flat = flattened(items[f], names[f])
             (labels,) = census.measured([_table([flat], [names[f]], None, omit)], progress)
             (field,) = labels.fields
+            if field.lazy:  # the cells read other chunks, so only a second count shows a change
+                census.label_counts(labels, field, omit, progress)
         held = census.distinct(census.label_counts(labels, field, omit, progress))
         kernel = kernel(held, field.dtypes[0])
     if grid is None:

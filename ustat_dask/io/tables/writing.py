@@ -38,7 +38,7 @@ Shape = tuple[int, ...]
 def write_table(table: Table, columns: Sequence[str], folder: str) -> zarr.Group:
     """A column's type is that of its first chunk. If a later row needs another, read again."""
     keys, texts = _keys(columns), Texts()
-    written = [_Column(table, name, Path(folder, keys[name]), texts) for name in columns]
+    written = [_Column(table, name, folder, keys, texts) for name in columns]
     while True:
         with closing(table.batches(columns, texts)) as batches:
             _write_chunks(batches, written)
@@ -50,7 +50,7 @@ def write_table(table: Table, columns: Sequence[str], folder: str) -> zarr.Group
     if not os.path.exists(folder):
         raise ValueError(f"{table.name!r} has no rows")
     for column in written:
-        column.describe(keys.get(table.index or ""))
+        column.finish()
     zarr.create_group(Path(folder), zarr_format=3)
     return zarr.open_group(Path(folder), mode="r")
 
@@ -104,8 +104,14 @@ def _keys(columns: Sequence[str]) -> dict[str, str]:
 
 
 class _Column:
-    def __init__(self, table: Table, name: str, path: Path, texts: Texts) -> None:
-        self.table, self.name, self.path, self.texts = table, name, path, texts
+    def __init__(
+        self, table: Table, name: str, folder: str, keys: dict[str, str], texts: Texts
+    ) -> None:
+        self.table, self.name, self.path, self.texts = table, name, Path(folder, keys[name]), texts
+        self.attrs = {
+            NAME_ATTRIBUTE: name if name != keys[name] else None,
+            "coordinates": keys.get(table.index) if table.index and table.index != name else None,
+        }
         self.kind: pa.DataType = pa.null()
         self.row_shapes: set[Shape] = set()
         self.has_numbers = self.has_gaps = self.has_long_integers = self.outgrown = False
@@ -169,27 +175,21 @@ class _Column:
         else:
             self.array.append(values.to_numpy())
 
-    def describe(self, index: str | None) -> None:
-        """Replace the array's metadata by its final form."""
+    def finish(self) -> None:
+        """Declare a column of bytes to be the text that it is."""
         assert self.array is not None
-        text = self.stored == pa.string()
-        if text and self.has_numbers:
-            note = f"{self.table.name!r}, column {self.name!r} is text: no other type holds it all"
-            self.table.notes.setdefault(("text", self.name), note)
-        attributes = {
-            FORMAT_ATTRIBUTE: FORMAT_VERSION,
-            NAME_ATTRIBUTE: self.name if self.name != self.path.name else None,
-            ORDER_ATTRIBUTE: self.table.orders.get(self.name) or None,
-            "coordinates": index if index != self.path.name else None,
-            "missing_value": "" if text else None,
-        }
-        (self.path / "zarr.json").unlink()
-        dtype = str if text else self.array.dtype
-        self._created(dtype, self.array.shape, self.array.chunks, attributes)
+        if self.stored == pa.string():
+            if self.has_numbers:
+                note = f"{self.table.name!r}, column {self.name!r} is text: nothing else fits"
+                self.table.notes.setdefault(("text", self.name), note)
+            (self.path / "zarr.json").unlink()
+            marks = {"missing_value": "", ORDER_ATTRIBUTE: self.table.orders.get(self.name)}
+            self._created(str, self.array.shape, self.array.chunks, marks)
 
     def _created(
         self, dtype: Any, shape: Shape, chunks: Shape, attrs: dict[str, Any]
     ) -> zarr.Array:
+        attrs = {FORMAT_ATTRIBUTE: FORMAT_VERSION, **self.attrs, **attrs}
         dims = ["row", f"{self.path.name}_feature"][: len(shape)]
         return zarr.create_array(
             self.path,
@@ -198,7 +198,7 @@ class _Column:
             dtype=dtype,
             compressors=BloscCodec(cname="lz4", shuffle="shuffle"),
             dimension_names=[unused(dim, self.table.columns) for dim in dims],
-            attributes={key: value for key, value in attrs.items() if value is not None},
+            attributes={key: value for key, value in attrs.items() if value not in (None, [])},
             zarr_format=3,
             config={"write_empty_chunks": True},
         )
