@@ -2,15 +2,21 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 # With two test processes, more BLAS threads only contend for the cores.
-PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n 2 --dist loadfile
+PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n 2 --dist loadfile -m "$(or $(2),not long)"
 
-.PHONY: demo test test-versions test-floors test-newest test-deploy lint bench
+.PHONY: demo test test-all test-long test-versions test-floors test-newest test-deploy lint bench
 
 demo: .venv/.plain
 	$(BIN)/ustat demo
 
 test: .venv/.dev
 	$(call PYTEST,.venv)
+
+test-all: test test-long
+
+# The notebooks, the benchmarks at a small size, and all of MNIST.
+test-long: .venv/.dev
+	$(call PYTEST,.venv,long)
 
 # The two ends of what users may have installed.
 test-versions: test-floors test-newest

@@ -32,11 +32,13 @@ def out_of_core():
         yield
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def cluster():
+    """Shared, since a new worker takes seconds to import what it needs."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     # By default, a cluster gives up on a worker that dies twice within 15 seconds.
-    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    settings = {"deploy.lost-worker-timeout": "1h", "worker.profile.enabled": False}
+    patient = dask.config.set({f"distributed.{key}": value for key, value in settings.items()})
     with patient, LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
         yield started
 

@@ -4,6 +4,7 @@ import pytest
 from helpers import ROOT, python
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "line",
     [

@@ -23,6 +23,7 @@ def example(monkeypatch, capsys):
     return run
 
 
+@pytest.mark.long
 def test_mnist_scatter_from_worker_processes(data, cluster, tmp_path, capsys):
     store = tmp_path / "mnist.zarr"
     python(ROOT / "examples/mnist_to_zarr.py", data / "mnist", store)

@@ -40,12 +40,18 @@ def test_views_keep_names_as_text():
 
 def test_each_computation_is_a_named_span(client, cluster):
     x = np.random.default_rng(0).normal(size=500)
-    ud.ustat("gini", x, design="replacement", n_tuples=999)
     spans = cluster.scheduler.extensions["spans"].spans_search_by_name
+
+    def unnamed():
+        return {group for span in spans.get(("default",), ()) for group in span.groups}
+
+    before = unnamed()
+    ud.ustat("gini", x, design="replacement", n_tuples=999)
     assert ("ustat gini, replacement",) in spans
-    assert not any(span.groups for span in spans.get(("default",), ()))
+    assert unnamed() <= before
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_notebook(path, monkeypatch):
     monkeypatch.setenv("USTAT_SCALE", "0.02")
