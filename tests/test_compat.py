@@ -222,3 +222,22 @@ def test_the_stamp_covers_the_files_that_loops_draw_on(monkeypatch):
     for name in "rules.py", "shelves.py", "compiling.py":
         monkeypatch.setattr(Path, "read_bytes", lambda p, n=name: read(p) + b"#" * (p.name == n))
         assert source_stamp.__wrapped__() != before
+
+
+def test_the_steps_that_order_rows_are_found(tmp_path, client):
+    dd.from_pandas(pd.DataFrame({"k": np.arange(40) % 7, "v": 1.0}), 4).to_parquet(tmp_path)
+    t = dd.read_parquet(tmp_path)
+    one = t.repartition(npartitions=1)
+
+    def found(frame):
+        steps = _compat.order_steps(_compat.optimised([frame], fuse=True)[0])
+        return {kind for kind, keys in steps._asdict().items() if keys} - {"parquet_reads"}
+
+    assert _compat.order_steps(_compat.optimised([t + 1], fuse=True)[0]).parquet_reads
+    assert found(t + 1) == found(t.merge(one, on="k")) == set()
+    for method in "disk", "tasks", "p2p":
+        assert found(t.shuffle("k", shuffle_method=method)) == {"shuffles"}
+        assert found(t.merge(t + 1, on="k", shuffle_method=method)) == {"shuffles"}
+        assert found(t.sort_values("k", shuffle_method=method)) == {"shuffles", "sorts"}
+    assert found(one.merge(t + 1, on="k")) == {"merges"}
+    assert "merges" in found(t.merge(t + 1, on="k", broadcast=True))

@@ -254,3 +254,55 @@ def sign_product(a, b):
 def test_columns_that_dask_fails_to_optimise_together():
     t = merged().astype({"tie": str}).categorize("tie")
     assert ud.auc(t.y, t.s).estimate == pytest.approx(AUC)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Dask joins these parts in different ways for different columns."""
+    folder = tmp_path_factory.mktemp("files")
+    labels, scores = LABELS.assign(a=1.0), SCORES.assign(b=2.0)
+    for name, table, parts in ("l", labels, 6), ("s", scores, 9), ("l1", labels, 1):
+        dd.from_pandas(table, parts).to_parquet(folder / name)
+    dd.from_pandas(scores, 1).to_parquet(folder / "s1")
+    dd.from_pandas(TABLE, 9).to_parquet(folder / "t")
+    return lambda name: dd.read_parquet(folder / name)
+
+
+FROM_FILES = {
+    "merge": lambda read: read("l").merge(read("s"), on="id"),
+    "by tasks": lambda read: read("l").merge(read("s"), on="id", shuffle_method="tasks"),
+    "broadcast": lambda read: read("l").merge(read("s"), on="id", broadcast=True),
+    "outer": lambda read: read("l").merge(read("s1"), on="id", how="outer"),
+    "small left": lambda read: read("l1").merge(read("s"), on="id"),
+    "small right": lambda read: read("l").merge(read("s1"), on="id"),
+    "shuffle": lambda read: read("t").shuffle("id"),
+    "sort with ties": lambda read: read("t").sort_values("tie"),
+}
+
+
+def assert_right_or_refused(t):
+    score = t.s + 0 * (t.other + t.w)  # more columns, so other partitions
+    assert ud.auc(t.y, score).estimate == pytest.approx(AUC)
+    for labels in t.y.values, t.y.compute().to_numpy():
+        for scores in score, score.values:
+            try:
+                assert ud.auc(labels, scores).estimate == pytest.approx(AUC)
+            except ValueError as error:
+                assert "persist()" in str(error)
+    t = t.persist()
+    assert ud.auc(t.y.values, t.s.values).estimate == pytest.approx(AUC)
+
+
+@pytest.mark.parametrize("making", FROM_FILES)
+def test_columns_of_files_taken_one_by_one(making, files):
+    assert_right_or_refused(FROM_FILES[making](files))
+
+
+@pytest.mark.parametrize("making", ["merge", "sort with ties"])
+def test_columns_of_files_taken_one_by_one_on_a_cluster(making, files, client):
+    assert_right_or_refused(FROM_FILES[making](files))
+
+
+def test_files_whose_order_is_kept_pair_with_any_array(files):
+    for t in files("t"), FROM_FILES["small right"](files), files("t").sort_values("id"):
+        assert ud.auc(t.y.compute().to_numpy(), t.s).estimate == pytest.approx(AUC)

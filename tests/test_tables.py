@@ -555,3 +555,18 @@ def test_netcdfs_fill_values_are_data_elsewhere():
     assert main(["convert", "t.parquet", "s.zarr"]) == 0
     for dataset in ud.open("t.parquet"), ud.open("s.zarr"), xr.open_zarr("s.zarr"):
         assert ud.ustat("gini", dataset.x).estimate == 2
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+@pytest.mark.parametrize(
+    "content",
+    ['"y" "x"\n"1" 0 0,5\n"2" 1 -1,25\n', '"y" "x"\n0 0,5\n1 -1,25\n', '"x"\n"1" 0,5\n"2" -1,25\n'],
+)
+def test_spaces_between_cells_and_decimal_commas(content, decimal):
+    saved(content)
+    assert ud.open("t.csv", decimal=decimal).x.values.tolist() == [0.5, -1.25]
+
+
+def test_the_gap_of_a_german_spreadsheet():
+    saved("y;x\n0;0,5\n1;#NV\n")
+    np.testing.assert_equal(ud.open("t.csv").x.values, [0.5, np.nan])

@@ -7,7 +7,7 @@ import hashlib
 import os
 import pickle
 import uuid
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
@@ -65,12 +65,60 @@ def empty_frame(frame: Any) -> "pd.DataFrame":
     return frame._meta
 
 
+# Dask: the steps that decide the order of a frame's rows
+
+
+class OrderSteps(NamedTuple):
+    """The keys of a graph's tasks, those inside fused tasks too, by what they do to rows."""
+
+    parquet_reads: set["Key"]
+    shuffles: set["Key"]
+    merges: set["Key"]
+    """Only those whose rows come in an order that depends on the partitions."""
+    sorts: set["Key"]
+
+
+_SHUFFLES = ("zpartd-", "taskshuffle-", "simpleshuffle-", "p2pshuffle-", "hashjoinp2p-")
+
+
+def order_steps(tasks: Tasks) -> OrderSteps:
+    nodes = dict(_unfused(tasks))
+
+    def named(*starts: str) -> set["Key"]:
+        return {key for key in nodes if _layer(key).startswith(starts)}
+
+    merges = {key for key in named("blockwisemerge-") if _reorders(key, nodes[key])}
+    merges |= named("broadcastjoin-")
+    return OrderSteps(named("read_parquet-"), named(*_SHUFFLES), merges, named("set_partitions_"))
+
+
+def _layer(key: "Key") -> str:
+    return str(key[0] if isinstance(key, tuple) else key)
+
+
+def _unfused(tasks: Tasks) -> Iterator[tuple["Key", Any]]:
+    for key, node in tasks.items():
+        if getattr(getattr(node, "func", None), "__name__", "") == "_execute_subgraph":
+            yield from _unfused(node.args[0])
+        else:
+            yield key, node
+
+
+def _reorders(key: "Key", merge: Any) -> bool:
+    """False if the merge keeps the order of its own partition of one side."""
+    how = getattr(merge, "kwargs", {}).get("how")
+    if how not in ("left", "inner", "leftsemi", "right"):
+        return True
+    leading = getattr(merge.args[1 if how == "right" else 0], "key", None)
+    return not (isinstance(key, tuple) and isinstance(leading, tuple) and leading[-1] == key[-1])
+
+
 # Dask: the shuffle of a local scheduler
 
 
-def disk_shuffles(tasks: Tasks) -> set["Key"]:
+def disk_shuffles(keys: Iterable["Key"]) -> set["Key"]:
     """The keys of the on-disk stores through which a graph shuffles dataframes."""
-    return {key for key in tasks if isinstance(key, tuple) and str(key[0]).startswith("zpartd-")}
+    return {key for key in keys if isinstance(key, tuple) and str(key[0]).startswith("zpartd-")}
 
 
 def with_ordered_shuffles(tasks: Tasks, backwards: bool) -> Tasks | None:

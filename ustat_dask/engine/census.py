@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from dask.task_spec import List
 
+from .. import _compat
 from .._errors import InputChanged, PastLimit, UnlistedLabels
 from .._messages import listed
 from ..samples.fields import Field, check_lengths
@@ -39,6 +40,7 @@ def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
             tokens = tuple(field.token for field in lazy)
             if tokens not in done:  # the parts of a split table are measured once
                 done[tokens] = {field.token: field for field in _together(lazy, client, show)}
+                _check_partitions(sample, list(done[tokens].values()), client, show)
                 _check_order(sample, list(done[tokens].values()), client, show)
             by = None if sample.by is None else _like(sample.by, done[tokens])
             fields = tuple(_like(field, done[tokens]) for field in sample.fields)
@@ -76,6 +78,38 @@ def _chunk_lengths(
     return [tuple(length for length in own if length is not None) for own in by_field]
 
 
+def _check_partitions(
+    sample: Sample, lazy: list[Field], client: "Client | None", show: bool | None
+) -> None:
+    """Dask joins Parquet parts by the columns read, and a merge orders its rows by the parts.
+
+    So a column that was computed or made an array on its own may have an order of its own.
+    """
+    work = lazy[0].work
+    assert work is not None
+    if len(sample.stored) == 1 or all(is_lazy_frame(field.data) for field in sample.stored):
+        return
+    steps = {field.token: work.order_steps(field.token, client) for field in lazy}
+    outlines = {field.token: (field.chunks, list(map(len, steps[field.token]))) for field in lazy}
+    for field in lazy:
+        reads, shuffles, merges, sorts = steps[field.token]
+        apart = [
+            other
+            for other in sample.stored
+            if not (is_lazy_frame(field.data) and is_lazy_frame(other.data))
+            and not (other.lazy and outlines[other.token] == outlines[field.token])
+        ]
+        if not (apart and reads and (shuffles or merges)):
+            continue
+        one_sort = sorts and not merges and len(_compat.disk_shuffles(shuffles)) == 1
+        if not (one_sort and _has_fixed_order([field], client, show)):
+            raise InputChanged(
+                f"{field.name} comes from a merge or shuffle of Parquet files, which puts its "
+                f"rows in no fixed order, so they cannot be paired with those of {apart[0].name}; "
+                f"pass the Dask DataFrame's own columns, without .values, or {PERSIST}"
+            )
+
+
 def _check_order(
     sample: Sample, lazy: list[Field], client: "Client | None", show: bool | None
 ) -> None:
@@ -84,20 +118,27 @@ def _check_order(
     assert work is not None
     tokens = work.shuffled_on_disk(client)
     others = [field for field in sample.stored if not (field.lazy and field.token in tokens)]
-    if not tokens or not others:
-        return
     shuffled = [field for field in lazy if field.token in tokens]
+    if shuffled and others and not _has_fixed_order(shuffled, client, show):
+        raise InputChanged(
+            f"{shuffled[0].name} comes from a merge or shuffle, which puts its rows in no fixed "
+            f"order, so they cannot be paired with those of {others[0].name}; {PERSIST}"
+        )
+
+
+def _has_fixed_order(shuffled: list[Field], client: "Client | None", show: bool | None) -> bool:
+    """True if the fields come out the same when their disk shuffles take the parts backwards."""
+    work = shuffled[0].work
+    assert work is not None
     backwards = LazyWork(work.collections.values(), client, backwards=True)
     backwards.seen = work.seen
-    if not work.seen:
+    if not {field.token for field in shuffled} <= {token for token, _ in work.seen}:
         _chunk_lengths(shuffled, client, show)
     try:
         _chunk_lengths([replace(field, work=backwards) for field in shuffled], client, show)
     except InputChanged:
-        raise InputChanged(
-            f"{shuffled[0].name} comes from a merge or shuffle, which puts its rows in no fixed "
-            f"order, so they cannot be paired with those of {others[0].name}; {PERSIST}"
-        ) from None
+        return False
+    return True
 
 
 def label_counts(sample: Sample, field: Field, omit: bool, show: bool | None) -> LabelCounts:

@@ -14,7 +14,8 @@ def check_indexes(pieces: Sequence[object], name: str) -> None:
         if not (same_levels(index.names, indexes[0].names) and index.equals(indexes[0])):
             raise ValueError(
                 f"{name}: the pandas indexes of its fields disagree; make them columns of one "
-                "table or, if their rows are surely in one order, pass their values"
+                "table. Pass their values only if their rows are surely in one order, which "
+                "columns of a Dask merge that were computed apart are not"
             )
 
 

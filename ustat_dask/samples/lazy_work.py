@@ -1,6 +1,6 @@
 """The Dask work behind the fields of one table, and what its chunks have come out as."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
@@ -42,7 +42,7 @@ class LazyWork:
         """`backwards` reverses the order that a disk shuffle leaves open."""
         self.collections = {tokenize(collection): collection for collection in collections}
         self.client_id, self._backwards = _id(client), backwards
-        self.seen: dict[Hashable, Any] = {}
+        self.seen: dict[tuple[str, tuple[int, ...]], Any] = {}
         """Per chunk that has been read, its first fingerprint."""
         self._lowered: dict[str | None, Lowered] = {}
 
@@ -62,6 +62,10 @@ class LazyWork:
         if not shuffles:
             return set()
         return {token for token, own in keys.items() if shuffles & ancestry(tasks, own).keys()}
+
+    def order_steps(self, token: str, client: "Client | None") -> _compat.OrderSteps:
+        tasks, keys, _ = self.lowered(client)
+        return _compat.order_steps(ancestry(tasks, keys[token]))
 
     def _lower(self, client: "Client | None") -> Lowered:
         frames = {token: own for token, own in self.collections.items() if is_lazy_frame(own)}

@@ -17,7 +17,7 @@ EXACT = 2**53
 EITHER_ORDER = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d{4}\b"
 """A date that begins with its day in some countries, and with its month in others."""
 
-_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"]
+_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "#NV", "NaN", "nan", "NULL", "null", "\\N"]
 _TRUTHS = {"true_values": ["true", "True", "TRUE"], "false_values": ["false", "False", "FALSE"]}
 _DATES = {
     r"\d{4}/\d\d?/\d\d?": ["%Y/%m/%d"],
@@ -133,7 +133,8 @@ def remarks(
             doubt = "whose point is read as decimal, not as a thousands separator"
             yield "point", _first(pc.match_substring(sample, ".")), f"{doubt}; {_DECIMAL_OPTION}"
     elif pa.types.is_string(values.type):
-        yield "gap", _first(pc.equal(text, "NA")), "which is kept as text, not as a gap"
+        doubt = 'which is kept as text, not as a gap; a gap is an empty cell (in R, na = "")'
+        yield "gap", _first(pc.equal(text, "NA")), doubt
         if _all_match(_present(sample), EITHER_ORDER):
             doubt = "whose day and month cannot be told apart; write dates as 2024-01-31"
             yield "text", _first(pc.match_substring_regex(sample, EITHER_ORDER)), doubt
@@ -154,7 +155,8 @@ def first_non_number(text: pa.Array, decimal: str) -> tuple[str, int, str]:
     row = _first(pc.invert(pc.match_substring_regex(_present(text), number)))
     remark = "which is no plain number, so the column is text"
     if _all_match(text[row : row + 1], _DRESSED_NUMBER):
-        remark += f"; {_DECIMAL_OPTION}, and a thousands separator or a unit is not read"
+        remark += f"; {_DECIMAL_OPTION}, and a thousands separator or a unit is not read: "
+        remark += "save the column in a plain number format"
     return "text", row, remark
 
 

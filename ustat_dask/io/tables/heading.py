@@ -10,6 +10,8 @@ from .text import TextFile
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_QUOTED_AND_SPACED = re.compile(r'("[^"]*" )+"[^"]*"\n|"[^"]*"\n"[^"]*" [-\dN]')
+"""How R's write.table begins: several names, or one name above a row with a name of its own."""
 _HEAD_LINES, _HEAD_CHARACTERS, _TITLE_LINES = 200, 2**20, 30
 
 Rows = list[list[str]]
@@ -39,6 +41,8 @@ def heading(file: TextFile) -> Heading:
     separator = max("\t;|,", key=lambda mark: _evenness(list(_split(lines, mark).values())))
     if not _evenness(list(_split(lines, separator).values())):
         separator = " " if _has_spaces_between_cells(file, lines) else ","
+    elif separator == "," and _QUOTED_AND_SPACED.match("".join(lines[:2])):
+        separator = " "  # the commas are decimal ones
     if separator == file.spelling.decimal and separator not in lines[0]:
         separator = ";"  # a single column of decimal commas
     by_line = _split(lines, separator)

@@ -25,7 +25,8 @@ class Spelling:
         try:
             codecs.lookup(self.encoding)
         except LookupError:
-            raise InputError(Option("encoding"), f" {self.encoding!r} is not known") from None
+            fact = f" {self.encoding!r} is not known; Excel's ANSI is usually cp1252"
+            raise InputError(Option("encoding"), fact) from None
 
     def check_unused(self, name: str) -> None:
         if self != Spelling():
@@ -74,5 +75,6 @@ class TextFile:
         except csv.Error:
             raise ValueError(
                 f"{self.name!r}, line {start:,} has a quotation mark that is not closed properly, "
-                f"or a cell of over {csv.field_size_limit():,} characters"
+                f"or a cell of over {csv.field_size_limit():,} characters; a quotation mark "
+                'within a cell must be doubled (in R, write with qmethod = "double")'
             ) from None
