@@ -14,7 +14,7 @@ from distributed import Client, SubprocessCluster
 from harness import main, report, scratch, timed
 
 import ustat_dask as ud
-from ustat_dask import _memory
+from ustat_dask._utils import memory
 
 CHUNK_BYTES = 10**8
 
@@ -82,7 +82,7 @@ def _peak_megabytes():
 def scheduler(scale):
     """Real runs, with tiny chunks that are kept from being merged."""
     rows = 16
-    small = patch.multiple(_memory, BLOCK_BYTES=rows * 16, GATHER_BYTES=rows * 16)
+    small = patch.multiple(memory, BLOCK_BYTES=rows * 16, GATHER_BYTES=rows * 16)
     with scratch() as folder, small, warnings.catch_warnings(action="ignore"):
         for chunks in _counts(scale):
             X = np.random.default_rng(0).standard_normal((chunks * rows, 4), np.float32)

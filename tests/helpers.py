@@ -14,7 +14,7 @@ import dask.array as da
 import numpy as np
 
 import ustat_dask as ud
-from ustat_dask import _memory
+from ustat_dask._utils import memory
 from ustat_dask.designs.sorting import Sorting
 
 SAMPLED = ["replacement", "without_replacement", "bernoulli", "subsample", "balanced"]
@@ -32,7 +32,7 @@ def python(*arguments, **options):
 def small_memory(block_bytes):
     """Every chunk a block of its own, and no sample small enough to gather."""
     return mock.patch.multiple(
-        _memory,
+        memory,
         BLOCK_BYTES=block_bytes,
         GATHER_BYTES=0,
         TUPLE_BLOCK_BYTES=64 * block_bytes,
@@ -50,7 +50,7 @@ def slabs_of(receivers):
         start(scheme, *arguments)
         scheme.receivers, scheme.slab_rows = receivers, scheme.rows // receivers
 
-    with mock.patch.object(_memory, "BLOCK_BYTES", 1), mock.patch.object(Sorting, "__init__", cut):
+    with mock.patch.object(memory, "BLOCK_BYTES", 1), mock.patch.object(Sorting, "__init__", cut):
         yield
 
 

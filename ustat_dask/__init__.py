@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .io.opening import open
     from .kernels.user import kernel
     from .statistics.general import plan, ustat
-    from .statistics.metrics import auc, concordance, kendall_tau, vus
+    from .statistics.ranks import auc, concordance, kendall_tau, vus
     from .statistics.splitting import split
     from .statistics.two_sample import two_sample_test
 
@@ -42,16 +42,16 @@ __all__ = [
 _HOMES = {
     "Plan": "engine.plan",
     "Result": "inference.result",
-    "auc": "statistics.metrics",
-    "concordance": "statistics.metrics",
-    "kendall_tau": "statistics.metrics",
+    "auc": "statistics.ranks",
+    "concordance": "statistics.ranks",
+    "kendall_tau": "statistics.ranks",
     "kernel": "kernels.user",
     "open": "io.opening",
     "plan": "statistics.general",
     "split": "statistics.splitting",
     "two_sample_test": "statistics.two_sample",
     "ustat": "statistics.general",
-    "vus": "statistics.metrics",
+    "vus": "statistics.ranks",
 }
 
 

@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 import ustat_dask as ud
-from ustat_dask import cli
+from ustat_dask.cli import command
 
 CRD = "operator/deployment/helm/dask-kubernetes-operator/crds/daskjob.yaml"
 
@@ -47,7 +47,7 @@ def test_kubernetes(deploy):
     (container,), (waiting,) = runner["containers"], runner["initContainers"]
     assert runner["restartPolicy"] == "Never"
     assert "'ustat-scheduler:8786'" in waiting["args"][-1]
-    assert cli._parser().parse_args(container["args"][1:]).statistic == "distance"
+    assert command._parser().parse_args(container["args"][1:]).statistic == "distance"
     assert text.count("image:") == text.count(f"image: ustat-dask:{ud.__version__}")
     for field in "policyTypes", "replicas", "mountPath", "readinessProbe", "targetPort":
         with pytest.raises((jsonschema.ValidationError, kubernetes_validate.ValidationError)):
@@ -65,7 +65,7 @@ def test_compose(deploy, tmp_path):
     done = config(text)
     assert done.returncode == 0, done.stderr
     services = yaml.safe_load(done.stdout)["services"]
-    assert cli._parser().parse_args(services["job"]["command"][1:]).statistic == "distance"
+    assert command._parser().parse_args(services["job"]["command"][1:]).statistic == "distance"
     assert not any("ports" in service for service in services.values())
     assert config(text.replace("healthcheck", "healthchek")).returncode
 
@@ -85,4 +85,4 @@ def test_the_dockerfile_copies_all_that_the_package_needs(deploy, tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel"]
     subprocess.run(build, cwd=tmp_path / "src", check=True, timeout=60)
     (wheel,) = (tmp_path / "src/dist").iterdir()
-    assert "ustat_dask/cli.py" in zipfile.ZipFile(wheel).namelist()
+    assert "ustat_dask/command.py" in zipfile.ZipFile(wheel).namelist()

@@ -10,7 +10,8 @@ import zarr
 from distributed import Client
 
 import ustat_dask as ud
-from ustat_dask import _memory, gossip
+from ustat_dask import gossip
+from ustat_dask._utils import memory
 from ustat_dask.learn import KPartiteRanker
 
 HUB = "10.77.0.1"
@@ -62,8 +63,8 @@ def apart(machines, serve, tmp_path):
 def rows(tmp_path, monkeypatch):
     """A store that is too large for one task."""
     for name in "BLOCK", "GATHER", "SLAB":
-        monkeypatch.setattr(_memory, f"{name}_BYTES", 200_000)
-    monkeypatch.setattr(_memory, "TUPLE_BLOCK_BYTES", 4_000_000)
+        monkeypatch.setattr(memory, f"{name}_BYTES", 200_000)
+    monkeypatch.setattr(memory, "TUPLE_BLOCK_BYTES", 4_000_000)
     zarr.create_array(tmp_path / "rows.zarr", data=X, chunks=(5000, 16))
     return ud.open(tmp_path / "rows.zarr")
 

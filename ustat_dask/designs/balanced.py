@@ -14,9 +14,9 @@ from functools import reduce
 
 import numpy as np
 
-from .. import _memory
+from .._utils import memory
 from ..samples.rows import Picked, Rows, take
-from .numbering import hashed, spread
+from .numbering import hashed, make_distinct
 from .replicates import Added, Replicates, RowMeans, solve, split_budget
 from .scheme import Estimate, Problem, Scan
 from .sums import add_at
@@ -25,7 +25,7 @@ Pool = Sequence[tuple[Rows, np.ndarray]]
 """Per sample: the rows, replicate after replicate, and their numbers."""
 
 _JOB_NANOSECONDS = 2e8
-_SLAB_BYTES = 8 * 2**20
+_RUN_BYTES = 8 * 2**20
 
 
 class BalancedTuples(Scan):
@@ -58,7 +58,7 @@ class BalancedTuples(Scan):
         """Far more pool rows than the root of the tuples, or their second-order error shows."""
         problem = self.problem
         row_bytes = problem.row_bytes[k] + 8 + 16 * self.kernel.width
-        room = _memory.POOL_BYTES // (len(problem.sizes) * self.replicates * row_bytes)
+        room = memory.POOL_BYTES // (len(problem.sizes) * self.replicates * row_bytes)
         wanted = min(4 * math.isqrt(rows * self.partners), room)
         return min(max(wanted, self.kernel.degrees[k]), problem.sizes[k])
 
@@ -86,7 +86,7 @@ class BalancedTuples(Scan):
     @property
     def task_bytes(self) -> int:
         pools = np.dot(self.pool_rows, np.add(self.problem.row_bytes, 8 + 16 * self.kernel.width))
-        return int(2 * pools) + 4 * _SLAB_BYTES
+        return int(2 * pools) + 4 * _RUN_BYTES
 
     def pool_numbers(self) -> list[np.ndarray]:
         numbers = []
@@ -106,7 +106,7 @@ class BalancedTuples(Scan):
             shifts = np.array(
                 [hashed(first, last, keys[s] + stream, height - s) for s in range(degree)]
             )
-            spread(shifts)
+            make_distinct(shifts)
             offsets = height * np.arange(self.replicates)
             places += [
                 ((steps + shift[cycles - first]) % height)[:, None] + offsets for shift in shifts
@@ -128,22 +128,22 @@ class BalancedTuples(Scan):
 
     def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
         kernel, layout = self.kernel, self.problem.layouts[k]
-        first = int(layout.cell_first[layout.cells(block)[0]])
+        first = int(layout.segment_first[layout.segments(block)[0]])
         # The last column counts each row's tuples.
         unscanned = {
             j: np.zeros((size, kernel.width + 1))
             for j, size in enumerate(self.pool_rows)
             if j not in self._scanned
         }
-        step = max(_SLAB_BYTES // (8 * self.replicates * kernel.width), 1)
-        slabs = (
-            self._visit_slab(pool, k, first + top, take(rows, slice(top, top + step)), unscanned)
+        step = max(_RUN_BYTES // (8 * self.replicates * kernel.width), 1)
+        runs = (
+            self._visit_run(pool, k, first + top, take(rows, slice(top, top + step)), unscanned)
             for top in range(0, len(rows[0]), step)
         )
-        means = reduce(RowMeans.merge, slabs)
+        means = reduce(RowMeans.merge, runs)
         return Replicates({k: means}, {j: Added(sums) for j, sums in unscanned.items()})
 
-    def _visit_slab(
+    def _visit_run(
         self, pool: Pool, k: int, first: int, rows: Rows, unscanned: dict[int, np.ndarray]
     ) -> RowMeans:
         kernel, partners, replicates = self.kernel, self.partners, self.replicates

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _memory
+from .._utils import memory
+from .._utils.jit import read_only
 from ..kernels import tiles
-from ..kernels.compiling import read_only
 from ..kernels.geometric import PairKernel
 from ..samples.rows import Rows
 from .numbering import take_turns
@@ -23,8 +23,8 @@ from .scheme import Estimate, Problem, Scan
 
 MAX_CLUSTERS = 1000
 _SMALL_POOL_BYTES = 16 * 2**20
-_SLAB_BYTES = 48 * 2**20
-_SLAB_ROWS = 2**17
+_RUN_BYTES = 48 * 2**20
+_RUN_ROWS = 2**17
 _JOB_NANOSECONDS = 5e7
 _TILE_ROWS = 64
 
@@ -57,16 +57,16 @@ class BalancedPairs(Scan):
         per_row = n_tuples / pairs_per_partner(problem)
         for most, room in (
             (32, _SMALL_POOL_BYTES),
-            (16, _memory.POOL_BYTES),
-            (8, _memory.POOL_BYTES),
+            (16, memory.POOL_BYTES),
+            (8, memory.POOL_BYTES),
         ):
             self.replicates, partners = split_budget(per_row, replicates, most)
             self._make_groups(partners, 1.0)
             if self.pool_bytes <= room:
                 break
-        self.pool_is_capped = self.pool_bytes > _memory.POOL_BYTES
+        self.pool_is_capped = self.pool_bytes > memory.POOL_BYTES
         if self.pool_is_capped:
-            self._make_groups(partners, _memory.POOL_BYTES / self.pool_bytes)
+            self._make_groups(partners, memory.POOL_BYTES / self.pool_bytes)
         self.terms = list(self._terms())
         self.meetings: dict[int, list[tuple[int, float]]] = {}
         for a, b, weight in self.terms:
@@ -120,15 +120,15 @@ class BalancedPairs(Scan):
     @property
     def task_bytes(self) -> int:
         rows = max(int(layout.counts.max()) for layout in self.problem.layouts)
-        return 2 * self.pool_bytes + min(rows, self._slab_rows) * self._slab_row_bytes
+        return 2 * self.pool_bytes + min(rows, self._run_rows) * self._run_row_bytes
 
     @property
-    def _slab_row_bytes(self) -> int:
+    def _run_row_bytes(self) -> int:
         return self._row_bytes + 8 * self.replicates + 48
 
     @property
-    def _slab_rows(self) -> int:
-        return min(max(_SLAB_BYTES // self._slab_row_bytes, 1), _SLAB_ROWS)
+    def _run_rows(self) -> int:
+        return min(max(_RUN_BYTES // self._run_row_bytes, 1), _RUN_ROWS)
 
     def pool_numbers(self) -> list[np.ndarray]:
         rng = self.problem.rng(1)
@@ -164,18 +164,18 @@ class BalancedPairs(Scan):
         return Replicates({}, {"pool": Added(within)})
 
     def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
-        return Replicates({k: reduce(RowMeans.merge, self._slabs(pool, k, block, rows[0]))}, {})
+        return Replicates({k: reduce(RowMeans.merge, self._runs(pool, k, block, rows[0]))}, {})
 
-    def _slabs(self, pool: Pool, k: int, block: int, values: np.ndarray) -> Iterator[RowMeans]:
+    def _runs(self, pool: Pool, k: int, block: int, values: np.ndarray) -> Iterator[RowMeans]:
         layout = self.problem.layouts[k]
-        for cell in layout.cells(block):
-            g = k + int(layout.cell_group[cell])  # either one group a sample, or one sample
-            count, offset = int(layout.cell_count[cell]), int(layout.cell_offset[cell])
-            slabs = math.ceil(count / self._slab_rows)
-            for slab in range(slabs):
-                top, bottom = (count * s // slabs for s in (slab, slab + 1))
+        for segment in layout.segments(block):
+            g = k + int(layout.segment_group[segment])  # either one group a sample, or one sample
+            count, offset = int(layout.segment_count[segment]), int(layout.segment_offset[segment])
+            runs = math.ceil(count / self._run_rows)
+            for run in range(runs):
+                top, bottom = (count * s // runs for s in (run, run + 1))
                 rows = self._floats(values[offset + top : offset + bottom])
-                yield self._meet(pool, g, int(layout.cell_first[cell]) + top, rows)
+                yield self._meet(pool, g, int(layout.segment_first[segment]) + top, rows)
 
     def _meet(self, pool: Pool, g: int, first: int, rows: np.ndarray) -> RowMeans:
         group = self.groups[g]
@@ -198,9 +198,9 @@ class BalancedPairs(Scan):
 
     def _strips(self, g: int, met: int, first: int, count: int) -> np.ndarray:
         group, strips = self.groups[g], self.groups[met].strips
-        # Neighbours share a strip only where a slab would otherwise make thin tiles.
-        slab = min(self._slab_rows, int(self.problem.layouts[group.sample].counts.max()))
-        thickness = min(_TILE_ROWS * strips // slab, math.isqrt(group.height) // 4)
+        # Neighbours share a strip only where a run would otherwise make thin tiles.
+        run = min(self._run_rows, int(self.problem.layouts[group.sample].counts.max()))
+        thickness = min(_TILE_ROWS * strips // run, math.isqrt(group.height) // 4)
         key = int(self.problem.rng(2, g, met).integers(2**62))
         return take_turns(first, first + count, max(thickness, 1), strips, key)
 

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _memory
-from .._errors import Option, PastLimit
-from .._messages import counted
+from .._utils import memory
+from .._utils.errors import Option, PastLimit
+from .._utils.messages import counted
 from ..kernels.contract import Summary
 from ..kernels.geometric import PairKernel
 from ..samples.rows import Picked, Rows, concatenate, take
@@ -178,7 +178,7 @@ class AllTiles(Tiles):
         heights = [
             min(
                 max(unit.size for unit in units),
-                max(_memory.BLOCK_BYTES // max(row_bytes, widened), 1),
+                max(memory.BLOCK_BYTES // max(row_bytes, widened), 1),
             )
             for units, row_bytes in zip(sources, problem.row_bytes)
         ]

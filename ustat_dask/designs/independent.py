@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _memory
-from .._errors import Option, PastLimit
-from .._messages import counted
-from ..kernels.compiling import compiled, read_only
+from .._utils import memory
+from .._utils.errors import Option, PastLimit
+from .._utils.jit import compiled, read_only
+from .._utils.messages import counted
 from ..samples.rows import Picked
 from .numbering import MAX_RANK, permuted
 from .scheme import Estimate, Home, Problem, TupleBlocks
@@ -116,8 +116,8 @@ class Independent(TupleBlocks):
 
     def busiest(self, k: int) -> float:
         layout = self.problem.layouts[k]
-        shares = self.space.shares(k)[layout.cell_group] * layout.cell_count
-        return float(np.bincount(layout.cell_block, shares).max() / shares.sum())
+        shares = self.space.shares(k)[layout.segment_group] * layout.segment_count
+        return float(np.bincount(layout.segment_block, shares).max() / shares.sum())
 
     def home(self, block: int) -> Home | None:
         if block < self._free_blocks:
@@ -126,7 +126,7 @@ class Independent(TupleBlocks):
             self.problem.layouts[self._host],
             int(self._homes[block - self._free_blocks]),
         )
-        first = int(layout.cell_first[layout.cells(stored)[0]])
+        first = int(layout.segment_first[layout.segments(stored)[0]])
         return Home(self.kernel.slots.index(self._host), stored, first)
 
     def tuples(self, block: int) -> np.ndarray:
@@ -202,7 +202,7 @@ class Independent(TupleBlocks):
 
 
 def _block_size(tuple_bytes: int) -> int:
-    return min(max(_memory.TUPLE_BLOCK_BYTES // tuple_bytes, 16), _BLOCK_TUPLES)
+    return min(max(memory.TUPLE_BLOCK_BYTES // tuple_bytes, 16), _BLOCK_TUPLES)
 
 
 def even_parts(total: int, most: int) -> np.ndarray:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..kernels.compiling import compiled
+from .._utils.jit import compiled
 
 MAX_RANK = 2**58
 """Tuples can be numbered in int64 up to here, with room for a factor of the largest degree."""
 
 
 @compiled
-def spread(digits: np.ndarray) -> None:
+def make_distinct(digits: np.ndarray) -> None:
     """In each column, read digit s as the digit-th row that no earlier slot has taken."""
     slots, count = digits.shape
     taken = np.empty(slots, np.int64)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .._messages import listed, positive_integer
+from .._utils.messages import listed, positive_integer
 
 MIN_REPLICATES, MAX_REPLICATES = 4, 64
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _memory
-from .._errors import InputError, Option, PastLimit, Undefined
-from .._messages import counted
+from .._utils import memory
+from .._utils.errors import InputError, Option, PastLimit, Undefined
+from .._utils.messages import counted
 from . import independent, replicates, subsample
 from .balanced import BalancedTuples
 from .balanced_pairs import MAX_CLUSTERS, BalancedPairs, pairs_per_partner
@@ -189,7 +189,7 @@ def _has_pools(problem: Problem) -> bool:
         return True
     clusters = len(problem.layouts[0].group_sizes)
     smallest_pools = clusters * 16 * max(problem.row_bytes[0], 8 * kernel.features)
-    return bool(kernel.terms) and clusters <= MAX_CLUSTERS and smallest_pools <= _memory.POOL_BYTES
+    return bool(kernel.terms) and clusters <= MAX_CLUSTERS and smallest_pools <= memory.POOL_BYTES
 
 
 def _suits_balanced(problem: Problem) -> bool:

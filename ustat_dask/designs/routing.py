@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.compiling import compiled, read_only
-from ..kernels.tiles import group_by
+from .._utils.jit import compiled, read_only
+from .._utils.sorting import group_by
 from ..samples.layout import Layout
 
 
@@ -33,9 +33,9 @@ def route(layout: Layout, numbers: np.ndarray) -> Route:
 
 @compiled
 def _locate(
-    numbers: np.ndarray, edges: np.ndarray, cell_blocks: np.ndarray, shifts: np.ndarray
+    numbers: np.ndarray, edges: np.ndarray, segment_blocks: np.ndarray, shifts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    # A coarse table of cells replaces a binary search, whose branches no processor can predict.
+    # A coarse table of segments replaces a binary search, whose branches no processor can predict.
     bits = 0
     while edges[-1] >> bits > min(16 * len(shifts), len(numbers)) + 1:
         bits += 1
@@ -43,8 +43,8 @@ def _locate(
     blocks, positions = np.empty(len(numbers), np.int64), np.empty(len(numbers), np.int32)
     for i in range(len(numbers)):
         number = numbers[i]
-        cell, last = guide[number >> bits], guide[(number >> bits) + 1]
-        if last > cell:
-            cell += np.searchsorted(edges[cell + 1 : last + 1], number, side="right")
-        blocks[i], positions[i] = cell_blocks[cell], number - shifts[cell]
+        segment, last = guide[number >> bits], guide[(number >> bits) + 1]
+        if last > segment:
+            segment += np.searchsorted(edges[segment + 1 : last + 1], number, side="right")
+        blocks[i], positions[i] = segment_blocks[segment], number - shifts[segment]
     return blocks, positions

@@ -6,14 +6,14 @@ return states with a `merge` method, and `finish` turns the merged state into an
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .. import _memory
+from .._utils import memory
 from ..kernels.contract import Kernel
 from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows
@@ -41,7 +41,7 @@ class Problem:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def fits_a_task(self, k: int) -> bool:
-        return self.sizes[k] * max(self.row_bytes[k], 8) <= _memory.GATHER_BYTES
+        return self.sizes[k] * max(self.row_bytes[k], 8) <= memory.GATHER_BYTES
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +142,19 @@ class TupleBlocks(Scheme):
 
     @abstractmethod
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any: ...
+
+
+class Revisited(TupleBlocks):
+    """Tuple blocks whose rows are kept, so that many functions can be applied to them."""
+
+    @property
+    @abstractmethod
+    def kept_bytes(self) -> int:
+        """Memory of all blocks together."""
+
+    @abstractmethod
+    def visited(self, function: Callable[..., object], *arguments: object) -> Self:
+        """The same tuples, with `function(*arguments, slots)` as the state of a block."""
 
 
 class Relay(TupleBlocks):

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _memory
-from .._errors import Option, PastLimit
-from .._messages import counted
+from .._utils import memory
+from .._utils.errors import Option, PastLimit
+from .._utils.messages import counted
 from ..kernels.exact.algorithm import Algorithm, Table
 from ..samples.rows import Rows, concatenate
 from .scheme import Estimate, Problem, Scheme
@@ -98,7 +98,7 @@ class Sorting(Scheme):
     def __init__(self, problem: Problem, algorithm: Algorithm) -> None:
         self.problem, self.algorithm, self.n_tuples = problem, algorithm, problem.n_total
         self.rows = sum(problem.sizes)
-        self.slab_rows = max(_memory.SLAB_BYTES // algorithm.working_bytes, 1)
+        self.slab_rows = max(memory.SLAB_BYTES // algorithm.working_bytes, 1)
         self.receivers = min(math.ceil(self.rows / self.slab_rows), algorithm.max_receivers)
         check_rows(algorithm, problem.kernel.name, self.rows)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .numbering import combinations, spread
+from .numbering import combinations, make_distinct
 from .scheme import Problem
 
 
@@ -58,7 +58,7 @@ class AllTuples(Space):
                 rows = within[1:] if slot + s == within[0] else (0, n - s)
                 tuples[slot + s] = rng.integers(*rows, size=count)
             if degree > 1:
-                spread(tuples[slot : slot + degree])
+                make_distinct(tuples[slot : slot + degree])
             slot += degree
         return tuples
 
@@ -72,7 +72,7 @@ class AllTuples(Space):
             digits = np.empty((degree, len(ranks)), np.int64)
             for s in range(degree):
                 ranks, digits[s] = np.divmod(ranks, n - s)
-            spread(digits)
+            make_distinct(digits)
             parts.append(digits)
         return np.concatenate(parts)
 
@@ -107,7 +107,7 @@ class LabelTuples(Space):
         labels = rng.choice(len(self.sizes), count, p=self.weights)
         sizes = self.sizes[labels]
         pairs = np.stack([rng.integers(sizes), rng.integers(sizes - 1)])
-        spread(pairs)
+        make_distinct(pairs)
         return self._placed(labels, pairs, rng.integers(self.n - sizes) if self.stranger else None)
 
     def unrank(self, ranks: np.ndarray) -> np.ndarray:
@@ -120,7 +120,7 @@ class LabelTuples(Space):
         sizes = self.sizes[labels]
         strangers, ranks = np.divmod(ranks, sizes * (sizes - 1))
         pairs = np.stack(np.divmod(ranks, sizes - 1))
-        spread(pairs)
+        make_distinct(pairs)
         return self._placed(labels, pairs, strangers)
 
     def _placed(

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .. import _memory
-from .._errors import PastLimit
-from .._messages import counted
+from .._utils import memory
+from .._utils.errors import PastLimit
+from .._utils.messages import counted
 from .complete import AllTiles, TileSums, check_size
 from .options import Subsample
 from .routing import route
@@ -42,7 +42,7 @@ class SubsampleTiles(AllTiles):
         sizes = [len(numbers) for numbers in self._numbers]
         self.n_tuples = math.prod(map(math.comb, sizes, self.kernel.degrees))
         self.note = f"The subsample has {' + '.join(f'{size:,}' for size in sizes)} rows."
-        self._gathers = np.dot(sizes, problem.row_bytes) <= _memory.GATHER_BYTES
+        self._gathers = np.dot(sizes, problem.row_bytes) <= memory.GATHER_BYTES
         self._lay_out(sizes, [self._sources(k) for k in range(len(sizes))])
 
     def _check(self, sizes: Sequence[int]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..kernels.compiling import compiled, read_only, vectorised
+from .._utils.jit import compiled, read_only, vectorised
 
 RARE = 30
 """With fewer values than this away from the commonest one, a spread says nothing."""

@@ -17,8 +17,8 @@ from weakref import WeakSet, WeakValueDictionary
 import numpy as np
 import pandas as pd
 
-from .._errors import InputChanged
-from ..kernels.compiling import read_only, vectorised
+from .._utils.errors import InputChanged
+from .._utils.jit import read_only, vectorised
 from ..samples.lazy_work import PERSIST, LazyWork
 from ..samples.values import Piece
 from .schedulers import current_worker

@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
-from .._errors import needing_room
+from .._utils.errors import needing_room
 from ..io.chunks import Reader
 from ..samples.lazy_work import LazyWork, Lowered, ancestry
 from ..samples.sample import Sample

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.task_spec import TaskRef
 
-from .._errors import BadValue, Option, PastLimit, Undefined
-from .._messages import counted
+from .._utils.errors import BadValue, Option, PastLimit, Undefined
+from .._utils.messages import counted
 from ..designs.routing import route
 from ..designs.scheme import Problem, Scheme
-from ..inference.errors import SMALLEST_ROOT
+from ..inference.conclusion import SMALLEST_ROOT
 from ..kernels.contract import Kernel
 from ..samples.rows import Rows
 from ..samples.sample import Sample
-from . import census, movements
+from . import counting, movements
 from .graph import MAX_TASKS, Graph
 from .reading import SampleReader
 
@@ -32,12 +32,12 @@ class Job:
         self, kernel: Kernel, samples: Sequence[Sample], seed: int, progress: bool | None
     ) -> None:
         self.kernel, bound = kernel.bind(samples)
-        self.samples = census.measured(bound, progress)
+        self.samples = counting.measured(bound, progress)
         self.seed, self.progress = seed, progress
 
     def problem(self, thorough: bool = True) -> Problem:
         """Unless it is `thorough`, rows with NaN are still counted."""
-        layouts = census.layouts(self.samples, thorough, self.progress)
+        layouts = counting.layouts(self.samples, thorough, self.progress)
         for sample, layout, degree in zip(self.samples, layouts, self.kernel.degrees):
             if layout.size < degree:
                 raise Undefined(
@@ -84,7 +84,7 @@ class Job:
         """A result that is 0, or has no error, may come from differences too small to square."""
         vanished = (np.abs(value) < SMALLEST_ROOT) & ~(np.asarray(variance) > SMALLEST_ROOT**2)
         for sample in self.samples if vanished.any() else ():
-            if census.is_too_small(sample):
+            if counting.is_too_small(sample):
                 raise BadValue(
                     f"{self.kernel.name} underflows float64 on these samples; rescale them"
                 )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
-from .. import _memory
+from .._utils import memory
 from ..designs.routing import Route, route
 from ..designs.scheme import Relay, Scan, Scheme, Tiles, TupleBlocks
 from ..designs.sorting import Sorting
@@ -53,7 +53,7 @@ def count_tasks(scheme: Scheme) -> int:
 def peak_memory(scheme: Scheme, readers: Readers) -> int:
     """An estimate for the largest task: the blocks it reads, what it sends, and its own work."""
     largest_chunk, _ = readers[0].graph.largest_chunk
-    return max(_working_memory(scheme, readers), _memory.CHUNK_COPIES * largest_chunk)
+    return max(_working_memory(scheme, readers), memory.CHUNK_COPIES * largest_chunk)
 
 
 def _working_memory(scheme: Scheme, readers: Readers) -> int:
@@ -73,7 +73,7 @@ def _working_memory(scheme: Scheme, readers: Readers) -> int:
     held = sum(problem.sizes[k] * problem.row_bytes[k] for k in small)
     far = [k for k in range(len(readers)) if k not in small]
     if isinstance(scheme, TupleBlocks):
-        sent = min(_memory.WAVE_BYTES, scheme.n_tuples * problem.kernel.row_bytes) if far else 0
+        sent = min(memory.WAVE_BYTES, scheme.n_tuples * problem.kernel.row_bytes) if far else 0
         return held + max(max(reads) + 4 * sent, scheme.task_bytes)
     at_once = sum(reads[k] * problem.kernel.degrees[k] for k in far)
     return held + max(reads) + at_once // 3 + scheme.task_bytes
@@ -222,7 +222,7 @@ def _waves(scheme: TupleBlocks, far: Sequence[int]) -> list[tuple[list[int], flo
     row_bytes = scheme.problem.row_bytes
     sent = [_moved(scheme, k) * scheme.busiest(k) * max(row_bytes[k], 16) for k in far]
     load = np.cumsum(np.max(sent, axis=0))
-    count = min(max(math.ceil(load[-1] / _memory.WAVE_BYTES), 1), len(load))
+    count = min(max(math.ceil(load[-1] / memory.WAVE_BYTES), 1), len(load))
     cuts = np.searchsorted(load, load[-1] * np.arange(1, count) / count, side="right")
     waves = np.split(np.arange(len(load)), cuts)
     return [(wave.tolist(), load[-1] / count) for wave in waves if len(wave)]

@@ -1,4 +1,4 @@
-"""An exchange on a cluster, by Dask's peer-to-peer shuffle. A parcel is a cell of a dataframe."""
+"""An exchange on a cluster, by Dask's peer-to-peer shuffle. A parcel is a value in a dataframe."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,8 @@ import pyarrow as pa
 from dask.task_spec import GraphNode, Task, TaskRef
 from dask.typing import Key
 
-from .. import _compat
-from .._messages import warn
+from .._utils import compat
+from .._utils.messages import warn
 from .graph import Graph
 from .parcels import Parcel, Received, Sent, pack, unpack
 
@@ -27,7 +27,7 @@ def peer_to_peer(
     lots = max(math.ceil(most_bytes / _LOT_BYTES), 1)
     keys = [graph.key(f"pack-{name}") for _ in range(len(senders) * lots)]
     tasks, outputs = _shuffle(keys, receivers)
-    shuffle = _compat.peer_shuffle(tasks, keys, outputs)
+    shuffle = compat.peer_shuffle(tasks, keys, outputs)
     if shuffle is None:
         return _unedited(graph, name, senders, receivers)
     renamed: dict[Key, Key | GraphNode] = {}
@@ -50,7 +50,7 @@ def _unedited(graph: Graph, name: str, senders: Sequence[Task], receivers: int) 
     return [Task(None, _from_frame, TaskRef(key)) for key in outputs]
 
 
-def _shuffle(keys: Sequence[Key], outputs: int) -> tuple[_compat.Tasks, list[Key]]:
+def _shuffle(keys: Sequence[Key], outputs: int) -> tuple[compat.Tasks, list[Key]]:
     """Dask's tasks for a shuffle of the frames under `keys`, and the keys of its outputs."""
     import dask.dataframe as dd  # slow to import, and most runs never shuffle
 
@@ -61,7 +61,7 @@ def _shuffle(keys: Sequence[Key], outputs: int) -> tuple[_compat.Tasks, list[Key
     frame = frame.set_index("receiver", divisions=list(range(outputs + 1)), shuffle_method="p2p")
     frame = frame.optimize(fuse=False)
     tasks = {key: task for key, task in frame.__dask_graph__().items() if key not in stand_ins}
-    return _compat.as_nodes(tasks, outside=keys), frame.__dask_keys__()
+    return compat.as_nodes(tasks, outside=keys), frame.__dask_keys__()
 
 
 def _send(transfers: Sequence[Task], sender: int, sent: Sent) -> object:
@@ -95,12 +95,12 @@ def _as_frame(sender: int, sent: Sent) -> pd.DataFrame:
         receivers.append(receiver)
         ends.append(stream.tell())
     buffers = [None, pa.py_buffer(np.array(ends, np.int64)), stream.getvalue()]
-    cells = pa.Array.from_buffers(pa.large_binary(), len(receivers), buffers)
+    payloads = pa.Array.from_buffers(pa.large_binary(), len(receivers), buffers)
     return pd.DataFrame(
         {
             "receiver": np.array(receivers, np.int64),
             "sender": np.full(len(receivers), sender),
-            "cell": pd.arrays.ArrowExtensionArray(cells),
+            "payload": pd.arrays.ArrowExtensionArray(payloads),
         },
         copy=False,
     )
@@ -108,6 +108,6 @@ def _as_frame(sender: int, sent: Sent) -> pd.DataFrame:
 
 def _from_frame(frame: pd.DataFrame) -> Received:
     _release_pages()
-    cells = zip(frame["sender"].tolist(), pa.array(frame["cell"]))
-    received = [(sender, unpack(memoryview(cell.as_buffer()))) for sender, cell in cells]
+    payloads = zip(frame["sender"].tolist(), pa.array(frame["payload"]))
+    received = [(sender, unpack(memoryview(payload.as_buffer()))) for sender, payload in payloads]
     return sorted(received, key=lambda item: item[0])

@@ -7,16 +7,16 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from .._errors import PastLimit
-from .._messages import counted, warn
-from .._views import as_html, as_text
+from .._utils.errors import PastLimit
+from .._utils.messages import counted, warn
+from .._utils.views import as_html, as_text
 from ..designs import policy
 from ..designs.options import Complete
 from ..designs.policy import Policy, Step, Verdict
 from ..designs.ratio import as_ratio
 from ..designs.scheme import Problem
 from ..designs.sorting import Sorting
-from ..inference.errors import conclude
+from ..inference.conclusion import conclude
 from ..inference.result import Result
 from ..kernels.weighted import Weighted
 from . import movements

@@ -10,7 +10,7 @@ from typing import Any
 
 from dask.callbacks import Callback
 
-from .._compat import follow_progress
+from .._utils.compat import follow_progress
 from .schedulers import active_client
 
 _QUIET_SECONDS = 2.0

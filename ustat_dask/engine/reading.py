@@ -17,9 +17,9 @@ import numpy as np
 from dask.task_spec import Alias, List, Task, TaskRef
 from dask.typing import Key
 
-from .. import _memory
-from .._compat import Tasks, fused, is_shuffle_barrier
-from .._errors import InputChanged
+from .._utils import memory
+from .._utils.compat import Tasks, fused, is_shuffle_barrier
+from .._utils.errors import InputChanged
 from ..samples.fields import Field
 from ..samples.layout import Layout
 from ..samples.lazy_work import PERSIST, LazyWork, ancestry
@@ -86,7 +86,7 @@ class FieldReader:
             if size and rows == slice(0, size):
                 yield from self.chunk(index)
             elif size:
-                yield from self.chunk(index, rows, self._stored_bytes(size) > _memory.CHUNK_BYTES)
+                yield from self.chunk(index, rows, self._stored_bytes(size) > memory.CHUNK_BYTES)
 
     def in_memory(self, start: int, stop: int) -> TaskRef:
         if (start, stop) not in self._slices:

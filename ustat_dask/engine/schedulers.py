@@ -10,7 +10,7 @@ import dask
 import dask.threaded
 from dask.base import get_scheduler
 
-from .._compat import client_behind
+from .._utils.compat import client_behind
 
 if TYPE_CHECKING:
     from distributed import Client, Worker

@@ -5,7 +5,7 @@ from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
-from .. import _memory
+from .._utils import memory
 from ..designs.sorting import Sorting
 from .exchange import exchange
 from .graph import Graph, call
@@ -13,7 +13,7 @@ from .reading import Readers
 
 
 def in_one_task(scheme: Sorting, readers: Readers) -> bool:
-    small = scheme.rows * scheme.algorithm.working_bytes <= _memory.AT_HAND_BYTES
+    small = scheme.rows * scheme.algorithm.working_bytes <= memory.AT_HAND_BYTES
     return scheme.receivers == 1 or (small and all(reader.at_hand for reader in readers))
 
 
@@ -32,7 +32,7 @@ def build(graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers) -> T
         # Every sender has a parcel for every receiver, so senders are as large as slabs.
         stored = max(stop - start for start, stop in reader.sample.blocks)
         step = max(
-            min(scheme.slab_rows, 2 * _memory.BLOCK_BYTES // reader.sample.row_bytes) // stored, 1
+            min(scheme.slab_rows, 2 * memory.BLOCK_BYTES // reader.sample.row_bytes) // stored, 1
         )
         filled = layouts[k].filled
         for first in range(0, len(filled), step):

@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary
 
 from dask.utils import format_bytes
 
-from .. import __version__, _memory
-from .._errors import PastLimit
-from .._messages import listed
+from .. import __version__
+from .._utils import memory
+from .._utils.errors import PastLimit
+from .._utils.messages import listed
 
 _ANSWER_SECONDS = 5.0
 _SCHEDULER = "the scheduler"
@@ -39,7 +40,7 @@ def check_cluster(client: Any) -> None:
 
 def check_room(client: Any, chunk_bytes: int, name: str) -> None:
     """Refuse a chunk that no worker could read, before it has killed one after another."""
-    if chunk_bytes <= _memory.CHUNK_BYTES:
+    if chunk_bytes <= memory.CHUNK_BYTES:
         return
     from distributed.system import MEMORY_LIMIT
 
@@ -48,7 +49,7 @@ def check_room(client: Any, chunk_bytes: int, name: str) -> None:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         room = max((worker["memory_limit"] or math.inf for worker in workers), default=math.inf)
         holder = "the largest worker"
-    if (needed := _memory.CHUNK_COPIES * chunk_bytes) > room:
+    if (needed := memory.CHUNK_COPIES * chunk_bytes) > room:
         raise PastLimit(
             f"{name} has a chunk of {format_bytes(chunk_bytes)}, which takes "
             f"{format_bytes(needed)} to read, but {holder} has {format_bytes(int(room))}; write it "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from dask.base import is_dask_collection
 
-from .._messages import listed, warn
+from .._utils.messages import listed, warn
 from ..samples.frames import adapted
 from ..samples.values import plain
 

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import _memory
-from .._messages import counted, listed
-from .._views import as_html, as_text
-from ..designs.exposure_sums import Gathered, Shares, joint_excess
+from .._utils import memory
+from .._utils.messages import counted, listed
+from .._utils.options import seed_of
+from .._utils.views import as_html, as_text
 from ..designs.sums import RARE
 from ..inference.result import Result
 from ..learn.volume import MinimumVolumeSet
 from ..learn.volume_points import Cloud
-from ..statistics.arguments import seed_of
 from .contamination import as_contamination
-from .drawing import Data, Draw, settle, tuples_asked
-from .errors import mean_result, quantile_result, share_result
 from .result import ExposureResult
+from .runs import Data, Draw, settle, tuples_asked
+from .standard_errors import mean_result, quantile_result, share_result
 from .survey import as_survey
+from .tallies import Gathered, Shares, joint_excess
 
 _REGION_TUPLES = 10**6
 _WORTH_PER_CONSUMER = 16
@@ -175,7 +175,7 @@ class Exposure:
     ) -> pd.DataFrame:
         """Independent exposures, in memory: a row a tuple, and a column a substance."""
         draw = Draw(self._data, self._several(substances), tuples_asked(n_tuples), seed_of(rng))
-        if 8 * draw.n_tuples * len(draw.substances) > _memory.AT_HAND_BYTES:
+        if 8 * draw.n_tuples * len(draw.substances) > memory.AT_HAND_BYTES:
             raise ValueError(f"{counted(draw.n_tuples, 'exposure')} are too many to gather")
         points = np.concatenate(draw.scan(Gathered.of).parts)
         order = np.random.default_rng(draw.seed).permutation(len(points))

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._messages import counted
-from .._views import Lines, as_html, as_text
+from .._utils.messages import counted
+from .._utils.views import Lines, as_html, as_text
 from ..inference.result import Interval, Result
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 import zarr
 
-from .._messages import listed
+from .._utils.messages import listed
 from ..io import opening, stores
 from ..samples.fields import as_fields
 from ..samples.frames import adapted

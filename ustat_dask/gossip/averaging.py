@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._messages import positive_number
+from .._utils.messages import positive_number
 from ..learn.objectives import Constraints, check_finite
 from ..learn.risks.contract import as_parameters, as_risk
 from . import rules
 from .network import Network
 from .pairs import Batch, Pairs
 from .programs import Offer, Program, State
+from .row_store import Shelf
 from .rules import Rule
-from .shelves import Shelf
 
 _ISOLATED_STEPS = 1000
 

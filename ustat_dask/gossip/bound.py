@@ -8,8 +8,8 @@ import numpy as np
 from ..kernels.registry import as_kernel
 from .network import gap_of
 from .pairs import Pairs, Side
+from .row_store import MAX_VISITOR_ROWS
 from .setting import Options, Setting
-from .shelves import MAX_VISITOR_ROWS
 
 MAX_ROWS = 50_000
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import master, rules
 from .node import Life
-from .shelves import Visitor, gathered, visitor
+from .row_store import Visitor, gathered, visitor
 
 
 class Upload(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Undefined
-from .._messages import counted, positive_integer, warn
+from .._utils.errors import Undefined
+from .._utils.messages import counted, positive_integer, warn
 from ..engine.progress import bar
 from ..kernels.registry import as_kernel
 from ..learn.risks.contract import as_risk
@@ -17,9 +17,9 @@ from .network import Network
 from .pairs import Pairs
 from .programs import Estimating
 from .result import GossipResult, Outcome, as_result, marks_of
+from .row_store import Shelf, one_node
 from .rules import MASTER, RULES, Rule, check_algorithm, check_edges
 from .setting import Options, Setting
-from .shelves import Shelf, one_node
 
 MAX_STEPS = 10**11
 
@@ -119,7 +119,7 @@ def run(
     steps = positive_integer("steps", steps, MAX_STEPS)
     setting = _setting(kernel, samples, options, algorithm)
     network = setting.network
-    with setting.on_actors(client, workers, timeout) as (pairs, crew):
+    with setting.on_actors(client, workers, timeout) as (pairs, actors):
         _check_boyd(algorithm, pairs, setting.counts)
         program: Any = None
         values = pairs.kernel.width
@@ -130,7 +130,7 @@ def run(
             program = partial(_program, RULES[algorithm], pairs)
         marks = marks_of(steps, len(network) * values)
         with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
-            outcome = watch.conduct(crew, network, pairs, program, marks, setting.seed, draw)
+            outcome = watch.conduct(actors, network, pairs, program, marks, setting.seed, draw)
     return _result(outcome, setting, pairs, algorithm)
 
 

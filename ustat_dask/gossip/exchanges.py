@@ -21,7 +21,7 @@ import numpy as np
 from .clock import Pulse
 from .node import Life, Orders
 from .programs import Offer, State
-from .shelves import Shelf
+from .row_store import Shelf
 
 
 class Letter(NamedTuple):

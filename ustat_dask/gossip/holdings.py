@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._errors import BadValue, InputError, Undefined
-from .._messages import counted, listed, positive_integer, warn
-from ..engine import dealing
+from .._utils.errors import BadValue, InputError, Undefined
+from .._utils.messages import counted, listed, positive_integer, warn
+from ..engine import row_ranges
 from ..engine.job import Job
 from ..kernels.contract import ArithmeticKernel, Kernel
 from ..kernels.geometric import MMD
@@ -24,7 +24,7 @@ from ..samples.values import Magnitude, can_be_tiny, magnitude
 from ..statistics.arguments import dims_of
 from .network import Network
 from .pairs import Pairs
-from .shelves import MAX_VISITOR_BYTES, MAX_VISITOR_ROWS, Windows, joined, row_bytes
+from .row_store import MAX_VISITOR_BYTES, MAX_VISITOR_ROWS, Windows, joined, row_bytes
 
 _TRIAL_ROWS = 8
 
@@ -93,7 +93,7 @@ class OwnSamples:
         samples = [as_sample(item, k, dims[k], self.omit) for k, item in enumerate(items)]
         kernel, bound = self.kernel.bind(samples)
         forms = [[_form(field) for field in sample.fields] for sample in samples]
-        held = Holding.of(dealing.gathered(dealing.in_stored_order(bound)), kernel, forms)
+        held = Holding.of(row_ranges.gathered(row_ranges.in_stored_order(bound)), kernel, forms)
         if isinstance(kernel, AUC):
             _refuse_labels(kernel, held)
         return held
@@ -163,7 +163,7 @@ class Deal(NamedTuple):
 
 
 def deal(job: Job, nodes: int) -> Deal:
-    job.samples = dealing.in_stored_order(job.samples)
+    job.samples = row_ranges.in_stored_order(job.samples)
     problem = job.problem()
     if sum(problem.sizes) < nodes:
         raise ValueError(

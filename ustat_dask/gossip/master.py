@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .pairs import Pairs, Side
-from .shelves import Shelf
+from .row_store import Shelf
 
 
 def cycles(seed: int, nodes: np.ndarray, rounds: int) -> Iterator[tuple[int, np.ndarray]]:

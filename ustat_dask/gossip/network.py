@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigvalsh
 
-from .._messages import listed
+from .._utils.messages import listed
 
 _BATCH = 2**13
 _DENSE_NODES = 3000

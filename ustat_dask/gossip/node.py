@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from distributed import get_worker
 
-from .._compat import actors_here, call_actor
+from .._utils.compat import actors_here, call_actor
 from ..engine.schedulers import inline
 from ..samples.rows import Rows, take
 from .clock import Clock
@@ -19,7 +19,7 @@ from .holdings import Holding, OwnSamples
 from .network import Network
 from .pairs import Pairs
 from .programs import Program
-from .shelves import Shelf, shelve
+from .row_store import Shelf, shelve
 
 _INLINE_SECONDS = 2e-3
 _FIRST_STEPS = 4

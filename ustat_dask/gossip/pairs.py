@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.jit import compiled, read_only
 from ..designs.sums import add_at
-from ..kernels.compiling import compiled, read_only
 from ..kernels.contract import Kernel, Term
 from ..kernels.geometric import PairKernel
 from ..samples.rows import Picked
-from .shelves import FIRST, ORIGIN, SIZE, Shelf, Windows, window_start
+from .row_store import FIRST, ORIGIN, SIZE, Shelf, Windows, window_start
 
 _PAIRS_AT_ONCE = 2**16
 _OWN_MEETINGS = 256

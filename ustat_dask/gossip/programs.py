@@ -7,8 +7,8 @@ import numpy as np
 
 from . import rules
 from .pairs import Pairs, Side, alone
+from .row_store import ORIGIN, SIZE, Shelf, Visitor, visitor
 from .rules import Rule
-from .shelves import ORIGIN, SIZE, Shelf, Visitor, visitor
 
 _REMEMBERED_BYTES = 2**22
 

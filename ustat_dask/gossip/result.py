@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from dask.utils import format_bytes
 
-from .._messages import counted, listed
-from .._views import Lines, as_html, as_text
+from .._utils.messages import counted, listed
+from .._utils.views import Lines, as_html, as_text
 
 _MARKS = 100
 _TRACE_VALUES = 10**7

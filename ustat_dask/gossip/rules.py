@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
-from .._messages import listed
+from .._utils.messages import listed
 
 
 class Rule(NamedTuple):

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import positive_number
-from ..engine import dealing
+from .._utils.messages import positive_number
+from .._utils.options import omits, seed_of
+from ..engine import row_ranges
 from ..engine.graph import span
 from ..engine.job import Job
 from ..engine.schedulers import active_client, waiting_for_cluster
@@ -17,13 +18,13 @@ from ..kernels.contract import Kernel
 from ..samples.rows import Rows, take
 from ..samples.sample import as_sample
 from ..samples.values import Magnitude
-from ..statistics.arguments import dims_of, omits, seed_of
+from ..statistics.arguments import dims_of
 from . import holdings
-from .crew import Crew, placed
+from .actors import Actors, placed
 from .holdings import Deal, OwnSamples, Trial
 from .network import as_network
 from .pairs import Pairs, terms_of
-from .shelves import Shelf, shelve
+from .row_store import Shelf, shelve
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +58,7 @@ class Setting:
         labels = self.network.labels
         if self._items:
             job, problem, counts = self._deal()
-            kernel, rows = problem.kernel, dealing.gathered(job.samples, job.progress)
+            kernel, rows = problem.kernel, row_ranges.gathered(job.samples, job.progress)
         else:
             held = []
             for label, own in zip(labels, self._own_samples()):
@@ -73,7 +74,9 @@ class Setting:
         return pairs, shelve(rows, counts, np.arange(len(labels)), pairs.windows)
 
     @contextmanager
-    def on_actors(self, client: Any, workers: Any, timeout: float) -> Iterator[tuple[Pairs, Crew]]:
+    def on_actors(
+        self, client: Any, workers: Any, timeout: float
+    ) -> Iterator[tuple[Pairs, Actors]]:
         client = active_client() if client is None else client
         if not hasattr(client, "scheduler_info"):
             raise ValueError(
@@ -84,23 +87,23 @@ class Setting:
         with ExitStack() as stack:
             stack.enter_context(waiting_for_cluster())
             stack.enter_context(client.as_current())
-            crew = Crew(client, labels, addresses, positive_number("timeout", timeout))
+            actors = Actors(client, labels, addresses, positive_number("timeout", timeout))
             check_cluster(client)
             stack.enter_context(span(f"{self._kernel.name}, gossip"))
-            stack.enter_context(crew)
+            stack.enter_context(actors)
             if self._items:
                 job, problem, counts = self._deal()
-                held = crew.hire(dealing.dealt(job.samples, problem.layouts, counts))
+                held = actors.hire(row_ranges.dealt(job.samples, problem.layouts, counts))
             else:
-                held = crew.hire(self._own_samples())
+                held = actors.hire(self._own_samples())
             outlines = list(held.values())
             kernel = problem.kernel if self._items else holdings.bound_kernel(outlines)
             counts = np.zeros((len(kernel.degrees), len(labels)), np.int64)
             counts[:, list(held)] = np.array([own.counts for own in outlines]).T
             rows = holdings.pooled(outlines, [labels[k] for k in held])
             self._check(kernel, rows, counts, max(own.magnitude for own in outlines))
-            kernel = crew.calibrated(kernel, counts)
-            yield holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows), crew
+            kernel = actors.calibrated(kernel, counts)
+            yield holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows), actors
 
     def _deal(self) -> Deal:
         dims = dims_of(self._options.dim, self._items)

@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from .._utils.jit import compiled
 from ..engine.progress import Draw
-from ..kernels.compiling import compiled
 from . import master, rules
 from .holdings import named, on_node
 from .network import Network
 from .pairs import Pairs, Side
 from .programs import Program, State
 from .result import Outcome, marks_of
+from .row_store import Shelf
 from .rules import Rule
-from .shelves import Shelf
 
 _SEEN_VALUES = 2**18
 _TABLE_VALUES = 2**22

@@ -7,22 +7,22 @@ from itertools import count
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .._messages import counted, listed, warn
+from .._utils.messages import counted, listed, warn
 from ..engine.progress import Draw
-from .crew import Crew
+from .actors import Actors
 from .holdings import named
 from .network import Network
 from .node import Orders, Status
 from .pairs import Pairs
 from .programs import Program
 from .result import Outcome
-from .shelves import Shelf
+from .row_store import Shelf
 
 _POLL_SECONDS = 0.1
 
 
 def conduct(
-    crew: Crew,
+    actors: Actors,
     network: Network,
     pairs: Pairs,
     program: Callable[[Shelf, Network], Program] | None,
@@ -33,16 +33,16 @@ def conduct(
     """Lost nodes take shares and visitors with them, so the survivors start again without them."""
     traffic = np.zeros(2, np.int64)
     for epoch in count():
-        homes = crew.homes
+        homes = actors.homes
         lost = sorted(set(range(len(network))) - set(homes))
         orders = Orders(epoch, network.without(lost), homes, pairs, program, marks, seed)
-        crew.ask("prepare", lambda _, orders=orders: (orders,))  # type: ignore[misc]
-        crew.ask("start")
-        statuses = _until_over(crew, len(homes), draw)
+        actors.ask("prepare", lambda _, orders=orders: (orders,))  # type: ignore[misc]
+        actors.ask("start")
+        statuses = _until_over(actors, len(homes), draw)
         traffic += np.sum(
             [(s.messages, s.bytes_sent) for s in statuses.values()], axis=0, dtype=int
         )
-        traces = crew.ask("traces") if len(crew.homes) == len(homes) else {}
+        traces = actors.ask("traces") if len(actors.homes) == len(homes) else {}
         if len(traces) == len(homes):
             break
     some = next(iter(traces.values()))
@@ -52,23 +52,23 @@ def conduct(
     return Outcome(trace, marks, int(traffic[0]), int(traffic[1]), lost)
 
 
-def _until_over(crew: Crew, nodes: int, draw: Draw) -> dict[int, Status]:
+def _until_over(actors: Actors, nodes: int, draw: Draw) -> dict[int, Status]:
     """The last that was heard of each node, when all are done or one is lost."""
     heard: dict[int, Status] = {}
     reached, since, pause, finished = 0.0, time.monotonic(), 0.005, False
-    while len(crew.homes) == nodes:
-        heard |= crew.ask("statuses")
+    while len(actors.homes) == nodes:
+        heard |= actors.ask("statuses")
         for k, status in heard.items():
             if status.error is not None:
-                raise named(status.error, crew.labels[k]) from status.error
+                raise named(status.error, actors.labels[k]) from status.error
         if finished:  # asked once more, the counts include the very last answers
             break
         finished = all(s.done and not s.computing for s in heard.values())
         progress = sum(status.progress for status in heard.values())
         if progress > reached:
             reached, since = progress, time.monotonic()
-        elif time.monotonic() - since > crew.timeout and len(crew.homes) == nodes:
-            crew.drop(_culprits(heard))
+        elif time.monotonic() - since > actors.timeout and len(actors.homes) == nodes:
+            actors.drop(_culprits(heard))
         draw(min(status.progress for status in heard.values()))
         time.sleep(0 if finished else pause)
         pause = min(1.5 * pause, _POLL_SECONDS)

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._messages import positive_integer, positive_number
+from .._utils.messages import positive_integer, positive_number
 
 
 @dataclass(frozen=True)

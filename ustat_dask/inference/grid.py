@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from .._errors import Undefined
-from .._messages import counted
+from .._utils.errors import Undefined
+from .._utils.messages import counted
 from ..samples.grid import Grid
 from .result import Result
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from .._messages import counted
-from .._views import Lines, as_html
+from .._utils.messages import counted
+from .._utils.views import Lines, as_html
 
 
 class Interval(NamedTuple):

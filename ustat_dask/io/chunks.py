@@ -14,9 +14,9 @@ import numpy as np
 import zarr
 from zarr.abc.store import RangeByteRequest
 
-from .._compat import on_zarr_loop
-from .._errors import PastLimit
-from .._messages import listed, warn
+from .._utils.compat import on_zarr_loop
+from .._utils.errors import PastLimit
+from .._utils.messages import listed, warn
 from .secrets import cause, secrets_of
 
 FORMAT_ATTRIBUTE = "ustat_dask_format"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._messages import warn
+from .._utils.messages import warn
 
 NETCDF_EXTRA = 'the netcdf extra (pip install ".[netcdf]" in a clone of ustat_dask)'
 FLOAT_FILL = 9.969209968386869e36

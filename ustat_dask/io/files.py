@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import dask
 import xarray as xr
 
-from .._errors import StoreNotFoundError, needing_room
-from .._memory import MIB
+from .._utils.errors import StoreNotFoundError, needing_room
+from .._utils.memory import MIB
 from . import chunks, netcdf, stores
 from .opening import PARQUET, is_file
 from .tables.delimited import Delimited

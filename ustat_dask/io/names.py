@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Hashable
 
-from .._messages import listed
+from .._utils.messages import listed
 
 
 def letters(label: str) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 from zarr.storage import LocalStore
 
-from .._memory import MIB
-from .._messages import listed, warn
+from .._utils.memory import MIB
+from .._utils.messages import listed, warn
 from . import conventions
 from .chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from .tables.table import THREADS

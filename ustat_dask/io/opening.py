@@ -55,7 +55,7 @@ def open(
         return stores.lazy(*stores.open_node(path_or_url, storage_options))
     if storage_options:
         raise ValueError("storage_options apply to the URL of a store, not to a local file")
-    from . import files  # a worker that reads stores needs none of it
+    from . import files
 
     return files.open_file(os.fspath(path_or_url), files.Spelling(encoding, decimal))
 

@@ -14,8 +14,8 @@ import zarr
 from zarr.errors import NodeTypeValidationError
 from zarr.storage import ZipStore
 
-from .._errors import StoreNotFoundError
-from .._messages import listed
+from .._utils.errors import StoreNotFoundError
+from .._utils.messages import listed
 from . import chunks, conventions
 from .secrets import cause, public_name, secrets_of
 

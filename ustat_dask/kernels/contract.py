@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .._errors import BadValue
-from .._messages import counted
+from .._utils.errors import BadValue
+from .._utils.messages import counted
 from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, check_field
 from ..samples.values import Role
 from .exact.algorithm import Algorithm
-from .exact.keys import order_keys
+from .keys import order_keys
 
 MAX_SAMPLES = 256
 MAX_DEGREE = 16

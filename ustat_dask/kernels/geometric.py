@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from .._errors import BadValue
-from .._messages import positive_number
+from .._utils.errors import BadValue
+from .._utils.jit import read_only
+from .._utils.messages import positive_number
 from ..samples.layout import runs
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from ..samples.values import Magnitude, magnitude
 from . import tiles
-from .compiling import read_only
 from .contract import ArithmeticKernel, Term
 from .exact.gaps import Gaps
 

@@ -11,10 +11,10 @@ from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from .contract import Kernel
 from .exact.algorithm import Table
-from .exact.keys import common_type, key_bytes, order_keys
 from .exact.ordering import Ordering
 from .exact.plane import Plane
 from .exact.two_classes import TwoClasses
+from .keys import common_type, key_bytes, order_keys
 
 
 def compare(a: np.ndarray, b: np.ndarray) -> np.ndarray:

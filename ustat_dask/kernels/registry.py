@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import kernels
-from .._messages import listed
+from .._utils.messages import listed
 from .contract import Kernel
 
 BUILT_IN: dict[str, type[Kernel]] = {

@@ -9,7 +9,8 @@ Few features need no product: differences are both exact and faster.
 
 import numpy as np
 
-from .compiling import compiled, per_row, vectorised
+from .._utils.jit import compiled, per_row, vectorised
+from .._utils.sorting import group_by
 
 TILE = 256
 _DIRECT_FEATURES = 8
@@ -241,18 +242,3 @@ def _fold(squares: np.ndarray, rate: float, weight: float, out: np.ndarray, i: i
             squares[j] += upper[j]
     for r in range(replicates):
         out[i, r] += weight * squares[r]
-
-
-@compiled
-def group_by(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable counting sort: the order, and the edges of each key's run in it."""
-    edges = np.zeros(n_keys + 1, np.int64)
-    for key in keys:
-        edges[key + 1] += 1
-    edges = np.cumsum(edges)
-    ends = edges[:-1].copy()
-    order = np.empty(len(keys), np.int64)
-    for i in range(len(keys)):
-        order[ends[keys[i]]] = i
-        ends[keys[i]] += 1
-    return order, edges

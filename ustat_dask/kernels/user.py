@@ -11,11 +11,11 @@ from typing import Any, Self
 import numba
 import numpy as np
 
-from .._errors import BadValue
-from .._messages import counted, positive_integer
+from .._utils.errors import BadValue
+from .._utils.jit import read_only
+from .._utils.messages import counted, positive_integer
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
-from .compiling import read_only
 from .constants import constants_of
 from .contract import MAX_DEGREE, Kernel
 

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from .._errors import Undefined
+from .._utils.errors import Undefined
 from ..samples.rows import Picked, Rows, take
 from ..samples.sample import Sample, check_field
 from .contract import MAX_DEGREE, Kernel

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._messages import counted, listed
+from .._utils.messages import counted, listed
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
 from ..samples.fields import as_fields, check_lengths, check_same_features

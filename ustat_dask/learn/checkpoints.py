@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import listed
+from .._utils.messages import listed
 from ..samples.rows import Picked, Rows
 from . import saving
-from .objectives import Constraints, Task
+from .objectives import Constraints, Training
 from .risks.contract import Differentiable
 
 _KIND = "checkpoint"
@@ -33,16 +33,16 @@ class Checkpoint:
         """A fit that was given no seed goes on with the one that it drew."""
         return self._stored["settings"]["rng"] if self._stored and rng is None else rng
 
-    def resume(self, task: Task, constraints: Constraints, settings: dict[str, Any]) -> Any:
+    def resume(self, training: Training, constraints: Constraints, settings: dict[str, Any]) -> Any:
         """The stored state, if there is one."""
         if self.path is None:
             return None
         self._settings = {
             **settings,
-            "rng": task.problem.seed,
-            "the numbers of rows": list(task.problem.sizes),
+            "rng": training.problem.seed,
+            "the numbers of rows": list(training.problem.sizes),
         }
-        self._probes = {"x0": task.risk.x, **_probes(task, constraints)}
+        self._probes = {"x0": training.risk.x, **_probes(training, constraints)}
         if self._stored is None:
             self.save(None, now=True)  # a path that cannot be written fails before the work
             return None
@@ -71,13 +71,13 @@ def _close(stored: Any, found: np.ndarray) -> bool:
     return np.allclose(stored, found, 1e-7, 1e-9 * np.nanmax(np.abs(found)), equal_nan=True)
 
 
-def _probes(task: Task, constraints: Constraints) -> dict[str, np.ndarray]:
+def _probes(training: Training, constraints: Constraints) -> dict[str, np.ndarray]:
     """Functions and stores have no lasting names, so they are known by some of their values."""
-    risk, sizes = task.risk, task.problem.sizes
+    risk, sizes = training.risk, training.problem.sizes
     near = risk.x + 0.1 * np.random.default_rng(0).normal(size=risk.x.shape)
     ends = np.arange(_PROBE_ROWS // 3)
     numbers = [np.concatenate([ends, n // 2 + ends, n - 1 - ends]) % n for n in sizes]
-    rows = task.job.rows(task.problem, numbers, partial(_on_rows, risk, near))
+    rows = training.job.rows(training.problem, numbers, partial(_on_rows, risk, near))
     value, slope = constraints.penalised(near, 0.0, np.zeros_like(near))
     return {
         "the samples or the risk": rows,

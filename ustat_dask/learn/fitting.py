@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._messages import counted, listed, positive_integer, positive_number, warn
-from .._views import Lines, as_html, as_text
-from ..designs.joint import Joint
+from .._utils.messages import counted, listed, positive_integer, positive_number, warn
+from .._utils.options import seed_of
+from .._utils.views import Lines, as_html, as_text
 from ..engine.blas import one_blas_thread
 from ..engine.progress import bar
 from ..inference.result import Result
-from ..statistics.arguments import seed_of
 from . import erm, saving, sgd
 from .checkpoints import Checkpoint
-from .comparing import Comparison, Stacked
-from .objectives import MAX_TUPLES, Constraints, Objective, Task, samples_of
+from .comparison import Comparison, Stacked
+from .joint import Joint
+from .objectives import MAX_TUPLES, Constraints, Objective, Training, samples_of
 from .risks.contract import as_parameters
 
 
@@ -137,24 +137,27 @@ def minimize(
     constraints, stored = Constraints(penalty, project), Checkpoint(checkpoint)
     start = constraints.projected(as_parameters(x0, "x0"))
     held, seed = samples_of(samples, nan_policy, dim), seed_of(stored.seed(rng))
-    task, report = Task(risk, start, held, seed, progress), callback or (lambda x, step: None)
+    training, report = (
+        Training(risk, start, held, seed, progress),
+        callback or (lambda x, step: None),
+    )
     settings: dict[str, Any] = {"method": method, "design": design}
     if method == "erm":
-        settings["n_tuples"] = count = task.tuples(n_tuples)
+        settings["n_tuples"] = count = training.tuples(n_tuples)
         gain = 1e-8 if tolerance is None else positive_number("tolerance", tolerance)
-        record = stored.resume(task, constraints, settings)
-        with Objective(task, design, count, constraints) as function:
+        record = stored.resume(training, constraints, settings)
+        with Objective(training, design, count, constraints) as function:
             replay = erm.Replay(function, stored, record)
-            path = solve(task, replay, start, constraints, steps, gain, report)
+            path = solve(training, replay, start, constraints, steps, gain, report)
     else:
         rate = sgd.rate_of(step_size, schedule)
-        descent = sgd.Descent(task.risk, constraints, rate, steps, average is not False)
+        descent = sgd.Descent(training.risk, constraints, rate, steps, average is not False)
         settings |= descent.settings | {"batch_size": size}
-        state = stored.resume(task, constraints, settings)
-        path = sgd.descend(task, descent, design, size, stored, state, report)
+        state = stored.resume(training, constraints, settings)
+        path = sgd.descend(training, descent, design, size, stored, state, report)
     return Fit(
         x=path.x,
-        risk=_final_risk(task, constraints, path.x, method),
+        risk=_final_risk(training, constraints, path.x, method),
         history=_history(path.steps, path.values),
         converged=bool(path.converged) if method == "erm" else None,
         method=method,
@@ -164,7 +167,7 @@ def minimize(
 
 @one_blas_thread()
 def solve(
-    task: Task,
+    training: Training,
     replay: erm.Replay,
     start: np.ndarray,
     constraints: Constraints,
@@ -174,7 +177,7 @@ def solve(
     steps_name: str = "steps",
 ) -> erm.Path:
     """ERM with a progress bar, a last checkpoint and a warning that names the user's argument."""
-    with bar(f"{task.risk.name}, ERM", task.job.progress) as draw:
+    with bar(f"{training.risk.name}, ERM", training.job.progress) as draw:
 
         def shown(x: np.ndarray, step: int) -> None:
             draw(step / steps)
@@ -186,16 +189,16 @@ def solve(
         cause = f"raise {steps_name}"
         if not path.steps[-1]:
             cause = "no step against the gradient lowers the risk"
-        warn(f"{task.risk.name} did not converge in {counted(path.steps[-1], 'step')}: {cause}")
+        warn(f"{training.risk.name} did not converge in {counted(path.steps[-1], 'step')}: {cause}")
     return path
 
 
-def _final_risk(task: Task, constraints: Constraints, x: np.ndarray, method: str) -> Result:
+def _final_risk(training: Training, constraints: Constraints, x: np.ndarray, method: str) -> Result:
     """On the same fresh tuples, the fit must not be clearly worse than its start."""
-    risk = task.risk
-    problem = replace(task.round(1), kernel=Stacked([risk.at(x), risk]))
-    scheme = Joint(problem, "replacement", task.tuples(None))
-    found = Comparison(scheme, task.job.run(scheme, f"{risk.name}, final risk"))
+    risk = training.risk
+    problem = replace(training.round(1), kernel=Stacked([risk.at(x), risk]))
+    scheme = Joint(problem, "replacement", training.tuples(None))
+    found = Comparison(scheme, training.job.run(scheme, f"{risk.name}, final risk"))
     after, before = (constraints.penalised(at, 0.0, 0 * at)[0] for at in (x, risk.x))
     change, first = found.difference(0, 1), found.result(1).estimate + before
     worse = change.estimate + after - before - 4 * np.nan_to_num(change.monte_carlo_error)

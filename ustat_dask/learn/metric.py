@@ -7,19 +7,19 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._errors import Undefined
-from .._messages import listed, positive_integer, positive_number
-from .._views import Lines
-from ..designs.batches import Batches
-from ..engine import census
+from .._utils.errors import Undefined
+from .._utils.messages import listed, positive_integer, positive_number
+from .._utils.options import seed_of
+from .._utils.views import Lines
+from ..engine import counting
 from ..samples.sample import as_sample
-from ..statistics.arguments import seed_of
 from . import reservoir, sgd
+from .batches import Batches
 from .checkpoints import Checkpoint
-from .objectives import Constraints, Task
+from .covariance import covariance_of, whitening
+from .estimator_input import LinearModel, refusing_nan
+from .objectives import Constraints, Training
 from .risks import PairHinge, TripletHinge
-from .spread import spread_of, whitening
-from .tables import LinearModel, refusing_nan
 
 _RISKS = {"pairs": PairHinge, "triplets": TripletHinge}
 _SPREAD_TUPLES = 2**14
@@ -112,28 +112,30 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         )
         if rank > d:
             raise ValueError(f"n_components is {rank}, but X has only n_features = {d}")
-        (sample,) = census.measured(
+        (sample,) = counting.measured(
             [as_sample((X, y), 0, None, False, name="(X, y)")], self.progress
         )
-        _check_labels(census.label_counts(sample, sample.fields[1], False, self.progress))
+        _check_labels(counting.label_counts(sample, sample.fields[1], False, self.progress))
         risk = _RISKS[self.loss](factored=True)
-        task = Task(risk, np.zeros((rank, d)), [sample], self._seed, self.progress)
-        drawn = Batches(task.problem, "replacement", _SPREAD_TUPLES)
-        spread = task.job.run(drawn.visited(spread_of, task.risk), f"{risk.name}, whitening")
-        scales, correlations = spread.standardised()
+        training = Training(risk, np.zeros((rank, d)), [sample], self._seed, self.progress)
+        drawn = Batches(training.problem, "replacement", _SPREAD_TUPLES)
+        covariance = training.job.run(
+            drawn.visited(covariance_of, training.risk), f"{risk.name}, whitening"
+        )
+        scales, correlations = covariance.standardised()
         white = whitening(correlations, _RIDGE)
         start = _start(white @ correlations @ white, rank)
-        task.refine(task.risk.at(start)._with(basis=scales[:, None] * white))
+        training.refine(training.risk.at(start)._with(basis=scales[:, None] * white))
         # Only a part of all triples counts, and the risk is as much smaller than their mean loss.
         part = drawn.space.fraction
         constraints = Constraints(4 * part * positive_number("alpha", self.alpha))
         rate = sgd.Schedule(_Falling(_RATE / part, steps))
-        descent = sgd.Descent(task.risk, constraints, rate, steps, False, _STRIDE)
+        descent = sgd.Descent(training.risk, constraints, rate, steps, False, _STRIDE)
         size = min(batch_size, drawn.most_tuples)
-        state = stored.resume(task, constraints, descent.settings | {"batch_size": size})
-        path = sgd.descend(task, descent, "replacement", size, stored, state, lambda x, t: None)
+        state = stored.resume(training, constraints, descent.settings | {"batch_size": size})
+        path = sgd.descend(training, descent, "replacement", size, stored, state, lambda x, t: None)
         self.loss_curve_ = np.array(path.values) / part
-        return _principal(path.x @ white * scales), task.problem.sizes[0]
+        return _principal(path.x @ white * scales), training.problem.sizes[0]
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "_reservoir") and not hasattr(self, "components_"):
@@ -172,8 +174,8 @@ class _Falling:
         return self.first * (self.steps + 1 - step) / self.steps
 
 
-def _check_labels(counts: census.LabelCounts) -> None:
-    labels = census.distinct(counts)
+def _check_labels(counts: counting.LabelCounts) -> None:
+    labels = counting.distinct(counts)
     if len(labels) < 2:
         raise Undefined(f"y holds only one class, {listed(labels.tolist())}; a metric needs two")
     if len(labels) == sum(int(rows.sum()) for _, rows in counts):

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._compat import NotebookView
-from .._views import Lines, as_html
+from .._utils.compat import NotebookView
+from .._utils.views import Lines, as_html
 from .saving import PathLike, read, write
 
 

@@ -7,20 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import _memory
-from .._messages import positive_integer
-from ..designs.batches import Batches
+from .._utils import memory
+from .._utils.messages import positive_integer
+from .._utils.options import omits, seed_of
 from ..designs.scheme import Problem
 from ..engine.job import Job
-from ..engine.keeping import Kept
+from ..engine.tuple_cache import Kept
 from ..samples.sample import Sample, as_sample
-from ..statistics.arguments import dims_of, omits, seed_of
+from ..statistics.arguments import dims_of
+from .batches import Batches
 from .risks.contract import Differentiable, as_parameters, as_risk
 
 MAX_TUPLES = 10**9
 """ERM visits all its tuples in every step."""
 _LEAST_TUPLES = 2**15
-_TUPLES_BYTES, _WIDE_TUPLES_BYTES = 64 * _memory.MIB, 256 * _memory.MIB
+_TUPLES_BYTES, _WIDE_TUPLES_BYTES = 64 * memory.MIB, 256 * memory.MIB
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def samples_of(items: Sequence[Any], nan_policy: str, dim: Any) -> list[Sample]:
     return [as_sample(item, k, dims[k], omit) for k, item in enumerate(items)]
 
 
-class Task:
+class Training:
     """A risk that has been tried on its samples, whose rows have been counted."""
 
     def __init__(
@@ -98,11 +99,13 @@ class Objective:
     `close` it, or use it in a `with` block, to free the workers' memory at once.
     """
 
-    def __init__(self, task: Task, design: str, n_tuples: int, constraints: Constraints) -> None:
-        self._scheme = Batches(task.problem, design, n_tuples)
-        self._risk, self._constraints = task.risk, constraints
-        self.tuples = Kept(task.job, self._scheme)
-        self.n_tuples, self.seed = self._scheme.n_tuples, task.problem.seed
+    def __init__(
+        self, training: Training, design: str, n_tuples: int, constraints: Constraints
+    ) -> None:
+        self._scheme = Batches(training.problem, design, n_tuples)
+        self._risk, self._constraints = training.risk, constraints
+        self.tuples = Kept(training.job, self._scheme)
+        self.n_tuples, self.seed = self._scheme.n_tuples, training.problem.seed
 
     def __call__(self, x: Any) -> tuple[float, np.ndarray]:
         """Flat parameters, as SciPy passes them, get a flat gradient."""
@@ -163,5 +166,5 @@ def objective(
     `scipy.optimize.minimize(objective(...), x0, jac=True)` is all it takes.
     """
     constraints, held = Constraints(penalty), samples_of(samples, nan_policy, dim)
-    task = Task(risk, as_parameters(x0, "x0"), held, seed_of(rng), progress)
-    return Objective(task, design, task.tuples(n_tuples), constraints)
+    training = Training(risk, as_parameters(x0, "x0"), held, seed_of(rng), progress)
+    return Objective(training, design, training.tuples(n_tuples), constraints)

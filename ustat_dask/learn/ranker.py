@@ -8,24 +8,25 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._errors import Undefined
-from .._messages import listed, positive_integer, positive_number
-from .._views import Lines
+from .._utils.errors import Undefined
+from .._utils.messages import listed, positive_integer, positive_number
+from .._utils.options import seed_of
+from .._utils.views import Lines
 from ..engine.blas import one_blas_thread
-from ..engine.census import check_labels
+from ..engine.counting import check_labels
 from ..samples.fields import as_fields
 from ..samples.sample import as_sample
 from ..samples.values import plain_label
-from ..statistics.arguments import Options, seed_of
-from ..statistics.metrics import plan_vus
+from ..statistics.arguments import Options
+from ..statistics.ranks import plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir
 from .checkpoints import Checkpoint
+from .covariance import covariance_of
+from .estimator_input import LinearModel, refusing_nan
 from .fitting import solve
-from .objectives import MAX_TUPLES, Constraints, Objective, Task
+from .objectives import MAX_TUPLES, Constraints, Objective, Training
 from .risks import Ranking
-from .spread import spread_of
-from .tables import LinearModel, refusing_nan
 
 _CURVATURE = 0.4
 """Roughly that of the loss in a margin, times the two rows of a pair."""
@@ -126,16 +127,16 @@ class KPartiteRanker(LinearModel):
         _check_classes(order)
         samples = [as_sample(part, k, None, False, name="X") for k, part in enumerate(parts)]
         start, free = np.zeros(self.n_features_in_), Constraints()
-        task = Task(Ranking(self.loss), start, samples, self._seed, self.progress)
-        sizes, count = task.problem.sizes, task.tuples(self.n_tuples)
+        training = Training(Ranking(self.loss), start, samples, self._seed, self.progress)
+        sizes, count = training.problem.sizes, training.tuples(self.n_tuples)
         alpha = len(start) / min(sizes)
         alpha = alpha if self.alpha is None else positive_number("alpha", self.alpha)
         steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
         settings = {"loss": self.loss, "alpha": self.alpha and alpha, "n_tuples": count}
-        record = stored.resume(task, free, settings)
-        with Objective(task, "replacement", count, free) as risk:
-            spread = risk.tuples.reduce(spread_of, task.risk)
-            scales, correlations = spread.standardised()
+        record = stored.resume(training, free, settings)
+        with Objective(training, "replacement", count, free) as risk:
+            covariance = risk.tuples.reduce(covariance_of, training.risk)
+            scales, correlations = covariance.standardised()
             basis, ridge = _whitened(correlations, alpha, self.alpha is None)
             basis *= scales[:, None]
 
@@ -144,11 +145,13 @@ class KPartiteRanker(LinearModel):
                 return value + ridge @ u**2 / 2, gradient @ basis + ridge * u
 
             replay = erm.Replay(whitened, stored, record)
-            path = solve(task, replay, start, free, steps, gain, lambda x, step: None, "max_iter")
+            path = solve(
+                training, replay, start, free, steps, gain, lambda x, step: None, "max_iter"
+            )
         self.classes_, self.n_iter_ = pd.Index(order).to_numpy(), path.steps[-1]
         self.loss_curve_ = np.array(path.values)
         weights = basis @ path.x
-        return np.append(weights, -spread.mean @ weights), sum(sizes)
+        return np.append(weights, -covariance.mean @ weights), sum(sizes)
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "classes_") and not hasattr(self, "coef_"):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import census, dealing
+from ..engine import counting, row_ranges
 from ..samples.rows import join
 from ..samples.sample import as_sample, check_field
 
@@ -26,11 +26,11 @@ def filled(held: Any, X: Any, y: Any, seed: int, by_class: bool) -> Reservoir:
     sample = as_sample((X, y), 0, None, False, name="(X, y)")
     for field, role in zip(sample.fields, ("vector", "class")):
         check_field(field, role)  # type: ignore[arg-type]
-    (sample,) = census.measured([replace(sample, roles=("vector", "class"))], False)
+    (sample,) = counting.measured([replace(sample, roles=("vector", "class"))], False)
     if not sample.blocks:
         raise ValueError("X has no row")
     reservoir = None if held is None else Reservoir(*held)
-    for rows, labels in dealing.in_turn(sample):
+    for rows, labels in row_ranges.in_turn(sample):
         seen = reservoir.seen if reservoir else 0
         keys = np.random.default_rng([seed, seen]).random(len(rows))
         new = rows.astype(np.float64), labels, keys

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._messages import counted, listed, positive_integer, positive_number, warn
-from .._views import titled
-from ..designs.joint import Joint
+from .._utils.messages import counted, listed, positive_integer, positive_number, warn
+from .._utils.options import seed_of
+from .._utils.views import titled
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..inference.result import Result
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
-from ..statistics.arguments import is_labelled, seed_of
+from ..statistics.arguments import is_labelled
 from .candidates import Judged
-from .comparing import Comparison, Stacked
+from .comparison import Comparison, Stacked
+from .joint import Joint
 from .objectives import samples_of
 
 MAX_CANDIDATES = 200

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._messages import listed, positive_number
-from ..designs.batches import Steps
+from .._utils.messages import listed, positive_number
 from ..engine.progress import bar
 from ..samples.rows import Picked
+from .batches import Steps
 from .checkpoints import Checkpoint
 from .erm import Path, Report
-from .objectives import Constraints, Task, check_finite
+from .objectives import Constraints, Training, check_finite
 from .risks.contract import Differentiable
 
 MAX_STEPS = 10**9
@@ -112,7 +112,7 @@ class Descent:
 
 
 def descend(
-    task: Task,
+    training: Training,
     descent: Descent,
     design: str,
     batch_size: int,
@@ -121,16 +121,16 @@ def descend(
     report: Report,
 ) -> Path:
     """A leg is one pass over the samples, with enough steps to be worth the reading."""
-    problem, show = task.problem, task.job.progress
+    problem, show = training.problem, training.job.progress
     leg = max(int(np.dot(problem.sizes, problem.row_bytes)) // _BYTES_A_STEP, _LEAST_LEG)
     state = descent.start() if stored is None else State(*stored)
     several = descent.steps > leg
     with bar(f"{descent.risk.name}, SGD", several and show) as draw:
         while state.step < descent.steps:
             count, number = min(leg, descent.steps - state.step), 2 + state.step // leg
-            steps = Steps(task.round(number), design, batch_size, count)
+            steps = Steps(training.round(number), design, batch_size, count)
             label = f"{descent.risk.name}, SGD"
-            state = task.job.run(steps.starting(state, descent.step), label, quiet=several)
+            state = training.job.run(steps.starting(state, descent.step), label, quiet=several)
             checkpoint.save(tuple(state), now=state.step == descent.steps)
             draw(state.step / descent.steps)
             report(state.mean, state.step)

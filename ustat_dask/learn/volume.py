@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._messages import counted, listed, positive_integer, positive_number, warn
-from .._views import Lines
-from ..kernels.dyadic import KEY_BITS, MAX_AXIS_BITS, DyadicGrid, Extent, Region
-from ..statistics.arguments import omits
+from .._utils.messages import counted, listed, positive_integer, positive_number, warn
+from .._utils.options import omits
+from .._utils.views import Lines
+from .dyadic import KEY_BITS, MAX_AXIS_BITS, DyadicGrid, Extent, Region
 from .model import Model
 from .volume_points import Cloud, as_cloud, as_points, count_inside, membership
 from .volume_tree import at_resolution, smallest_set
@@ -117,14 +117,14 @@ class MinimumVolumeSet(Model):
                 "the samples are too small for the bound"
             )
         grid = self._grid(cloud.scan(Extent.of), aim)
-        cells = cloud.scan(grid.count)
-        if self.max_depth is None and cells.depth == grid.depth:
-            cells = at_resolution(cells)
+        boxes = cloud.scan(grid.count)
+        if self.max_depth is None and boxes.depth == grid.depth:
+            boxes = at_resolution(boxes)
         # A finer mass than the points can tell would be fitted noise.
         slack = math.sqrt(n * aim * (1 - aim)) / 4
         penalty = self.penalty * math.sqrt(n / (cloud.worth or n))
         needed = max(math.ceil(round(n * aim, 6)), 1)
-        starts, stops, held = smallest_set(cells, needed, slack, penalty, grid.depth)
+        starts, stops, held = smallest_set(boxes, needed, slack, penalty, grid.depth)
         for stale in "feature_names_in_", "test_mass_":
             self.__dict__.pop(stale, None)
         if cloud.names is not None:
@@ -137,7 +137,7 @@ class MinimumVolumeSet(Model):
         if held > needed + max(0.02 * n, 30):
             warn(
                 f"the set holds {self.mass_:.3g} of the points, not {aim:.3g}: one of its smallest "
-                "cells holds too many, as when points coincide or max_depth is low"
+                "boxes holds too many, as when points coincide or max_depth is low"
             )
         return self
 

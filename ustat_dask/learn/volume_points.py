@@ -11,15 +11,15 @@ import xarray as xr
 from dask.base import is_dask_collection
 from sklearn.utils.validation import check_array
 
-from .._messages import listed
-from ..designs.point_scan import Points, PointScan, Summarise
+from .._utils.messages import listed
 from ..engine.job import Job
 from ..io import opening
-from ..kernels.dyadic import Region
 from ..samples.fields import as_fields, opened, with_nan_for_mask
 from ..samples.frames import adapted
 from ..samples.sample import as_sample
 from ..samples.values import plain
+from .dyadic import Region
+from .point_scan import Points, PointScan, Summarise
 
 _NAME = "the cloud"
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from dask.base import is_dask_collection
 
-from .._messages import listed
-from ..statistics.arguments import seed_of
+from .._utils.messages import listed
+from .._utils.options import seed_of
 from .axes import axes, pyplot
 
 if TYPE_CHECKING:

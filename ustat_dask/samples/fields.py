@@ -14,7 +14,7 @@ import xarray as xr
 import zarr
 from dask.base import is_dask_collection, tokenize
 
-from .._messages import listed
+from .._utils.messages import listed
 from ..io import chunks, opening, stores
 from .frames import adapted, from_partition, is_lazy_frame
 from .indexes import check_indexes, is_unnamed, same_levels

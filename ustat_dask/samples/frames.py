@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
-from .._compat import empty_frame
+from .._utils.compat import empty_frame
 from .indexes import BY_POSITION
 from .vectors import LISTS, Frame, vector_widths, with_vectors_spread
 

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._errors import PastLimit
-from .._messages import listed
+from .._utils.errors import PastLimit
+from .._utils.messages import listed
 from .fields import Field, Ordered, as_fields, check_same_features, opened
 from .row_dims import arranged, as_names, row_dims, row_sizes, same_coordinate
 from .rows import ZEROS_MASKED

@@ -20,15 +20,15 @@ def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Layout:
     """Numbers a sample's rows from 0, label by label, and within a label in storage order.
 
-    A cell is the rows of one label in one block; a sample without labels has one cell a block.
-    Cells are listed block by block, as a block that is sorted by label holds them.
+    A segment is the rows of one label in one block; without labels, a block is one segment.
+    Segments are listed block by block, as a block that is sorted by label holds them.
     """
 
     counts: np.ndarray
     """Rows per block."""
-    cell_block: np.ndarray
-    cell_group: np.ndarray
-    cell_count: np.ndarray
+    segment_block: np.ndarray
+    segment_group: np.ndarray
+    segment_count: np.ndarray
 
     @classmethod
     def of_counts(cls, counts: Sequence[int]) -> "Layout":
@@ -59,32 +59,32 @@ class Layout:
 
     @cached_property
     def group_sizes(self) -> np.ndarray:
-        return np.bincount(self.cell_group, self.cell_count).astype(np.int64)
+        return np.bincount(self.segment_group, self.segment_count).astype(np.int64)
 
     @cached_property
-    def cell_first(self) -> np.ndarray:
-        """The number of each cell's first row."""
-        first = np.empty_like(self.cell_count)
-        counts = self.cell_count[self._by_number]
+    def segment_first(self) -> np.ndarray:
+        """The number of each segment's first row."""
+        first = np.empty_like(self.segment_count)
+        counts = self.segment_count[self._by_number]
         first[self._by_number] = np.cumsum(counts) - counts
         return first
 
     @cached_property
-    def cell_offset(self) -> np.ndarray:
-        """The position of each cell's first row in its block."""
+    def segment_offset(self) -> np.ndarray:
+        """The position of each segment's first row in its block."""
         block_starts = np.cumsum(self.counts) - self.counts
-        return np.cumsum(self.cell_count) - self.cell_count - block_starts[self.cell_block]
+        return np.cumsum(self.segment_count) - self.segment_count - block_starts[self.segment_block]
 
     @cached_property
     def directory(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In row-number order: the cells' edges, their blocks, and number minus position."""
+        """In row-number order: the segments' edges, their blocks, and number minus position."""
         order = self._by_number
-        edges = np.append(self.cell_first[order], self.size)
-        return edges, self.cell_block[order], (self.cell_first - self.cell_offset)[order]
+        edges = np.append(self.segment_first[order], self.size)
+        return edges, self.segment_block[order], (self.segment_first - self.segment_offset)[order]
 
     @cached_property
     def _by_number(self) -> np.ndarray:
-        return np.argsort(self.cell_group, kind="stable")
+        return np.argsort(self.segment_group, kind="stable")
 
-    def cells(self, block: int) -> range:
-        return range(*np.searchsorted(self.cell_block, [block, block + 1]))
+    def segments(self, block: int) -> range:
+        return range(*np.searchsorted(self.segment_block, [block, block + 1]))

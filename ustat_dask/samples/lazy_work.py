@@ -8,8 +8,8 @@ from dask.base import tokenize
 from dask.core import flatten
 from dask.typing import DaskCollection, Key
 
-from .. import _compat
-from .._errors import InputChanged
+from .._utils import compat
+from .._utils.errors import InputChanged
 from ..io import chunks
 from .frames import is_lazy_frame
 
@@ -20,7 +20,7 @@ PERSIST = "persist() the whole table, or write it to a store, and take the colum
 
 
 class Lowered(NamedTuple):
-    tasks: _compat.Tasks
+    tasks: compat.Tasks
     keys: dict[str, list[Any]]
     """Per collection's token, the keys of its chunks, nested by axis."""
     stores: set[chunks.Reader]
@@ -58,19 +58,19 @@ class LazyWork:
     def shuffled_on_disk(self, client: "Client | None") -> set[str]:
         """The tokens of the collections whose rows pass through a disk shuffle."""
         tasks, keys, _ = self.lowered(client)
-        shuffles = _compat.disk_shuffles(tasks)
+        shuffles = compat.disk_shuffles(tasks)
         if not shuffles:
             return set()
         return {token for token, own in keys.items() if shuffles & ancestry(tasks, own).keys()}
 
-    def order_steps(self, token: str, client: "Client | None") -> _compat.OrderSteps:
+    def order_steps(self, token: str, client: "Client | None") -> compat.OrderSteps:
         tasks, keys, _ = self.lowered(client)
-        return _compat.order_steps(ancestry(tasks, keys[token]))
+        return compat.order_steps(ancestry(tasks, keys[token]))
 
     def _lower(self, client: "Client | None") -> Lowered:
         frames = {token: own for token, own in self.collections.items() if is_lazy_frame(own)}
         arrays = {token: own for token, own in self.collections.items() if token not in frames}
-        tasks: _compat.Tasks = {}
+        tasks: compat.Tasks = {}
         keys: dict[str, list[Any]] = {}
         stores: set[chunks.Reader] = set()
         if frames:
@@ -79,15 +79,15 @@ class LazyWork:
             method = method or ("disk" if client is None else None)
             with dask.config.set({"dataframe.shuffle.method": method}):
                 # Fusion would give each column its own copy of their common ancestors.
-                own_tasks, own_keys = _compat.optimised(list(frames.values()), len(frames) == 1)
+                own_tasks, own_keys = compat.optimised(list(frames.values()), len(frames) == 1)
             tasks |= own_tasks
             keys |= zip(frames, own_keys)
             stores |= chunks.readers_in(own_tasks)
         if arrays:
             graphs = [array.__dask_graph__() for array in arrays.values()]
-            own_tasks, own_keys = _compat.optimised(list(arrays.values()), fuse=True)
-            if _compat.disk_shuffles(own_tasks):  # optimising may have renamed a shuffle's tasks
-                own_tasks = _compat.as_nodes({k: v for graph in graphs for k, v in graph.items()})
+            own_tasks, own_keys = compat.optimised(list(arrays.values()), fuse=True)
+            if compat.disk_shuffles(own_tasks):  # optimising may have renamed a shuffle's tasks
+                own_tasks = compat.as_nodes({k: v for graph in graphs for k, v in graph.items()})
                 own_keys = [array.__dask_keys__() for array in arrays.values()]
             tasks |= own_tasks
             keys |= zip(arrays, own_keys)
@@ -99,10 +99,10 @@ class LazyWork:
         tasks = ancestry(self._ordered(tasks), list(keys.values()))
         return Lowered(tasks, keys, stores)
 
-    def _ordered(self, tasks: _compat.Tasks) -> _compat.Tasks:
-        if not _compat.disk_shuffles(tasks):
+    def _ordered(self, tasks: compat.Tasks) -> compat.Tasks:
+        if not compat.disk_shuffles(tasks):
             return tasks
-        ordered = _compat.with_ordered_shuffles(tasks, self._backwards)
+        ordered = compat.with_ordered_shuffles(tasks, self._backwards)
         if ordered is None:
             raise InputChanged(
                 "the input comes from a disk shuffle, whose rows arrive in a new order each time, "
@@ -111,9 +111,9 @@ class LazyWork:
         return ordered
 
 
-def ancestry(tasks: _compat.Tasks, keys: list[Any]) -> _compat.Tasks:
+def ancestry(tasks: compat.Tasks, keys: list[Any]) -> compat.Tasks:
     """The part of a graph that some keys need."""
-    needed: _compat.Tasks = {}
+    needed: compat.Tasks = {}
     waiting: list[Key] = list(flatten(keys))
     while waiting:
         key = waiting.pop()

@@ -8,9 +8,9 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from .._compat import is_loaded
-from .._errors import InputError, Option
-from .._messages import listed
+from .._utils.compat import is_loaded
+from .._utils.errors import InputError, Option
+from .._utils.messages import listed
 from ..io import conventions, stores
 from .indexes import same_levels
 

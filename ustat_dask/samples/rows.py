@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._errors import BadValue, MissingValue, Option
+from .._utils.errors import BadValue, MissingValue, Option
 from .indexes import check_indexes, has_own_index
 from .values import Piece, Plain, Role, plain
 

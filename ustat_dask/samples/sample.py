@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _memory
-from .._errors import PastLimit
+from .._utils import memory
+from .._utils.errors import PastLimit
 from .fields import Field, as_fields, check_lengths
 from .frames import is_lazy_frame
 from .indexes import check_indexes
@@ -69,8 +69,8 @@ class Sample:
         weight = max(sum(field.row_bytes for field in self.stored), _LEAST_ROW_BYTES)
         leader = max(self.stored, key=lambda field: (field.lazy, field.row_bytes))
         assert leader.chunks is not None
-        most = max(_memory.BLOCK_BYTES // weight, 1)
-        whole = max(_memory.CHUNK_BYTES // weight, 1) if leader.lazy else most
+        most = max(memory.BLOCK_BYTES // weight, 1)
+        whole = max(memory.CHUNK_BYTES // weight, 1) if leader.lazy else most
         sizes: list[int] = []
         for chunk in filter(None, leader.chunks):
             if chunk > whole:

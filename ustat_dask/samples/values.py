@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._errors import BadValue
+from .._utils.errors import BadValue
 from ..io.conventions import FLOAT_FILL
 
 Role = Literal["number", "vector", "order", "label", "class", "weight", "any"]

@@ -1,8 +1,6 @@
 """Checks of the options that the public functions share."""
 
-import numbers
 import os
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._errors import InputError, Option
-from .._messages import warn
-
-_SEED_BITS = 48  # survives JSON readers that hold numbers as float64
+from .._utils.messages import warn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,25 +19,6 @@ class Options:
     dim: Any = None
     preserve_dims: Any = ()
     progress: bool | None = None
-
-
-def seed_of(rng: Any) -> int:
-    if rng is None:
-        return secrets.randbits(_SEED_BITS)
-    if isinstance(rng, numbers.Integral) and not isinstance(rng, bool):
-        if rng < 0:
-            raise InputError(Option("rng"), f" must not be negative: {rng}")
-        return int(rng)
-    kinds = np.random.Generator, np.random.SeedSequence, np.random.BitGenerator
-    if not isinstance(rng, (*kinds, np.random.RandomState)):
-        raise TypeError(f"rng must be an integer, a NumPy Generator or None, not {rng!r}")
-    return int(np.random.default_rng(rng).integers(2**_SEED_BITS))
-
-
-def omits(nan_policy: str) -> bool:
-    if nan_policy not in ("raise", "omit"):
-        raise InputError(Option("nan_policy"), f" must be 'raise' or 'omit', not {nan_policy!r}")
-    return nan_policy == "omit"
 
 
 def weights_of(weights: Any, count: int) -> list[Any]:

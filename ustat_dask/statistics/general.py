@@ -5,10 +5,11 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from .._messages import positive_integer, positive_number
+from .._utils.messages import positive_integer, positive_number
+from .._utils.options import omits, seed_of
 from ..designs.options import as_design
 from ..designs.policy import Policy
-from ..engine.cells import GridPlan
+from ..engine.grid_plan import GridPlan
 from ..engine.job import Job
 from ..engine.plan import Plan
 from ..inference.result import Result
@@ -17,7 +18,7 @@ from ..kernels.registry import as_kernel
 from ..kernels.weighted import Weighted
 from ..samples.grid import as_grid, preserved
 from ..samples.sample import Part, as_sample, named_fields
-from .arguments import Options, dims_of, omits, seed_of, weights_of
+from .arguments import Options, dims_of, weights_of
 
 
 def ustat(

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError, Option, PastLimit
-from .._messages import listed
-from ..engine import census
+from .._utils.errors import InputError, Option, PastLimit
+from .._utils.messages import listed
+from ..engine import counting
 from ..kernels.contract import MAX_SAMPLES
 from ..samples.fields import as_fields
 from ..samples.sample import Part, Sample, check_field, field_items, title
@@ -35,9 +35,9 @@ def split(
     check_field(labelling, "label")
     if labels is None:
         table = Sample("split(values, by)", (*fields, labelling), compound)
-        (table,) = census.measured([table], None)
+        (table,) = counting.measured([table], None)
         *fields, labelling = table.fields
-        held = census.distinct(census.label_counts(table, labelling, True, None))
+        held = counting.distinct(counting.label_counts(table, labelling, True, None))
         labels = in_own_order(held, labelling.dtypes[0], labelling.name)
     chosen = checked_labels(labels)
     return tuple(Part(tuple(fields), compound, labelling, chosen, label) for label in chosen)

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import positive_integer, warn
-from .._views import as_html
-from ..designs.wild import WildBootstrap
+from .._utils.messages import positive_integer, warn
+from .._utils.options import omits, seed_of
+from .._utils.views import as_html
 from ..engine.job import Job
 from ..kernels.registry import as_kernel
-from ..kernels.swapping import Swapping
 from ..samples.sample import as_sample
-from .arguments import dims_of, omits, seed_of
+from .arguments import dims_of
+from .swap_kernel import Swapping
+from .wild_bootstrap import WildBootstrap
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..._errors import InputError, Option
-from ..._messages import counted, listed
+from ..._utils.errors import InputError, Option
+from ..._utils.messages import counted, listed
 from ..names import unused
-from . import cells
+from . import column_types
 from .heading import NUMBER, heading
 from .table import INDEX, THREADS, Batch, Batches, Table, Texts
 from .text import MAX_LINE, TextFile
@@ -140,10 +140,14 @@ class Delimited(Table):
     def _day_first(self, at: int) -> bool | None:
         """Told by the first date that has a part above 12. None for a column without one."""
         if any(
-            re.match(cells.EITHER_ORDER, cell) for r in self.top.rows for cell in r[at : at + 1]
+            re.match(column_types.EITHER_ORDER, cell)
+            for r in self.top.rows
+            for cell in r[at : at + 1]
         ):
             for block in self._blocks():
-                dates = pc.extract_regex(cells.as_text(block.text[at]), cells.EITHER_ORDER)
+                dates = pc.extract_regex(
+                    column_types.as_text(block.text[at]), column_types.EITHER_ORDER
+                )
                 for part, numbers in enumerate(dates.flatten()):
                     if (pc.max(numbers.cast(pa.int8())).as_py() or 0) > 12:
                         return part == 0
@@ -157,11 +161,11 @@ class Delimited(Table):
         block, decimal = self._checked(block, notes), self.top.decimal
         mark_in_doubt = self.file.spelling.decimal is None and self.top.separator != ","
         for column, order in day_first.items():
-            text = cells.as_text(block.text[self._positions[column]])
-            batch[column] = text if column in texts else cells.typed(text, decimal, order)
-            remarks = list(cells.remarks(text, batch[column], decimal, mark_in_doubt))
+            text = column_types.as_text(block.text[self._positions[column]])
+            batch[column] = text if column in texts else column_types.typed(text, decimal, order)
+            remarks = list(column_types.remarks(text, batch[column], decimal, mark_in_doubt))
             if texts.get(column):
-                remarks.append(cells.first_non_number(text, decimal))
+                remarks.append(column_types.first_non_number(text, decimal))
             for topic, row, remark in remarks:
                 if row >= 0:
                     held = f"column {column!r} holds {text[row].as_py()[:60]!r}"
@@ -172,7 +176,7 @@ class Delimited(Table):
         """Without its blank rows."""
         filled, named = np.zeros(len(block.rows), bool), set(self._positions.values())
         for at, column in enumerate(block.text.columns):
-            data = cells.raw(column)
+            data = column_types.raw(column)
             # Arrow lets a stray quotation mark swallow the rows below it.
             if not self._quotes_checked and data.min(initial=32) < 32 and data.tobytes().count(10):
                 self._quotes_checked = True

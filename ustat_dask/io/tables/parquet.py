@@ -11,9 +11,9 @@ import pyarrow.dataset
 import pyarrow.parquet
 from dask.utils import natural_sort_key
 
-from ..._memory import MIB
+from ..._utils.memory import MIB
 from ..names import unused
-from . import cells
+from . import column_types
 from .table import INDEX, Batches, Table, Texts
 
 _BATCH_BYTES = 16 * MIB
@@ -87,8 +87,8 @@ class Parquet(Table):
                     yield {c: v.cast(pa.string()) if c in texts else v for c, v in batch.items()}
 
     def _typed_key(self, key: str) -> pa.Array:
-        values = cells.typed(text := self._keys[key])
-        for topic, row, remark in cells.remarks(text, values, ".", mark_in_doubt=False):
+        values = column_types.typed(text := self._keys[key])
+        for topic, row, remark in column_types.remarks(text, values, ".", mark_in_doubt=False):
             if row >= 0:
                 self.notes[topic, key] = f"{self.name!r} has a folder {key}={text[row]}, {remark}"
         return values

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
-from ..._errors import PastLimit
-from ..._memory import MIB
-from .cells import EXACT
+from ..._utils.errors import PastLimit
+from ..._utils.memory import MIB
+from .column_types import EXACT
 from .table import Batches, Table, Texts
 from .text import TextFile
 

@@ -7,8 +7,8 @@ from collections.abc import Generator, Iterable, Sequence
 import pyarrow as pa
 from dask.system import CPU_COUNT
 
-from ..._errors import PastLimit
-from ..._messages import warn
+from ..._utils.errors import PastLimit
+from ..._utils.messages import warn
 
 THREADS = min(CPU_COUNT, 4)  # one thread parses, and cannot feed more than these
 MAX_COLUMNS = 2**16

@@ -9,7 +9,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
 
-from ..._errors import InputError, Option, PastLimit
+from ..._utils.errors import InputError, Option, PastLimit
 
 MAX_LINE = 2**22
 

@@ -17,11 +17,11 @@ from zarr.codecs import BloscCodec
 from zarr.dtype import VariableLengthBytes
 from zarr.errors import UnstableSpecificationWarning
 
-from ..._memory import BLOCK_BYTES, MIB
+from ..._utils.memory import BLOCK_BYTES, MIB
 from ..chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from ..names import unused
 from ..stores import NAME_ATTRIBUTE, ORDER_ATTRIBUTE
-from .cells import EXACT
+from .column_types import EXACT
 from .table import THREADS, Batch, Batches, Table, Texts
 
 _CHUNK_ROWS = 2**20

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import group_by
 from ...samples.rows import Rows, concatenate, take
-from ..compiling import compiled, read_only
-from ..tiles import group_by
 
 Table = tuple[np.ndarray, ...]
 

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..keys import as_floats
 from .algorithm import Solved, Table
-from .keys import as_floats
 from .line import ClassSums, Line
 
 

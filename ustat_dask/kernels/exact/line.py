@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import sort_order
 from ...samples.rows import Rows, take
-from ..compiling import compiled, read_only
 from .algorithm import Algorithm, Table, is_point
-from .keys import sort_order
 
 
 class ClassSums(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._errors import Undefined
-from ..compiling import compiled, per_row
+from ..._utils.errors import Undefined
+from ..._utils.jit import compiled, per_row
 from .algorithm import Solved, Table, is_point
 from .line import ClassSums, Line
 

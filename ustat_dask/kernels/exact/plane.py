@@ -14,11 +14,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..._errors import Undefined
+from ..._utils.errors import Undefined
+from ..._utils.jit import compiled, per_row, read_only
+from ..._utils.sorting import sort_order
 from ...samples.rows import Rows, take
-from ..compiling import compiled, per_row, read_only
 from .algorithm import Algorithm, Solved, Table, is_point
-from .keys import sort_order
 
 Measure = Literal["tau-a", "tau-b", "concordance"]
 

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._utils.jit import compiled, read_only
 from ...samples.rows import Rows
-from ..compiling import compiled, read_only
 from .algorithm import Table, copies, is_point, point_slab
 from .line import ClassSums
 from .ordering import Ordering

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._messages import positive_number
+from ..._utils.messages import positive_number
 from ...kernels.contract import ArithmeticKernel
 from ...samples.rows import Picked
 from ...samples.sample import Sample

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..._messages import listed
-from ...kernels.compiling import compiled, read_only, vectorised
+from ..._utils.jit import compiled, read_only, vectorised
+from ..._utils.messages import listed
 from ...kernels.contract import ArithmeticKernel
 from ...samples.rows import Picked
 from ...samples.sample import Sample

@@ -1,0 +1,53 @@
+"""How inner loops are compiled: on first use, to run without the GIL."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from .. import __version__
+from .compat import NO_REFERENCE_COUNTS, cache_on_disk
+
+_REORDER = {"reassoc", "contract", "nsz"}
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    # Unless it is spelt out, a function inherits fastmath from its first caller.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
+    dispatcher = numba.njit(**options)(function)
+    if dispatcher is not function:  # which it is under NUMBA_DISABLE_JIT
+        cache_on_disk(dispatcher, source_stamp)
+    return dispatcher
+
+
+@cache
+def source_stamp() -> str:
+    """It changes with any file of the package, since loops take code and constants from others."""
+    digest = hashlib.sha256(f"{__version__} {numba.__version__}".encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def vectorised(function: Callable[..., Any]) -> Any:
+    """Lets sums be reordered for SIMD. NaN and infinity keep their meaning."""
+    return compiled(function, fastmath=_REORDER)
+
+
+def per_row(function: Callable[..., Any]) -> Any:
+    """`vectorised`, for a step so short that counting references to its arrays would show.
+
+    It may not allocate.
+    """
+    return compiled(function, fastmath=_REORDER, **NO_REFERENCE_COUNTS)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles writable and read-only arrays apart, and workers receive both."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

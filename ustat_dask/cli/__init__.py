@@ -1,0 +1,5 @@
+"""The `ustat` command."""
+
+from .command import main
+
+__all__ = ["main"]

@@ -1,0 +1,173 @@
+"""The `ustat` command: its flags, and how it reports errors. It imports the rest on demand."""
+
+import argparse
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from .. import __version__
+from .._utils.errors import InputError, Option
+
+_FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
+_FLAGS = {
+    "decimal": "--decimal",
+    "design": "--design",
+    "dim": "--dim",
+    "encoding": "--encoding",
+    "labels": "--labels",
+    "n_tuples": "--tuples",
+    "nan_policy": "--nan-policy",
+    "rng": "--seed",
+    "tolerance": "--tolerance",
+}
+"""By the name of the argument in Python."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ustat: error: {message} (see {self.prog} --help)\n")
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last of two values, and drop the first unseen."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        given = vars(namespace).setdefault("_given", set())
+        if self.dest in given:
+            parser.error(f"{flag} takes one value, but is given twice")
+        given.add(self.dest)
+        setattr(namespace, self.dest, value)
+
+
+def _number(text: str) -> int | float:
+    try:
+        return int(text)
+    except ValueError:
+        return float(text)
+
+
+_number.__name__ = "number"  # argparse names the type in its message
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="ustat", description="U-statistics with error bars, out of core.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("demo", help="estimate a known value from a small store made on the spot")
+    convert = commands.add_parser(
+        "convert", help="write a file as a Zarr store", allow_abbrev=False
+    )
+    convert.add_argument("table", help=f"a file: {_FORMATS}")
+    convert.add_argument("store", help="the folder to write")
+    convert.add_argument("--overwrite", action="store_true", help="replace a store that is there")
+    run = commands.add_parser("run", help="compute a statistic", allow_abbrev=False)
+    add = run.add_argument
+    add(
+        "statistic",
+        help="variance, gini, distance, scatter, triplet, kendall, auc, vus, energy, mmd, "
+        "kendall_tau (values: x, y) or concordance (values: time, risk and maybe event)",
+    )
+    sources = f"one per sample: a Zarr store's path or URL, or a file ({_FORMATS})"
+    add("sources", nargs="+", metavar="source", help=sources)
+    add("--value", action="append", metavar="NAME", help="a column or variable; repeat for several")
+    add("--by", metavar="NAME", help="split one source into samples by this variable")
+    add("--labels", metavar="A,B", help="the labels of --by to use, negative or lowest first")
+    add("--baseline", metavar="NAME", help="a second score: print the paired difference")
+    add("--weight", metavar="NAME", help="a variable of sampling weights")
+    add("--dim", metavar="NAME", help="the dimension of the rows")
+    add(
+        "--design",
+        default="auto",
+        metavar="D",
+        help="auto (default), complete, replacement, without_replacement, bernoulli, subsample "
+        "or balanced",
+    )
+    add("--tuples", type=_number, metavar="N", help="how many tuples; beside --tolerance, a cap")
+    add("--tolerance", type=float, metavar="T", help="the Monte Carlo error to reach")
+    add("--seed", type=int, metavar="S", help="replay a run")
+    add("--nan-policy", default="raise", metavar="P", help="raise (default), or omit the rows")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
+    add("--plan", action="store_true", help="print the plan and stop")
+    add("--json", action="store_true", help="print JSON")
+    for command in convert, run:
+        add = command.add_argument
+        add("--encoding", default="utf-8", help="of a text table, such as cp1252; default: utf-8")
+        add("--decimal", metavar="MARK", help="the decimal mark of a text table: . or ,")
+    return parser
+
+
+def _as_flag(option: Option) -> str:
+    if option.name not in _FLAGS:
+        return str(option)
+    return _FLAGS[option.name] if option.value is None else f"{_FLAGS[option.name]} {option.value}"
+
+
+def _one_line(kind: str, message: Any) -> None:
+    print(f"ustat: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _joined_labels(words: Sequence[str]) -> list[str]:
+    """argparse would take the -1,1 of `--labels -1,1` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        joined.append(f"{joined.pop()}={word}" if joined[-1:] == ["--labels"] else word)
+    return joined
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """A batch system's SIGTERM, or a closed terminal's SIGHUP, would leave temporary files."""
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):
+            number = getattr(signal, name)
+            if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
+                before[number] = signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(_joined_labels(sys.argv[1:] if argv is None else argv))
+    try:
+        with warnings.catch_warnings(), _ending_tidily():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _one_line("warning", message)
+            if arguments.command == "demo":
+                from . import demo
+
+                demo.main()
+            elif arguments.command == "convert":
+                from . import convert
+
+                print(convert.convert(arguments))
+            else:
+                from . import run
+
+                print(run.run(arguments))
+    except InputError as error:
+        _one_line("error", error.worded(_as_flag))
+        return 1
+    except (ValueError, TypeError, OSError, ImportError) as error:
+        _one_line("error", error)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,110 @@
+"""The rows of some nodes, laid out so that a bounded sample of a block is one slice of it.
+
+A large block is shuffled once, and followed by its own first rows. A sample is then a window
+that starts anywhere, and holds every row with the same chance.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.jit import compiled
+from ..samples.rows import Rows, concatenate, take
+
+MAX_VISITOR_ROWS = 1024
+MAX_VISITOR_BYTES = 2**20
+ORIGIN, FIRST, SIZE = range(3)
+
+
+class Windows(NamedTuple):
+    seed: int
+    length: int
+
+
+class Shelf(NamedTuple):
+    rows: tuple[Rows, ...]
+    """Per sample; a sample with no row may have no field."""
+    blocks: np.ndarray
+    """Per sample and block: its node, where its first row is or would be, and its size."""
+
+    def visitor_bytes(self, windows: Windows) -> np.ndarray:
+        """Per block: the rows of a window, their node and ticket, and the sizes of the block."""
+        rows = np.minimum(self.blocks[..., SIZE], windows.length)
+        return np.array([row_bytes(own) for own in self.rows]) @ rows + 8 * (2 + len(self.rows))
+
+
+class Visitor(NamedTuple):
+    shelf: Shelf
+    """Of one block, of which it holds just the window."""
+    ticket: int
+
+    @property
+    def origin(self) -> int:
+        return int(self.shelf.blocks[0, 0, ORIGIN])
+
+
+def row_bytes(rows: Rows) -> int:
+    return sum(field[:1].nbytes for field in rows)
+
+
+@compiled
+def window_start(windows: Windows, k: int, origin: int, size: int, ticket: int) -> int:
+    if size <= windows.length:
+        return 0
+    state = np.uint64(windows.seed)
+    for part in (k, origin, ticket):  # SplitMix64
+        state = state + np.uint64(part) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return np.int64(state % np.uint64(size))  # type: ignore[return-value]
+
+
+def shelve(rows: Sequence[Rows], counts: np.ndarray, nodes: np.ndarray, windows: Windows) -> Shelf:
+    """From each sample's rows, node after node, and their counts by sample and node."""
+    blocks = np.empty((*counts.shape, 3), np.int64)
+    stored = counts + (counts > windows.length) * (windows.length - 1)
+    blocks[..., ORIGIN], blocks[..., SIZE] = nodes, counts
+    blocks[..., FIRST] = np.cumsum(stored, axis=1) - stored
+    shelved = list(rows)
+    for k in np.flatnonzero((stored > counts).any(axis=1)).tolist():
+        order = []
+        for node, end, size, room in zip(nodes, np.cumsum(counts[k]), counts[k], stored[k]):
+            key = np.random.SeedSequence(windows.seed, spawn_key=(1, k, int(node)))
+            own = np.random.default_rng(key).permutation(size) if room > size else np.arange(size)
+            order.append(end - size + np.resize(own, room))
+        shelved[k] = take(rows[k], np.concatenate(order))
+    return Shelf(tuple(shelved), blocks)
+
+
+def visitor(shelf: Shelf, ticket: int, windows: Windows) -> Visitor:
+    """From the shelf of one node."""
+    blocks, rows = shelf.blocks.copy(), []
+    for k, (origin, _, size) in enumerate(shelf.blocks[:, 0].tolist()):
+        start = window_start(windows, k, origin, size, ticket)
+        rows.append(take(shelf.rows[k], slice(start, start + min(size, windows.length))))
+        blocks[k, 0, FIRST] = -start
+    return Visitor(Shelf(tuple(rows), blocks), ticket)
+
+
+def one_node(shelf: Shelf, block: int, windows: Windows) -> Shelf:
+    blocks, rows = shelf.blocks[:, block : block + 1].copy(), []
+    for own, (_, first, size) in zip(shelf.rows, blocks[:, 0].tolist()):
+        rows.append(
+            take(own, slice(first, first + size + windows.length * (size > windows.length)))
+        )
+    blocks[..., FIRST] = 0
+    return Shelf(tuple(rows), blocks)
+
+
+def gathered(visitors: Sequence[Visitor], windows: Windows) -> Shelf:
+    blocks = np.concatenate([v.shelf.blocks for v in visitors], axis=1)
+    lengths = np.minimum(blocks[..., SIZE], windows.length)
+    blocks[..., FIRST] += np.cumsum(lengths, axis=1) - lengths
+    by_sample = zip(*(v.shelf.rows for v in visitors))
+    return Shelf(tuple(joined(parts) for parts in by_sample), blocks)
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    return concatenate([part for part in parts if part])

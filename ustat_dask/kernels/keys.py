@@ -1,0 +1,61 @@
+"""Values as unsigned integers in the same order, which every exact algorithm sorts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._utils.errors import BadValue
+from .._utils.jit import compiled, read_only
+
+
+def common_type(dtypes: Sequence[Any]) -> np.dtype:
+    """The type in which fields of these types are compared; `object` if only their values tell."""
+    return np.result_type(*map(_plain_type, dtypes))
+
+
+def _plain_type(dtype: Any) -> np.dtype:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return np.dtype(np.int32 if dtype.ordered else object)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return np.dtype(f"M8[{dtype.unit}]")
+    plain = getattr(dtype, "numpy_dtype", dtype)
+    return plain if isinstance(plain, np.dtype) and plain.kind in "biufmM" else np.dtype(object)
+
+
+def key_bytes(dtype: np.dtype) -> int:
+    return 4 if dtype.itemsize <= 4 else 8
+
+
+def order_keys(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    if dtype.kind == "O":
+        dtype = np.dtype(f"{values.dtype.kind}8[us]" if values.dtype.kind in "mM" else np.float64)
+    size = key_bytes(dtype)
+    working = dtype if dtype.kind in "mM" else np.dtype(f"{dtype.kind.replace('b', 'u')}{size}")
+    cast = values.astype(working, copy=False)
+    if values.dtype != working and (values.itemsize >= 8 or not np.can_cast(values.dtype, working)):
+        with np.errstate(invalid="ignore"):
+            if not np.array_equal(cast.astype(values.dtype), values):
+                raise BadValue(
+                    f"{name}: {values.dtype} values would be rounded to compare them as "
+                    f"{working}; give all the scores one type that holds them"
+                )
+    bits = read_only(cast.view(f"u{size}"))
+    top = bits.dtype.type(0 if working.kind == "u" else 1 << (8 * size - 1))
+    return _flipped(bits, top, working.kind == "f")
+
+
+@compiled
+def _flipped(bits: np.ndarray, top: np.unsignedinteger, floats: bool) -> np.ndarray:
+    keys = np.empty(len(bits), bits.dtype)
+    for i in range(len(bits)):
+        # Negative floats run backwards. Negating their bits also puts -0 on +0.
+        keys[i] = ~bits[i] + np.uint8(1) if floats and bits[i] >= top else bits[i] ^ top
+    return keys
+
+
+def as_floats(keys: np.ndarray) -> np.ndarray:
+    """The float64 values of their keys."""
+    top = np.uint64(1 << 63)
+    return np.where(keys >= top, keys ^ top, -keys).view(np.float64)
