@@ -85,4 +85,4 @@ def test_the_dockerfile_copies_all_that_the_package_needs(deploy, tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel"]
     subprocess.run(build, cwd=tmp_path / "src", check=True, timeout=60)
     (wheel,) = (tmp_path / "src/dist").iterdir()
-    assert "ustat_dask/command.py" in zipfile.ZipFile(wheel).namelist()
+    assert "ustat_dask/cli/command.py" in zipfile.ZipFile(wheel).namelist()
