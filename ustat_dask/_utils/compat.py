@@ -1,4 +1,4 @@
-"""Every use of a library's private or undocumented API. tests/test_compat.py tests each.
+"""Every use of a library's private or undocumented API. tests/_utils/test_compat.py tests each.
 
 Libraries are imported on first use, so that a layer that needs Numba does not import Dask.
 """
