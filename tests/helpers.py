@@ -15,7 +15,7 @@ import numpy as np
 
 import ustat_dask as ud
 from ustat_dask._utils import memory
-from ustat_dask.designs.sorting import Sorting
+from ustat_dask.designs.sorted.scheme import Sorting
 
 SAMPLED = ["replacement", "without_replacement", "bernoulli", "subsample", "balanced"]
 

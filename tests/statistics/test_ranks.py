@@ -14,7 +14,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import ustat_dask as ud
-from ustat_dask.kernels.exact.plane import Plane
+from ustat_dask.designs.sorted.plane import Plane
 
 
 @pytest.fixture(params=["memory", "chunked"])
@@ -221,7 +221,7 @@ def test_many_rows_against_peers(stored, kind):
 @pytest.mark.parametrize("levels", [1, 3, 10**6])
 def test_no_task_gets_much_more_than_a_slab(levels, monkeypatch):
     sizes, solve = [], Plane.solve
-    monkeypatch.setattr(Plane, "solve", lambda *a: sizes.append(len(a[3][0])) or solve(*a))
+    monkeypatch.setattr(Plane, "solve", lambda *a: sizes.append(len(a[3]["active"])) or solve(*a))
     rng = np.random.default_rng(0)
     x, y = np.sort(rng.integers(levels, size=20_000)), rng.integers(levels, size=20_000)
     with slabs_of(10):

@@ -14,6 +14,7 @@ from .._utils.errors import InputError, Option
 
 _FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
 _FLAGS = {
+    "cluster": "--cluster",
     "decimal": "--decimal",
     "design": "--design",
     "dim": "--dim",
@@ -22,6 +23,7 @@ _FLAGS = {
     "n_tuples": "--tuples",
     "nan_policy": "--nan-policy",
     "rng": "--seed",
+    "serial": "--serial",
     "tolerance": "--tolerance",
 }
 """By the name of the argument in Python."""
@@ -88,6 +90,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--labels", metavar="A,B", help="the labels of --by to use, negative or lowest first")
     add("--baseline", metavar="NAME", help="a second score: print the paired difference")
     add("--weight", metavar="NAME", help="a variable of sampling weights")
+    add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
+    add("--serial", action="store_true", help="rows are in time order, and may be autocorrelated")
+    add("--adjusted", action="store_true", help="allow for skew and few rows in interval and test")
+    add("--influence", type=_number, metavar="N", help="list the N rows of the most influence")
     add("--dim", metavar="NAME", help="the dimension of the rows")
     add(
         "--design",

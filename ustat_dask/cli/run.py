@@ -1,13 +1,12 @@
 """`ustat run`: from flags to samples, and to a result as text."""
 
 import json
-import math
 from argparse import Namespace
 from contextlib import nullcontext
 from typing import Any
 
 from .._utils.errors import UnlistedLabels
-from .._utils.messages import listed, warn
+from .._utils.messages import listed, positive_integer, warn
 from ..engine.plan import Plan
 from ..kernels.ranks import VUS
 from ..kernels.registry import BUILT_IN, as_kernel
@@ -15,6 +14,7 @@ from ..statistics import ranks
 from ..statistics.arguments import Options
 from ..statistics.general import plan_ustat, policy_of
 from ..statistics.splitting import split
+from .report import MOST_ROWS_LISTED, report
 from .sources import Source, read_source
 
 _CONNECT_SECONDS = 10
@@ -33,11 +33,13 @@ def run(arguments: Namespace) -> str:
         raise ValueError(
             f"--baseline applies to auc, vus and concordance, not to {arguments.statistic}"
         )
-    with _cluster(arguments.scheduler):
+    if arguments.influence is not None:
+        arguments.influence = positive_integer("--influence", arguments.influence, MOST_ROWS_LISTED)
+    with _connected(arguments.scheduler):
         return _answer(arguments)
 
 
-def _cluster(address: str | None) -> Any:
+def _connected(address: str | None) -> Any:
     if address is None:
         return nullcontext()
     from distributed import Client
@@ -45,7 +47,7 @@ def _cluster(address: str | None) -> Any:
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, TypeError) as error:  # the TypeError is for want of a TLS context
-        hint = "; it needs a certificate in Dask's settings" * address.startswith("tls:")
+        hint = "; it needs a certificate in Dask's settings" if address.startswith("tls:") else ""
         raise OSError(f"no Dask scheduler answers at {address}{hint}") from error
     if not client.nthreads():
         warn(f"the scheduler at {address} has no worker yet; the run waits for one")
@@ -55,14 +57,7 @@ def _cluster(address: str | None) -> Any:
 def _text(plan: Plan, arguments: Namespace) -> str:
     if arguments.plan:
         return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan)
-    result = plan.run()
-    if arguments.baseline is None:
-        return json.dumps(result.to_dict(), allow_nan=False) if arguments.json else repr(result)
-    pvalue = result.test(0).pvalue
-    if arguments.json:
-        pvalue = None if math.isnan(pvalue) else pvalue
-        return json.dumps({**result.to_dict(), "pvalue": pvalue}, allow_nan=False)
-    return f"{result!r}\n{'p-value':<18} {pvalue:.4g} (two-sided, of no difference)"
+    return report(plan.run(), arguments)
 
 
 def _answer(arguments: Namespace) -> str:
@@ -102,8 +97,19 @@ def _kernel_plan(arguments: Namespace, sources: list[Source], labels: list[Any] 
         samples = [part.beside(first.left_out) for part in samples]
         weights *= len(samples)
     policy = policy_of(arguments.design, arguments.tuples, arguments.tolerance)
-    options = Options(nan_policy=arguments.nan_policy, dim=dim)
+    ids = [source.cluster for source in sources] if len(sources) > 1 else first.cluster
+    options = _options(arguments, dim, None if arguments.cluster is None else ids)
     return plan_ustat(kernel, samples, policy, arguments.seed, weights, options)
+
+
+def _options(arguments: Namespace, dim: Any, cluster: Any) -> Options:
+    return Options(
+        cluster=cluster,
+        serial=arguments.serial,
+        influence=arguments.influence is not None,
+        nan_policy=arguments.nan_policy,
+        dim=dim,
+    )
 
 
 def _metric_plan(arguments: Namespace, sources: list[Source]) -> Plan:
@@ -115,7 +121,7 @@ def _metric_plan(arguments: Namespace, sources: list[Source]) -> Plan:
     counts, usage = _METRICS[name]
     if others or len(source.fields) not in counts or source.by is not None:
         raise ValueError(f"{name} takes one source with {usage}")
-    options = Options(nan_policy=arguments.nan_policy, dim=source.dim)
+    options = _options(arguments, source.dim, source.cluster)
     if name == "kendall_tau":
         x, y = source.fields
         return ranks.plan_kendall_tau(x, y, "b", options)

@@ -28,6 +28,7 @@ class Source(NamedTuple):
     by: Any = None
     baseline: Any = None
     weight: Any = None
+    cluster: Any = None
     dim: Any = None
     left_out: tuple[Any, ...] = ()
     """The labels of `by` that were not asked for."""
@@ -104,7 +105,7 @@ def _as_type(words: list[str], dtype: np.dtype) -> list[Any]:
 
 def read_source(source: str, arguments: Namespace) -> Source:
     spelling, dim = Spelling(arguments.encoding, arguments.decimal), arguments.dim
-    others = [arguments.by, arguments.baseline, arguments.weight]
+    others = [arguments.by, arguments.baseline, arguments.weight, arguments.cluster]
 
     def chosen(name: str, held: Collection[Any], candidates: Iterable[Any], noun: str) -> Names:
         """The names of the values, then those of `others`, as the source spells them."""
@@ -138,11 +139,12 @@ def read_source(source: str, arguments: Namespace) -> Source:
         candidates = [column for column in table.columns if column != table.index]
         values, named = chosen(source, table.columns, candidates, "column")
         labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
-        numeric = [*(values[:-1] if labelled else values), *filter(None, named[1:])]
+        numeric = [*(values[:-1] if labelled else values), *filter(None, named[1:3])]
         variables = files.read(table, [*values, *filter(None, named)], numeric).variables
         dim = dim or variables[values[0]].dims[0]
-    by, baseline, weight = (key and _column(variables[key], key) for key in named)
-    return Source(tuple(_column(variables[key], key) for key in values), by, baseline, weight, dim)
+    by, baseline, weight, cluster = (key and _column(variables[key], key) for key in named)
+    fields = tuple(_column(variables[key], key) for key in values)
+    return Source(fields, by, baseline, weight, cluster, dim)
 
 
 def _column(variable: xr.Variable, name: str) -> xr.DataArray:

@@ -1,8 +1,8 @@
 """`balanced` on the tuned path: sums of pair statistics, with rows and pool meeting in tiles.
 
-A group is a sample, or one cluster of it, and has its own pool. A pool is cut into strips. The
-rows of a group take the strips in turn, from a random start in each cycle, so that the rows of
-a tile come from all over a block and no order or period of the store lines up with them.
+A group is a sample, or its rows of one label, and has its own pool. A pool is cut into strips.
+The rows of a group take the strips in turn, from a random start in each cycle, so that the rows
+of a tile come from all over a block and no order or period of the store lines up with them.
 """
 
 import math
@@ -14,14 +14,15 @@ import numpy as np
 
 from .._utils import memory
 from .._utils.jit import read_only
+from .._utils.sums import Added
 from ..kernels import tiles
 from ..kernels.geometric import PairKernel
-from ..samples.rows import Rows
+from ..samples.rows import Rows, take
 from .numbering import take_turns
-from .replicates import Added, Replicates, RowMeans, solve, split_budget
-from .scheme import Estimate, Problem, Scan
+from .replicates import Replicated, Replicates, RowMeans, split_budget
+from .scheme import Problem
 
-MAX_CLUSTERS = 1000
+MAX_LABELS = 1000
 _SMALL_POOL_BYTES = 16 * 2**20
 _RUN_BYTES = 48 * 2**20
 _RUN_ROWS = 2**17
@@ -47,14 +48,15 @@ class Group(NamedTuple):
         return self.partners * self.strips
 
 
-class BalancedPairs(Scan):
-    name = "balanced"
+class BalancedPairs(Replicated):
+    within_weight = 1.0
 
-    def __init__(self, problem: Problem, n_tuples: int, replicates: int | None) -> None:
-        assert isinstance(problem.kernel, PairKernel)
-        self.problem, self.pairs = problem, problem.kernel
+    def __init__(
+        self, problem: Problem, pairs: PairKernel, n_tuples: int, replicates: int | None
+    ) -> None:
+        self.problem, self.pairs = problem, pairs
         self._row_bytes = self.pairs.features * np.dtype(self.pairs.sampling_dtype).itemsize + 8
-        per_row = n_tuples / pairs_per_partner(problem)
+        per_row = n_tuples / pairs_per_partner(pairs, problem.sizes)
         for most, room in (
             (32, _SMALL_POOL_BYTES),
             (16, memory.POOL_BYTES),
@@ -64,8 +66,8 @@ class BalancedPairs(Scan):
             self._make_groups(partners, 1.0)
             if self.pool_bytes <= room:
                 break
-        self.pool_is_capped = self.pool_bytes > memory.POOL_BYTES
-        if self.pool_is_capped:
+        self.can_grow = self.pool_bytes <= memory.POOL_BYTES
+        if not self.can_grow:
             self._make_groups(partners, memory.POOL_BYTES / self.pool_bytes)
         self.terms = list(self._terms())
         self.meetings: dict[int, list[tuple[int, float]]] = {}
@@ -98,8 +100,8 @@ class BalancedPairs(Scan):
             self.pool_rows.append(start)
 
     def _terms(self) -> Iterator[tuple[int, int, float]]:
-        if self.kernel.support == "all":
-            yield from self.kernel.terms
+        if self.pairs.support == "all":
+            yield from self.pairs.terms
             return
         for g, group in enumerate(self.groups):
             if group.size > 1:
@@ -161,12 +163,12 @@ class BalancedPairs(Scan):
                 spans = np.array([[0, len(one), 0, len(other)]])
                 sums, _ = tiles.sum_pairs(one, other, spans, a == b, self.pairs.rate)
                 within[r] += weight * sums.sum() / self._pool_pairs(a, b)
-        return Replicates({}, {"pool": Added(within)})
+        return Replicates({}, {}, Added(within))
 
     def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
-        return Replicates({k: reduce(RowMeans.merge, self._runs(pool, k, block, rows[0]))}, {})
+        return Replicates({k: reduce(RowMeans.merge, self._runs(pool, k, block, rows))}, {})
 
-    def _runs(self, pool: Pool, k: int, block: int, values: np.ndarray) -> Iterator[RowMeans]:
+    def _runs(self, pool: Pool, k: int, block: int, rows: Rows) -> Iterator[RowMeans]:
         layout = self.problem.layouts[k]
         for segment in layout.segments(block):
             g = k + int(layout.segment_group[segment])  # either one group a sample, or one sample
@@ -174,10 +176,13 @@ class BalancedPairs(Scan):
             runs = math.ceil(count / self._run_rows)
             for run in range(runs):
                 top, bottom = (count * s // runs for s in (run, run + 1))
-                rows = self._floats(values[offset + top : offset + bottom])
-                yield self._meet(pool, g, int(layout.segment_first[segment]) + top, rows)
+                own = take(rows, slice(offset + top, offset + bottom))
+                (values, *_), tags = self.problem.dependence.split(own)
+                first = int(layout.segment_first[segment]) + top
+                projections = self._meet(pool, g, first, self._floats(values))
+                yield RowMeans.of(self.problem, k, projections[:, :, None], tags)
 
-    def _meet(self, pool: Pool, g: int, first: int, rows: np.ndarray) -> RowMeans:
+    def _meet(self, pool: Pool, g: int, first: int, rows: np.ndarray) -> np.ndarray:
         group = self.groups[g]
         projections = np.zeros((len(rows), self.replicates))
         for met, weight in self.meetings.get(g, []):
@@ -194,7 +199,7 @@ class BalancedPairs(Scan):
                 weight,
                 projections,
             )
-        return RowMeans.of(projections[:, :, None])
+        return projections
 
     def _strips(self, g: int, met: int, first: int, count: int) -> np.ndarray:
         group, strips = self.groups[g], self.groups[met].strips
@@ -204,20 +209,15 @@ class BalancedPairs(Scan):
         key = int(self.problem.rng(2, g, met).integers(2**62))
         return take_turns(first, first + count, max(thickness, 1), strips, key)
 
-    def finish(self, state: Replicates) -> Estimate:
-        rows = [state.rows[k] for k in range(len(self.pool_rows))]
-        estimates = sum(means.each.mean for means in rows) - state.sums["pool"].array
-        patterns = [
-            sum(group.strips for group in self.groups if group.sample == k)
-            for k in range(len(rows))
-        ]
-        return solve(estimates, rows, patterns, self.n_tuples)
+    @property
+    def patterns(self) -> Sequence[int]:
+        samples = range(len(self.pool_rows))
+        return [sum(group.strips for group in self.groups if group.sample == k) for k in samples]
 
 
-def pairs_per_partner(problem: Problem) -> float:
+def pairs_per_partner(pairs: PairKernel, sizes: Sequence[int]) -> float:
     """The pairs that one partner for every row comes to, those within the pool included."""
-    sizes = problem.sizes
     return sum(
         1.5 * sizes[a] if a == b else sizes[a] + sizes[b] + math.sqrt(sizes[a] * sizes[b])
-        for a, b, _ in problem.kernel.terms
+        for a, b, _ in pairs.terms
     )

@@ -1,9 +1,5 @@
 """Tuples drawn one by one: with replacement, without, or by Bernoulli trials.
 
-The data variance comes from the pairs of tuples that share a row: their covariance is the
-variance of the kernel's projection. Pairs within a tuple block suffice, so nothing per row
-ever leaves a task.
-
 Tuples drawn with replacement can be grouped by the stored block of their first row without
 changing their distribution, and that row then stays where it is. Most are, when they are many.
 Such a block's tuples are not alike in sorted data, so the others alone give the data variance.
@@ -17,13 +13,20 @@ import numpy as np
 
 from .._utils import memory
 from .._utils.errors import Option, PastLimit
-from .._utils.jit import compiled, read_only
 from .._utils.messages import counted
-from ..samples.rows import Picked
+from .._utils.sums import either, merged
+from ..inference.dependence import Influence
+from ..inference.estimate import Estimate
+from ..inference.moments import Moments, along, diagonal
+from ..inference.statistic import Statistic
+from ..inference.tag_sums import TagSums
+from ..inference.tails import Tails, tails_of
+from ..inference.variety import RARE
+from ..samples.rows import Picked, Rows
+from .draws import Draws, bucket_sums
 from .numbering import MAX_RANK, permuted
-from .scheme import Estimate, Home, Problem, TupleBlocks
+from .scheme import Estimator, Home, Problem, TupleBlocks
 from .spaces import AllTuples, space_of
-from .sums import RARE, Moments, Variety
 
 MAX_TUPLES = 10**11
 _BLOCK_TUPLES = 2**19
@@ -32,55 +35,61 @@ _LEAST_FREE_BLOCKS = 2
 _SLOT_BYTES = 32  # a slot's number, its place in the order of arrival, and the table of sums
 
 
-class Draws(NamedTuple):
-    moments: Moments
-    variety: Variety
-    shared: np.ndarray
-    """Per sample, the sum of products of residuals over ordered pairs of tuples sharing a row."""
-    pairs: int
-    """Ordered pairs of tuples that were searched for shared rows."""
-    tilt: np.ndarray
-    """The sum of residuals times `Space.excess`."""
+def distinct_count(problem: Problem, name: str, wanted: int, random: bool) -> int:
+    """How many distinct tuples to draw: as wanted, or so many on average."""
+    _check_count(wanted)
+    space = space_of(problem)
+    size = space.size
+    everything = round(size / space.fraction) if space.fraction < 1 else size
+    if wanted > everything:
+        raise PastLimit(
+            f"{name} cannot draw {counted(wanted, 'distinct tuple')}: the samples have "
+            f"{everything:,}; use ",
+            Option("design", "complete"),
+            " or 'replacement'",
+        )
+    if wanted >= size or not random:
+        return min(wanted, size)
+    rng, count = problem.rng(0), 0
+    while count == 0:  # given any count, the tuples are uniform; none would give no estimate
+        count = rng.binomial(size, wanted / size) if size < 2**63 else rng.poisson(wanted)
+    return min(int(count), MAX_TUPLES)
 
-    def merge(self, other: "Draws") -> "Draws":
-        return Draws(
-            self.moments.merge(other.moments),
-            self.variety.merge(other.variety),
-            self.shared + other.shared,
-            self.pairs + other.pairs,
-            self.tilt + other.tilt,
+
+def _check_count(n_tuples: int) -> None:
+    if n_tuples > MAX_TUPLES:
+        raise PastLimit(
+            f"{counted(n_tuples, 'tuple')} drawn one by one are past the limit of "
+            f"{MAX_TUPLES:.0e}; ask for fewer, or use ",
+            Option("design", "balanced"),
         )
 
 
-class Independent(TupleBlocks):
+class Sampler(TupleBlocks):
+    """It draws the tuples, and leaves what to do with them to its subclasses."""
+
     grouped = True
     """Whether tuples may be grouped by the stored block of their first row."""
 
-    def __init__(self, problem: Problem, name: str, n_tuples: int) -> None:
-        self.problem, self.name = problem, name
+    def __init__(self, problem: Problem, name: str, n_tuples: int, distinct: bool = False) -> None:
+        _check_count(n_tuples)
+        self.problem, self.name, self.distinct = problem, name, distinct
         self.space = space = space_of(problem)
-        self.distinct = name in ("without_replacement", "bernoulli")
-        if n_tuples > MAX_TUPLES:
-            raise PastLimit(
-                f"{counted(n_tuples, 'tuple')} drawn one by one are past the limit of "
-                f"{MAX_TUPLES:.0e}; ask for fewer, or use ",
-                Option("design", "balanced"),
-            )
-        if self.distinct:
-            n_tuples = self._distinct_count(n_tuples)
         self.n_tuples = n_tuples
         if space.fraction < 1:
             self.note = "Tuples are drawn by label, since the kernel is 0 on all others."
-        kernel = self.kernel
+        statistic = self.statistic
         self._tuple_bytes = (
-            kernel.row_bytes + len(kernel.slots) * _SLOT_BYTES + 48 * (kernel.width - 1)
+            statistic.row_bytes
+            + len(statistic.slots) * _SLOT_BYTES
+            + 48 * (statistic.reserved_width - 1)
         )
         self.most_tuples = most = _block_size(self._tuple_bytes)
         self._host = k = int(np.argmax(np.multiply(problem.sizes, problem.row_bytes)))
         free = min(max(n_tuples // _FREE_SHARE, _LEAST_FREE_BLOCKS * most), n_tuples)
         # Reading a block again pays once it saves moving a fair part of its rows.
         pays = not problem.fits_a_task(k) and n_tuples - free >= problem.sizes[k] / 4
-        if self.distinct or kernel.support != "all" or not (pays and self.grouped):
+        if self.distinct or statistic.support != "all" or not (pays and self.grouped):
             free = n_tuples
         parts = [even_parts(free, most)]
         self._free_blocks = len(parts[0])
@@ -92,23 +101,6 @@ class Independent(TupleBlocks):
             parts += [even_parts(count, most) for count in drawn.tolist()]
             self._homes = np.repeat(np.arange(len(counts)), [len(part) for part in parts[1:]])
         self.block_tuples = np.concatenate(parts)
-
-    def _distinct_count(self, wanted: int) -> int:
-        size = self.space.size
-        everything = round(size / self.space.fraction) if self.space.fraction < 1 else size
-        if wanted > everything:
-            raise PastLimit(
-                f"{self.name} cannot draw {counted(wanted, 'distinct tuple')}: the samples have "
-                f"{everything:,}; use ",
-                Option("design", "complete"),
-                " or 'replacement'",
-            )
-        if wanted >= size or self.name != "bernoulli":
-            return min(wanted, size)
-        rng, count = self.problem.rng(0), 0
-        while count == 0:  # given any count, the tuples are uniform; none would give no estimate
-            count = rng.binomial(size, wanted / size) if size < 2**63 else rng.poisson(wanted)
-        return int(count)
 
     @property
     def task_bytes(self) -> int:
@@ -127,7 +119,7 @@ class Independent(TupleBlocks):
             int(self._homes[block - self._free_blocks]),
         )
         first = int(layout.segment_first[layout.segments(stored)[0]])
-        return Home(self.kernel.slots.index(self._host), stored, first)
+        return Home(self.statistic.slots.index(self._host), stored, first)
 
     def tuples(self, block: int) -> np.ndarray:
         count, size = int(self.block_tuples[block]), self.space.size
@@ -144,61 +136,146 @@ class Independent(TupleBlocks):
         rows = int(self.problem.layouts[self._host].counts[home.block])
         return self.space.draw(rng, count, (home.slot, home.first, home.first + rows))
 
-    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Draws:
-        return self.summed(block, tuples, self.values(picked))
 
-    def values(self, picked: Sequence[Picked]) -> np.ndarray:
-        kernel, count = self.kernel, len(picked[0].at)
-        values = np.empty((count, kernel.width))
-        for start in range(0, count, kernel.batch):
-            batch = slice(start, start + kernel.batch)
-            values[batch] = kernel.evaluate([Picked(rows, at[batch]) for rows, at in picked])
+class Drawn(NamedTuple):
+    draws: Draws | None
+    by_tag: dict[int, TagSums]
+    """Per sample: in each half of the tuples, the sums of the columns and of 1."""
+    excess: dict[int, TagSums]
+    """Per sample, of `Space.excess` over all rows, drawn or not."""
+
+    def merge(self, other: "Drawn") -> "Drawn":
+        return Drawn(
+            either(self.draws, other.draws),
+            merged(self.by_tag, other.by_tag),
+            merged(self.excess, other.excess),
+        )
+
+
+class Independent(Sampler, Estimator):
+    """A row's influence value is the sum of the residuals of its tuples, over all tuples drawn."""
+
+    def __init__(self, problem: Problem, name: str, n_tuples: int, distinct: bool = False) -> None:
+        super().__init__(problem, name, n_tuples, distinct)
+        if problem.dependence.tagged:
+            self.scanned = range(len(problem.sizes))
+        self.drawn_share = n_tuples / self.space.size if distinct else 0.0
+
+    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Drawn:
+        values = self.columns(picked)
+        drawn = self.summed(block, tuples, picked, values)
+        if block or drawn.draws is None:
+            return drawn
+        by_row = tuple(Moments.of(own, 4) for own in self.bucket_sums(tuples, values))
+        return drawn._replace(draws=drawn.draws._replace(by_row=by_row))
+
+    def bucket_sums(self, tuples: np.ndarray, residuals: np.ndarray) -> list[np.ndarray]:
+        residuals = residuals.reshape(len(residuals), *self.statistic.means_shape)
+        return [bucket_sums(rows, residuals) for rows in self._by_sample(tuples)]
+
+    def _by_sample(self, tuples: np.ndarray) -> list[np.ndarray]:
+        return np.split(tuples, np.cumsum(self.statistic.degrees)[:-1])
+
+    def columns(self, picked: Sequence[Picked]) -> np.ndarray:
+        statistic, count = self.statistic, len(picked[0].at)
+        slots = [Picked(self.problem.dependence.split(rows)[0], at) for rows, at in picked]
+        values, size = np.empty((count, statistic.width)), statistic.batch
+        for start in range(0, count, size):
+            batch = slice(start, start + size)
+            values[batch] = statistic.columns([Picked(rows, at[batch]) for rows, at in slots])
         return values
 
-    def summed(self, block: int, tuples: np.ndarray, values: np.ndarray) -> Draws:
+    def summed(
+        self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
+    ) -> Drawn:
         """It leaves residuals in `values`, unless the block has a home."""
-        kernel, count = self.kernel, tuples.shape[1]
-        moments, variety = Moments.of(values), Variety.of(values)
+        by_tag = self._by_tag(picked, values) if self.problem.dependence.tagged else {}
+        values = values.reshape(len(values), *self.statistic.means_shape)
         if self.home(block) is not None:
-            nothing = np.zeros((len(kernel.degrees), kernel.width))
-            return Draws(moments, variety, nothing, 0, nothing[0])
-        values -= moments.mean
-        by_sample = np.split(tuples, np.cumsum(kernel.degrees)[:-1])
-        shared = [
-            _shared_products(read_only(rows), values, n)
-            for rows, n in zip(by_sample, self.problem.sizes)
-        ]
+            return Drawn(Draws.of_values(values), by_tag, {})
         excess = self.space.excess(tuples)
-        tilt = np.zeros(kernel.width) if excess is None else (excess[:, None] * values).sum(axis=0)
-        return Draws(moments, variety, np.array(shared), count * (count - 1), tilt)
+        draws = Draws.of(values, self._by_sample(tuples), self.problem.sizes, excess)
+        return Drawn(draws, by_tag, {})
 
-    def finish(self, state: Draws) -> Estimate:
-        space, count = self.space, self.n_tuples
-        sizes, degrees = np.array(self.problem.sizes, float), np.array(self.kernel.degrees)
-        mean, spread = state.moments.mean, state.moments.variance
-        slots, pairs, once = int(degrees.sum()), max(state.pairs, 1), 1 / space.size
-        drawn = count / space.size if self.distinct else 0.0
-        own_square = slots * spread * once  # a tuple shares every row with itself
+    def _by_tag(self, picked: Sequence[Picked], values: np.ndarray) -> dict[int, TagSums]:
+        halves = np.zeros((len(values), 2, values.shape[1] + 1))
+        for half in 0, 1:
+            halves[half::2, half, :-1], halves[half::2, half, -1] = values[half::2], 1
+        by_tag: dict[int, TagSums] = {}
+        for k, slot in zip(self.statistic.slots, picked):
+            sums = self.problem.dependence.sums(k, slot.field(-1), halves, np.zeros(1))
+            by_tag = merged(by_tag, {k: sums})
+        return by_tag
+
+    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Drawn:
+        layout = self.problem.layouts[k]
+        segments = layout.segments(block)
+        excess = self.space.excess(layout.segment_first[None, segments])
+        each = np.zeros(len(segments)) if excess is None else excess
+        values = each.repeat(layout.segment_count[segments])[:, None, None]
+        return Drawn(None, {}, {k: self.problem.dependence.sums(k, rows[-1], values)})
+
+    def finish(self, state: Drawn) -> Estimate:
+        assert state.draws is not None
+        rare = state.draws.variety.unusual.reshape(self.statistic.means_shape) < RARE
+        gradient = self.statistic.gradient(state.draws.moments.mean)
+        tails = tails_of([own.powers(gradient) for own in state.draws.by_row])
+        return self.estimate(self.statistic, state.draws, self.statistic.rare(rare), tails)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def estimate(
+        self, statistic: Statistic, draws: Draws, rare: np.ndarray, tails: Tails
+    ) -> Estimate:
+        """Of any statistic of the columns that were drawn."""
+        space, count, drawn = self.space, self.n_tuples, self.drawn_share
+        sizes, degrees = np.array(self.problem.sizes, float), np.array(statistic.degrees)
+        means = space.fraction * draws.moments.mean
+        value, direction = statistic.finalize(means), space.fraction * statistic.gradient(means)
+        variance = np.maximum(along(draws.moments.covariance, direction), 0)
+        slots, pairs, once = int(degrees.sum()), max(draws.pairs, 1), 1 / space.size
         bessel = sizes / np.maximum(sizes - 1, 1)
-        shared = state.shared / pairs
+        shared = along(draws.shared, direction) / pairs
         if self.distinct:
-            shared = shared * (1 - once) + np.outer(degrees, spread * (1 - once) * once)
-        uneven = 2 * mean * state.tilt / count + mean**2 * space.unevenness
+            shared = shared * (1 - once) + np.outer(degrees, variance * (1 - once) * once)
+        mean, tilt = ((own * direction).sum(axis=1) for own in (draws.moments.mean, draws.tilt))
+        uneven = 2 * mean * tilt / count + mean**2 * space.unevenness
         data = (bessel[:, None] * shared).sum(axis=0) + bessel[0] * uneven
         collisions = (degrees**2 / sizes).sum() + space.unevenness
-        noise = spread * math.sqrt(2 * collisions / pairs)
-        scale = space.fraction**2
+        noise = math.sqrt(2 * collisions / pairs)
+        own_square = slots * once if slots > 1 else 0.0  # a tuple shares every row with itself
+        by_column = (diagonal(draws.moments.covariance) * direction**2).sum(axis=1)
         return Estimate(
-            value=space.fraction * mean,
-            data_variance=scale * data,
-            mc_variance=scale * spread / count * (1 - drawn) if drawn < 1 else np.zeros_like(mean),
+            value=value,
+            data_variance=data,
+            mc_variance=variance / count * (1 - drawn) if drawn < 1 else np.zeros_like(value),
+            tails=tails,
             n_tuples=count,
-            rare=(state.variety.unusual < RARE) & (drawn < 1),
+            sizes=self.problem.sizes,
+            rare=rare & (drawn < 1),
             mc_freedom=count - 1,
-            doubt=scale * (4 * own_square * (slots > 1) + 3 * noise),
-            raw_variance=scale * (np.maximum(data, 0) + slots * spread / count * (1 - drawn)),
+            doubt=by_column * (4 * own_square + 3 * noise),
+            raw_variance=np.maximum(data, 0) + slots * variance / count * (1 - drawn),
             exact=drawn == 1,
         )
+
+    def influence(self, part: Drawn, whole: Drawn) -> Influence:
+        assert whole.draws is not None
+        return self.influence_on(self.statistic, part, whole.draws.moments)
+
+    def influence_on(self, statistic: Statistic, part: Drawn, moments: Moments) -> Influence:
+        means, fraction = moments.mean, self.space.fraction
+        direction = fraction * statistic.gradient(fraction * means)
+        halves = 1 if self.drawn_share == 1 else 2  # all the tuples leave no noise
+        drawn, everyone = {}, {}
+        for k, own in part.by_tag.items():
+            sums = 2 * own.sums if halves == 2 else own.sums.sum(axis=1, keepdims=True)
+            columns = sums[..., :-1].reshape(*sums.shape[:2], *means.shape)
+            residuals = columns - sums[..., -1:, None] * means
+            drawn[k] = own._replace(sums=(residuals * direction).sum(axis=-1) / self.n_tuples)
+        for k, own in part.excess.items():
+            excess = own.sums.repeat(halves, axis=1)
+            everyone[k] = own._replace(sums=excess * (means * direction).sum(axis=1))
+        return merged(drawn, everyone)
 
 
 def _block_size(tuple_bytes: int) -> int:
@@ -208,24 +285,3 @@ def _block_size(tuple_bytes: int) -> int:
 def even_parts(total: int, most: int) -> np.ndarray:
     parts = math.ceil(total / most)
     return (total + np.arange(parts)[::-1]) // max(parts, 1)
-
-
-@compiled
-def _shared_products(rows: np.ndarray, residuals: np.ndarray, n: int) -> np.ndarray:
-    """Twice the sum of products of residuals over the pairs of tuples that share a row."""
-    size = 2
-    while size < min(n, rows.size * 3 // 2):
-        size *= 2
-    keys, sums = np.full(size, -1), np.zeros((size, residuals.shape[1]))
-    total = np.zeros(residuals.shape[1])
-    for slot in rows:
-        for t in range(len(slot)):
-            row = slot[t]
-            at = row if n <= size else ((row * 0x2545F4914F6CDD1D) >> 24) & (size - 1)
-            while keys[at] != row and keys[at] >= 0:
-                at = (at + 1) & (size - 1)
-            keys[at] = row
-            for j in range(len(total)):
-                total[j] += residuals[t, j] * sums[at, j]
-                sums[at, j] += residuals[t, j]
-    return 2 * total

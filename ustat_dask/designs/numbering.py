@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._utils.hashing import GOLDEN_STEP, mixed
 from .._utils.jit import compiled
 
 MAX_RANK = 2**58
@@ -53,19 +54,12 @@ def combinations(ranks: np.ndarray, degree: int) -> np.ndarray:
 
 
 @compiled
-def _mix(x: np.uint64) -> np.uint64:
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
-
-
-@compiled
 def hashed(start: int, stop: int, key: int, size: int) -> np.ndarray:
     """A random number below `size` for each counter, the same whoever asks for it."""
     out = np.empty(stop - start, np.int64)
     for i in range(start, stop):
-        mixed = _mix(np.uint64(key) + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15))
-        out[i - start] = mixed % np.uint64(size)
+        bits = mixed(np.uint64(key) + np.uint64(i) * GOLDEN_STEP)
+        out[i - start] = bits % np.uint64(size)
     return out
 
 
@@ -103,7 +97,7 @@ def permuted(start: int, stop: int, size: int, keys: np.ndarray) -> np.ndarray:
         while True:
             left, right = x >> half, x & mask
             for key in keys:
-                left, right = right, left ^ (_mix(right + np.uint64(key)) & mask)
+                left, right = right, left ^ (mixed(right + np.uint64(key)) & mask)
             x = (left << half) | right
             if x < np.uint64(size):
                 break

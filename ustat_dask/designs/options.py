@@ -1,60 +1,169 @@
-"""The designs as users name them."""
+"""The designs as users name them, and what each chooses for itself."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from .._utils.messages import listed, positive_integer
+from .._utils import memory
+from .._utils.errors import PastLimit
+from .._utils.messages import counted, listed, positive_integer
+from . import independent, replicates, subsample
+from .balanced import BalancedTuples
+from .balanced_pairs import MAX_LABELS, BalancedPairs, pairs_per_partner
+from .complete import complete
+from .scheme import Estimator, Problem
+from .spaces import space_of
 
-MIN_REPLICATES, MAX_REPLICATES = 4, 64
+_LEAST_POOL_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """The sizes of the rounds of a run that aims at an error."""
+
+    per_row: int
+    """The tuples that give each row one."""
+    nanoseconds: float
+    """Of one tuple."""
+    first: int = 2
+    """This and `most` are in tuples for each row."""
+    most: int = 128
+    least_cap: int = 10**8
+    limit: int = independent.MAX_TUPLES
+
+    @property
+    def cap(self) -> int:
+        return min(max(self.most * self.per_row, self.least_cap), self.limit)
 
 
 @dataclass(frozen=True)
 class Design:
     name: ClassVar[str]
 
+    @property
+    def fixes_tuples(self) -> bool:
+        """Whether it leaves their number to neither `n_tuples` nor an error to aim at."""
+        return False
+
+    def rounds(self, problem: Problem) -> Rounds:
+        return Rounds(sum(problem.sizes), problem.statistic.nanoseconds)
+
+    def drawable(self, problem: Problem, n_tuples: int) -> int:
+        """As many of these tuples as it can draw."""
+        return n_tuples
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        return independent.Independent(problem, self.name, budget)
+
 
 @dataclass(frozen=True)
 class Auto(Design):
-    """`complete` when that is cheap, else `balanced` for pairs and `replacement` for the rest."""
+    """`complete` when that is cheap, else `balanced` for pairs and `replacement` for the rest.
+
+    Examples
+    --------
+    >>> ud.ustat("gini", [1, 2, 4, 8], design=ud.designs.Auto()).design
+    'complete'
+    """
 
     name = "auto"
 
 
 @dataclass(frozen=True)
 class Complete(Design):
-    """Every tuple."""
+    """Every tuple, so that there is no Monte Carlo error.
+
+    Examples
+    --------
+    >>> ud.ustat("gini", [1, 2, 4, 8], design=ud.designs.Complete()).n_tuples
+    6
+    """
 
     name = "complete"
+
+    @property
+    def fixes_tuples(self) -> bool:
+        return True
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        return complete(problem)
 
 
 @dataclass(frozen=True)
 class Replacement(Design):
-    """Independent tuples, drawn with replacement."""
+    """Independent tuples, drawn with replacement.
+
+    Examples
+    --------
+    >>> design = ud.designs.Replacement()
+    >>> ud.ustat("gini", np.arange(100), design=design, n_tuples=1000, rng=0).n_tuples
+    1000
+    """
 
     name = "replacement"
 
 
 @dataclass(frozen=True)
-class WithoutReplacement(Design):
-    """Distinct tuples, drawn at random."""
+class _Distinct(Design):
+    random_count: ClassVar[bool]
 
-    name = "without_replacement"
+    def drawable(self, problem: Problem, n_tuples: int) -> int:
+        return min(n_tuples, space_of(problem).size)
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        count = independent.distinct_count(problem, self.name, budget, self.random_count)
+        return independent.Independent(problem, self.name, count, distinct=True)
 
 
 @dataclass(frozen=True)
-class Bernoulli(Design):
-    """Each tuple with one probability, so that `n_tuples` are drawn on average."""
+class WithoutReplacement(_Distinct):
+    """Distinct tuples, drawn at random.
+
+    Examples
+    --------
+    All 4,950 pairs of 100 rows leave no Monte Carlo error:
+
+    >>> design = ud.designs.WithoutReplacement()
+    >>> ud.ustat("gini", np.arange(100), design=design, n_tuples=4950, rng=0).monte_carlo_error
+    0.0
+    """
+
+    name = "without_replacement"
+    random_count = False
+
+
+@dataclass(frozen=True)
+class Bernoulli(_Distinct):
+    """Each tuple with one probability, so that `n_tuples` are drawn on average.
+
+    Examples
+    --------
+    >>> design = ud.designs.Bernoulli()
+    >>> 900 < ud.ustat("gini", np.arange(100), design=design, n_tuples=1000, rng=0).n_tuples < 1100
+    True
+    """
 
     name = "bernoulli"
+    random_count = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class Balanced(Design):
     """Every row against rows of a random pool, corrected for the pool's own error.
 
-    The spread of `replicates` independent pools gives the Monte Carlo error. The default is 32,
-    or fewer where the tuples are few or the pools large.
+    Parameters
+    ----------
+    replicates : int, optional
+        The number of independent pools, from 4 to 64. How their estimates differ gives the Monte
+        Carlo error. The default is 32, or fewer where the tuples are few or the pools large.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> result = ud.ustat("distance", X, design=ud.designs.Balanced(replicates=16), rng=0)
+    >>> round(result.estimate, 1)
+    2.2
     """
 
     name = "balanced"
@@ -62,22 +171,78 @@ class Balanced(Design):
 
     def __post_init__(self) -> None:
         if self.replicates is not None:
-            replicates = positive_integer("replicates", self.replicates)
-            if not MIN_REPLICATES <= replicates <= MAX_REPLICATES:
-                raise ValueError(f"replicates must be from {MIN_REPLICATES} to {MAX_REPLICATES}")
-            object.__setattr__(self, "replicates", replicates)
+            count = positive_integer("replicates", self.replicates)
+            least, most = replicates.MIN_REPLICATES, replicates.MAX_REPLICATES
+            if not least <= count <= most:
+                raise ValueError(f"replicates must be from {least} to {most}")
+            object.__setattr__(self, "replicates", count)
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Whether it does better than independent tuples."""
+        statistic = problem.statistic
+        pairs = statistic.on_tiles is not None or sum(statistic.degrees) == 2
+        return pairs and _has_pools(problem)
+
+    def rounds(self, problem: Problem) -> Rounds:
+        pairs = problem.statistic.on_tiles
+        if pairs is None or not _has_pools(problem):
+            return Rounds(sum(problem.sizes), problem.statistic.nanoseconds, first=64, most=512)
+        return Rounds(
+            math.ceil(pairs_per_partner(pairs, problem.sizes)),
+            pairs.tile_nanoseconds,
+            first=96,
+            most=2048,
+            least_cap=10**9,
+            limit=replicates.MAX_TUPLES // 2,
+        )
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        if not _has_pools(problem):
+            scheme = super().build(problem, budget)
+            scheme.note = "A pool would seldom hold the labels needed: tuples are drawn by label."
+            return scheme
+        if budget > replicates.MAX_TUPLES:
+            raise PastLimit(
+                f"{counted(budget, 'tuple')} are past the limit of {replicates.MAX_TUPLES:.0e}"
+            )
+        if (pairs := problem.statistic.on_tiles) is not None:
+            return BalancedPairs(problem, pairs, budget, self.replicates)
+        return BalancedTuples(problem, budget, self.replicates)
+
+
+def _has_pools(problem: Problem) -> bool:
+    """A kernel that is 0 across labels needs a pool for each."""
+    pairs = problem.statistic.on_tiles
+    if problem.statistic.support == "all":
+        return True
+    labels = len(problem.layouts[0].group_sizes)
+    if pairs is None or labels > MAX_LABELS:
+        return False
+    row_bytes = max(problem.row_bytes[0], 8 * pairs.features)
+    return labels * _LEAST_POOL_ROWS * row_bytes <= memory.POOL_BYTES
 
 
 @dataclass(frozen=True, kw_only=True)
 class Subsample(Design):
-    """Every tuple of `sizes[k]` random rows from each sample k.
+    """Every tuple of some random rows from each sample.
 
-    With `replace`, a row drawn twice counts twice in a sample of degree 1, and once in any
-    other, where it would otherwise meet itself.
+    Parameters
+    ----------
+    sizes : int or sequence of int, optional
+        How many rows of each sample. By default, as many as `n_tuples` or the error aimed at needs.
+    replace : bool, default False
+        Draw the rows with replacement. A row drawn twice then counts twice in a sample of degree
+        1, and once in any other, where it would otherwise meet itself.
+
+    Examples
+    --------
+    >>> ud.ustat("gini", np.arange(1000), design=ud.designs.Subsample(sizes=100), rng=0).n_tuples
+    4950
     """
 
     name = "subsample"
-    sizes: Sequence[int] | None = None
+    sizes: Sequence[int] | int | None = None
     replace: bool = False
 
     def __post_init__(self) -> None:
@@ -86,6 +251,15 @@ class Subsample(Design):
             sizes = tuple(positive_integer("each of the sizes", size) for size in given)
             object.__setattr__(self, "sizes", sizes)
 
+    @property
+    def fixes_tuples(self) -> bool:
+        return self.sizes is not None
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        given = self.sizes if isinstance(self.sizes, tuple) else None
+        sizes = given or subsample.sizes_for(problem, budget)
+        return subsample.SubsampleTiles(problem, sizes, self.replace)
+
 
 BY_NAME: dict[str, type[Design]] = {
     kind.name: kind
@@ -93,7 +267,7 @@ BY_NAME: dict[str, type[Design]] = {
 }
 
 
-def as_design(design: Any) -> Design:
+def as_design(design: Design | str) -> Design:
     if isinstance(design, Design):
         return design
     if not isinstance(design, str):

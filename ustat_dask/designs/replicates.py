@@ -1,24 +1,33 @@
 """What the two forms of `balanced` share: independent pools, and the errors they reveal.
 
 Each replicate gives every row its projection: the sum over the row's slots of the kernel's mean
-against that replicate's pool. Their spread between replicates is the Monte Carlo error, and
-their products across replicates give the data variance free of that noise.
+against that replicate's pool. How the replicates' estimates differ is the Monte Carlo error, and
+the products of projections across replicates give the data variance free of that noise.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .options import MIN_REPLICATES
-from .scheme import Estimate
-from .sums import RARE, Moments, Variety, merged
+from .._utils.sums import Added, either, merged
+from ..inference.dependence import Influence
+from ..inference.estimate import Estimate
+from ..inference.moments import Moments, along, diagonal
+from ..inference.tag_sums import TagSums
+from ..inference.tails import tails_of
+from ..inference.variety import RARE, Variety
+from .scheme import Estimator, Problem, Scan
 
 MAX_TUPLES = 10**14
+MIN_REPLICATES, USUAL_REPLICATES, MAX_REPLICATES = 4, 32, 64
 
 
-def split_budget(per_row: float, replicates: int | None, most: int = 32) -> tuple[int, int]:
+def split_budget(
+    per_row: float, replicates: int | None, most: int = USUAL_REPLICATES
+) -> tuple[int, int]:
     """Replicates, and partners per row in each, that spend at most `per_row` where they can."""
     if replicates is not None:
         return replicates, max(int(per_row / replicates), 1)
@@ -27,69 +36,147 @@ def split_budget(per_row: float, replicates: int | None, most: int = 32) -> tupl
     return max((total // partners, partners), (most, total // most), key=math.prod)
 
 
+def halves(by_replicate: np.ndarray) -> np.ndarray:
+    """For replicates on axis 1: two independent values, whose mean is that of all."""
+    count = by_replicate.shape[1]
+    parts = np.split(by_replicate, [count // 2], axis=1)
+    return np.stack([np.einsum("ir...->i...", part) for part in parts], axis=1) * (2 / count)
+
+
 class RowMeans(NamedTuple):
     """Of the projections of one sample's rows."""
 
     each: Moments
-    """Shape (replicates, width)."""
+    """Of each statistic in each replicate."""
     total: Moments
     """Of their sum over the replicates."""
     variety: Variety
     """Of that sum, then of each replicate."""
+    by_tag: TagSums | None
+    """Of their `halves`."""
 
     @classmethod
-    def of(cls, projections: np.ndarray) -> "RowMeans":
+    def of(
+        cls, problem: Problem, k: int, projections: np.ndarray, tags: np.ndarray | None
+    ) -> "RowMeans":
+        """From projections of shape (rows, replicates, width)."""
+        rows, shape = len(projections), problem.statistic.means_shape
         total = np.einsum("irq->iq", projections)
-        columns = total, projections.reshape(len(total), -1)
-        variety = Variety(sum((Variety.of(values).counts for values in columns), ()))
-        return cls(Moments.of(projections), Moments.of(total), variety)
+        counts = Variety.of(total).counts + Variety.of(projections.reshape(rows, -1)).counts
+        by_tag = None
+        if tags is not None:
+            by_tag = problem.dependence.sums(k, tags, halves(projections).reshape(rows, 2, *shape))
+        each = Moments.of(projections.reshape(rows, -1, shape[1]))
+        return cls(each, Moments.of(total.reshape(rows, *shape), 4), Variety(counts), by_tag)
 
     def merge(self, other: "RowMeans") -> "RowMeans":
-        return RowMeans(*(mine.merge(theirs) for mine, theirs in zip(self, other)))  # type: ignore[attr-defined]
+        return RowMeans(
+            self.each.merge(other.each),
+            self.total.merge(other.total),
+            self.variety.merge(other.variety),
+            either(self.by_tag, other.by_tag),
+        )
 
 
-class Added(NamedTuple):
-    array: np.ndarray
+class PoolSums(NamedTuple):
+    """Of a sample that is whole in every pool, and so is not scanned."""
 
-    def merge(self, other: "Added") -> "Added":
-        return Added(self.array + other.array)
+    sums: np.ndarray
+    """Of shape (rows, replicates, width + 1). The last column counts the row's tuples."""
+    tags: np.ndarray | None
+
+    def merge(self, other: "PoolSums") -> "PoolSums":
+        return PoolSums(self.sums + other.sums, self.tags)
 
 
 class Replicates(NamedTuple):
-    rows: dict[int, RowMeans]
-    """Per sample."""
-    sums: dict[object, Added]
+    scanned: dict[int, RowMeans]
+    unscanned: dict[int, PoolSums]
+    within_pool: Added | None = None
 
     def merge(self, other: "Replicates") -> "Replicates":
-        return Replicates(merged(self.rows, other.rows), merged(self.sums, other.sums))
+        return Replicates(
+            merged(self.scanned, other.scanned),
+            merged(self.unscanned, other.unscanned),
+            either(self.within_pool, other.within_pool),
+        )
 
 
-def solve(
-    estimates: np.ndarray, rows: Sequence[RowMeans], patterns: Sequence[int], n_tuples: int
-) -> Estimate:
-    """From each replicate's estimate. Rows of sample k meet `patterns[k]` sets of partners."""
-    count = len(estimates)
-    data, raw, noise = np.zeros((3, estimates.shape[1]))
-    for (each, total, _), n_patterns in zip(rows, patterns):
-        single = each.variance.mean(axis=0)
-        clean = (total.variance - count * single) / (count * (count - 1))
-        scatter, signal = np.maximum(single - clean, 0), np.maximum(clean, 0)
-        error = 2 * scatter**2 / (count * (count - 1)) + 4 * signal * scatter / count
-        data += clean / total.n
-        raw += total.variance / count**2 / total.n
-        noise += error / min(n_patterns, total.n) / total.n**2
-    spread = Moments.of(estimates)
-    unusual = np.sum([means.variety.unusual for means in rows], axis=0).reshape(count + 1, -1)
-    # An unusual row in a pool makes many rows look unusual. If the estimates agree all the same,
-    # no two unusual rows have met, and their spread of 0 means nothing.
-    unmet = (unusual[1:].min(axis=0) < RARE) & (spread.variance <= 1e-12 * np.abs(data))
-    return Estimate(
-        value=spread.mean,
-        data_variance=data,
-        mc_variance=spread.variance / count,
-        n_tuples=n_tuples,
-        rare=(unusual[0] < RARE) | unmet,
-        mc_freedom=count - 1,
-        doubt=3 * np.sqrt(noise),
-        raw_variance=raw,
-    )
+class Replicated(Scan, Estimator):
+    name = "balanced"
+    replicates: int
+    within_weight: float
+    """What the sums within the pool are multiplied by, before they leave the estimate."""
+
+    @property
+    @abstractmethod
+    def patterns(self) -> Sequence[int]:
+        """Per sample, how many different sets of partners its rows meet."""
+
+    def _by_replicate(self, means: np.ndarray) -> np.ndarray:
+        return means.reshape(self.replicates, *self.statistic.means_shape)
+
+    def _estimates(self, state: Replicates) -> Moments:
+        """Of the means of the columns, over the replicates."""
+        rows = [state.scanned[k] for k in sorted(state.scanned)]
+        estimates = self._by_replicate(np.sum([own.each.mean for own in rows], axis=0))
+        if state.within_pool is not None:
+            estimates -= self.within_weight * self._by_replicate(state.within_pool.array)
+        return Moments.of(estimates)
+
+    def _row_means(self, state: Replicates, k: int) -> RowMeans:
+        if k in state.scanned:
+            return state.scanned[k]
+        sums, degree = state.unscanned[k].sums, self.statistic.degrees[k]
+        return RowMeans.of(self.problem, k, degree * sums[..., :-1] / sums[..., -1:], None)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def finish(self, state: Replicates) -> Estimate:
+        statistic, count, estimates = self.statistic, self.replicates, self._estimates(state)
+        value, gradient = statistic.finalize(estimates.mean), statistic.gradient(estimates.mean)
+        rows = [self._row_means(state, k) for k in range(len(self.problem.sizes))]
+        data, raw = np.zeros((2, *estimates.covariance.shape))
+        noise = np.zeros(gradient.shape)
+        for own, n, n_patterns in zip(rows, self.problem.sizes, self.patterns):
+            single = own.each.covariance.reshape(count, *data.shape).mean(axis=0)
+            clean = (own.total.covariance - count * single) / (count * (count - 1))
+            scatter = np.maximum(diagonal(single - clean), 0)
+            signal = np.maximum(diagonal(clean), 0)
+            error = 2 * scatter**2 / (count * (count - 1)) + 4 * signal * scatter / count
+            data += clean / n
+            raw += own.total.covariance / count**2 / n
+            noise += error / min(n_patterns, n) / n**2
+        unusual = np.sum([own.variety.unusual for own in rows], axis=0).reshape(-1, *noise.shape)
+        # An unusual row in a pool makes many rows look unusual. If the estimates agree all the
+        # same, no two unusual rows have met, and their variance of 0 means nothing.
+        agree = diagonal(estimates.covariance) <= 1e-12 * np.abs(diagonal(data))
+        unmet = (unusual[1:].min(axis=0) < RARE) & agree
+        return Estimate(
+            value=value,
+            data_variance=along(data, gradient),
+            mc_variance=np.maximum(along(estimates.covariance, gradient), 0) / count,
+            tails=tails_of([own.total.powers(gradient / own.total.size) for own in rows]),
+            n_tuples=self.n_tuples,
+            sizes=self.problem.sizes,
+            rare=statistic.rare((unusual[0] < RARE) | unmet),
+            mc_freedom=count - 1,
+            doubt=(3 * np.sqrt(noise) * gradient**2).sum(axis=1),
+            raw_variance=along(raw, gradient),
+        )
+
+    def influence(self, part: Replicates, whole: Replicates) -> Influence:
+        gradient, sizes = self.statistic.gradient(self._estimates(whole).mean), self.problem.sizes
+        influence = {}
+        for k, own in part.scanned.items():
+            assert own.by_tag is not None
+            (means,) = halves(self._by_replicate(whole.scanned[k].each.mean)[None])
+            influence[k] = own.by_tag.centred_along(means, gradient / sizes[k])
+        for k, (sums, tags) in part.unscanned.items():
+            assert tags is not None
+            totals = whole.unscanned[k].sums
+            means = (totals[..., :-1] / totals[..., -1:]).mean(axis=0)
+            centred = (sums[..., :-1] - sums[..., -1:] * means) / totals[..., -1:]
+            direction = gradient * (self.statistic.degrees[k] / sizes[k])
+            values = halves(centred).reshape(len(sums), 2, *gradient.shape) * direction
+            influence[k] = self.problem.dependence.sums(k, tags, values.sum(axis=-1))
+        return influence

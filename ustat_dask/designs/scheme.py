@@ -1,31 +1,33 @@
 """What a design hands to the engine: pure steps, in one of a few shapes.
 
-A scheme is a design fitted to a kernel, the samples' layouts, a budget and a seed. Its steps
-return states with a `merge` method, and `finish` turns the merged state into an `Estimate`.
+A scheme is a design fitted to a statistic, the samples' layouts, a budget and a seed. Its steps
+return states with a `merge` method. An `Estimator` turns the merged state into an `Estimate`.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._utils import memory
-from ..kernels.contract import Kernel
+from ..inference.dependence import Dependence, Influence, revised
+from ..inference.estimate import Estimate, count_tuples
+from ..inference.statistic import Statistic
 from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    kernel: Kernel
+    statistic: Statistic
     layouts: tuple[Layout, ...]
     row_bytes: tuple[int, ...]
     seed: int
     round: int = 0
+    dependence: Dependence = field(default_factory=Dependence)
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -33,7 +35,7 @@ class Problem:
 
     @cached_property
     def n_total(self) -> int:
-        return math.prod(map(math.comb, self.sizes, self.kernel.degrees))
+        return count_tuples(self.sizes, self.statistic.degrees)
 
     def rng(self, *stream: int) -> np.random.Generator:
         """Streams are keyed by their place in the work, never by who runs them or when."""
@@ -42,27 +44,6 @@ class Problem:
 
     def fits_a_task(self, k: int) -> bool:
         return self.sizes[k] * max(self.row_bytes[k], 8) <= memory.GATHER_BYTES
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """Arrays have one entry per statistic of a vector-valued kernel."""
-
-    value: np.ndarray
-    data_variance: np.ndarray
-    """Of the complete statistic about the population value. Unbiased, so it can be negative."""
-    mc_variance: np.ndarray
-    n_tuples: int
-    rare: np.ndarray
-    """Too little of what was drawn differs from its commonest value to give an error."""
-    mc_freedom: float = math.inf
-    doubt: np.ndarray | float = 0.0
-    """The data variance that noise and second-order terms could give a degenerate kernel."""
-    raw_variance: np.ndarray | None = None
-    """The data variance without the correction for Monte Carlo noise."""
-    exact: bool = False
-    classes: tuple[int, ...] | None = None
-    """The sizes of the samples, where they came as the classes of one table."""
 
 
 class Home(NamedTuple):
@@ -82,20 +63,42 @@ class Scheme(ABC):
     """What a plan should add about this scheme."""
 
     @property
-    def kernel(self) -> Kernel:
-        return self.problem.kernel
+    def statistic(self) -> Statistic:
+        return self.problem.statistic
 
     @property
     def nanoseconds(self) -> float:
-        return self.n_tuples * self.kernel.nanoseconds
+        return self.n_tuples * self.statistic.nanoseconds
 
     @property
     @abstractmethod
     def task_bytes(self) -> int:
         """Working memory of one step, beside the blocks it reads."""
 
+
+class Estimator(Scheme):
+    """A scheme that estimates its statistic, with the influence of each row."""
+
+    can_grow = True
+    """Whether a larger budget would still lower its Monte Carlo error."""
+    influence_holds_the_draw = False
+    """If so, the variance of its influence values is the data's and the draw's together."""
+
     @abstractmethod
-    def finish(self, state: Any) -> Estimate: ...
+    def finish(self, state: Any) -> Estimate:
+        """With the error of independent rows."""
+
+    @abstractmethod
+    def influence(self, part: Any, whole: Any) -> Influence:
+        """What the state of some steps adds to each tag, given the merged state of all."""
+
+    def with_dependence(self, found: Estimate, state: Any) -> Estimate:
+        """The estimate, with the problem's kind of error."""
+        dependence = self.problem.dependence
+        if not dependence.tagged:
+            return found
+        error = dependence.error(self.influence(state, state), self.statistic.sample_names)
+        return revised(found, error, self.influence_holds_the_draw)
 
 
 class Scan(Scheme):
@@ -128,6 +131,8 @@ class TupleBlocks(Scheme):
 
     block_tuples: np.ndarray
     """Tuples per block."""
+    scanned: Sequence[int] = ()
+    """The samples whose stored blocks it also visits, as a `Scan` does."""
 
     @abstractmethod
     def tuples(self, block: int) -> np.ndarray:
@@ -167,7 +172,7 @@ class Relay(TupleBlocks):
     def advance(self, state: Any, evaluated: Any) -> Any: ...
 
 
-class Unit(NamedTuple):
+class RowRange(NamedTuple):
     """Some rows of one block, or of a whole gathered sample if `block` is None."""
 
     sample: int
@@ -177,9 +182,9 @@ class Unit(NamedTuple):
 
 
 class Tiles(Scheme):
-    """Every tuple of some units of rows, one job per combination of units."""
+    """Every tuple of some ranges of rows, one job per combination of ranges."""
 
-    units: list[Unit]
+    ranges: list[RowRange]
     jobs: list[Any]
 
     def drawn(self) -> list[np.ndarray] | None:
@@ -187,8 +192,8 @@ class Tiles(Scheme):
         return None
 
     @abstractmethod
-    def units_of(self, job: int) -> list[int]: ...
+    def ranges_of(self, job: int) -> list[int]: ...
 
     @abstractmethod
     def evaluate(self, job: int, sources: Sequence[Rows]) -> Any:
-        """`sources` holds the block, or gathered sample, of each of the job's units."""
+        """`sources` holds the block, or gathered sample, of each of the job's ranges."""

@@ -36,10 +36,10 @@ class Space(ABC):
 
 
 def space_of(problem: Problem) -> Space:
-    kernel = problem.kernel
-    if kernel.support == "all":
-        return AllTuples(problem.sizes, kernel.degrees, kernel.symmetric)
-    return LabelTuples(problem.layouts[0].group_sizes, kernel.support == "same and other label")
+    statistic = problem.statistic
+    if statistic.support == "all":
+        return AllTuples(problem.sizes, statistic.degrees, statistic.symmetric)
+    return LabelTuples(problem.layouts[0].group_sizes, statistic.support == "same and other label")
 
 
 class AllTuples(Space):

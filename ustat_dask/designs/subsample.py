@@ -9,17 +9,19 @@ import numpy as np
 from .._utils import memory
 from .._utils.errors import PastLimit
 from .._utils.messages import counted
-from .complete import AllTiles, TileSums, check_size
-from .options import Subsample
+from ..inference.estimate import Estimate
+from ..inference.tails import tails_of
+from ..inference.variety import RARE
 from .routing import route
-from .scheme import Estimate, Problem, Unit
+from .scheme import Problem, RowRange
+from .tiles import AllTiles, TileSums, check_size
 
 MAX_ROWS = 10**7
 
 
 def sizes_for(problem: Problem, n_tuples: int) -> list[int]:
     """The largest subsample, as even as the samples allow, with at most `n_tuples` tuples."""
-    degrees = problem.kernel.degrees
+    degrees = problem.statistic.degrees
 
     def sizes(level: int) -> list[int]:
         return [min(n, max(level, d)) for n, d in zip(problem.sizes, degrees)]
@@ -34,13 +36,14 @@ def sizes_for(problem: Problem, n_tuples: int) -> list[int]:
 
 class SubsampleTiles(AllTiles):
     name = "subsample"
+    influence_holds_the_draw = True
 
-    def __init__(self, problem: Problem, options: Subsample, sizes: Sequence[int]) -> None:
-        self.problem, self.replace, self._asked = problem, options.replace, sizes
+    def __init__(self, problem: Problem, sizes: Sequence[int], replace: bool) -> None:
+        self.problem, self.replace, self._asked = problem, replace, sizes
         self._check(sizes)
         check_size(problem, self.name, sizes)
         sizes = [len(numbers) for numbers in self._numbers]
-        self.n_tuples = math.prod(map(math.comb, sizes, self.kernel.degrees))
+        self.n_tuples = math.prod(map(math.comb, sizes, self.statistic.degrees))
         self.note = f"The subsample has {' + '.join(f'{size:,}' for size in sizes)} rows."
         self._gathers = np.dot(sizes, problem.row_bytes) <= memory.GATHER_BYTES
         self._lay_out(sizes, [self._sources(k) for k in range(len(sizes))])
@@ -52,7 +55,7 @@ class SubsampleTiles(AllTiles):
                 f"Subsample has {counted(len(sizes), 'size')} for "
                 f"{counted(len(problem.sizes), 'sample')}"
             )
-        for k, (size, n, degree) in enumerate(zip(sizes, problem.sizes, self.kernel.degrees)):
+        for k, (size, n, degree) in enumerate(zip(sizes, problem.sizes, self.statistic.degrees)):
             most = MAX_ROWS if self.replace else min(n, MAX_ROWS)
             if not degree <= size <= most:
                 raise PastLimit(
@@ -63,7 +66,7 @@ class SubsampleTiles(AllTiles):
     @cached_property
     def _numbers(self) -> list[np.ndarray]:
         drawn = []
-        for k, (n, degree) in enumerate(zip(self.problem.sizes, self.kernel.degrees)):
+        for k, (n, degree) in enumerate(zip(self.problem.sizes, self.statistic.degrees)):
             rng, size = self.problem.rng(k), self._asked[k]
             if self.replace and degree == 1:
                 drawn.append(np.sort(rng.integers(n, size=size)))
@@ -73,29 +76,33 @@ class SubsampleTiles(AllTiles):
             drawn.append(np.sort(rng.choice(n, size, replace=False, shuffle=False)))
         return drawn
 
-    def _sources(self, k: int) -> list[Unit]:
+    def _sources(self, k: int) -> list[RowRange]:
         numbers = self._numbers[k]
         if self._gathers:
-            return [Unit(k, None, slice(0, len(numbers)), len(numbers))]
+            return [RowRange(k, None, slice(0, len(numbers)), len(numbers))]
         places = route(self.problem.layouts[k], numbers).places
-        return [Unit(k, block, rows, len(rows)) for block, rows in places.items()]
+        return [RowRange(k, block, rows, len(rows)) for block, rows in places.items()]
 
     def drawn(self) -> list[np.ndarray] | None:
         return self._numbers if self._gathers else None
 
     def finish(self, state: TileSums) -> Estimate:
-        value, variances = self._solve(state)
-        degrees, sizes = np.array(self.kernel.degrees), np.array(self.sizes)
+        means, influence = self._solved(state)
+        variances = np.array([own.variance for own in influence])
+        unusual = np.sum([own.variety.unusual for own in state.closed.values()], axis=0)
+        degrees, sizes = np.array(self.statistic.degrees), np.array(self.sizes)
         variances[sizes <= degrees] = np.nan
         share = sizes / np.array(self.problem.sizes)
         left_out = np.where(self.replace & (degrees == 1), 1.0, 1 - share)
         exact = not left_out.any()
         return Estimate(
-            value,
+            value=self.statistic.finalize(means),
             data_variance=share @ variances,
             mc_variance=left_out[left_out > 0] @ variances[left_out > 0],
+            tails=tails_of(influence),
             n_tuples=self.n_tuples,
-            rare=self._rare(state) & (not exact),
+            sizes=self.problem.sizes,
+            rare=self.statistic.rare(unusual.reshape(means.shape) < RARE) & (not exact),
             mc_freedom=max(int((sizes - 1)[left_out > 0].sum()), 1),
             exact=exact,
         )

@@ -43,8 +43,9 @@ def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
                 _check_partitions(sample, list(done[tokens].values()), client, show)
                 _check_order(sample, list(done[tokens].values()), client, show)
             by = None if sample.by is None else _like(sample.by, done[tokens])
+            ids = None if sample.ids is None else _like(sample.ids, done[tokens])
             fields = tuple(_like(field, done[tokens]) for field in sample.fields)
-            sample = replace(sample, fields=fields, by=by)
+            sample = replace(sample, fields=fields, by=by, ids=ids)
             check_lengths(sample.stored, sample.name)
         found.append(sample)
     return found

@@ -1,26 +1,29 @@
 """One statistic per grid cell: a task takes a patch of cells, with all their rows."""
 
 import math
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 from dask.base import tokenize
 from dask.core import flatten
 from dask.task_spec import List, TaskRef
 
 from .._utils import memory
+from .._utils.aliases import PerRow
 from .._utils.errors import InputError, Undefined
 from .._utils.messages import counted
 from ..designs.options import Auto, Complete
 from ..designs.policy import Policy
-from ..inference.grid import Cells
+from ..inference.grid import Cells, PerCell
 from ..inference.result import Result
-from ..kernels.cells import PerCell
+from ..inference.statistic import Mean, kernel_of
 from ..samples.grid import Grid
 from ..samples.lazy_work import LazyWork
 from ..samples.sample import as_sample
@@ -42,10 +45,10 @@ _TOGETHER_TUPLES = 5000
 class GridPlan(Plan):
     """Its tuples and design are those of the first cell."""
 
-    def __init__(self, grid: Grid, plan_of: PlanOf, progress: bool | None) -> None:
+    def __init__(self, grid: Grid, plan_of: PlanOf, progress: bool | None, influence: bool) -> None:
         self._grid, self._plan_of, self._progress = grid, plan_of, progress
         self._cell = plan_of(grid.ordered(grid.cell((0,) * len(grid.shape))))
-        super().__init__(self._cell._job, self._cell._policy, self._cell._seeded)
+        super().__init__(self._cell._job, self._cell._policy, self._cell._seeded, influence)
         # Cells too long to share a task take the engine's out-of-core paths, one after another.
         self._one_by_one = grid.cell_bytes > memory.GATHER_BYTES
 
@@ -96,9 +99,41 @@ class GridPlan(Plan):
             )
         else:
             graph, output = self._graph()
-            label = f"{self._job.kernel.name}, {counted(grid.size, 'cell')}"
+            label = f"{self._job.statistic.name}, {counted(grid.size, 'cell')}"
             cells = graph.run(output, label, self._progress, math.inf)
-        return cells.result(grid)
+        result, cautions = cells.result(grid)
+        if self._influence:
+            shape = np.shape(result.estimate)[len(grid.shape) :]
+            arrays = [self._influence_in(k, shape) for k in range(len(self._job.table_lengths))]
+            result = replace(result, influence=arrays[0] if len(arrays) == 1 else tuple(arrays))
+        return result, cautions
+
+    def _influence_in(self, k: int, values_shape: tuple[int, ...]) -> xr.DataArray:
+        """Of sample k, in every cell."""
+        grid, shape = self._grid, (self._job.table_lengths[k], *values_shape)
+        of_cells = partial(_influence_in_cells, self._plan_of, replace(grid, arrays=()), k, shape)
+        dims = (*grid.dims, grid.row_dims[k], *("statistic" for _ in values_shape))
+        if self._one_by_one or not any(isinstance(array, da.Array) for array in grid.arrays):
+            return xr.DataArray(of_cells(*grid.arrays), grid.coords, dims, "influence")
+        cells, own = tuple(range(len(grid.shape))), tuple(range(-len(shape), 0))
+        arguments: list[object] = []
+        for f, array in enumerate(grid.arrays):
+            others = [f"axis {axis} of field {f}" for axis in range(len(cells), array.ndim)]
+            chunks = (*self._patch_shape, *(-1 for _ in others))
+            lazy = (
+                array if isinstance(array, da.Array) else da.from_array(array, chunks, name=False)
+            )
+            arguments += [lazy.rechunk(chunks), (*cells, *others)]
+        values = da.blockwise(
+            partial(_inline, of_cells),
+            (*cells, *own),
+            *arguments,
+            name=f"ustat-influence-{uuid.uuid4().hex}",
+            new_axes=dict(zip(own, shape)),
+            concatenate=True,
+            meta=np.empty((0,) * len(dims)),
+        )
+        return xr.DataArray(values, grid.coords, dims, "influence")
 
     def _collection(self) -> Any:
         if self._one_by_one:
@@ -153,6 +188,26 @@ def _solve_cell(plan_of: PlanOf, grid: Grid, at: Any, arrays: Sequence[Any]) -> 
         raise ValueError(f"at {grid.name(at)}: {error}") from error
 
 
+def _inline(function: Callable[..., PerRow], *arrays: np.ndarray) -> PerRow:
+    with inline():
+        return function(*arrays)
+
+
+def _influence_in_cells(
+    plan_of: PlanOf, grid: Grid, k: int, shape: tuple[int, ...], *arrays: np.ndarray | da.Array
+) -> np.ndarray | da.Array:
+    cells, found = arrays[0].shape[: len(grid.shape)], list[Any]()
+    for at in np.ndindex(cells):
+        try:
+            plan = plan_of(grid.ordered([array[at] for array in arrays]))
+            values = Plan(plan._job, plan._policy, influence=True)._quietly().influence
+        except Undefined:
+            values = np.full(shape, np.nan)
+        found.append(values[k] if isinstance(values, tuple) else values)
+    stack = da.stack if any(isinstance(own, da.Array) for own in found) else np.stack
+    return stack(found).reshape(*cells, *shape)
+
+
 def _solve_together(
     plan_of: PlanOf, grid: Grid, places: np.ndarray, arrays: Sequence[np.ndarray]
 ) -> Cells | None:
@@ -164,13 +219,12 @@ def _solve_together(
         job, policy = first._job, first._policy
         if not isinstance(policy.design, Auto | Complete) or policy.n_tuples is not None:
             return None
-        if not PerCell.suits(job.kernel, job.samples):
+        roles = {role for sample in job.samples for role in sample.roles}
+        plain = isinstance(job.statistic, Mean) and not roles & {"label", "class"}
+        if not plain or job.samples[0].tag is not None or job.statistic.traits.adapts_to_rows:
             return None
         problem = job.calibrated(first._counted)
-        if (
-            problem.n_total > _TOGETHER_TUPLES
-            or getattr(problem.kernel, "origin", None) is not None
-        ):
+        if problem.n_total > _TOGETHER_TUPLES or problem.statistic.traits.adapts_to_rows:
             return None
         samples, fields = [], iter(arrays)
         for k, sample in enumerate(job.samples):
@@ -181,12 +235,12 @@ def _solve_together(
             samples.append(
                 as_sample(tuple(f.reshape(rows, -1, *f.shape[1:]) for f in clean), k, None, False)
             )
-        kernel = PerCell(problem.kernel, len(places))
+        statistic = PerCell(kernel_of(problem.statistic), len(places))
         plan = Plan(
-            Job(kernel, samples, job.seed, False), Policy(Complete(), None, None), first._seeded
+            Job(statistic, samples, job.seed, False), Policy(Complete(), None, None), first._seeded
         )
         indices = np.ravel_multi_index(tuple(places.T), grid.shape)
-        return Cells.solved(indices, *plan._solve(), shape=problem.kernel.shape)
+        return Cells.solved(indices, *plan._solve(), shape=problem.statistic.shape)
     except InputError:
         return None  # one cell at a time drops its own NaN rows, or says which cell is wrong
 

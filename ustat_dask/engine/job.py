@@ -1,23 +1,29 @@
-"""A kernel and its samples: counting their rows, calibrating, and the graph of a scheme."""
+"""A statistic and its samples: counting their rows, calibrating, and the graph of a scheme."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from dask.task_spec import TaskRef
 
-from .._utils.errors import BadValue, Option, PastLimit, Undefined
+from .._utils.errors import BadValue, Undefined
 from .._utils.messages import counted
 from ..designs.routing import route
 from ..designs.scheme import Problem, Scheme
 from ..inference.conclusion import SMALLEST_ROOT
-from ..kernels.contract import Kernel
-from ..samples.rows import Rows
+from ..inference.dependence import Clusters, Dependence, TimeOrder, most_tags
+from ..inference.statistic import Statistic
+from ..samples.rows import Rows, Tag
 from ..samples.sample import Sample
-from . import counting, movements
-from .graph import MAX_TASKS, Graph
+from . import counting, shapes
+from .graph import Graph
 from .reading import SampleReader
+from .shapes.steps import fetch
+from .shapes.tuple_blocks import check_size
+
+_Made = TypeVar("_Made")
 
 
 class Built(NamedTuple):
@@ -29,54 +35,92 @@ class Built(NamedTuple):
 
 class Job:
     def __init__(
-        self, kernel: Kernel, samples: Sequence[Sample], seed: int, progress: bool | None
+        self, statistic: Statistic, samples: Sequence[Sample], seed: int, progress: bool | None
     ) -> None:
-        self.kernel, bound = kernel.bind(samples)
+        self.statistic, bound = statistic.bind(samples)
+        if not self.statistic.sample_names:
+            self.statistic = self.statistic.replaced(sample_names=tuple(s.name for s in bound))
         self.samples = counting.measured(bound, progress)
         self.seed, self.progress = seed, progress
 
+    def tagged(self, tag: Tag | None) -> Self:
+        """The same, with rows that carry this tag: "id" for clusters, "position" for time."""
+        if all(sample.tag == tag for sample in self.samples):
+            return self
+        other = copy.copy(self)
+        other.samples = [replace(s, tag=tag, place=k) for k, s in enumerate(self.samples)]
+        return other
+
+    def by_cluster(self) -> Self:
+        """Tagged with the ids of its clusters, if any sample has them."""
+        return self.tagged("id") if any(s.ids is not None for s in self.samples) else self
+
+    @property
+    def tables(self) -> list[int]:
+        """For each of the statistic's samples, the number of the table that holds its rows."""
+        numbers: dict[Hashable, int] = {}
+        tables = [
+            numbers.setdefault(s.table or k, len(numbers)) for k, s in enumerate(self.samples)
+        ]
+        return tables * len(self.statistic.degrees) if len(tables) == 1 else tables
+
+    @property
+    def table_lengths(self) -> list[int]:
+        return list({table: s.length for table, s in zip(self.tables, self.samples)}.values())
+
+    def dependence(self, statistic: Statistic) -> Dependence:
+        tag = self.samples[0].tag
+        if tag is None:
+            return Dependence()
+        if tag == "id":
+            return Clusters(most_tags(statistic.width))
+        return TimeOrder(tuple(self.tables), tuple(self.table_lengths), most_tags(statistic.width))
+
     def problem(self, thorough: bool = True) -> Problem:
         """Unless it is `thorough`, rows with NaN are still counted."""
-        layouts = counting.layouts(self.samples, thorough, self.progress)
-        for sample, layout, degree in zip(self.samples, layouts, self.kernel.degrees):
+        statistic = self.statistic
+        layouts = counting.layouts(self.tagged(None).samples, thorough, self.progress)
+        for sample, layout, degree in zip(self.samples, layouts, statistic.degrees):
             if layout.size < degree:
                 raise Undefined(
                     f"{sample.name} has {counted(layout.size, 'row')}"
-                    f"{' without NaN' if sample.omit else ''}, but {self.kernel.name} needs at "
+                    f"{' without NaN' if sample.omit else ''}, but {statistic.name} needs at "
                     f"least {degree}: the statistic is undefined"
                 )
         row_bytes = tuple(sample.row_bytes for sample in self.samples)
-        return Problem(self.kernel, tuple(layouts), row_bytes, self.seed)
+        return Problem(
+            statistic, tuple(layouts), row_bytes, self.seed, 0, self.dependence(statistic)
+        )
 
     def calibrated(self, problem: Problem) -> Problem:
-        kernel = problem.kernel
-        numbers = kernel.pilot(problem.sizes)
+        numbers = problem.statistic.pilot(problem.sizes)
         if numbers is None:
             return problem
-        return replace(problem, kernel=self.rows(problem, numbers, kernel.calibrate))
+        statistic = self.rows(problem, numbers, problem.statistic.calibrate)
+        return replace(problem, statistic=statistic, dependence=self.dependence(statistic))
 
     def rows(
-        self, problem: Problem, numbers: Sequence[Any], use: Callable[[list[Rows]], Any]
-    ) -> Any:
-        """What a task makes of a few rows per sample. Only their blocks are read."""
+        self, problem: Problem, numbers: Sequence[np.ndarray], use: Callable[[list[Rows]], _Made]
+    ) -> _Made:
+        """What a task makes of a few rows per sample, without tags. Only their blocks are read."""
         graph = Graph.over(self.samples)
         blocks = [list(route(at, n).places) for at, n in zip(problem.layouts, numbers)]
-        readers = self.readers(graph, problem)
-        rows = movements.fetch(graph, "pilot", readers, problem.layouts, numbers, blocks)
-        label = f"{problem.kernel.name}, pilot"
+        readers = self.tagged(None).readers(graph, problem)
+        rows = fetch(graph, "pilot", readers, problem.layouts, numbers, blocks)
+        label = f"{problem.statistic.name}, pilot"
         return graph.run(graph.add("calibrate", use, rows), label, self.progress)
 
     def build(self, scheme: Scheme) -> Built:
         check_size(scheme)
         graph = Graph.over(self.samples)
         readers = self.readers(graph, scheme.problem)
-        return Built(scheme, graph, movements.build(graph, scheme, readers), readers)
+        return Built(scheme, graph, shapes.build(graph, scheme, readers), readers)
 
     def run(self, scheme: Scheme, label: str | None = None, quiet: bool = False) -> Any:
         """The scheme's merged state."""
         _, graph, output, _ = self.build(scheme)
         if label is None:
-            label = f"{self.kernel.name}, {scheme.name}"
+            label = f"{self.statistic.name}, {scheme.name}"
             label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""
         return graph.run(output, label, False if quiet else self.progress, scheme.nanoseconds)
 
@@ -86,18 +130,8 @@ class Job:
         for sample in self.samples if vanished.any() else ():
             if counting.is_too_small(sample):
                 raise BadValue(
-                    f"{self.kernel.name} underflows float64 on these samples; rescale them"
+                    f"{self.statistic.name} underflows float64 on these samples; rescale them"
                 )
 
     def readers(self, graph: Graph, problem: Problem) -> list[SampleReader]:
         return [SampleReader(graph, s, at) for s, at in zip(self.samples, problem.layouts)]
-
-
-def check_size(scheme: Scheme) -> None:
-    tasks = movements.count_tasks(scheme)
-    if tasks > MAX_TASKS:
-        raise PastLimit(
-            f"{counted(scheme.n_tuples, 'tuple')} would take {counted(tasks, 'task')}, past the "
-            f"limit of {MAX_TASKS:,}; ask for fewer, or use ",
-            Option("design", "balanced"),
-        )

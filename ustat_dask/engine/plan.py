@@ -7,31 +7,60 @@ from typing import Any
 
 from dask.utils import format_bytes
 
+from .._utils.aliases import Json, PerRow
 from .._utils.errors import PastLimit
 from .._utils.messages import counted, warn
 from .._utils.views import as_html, as_text
 from ..designs import policy
 from ..designs.options import Complete
-from ..designs.policy import Policy, Step, Verdict
-from ..designs.ratio import as_ratio
-from ..designs.scheme import Problem
-from ..designs.sorting import Sorting
+from ..designs.policy import Policy, Step
+from ..designs.scheme import Estimator, Problem
 from ..inference.conclusion import conclude
+from ..inference.dependence import EachRow
+from ..inference.estimate import Verdict
 from ..inference.result import Result
-from ..kernels.weighted import Weighted
-from . import movements
-from .job import Built, Job, check_size
+from . import shapes
+from .influence import influence_values
+from .job import Built, Job
+from .shapes.tuple_blocks import check_size
+
+_OVERSPENT = 1.25
+_ERRORS = {"id": "from clusters of rows", "position": "from rows in time order"}
 
 
 class Plan:
     """What `ustat` would do. Print it, `visualize` its graph, or `run` it.
 
-    The figures are those of the first round. A run that aims at an error may take larger ones.
+    `ustat_dask.plan` makes one. Its figures are those of the first round: a run that aims at an
+    error may take larger ones.
+
+    Attributes
+    ----------
+    design : str
+        The design that will run.
+    n_tuples : int
+        The tuples that it will use.
+    passes : int
+        The most times that a sample is read.
+    bytes_moved : int
+        Between tasks. What is broadcast counts once, though every worker gets it.
+    n_tasks : int
+        In its Dask graph.
+    peak_memory : int
+        An estimate, in bytes, for the largest task.
+
+    Examples
+    --------
+    >>> plan = ud.plan("distance", np.zeros((100_000, 3)))
+    >>> plan.design, plan.passes
+    ('balanced', 2)
     """
 
-    def __init__(self, job: Job, policy: Policy, seeded: bool = True) -> None:
-        """Unless the user has `seeded` it, a run that draws nothing reports the seed 0."""
-        self._job, self._policy, self._seeded = job, policy, seeded
+    def __init__(
+        self, job: Job, policy: Policy, seeded: bool = True, influence: bool = False
+    ) -> None:
+        # Unless the user has `seeded` it, a run that draws nothing reports the seed 0.
+        self._job, self._policy, self._seeded, self._influence = job, policy, seeded, influence
 
     @property
     def design(self) -> str:
@@ -60,13 +89,44 @@ class Plan:
     @property
     def peak_memory(self) -> int:
         """An estimate, in bytes, for the largest task."""
-        return movements.peak_memory(self._built.scheme, self._built.readers)
+        return shapes.peak_memory(self._built.scheme, self._built.readers)
 
-    def visualize(self, filename: str | None = None, **options: Any) -> Any:
-        """Draw the task graph with `dask.visualize`, which needs Graphviz."""
+    def visualize(self, filename: str | None = None, **options: object) -> object:
+        """Draw the task graph. It needs the `plot` extra and the Graphviz program.
+
+        Parameters
+        ----------
+        filename : str, optional
+            The file to write, such as "graph.svg".
+        **options
+            Those of `dask.visualize`.
+
+        Returns
+        -------
+        object
+            An image that a notebook shows, or None outside one.
+
+        Examples
+        --------
+        >>> import shutil
+        >>> if shutil.which("dot"):
+        ...     _ = ud.plan("gini", [1, 2, 4, 8]).visualize("graph.svg")
+        """
         return self._collection().visualize(filename=filename, **options)
 
     def run(self) -> Result:
+        """Do the work.
+
+        Returns
+        -------
+        Result
+            What `ustat` gives for the same arguments.
+
+        Examples
+        --------
+        >>> ud.plan("gini", [1, 2, 4]).run().estimate
+        2.0
+        """
         result, cautions = self._solve()
         for caution in cautions:
             warn(caution)
@@ -85,16 +145,36 @@ class Plan:
             problem, step = calibrated, self._policy.first(calibrated)
             scheme = policy.build(problem, step)
         while True:
-            found = scheme.finish(self._job.run(scheme))
-            if isinstance(problem.kernel, Weighted) and not isinstance(scheme, Sorting):
-                found = as_ratio(problem.kernel, found)
+            state = self._job.run(scheme)
+            found = scheme.finish(state)
+            # Rounds go by the error of independent rows, so no kind of error moves the estimate.
             after = self._policy.after(problem, step, scheme, found)
             if isinstance(after, Verdict):
-                self._job.check_underflow(found.value, found.data_variance)
-                problem = replace(problem, seed=self._seed_of(problem, step))
-                return conclude(problem, scheme.name, found, after, self._policy.n_tuples)
+                break
             problem, step = replace(problem, round=problem.round + 1), after
             scheme = policy.build(problem, step)
+        self._job.check_underflow(found.value, found.data_variance)
+        found, seed = scheme.with_dependence(found, state), self._seed_of(problem, step)
+        result, cautions = conclude(problem.statistic, found, after, scheme.name, seed)
+        if self._influence:
+            result = replace(result, influence=self._influence_of(problem, step, state))
+        return result, cautions + self._overspent(scheme)
+
+    def _influence_of(
+        self, problem: Problem, step: Step, state: object
+    ) -> PerRow | tuple[PerRow, ...]:
+        scheme = policy.build(replace(problem, dependence=EachRow()), step)
+        arrays = influence_values(self._job.tagged("position"), scheme, state)
+        return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+    def _overspent(self, scheme: Estimator) -> list[str]:
+        asked = self._policy.n_tuples
+        if scheme.name != "balanced" or asked is None or scheme.n_tuples <= _OVERSPENT * asked:
+            return []
+        return [
+            f"balanced lets every row meet its pools, which took "
+            f"{counted(scheme.n_tuples, 'tuple')} instead of the {asked:,} asked for"
+        ]
 
     def _seed_of(self, problem: Problem, step: Step) -> int:
         draws_nothing = isinstance(step.design, Complete) and not problem.round
@@ -129,11 +209,23 @@ class Plan:
     def _built(self) -> Built:
         return self._first[1]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Json]:
+        """The plan as plain values for JSON.
+
+        Returns
+        -------
+        dict
+            The attributes, and "kernel", "sizes", "why", "n_total" and "seed".
+
+        Examples
+        --------
+        >>> ud.plan("variance", [1, 2, 4]).to_dict()["why"]
+        'it takes one scan'
+        """
         problem = self._built.scheme.problem
         names = "design", "n_tuples", "passes", "bytes_moved", "n_tasks", "peak_memory"
         return {
-            "kernel": problem.kernel.name,
+            "kernel": problem.statistic.name,
             "sizes": list(problem.sizes),
             "why": self._first[0].why,
             "n_total": problem.n_total,
@@ -144,7 +236,7 @@ class Plan:
     def _lines(self) -> list[tuple[str, str]]:
         step, (scheme, *_) = self._first
         problem = scheme.problem
-        lines = [("kernel", problem.kernel.name)]
+        lines = [("kernel", problem.statistic.name)]
         for sample, layout in zip(self._job.samples, problem.layouts):
             rows = counted(layout.size, "row") + (" at most" if sample.omit else "")
             size = format_bytes(layout.size * sample.row_bytes)
@@ -158,8 +250,12 @@ class Plan:
             cap = counted(self._policy.cap(problem, step.design), "tuple")
             lines.append(("aim", f"Monte Carlo error below {aim}, in rounds of up to {cap}"))
         extra = " (and one to drop rows with NaN)" if self._omits else ""
-        if problem.kernel.pilot(problem.sizes) is not None:
+        if problem.statistic.pilot(problem.sizes) is not None:
             extra += " (after a pilot on a few rows)"
+        if self._influence:
+            extra += " (and as many again for the influence values)"
+        if (tag := self._job.samples[0].tag) is not None:
+            lines.append(("standard error", _ERRORS[tag]))
         return [
             *lines,
             ("passes", f"{self.passes}{extra}"),

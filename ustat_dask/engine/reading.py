@@ -123,6 +123,23 @@ class SampleReader:
         return max(len(field.keys) for field in self._fields)
 
     @property
+    def filled(self) -> list[int]:
+        """The blocks that have rows."""
+        assert self.layout is not None
+        return self.layout.filled
+
+    @property
+    def block_bytes(self) -> int:
+        """Of the largest block."""
+        rows = max(stop - start for start, stop in self.sample.blocks)
+        return rows * sum(field.row_bytes for field in self.sample.stored)
+
+    @property
+    def read_bytes(self) -> int:
+        """While it is read, a block is there compressed, decoded and joined."""
+        return 3 * self.block_bytes
+
+    @property
     def at_hand(self) -> bool:
         """True if tasks can share the user's own arrays, so that no row needs to move."""
         return self.sample.in_memory and self.graph.client is None
@@ -132,7 +149,7 @@ class SampleReader:
         assert self.layout is not None
         if self.at_hand:
             self.reads += len(self.layout.filled)
-            rows = self._range(0, self.sample.blocks[-1][1], self.layout.size)
+            rows = self._range(0, self.sample.length, self.layout.size)
             return self.graph.add("read", _gathered, self.sample.cleaner, rows)
         self.graph.bytes_moved += self.layout.size * self.sample.row_bytes
         blocks: list[Any] = [self.block(block) for block in self.layout.filled]

@@ -8,10 +8,10 @@ from dask.task_spec import TaskRef
 
 from .._utils import memory
 from ..designs.scheme import Revisited
-from . import movements
 from .blas import one_blas_thread
 from .graph import Graph, client_for
-from .job import Job, check_size
+from .job import Job
+from .shapes.tuple_blocks import check_size, each_block
 
 
 class Kept:
@@ -27,9 +27,9 @@ class Kept:
         self._blocks: list[Any] | None = None
         if self._client is not None or scheme.kept_bytes <= memory.KEPT_BYTES:
             graph = Graph(self._client)
-            blocks = movements.each_block(graph, scheme, job.readers(graph, scheme.problem))
+            blocks = each_block(graph, scheme, job.readers(graph, scheme.problem))
             with ExitStack() as lifetime:
-                label, cost = f"{job.kernel.name}, draw tuples", scheme.n_tuples * 20
+                label, cost = f"{job.statistic.name}, draw tuples", scheme.n_tuples * 20
                 self._blocks = graph.keep(blocks, label, job.progress, lifetime, cost)
                 self._lifetime = lifetime.pop_all()
 
@@ -44,7 +44,7 @@ class Kept:
         graph = Graph(self._client)
         shared = graph.constant("parameters", _Visit(function, arguments))
         states = [graph.add("visit", _visit, shared, self._ref(graph, b)) for b in self._blocks]
-        label = f"{self._job.kernel.name}, visit"
+        label = f"{self._job.statistic.name}, visit"
         return graph.run(graph.merge(states), label, False, self._scheme.nanoseconds)
 
     def _ref(self, graph: Graph, block: Any) -> TaskRef:
@@ -59,7 +59,7 @@ class Kept:
 
 
 class _Visit:
-    """Dask does not look inside."""
+    """A function with its arguments, as one object in which Dask looks for no keys."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self.function, self.arguments = function, arguments

@@ -13,8 +13,8 @@ from .._utils import memory
 from .._utils.messages import counted, listed
 from .._utils.options import seed_of
 from .._utils.views import as_html, as_text
-from ..designs.sums import RARE
 from ..inference.result import Result
+from ..inference.variety import RARE
 from ..learn.volume import MinimumVolumeSet
 from ..learn.volume_points import Cloud
 from .contamination import as_contamination
@@ -59,13 +59,14 @@ class Exposure:
         foods: Sequence[Hashable] | None = None,
         body_weight: Any = None,
         weights: Any = None,
+        cluster: Any = None,
         non_detects: str | None = None,
         detection_limits: Mapping[Any, Any] | None = None,
         progress: bool | None = None,
     ) -> None:
         substances, measured = as_contamination(contamination, detection_limits, non_detects)
         named = list(dict.fromkeys(food for _, food in measured))
-        survey = as_survey(consumption, named, foods, body_weight, weights)
+        survey = as_survey(consumption, named, foods, body_weight, weights, cluster)
         self._data, self._non_detects = Data(survey, substances, measured, progress), non_detects
         if survey.in_memory:
             _ = self._data.totals  # what is at hand is checked at once
@@ -98,7 +99,7 @@ class Exposure:
     def shares(self) -> pd.DataFrame:
         """Each food's share of the mean exposure: a row a food, and a column a substance."""
         m = self._data.measurements(self.substances)
-        parts = (m.table(m.means, len(self.foods)) * self._data.totals.intake).T
+        parts = (m.matrix(m.means, len(self.foods)) * self._data.totals.intake).T
         axes = pd.Index(self.foods, name="food"), pd.Index(self.substances, name="substance")
         table = pd.DataFrame(parts, *axes)
         return table / table.sum()
@@ -261,6 +262,8 @@ class Exposure:
         known = [sum(field.chunks) for field in survey.fields if field.chunks is not None]
         kinds = zip(survey.columns[-2:], ("body weights", "survey weights"))
         held = [counted(len(self.foods), "food"), *(name for column, name in kinds if column)]
+        if survey.ids is not None:
+            held.append("clusters")
         lines = [("survey", ", ".join([counted(n, "consumer") for n in known[:1]] + held))]
         for substance in self.substances:
             own = {food: self._data.measured[s, food] for s, food in self._data.pairs([substance])}

@@ -12,13 +12,15 @@ from .._utils import memory
 from .._utils.errors import Undefined
 from .._utils.messages import counted, positive_integer, warn
 from ..designs.policy import ERROR_SHARE
-from ..designs.sums import RARE
 from ..engine.job import Job
+from ..inference.moments import Powers
+from ..inference.summaries import Centred, weighted_direction
+from ..inference.variety import RARE
 from ..learn.point_scan import Summarise
 from ..samples.sample import Sample
 from .contamination import Measured, Pair
-from .kernel import ExposureKernel, Measurements
 from .schemes import MAX_TUPLES, Averaging, Consume, Drawing, Totals
+from .statistic import Exposures, Measurements
 from .survey import Survey
 from .tallies import Histogram, Levels, Shares, Tally, edges_between, limits_passed, summarised
 
@@ -54,12 +56,15 @@ class Data:
 
     @cached_property
     def _scanned(self) -> tuple[Sample, Totals]:
-        kernel = ExposureKernel("exposure", self.measurements(self.substances))
-        job = Job(kernel, [self.survey], 0, self.progress)
+        statistic = Exposures(self.measurements(self.substances))
+        job = Job(statistic, [self.survey], 0, self.progress).by_cluster()
         totals: Totals = job.run(Averaging(job.problem()))
         if not totals.consumers:
             raise Undefined("the survey's weights are all 0")
-        if not all(np.isfinite(v).all() for v in (*totals[2:], sum(totals.weights.values()))):
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = [own.root**2 for own in map(survey_influence, totals.expected.values())]
+        sums = totals.intake, totals.highest, squares, sum(totals.weights.values())
+        if not all(np.isfinite(own).all() for own in sums):
             raise ValueError("the exposures or the weights overflow float64; rescale them")
         return job.samples[0], totals
 
@@ -71,8 +76,14 @@ class Data:
         return float(self.totals.highest[self.substances.index(substance)])
 
     def job(self, substances: Sequence[Hashable], seed: int) -> Job:
-        kernel = ExposureKernel("exposure", self.measurements(substances))
-        return Job(kernel, [self._scanned[0]], seed, self.progress)
+        return Job(
+            Exposures(self.measurements(substances)), [self._scanned[0]], seed, self.progress
+        )
+
+
+def survey_influence(expected: Centred) -> Powers:
+    """Of the consumers on the mean exposure to one substance."""
+    return expected.summary.moments.powers(weighted_direction(expected))
 
 
 def tuples_asked(n_tuples: Any) -> int:
@@ -94,7 +105,7 @@ class Draw(NamedTuple):
         job = self.data.job(self.substances, self.seed)
         problem = replace(job.problem(), round=self.round)
         scheme = Drawing(problem, self.data.totals, self.n_tuples, consume)
-        return scheme.finish(job.run(scheme))
+        return job.run(scheme).held
 
     def scan(self, summarise: Summarise) -> Any:
         return self.run(partial(summarised, summarise, len(self.substances)))
@@ -152,10 +163,11 @@ def settle(
     draw = draw._replace(n_tuples=min(max(32 * consumers, _LEAST_TUPLES), cap))
     while True:
         shares, extra = work(draw)
-        aim = ERROR_SHARE**2 / (1 - ERROR_SHARE**2) * shares.variances.sum(axis=0)
+        aim = ERROR_SHARE**2 / (1 - ERROR_SHARE**2) * shares.independent_variance
         # Noise can hide a small variance, so a round grows by no more than a rare event asks for.
         aim = np.maximum(aim, shares.mc_variance / 4)
-        growth = np.where(shares.mc_variance > aim, 2 * shares.mc_variance, 0) / (aim + (aim == 0))
+        short = shares.mc_variance > aim
+        growth = np.divide(2 * shares.mc_variance, aim, out=np.zeros(len(aim)), where=short)
         growth = np.where(hopeless, 0, np.where(shares.unusual_tuples < RARE, 8, growth))
         if growth.max() <= 1 or draw.n_tuples >= cap:
             if growth.max() > 1:

@@ -7,71 +7,77 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._utils import memory
+from .._utils.sums import either, merged
 from ..designs.scheme import Problem, Scan
+from ..inference.summaries import Centred, weighted_summary
 from ..samples.rows import Rows, take
-from .kernel import Batch, ExposureKernel
+from .statistic import Batch, Exposures
 
 MAX_TUPLES = 10**12
 _JOB_TUPLES = 2**21
 _MAX_JOBS = 1024
 
-Consume = Callable[[Iterator[Batch]], Any]
+
+class Consumers(NamedTuple):
+    """Some consecutive rows of the survey."""
+
+    first: int
+    drawn: np.ndarray
+    """Per row, whether any tuple has it."""
+    tags: np.ndarray | None
+
+
+Consume = Callable[[Consumers, Iterator[Batch]], Any]
 """From the tuples of some consumers, all that they have, to a state with a `merge` method."""
 
 
 class Totals(NamedTuple):
-    """Weighted means over some consumers. With v their shares of the weight, and d the gap
-    between a consumer's expected exposure and the mean, `sums` are those of v^2 (1, d, d^2).
-    """
+    """Of the consumers with a weight above 0."""
 
     weights: dict[int, float]
     """Per block."""
-    consumers: int
-    """With a weight above 0."""
     intake: np.ndarray
-    """Per food, the amount per unit of body weight."""
-    mean: np.ndarray
-    sums: np.ndarray
+    """Per food, the weighted mean of the amount per unit of body weight."""
+    expected: dict[int, Centred]
+    """Per substance, of each consumer's mean exposure."""
     highest: np.ndarray
     """Per substance, the largest exposure of any tuple."""
 
+    @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: "Totals") -> "Totals":
         weights = {**self.weights, **other.weights}
         if not (self.consumers and other.consumers):
             return (self if self.consumers else other)._replace(weights=weights)
         share = sum(other.weights.values()) / sum(weights.values())
-        mean = self.mean + share * (other.mean - self.mean)
         return Totals(
             weights,
-            self.consumers + other.consumers,
             self.intake + share * (other.intake - self.intake),
-            mean,
-            (1 - share) ** 2 * self._about(mean) + share**2 * other._about(mean),
+            merged(self.expected, other.expected),
             np.maximum(self.highest, other.highest),
         )
 
-    def _about(self, mean: np.ndarray) -> np.ndarray:
-        gap, (zeroth, first, second) = self.mean - mean, self.sums
-        return np.array([zeroth, first + gap * zeroth, second + gap * (2 * first + gap * zeroth)])
+    @property
+    def consumers(self) -> int:
+        return int(self.expected[0].summary.moments.size) if self.expected else 0
 
     @property
     def effective_size(self) -> float:
-        """Kish's."""
-        return float(1 / self.sums[0, 0])
+        """The equally weighted consumers, or clusters, that would be as precise."""
+        moments, by_tag = self.expected[0].summary
+        if by_tag is None:
+            return moments.effective_size(0)
+        return float(1 / ((by_tag.sums[:, 0, 0] / self.expected[0].weight) ** 2).sum())
 
 
-class _Exposures(Scan):
-    kernel: ExposureKernel
+class _OfExposures(Scan):
+    statistic: Exposures
 
     @property
     def task_bytes(self) -> int:
         return memory.TUPLE_BLOCK_BYTES
 
-    def finish(self, state: Any) -> Any:
-        return state
 
-
-class Averaging(_Exposures):
+class Averaging(_OfExposures):
     """Exposure is linear in every sample, so one scan gives its mean over all tuples."""
 
     name = "complete"
@@ -80,24 +86,26 @@ class Averaging(_Exposures):
         self.problem, self.n_tuples = problem, problem.sizes[0]
 
     def visit(self, pool: None, k: int, block: int, rows: Rows) -> Totals:
-        m, foods = self.kernel.measurements, len(rows) - 2
-        if not rows[-1].all():
-            rows = take(rows, np.flatnonzero(rows[-1]))
-        body, weights = rows[-2].astype(np.float64), rows[-1].astype(np.float64)
-        shares = weights / weights.sum()
-        means = m.table(m.means, foods)
-        maxima = m.table(np.maximum.reduceat(m.values, m.starts), foods)
-        mean, highest, sums = np.zeros(m.width), np.zeros(m.width), np.zeros((3, m.width))
+        dependence, m = self.problem.dependence, self.statistic.measurements
+        if not (weights := dependence.split(rows)[0][-1]).all():
+            rows = take(rows, np.flatnonzero(weights))
+        rows, tags = dependence.split(rows)
+        body, weights, foods = (
+            rows[-2].astype(np.float64),
+            rows[-1].astype(np.float64),
+            len(rows) - 2,
+        )
+        means = m.matrix(m.means, foods)
+        maxima = m.matrix(np.maximum.reduceat(m.values, m.starts), foods)
+        expected, highest = {}, np.zeros(m.width)
         with np.errstate(over="ignore", invalid="ignore"):
             for s in range(m.width if len(body) else 0):
-                expected = _combined(rows, means[s]) / body
-                mean[s] = expected[0] + (shares * (expected - expected[0])).sum()
-                gaps = shares * (expected - mean[s])
-                sums[:, s] = (shares**2).sum(), (shares * gaps).sum(), (gaps**2).sum()
+                exposures = _combined(rows, means[s]) / body
+                expected[s] = weighted_summary(dependence, 0, exposures, weights, tags)
                 highest[s] = (_combined(rows, maxima[s]) / body).max()
-            per_body = shares / body
+            per_body = weights / weights.sum() / body
             intake = np.array([(amounts * per_body).sum() for amounts in rows[:foods]])
-        return Totals({block: float(weights.sum())}, len(body), intake, mean, sums, highest)
+            return Totals({block: float(weights.sum())}, intake, expected, highest)
 
 
 def _combined(rows: Rows, concentrations: np.ndarray) -> np.ndarray:
@@ -107,7 +115,7 @@ def _combined(rows: Rows, concentrations: np.ndarray) -> np.ndarray:
     return total
 
 
-class Drawing(_Exposures):
+class Drawing(_OfExposures):
     """Independent tuples, their consumers drawn in proportion to the survey weights.
 
     The draws are split over blocks and rows by multinomials, so no row moves. One task has all
@@ -139,20 +147,27 @@ class Drawing(_Exposures):
             counts[able] = self.problem.rng(*stream).multinomial(n_tuples, chances)
         return counts
 
-    def _consumed(self, rows: Rows, counts: np.ndarray, place: int) -> Any:
-        key = self.problem.rng(2, place).integers(2**64, dtype=np.uint64)
-        batches = self.kernel.batches(rows, counts, key)
-        return _Maybe(self.consume(batches) if counts.any() else None)
+    def _weights(self, rows: Rows) -> np.ndarray:
+        return self.problem.dependence.split(rows)[0][-1]
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Any:
-        counts = self._split(self._block_tuples[block], rows[-1], 1, block)
-        return self._consumed(rows, counts, block)
+    def _consumed(self, rows: Rows, first: int, counts: np.ndarray, place: int) -> "Consumed":
+        if not counts.any():
+            return Consumed(None)
+        rows, tags = self.problem.dependence.split(rows)
+        key = self.problem.rng(2, place).integers(2**64, dtype=np.uint64)
+        batches = self.statistic.batches(rows, counts, key)
+        return Consumed(self.consume(Consumers(first, counts > 0, tags), batches))
+
+    def visit(self, pool: None, k: int, block: int, rows: Rows) -> "Consumed":
+        counts = self._split(self._block_tuples[block], self._weights(rows), 1, block)
+        first = int(self.problem.layouts[0].counts[:block].sum())
+        return self._consumed(rows, first, counts, block)
 
     def pool_numbers(self) -> list[np.ndarray]:
         return [np.arange(self.problem.sizes[0])]
 
     def make_pool(self, rows: Sequence[Rows], numbers: Sequence[np.ndarray]) -> Any:
-        counts = self._split(self.n_tuples, rows[0][-1], 0)
+        counts = self._split(self.n_tuples, self._weights(rows[0]), 0)
         shares = np.arange(1, self.pool_jobs) / self.pool_jobs
         cuts = np.searchsorted(counts.cumsum(), self.n_tuples * shares, side="right")
         return rows[0], counts, [0, *cuts.tolist(), len(counts)]
@@ -160,18 +175,13 @@ class Drawing(_Exposures):
     def visit_pool(self, pool: Any, job: int) -> Any:
         rows, counts, edges = pool
         own = slice(edges[job], edges[job + 1])
-        return self._consumed(take(rows, own), counts[own], job)
-
-    def finish(self, state: "_Maybe") -> Any:
-        return state.held
+        return self._consumed(take(rows, own), own.start, counts[own], job)
 
 
-class _Maybe(NamedTuple):
+class Consumed(NamedTuple):
     """The state of a task, which may have drawn nothing."""
 
     held: Any
 
-    def merge(self, other: "_Maybe") -> "_Maybe":
-        if self.held is None or other.held is None:
-            return other if self.held is None else self
-        return _Maybe(self.held.merge(other.held))
+    def merge(self, other: "Consumed") -> "Consumed":
+        return Consumed(either(self.held, other.held))

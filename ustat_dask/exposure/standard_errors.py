@@ -2,43 +2,77 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from .._utils.errors import BadValue
 from .._utils.messages import warn
-from ..designs.sums import RARE
-from ..inference.conclusion import underflows
+from ..inference.conclusion import shaped, underflows
+from ..inference.dependence import Clusters, DataError
+from ..inference.moments import Powers
+from ..inference.summaries import weighted_direction
+from ..inference.tails import tails_of
+from ..inference.variety import RARE
 from .result import ExposureResult
-from .runs import Data, Settled
+from .runs import Data, Settled, survey_influence
 from .tallies import Histogram, Shares
 
 Points = tuple[str, np.ndarray] | None
 
 
+class _Found(NamedTuple):
+    title: str
+    points: Points
+    values: np.ndarray
+    variances: np.ndarray
+    """From the survey, each pair's measurements and the draw; statistics on the last axis."""
+    influence: Sequence[Powers]
+    """Of the survey's units, and of each pair's measurements."""
+
+
 def mean_result(data: Data, substance: Hashable) -> ExposureResult:
-    totals, m, at = data.totals, data.measurements([substance]), data.substances.index(substance)
-    survey = totals.sums[2, at] * totals.consumers / max(totals.consumers - 1, 1)
-    variances = np.array([survey, *(totals.intake[m.food] ** 2 * m.variances / m.sizes), 0])
-    title = f"mean exposure to {substance}"
-    return _result(data, [substance], title, totals.mean[[at]], variances[:, None], None)
+    totals, m = data.totals, data.measurements([substance])
+    expected = totals.expected[data.substances.index(substance)]
+    survey = survey_influence(expected)
+    variance = survey.variance if survey.size > 1 else np.zeros(1)
+    if (error := _cluster_error(data, substance)) is not None:
+        variance, survey = error.variance, error.influence[0]
+    scales = totals.intake[m.food] / m.sizes
+    measured = [Powers.of(own[:, None] * s) for own, s in zip(m.by_pair(m.values), scales)]
+    variances = [own.variance if own.size > 1 else np.zeros(1) for own in measured]
+    found = _Found(
+        f"mean exposure to {substance}",
+        None,
+        np.array([expected.mean]),
+        np.array([variance, *variances, np.zeros(1)]),
+        [survey, *measured],
+    )
+    return _result(data, [substance], found)
+
+
+def _cluster_error(data: Data, substance: Hashable) -> DataError | None:
+    expected = data.totals.expected[data.substances.index(substance)]
+    if expected.summary.by_tag is None:
+        return None
+    influence = expected.influence(expected, weighted_direction(expected))
+    return Clusters(influence.most).error({0: influence}, ["the survey"])
 
 
 def share_result(
-    found: Settled, title: str, points: Points = None, warns: bool = True
+    settled: Settled, title: str, points: Points = None, warns: bool = True
 ) -> ExposureResult:
-    draw, shares, *_ = found
+    draw, shares, *_ = settled
     variances = _parts(shares)
-    few_tuples, few_consumers = _rare(shares)
-    rare = few_tuples | few_consumers
+    few_tuples, few_units = _rare(shares)
     # Korn and Graubard: the trials that would give this variance, and no more than the
     # consumers, since one who was not asked may pass the limit with any measurement.
     most = 1 / (1 / draw.data.totals.effective_size + 1 / draw.n_tuples)
-    spread, whole = shares.share * (1 - shares.share), variances.sum(axis=0)
-    worth = np.minimum(spread / np.where(few_tuples, 1, whole), most)
-    trials = np.where(few_tuples, most, np.where(few_consumers, worth, np.nan))
+    of_one_trial, whole = shares.share * (1 - shares.share), variances.sum(axis=0)
+    worth = np.minimum(of_one_trial / np.where(few_tuples, 1, whole), most)
+    trials = np.where(few_tuples, most, np.where(few_units, worth, np.nan))
     variances[:, few_tuples] = np.nan
     if warns and few_tuples.any():
         warn(
@@ -46,103 +80,117 @@ def share_result(
             f"{_at(points, few_tuples)}, so the errors are NaN. The interval is a binomial one, "
             "which knows of no concentration beyond those measured."
         )
-    if warns and (only := few_consumers & ~few_tuples).any():
+    if warns and (only := few_units & ~few_tuples).any():
+        units = "consumers" if draw.data.survey.ids is None else "clusters"
         warn(
-            f"{title}: fewer than {RARE} consumers lie on one side{_at(points, only)}. The errors "
+            f"{title}: fewer than {RARE} {units} lie on one side{_at(points, only)}. The errors "
             "are approximate, and the interval is a binomial one."
         )
-    options = {"_bounds": (0.0, 1.0), "_trials": _shaped(trials, points)}
-    values = shares.share
-    return _result(
-        draw.data, draw.substances, title, values, variances, points, found, rare, options
-    )
+    found = _Found(title, points, shares.share, variances, _influence(shares))
+    result = _drawn_result(settled, found, few_tuples | few_units)
+    return replace(result, _bounds=(0.0, 1.0), _binomial_trials=shaped(trials, points is not None))
 
 
-def quantile_result(found: Settled, title: str, q: np.ndarray, points: Points) -> ExposureResult:
+def quantile_result(settled: Settled, title: str, q: np.ndarray, points: Points) -> ExposureResult:
     """Woodruff's error: that of the share below the quantile, through the quantile function."""
-    draw, shares = found.draw, found.shares
-    values, histogram = found.extra
+    shares, (values, histogram) = settled.shares, settled.extra
     assert isinstance(histogram, Histogram)
     variances = _parts(shares)
     whole, z = variances.sum(axis=0), special.ndtri(0.975)
-    reach = z * np.sqrt(whole)
+    reach = z * np.sqrt(np.nan_to_num(whole))
     error = (histogram.quantiles(q + reach) - histogram.quantiles(q - reach)) / (2 * z)
-    few_tuples, few_consumers = _rare(shares)
+    few_tuples, few_units = _rare(shares)
     variances *= error**2 / np.where(few_tuples, np.nan, whole)
-    rare = few_tuples | few_consumers | (q + reach >= 1)
+    rare = few_tuples | few_units | (q + reach >= 1)
     if rare.any():
         warn(
             f"{title}: few consumers, measurements or tuples lie beyond the quantile"
             f"{_at(points, rare)}, so its errors are approximate, or NaN."
         )
-    return _result(draw.data, draw.substances, title, values, variances, points, found, rare)
+    return _drawn_result(
+        settled, _Found(title, points, values, variances, _influence(shares)), rare
+    )
 
 
 def _rare(shares: Shares) -> tuple[np.ndarray, np.ndarray]:
     # In a small survey every side is small, which the t interval allows for.
-    few = np.minimum(RARE, shares.consumers_drawn / 10)
-    return shares.unusual_tuples < RARE, shares.unusual_consumers < few
+    few = np.minimum(RARE, shares.units_drawn / 10)
+    return shares.unusual_tuples < RARE, shares.unusual_units < few
 
 
 def _at(points: Points, where: np.ndarray) -> str:
     if points is None:
         return ""
     low, high = points[1][where].min(), points[1][where].max()
-    return f" at {points[0]} {low:g}" + f" to {high:g}" * bool(high > low)
+    return f" at {points[0]} {low:g} to {high:g}" if high > low else f" at {points[0]} {low:g}"
 
 
 def _parts(shares: Shares) -> np.ndarray:
     """Noise makes some parts negative. Clipping would inflate the sum, so they shrink to it."""
     parts = np.maximum(shares.variances, 0)
     clipped, whole = parts.sum(axis=0), np.maximum(shares.variances.sum(axis=0), 0)
-    return np.vstack([parts * (whole / (clipped + (clipped == 0))), shares.mc_variance])
+    return np.vstack([parts * (whole / np.where(clipped, clipped, 1)), shares.mc_variance])
 
 
-def _shaped(values: np.ndarray, points: Points) -> Any:
-    if points is None:
-        return float(values[0])
-    values = values.copy()
-    values.flags.writeable = False
-    return values
+def _influence(shares: Shares) -> list[Powers]:
+    """Each source counts by its variance, without the noise of the draw."""
+    roots = np.sqrt(np.maximum(shares.variances, 0))
+    return list(map(Powers, shares.sizes.min(axis=1), roots, shares.third, shares.fourth))
 
 
-def _result(
-    data: Data,
-    substances: Sequence[Hashable],
-    title: str,
-    values: np.ndarray,
-    variances: np.ndarray,
-    points: Points,
-    found: Settled | None = None,
-    rare: Any = False,
-    options: dict[str, Any] | None = None,
-) -> ExposureResult:
-    pairs = data.pairs(substances)
+def _drawn_result(settled: Settled, found: _Found, rare: np.ndarray) -> ExposureResult:
+    draw = settled.draw
+    result = _result(draw.data, draw.substances, found)
+    return replace(
+        result,
+        design="replacement",
+        n_tuples=draw.n_tuples,
+        seed=draw.seed,
+        converged=settled.converged,
+        approximate=result.approximate or bool(rare.any()),
+    )
+
+
+def _result(data: Data, substances: Sequence[Hashable], found: _Found) -> ExposureResult:
+    """As if every tuple had been used."""
+    pairs, variances, several = data.pairs(substances), found.variances, found.points is not None
     sizes = (data.totals.consumers, *(len(data.measured[pair].values) for pair in pairs))
-    whole = variances.sum(axis=0) if sizes[0] > 1 else np.full(len(values), np.nan)
-    if underflows(values, whole).any():
+    whole = variances.sum(axis=0) if sizes[0] > 1 else np.full(len(found.values), np.nan)
+    if underflows(found.values, whole).any():
         raise BadValue("the exposures underflow float64; rescale them")
+    clusters, units = _cluster_error(data, substances[0]), data.totals.effective_size
+    if clusters is not None:
+        units = clusters.sizes[0]
+        for caution in clusters.cautions:
+            warn(caution)
     # Satterthwaite: a variance that rests on few rows widens the interval.
-    rows = np.maximum([data.totals.effective_size, *sizes[1:]], 2)[:, None]
-    doubt = ((variances[:-1] / (whole + (whole == 0))) ** 2 / (rows - 1)).sum(axis=0)
-    freedom = np.divide(1, doubt, out=np.full(len(values), np.inf), where=doubt > 1e-15)
-    known = [False, *(data.measured[pair].known for pair in pairs)]
-    unseen = np.array([*(size == 1 and not k for size, k in zip(sizes, known)), False])
+    rows = np.maximum([units, *sizes[1:]], 2)[:, None]
+    doubt = ((variances[:-1] / np.where(whole, whole, 1)) ** 2 / (rows - 1)).sum(axis=0)
+    freedom = np.divide(1, doubt, out=np.full(len(whole), np.inf), where=doubt > 1e-15)
+    tails = tails_of(found.influence)
+    unseen = [
+        False,
+        *(size == 1 and not data.measured[p].known for p, size in zip(pairs, sizes[1:])),
+    ]
     return ExposureResult(
-        estimate=_shaped(values, points),
-        standard_error=_shaped(np.sqrt(whole), points),
-        monte_carlo_error=_shaped(np.sqrt(variances[-1]), points),
-        kernel=title,
-        design="complete" if found is None else "replacement",
-        n_tuples=math.prod(sizes) if found is None else found.draw.n_tuples,
+        estimate=shaped(found.values, several),
+        standard_error=shaped(np.sqrt(whole), several),
+        monte_carlo_error=shaped(np.sqrt(variances[-1]), several),
+        kernel=found.title,
+        design="complete",
+        n_tuples=math.prod(sizes),
         n_total=math.prod(sizes),
         sizes=sizes,
-        seed=0 if found is None else found.draw.seed,
-        converged=found is None or found.converged,
-        approximate=bool(np.any(rare) or unseen.any()),
-        _freedom=_shaped(freedom, points),
+        seed=0,
+        converged=True,
+        approximate=any(unseen),
+        _freedom=shaped(freedom, several),
+        _bounds=(0.0, math.inf),
+        _skew=shaped(tails.skew, several),
+        _adjusted_freedom=shaped(np.fmin(freedom, tails.freedom), several),
+        _trials=shaped(np.full(len(whole), data.totals.effective_size), several),
+        _units="" if clusters is None else clusters.units,
         _pairs=tuple(pairs),
-        _variances=np.where(unseen[:, None], np.nan, variances),
-        _points=points,
-        **{"_bounds": (0.0, math.inf), **(options or {})},
+        _variances=np.where(np.array([*unseen, False])[:, None], np.nan, variances),
+        _points=found.points,
     )

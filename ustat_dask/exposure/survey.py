@@ -18,8 +18,8 @@ from ..io import opening, stores
 from ..samples.fields import as_fields
 from ..samples.frames import adapted
 from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, join
-from ..samples.sample import Sample
-from ..samples.values import check_kind, plain
+from ..samples.sample import Sample, last_as_ids
+from ..samples.values import Role, check_kind, plain
 
 _NAME = "the survey"
 _BODY, _WEIGHTS = "body_weight", "weights"
@@ -43,10 +43,19 @@ class SurveyCleaner(Cleaner):
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
         self._check_alignment(fields)
         ones = np.ones(sum(len(piece) for piece in fields[0]), np.uint8)
-        return tuple(
+        rows = tuple(
             ones if c is None else join(list(self._checked(c, start, fields[c.field])))
             for c in self.columns
         )
+        if "id" not in self.roles:
+            return rows
+        tags, missing = self._column(len(fields) - 1, fields[-1])
+        if missing is not None:
+            name, row = self.field_names[-1], start + missing.argmax()
+            if self.zeros_masked[-1]:
+                raise ValueError(f"{name} {ZEROS_MASKED}")
+            raise ValueError(f"{name} has a NaN or missing value in row {row}")
+        return rows if self.tag is None else (*rows, tags)
 
     def _checked(self, column: Column, start: int, pieces: Sequence[Any]) -> Iterator[np.ndarray]:
         for piece in pieces:
@@ -78,13 +87,21 @@ class Survey(Sample):
 
     @cached_property
     def cleaner(self) -> Cleaner:
-        names = tuple(field.name for field in self.fields)
-        masked = tuple(field.zeros_masked for field in self.fields)
-        return SurveyCleaner(self.name, names, (), False, masked, columns=self.columns)
+        names = tuple(field.name for field in self.stored)
+        masked = tuple(field.zeros_masked for field in self.stored)
+        roles: tuple[Role, ...] = tuple("id" if f is self.ids else "number" for f in self.stored)
+        return SurveyCleaner(
+            self.name, names, roles, False, masked, tag=self.tag, columns=self.columns
+        )
 
 
 def as_survey(
-    consumption: Any, measured: Sequence[Hashable], foods: Any, body_weight: Any, weights: Any
+    consumption: Any,
+    measured: Sequence[Hashable],
+    foods: Any,
+    body_weight: Any,
+    weights: Any,
+    cluster: Any,
 ) -> Survey:
     if isinstance(consumption, str | os.PathLike):
         consumption = opening.open(consumption)
@@ -99,7 +116,12 @@ def as_survey(
             extras[option] = consumption.coords[key]
         elif key not in places:
             raise ValueError(f"{option}: {_NAME} has no column {key!r}, only {listed(places, 30)}")
-    foods = _foods(list(places), foods, list(named.values()), measured)
+    reserved = list(named.values())
+    if isinstance(cluster, str):
+        if cluster in places:
+            reserved.append(cluster)
+        cluster = _column_of_ids(consumption, cluster, list(places))
+    foods = _foods(list(places), foods, reserved, measured)
     titles = {food: f"{_NAME}, food {food!r}" for food in foods}
     titles |= {key: f"{option} ({key!r})" for option, key in named.items() if key in places}
     if hasattr(consumption, "columns"):  # one field, so that a partition is read once
@@ -123,10 +145,20 @@ def as_survey(
             columns.append(Column(option, len(items), None, option == _BODY))
             items.append(key)
             names.append(option)
+    if cluster is not None:
+        items, names = [*items, cluster], [*names, "cluster"]
     fields = as_fields(items, names, dim, _NAME)
     for column in filter(None, columns):
         _check_type(column, fields[column.field])
-    return Survey(_NAME, tuple(fields), True, foods=tuple(foods), columns=tuple(columns))
+    survey = Survey(_NAME, tuple(fields), True, foods=tuple(foods), columns=tuple(columns))
+    return survey if cluster is None else last_as_ids(survey)
+
+
+def _column_of_ids(consumption: Any, name: str, columns: Sequence[Hashable]) -> Any:
+    is_table = hasattr(consumption, "columns") or name in getattr(consumption, "data_vars", ())
+    if not (name in getattr(consumption, "coords", ()) or (is_table and name in columns)):
+        raise ValueError(f"cluster: {_NAME} has no column {name!r}, only {listed(columns, 30)}")
+    return consumption[name]
 
 
 def _check_type(column: Column, field: Any) -> None:
@@ -193,7 +225,9 @@ def _foods(
     if absent := [food for food in foods if food not in columns]:
         raise ValueError(f"foods: {_NAME} lacks {listed(absent)}; it has {listed(columns, 30)}")
     if len({*foods, *reserved}) < len(foods) + len(reserved):
-        raise ValueError(f"a column is given twice among foods, {_BODY} and {_WEIGHTS}")
+        raise ValueError(
+            f"a column is given twice among foods, {_BODY} and {_WEIGHTS}, or as cluster too"
+        )
     if absent := [food for food in measured if food not in foods]:
         raise ValueError(
             f"there are measurements of {listed(absent, 30)}, which {_NAME} lacks; "

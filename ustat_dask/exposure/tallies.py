@@ -4,12 +4,19 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from .._utils.jit import compiled, read_only
+from .._utils.jit import compiled, per_row, read_only
+from ..inference.dependence import Clusters, most_tags
+from ..inference.moments import Powers
+from ..inference.tag_sums import TAGS_PER_BUCKET, TagSums
 from ..learn.point_scan import BATCH_POINTS, Summarise, merge_all
-from .kernel import Batch, Measurements
+from .schemes import Consumers
+from .statistic import Batch, Measurements
 
 BINS = 2**14
+_TAIL_BUCKETS = 2**10
+"""Independent consumers are joined in so many, which keeps the skew of their sum."""
 
 Levels = Callable[[np.ndarray], np.ndarray]
 """From exposures to how many of some nested events each is in."""
@@ -23,26 +30,38 @@ class Tally(NamedTuple):
     consumers: np.ndarray
     measurements: np.ndarray
     """Per measurement and level, the tuples."""
+    units: TagSums
+    """The same per cluster or, without clusters, per bucket of consumers."""
+    clustered: bool
 
     @classmethod
-    def of(cls, m: Measurements, levels: Levels, events: int, batches: Iterator[Batch]) -> "Tally":
-        tally = cls(np.zeros((6, events)), np.zeros((len(m.values), events + 1), np.int64))
+    def of(
+        cls, m: Measurements, levels: Levels, events: int, rows: Consumers, batches: Iterator[Batch]
+    ) -> "Tally":
+        units, places = _units(rows, events + 1)
+        counts = np.zeros((len(m.values), events + 1), np.int64)
+        tally = cls(np.zeros((6, events)), counts, units, rows.tags is not None)
         pending, last = np.zeros(events + 1, np.int64), -1
         for consumers, drawn, exposures in batches:
             level = levels(exposures).astype(np.uint32)
             _count_measurements(tally.measurements, read_only(m.starts), drawn, level)
-            _count_consumers(tally.consumers, pending, last, consumers, level)
-            last = consumers[-1]
-        _close(tally.consumers, pending)
+            last = _count_consumers(
+                tally.consumers, units.sums, places, pending, last, consumers, level
+            )
+        _close(tally.consumers, units.sums[places[last]], pending)
         return tally
 
     def merge(self, other: "Tally") -> "Tally":
-        return Tally(self.consumers + other.consumers, self.measurements + other.measurements)
+        return Tally(
+            self.consumers + other.consumers,
+            self.measurements + other.measurements,
+            self.units.merge(other.units),
+            self.clustered,
+        )
 
     def solve(self, m: Measurements, surveyed: int) -> "Shares":
         """A sample's variance is the covariance of the tuples that share one of its rows."""
-        above = self.measurements[:, ::-1].cumsum(axis=1)[:, ::-1].astype(np.float64)
-        n, a = above[:, :1], above[:, 1:]
+        n, a = _all_and_within(self.measurements)
         tuples, hits = n[: m.sizes[0]].sum(), a[: m.sizes[0]].sum(axis=0)
         share = hits / tuples
         small = [np.add.reduceat(s, m.starts) for s in (a * (a - 1), a * (n - 1), n * (n - 1))]
@@ -56,27 +75,73 @@ class Tally(NamedTuple):
         mc = share * (1 - share) / max(tuples - 1, 1)
         # Centring on the estimate takes away mc times the chance that two tuples share a row.
         unbiased = (shared + mc * neither / pairs) * sizes / np.maximum(sizes - 1, 1)
+        variances = np.where(sizes > 1, unbiased, 0)
+        independent = variances.sum(axis=0)
+        drawn, within = _all_and_within(self.units.sums[self.units.rows > 0])
+        influence = [within - share * drawn, *m.by_pair(a - share * n)]
+        powers = [Powers.of(own / tuples) for own in influence]
+        sides = self.consumers[3:]
+        if self.clustered:
+            variances[0] = self._cluster_variance(influence[0] / tuples) - mc
+            sides = np.sum([within > 0, within < drawn, np.ones_like(within)], axis=1)
         return Shares(
-            share,
-            np.where(sizes > 1, unbiased, 0),
-            mc,
-            np.minimum(hits, tuples - hits),
-            self.consumers[3:5].min(axis=0),
-            self.consumers[5],
+            share=share,
+            variances=variances,
+            independent_variance=independent,
+            mc_variance=mc,
+            unusual_tuples=np.minimum(hits, tuples - hits),
+            unusual_units=sides[:2].min(axis=0),
+            units_drawn=sides[2],
+            sizes=np.outer([own.size for own in powers], np.ones(len(share))),
+            third=np.array([own.third for own in powers]),
+            fourth=np.array([own.fourth for own in powers]),
         )
+
+    def _cluster_variance(self, influence: np.ndarray) -> np.ndarray:
+        """With the Monte Carlo variance in it."""
+        units, filled = self.units, self.units.rows > 0
+        sums = TagSums(units.tags[filled], units.rows[filled], influence[:, None], units.most)
+        return Clusters(units.most).error({0: sums}, ["the survey"]).variance
+
+
+def _all_and_within(by_level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From tuples by level: all of them, and those within each event."""
+    above = by_level[:, ::-1].cumsum(axis=1)[:, ::-1].astype(np.float64)
+    return above[:, :1], above[:, 1:]
+
+
+def _units(rows: Consumers, levels: int) -> tuple[TagSums, np.ndarray]:
+    """Empty counts by level for the units of these consumers, and each consumer's place there."""
+    most, tags = most_tags(levels), rows.tags
+    if tags is None:
+        most = min(most, TAGS_PER_BUCKET * _TAIL_BUCKETS)
+        tags = np.arange(rows.first, rows.first + len(rows.drawn), dtype=np.uint64)
+    units = TagSums.of(tags[rows.drawn], np.zeros((np.count_nonzero(rows.drawn), 1)), most)
+    if units.folded or rows.tags is None:
+        units = units.in_buckets()
+        places = (tags & np.uint64(len(units.tags) - 1)).view(np.int64)
+    else:
+        places = pd.Index(units.tags).get_indexer(pd.Index(tags))
+    return units._replace(sums=np.zeros((len(units.tags), levels))), places
 
 
 class Shares(NamedTuple):
-    """The last axis has one entry per event."""
+    """The last axis has one entry per event. A unit is a consumer, or a cluster of them."""
 
     share: np.ndarray
     variances: np.ndarray
     """From the survey, then from each pair's measurements. Unbiased, so they can be negative."""
+    independent_variance: np.ndarray
+    """Their sum if the consumers were independent. It sizes the rounds, whatever the clusters."""
     mc_variance: np.ndarray
     unusual_tuples: np.ndarray
     """On the rarer side of the event."""
-    unusual_consumers: np.ndarray
-    consumers_drawn: np.ndarray
+    unusual_units: np.ndarray
+    units_drawn: np.ndarray
+    sizes: np.ndarray
+    """This, `third` and `fourth` are the `Powers` of each source's influence values."""
+    third: np.ndarray
+    fourth: np.ndarray
 
     def at(self, events: np.ndarray) -> "Shares":
         return Shares(*(field[..., events] for field in self))
@@ -93,8 +158,8 @@ def _count_measurements(
             own[at[b] * width + level[b]] += 1
 
 
-@compiled
-def _close(sums: np.ndarray, pending: np.ndarray) -> None:
+@per_row
+def _close(sums: np.ndarray, unit: np.ndarray, pending: np.ndarray) -> None:
     n = 0.0
     for count in pending:
         n += count
@@ -108,18 +173,27 @@ def _close(sums: np.ndarray, pending: np.ndarray) -> None:
         sums[4, event] += a < n
         sums[5, event] += 1
     for level in range(len(pending)):
+        unit[level] += pending[level]
         pending[level] = 0
 
 
-@compiled
+@per_row
 def _count_consumers(
-    sums: np.ndarray, pending: np.ndarray, last: int, consumers: np.ndarray, level: np.ndarray
-) -> None:
+    sums: np.ndarray,
+    units: np.ndarray,
+    places: np.ndarray,
+    pending: np.ndarray,
+    last: int,
+    consumers: np.ndarray,
+    level: np.ndarray,
+) -> int:
+    """It returns the last consumer, whose tuples are still pending."""
     for b in range(len(level)):
         if consumers[b] != last:
-            _close(sums, pending)
+            _close(sums, units[places[last]], pending)
             last = consumers[b]
         pending[level[b]] += 1
+    return last
 
 
 def limits_passed(limits: np.ndarray, exposures: np.ndarray) -> np.ndarray:
@@ -132,7 +206,7 @@ def joint_excess(limits: np.ndarray, least: int, exposures: np.ndarray) -> np.nd
     return (limits[:, None] < exposures.T).sum(axis=0, dtype=np.int32) >= least
 
 
-def summarised(summarise: Summarise, width: int, batches: Iterator[Batch]) -> Any:
+def summarised(summarise: Summarise, width: int, rows: Consumers, batches: Iterator[Batch]) -> Any:
     """The exposures as a cloud of points."""
     return merge_all(map(summarise, _joined(width, batches)))
 

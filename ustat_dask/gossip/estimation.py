@@ -9,6 +9,7 @@ import numpy as np
 from .._utils.errors import Undefined
 from .._utils.messages import counted, positive_integer, warn
 from ..engine.progress import bar
+from ..kernels.contract import width_of
 from ..kernels.registry import as_kernel
 from ..learn.risks.contract import as_risk
 from . import simulator, watch
@@ -122,7 +123,7 @@ def run(
     with setting.on_actors(client, workers, timeout) as (pairs, actors):
         _check_boyd(algorithm, pairs, setting.counts)
         program: Any = None
-        values = pairs.kernel.width
+        values = width_of(pairs.kernel)
         if isinstance(algorithm, DualAveraging):
             program = partial(Learning, algorithm, pairs, setting.counts, True)
             values = algorithm.x0.size
@@ -149,7 +150,7 @@ def _setting(
 
 
 def _check_boyd(algorithm: Algorithm, pairs: Pairs, counts: np.ndarray) -> None:
-    if algorithm != "boyd" or len(pairs.kernel.slots) == 1:
+    if algorithm != "boyd" or sum(pairs.kernel.degrees) == 1:
         return
     fact = "boyd moves no row, so it averages only the pairs within a node"
     if not all((counts[p] * (counts[q] - (p == q))).any() for p, q, _ in pairs.terms):

@@ -13,8 +13,10 @@ from .._utils.errors import BadValue, InputError, Undefined
 from .._utils.messages import counted, listed, positive_integer, warn
 from ..engine import row_ranges
 from ..engine.job import Job
-from ..kernels.contract import ArithmeticKernel, Kernel
-from ..kernels.geometric import MMD
+from ..inference.statistic import kernel_of
+from ..kernels.arithmetic import ArithmeticKernel
+from ..kernels.contract import Kernel
+from ..kernels.geometric import MMD, PairKernel
 from ..kernels.ranks import AUC
 from ..kernels.user import UserKernel
 from ..samples.fields import Field
@@ -115,7 +117,7 @@ def _refuse_labels(kernel: AUC, held: Holding) -> None:
     if (numbers := kernel.pilot(held.counts)) is None:
         return
     rows = [take(own, at) for own, at in zip(held.rows, numbers)]
-    if any(kernel.calibrate(order).cautions for order in (rows, rows[::-1])):
+    if any(kernel.calibrate(order).traits.cautions for order in (rows, rows[::-1])):
         raise ValueError(
             "one sample looks like outcomes, but auc takes the scores of the negatives and those "
             "of the positives: give split(score, outcome, labels=[negative, positive])"
@@ -170,9 +172,11 @@ def deal(job: Job, nodes: int) -> Deal:
             f"the graph has {nodes:,} nodes, but there are only "
             f"{counted(sum(problem.sizes), 'row')} to deal to them"
         )
-    if not isinstance(problem.kernel, UserKernel):  # a user's is tried on rows of known nodes
+    if not isinstance(
+        kernel_of(problem.statistic), UserKernel
+    ):  # a user's is tried on rows of known nodes
         problem = job.calibrated(problem)
-    for caution in problem.kernel.cautions:
+    for caution in kernel_of(problem.statistic).traits.cautions:
         warn(caution)
     # Each sample's odd rows go to the nodes after those of the last, so that none stays empty.
     ends = np.cumsum([0, *problem.sizes])[:, None]
@@ -227,7 +231,7 @@ def check_rows(kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray, size: M
                 f"the nodes hold {counted(count, 'row')} of sample {k + 1}, but {kernel.name} "
                 f"needs at least {degree}: the statistic is undefined"
             )
-    if len({own[0].shape[1:] for own in rows}) > 1 and kernel.terms:
+    if len({own[0].shape[1:] for own in rows}) > 1 and isinstance(kernel, PairKernel):
         raise ValueError(f"{kernel.name} needs the same features in both samples")
     if size == Magnitude.TINY and isinstance(kernel, ArithmeticKernel):
         raise BadValue(f"{kernel.name} underflows float64 on these samples; rescale them")

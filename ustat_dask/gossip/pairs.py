@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.jit import compiled, read_only
-from ..designs.sums import add_at
-from ..kernels.contract import Kernel, Term
-from ..kernels.geometric import PairKernel
+from .._utils.sums import add_at
+from ..kernels.contract import Kernel, batch_of, evaluate, not_finite, slots_of, width_of
+from ..kernels.geometric import PairKernel, Term
 from ..samples.rows import Picked
 from .row_store import FIRST, ORIGIN, SIZE, Shelf, Windows, window_start
 
@@ -49,11 +49,11 @@ class Batch(NamedTuple):
 
 def terms_of(kernel: Kernel, means_too: bool = False) -> tuple[Term, ...]:
     """`means_too` admits a kernel of one row."""
-    if len(kernel.terms) > 1:
+    if isinstance(kernel, PairKernel) and len(kernel.terms) > 1:
         return kernel.terms
-    if len(kernel.slots) == 2 or (len(kernel.slots) == 1 and means_too):
-        return (Term(kernel.slots[0], kernel.slots[-1], 1.0),)
-    if len(kernel.slots) == 1:
+    if sum(kernel.degrees) == 2 or (sum(kernel.degrees) == 1 and means_too):
+        return (Term(slots_of(kernel.degrees)[0], slots_of(kernel.degrees)[-1], 1.0),)
+    if sum(kernel.degrees) == 1:
         raise ValueError(f"the kernel {kernel.name} takes one row: use algorithm='boyd' for a mean")
     raise ValueError(
         f"gossip takes pair kernels, of degrees (2,) or (1, 1), but {kernel.name} has the degrees "
@@ -68,7 +68,7 @@ class Pairs:
         self.terms = terms_of(kernel, means_too=True)
         self.sampled = largest > windows.length
         self.most_pairs = min(largest, windows.length) ** 2
-        self.width = len(self.terms) * (kernel.width + 1)
+        self.width = len(self.terms) * (width_of(kernel) + 1)
         """Of what a meeting gives: per term, the sums and then the count."""
 
     def batches(self, left: Side, right: Side) -> Iterator[Batch]:
@@ -80,8 +80,8 @@ class Pairs:
                     (p, read_only(one.shelf.blocks[p]), one.blocks, one.tickets),
                     (q, read_only(other.shelf.blocks[q]), other.blocks, other.tickets),
                 )
-                for start in range(0, len(i), self.kernel.batch):
-                    cut = slice(start, start + self.kernel.batch)
+                for start in range(0, len(i), batch_of(self.kernel)):
+                    cut = slice(start, start + batch_of(self.kernel))
                     slots = Picked(one.shelf.rows[p], i[cut]), Picked(other.shelf.rows[q], j[cut])
                     yield Batch(number, slots, meeting[cut], scale)
 
@@ -93,21 +93,21 @@ class Pairs:
             cut = slice(start, start + step)
             for term, slots, meeting, scale in self.batches(left.part(cut), right.part(cut)):
                 values = read_only(self._values(slots))
-                _add_up(seen[cut], term * (self.kernel.width + 1), values, meeting, scale)
+                _add_up(seen[cut], term * (width_of(self.kernel) + 1), values, meeting, scale)
         return seen
 
     def _values(self, slots: tuple[Picked, Picked]) -> np.ndarray:
         if len(self.terms) == 1:
-            return self.kernel.evaluate(slots)
+            return evaluate(self.kernel, slots)
         assert isinstance(self.kernel, PairKernel)
         values = self.kernel.pair_values(*slots)
         if not np.isfinite(values).all():
-            raise ValueError(self.kernel.not_finite)
+            raise ValueError(not_finite(self.kernel))
         return values[:, None]
 
     def within(self, shelf: Shelf, blocks: np.ndarray) -> np.ndarray:
         """What each block gives by itself: exactly for a mean, or for a block that is small."""
-        if len(self.kernel.slots) == 1:
+        if sum(self.kernel.degrees) == 1:
             return self._row_sums(shelf, blocks)
         draws = _OWN_MEETINGS if self.sampled else 1
         each, tickets = np.repeat(blocks, draws), np.tile(np.arange(draws), len(blocks))
@@ -118,10 +118,10 @@ class Pairs:
         _, first, size = shelf.blocks[0, blocks].T
         block = np.repeat(np.arange(len(size)), size)
         at = np.arange(len(block)) + (first - (np.cumsum(size) - size))[block]
-        sums = np.zeros((len(size), self.kernel.width))
-        for start in range(0, len(at), self.kernel.batch):
-            cut = slice(start, start + self.kernel.batch)
-            add_at(sums, block[cut], self.kernel.evaluate([Picked(shelf.rows[0], at[cut])]))
+        sums = np.zeros((len(size), width_of(self.kernel)))
+        for start in range(0, len(at), batch_of(self.kernel)):
+            cut = slice(start, start + batch_of(self.kernel))
+            add_at(sums, block[cut], evaluate(self.kernel, [Picked(shelf.rows[0], at[cut])]))
         return np.column_stack([sums, size])
 
     def estimate(self, shares: np.ndarray) -> np.ndarray:

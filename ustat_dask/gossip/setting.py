@@ -14,6 +14,7 @@ from ..engine.graph import span
 from ..engine.job import Job
 from ..engine.schedulers import active_client, waiting_for_cluster
 from ..engine.workers import check_cluster
+from ..inference.statistic import Mean, kernel_of
 from ..kernels.contract import Kernel
 from ..samples.rows import Rows, take
 from ..samples.sample import as_sample
@@ -58,7 +59,10 @@ class Setting:
         labels = self.network.labels
         if self._items:
             job, problem, counts = self._deal()
-            kernel, rows = problem.kernel, row_ranges.gathered(job.samples, job.progress)
+            kernel, rows = (
+                kernel_of(problem.statistic),
+                row_ranges.gathered(job.samples, job.progress),
+            )
         else:
             held = []
             for label, own in zip(labels, self._own_samples()):
@@ -97,7 +101,9 @@ class Setting:
             else:
                 held = actors.hire(self._own_samples())
             outlines = list(held.values())
-            kernel = problem.kernel if self._items else holdings.bound_kernel(outlines)
+            kernel = (
+                kernel_of(problem.statistic) if self._items else holdings.bound_kernel(outlines)
+            )
             counts = np.zeros((len(kernel.degrees), len(labels)), np.int64)
             counts[:, list(held)] = np.array([own.counts for own in outlines]).T
             rows = holdings.pooled(outlines, [labels[k] for k in held])
@@ -108,8 +114,8 @@ class Setting:
     def _deal(self) -> Deal:
         dims = dims_of(self._options.dim, self._items)
         samples = [as_sample(item, k, dims[k], self._omit) for k, item in enumerate(self._items)]
-        job = Job(self._kernel, samples, self.seed, self._options.progress)
-        terms_of(job.kernel, self._means_too)
+        job = Job(Mean(self._kernel), samples, self.seed, self._options.progress)
+        terms_of(kernel_of(job.statistic), self._means_too)
         return holdings.deal(job, len(self.network))
 
     def _own_samples(self) -> list[OwnSamples]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._utils.jit import compiled
 from ..engine.progress import Draw
+from ..kernels.contract import width_of
 from . import master, rules
 from .holdings import named, on_node
 from .network import Network
@@ -52,7 +53,7 @@ def estimates(
         shares, seen = np.zeros((n, pairs.width)), observe(np.array(first), nodes)
     else:
         shares = seen = _blaming(lambda at: pairs.within(shelf, nodes[at]), nodes, network)
-    marks = marks_of(steps, n * pairs.kernel.width)
+    marks = marks_of(steps, n * width_of(pairs.kernel))
     sizes, sent, trace = shelf.visitor_bytes(pairs.windows), 0, []
     most, met = max(_SEEN_VALUES // pairs.width // 2, 1), seen[:0]
     for first_edge, edges, marked in _stretches(network, rule, seed, marks, most):
@@ -79,7 +80,7 @@ def _observer(
 
     n = len(network)
     recur = n * n <= min(steps, _TABLE_VALUES // pairs.width)
-    if pairs.sampled or pairs.most_pairs == 1 or not recur or len(pairs.kernel.slots) == 1:
+    if pairs.sampled or pairs.most_pairs == 1 or not recur or sum(pairs.kernel.degrees) == 1:
         return observe
     left, right = np.divmod(np.arange(n * n), n)
     table = observe(np.array([left, 0 * left, right, 0 * left]), left)
@@ -181,7 +182,7 @@ def with_master(
                 own = master.own_sums(pairs, shelf, origin, ticket)
                 sums.append(sums[-1] + own + master.cross_sums(pairs, shelf, order[:count], ticket))
             draw((len(sums) - 1) / rounds)
-    marks = marks_of(steps, n * pairs.kernel.width)
+    marks = marks_of(steps, n * width_of(pairs.kernel))
     known = [sums[rules.master_rounds(mark, n, pairs.sampled)] for mark in marks.tolist()]
     trace = np.repeat(pairs.estimate(np.array(known))[:, None], n, axis=1)
     return Outcome(trace, marks, messages, sent)

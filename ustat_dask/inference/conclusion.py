@@ -2,88 +2,98 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from .._utils.errors import BadValue
 from .._utils.messages import counted
-from ..designs.policy import Verdict
-from ..designs.scheme import Estimate, Problem
-from ..designs.sums import RARE
+from .estimate import Estimate, Verdict, count_tuples
 from .result import Result
+from .statistic import Statistic
+from .variety import RARE
 
 SMALLEST_ROOT = 1e-145
 """Below the square of this, a variance has lost its digits."""
+_ROUNDING = 1e-14
+_ERRORS_FROM_ZERO = 3
 
 
 def underflows(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return (value != 0) & (np.abs(value) < SMALLEST_ROOT) & (variance < SMALLEST_ROOT**2)
 
 
+def shaped(values: np.ndarray, several: bool) -> float | np.ndarray:
+    """One statistic's value as a float, or those of several as an array that cannot change."""
+    if not several:
+        return float(values[0])
+    values = values.copy()
+    values.flags.writeable = False
+    return values
+
+
 def conclude(
-    problem: Problem, design: str, found: Estimate, verdict: Verdict, asked: int | None
+    statistic: Statistic, found: Estimate, verdict: Verdict, design: str, seed: int
 ) -> tuple[Result, list[str]]:
-    """The result, and the warnings that go with it. `asked` is the user's `n_tuples`."""
-    kernel = problem.kernel
+    """The result, and the warnings that go with it."""
+    name, (low, high), several = statistic.name, statistic.bounds, bool(statistic.shape)
     if not np.isfinite(found.value).all() or np.isinf(found.data_variance).any():
-        raise BadValue(f"{kernel.name} overflows float64 on these samples; rescale them")
+        raise BadValue(f"{name} overflows float64 on these samples; rescale them")
     data, mc = np.maximum(found.data_variance, 0), found.mc_variance
     vanished = underflows(found.value, data + mc)
-    if vanished.any() and math.isinf(kernel.bounds[1] - kernel.bounds[0]):
-        raise BadValue(f"{kernel.name} underflows float64 on these samples; rescale them")
+    if vanished.any() and math.isinf(high - low):
+        raise BadValue(f"{name} underflows float64 on these samples; rescale them")
     data = np.where(vanished, np.nan, data)  # a chance, which no rescaling would help
-    if any(n == degree for n, degree in zip(problem.sizes, kernel.degrees)):
-        data = np.full_like(data, np.nan)  # one tuple's worth of rows shows no spread
+    if statistic.weighted:  # sums of weights in two orders round apart
+        data = np.where(np.sqrt(data) < _ROUNDING * np.abs(found.value), 0.0, data)
+    if any(n == degree for n, degree in zip(found.sizes, statistic.degrees)):
+        data = np.full_like(data, np.nan)  # one tuple's worth of rows shows no variance
     degenerate = verdict.degenerate & ~np.isnan(data)
     if found.raw_variance is not None:
         data = np.where(degenerate, found.raw_variance, data)
     mc = np.where(found.rare, np.nan, mc)
     error = np.sqrt(data + mc)
-    if kernel.degenerate_at_zero:
-        degenerate = degenerate | (found.value < 3 * error)
+    if statistic.traits.degenerate_at_zero:
+        degenerate = degenerate | (found.value < _ERRORS_FROM_ZERO * error)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        # Satterthwaite: only the Monte Carlo variance comes from few values.
+        # Satterthwaite's rule for the Monte Carlo variance, which may come from few values.
         freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
-    cautions = [*kernel.cautions, *_cautions(problem, found, verdict, error, degenerate)]
+    freedom = np.minimum(freedom, found.data_freedom)
+    units = zip(found.effective_sizes or found.sizes, statistic.degrees)
+    cautions = [*statistic.traits.cautions, *found.cautions]
+    cautions += _cautions(statistic, found, verdict, error, degenerate)
     if vanished.any():
-        cautions.append(f"{kernel.name} is so near 0 that its error underflows float64, and is NaN")
-    if design == "balanced" and asked is not None and found.n_tuples > 1.25 * asked:
-        cautions.append(
-            f"balanced lets every row meet its pools, which took "
-            f"{counted(found.n_tuples, 'tuple')} instead of the {asked:,} asked for"
-        )
-
-    def shaped(values: np.ndarray) -> Any:
-        if not kernel.result_shape:
-            return float(values[0])
-        values = values.copy()
-        values.flags.writeable = False
-        return values
-
+        cautions.append(f"{name} is so near 0 that its error underflows float64, and is NaN")
     result = Result(
-        estimate=shaped(found.value),
-        standard_error=shaped(error),
-        monte_carlo_error=shaped(np.sqrt(mc)),
-        kernel=kernel.name,
+        estimate=shaped(found.value, several),
+        standard_error=shaped(error, several),
+        monte_carlo_error=shaped(np.sqrt(mc), several),
+        kernel=name,
         design=design,
         n_tuples=found.n_tuples,
-        n_total=found.n_tuples if found.classes else problem.n_total,
-        sizes=found.classes or problem.sizes,
-        seed=problem.seed,
+        n_total=count_tuples(found.sizes, statistic.degrees),
+        sizes=found.sizes,
+        seed=seed,
         converged=verdict.converged,
         approximate=bool(degenerate.any()),
-        _freedom=shaped(freedom),
-        _bounds=kernel.bounds,
-        _degenerate_at_zero=kernel.degenerate_at_zero,
+        _freedom=shaped(freedom, several),
+        _bounds=statistic.bounds,
+        _degenerate_at_zero=statistic.traits.degenerate_at_zero,
+        _skew=shaped(found.tails.skew, several),
+        _adjusted_freedom=shaped(np.minimum(freedom, found.tails.freedom), several),
+        _trials=shaped(np.full(len(error), max(min(n // d for n, d in units), 1.0)), several),
+        _units=found.units,
     )
     return result, cautions
 
 
 def _cautions(
-    problem: Problem, found: Estimate, verdict: Verdict, error: np.ndarray, degenerate: np.ndarray
+    statistic: Statistic,
+    found: Estimate,
+    verdict: Verdict,
+    error: np.ndarray,
+    degenerate: np.ndarray,
 ) -> Iterator[str]:
-    name, (low, high) = problem.kernel.name, problem.kernel.bounds
+    name, (low, high) = statistic.name, statistic.bounds
     if found.rare.any():
         yield (
             f"{name}: fewer than {RARE} of the rows or tuples drawn differ from the commonest "
@@ -105,8 +115,14 @@ def _cautions(
             f"{name}: the estimate lies outside the kernel's range [{low:g}, {high:g}]. It is left "
             "there, unbiased, and the interval is clipped; design='replacement' stays in range."
         )
-    elif (((found.value == low) | (found.value == high)) & (error == 0)).any():
-        yield (
-            f"{name} is at a bound of its range, as under perfect separation. The interval is "
-            "degenerate: its width of 0 understates the uncertainty."
-        )
+    elif (error == 0).any():
+        reach = _ROUNDING * np.abs(found.value)
+        at_a_bound = (found.value - reach <= low) | (found.value + reach >= high)
+        if (at_a_bound & (error == 0)).any():
+            cure = ""
+            if math.isfinite(high - low):
+                cure = " The adjusted one, confidence_interval(method='adjusted'), allows for that."
+            yield (
+                f"{name} is at a bound of its range, as under perfect separation. The interval is "
+                f"degenerate: its width of 0 understates the uncertainty.{cure}"
+            )

@@ -2,52 +2,82 @@
 
 import math
 import numbers
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import xarray as xr
 
+from .._utils.aliases import Json, PerRow, Values
 from .._utils.messages import counted
-from .._utils.views import Lines, as_html
+from .._utils.views import Lines, as_html, numbers_as_text
+from .intervals import Alternative, Method, Uncertain, check_method
+
+_VISIBLE_SHIFT = 0.05
+"""Views add the adjusted interval if an end moves by this share of the normal one's width."""
 
 
 class Interval(NamedTuple):
-    low: Any
-    high: Any
+    """The ends of a confidence interval."""
+
+    low: Values
+    high: Values
 
 
 @dataclass(frozen=True)
 class TestResult:
+    """A test's statistic, in standard errors, and its p-value."""
+
     __test__ = False  # not for pytest to collect
 
-    statistic: Any
-    pvalue: Any
+    statistic: Values
+    pvalue: Values
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
-    """A U-statistic with its errors. They are arrays of shape (q,) for a vector-valued kernel.
+    """An estimate with its errors.
 
-    With `preserve_dims` they are DataArrays, and the counts are those of the fullest cell.
+    They are floats, arrays of shape (q,) for a kernel with q values, or DataArrays with
+    `preserve_dims`. The counts of a grid are those of the cell with the most tuples.
 
     Attributes
     ----------
-    estimate : unbiased, and never clipped.
-    standard_error : about the population value, from the data and the draw together.
-    monte_carlo_error : about the complete statistic; 0 when every tuple was used.
-    kernel, design : their names. `design` is what `auto` chose.
-    n_tuples : the tuples behind the estimate.
-    n_total : the product of the binomials C(n_k, d_k).
-    sizes : the rows of each sample.
-    seed : pass it as `rng` to replay the run.
-    converged : false if the run stopped short of the Monte Carlo error that it aimed at.
-    approximate : true if the kernel looks degenerate, so that the errors are only a guide.
+    estimate : float, ndarray or DataArray
+        Never clipped. It is unbiased, except that weighted statistics, tau-b and the concordance
+        are ratios of unbiased estimates.
+    standard_error : float, ndarray or DataArray
+        About the population value, from the data and the draw of tuples together.
+    monte_carlo_error : float, ndarray or DataArray
+        About the mean over all tuples. It is 0 when every tuple was used.
+    kernel, design : str
+        Their names. `design` is what "auto" chose.
+    n_tuples, n_total : int
+        The tuples behind the estimate, and all the tuples that the samples have.
+    sizes : tuple of int
+        The rows of each sample or class.
+    seed : int
+        Pass it as `rng` to replay the run.
+    converged : bool
+        False if the run stopped short of the Monte Carlo error that it aimed at.
+    approximate : bool
+        True if the kernel looks degenerate, so that the errors are only a guide.
+    influence : array, tuple of arrays or None
+        With `influence=True`, about what the estimate would lose without each row, in the rows'
+        stored order. It is NaN for a dropped row, and lazy for lazy input. Separate samples have
+        one array each.
+
+    Examples
+    --------
+    >>> result = ud.auc([0, 0, 0, 1, 1, 1], [1, 2, 4, 3, 5, 6])
+    >>> print(f"{result:.3f} +- {result.standard_error:.3f}")
+    0.889 +- 0.157
     """
 
-    estimate: Any
-    standard_error: Any
-    monte_carlo_error: Any
+    estimate: Values
+    standard_error: Values
+    monte_carlo_error: Values
     kernel: str
     design: str
     n_tuples: int
@@ -56,23 +86,74 @@ class Result:
     seed: int
     converged: bool
     approximate: bool
-    _freedom: Any = field(default=math.inf)
+    influence: PerRow | tuple[PerRow, ...] | None = None
+    _freedom: Values = math.inf
     _bounds: tuple[float, float] = (-math.inf, math.inf)
     _degenerate_at_zero: bool = False
+    _skew: Values | None = None
+    """None in a result that release 0.1 saved."""
+    _adjusted_freedom: Values = math.inf
+    _trials: Values = math.nan
+    _units: str = ""
+    """What the error takes to be independent, if not the rows."""
 
-    def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """A two-sided interval for the population value, clipped to the kernel's range."""
+    def confidence_interval(
+        self, confidence_level: float = 0.95, method: Method = "normal"
+    ) -> Interval:
+        """A two-sided interval for the population value, clipped to the kernel's range.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The share of data sets on which it should hold the population value.
+        method : {"normal", "adjusted"}, default "normal"
+            "normal" reaches equally far each way. "adjusted" allows for skew, for a variance that
+            rests on few rows, and for an error of 0 as under perfect separation.
+
+        Returns
+        -------
+        Interval
+            The named tuple (low, high).
+
+        Examples
+        --------
+        >>> x = np.random.default_rng(0).exponential(size=50)
+        >>> result = ud.ustat("variance", x)
+        >>> np.round(result.confidence_interval(), 2)
+        array([0.31, 2.49])
+        >>> np.round(result.confidence_interval(method="adjusted"), 2)
+        array([0.44, 7.11])
+        """
         if not isinstance(confidence_level, numbers.Real) or not 0 < confidence_level < 1:
             raise ValueError(f"confidence_level must lie between 0 and 1: {confidence_level!r}")
-        reach = special.stdtrit(self._freedom, (1 + confidence_level) / 2) * self.standard_error
-        least, most = self._bounds
-        low, high = (
-            np.minimum(np.maximum(self.estimate + sign * reach, least), most) for sign in (-1, 1)
-        )
+        low, high = self._applied(lambda own, _: own.interval(confidence_level), method)
         return Interval(_named(low, "low"), _named(high, "high"))
 
-    def test(self, null: Any, alternative: str = "two-sided") -> TestResult:
-        """Test that the population value is `null`, against 'two-sided', 'less' or 'greater'."""
+    def test(
+        self, null: Values, alternative: Alternative = "two-sided", method: Method = "normal"
+    ) -> TestResult:
+        """Test that the population value is `null`.
+
+        Parameters
+        ----------
+        null : float or array
+            The value under the null hypothesis, such as 0 for a difference.
+        alternative : {"two-sided", "less", "greater"}, default "two-sided"
+            Where the population value lies otherwise.
+        method : {"normal", "adjusted"}, default "normal"
+            As for `confidence_interval`. The test rejects the values outside that interval.
+
+        Returns
+        -------
+        TestResult
+            With `statistic` and `pvalue`.
+
+        Examples
+        --------
+        >>> result = ud.auc([0, 0, 0, 1, 1, 1], [1, 2, 4, 3, 5, 6])
+        >>> print(f"{result.test(0.5).pvalue:.3f} {result.test(0.5, method='adjusted').pvalue:.3f}")
+        0.013 0.238
+        """
         if alternative not in ("two-sided", "less", "greater"):
             raise ValueError(
                 f"alternative must be 'two-sided', 'less' or 'greater', not {alternative!r}"
@@ -84,24 +165,64 @@ class Result:
                 f"{self.kernel} is degenerate when the distributions are equal, so its error bar "
                 "gives no test of 0; use ustat_dask.two_sample_test"
             )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            gap = np.subtract(self.estimate, null)
-            # No gap is no evidence, even where the error is 0 too.
-            statistic = np.divide(
-                gap, self.standard_error + ((gap == 0) & (self.standard_error == 0))
-            )
-        tail = {"less": statistic, "greater": -statistic}.get(alternative, -abs(statistic))
-        pvalue = special.stdtr(self._freedom, tail) * (2 if alternative == "two-sided" else 1)
+        statistic, pvalue = self._applied(lambda own, at: own.test(at, alternative), method, null)
         return TestResult(_named(statistic, "statistic"), _named(pvalue, "pvalue"))
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, with None for NaN. The interval is the 95% one."""
+    def _applied(
+        self,
+        function: Callable[[Uncertain, np.ndarray], tuple[np.ndarray, np.ndarray]],
+        method: Method,
+        null: Values = 0.0,
+    ) -> tuple[Values, Values]:
+        """A function of plain arrays, with the dimensions of any DataArray."""
+        check_method(method)
+        if method == "normal":
+            known: list[Values] = [self._freedom]
+        elif self._skew is None:
+            raise ValueError(
+                "this result was saved by an earlier release, without what the adjusted interval "
+                "needs; compute it again"
+            )
+        else:
+            known = [self._adjusted_freedom, self._skew, self._trials]
+
+        def on_arrays(*values: Values) -> tuple[np.ndarray, np.ndarray]:
+            at, estimate, error, freedom, *tails = map(np.asarray, values)
+            return function(Uncertain(estimate, error, freedom, self._bounds, *tails), at)
+
+        given = null, self.estimate, self.standard_error, *known
+        if not any(isinstance(own, xr.DataArray) for own in given):
+            return on_arrays(*given)
+        one, other = xr.apply_ufunc(
+            on_arrays, *given, output_core_dims=[(), ()], join="inner", dask="allowed"
+        )
+        dims = getattr(self.estimate, "dims", ())
+        return one.transpose(*dims, ...), other.transpose(*dims, ...)
+
+    def to_dict(self, method: Method = "normal") -> dict[str, Json]:
+        """Plain values for JSON, with None for NaN.
+
+        Parameters
+        ----------
+        method : {"normal", "adjusted"}, default "normal"
+            Of its 95% `confidence_interval`.
+
+        Returns
+        -------
+        dict
+            The attributes but `influence`. With `cluster` or `serial`, "error_from" tells which.
+
+        Examples
+        --------
+        >>> ud.ustat("gini", [1, 2, 4, 7]).to_dict()["n_tuples"]
+        6
+        """
         return {
             "kernel": self.kernel,
             "estimate": _json(self.estimate),
             "standard_error": _json(self.standard_error),
             "monte_carlo_error": _json(self.monte_carlo_error),
-            "confidence_interval": [_json(end) for end in self.confidence_interval()],
+            "confidence_interval": [_json(end) for end in self.confidence_interval(0.95, method)],
             "design": self.design,
             "n_tuples": self.n_tuples,
             "n_total": self.n_total,
@@ -109,6 +230,7 @@ class Result:
             "seed": self.seed,
             "converged": self.converged,
             "approximate": self.approximate,
+            **({"error_from": self._units} if self._units else {}),
             **_axes(self.estimate),
         }
 
@@ -142,36 +264,60 @@ class Result:
         (kernel, estimate), *rest = self._lines()
         return as_html(kernel, [("estimate", estimate), *rest])
 
-    def _lines(self) -> Lines:
-        low, high = self.confidence_interval()
+    def _lines(self, adjusted: bool = False) -> Lines:
         digits = _digits(self.estimate, self.standard_error)
-        marks = ["approximate"] * self.approximate + ["not converged"] * (not self.converged)
         tuples = counted(self.n_tuples, "tuple")
         if self.n_tuples != self.n_total:
             tuples = f"{tuples.rpartition(' ')[0]} of {counted(self.n_total, 'tuple')}"
-        lines = {
-            self.kernel: _text(self.estimate, digits) + "".join(f"  ({mark})" for mark in marks),
-            "95% interval": f"{_text(low, digits)} to {_text(high, digits)}",
-            "standard error": _text(self.standard_error, 3),
-            "Monte Carlo error": _text(self.monte_carlo_error, 3),
-            "design": f"{self.design}, {tuples}",
-            "rows": " + ".join(f"{n:,}" for n in self.sizes),
-            "seed": str(self.seed),
-        }
-        if hasattr(self.estimate, "dims"):
-            lines["cells"] = " x ".join(f"{n:,} {dim}" for dim, n in self.estimate.sizes.items())
-        return list(lines.items())
+        lines = [
+            (self.kernel, self._marked_estimate(digits)),
+            *self._error_lines(digits, adjusted),
+            ("design", f"{self.design}, {tuples}"),
+            ("rows", " + ".join(f"{n:,}" for n in self.sizes)),
+            ("seed", str(self.seed)),
+        ]
+        if isinstance(self.estimate, xr.DataArray):
+            sizes = self.estimate.sizes.items()
+            lines.append(("cells", " x ".join(f"{n:,} {dim}" for dim, n in sizes)))
+        return lines
+
+    def _marked_estimate(self, digits: int) -> str:
+        text = numbers_as_text(self.estimate, digits)
+        if self.approximate:
+            text += "  (approximate)"
+        return text if self.converged else f"{text}  (not converged)"
+
+    def _error_lines(self, digits: int, adjusted: bool) -> Lines:
+        def text(interval: Interval) -> str:
+            return " to ".join(numbers_as_text(end, digits) for end in interval)
+
+        lines = [("95% interval", text(self.confidence_interval()))]
+        if adjusted or self._normal_misleads():
+            lines.append(("95% adjusted", text(self.confidence_interval(method="adjusted"))))
+        error = numbers_as_text(self.standard_error, 3)
+        return [
+            *lines,
+            ("standard error", f"{error}, from {self._units}" if self._units else error),
+            ("Monte Carlo error", numbers_as_text(self.monte_carlo_error, 3)),
+        ]
+
+    def _normal_misleads(self) -> bool:
+        if self._skew is None:
+            return False
+        normal = np.array(self.confidence_interval())
+        adjusted = np.array(self.confidence_interval(method="adjusted"))
+        return bool((np.abs(adjusted - normal) > _VISIBLE_SHIFT * (normal[1] - normal[0])).any())
 
 
-def _named(values: Any, name: str) -> Any:
+def _named(values: Values, name: str) -> Values:
     """A float, an array, or a DataArray of this name."""
     if np.ndim(values) == 0:
         return float(values)
-    return values.rename(name) if hasattr(values, "dims") else values
+    return values.rename(name) if isinstance(values, xr.DataArray) else values
 
 
-def _axes(values: Any) -> dict[str, Any]:
-    if not hasattr(values, "dims"):
+def _axes(values: Values) -> dict[str, Json]:
+    if not isinstance(values, xr.DataArray):
         return {}
     coords = {str(dim): values[dim].values for dim in values.dims}
     texts = {
@@ -181,19 +327,12 @@ def _axes(values: Any) -> dict[str, Any]:
     return {"coords": texts}
 
 
-def _json(values: Any) -> Any:
+def _json(values: Values) -> Json:
     return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
-def _digits(estimate: Any, error: Any) -> int:
+def _digits(estimate: Values, error: Values) -> int:
     """Enough significant digits to show the error."""
     with np.errstate(divide="ignore", invalid="ignore"):
         needed = np.atleast_1d(np.log10(np.abs(np.divide(np.ravel(estimate), np.ravel(error))))) + 3
     return int(np.clip(needed[np.isfinite(needed)].max(initial=6), 6, 16))
-
-
-def _text(values: Any, digits: int) -> str:
-    texts = [f"{value:.{digits}g}" for value in np.ravel(values)]
-    if np.ndim(values) == 0:
-        return texts[0]
-    return f"[{', '.join(texts if len(texts) <= 8 else [*texts[:6], '...', texts[-1]])}]"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -15,11 +15,19 @@ from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from ..samples.values import Magnitude, magnitude
 from . import tiles
-from .contract import ArithmeticKernel, Term
-from .exact.gaps import Gaps
+from .arithmetic import ArithmeticKernel
+from .contract import Exact, not_finite
 
 _BANDWIDTH_ROWS = 1000
 _PILOT_BYTES = 32 * 2**20
+
+
+class Term(NamedTuple):
+    """`weight` times the mean of a pair function over the rows of two samples, or of one."""
+
+    first: int
+    second: int
+    weight: float
 
 
 class _Geometric(ArithmeticKernel):
@@ -38,8 +46,11 @@ class _Geometric(ArithmeticKernel):
 class PairKernel(_Geometric):
     """A sum of `terms` in one function of the distance, which `rate` picks (see `tiles`)."""
 
+    terms: tuple[Term, ...]
     rate = 0.0
-    sampling_dtype: Any = np.float64
+    features = 0
+    """Of a row, once bound."""
+    sampling_dtype: type[np.floating] = np.float64
     """Sampled tiles stay in float32 where the data lose nothing by it."""
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
@@ -52,6 +63,11 @@ class PairKernel(_Geometric):
         )
         dtype = np.float32 if narrow else np.float64
         return kernel._with(features=math.prod(fields[0].row_shape), sampling_dtype=dtype), bound
+
+    @property
+    def tile_nanoseconds(self) -> float:
+        """A rough cost of one pair in a tile."""
+        return 1 + self.features / 16
 
     def pair_values(self, one: Picked, other: Picked) -> np.ndarray:
         squares = self._squares(one, other)
@@ -118,7 +134,7 @@ class Triplet(_Geometric):
         anchor, friend, stranger = slots
         near, far = self._squares(anchor, friend), self._squares(anchor, stranger)
         if np.isinf(near).any():
-            raise BadValue(self.not_finite)
+            raise BadValue(not_finite(self))
         label = anchor.field(1)
         return (label == friend.field(1)) & (label != stranger.field(1)) & (near > far)
 
@@ -127,7 +143,7 @@ class _TwoSample(PairKernel):
     degrees = (2, 2)
     roles = ("vector",)
     usage = "X, Y"
-    degenerate_at_zero = True
+    traits = PairKernel.traits._replace(degenerate_at_zero=True)
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         x1, x2, y1, y2 = slots
@@ -143,8 +159,8 @@ class Energy(_TwoSample):
     name = "energy"
     terms = (Term(0, 1, 2.0), Term(0, 0, -1.0), Term(1, 1, -1.0))
 
-    def exact(self) -> Gaps | None:
-        return Gaps(self._line_table, 2) if self.features == 1 else None
+    def exact(self) -> Exact | None:
+        return Exact("gaps", self._keys_on_a_line) if self.features == 1 else None
 
 
 class MMD(_TwoSample):
@@ -160,7 +176,7 @@ class MMD(_TwoSample):
 
     def __init__(self, bandwidth: float | None = None) -> None:
         self.bandwidth = None if bandwidth is None else positive_number("bandwidth", bandwidth)
-        self.joins_cells = bandwidth is not None
+        self.traits = self.traits._replace(adapts_to_rows=bandwidth is None)
         if self.bandwidth is not None and not 1e-150 < self.bandwidth < 1e150:
             raise ValueError(f"the bandwidth {bandwidth} has no square in float64; rescale")
 

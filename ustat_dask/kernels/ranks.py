@@ -1,19 +1,14 @@
 """Kernels that only compare values, and compare them as they are."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
-from .contract import Kernel
-from .exact.algorithm import Table
-from .exact.ordering import Ordering
-from .exact.plane import Plane
-from .exact.two_classes import TwoClasses
+from .contract import Exact, Kernel
 from .keys import common_type, key_bytes, order_keys
 
 
@@ -27,44 +22,40 @@ def compare(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a > b).view(np.int8) - (a < b).view(np.int8)
 
 
-class RankKernel(Kernel):
-    key_types: list[np.dtype]
-    """Per field, the type in which the samples' values are sorted together."""
-    field_names: list[str]
+class Orders(NamedTuple):
+    """How the fields that are only compared become keys that sort alike in every sample."""
 
-    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        kernel, bound = super().bind(samples)
-        by_field = list(zip(*(sample.fields for sample in samples)))
-        ordered = [fields for fields, role in zip(by_field, bound[0].roles) if role == "order"]
-        for one, other in chain.from_iterable(map(pairwise, ordered)):
+    fields: tuple[int, ...] = ()
+    dtypes: tuple[np.dtype, ...] = ()
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Orders":
+        fields = tuple(f for f, role in enumerate(samples[0].roles) if role == "order")
+        compared = [[sample.fields[f] for sample in samples] for f in fields]
+        for one, other in chain.from_iterable(map(pairwise, compared)):
             if one.ranked.scale != other.ranked.scale:
                 raise TypeError(
                     f"{one.name} ({one.dtypes[0]}) and {other.name} ({other.dtypes[0]}) "
                     "are not on one scale, so they cannot be compared"
                 )
-        return kernel._with(
-            key_types=[common_type([field.ranked.dtype for field in own]) for own in ordered],
-            field_names=[" and ".join(field.name for field in fields) for fields in by_field],
-        ), bound
+        dtypes = tuple(common_type([field.ranked.dtype for field in own]) for own in compared)
+        names = tuple(" and ".join(field.name for field in own) for own in compared)
+        return cls(fields, dtypes, names)
 
-    def order_keys(self, rows: Rows, f: int) -> np.ndarray:
-        return order_keys(rows[f], self.key_types[f], self.field_names[f])
+    def keys(self, rows: Rows) -> list[np.ndarray]:
+        return [order_keys(rows[f], dtype, name) for f, dtype, name in zip(*self)]
+
+    def exact(self, form: Literal["increasing", "agreement"]) -> Exact:
+        return Exact(form, self.keys, len(self.fields), max(map(key_bytes, self.dtypes), default=8))
 
 
-def ordering(
-    table: Callable[[int, Rows], Table],
-    class_names: Sequence[str],
-    key_type: np.dtype,
-    weighted: bool = False,
-    paired: bool = False,
-) -> Ordering:
-    algorithm = Ordering(table, len(class_names), weighted, 1 + paired)
-    if len(class_names) == 2 and not weighted and not paired:
-        algorithm = TwoClasses(table, 2)
-        algorithm.sent_bytes = key_bytes(key_type) // 2
-        algorithm.working_bytes = 2 * key_bytes(key_type) + 2
-    algorithm.class_names = class_names
-    return algorithm
+class RankKernel(Kernel):
+    orders = Orders()
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        kernel, bound = super().bind(samples)
+        return kernel._with(orders=Orders.of(bound)), bound
 
 
 class Kendall(RankKernel):
@@ -76,11 +67,8 @@ class Kendall(RankKernel):
     usage = "the tuple (x, y)"
     bounds = (-1.0, 1.0)
 
-    def exact(self) -> Plane:
-        return Plane(self._table, "tau-a")
-
-    def _table(self, k: int, rows: Rows) -> Table:
-        return self.order_keys(rows, 0), self.order_keys(rows, 1), np.ones(len(rows[0]), bool)
+    def exact(self) -> Exact:
+        return self.orders.exact("agreement")
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         (x1, y1), (x2, y2) = (slot.gathered() for slot in slots)
@@ -110,27 +98,10 @@ class VUS(RankKernel):
             if len(samples) < 2:
                 raise ValueError(f"vus takes 2 samples or more ({self.usage}), not {len(samples)}")
             return self._with(degrees=(1,) * len(samples)).bind(samples)
-        kernel, bound = super().bind(samples)
-        return kernel._with(names=[sample.name for sample in samples]), bound
+        return super().bind(samples)
 
-    names: list[str]
-
-    def exact(self) -> Ordering:
-        return self._ordering(weighted=False)
-
-    def exact_weighted(self, weighted: Sequence[bool]) -> Ordering:
-        return self._ordering(weighted=True)
-
-    def _ordering(self, weighted: bool) -> Ordering:
-        table = partial(self._table, weighted)
-        return ordering(table, self.names, self.key_types[0], weighted, self.paired)
-
-    def _table(self, weighted: bool, k: int, rows: Rows) -> Table:
-        scores, count = len(self.key_types), len(rows[0])
-        table = *(self.order_keys(rows, f) for f in range(scores)), np.full(count, k, np.uint8)
-        if not weighted:
-            return table
-        return (*table, rows[-1].astype(np.float64) if len(rows) > scores else np.ones(count))
+    def exact(self) -> Exact:
+        return self.orders.exact("increasing")
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         values = self._increasing(slots, 0)
@@ -168,4 +139,4 @@ class AUC(VUS):
             "auc: sample 1 looks like labels. This kernel takes the scores of the negatives, then "
             "those of the positives; for labels and scores call ustat_dask.auc(y_true, y_score)."
         )
-        return self._with(cautions=(caution,))
+        return self._with(traits=self.traits._replace(cautions=(caution,)))

@@ -17,7 +17,7 @@ from .._utils.messages import counted, positive_integer
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from .constants import constants_of
-from .contract import MAX_DEGREE, Kernel
+from .contract import MAX_DEGREE, Kernel, evaluate, slots_of
 
 MAX_WIDTH = 10_000
 _PROBE_TUPLES = 5
@@ -83,7 +83,7 @@ class UserKernel(Kernel):
         # Every task unpickles a new copy of the function; the token lets a worker compile once.
         self.token = uuid.uuid4().hex
         try:
-            inspect.signature(function).bind(*self.slots)
+            inspect.signature(function).bind(*slots_of(self.degrees))
         except ValueError:  # some built-in functions have no signature
             pass
         except TypeError as error:
@@ -110,7 +110,10 @@ class UserKernel(Kernel):
     def calibrate(self, rows: Sequence[Rows]) -> Self:
         """Try a few tuples: that gives the shape of the values, and fails before heavy work."""
         tuples = np.arange(_PROBE_TUPLES)
-        slots = [Picked(rows[k], (tuples + s) % len(rows[k][0])) for s, k in enumerate(self.slots)]
+        slots = [
+            Picked(rows[k], (tuples + s) % len(rows[k][0]))
+            for s, k in enumerate(slots_of(self.degrees))
+        ]
         values = self._call(slots)
         if values.ndim > 2 or not 0 < math.prod(values.shape[1:]) <= MAX_WIDTH:
             raise ValueError(
@@ -118,13 +121,14 @@ class UserKernel(Kernel):
                 f"it must be (b,) or (b, q) for b tuples, with q at most {MAX_WIDTH:,}"
             )
         probed = self._with(shape=values.shape[1:])
-        probed._check_symmetry(slots, probed.evaluate(slots))
+        probed._check_symmetry(slots, evaluate(probed, slots))
         return probed
 
     def _check_symmetry(self, slots: list[Picked], values: np.ndarray) -> None:
+        samples = slots_of(self.degrees)
         for s in range(1, len(slots)):
-            if self.symmetric and self.slots[s] == self.slots[s - 1]:
-                swapped = self.evaluate([*slots[: s - 1], slots[s], slots[s - 1], *slots[s + 1 :]])
+            if self.symmetric and samples[s] == samples[s - 1]:
+                swapped = evaluate(self, [*slots[: s - 1], slots[s], slots[s - 1], *slots[s + 1 :]])
                 if not np.allclose(swapped, values, 1e-3, 1e-5 * max(np.abs(values).max(), 1e-3)):
                     raise ValueError(
                         f"the kernel {self.name} is declared symmetric, but swapping its "
@@ -152,7 +156,7 @@ class UserKernel(Kernel):
         return self._arguments(flagged)
 
     def _rows(self, slots: Sequence[Picked]) -> list[Rows]:
-        pairs = zip(slots, self.slots)
+        pairs = zip(slots, slots_of(self.degrees))
         return [tuple(self._widened(f, k) for f in slot.gathered()) for slot, k in pairs]
 
     def _call(self, slots: Sequence[Picked]) -> np.ndarray:
@@ -178,7 +182,9 @@ class UserKernel(Kernel):
         return values
 
     def _arguments(self, slots: Sequence[tuple[Any, ...]]) -> list[Any]:
-        return [rows if self.compound[k] else rows[0] for rows, k in zip(slots, self.slots)]
+        return [
+            rows if self.compound[k] else rows[0] for rows, k in zip(slots, slots_of(self.degrees))
+        ]
 
     def _widened(self, field: np.ndarray, k: int) -> np.ndarray:
         if field.dtype == np.uint64 and field.max() >= 2**63:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils.errors import PastLimit, Undefined
 from .._utils.messages import listed
-from ..designs.independent import Independent, even_parts
+from ..designs.independent import Sampler, even_parts
 from ..designs.scheme import Problem, Relay, Revisited
 from ..designs.spaces import AllTuples
 from ..designs.subsample import sizes_for
@@ -17,7 +17,7 @@ from ..samples.rows import Picked
 DESIGNS = "replacement", "subsample"
 
 
-class Batches(Independent, Revisited):
+class Batches(Sampler, Revisited):
     """`count` batches of independent tuples, or each with every tuple of a fresh subsample.
 
     A subsample is the largest with at most `size` tuples. A single batch may span blocks.
@@ -31,13 +31,13 @@ class Batches(Independent, Revisited):
             raise ValueError(f"learning takes the design {listed(DESIGNS)}, not {design!r}")
         self._subsample = None
         if design == "subsample":
-            kernel, self._sizes = problem.kernel, sizes_for(problem, size)
-            self._subsample = AllTuples(self._sizes, kernel.degrees, kernel.symmetric)
+            statistic, self._sizes = problem.statistic, sizes_for(problem, size)
+            self._subsample = AllTuples(self._sizes, statistic.degrees, statistic.symmetric)
             size = self._subsample.size
         super().__init__(problem, design, size * count)
         if not self.space.size:
             raise Undefined(
-                f"sample 1 has no comparable tuple: {self.kernel.name} needs two rows with one "
+                f"sample 1 has no comparable tuple: {self.statistic.name} needs two rows with one "
                 "label and a third with another"
             )
         self.size, self.count = size, count
@@ -49,21 +49,22 @@ class Batches(Independent, Revisited):
 
     @property
     def kept_bytes(self) -> int:
-        return self.n_tuples * (self.kernel.row_bytes + 8 * len(self.kernel.slots))
+        return self.n_tuples * (self.statistic.row_bytes + 8 * len(self.statistic.slots))
 
     def tuples(self, block: int) -> np.ndarray:
         if self._subsample is None:
             return super().tuples(block)
         count = int(self.block_tuples[block])
-        start = int(self.block_tuples[:block].sum()) * (self.count == 1)
+        spans_blocks = self.count == 1
+        start = int(self.block_tuples[:block].sum()) if spans_blocks else 0
         batch, ranks = np.divmod(np.arange(start, start + count), self.size)
-        rng = self.problem.rng(4, block * (self.count > 1))
+        rng = self.problem.rng(4, 0 if spans_blocks else block)
         rows = [
             np.array([rng.choice(n, size, replace=False) for _ in range(batch[-1] + 1)])
             for n, size in zip(self.problem.sizes, self._sizes)
         ]
         places = self._subsample.unrank(ranks)
-        return np.array([rows[k][batch, at] for k, at in zip(self.kernel.slots, places)])
+        return np.array([rows[k][batch, at] for k, at in zip(self.statistic.slots, places)])
 
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any:
         slots = compact(picked)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from .._utils.messages import counted, listed
-from ..kernels.contract import Kernel
+from ..kernels.contract import evaluate
 from ..kernels.registry import as_kernel
 from ..samples.fields import as_fields, check_lengths, check_same_features
 from ..samples.indexes import check_indexes
 from ..samples.rows import Picked
 from ..samples.sample import Sample, check_field
 from ..samples.values import Role, plain
+from .comparison import Candidates
 
 _SCORES = "decision_function", "predict_proba", "predict"
 _KINDS: dict[str, tuple[tuple[Role, ...], Role, tuple[str, ...]]] = {
@@ -27,28 +28,29 @@ _KINDS: dict[str, tuple[tuple[Role, ...], Role, tuple[str, ...]]] = {
 """Per kernel: the roles of a sample's fields, that of a candidate's output, a model's methods."""
 
 
-class Judged(Kernel):
+class Judged(Candidates):
     """A candidate that is an array becomes one more field of the samples."""
 
     def __init__(self, name: str, candidates: Mapping[Hashable, Any], dim: Any) -> None:
         if not isinstance(name, str) or name not in _KINDS:
             raise ValueError(f"kernel must be one of {listed(_KINDS)}, not {name!r}")
-        self.inner, self.name, self.shape = as_kernel(name), name, (len(candidates),)
-        self.bounds, self.symmetric = self.inner.bounds, self.inner.symmetric
-        self.support = self.inner.support if name == "triplet" else "all"
+        self.kernel, self.name = as_kernel(name), name
+        self.column_names = tuple(map(str, candidates))
+        self.bounds, self.symmetric = self.kernel.bounds, self.kernel.symmetric
+        self.support = self.kernel.support if name == "triplet" else "all"
         self._dim = dim
         self._names = [f"the candidate {key!r}" for key in candidates]
         self._sources = [_source(candidate, _KINDS[name][2]) for candidate in candidates.values()]
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         roles, output, _ = _KINDS[self.name]
-        degrees = self.inner.degrees or (1,) * max(len(samples), 2)
+        degrees = self.kernel.degrees or (1,) * max(len(samples), 2)
         if len(samples) != len(degrees) or any(len(s.fields) != len(roles) for s in samples):
+            rows = "features" if len(roles) == 1 else "the tuple (features, y)"
+            cure = "; 'vus' takes more classes" if self.name == "auc" and len(samples) > 2 else ""
             raise ValueError(
                 f"to judge by {self.name}, select takes {counted(len(degrees), 'sample')} of "
-                + ("features" if len(roles) == 1 else "the tuple (features, y)")
-                + f", and got {len(samples)}"
-                + "; 'vus' takes more classes" * (self.name == "auc" and len(samples) > 2)
+                f"{rows}, and got {len(samples)}{cure}"
             )
         arrays = [(a, n) for a, n in zip(self._sources, self._names) if not callable(a)]
         if arrays and len(samples) > 1 and any(sample.part is None for sample in samples):
@@ -67,10 +69,11 @@ class Judged(Kernel):
             for field, role in zip(whole.fields, whole.roles):
                 check_field(field, role)
             bound.append(whole)
+        row_bytes = sum(d * sample.row_bytes for d, sample in zip(degrees, bound))
         places = iter(range(len(roles), len(roles) + len(extra)))
-        return self._with(
+        return self.replaced(
             degrees=degrees,
-            row_bytes=sum(d * sample.row_bytes for d, sample in zip(degrees, bound)),
+            traits=self.traits._replace(row_bytes=row_bytes),
             _sources=[own if callable(own) else next(places) for own in self._sources],
             _columns=samples[0].fields[0].columns,
         ), bound
@@ -81,16 +84,16 @@ class Judged(Kernel):
     def batch(self) -> int:
         return 8 * super().batch  # a call of a model costs a good part of a millisecond
 
-    def values(self, slots: Sequence[Picked]) -> np.ndarray:
-        rows, at, columns = [slot.gathered() for slot in slots], np.arange(len(slots[0].at)), []
+    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
+        rows, at, values = [slot.gathered() for slot in slots], np.arange(len(slots[0].at)), []
         for source, name in zip(self._sources, self._names):
             judged = []
             for own in rows:
                 made = self._output(source, name, own[0]) if callable(source) else own[source]
                 fields = (own[0], made) if self.name == "scatter" else (made, *own[1:2])
                 judged.append(Picked(fields, at))
-            columns.append(self.inner.evaluate(judged))
-        return np.hstack(columns)
+            values.append(evaluate(self.kernel, judged))
+        return np.hstack(values)
 
     def _output(self, function: Callable[[Any], Any], name: str, rows: np.ndarray) -> np.ndarray:
         role = _KINDS[self.name][1]

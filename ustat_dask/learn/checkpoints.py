@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.messages import listed
+from ..kernels.contract import slots_of
 from ..samples.rows import Picked, Rows
 from . import saving
 from .objectives import Constraints, Training
@@ -92,7 +93,7 @@ def _on_rows(risk: Differentiable, x: np.ndarray, rows: Sequence[Rows]) -> np.nd
     # Neighbours share a label where rows are sorted by it, and a third of the way on they do not.
     slots = [
         Picked(rows[k], (tuples + s + (s > 1) * _PROBE_ROWS // 3) % _PROBE_ROWS)
-        for s, k in enumerate(risk.slots)
+        for s, k in enumerate(slots_of(risk.degrees))
     ]
     loss, gradient = risk.total(x, slots)
     return np.append(gradient, loss)

@@ -1,30 +1,46 @@
-"""Several kernels on one common set of tuples."""
+"""Several statistics on one common set of tuples, so that any two have a paired error."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..designs.policy import Verdict
-from ..designs.scheme import Estimate
+from .._utils.sums import Added, either
+from ..designs.independent import Drawn, Independent
 from ..inference.conclusion import conclude
+from ..inference.dependence import revised
+from ..inference.estimate import Verdict
+from ..inference.moments import Powers
 from ..inference.result import Result
-from ..kernels.contract import Kernel
-from ..samples.rows import Picked, Rows
+from ..inference.statistic import Statistic
+from ..inference.tails import tails_of
+from ..inference.variety import RARE
+from ..kernels.contract import Kernel, evaluate, width_of
+from ..samples.rows import Picked, Rows, take
 from ..samples.sample import Sample
-from .joint import Joint, JointDraws
 
 
-class Stacked(Kernel):
-    """A column for each of some kernels of one shape."""
+class Candidates(Statistic):
+    """It has a column for each candidate, and is the combination of them that `contrast` gives."""
+
+    contrast: np.ndarray
+
+    def finalize(self, means: np.ndarray) -> np.ndarray:
+        return means @ self.contrast
+
+    def gradient(self, means: np.ndarray) -> np.ndarray:
+        return self.contrast[None]
+
+
+class SideBySide(Candidates):
+    """Kernels of the same degrees as candidates."""
 
     def __init__(self, kernels: Sequence[Kernel]) -> None:
-        self.kernels = list(kernels)
-        first = kernels[0]
-        self.name, self.degrees, self.shape = first.name, first.degrees, (len(kernels),)
+        self.kernels, first = list(kernels), kernels[0]
+        self.name, self.degrees = first.name, first.degrees
+        self.column_names = tuple(kernel.name for kernel in kernels)
         self.symmetric = all(kernel.symmetric for kernel in kernels)
-        self.row_bytes = first.row_bytes
+        self.traits = self.traits._replace(row_bytes=first.traits.row_bytes)
         self.bounds = min(k.bounds[0] for k in kernels), max(k.bounds[1] for k in kernels)
         if all(kernel.support == first.support for kernel in kernels):
             self.support = first.support
@@ -48,35 +64,79 @@ class Stacked(Kernel):
             if numbers is not None:
                 stops = starts + [len(own) for own in numbers]
                 own = [
-                    tuple(f[a:b] for f in r) * int(b > a) for r, a, b in zip(rows, starts, stops)
+                    take(r, slice(a, b)) if b > a else () for r, a, b in zip(rows, starts, stops)
                 ]
                 kernel, starts = kernel.calibrate(own), stops
-            if kernel.width > 1:
+            if width_of(kernel) > 1:
                 raise ValueError(f"the candidate {kernel.name} must give one number a tuple")
             kernels.append(kernel)
-        return type(self)(kernels)
+        return type(self)(kernels).replaced(sample_names=self.sample_names)
 
-    def values(self, slots: Sequence[Picked]) -> np.ndarray:
-        return np.hstack([kernel.evaluate(slots) for kernel in self.kernels])
+    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
+        return np.hstack([evaluate(kernel, slots) for kernel in self.kernels])
+
+
+class Compared(NamedTuple):
+    drawn: Drawn
+    differing: Added | None
+    """For each two columns, the tuples on which they differ."""
+    by_row: Sequence[np.ndarray] = ()
+    """Per sample, the `bucket_sums` of one block: too many columns for their fourth moments."""
+
+    def merge(self, other: "Compared") -> "Compared":
+        differing = either(self.differing, other.differing)
+        return Compared(self.drawn.merge(other.drawn), differing, self.by_row or other.by_row)
+
+
+class Joint(Independent):
+    """Independent tuples, and whether any difference of two columns is a rare event."""
+
+    grouped = False
+    statistic: Candidates
+
+    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Compared:  # type: ignore[override]
+        values = self.columns(picked)
+        differing = np.array([(values != column[:, None]).sum(axis=0) for column in values.T])
+        drawn = self.summed(block, tuples, picked, values)
+        return Compared(drawn, Added(differing), () if block else self.bucket_sums(tuples, values))
+
+    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Compared:  # type: ignore[override]
+        return Compared(super().visit(pool, k, block, rows), None)
 
 
 class Comparison:
-    """The columns of a run, and their paired differences."""
+    """The candidates of a run, and their paired differences."""
 
-    def __init__(self, scheme: Joint, state: JointDraws) -> None:
-        self._scheme, self._state = scheme, state
+    def __init__(self, scheme: Joint, state: Compared) -> None:
+        assert state.drawn.draws is not None and state.differing is not None
+        self._scheme, self._drawn, self._draws = scheme, state.drawn, state.drawn.draws
+        self._differing, self._alone = state.differing.array, np.eye(scheme.statistic.width)
+        self._by_row = state.by_row
+        self.cautions: dict[str, None] = {}
+        """Those about the clusters, each once."""
 
     def result(self, a: int) -> Result:
-        return self._result(self._scheme.column(self._state, a))
+        statistic = self._scheme.statistic.replaced(contrast=self._alone[a])
+        return self._result(statistic, self._draws.variety.unusual[a] < RARE)
 
     def difference(self, a: int, b: int) -> Result:
-        name, (low, high) = self._scheme.kernel.name, self._scheme.kernel.bounds
-        found = self._scheme.difference(self._state, a, b)
-        if a == b:
-            found = replace(found, rare=np.zeros(1, bool))
-        return self._result(found, name=f"{name} difference", bounds=(low - high, high - low))
+        statistic = self._scheme.statistic
+        low, high = statistic.bounds
+        statistic = statistic.replaced(
+            contrast=self._alone[a] - self._alone[b],
+            name=f"{statistic.name} difference",
+            bounds=(0.0, 0.0) if a == b else (low - high, high - low),
+        )
+        return self._result(statistic, a != b and self._differing[a, b] < RARE)
 
-    def _result(self, found: Estimate, **facts: object) -> Result:
-        problem = self._scheme.problem
-        problem = replace(problem, kernel=problem.kernel._with(shape=(), **facts))
-        return conclude(problem, "replacement", found, Verdict(np.zeros(1, bool), True), None)[0]
+    def _result(self, statistic: Candidates, rare: bool) -> Result:
+        scheme, dependence = self._scheme, self._scheme.problem.dependence
+        tails = tails_of([Powers.of(own @ statistic.contrast) for own in self._by_row])
+        found = scheme.estimate(statistic, self._draws, np.array([rare]), tails)
+        if dependence.tagged:
+            influence = scheme.influence_on(statistic, self._drawn, self._draws.moments)
+            found = revised(found, dependence.error(influence, statistic.sample_names), False)
+            self.cautions |= dict.fromkeys(found.cautions)
+        # One round of a fixed size cannot tell a degenerate kernel from a noisy variance.
+        verdict = Verdict(np.zeros(1, bool), True)
+        return conclude(statistic, found, verdict, scheme.name, scheme.problem.seed)[0]

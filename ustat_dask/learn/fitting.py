@@ -13,10 +13,10 @@ from .._utils.views import Lines, as_html, as_text
 from ..engine.blas import one_blas_thread
 from ..engine.progress import bar
 from ..inference.result import Result
+from ..statistics.arguments import Options
 from . import erm, saving, sgd
 from .checkpoints import Checkpoint
-from .comparison import Comparison, Stacked
-from .joint import Joint
+from .comparison import Comparison, Joint, SideBySide
 from .objectives import MAX_TUPLES, Constraints, Objective, Training, samples_of
 from .risks.contract import as_parameters
 
@@ -54,10 +54,13 @@ class Fit:
 
     def _lines(self) -> Lines:
         steps = counted(int(self.history.index[-1]), "step")
+        if self.converged is False:
+            steps += ", not converged"
+        risk = f"{self.risk.estimate:.6g}, standard error {self.risk.standard_error:.3g}"
         return [
-            ("risk", f"{self.risk.estimate:.6g}, standard error {self.risk.standard_error:.3g}"),
+            ("risk", f"{risk}, from {self.risk._units}" if self.risk._units else risk),
             ("x", np.array2string(self.x, precision=4, threshold=8).replace("\n", "")),
-            ("method", f"{self.method}, {steps}" + ", not converged" * (self.converged is False)),
+            ("method", f"{self.method}, {steps}"),
             ("seed", str(self.seed)),
         ]
 
@@ -90,6 +93,7 @@ def minimize(
     rng: Any = None,
     checkpoint: Any = None,
     callback: Callable[[np.ndarray, int], Any] | None = None,
+    cluster: Any = None,
     nan_policy: str = "raise",
     dim: Any = None,
     progress: bool | None = None,
@@ -136,7 +140,10 @@ def minimize(
         positive_integer("n_tuples", n_tuples, MAX_TUPLES)
     constraints, stored = Constraints(penalty, project), Checkpoint(checkpoint)
     start = constraints.projected(as_parameters(x0, "x0"))
-    held, seed = samples_of(samples, nan_policy, dim), seed_of(stored.seed(rng))
+    held, seed = (
+        samples_of(samples, Options(cluster=cluster, nan_policy=nan_policy, dim=dim)),
+        seed_of(stored.seed(rng)),
+    )
     training, report = (
         Training(risk, start, held, seed, progress),
         callback or (lambda x, step: None),
@@ -195,17 +202,20 @@ def solve(
 
 def _final_risk(training: Training, constraints: Constraints, x: np.ndarray, method: str) -> Result:
     """On the same fresh tuples, the fit must not be clearly worse than its start."""
-    risk = training.risk
-    problem = replace(training.round(1), kernel=Stacked([risk.at(x), risk]))
+    risk, job = training.risk, training.job.by_cluster()
+    both = SideBySide([risk.at(x), risk]).replaced(sample_names=job.statistic.sample_names)
+    problem = replace(training.round(1), statistic=both, dependence=job.dependence(both))
     scheme = Joint(problem, "replacement", training.tuples(None))
-    found = Comparison(scheme, training.job.run(scheme, f"{risk.name}, final risk"))
+    found = Comparison(scheme, job.run(scheme, f"{risk.name}, final risk"))
     after, before = (constraints.penalised(at, 0.0, 0 * at)[0] for at in (x, risk.x))
-    change, first = found.difference(0, 1), found.result(1).estimate + before
-    worse = change.estimate + after - before - 4 * np.nan_to_num(change.monte_carlo_error)
+    change, first = found.difference(0, 1), float(found.result(1)) + before
+    worse = float(change) + after - before - 4 * np.nan_to_num(change.monte_carlo_error)
     fact = f"{risk.name} rose from {first:.4g} to {found.result(0).estimate + after:.4g}"
     if method == "sgd" and worse > abs(first):
         raise ValueError(f"the fit diverged: {fact}. Lower step_size")
     if worse > 0.01 * abs(first):
         cure = "lower step_size" if method == "sgd" else "raise n_tuples, or add a penalty"
         warn(f"on fresh tuples, {fact}; {cure}")
+    for caution in found.cautions:
+        warn(caution)
     return found.result(0)

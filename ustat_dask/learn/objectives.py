@@ -13,8 +13,9 @@ from .._utils.options import omits, seed_of
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..engine.tuple_cache import Kept
+from ..inference.statistic import Mean, kernel_of
 from ..samples.sample import Sample, as_sample
-from ..statistics.arguments import dims_of
+from ..statistics.arguments import Options, dims_of, ids_of
 from .batches import Batches
 from .risks.contract import Differentiable, as_parameters, as_risk
 
@@ -58,9 +59,10 @@ class Constraints:
         return inside
 
 
-def samples_of(items: Sequence[Any], nan_policy: str, dim: Any) -> list[Sample]:
-    dims, omit = dims_of(dim, items), omits(nan_policy)
-    return [as_sample(item, k, dims[k], omit) for k, item in enumerate(items)]
+def samples_of(items: Sequence[Any], options: Options) -> list[Sample]:
+    dims, ids = dims_of(options.dim, items), ids_of(options.cluster, items)
+    omit = omits(options.nan_policy)
+    return [as_sample(item, k, dims[k], omit, ids=ids[k]) for k, item in enumerate(items)]
 
 
 class Training:
@@ -69,16 +71,16 @@ class Training:
     def __init__(
         self, risk: Any, x0: np.ndarray, samples: Sequence[Sample], seed: int, show: bool | None
     ) -> None:
-        self.job = Job(as_risk(risk).at(x0), samples, seed, show)
+        self.job = Job(Mean(as_risk(risk).at(x0)), samples, seed, show)
         self.problem: Problem = self.job.calibrated(self.job.problem())
 
     @property
     def risk(self) -> Differentiable:
-        return as_risk(self.problem.kernel)
+        return as_risk(kernel_of(self.problem.statistic))
 
     def refine(self, risk: Differentiable) -> None:
         """Go on with a variant of the risk that takes the same rows."""
-        self.problem = replace(self.problem, kernel=risk)
+        self.problem = replace(self.problem, statistic=Mean(risk))
 
     def round(self, number: int) -> Problem:
         """Each has random streams of its own."""
@@ -88,7 +90,7 @@ class Training:
         """By default one per row, while they leave small workers room for an exchange."""
         if asked is not None:
             return positive_integer("n_tuples", asked, MAX_TUPLES)
-        each = self.risk.row_bytes + 8 * len(self.risk.slots)
+        each = self.risk.traits.row_bytes + 8 * sum(self.risk.degrees)
         least = min(_LEAST_TUPLES, _WIDE_TUPLES_BYTES // each)
         return max(min(int(per_row * sum(self.problem.sizes)), _TUPLES_BYTES // each), least, 1)
 
@@ -165,6 +167,9 @@ def objective(
 
     `scipy.optimize.minimize(objective(...), x0, jac=True)` is all it takes.
     """
-    constraints, held = Constraints(penalty), samples_of(samples, nan_policy, dim)
+    constraints, held = (
+        Constraints(penalty),
+        samples_of(samples, Options(nan_policy=nan_policy, dim=dim)),
+    )
     training = Training(risk, as_parameters(x0, "x0"), held, seed_of(rng), progress)
     return Objective(training, design, training.tuples(n_tuples), constraints)

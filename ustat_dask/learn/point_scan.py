@@ -1,15 +1,16 @@
 """One pass over a cloud of points, for any mergeable summary of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._utils import memory
 from ..designs.scheme import Problem, Scan
-from ..kernels.contract import Kernel
+from ..inference.statistic import Statistic
 from ..samples.rows import Rows
+from ..samples.sample import Sample, with_roles
 
 Summarise = Callable[[np.ndarray], Any]
 """From points of shape (n, dimensions) to a state with a `merge` method."""
@@ -21,11 +22,14 @@ def merge_all(states: Any) -> Any:
     return reduce(lambda one, other: one.merge(other), states)
 
 
-class Points(Kernel):
+class Points(Statistic):
     name = "minimum-volume set"
     degrees = (1,)
-    roles = ("vector",)
-    usage = "points"
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        (points,) = samples
+        traits = self.traits._replace(row_bytes=points.row_bytes)
+        return self.replaced(traits=traits), [with_roles(points, ["vector"])]
 
 
 class PointScan(Scan):
@@ -42,6 +46,3 @@ class PointScan(Scan):
     def visit(self, pool: None, k: int, block: int, rows: Rows) -> Any:
         starts = range(0, len(rows[0]), BATCH_POINTS)
         return merge_all(self.summarise(rows[0][at : at + BATCH_POINTS]) for at in starts)
-
-    def finish(self, state: Any) -> Any:
-        return state

@@ -15,6 +15,9 @@ from ..inference.result import Result
 
 FORMAT_VERSION = 1
 _HEADER = "ustat_dask"
+_OPTIONAL = "_skew", "_adjusted_freedom", "_trials", "_units"
+"""Fields of a Result that the header lists beside the content. The first files of this format
+lack them, and their reader passes over them."""
 
 PathLike = str | os.PathLike[str]
 
@@ -22,7 +25,9 @@ PathLike = str | os.PathLike[str]
 def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
     """The file appears whole or not at all, and an older one stays until then."""
     arrays: dict[str, Any] = {}
-    header = {"format": FORMAT_VERSION, "kind": kind, "content": _encoded(content, arrays)}
+    optional: list[Any] = []
+    encoded = _encoded(content, arrays, optional)
+    header = {"format": FORMAT_VERSION, "kind": kind, "content": encoded, "results": optional}
     arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     target = Path(path).expanduser()
     if not target.parent.is_dir():
@@ -50,7 +55,7 @@ def read(path: PathLike, kind: str, needed: Sequence[str]) -> dict[str, Any]:
     if header.get("kind", kind) != kind:
         raise ValueError(f"{name!r} holds a {header['kind']}, not a {kind}")
     with _as_damage(name):
-        content = _decoded(header["content"], arrays)
+        content = _decoded(header["content"], arrays, iter(header.get("results", ())))
         return content | {key: content[key] for key in needed}
 
 
@@ -65,35 +70,37 @@ def _as_damage(name: str) -> Iterator[None]:
         raise ValueError(f"{name!r} is damaged, or ustat_dask did not save it") from error
 
 
-def _encoded(value: Any, arrays: dict[str, Any]) -> Any:
+def _encoded(value: Any, arrays: dict[str, Any], optional: list[Any]) -> Any:
     """JSON, in which an object of one key tags what JSON itself lacks."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
-        return {"objects": _encoded(value.tolist(), arrays)}
+        return {"objects": _encoded(value.tolist(), arrays, optional)}
     if isinstance(value, np.ndarray | np.generic):
         key = f"array_{len(arrays)}"
         arrays[key] = np.asarray(value)
         return {"array" if isinstance(value, np.ndarray) else "scalar": key}
     if isinstance(value, Result):
-        return {"result": _encoded({f.name: getattr(value, f.name) for f in fields(value)}, arrays)}
+        held = {f.name: getattr(value, f.name) for f in fields(value) if f.name != "influence"}
+        optional.append(_encoded({name: held.pop(name) for name in _OPTIONAL}, arrays, optional))
+        return {"result": _encoded(held, arrays, optional)}
     if isinstance(value, dict):
-        return {"dict": _encoded([list(item) for item in value.items()], arrays)}
+        return {"dict": _encoded([list(item) for item in value.items()], arrays, optional)}
     if isinstance(value, list | tuple | range):
-        items = [_encoded(item, arrays) for item in value]
+        items = [_encoded(item, arrays, optional) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
     if value is None or isinstance(value, bool | int | float | str):
         return value
     raise TypeError(f"a {type(value).__name__} cannot be saved: only numbers, text and arrays can")
 
 
-def _decoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _decoded(value: Any, arrays: dict[str, np.ndarray], optional: Iterator[Any]) -> Any:
     if isinstance(value, list):
-        return [_decoded(item, arrays) for item in value]
+        return [_decoded(item, arrays, optional) for item in value]
     if not isinstance(value, dict):
         return value
     ((tag, held),) = value.items()
     if tag in ("array", "scalar"):
         return arrays[held] if tag == "array" else arrays[held][()]
-    held = _decoded(held, arrays)
+    held = _decoded(held, arrays, optional)
     if tag == "result":
-        return Result(**held)
+        return Result(**held, **_decoded(next(optional, {"dict": []}), arrays, optional))
     return np.array(held, object) if tag == "objects" else {"dict": dict, "tuple": tuple}[tag](held)

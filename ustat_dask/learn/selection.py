@@ -13,12 +13,10 @@ from .._utils.views import titled
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..inference.result import Result
-from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
-from ..statistics.arguments import is_labelled
+from ..statistics.arguments import Options, is_labelled
 from .candidates import Judged
-from .comparison import Comparison, Stacked
-from .joint import Joint
+from .comparison import Candidates, Comparison, Joint, SideBySide
 from .objectives import samples_of
 
 MAX_CANDIDATES = 200
@@ -80,6 +78,7 @@ def select(
     kernel_range: tuple[float, float] | None = None,
     n_tuples: int | None = None,
     rng: Any = None,
+    cluster: Any = None,
     nan_policy: str = "raise",
     dim: Any = None,
     progress: bool | None = None,
@@ -112,29 +111,33 @@ def select(
     given = _by_candidate("penalty", penalty, named)
     dimensions = _by_candidate("vc_dimension", vc_dimension, named)
     if kernel is None:
-        judged: Kernel = Stacked(list(map(as_kernel, named.values())))
+        judged: Candidates = SideBySide(list(map(as_kernel, named.values())))
     else:
         judged = Judged(kernel, named, dim)
         if any(hasattr(candidate, "dims") for candidate in named.values()):
             # `dim` may be meant for the candidates alone: parts of a split have settled theirs.
             dim = dim if any(map(is_labelled, samples)) else None
-    job = Job(judged, samples_of(samples, nan_policy, dim), seed_of(rng), progress)
+    held = samples_of(samples, Options(cluster=cluster, nan_policy=nan_policy, dim=dim))
+    job = Job(judged, held, seed_of(rng), progress).by_cluster()
     problem = job.calibrated(job.problem())
     if n_tuples is None:
         n_tuples = min(max(_TUPLES_A_ROW * sum(problem.sizes), _LEAST_TUPLES), _MOST_TUPLES)
     scheme = Joint(problem, "replacement", positive_integer("n_tuples", n_tuples))
     penalties = np.zeros(len(named)) if given is None else given
     if dimensions is not None:
-        bounds = problem.kernel.bounds if kernel_range is None else kernel_range
+        bounds = problem.statistic.bounds if kernel_range is None else kernel_range
         penalties = _complexity(problem, scheme.n_tuples, dimensions, bounds)
     if maximize is None:
-        maximize = problem.kernel.name in ("auc", "vus", "kendall") and kernel is not None
+        maximize = problem.statistic.name in ("auc", "vus", "kendall") and kernel is not None
     found = Comparison(scheme, job.run(scheme, f"select among {len(named)}"))
     chosen = Selection(list(named), found, penalties, -1 if maximize else 1)
     job.check_underflow(
         chosen.table.estimate.to_numpy(), chosen.table.standard_error.to_numpy() ** 2
     )
-    if blank := chosen.table.index[chosen.table.isna().any(axis=1)].tolist():
+    for caution in found.cautions:
+        warn(caution)
+    blank = chosen.table.index[chosen.table.isna().any(axis=1)].tolist()
+    if blank and not found.cautions:
         warn(
             f"{counted(len(blank), 'candidate')} ({listed(blank)}) hardly vary over the tuples "
             "drawn, or hardly differ from the best, so some errors are NaN; raise n_tuples"
@@ -159,14 +162,14 @@ def _complexity(
     """The published last term fails when tuples far outnumber rows, so ours counts the rows too."""
     low, high = bounds
     if math.isinf(high - low):
-        raise ValueError(f"vc_dimension needs the kernel_range of {problem.kernel.name}")
+        raise ValueError(f"vc_dimension needs the kernel_range of {problem.statistic.name}")
     width, most = positive_number("the width of kernel_range", high - low), max(-low, high)
     if dimensions.min() <= 0:
         raise ValueError("each vc_dimension must be positive")
-    samples = list(zip(problem.sizes, problem.kernel.degrees))
+    samples = list(zip(problem.sizes, problem.statistic.degrees))
     kappa, log_total = min(n // d for n, d in samples), math.log(1 + problem.n_total)
     data = np.sqrt(2 * dimensions * math.log1p(kappa) / kappa)
     draw = np.sqrt(2 * (math.log(2) + dimensions * log_total) / n_tuples)
-    spread = 1 / n_tuples + sum(d * d / n for n, d in samples)
+    variance = 1 / n_tuples + sum(d * d / n for n, d in samples)
     ranks = np.arange(1, len(dimensions) + 1)
-    return 2 * most * (data + draw) + width * np.sqrt(spread * np.log(ranks))
+    return 2 * most * (data + draw) + width * np.sqrt(variance * np.log(ranks))

@@ -29,6 +29,8 @@ class Grid:
     """Every field of every sample, with the axes (*cells, rows, *features)."""
     categories: tuple[tuple[Hashable, ...] | None, ...]
     """Per array, the order of its values if it has one."""
+    row_dims: tuple[Hashable, ...]
+    """Per sample, a name for its rows."""
 
     @property
     def size(self) -> int:
@@ -82,7 +84,7 @@ def as_grid(
         raise PastLimit(
             f"preserve_dims gives {math.prod(sizes):,} cells; it may give 1 to {MAX_CELLS:,}"
         )
-    arrays, categories, features = [], [], []
+    arrays, categories, features, row_names = [], [], [], []
     for items, own, dim in zip(samples, names, dims_by_sample):
         if set(as_names(dim)) & set(dims):
             raise ValueError(f"{dim!r} cannot be both the dimension of the rows and preserved")
@@ -95,6 +97,7 @@ def as_grid(
         in_one_cell = as_fields(firsts, own, dim, own[0] if len(own) == 1 else " and ".join(own))
         if named := [first for first in firsts if isinstance(first, xr.DataArray)]:
             rows = row_sizes(named, row_dims(named, dim, own[0]), own[0])
+        row_names.append(next(iter(rows)) if named and len(rows) == 1 else "sample_row")
         for item, field in zip(items, in_one_cell):
             if field.chunks is None or (field.lazy and not isinstance(field.data, da.Array)):
                 raise TypeError(f"with preserve_dims, {field.name} must be an array of known size")
@@ -110,7 +113,7 @@ def as_grid(
     for one, other in pairwise(features):
         if one.row_shape == other.row_shape:  # a cell's plain arrays no longer show their names
             check_same_features(one, other)
-    return Grid(dims, sizes, coords, tuple(arrays), tuple(categories))
+    return Grid(dims, sizes, coords, tuple(arrays), tuple(categories), tuple(row_names))
 
 
 def _order_of(field: Field) -> tuple[Hashable, ...] | None:

@@ -2,17 +2,21 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._utils.errors import BadValue, MissingValue, Option
 from .indexes import check_indexes, has_own_index
+from .tags import id_tags, own_tags
 from .values import Piece, Plain, Role, plain
 
 Rows = tuple[np.ndarray, ...]
 """One plain array per field, rows on the first axis."""
+
+Tag = Literal["id", "position"]
+"""What a row's tag tells: its cluster, or its stored position."""
 
 ZEROS_MASKED = (
     "is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as missing; "
@@ -61,6 +65,10 @@ class Cleaner:
     selected: Any = None
     """For a part of a split table, its label. The last field is then the table's labels."""
     categories: tuple[tuple[Hashable, ...] | None, ...] = ()
+    tag: Tag | None = None
+    """If given, the rows get their tags as one more field."""
+    place: int = 0
+    """Of the sample, among those of its run."""
 
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
         if len(fields) > 1:
@@ -78,9 +86,24 @@ class Cleaner:
                 self._refuse_missing(f, start, missing if keep is None else missing & keep)
                 keep = ~missing if keep is None else keep & ~missing
         rows = tuple(values for values, _ in columns)
+        ids = None
+        if "id" in self.roles:
+            rows, ids = rows[:-1], rows[-1]
+        tags = self._tags(start, len(rows[0]), ids)
         if keep is not None and not keep.all():
-            rows = take(rows, np.flatnonzero(keep))
-        return self.in_label_order(tuple(self._shaped(f, values) for f, values in enumerate(rows)))
+            kept = np.flatnonzero(keep)
+            rows, tags = take(rows, kept), take(tags, kept)
+        shaped = (self._shaped(f, values) for f, values in enumerate(rows))
+        return self.in_label_order((*shaped, *tags))
+
+    def _tags(self, start: int, count: int, ids: np.ndarray | None) -> Rows:
+        """One field, or none."""
+        if self.tag is None:
+            return ()
+        if self.tag == "id" and ids is not None:
+            return (ids,)
+        positions = np.arange(start, start + count, dtype=np.uint64)
+        return (own_tags(positions, self.place) if self.tag == "id" else positions,)
 
     def in_label_order(self, rows: Rows) -> Rows:
         if "label" in self.roles:
@@ -98,7 +121,10 @@ class Cleaner:
     def _column(self, f: int, pieces: Sequence[Piece]) -> Plain:
         if self.roles[f] == "order" and self.categories and self.categories[f] is not None:
             pieces = [self._categorical(f, np.ravel(piece)) for piece in pieces]
-        parts = [plain(piece, self.roles[f], self.field_names[f]) for piece in pieces]
+        if self.roles[f] == "id":
+            parts = [id_tags(piece, self.field_names[f]) for piece in pieces]
+        else:
+            parts = [plain(piece, self.roles[f], self.field_names[f]) for piece in pieces]
         values = join([values for values, _ in parts])
         if all(missing is None for _, missing in parts):
             return values, None

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._utils import memory
+from .._utils.aliases import Array
 from .._utils.errors import PastLimit
 from .fields import Field, as_fields, check_lengths
 from .frames import is_lazy_frame
 from .indexes import check_indexes
-from .rows import Cleaner
+from .rows import Cleaner, Tag
 from .values import Role, check_kind, plain_label
 
 MAX_ROW_BYTES = 2**20
@@ -39,6 +40,11 @@ class Part:
         return f"<the rows with label {self.label!r}>"
 
 
+SampleLike: TypeAlias = Array | Part | tuple[Array, ...]
+PerSample: TypeAlias = Array | Part | Sequence[Array | Part | None] | None
+"""An option with a value for each row."""
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     name: str
@@ -49,11 +55,29 @@ class Sample:
     roles: tuple[Role, ...] = ()
     part: Part | None = None
     by: Field | None = None
+    ids: Field | None = None
+    """Of the rows' clusters."""
+    tag: Tag | None = None
+    """If given, a block's rows have their tags as one more field."""
+    place: int = 0
+    """Among the samples of its run."""
 
     @property
     def stored(self) -> tuple[Field, ...]:
         """Every field that a block reads."""
-        return self.fields if self.by is None else (*self.fields, self.by)
+        return tuple(field for field in (*self.fields, self.ids, self.by) if field is not None)
+
+    @property
+    def table(self) -> str | None:
+        """For a part of a split table, what it shares with the other parts."""
+        if self.by is None:
+            return None
+        return self.by.token if self.by.lazy else f"at {id(self.by.data)}"
+
+    @property
+    def length(self) -> int:
+        """The stored rows: those of the whole table, with any that are dropped."""
+        return self.blocks[-1][1] if self.blocks else 0
 
     @cached_property
     def row_bytes(self) -> int:
@@ -66,8 +90,10 @@ class Sample:
     @cached_property
     def blocks(self) -> list[tuple[int, int]]:
         """Ranges of stored rows. They follow the chunks of the widest lazy field."""
-        weight = max(sum(field.row_bytes for field in self.stored), _LEAST_ROW_BYTES)
-        leader = max(self.stored, key=lambda field: (field.lazy, field.row_bytes))
+        # What a seed draws depends on the blocks, so the ids have no say in them.
+        fields = [field for field in self.stored if field is not self.ids]
+        weight = max(sum(field.row_bytes for field in fields), _LEAST_ROW_BYTES)
+        leader = max(fields, key=lambda field: (field.lazy, field.row_bytes))
         assert leader.chunks is not None
         most = max(memory.BLOCK_BYTES // weight, 1)
         whole = max(memory.CHUNK_BYTES // weight, 1) if leader.lazy else most
@@ -87,49 +113,94 @@ class Sample:
         names = tuple(field.name for field in self.stored)
         masked = tuple(field.zeros_masked for field in self.stored)
         categories = tuple(field.categories for field in self.stored)
-        if self.part is None:
-            return Cleaner(self.name, names, self.roles, self.omit, masked, None, categories)
-        roles, label = (*self.roles, "class"), plain_label(self.part.label)
-        return Cleaner(self.name, names, roles, self.omit, masked, label, categories)  # type: ignore[arg-type]
+        roles, label = list(self.roles), None
+        if self.ids is not None:
+            roles.append("id")
+        if self.part is not None:
+            roles.append("class")
+            label = plain_label(self.part.label)
+        return Cleaner(
+            self.name,
+            names,
+            tuple(roles),
+            self.omit,
+            masked,
+            label,
+            categories,
+            self.tag,
+            self.place,
+        )
+
+
+_Sample = TypeVar("_Sample", bound=Sample)
 
 
 def as_sample(
-    item: Any, position: int, dim: Any, omit: bool, weights: Any = None, name: str | None = None
+    item: Any,
+    position: int,
+    dim: Any,
+    omit: bool,
+    weights: Any = None,
+    ids: Any = None,
+    name: str | None = None,
 ) -> Sample:
     """Weights become one more field."""
     name = name or f"sample {position + 1}"
     if isinstance(item, Part):
         if dim is not None:
             raise ValueError(f"{name} comes from split, which has settled its rows; drop dim")
-        return _part_sample(item, f"{name} (label {item.label!r})", omit, weights)
-    items, names = named_fields(item, name, weights)
+        return _part_sample(item, f"{name} (label {item.label!r})", omit, weights, ids)
+    items, names = named_fields(item, name, weights, ids)
     name += title(item)
-    return Sample(name, tuple(as_fields(items, names, dim, name)), isinstance(item, tuple), omit)
+    fields = tuple(as_fields(items, names, dim, name))
+    sample = Sample(name, fields, isinstance(item, tuple), omit)
+    return sample if ids is None else last_as_ids(sample)
 
 
-def named_fields(item: Any, name: str, weights: Any) -> tuple[list[Any], list[str]]:
+def last_as_ids(sample: _Sample) -> _Sample:
+    """The sample whose last field holds the ids of its clusters."""
+    *fields, ids = sample.fields
+    check_field(ids, "id")
+    return replace(sample, fields=tuple(fields), ids=ids)
+
+
+def with_roles(sample: Sample, roles: Sequence[Role]) -> Sample:
+    for field, role in zip(sample.fields, roles):
+        check_field(field, role)
+    return replace(sample, roles=tuple(roles))
+
+
+def named_fields(item: Any, name: str, weights: Any, ids: Any) -> tuple[list[Any], list[str]]:
+    """A sample's fields, then its weights and its ids if it has them; and their names."""
     items = list(field_items(item, name))
     names = [f"{name}, field {f + 1}{title(field)}" for f, field in enumerate(items)]
     names = names if isinstance(item, tuple) else [name + title(item)]
-    if isinstance(weights, Part):
-        raise TypeError(f"the weights of {name} come from split, but the sample does not")
-    return (items, names) if weights is None else ([*items, weights], [*names, f"{name}, weights"])
+    for option, extra in ("weights", weights), ("cluster", ids):
+        if isinstance(extra, Part):
+            raise TypeError(f"the {option} of {name} come from split, but the sample does not")
+        if extra is not None:
+            items.append(extra)
+            names.append(f"{name}, {option}")
+    return items, names
 
 
-def _part_sample(part: Part, name: str, omit: bool, weights: Any) -> Sample:
+def _part_sample(part: Part, name: str, omit: bool, weights: Any, ids: Any) -> Sample:
     fields = [replace(field, name=f"{name}, {field.name}") for field in part._fields]
     by = replace(part._by, name=f"split: {part._by.name}")
-    if isinstance(weights, Part):
-        if weights.label != part.label or len(weights._fields) != 1:
-            raise ValueError(f"the weights of {name} must be one field, split by the same labels")
-        fields.append(replace(weights._fields[0], name=f"{name}, weights"))
-    elif weights is not None:
-        fields += as_fields([weights], [f"{name}, weights"], None, name)
-    if weights is not None:
-        table = f"{name}, which takes weights for the whole table that was split"
+    for option, extra in ("weights", weights), ("cluster", ids):
+        if extra is None:
+            continue
+        if not isinstance(extra, Part):
+            fields += as_fields([extra], [f"{name}, {option}"], None, name)
+        elif extra.label == part.label and len(extra._fields) == 1:
+            fields.append(replace(extra._fields[0], name=f"{name}, {option}"))
+        else:
+            raise ValueError(f"the {option} of {name} must be one field, split by the same labels")
+        table = f"{name}, which takes {option} for the whole table that was split"
         check_lengths([*fields, by], table)
         check_indexes([field.data for field in (*fields, by)], table)
-    return Sample(name, tuple(fields), part._compound, omit, part=part, by=by)
+    sample = Sample(name, tuple(fields), part._compound, omit, part=part, by=by)
+    return sample if ids is None else last_as_ids(sample)
 
 
 def field_items(item: Any, name: str) -> Sequence[Any]:
@@ -157,7 +228,9 @@ def check_field(field: Field, role: Role) -> None:
     """Refuse what the metadata already shows to be wrong."""
     if role not in ("vector", "any") and math.prod(field.row_shape) != 1:
         fact = f"{field.name} has rows of shape {field.row_shape}, but one value a row is needed"
-        if field.feature_dims:
+        if role == "id":
+            fact += "; join the columns of an id into one"
+        elif field.feature_dims:
             fact += "; preserve_dims gives a statistic per cell"
         elif role == "order" and field.row_shape == (2,):
             fact += "; of predict_proba, pass [:, 1]"

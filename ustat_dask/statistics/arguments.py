@@ -8,28 +8,93 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._utils.messages import warn
+from .._utils.errors import InputError, Option
+from .._utils.messages import listed, warn
+from .._utils.options import omits
+from ..engine.job import Job
+from ..samples.row_dims import as_names
+from ..samples.sample import Part
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """Those that every statistic takes."""
 
+    cluster: Any = None
+    serial: bool = False
+    influence: bool = False
     nan_policy: str = "raise"
     dim: Any = None
     preserve_dims: Any = ()
     progress: bool | None = None
 
+    def __post_init__(self) -> None:
+        for name in "serial", "influence":
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not a {type(value).__name__}")
+        omits(self.nan_policy)
+        if isinstance(self.cluster, bool | np.bool_):
+            raise TypeError("cluster takes an id for each row, or None for independent rows")
+        if self.serial and self.cluster is not None:
+            raise InputError(
+                "give ",
+                Option("cluster"),
+                " or ",
+                Option("serial"),
+                ", not both: rows within a cluster may already depend on each other in any way",
+            )
 
-def weights_of(weights: Any, count: int) -> list[Any]:
+    def tagged(self, job: Job) -> Job:
+        """The job, with the tags that this kind of error needs."""
+        return job.tagged("position") if self.serial else job.by_cluster()
+
+    def of_a_cell(self) -> "Options":
+        """A grid hands each cell its own arrays, and shows the progress of all."""
+        return Options(serial=self.serial, nan_policy=self.nan_policy, progress=False)
+
+    def check_time(self, dims: Sequence[Any]) -> None:
+        for dim in dims if self.serial else ():
+            if len(as_names(dim)) > 1:
+                raise ValueError(
+                    f"serial needs rows along one dimension, time, but dim joins {listed(dim)}; "
+                    "stack them yourself, with time outermost"
+                )
+
+
+def per_sample(option: str, given: Any, count: int) -> list[Any]:
     """One array or None per sample. A single sample may have its array bare."""
-    if weights is None:
+    if given is None:
         return [None] * count
-    listed = isinstance(weights, tuple | list) and not any(np.isscalar(own) for own in weights[:1])
-    per_sample = list(weights) if listed else [weights]
-    if len(per_sample) != count:
-        raise ValueError(f"weights must be one array or None for each of the {count} samples")
-    return per_sample
+    arrays = list(given) if _lists_arrays(given) else [given]
+    if len(arrays) != count:
+        raise ValueError(f"{option} must be one array or None for each of the {count} samples")
+    return arrays
+
+
+def _lists_arrays(given: Any) -> bool:
+    return isinstance(given, tuple | list) and not any(np.isscalar(own) for own in given[:1])
+
+
+def ids_of(cluster: Any, items: Sequence[Any]) -> list[Any]:
+    """Per sample, the ids of its clusters. The parts of a table take those of the whole table."""
+    if cluster is None:
+        return [None] * len(items)
+    by_sample = isinstance(cluster, tuple | list) and len(cluster) == len(items)
+    if by_sample and all(own is None or _holds_rows(own) for own in cluster):
+        return list(cluster)
+    if len(items) == 1 or all(isinstance(item, Part) for item in items):
+        return [cluster] * len(items)
+    raise ValueError(
+        f"cluster must be one array of ids, or None, for each of the {len(items)} samples; "
+        "only the parts of a table from split share one array"
+    )
+
+
+def _holds_rows(given: Any) -> bool:
+    """Unlike one id, which may be a tuple or a text."""
+    if isinstance(given, list | range | Part | os.PathLike):
+        return True
+    return hasattr(given, "__array__") and not np.isscalar(given)
 
 
 def dims_of(dim: Any, items: Sequence[Any]) -> list[Any]:

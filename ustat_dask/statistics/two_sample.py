@@ -12,7 +12,7 @@ from ..engine.job import Job
 from ..kernels.registry import as_kernel
 from ..samples.sample import as_sample
 from .arguments import dims_of
-from .swap_kernel import Swapping
+from .swapping import Swapping
 from .wild_bootstrap import WildBootstrap
 
 
@@ -68,11 +68,11 @@ def two_sample_test(
     problem = job.problem()
     WildBootstrap(problem, n_tuples, n_resamples)  # refuses before the pilot reads anything
     scheme = WildBootstrap(job.calibrated(problem), n_tuples, n_resamples)
-    statistic, pvalue, far_below = scheme.finish(job.run(scheme))
+    statistic, pvalue, far_below = scheme.outcome(job.run(scheme))
     job.check_underflow(statistic, 0.0 if statistic == 0 else np.inf)
     if far_below:
         warn(
-            f"the statistic lies far below its resamples, so {job.kernel.name} looks like a "
+            f"the statistic lies far below its resamples, so {job.statistic.name} looks like a "
             "distance; the test needs a similarity, such as its negative"
         )
     return TwoSampleResult(

@@ -18,7 +18,7 @@ from ..designs.independent import MAX_TUPLES
 from ..designs.numbering import permuted
 from ..designs.scheme import Problem, TupleBlocks
 from ..samples.rows import Picked
-from .swap_kernel import Swapping
+from .swapping import Swapping
 
 MAX_RESAMPLES = 10**6
 _DEFAULT_TUPLES = 4 * 10**6
@@ -52,7 +52,7 @@ class WildBootstrap(TupleBlocks):
                 f"{MAX_RESAMPLES:,}"
             )
         self.units = units = min(units, wanted)
-        most = max(memory.TUPLE_BLOCK_BYTES // (self.kernel.row_bytes + 64 + _RESAMPLES // 8), 6)
+        most = max(memory.TUPLE_BLOCK_BYTES // (self.statistic.row_bytes + 64 + _RESAMPLES // 8), 6)
         size = min(max(units // 16, _LEAST_UNITS, 4 * (wanted // units)), most)
         blocks = math.ceil(units / size)
         self.block_tuples = (units + np.arange(blocks)) // blocks
@@ -91,7 +91,7 @@ class WildBootstrap(TupleBlocks):
 
     def _add_resamples(self, rows: Sequence[Any], bits: np.ndarray, sums: np.ndarray) -> float:
         """A strip of units and their partners is a band matrix, which multiplies their signs."""
-        assert isinstance(self.kernel, Swapping)
+        assert isinstance(self.statistic, Swapping)
         count, magnitude = len(bits), 0.0
 
         def signs(units: np.ndarray) -> np.ndarray:
@@ -107,12 +107,12 @@ class WildBootstrap(TupleBlocks):
                 j = i + np.tile(np.arange(offsets), len(own))
                 slots = [Picked(sample, at) for at in (own[i], partners[j]) for sample in rows]
                 band = np.zeros((len(own), len(partners)))
-                band[i, j] = self.kernel.between(*slots)
+                band[i, j] = self.statistic.between(*slots)
                 magnitude += np.abs(band).sum()
                 sums += np.einsum("iw,iw->w", own_signs, band @ signs(partners))
         return magnitude
 
-    def finish(self, state: SignedSums) -> tuple[float, float, bool]:  # type: ignore[override]
+    def outcome(self, state: SignedSums) -> tuple[float, float, bool]:
         """The statistic, its p-value, and whether it lies far below every resample."""
         observed, resampled = state.sums[0], state.sums[1:]
         # Resamples that equal the statistic but for rounding count against it.

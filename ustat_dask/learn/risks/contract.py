@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...kernels.contract import Kernel
+from ...kernels.contract import Kernel, Traits, batch_of
 from ...samples.rows import Picked
 
 
@@ -20,6 +20,7 @@ class Total(NamedTuple):
 
 
 class Differentiable(Kernel):
+    traits = Traits(not_finite="the loss {name} gave NaN or infinity on some tuple")
     _x: np.ndarray | None = None
 
     def at(self, parameters: Any) -> Self:
@@ -34,9 +35,10 @@ class Differentiable(Kernel):
 
     def total(self, x: np.ndarray, slots: Sequence[Picked]) -> Total:
         """The loss and its gradient, summed over any number of tuples."""
+        batch = batch_of(self)
         parts = (
-            self.batch_total(x, [Picked(rows, at[i : i + self.batch]) for rows, at in slots])
-            for i in range(0, len(slots[0].at), self.batch)
+            self.batch_total(x, [Picked(rows, at[i : i + batch]) for rows, at in slots])
+            for i in range(0, len(slots[0].at), batch)
         )
         total = next(parts)
         for part in parts:
@@ -45,10 +47,6 @@ class Differentiable(Kernel):
 
     def batch_total(self, x: np.ndarray, slots: Sequence[Picked]) -> Total:
         raise TypeError(f"{type(self).__name__} does not define its gradient")
-
-    @property
-    def not_finite(self) -> str:
-        return f"the loss {self.name} gave NaN or infinity on some tuple"
 
 
 def as_parameters(given: Any, name: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.messages import positive_number
-from ...kernels.contract import ArithmeticKernel
+from ...kernels.arithmetic import ArithmeticKernel
 from ...samples.rows import Picked
 from ...samples.sample import Sample
 from .contract import Differentiable, Total

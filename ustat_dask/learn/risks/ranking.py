@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._utils.jit import compiled, read_only, vectorised
 from ..._utils.messages import listed
-from ...kernels.contract import ArithmeticKernel
+from ...kernels.arithmetic import ArithmeticKernel
 from ...samples.rows import Picked
 from ...samples.sample import Sample
 from .contract import Differentiable, Total

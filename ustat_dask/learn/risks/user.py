@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...kernels.contract import slots_of
 from ...kernels.user import UserKernel, checked_degrees
 from ...samples.rows import Picked, Rows
 from .contract import Differentiable, Total
@@ -64,7 +65,10 @@ class Risk(Differentiable, UserKernel):
             raise ValueError(f"the loss {self.name} must return one number a tuple, of shape (b,)")
         # A count that is no axis of x tells a gradient per tuple from a mean of the wrong shape.
         tuples = np.arange(_CHECKED_TUPLES + (len(self.x) == _CHECKED_TUPLES))
-        slots = [Picked(rows[k], (tuples + s) % len(rows[k][0])) for s, k in enumerate(self.slots)]
+        slots = [
+            Picked(rows[k], (tuples + s) % len(rows[k][0]))
+            for s, k in enumerate(slots_of(self.degrees))
+        ]
         if not np.isfinite(risk.batch_total(self.x, slots).gradient).all():
             raise ValueError(f"the gradient of {self.name} is NaN or infinite at the start")
         if self._check:

@@ -1,15 +1,16 @@
-"""The graph of an algorithm that sorts: a survey, then one exchange per key."""
+"""The graph of an algorithm that sorts: a sample of the keys, then one exchange per key."""
 
+from collections.abc import Iterator
 from operator import getitem
 from typing import Any
 
 from dask.task_spec import Task, TaskRef
 
-from .._utils import memory
-from ..designs.sorting import Sorting
-from .exchange import exchange
-from .graph import Graph, call
-from .reading import Readers
+from ..._utils import memory
+from ...designs.sorted.scheme import Sorting
+from ..exchange import exchange
+from ..graph import Graph, call
+from ..reading import Readers
 
 
 def in_one_task(scheme: Sorting, readers: Readers) -> bool:
@@ -17,16 +18,25 @@ def in_one_task(scheme: Sorting, readers: Readers) -> bool:
     return scheme.receivers == 1 or (small and all(reader.at_hand for reader in readers))
 
 
-def build(graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers) -> TaskRef:
+def working_memory(scheme: Sorting, readers: Readers) -> int:
     if in_one_task(scheme, readers):
-        return graph.add("rank", call, shared, "solve_whole", *(r.whole() for r in readers))
+        return scheme.rows * scheme.algorithm.working_bytes
+    return max(reader.read_bytes for reader in readers) + scheme.task_bytes
+
+
+def waves(
+    graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers
+) -> Iterator[list[TaskRef]]:
+    if in_one_task(scheme, readers):
+        yield [graph.add("rank", call, shared, "solve_whole", *(r.whole() for r in readers))]
+        return
     layouts, algorithm = scheme.problem.layouts, scheme.algorithm
-    surveys = [
-        graph.add("survey", call, shared, "survey", k, block, reader.block(block))
+    sampled = [
+        graph.add("sample-keys", call, shared, "sample_keys", k, block, reader.block(block))
         for k, reader in enumerate(readers)
         for block in layouts[k].filled
     ]
-    cuts = graph.barrier(graph.add("splitters", call, shared, "cuts", graph.merge(surveys)))
+    cuts = graph.barrier(graph.add("splitters", call, shared, "cuts", graph.merge(sampled)))
     senders, most_rows = [], 0
     for k, reader in enumerate(readers):
         # Every sender has a parcel for every receiver, so senders are as large as slabs.
@@ -42,7 +52,7 @@ def build(graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers) -> T
     solved: list[TaskRef] = []
     for stage in range(algorithm.stages):
         if stage:
-            senders = [Task(None, call, cuts, "send", stage, table) for table in solved]
+            senders = [Task(None, call, cuts, "send", stage, own) for own in solved]
             most_rows = scheme.rows // scheme.receivers
         arrived = exchange(
             graph, "send-keys", senders, scheme.receivers, most_rows * algorithm.sent_bytes
@@ -55,10 +65,10 @@ def build(graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers) -> T
                 graph.add("summarise", call, cuts, "summarise", stage, j, slab)
                 for j, slab in enumerate(arrived)
             ]
-            table = graph.add("prefix", call, cuts, "contexts", stage, *summaries)
-            contexts = [graph.add("context", getitem, table, j) for j in range(len(arrived))]
+            prefixes = graph.add("prefix", call, cuts, "contexts", stage, *summaries)
+            contexts = [graph.add("context", getitem, prefixes, j) for j in range(len(arrived))]
         solved = [
             graph.add("rank", call, cuts, "solve", stage, j, slab, contexts[j])
             for j, slab in enumerate(arrived)
         ]
-    return graph.merge(solved)
+    yield solved

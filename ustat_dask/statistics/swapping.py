@@ -1,18 +1,19 @@
-"""The kernel of a two-sample test, on units that pair a row of each sample."""
+"""The statistic of a two-sample test, on units that pair a row of each sample."""
 
 from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 
-from ..kernels.contract import Kernel
+from ..inference.statistic import Statistic
+from ..kernels.contract import Kernel, evaluate, not_finite
 from ..kernels.geometric import PairKernel
 from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Rows, concatenate
 from ..samples.sample import Sample
 
 
-class Swapping(Kernel):
+class Swapping(Statistic):
     """h = k(x, x') + k(y, y') - k(x, y') - k(y, x') for a similarity k.
 
     Swapping the two rows of a unit changes the sign of h, and under the null nothing else.
@@ -20,14 +21,14 @@ class Swapping(Kernel):
 
     degrees = (1, 1)
 
-    def __init__(self, inner: Kernel) -> None:
-        built_in = inner.degenerate_at_zero
-        if not built_in and (inner.roles is not None or inner.degrees not in ((2,), (1, 1))):
+    def __init__(self, kernel: Kernel) -> None:
+        built_in = kernel.traits.degenerate_at_zero
+        if not built_in and (kernel.roles is not None or kernel.degrees not in ((2,), (1, 1))):
             raise ValueError(
                 "the kernel of a two-sample test is 'energy', 'mmd', or a decorated similarity "
-                f"of two rows (degrees=2), not {inner.name}"
+                f"of two rows (degrees=2), not {kernel.name}"
             )
-        self.inner, self.name, self.built_in = inner, inner.name, built_in
+        self.kernel, self.name, self.built_in = kernel, kernel.name, built_in
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         x, y = samples
@@ -35,30 +36,33 @@ class Swapping(Kernel):
             raise ValueError(f"{x.name} and {y.name} must have the same fields")
         for one, other in zip(x.fields, y.fields):
             check_same_features(one, other)
-        if len(self.inner.degrees) == 2:
-            inner, bound = self.inner.bind(samples)
+        if len(self.kernel.degrees) == 2:
+            kernel, bound = self.kernel.bind(samples)
         else:
-            (inner, bound), (_, more) = self.inner.bind([x]), self.inner.bind([y])
+            (kernel, bound), (_, more) = self.kernel.bind([x]), self.kernel.bind([y])
             bound += more
-        return self._with(inner=inner, row_bytes=x.row_bytes + y.row_bytes), bound
+        traits = self.traits._replace(row_bytes=x.row_bytes + y.row_bytes)
+        return self.replaced(kernel=kernel, traits=traits), bound
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
-        return self.inner.pilot(sizes) if self.built_in else [np.arange(min(n, 7)) for n in sizes]
+        return self.kernel.pilot(sizes) if self.built_in else [np.arange(min(n, 7)) for n in sizes]
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
-        inner = self.inner.calibrate(rows if len(self.inner.degrees) == 2 else [concatenate(rows)])
-        if inner.shape:
+        kernel = self.kernel.calibrate(
+            rows if len(self.kernel.degrees) == 2 else [concatenate(rows)]
+        )
+        if kernel.shape:
             raise ValueError(f"the kernel {self.name} must return one value per pair for a test")
-        return self._with(inner=inner)
+        return self.replaced(kernel=kernel)
 
     def between(self, x1: Picked, y1: Picked, x2: Picked, y2: Picked) -> np.ndarray:
         k = self._similarity
         values = k(x1, x2) + k(y1, y2) - k(x1, y2) - k(y1, x2)
         if not np.isfinite(values).all():
-            raise ValueError(self.inner.not_finite)
+            raise ValueError(not_finite(self.kernel))
         return values
 
     def _similarity(self, one: Picked, other: Picked) -> np.ndarray:
-        if isinstance(self.inner, PairKernel):
-            return self.inner.terms[1].weight * self.inner.pair_values(one, other)
-        return self.inner.evaluate([one, other])[:, 0]
+        if isinstance(self.kernel, PairKernel):
+            return self.kernel.terms[1].weight * self.kernel.pair_values(one, other)
+        return evaluate(self.kernel, [one, other])[:, 0]

@@ -5,23 +5,22 @@ increase so far, a run of r ties counting 1/r!. One score multiplies that vector
 a slab's summary is the product of its matrices. `falling` mirrors it from above.
 """
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from ..._utils.errors import Undefined
-from ..._utils.jit import compiled, per_row
-from .algorithm import Solved, Table, is_point
-from .line import ClassSums, Line
+from ..._utils.jit import compiled, per_row, read_only
+from .algorithm import Records, is_point
+from .line import Line, Projected, classes_and_weights
 
 
 class Ordering(Line):
-    class_names: Sequence[str] = ()
-    in_one_table = False
+    scales: np.ndarray
+    """Per class, what its weights are multiplied by."""
 
     def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
-        for name, count, weight in zip(self.class_names, *totals):
+        for name, count, weight in zip(self.statistic.sample_names, *totals):
             if not count:
                 raise Undefined(f"{name} has no rows, so the statistic is undefined")
             if not 0 < weight < np.inf:
@@ -32,9 +31,13 @@ class Ordering(Line):
         prepared.scales = np.ldexp(1.0, -np.frexp(prepared.weights)[1])
         return prepared
 
-    def summarise(self, stage: int, slab: int, table: Table, receivers: int) -> np.ndarray:
-        *_, masses = self._tally(stage, slab, table)
-        return masses[0] if is_point(slab) else _transfer(masses)
+    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+        if is_point(slab):
+            return self.masses(records) * self.scales
+        if self.classes == 2:  # what other slabs need of this one does not depend on its order
+            return _transfer(self.masses(records)[None] * self.scales)
+        _, masses = self.tally(*self.in_order(stage, slab, records))
+        return _transfer(masses * self.scales)
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
         matrices = [_transfer(s[None]) if is_point(slab) else s for slab, s in summaries.items()]
@@ -49,27 +52,58 @@ class Ordering(Line):
         identity = np.eye(self.classes + 1)
         return identity[0], identity[-1]
 
-    def project(
-        self,
-        keys: np.ndarray,
-        ranks: np.ndarray,
-        classes: np.ndarray,
-        masses: np.ndarray,
-        point: bool,
-        context: Any,
-    ) -> tuple[np.ndarray, None]:
+    def project(self, keys: np.ndarray, records: Records, point: bool, context: Any) -> Projected:
         rising, falling, ties = context or (*self._ends, None)
-        masses = np.array([ties]) if point else masses
-        return _project(masses, rising.copy(), falling.copy())[ranks, classes], None
+        classes, weights = classes_and_weights(records)
+        if point:
+            return Projected(_project(np.array([ties]), rising.copy(), falling.copy())[0, classes])
+        if self.classes == 2:
+            outside = np.array([rising[1], falling[1]])
+            return Projected(_project_two(read_only(keys), classes, weights, self.scales, outside))
+        ranks, masses = self.tally(keys, records)
+        masses *= self.scales
+        return Projected(_project(masses, rising.copy(), falling.copy())[ranks, classes])
 
-    def finish(self, state: ClassSums) -> Solved:
-        tuples = state.weight.prod()
-        variance = (state.variances * (state.weight / tuples) ** 2).sum()
-        value = state.total / tuples
-        if self.weighted and self.stages == 1:
+    def value_and_factors(self, total: float, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        masses = weights * self.scales
+        value = total * self.scales[0] / masses.prod()
+        if self.statistic.weighted and self.stages == 1:
             value = min(value, 1.0)  # sums of weights in two orders round apart
-        classes = tuple(map(int, self.counts)) if self.in_one_table else None
-        return Solved(value, variance, classes)
+        return value, masses / masses.prod()
+
+
+@compiled
+def _project_two(
+    keys: np.ndarray,
+    positive: np.ndarray,
+    weights: np.ndarray | None,
+    scales: np.ndarray,
+    outside: np.ndarray,
+) -> np.ndarray:
+    """The negatives below each positive, and the positives above each negative. Ties count 1/2.
+
+    `outside` holds the negatives below the slab, and the positives above it. The labels of
+    neighbours are as good as random, so nothing here branches on them.
+    """
+    n = len(keys)
+    out = np.empty(n)
+    below = passed = 0.0
+    for i in range(n):
+        below = passed if keys[i] != keys[max(i - 1, 0)] else below
+        passed += (1 - positive[i]) * (1.0 if weights is None else weights[i])
+        out[i] = (below + passed) / 2
+    above = passed = middle = 0.0
+    stop = n
+    for i in range(n - 1, -1, -1):
+        middle = out[i] if stop == i + 1 else middle  # the last of a run has seen all its ties
+        passed += positive[i] * (1.0 if weights is None else weights[i])
+        if i == 0 or keys[i - 1] != keys[i]:
+            of_positive = outside[0] + middle * scales[0]
+            of_negative = outside[1] + (above + passed) / 2 * scales[1]
+            for tied in range(i, stop):
+                out[tied] = positive[tied] * of_positive + (1 - positive[tied]) * of_negative
+            above, stop = passed, i
+    return out
 
 
 @per_row

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..keys import as_floats
-from .algorithm import Solved, Table
-from .line import ClassSums, Line
+from ...kernels.keys import as_floats
+from .algorithm import KEYS, Records
+from .line import Line, Projected
 
 
 class Gaps(Line):
@@ -21,8 +21,8 @@ class Gaps(Line):
         return prepared
 
     @np.errstate(over="ignore", invalid="ignore")
-    def summarise(self, stage: int, slab: int, table: Table, receivers: int) -> np.ndarray:
-        keys, classes = table
+    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+        keys, classes = records[KEYS[0]], records["classes"]
         sums = np.bincount(classes, as_floats(keys) - self.centre, self.classes)
         return np.array([np.bincount(classes, minlength=self.classes), sums])
 
@@ -32,15 +32,8 @@ class Gaps(Line):
         return list(below - (own.sum(axis=0) - below - own))
 
     @np.errstate(over="ignore", invalid="ignore")
-    def project(
-        self,
-        keys: np.ndarray,
-        ranks: np.ndarray,
-        classes: np.ndarray,
-        masses: np.ndarray,
-        point: bool,
-        context: Any,
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+    def project(self, keys: np.ndarray, records: Records, point: bool, context: Any) -> Projected:
+        (ranks, masses), classes = self.tally(keys, records), records["classes"]
         values = np.empty((len(masses), 1))
         values[ranks, 0] = as_floats(keys) - self.centre
         # Each class's count and sum below a value, less those above it.
@@ -50,16 +43,14 @@ class Gaps(Line):
         gaps = values * net[0] - net[1]
         own = gaps[ranks, classes]
         if self.classes == 1:
-            return own, None
+            return Projected(own)
         n, m = self.counts[classes], self.counts[1 - classes]
         across, within = gaps[ranks, 1 - classes] / m, own / (n - 1)
-        return 2 * (across * (n - 2) / (n - 1) - within), (across - within) / n
+        total = float(((across - within) / n).sum())
+        return Projected(2 * (across * (n - 2) / (n - 1) - within), total)
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def finish(self, state: ClassSums) -> Solved:
-        if not np.isfinite(state.squares).all():
-            return Solved(state.total, np.inf)
+    def value_and_factors(self, total: float, weights: np.ndarray) -> tuple[float, np.ndarray]:
         if self.classes == 2:
-            return Solved(state.total, state.variances.sum())
-        (n,) = self.counts
-        return Solved(state.total / (n * (n - 1)), state.variances[0] * (2 / (n - 1)) ** 2)
+            return total, np.ones(2)
+        (n,) = weights
+        return total / (n * (n - 1)), np.array([2 / (n - 1)])

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.hashing import GOLDEN_STEP, mixed
 from .._utils.jit import compiled, read_only
-from ..kernels.contract import Kernel
+from ..inference.statistic import Statistic
 from ..samples.rows import Rows
-from ..samples.sample import Sample
 
 _BATCH_DRAWS = 2**18
 _BATCH_TUPLES = 2**13
 _TILE = 512
-_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +38,19 @@ class Measurements:
         numbers = np.array(food), np.array(substance), np.array(stream)
         return cls(np.concatenate(values), np.cumsum(sizes) - sizes, sizes, *numbers, width)
 
-    def table(self, reduced: np.ndarray, foods: int) -> np.ndarray:
+    def matrix(self, reduced: np.ndarray, foods: int) -> np.ndarray:
         """One number per pair as a matrix, substances by foods."""
-        table = np.zeros((self.width, foods))
-        table[self.substance, self.food] = reduced
-        return table
+        matrix = np.zeros((self.width, foods))
+        matrix[self.substance, self.food] = reduced
+        return matrix
 
     @property
     def means(self) -> np.ndarray:
         return np.add.reduceat(self.values, self.starts) / self.sizes
 
-    @property
-    def variances(self) -> np.ndarray:
-        """0 for a single value."""
-        gaps = self.values - np.repeat(self.means, self.sizes)
-        return np.add.reduceat(gaps**2, self.starts) / np.maximum(self.sizes - 1, 1)
+    def by_pair(self, values: np.ndarray) -> list[np.ndarray]:
+        """An array with a row for each measurement, cut into those of each pair."""
+        return np.split(values, self.starts[1:])
 
 
 class Batch(NamedTuple):
@@ -66,19 +63,18 @@ class Batch(NamedTuple):
     """Of shape (tuples, substances)."""
 
 
-class ExposureKernel(Kernel):
+class Exposures(Statistic):
     """The survey is its one sample: the measurements are small, and travel with it.
 
     The survey's rows have one field a food, then the body weights, then the survey weights.
     """
 
+    name = "exposure"
     degrees = (1,)
+    column_names = ("weight", "weighted exposure")
 
-    def __init__(self, name: str, measurements: Measurements) -> None:
-        self.name, self.measurements = name, measurements
-
-    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        return self, list(samples)
+    def __init__(self, measurements: Measurements) -> None:
+        self.measurements, self.shape = measurements, (measurements.width,)
 
     @property
     def nanoseconds(self) -> float:
@@ -94,32 +90,24 @@ class ExposureKernel(Kernel):
         size = min(max(_BATCH_DRAWS // len(pairs), 2048), _BATCH_TUPLES, int(ends[-1]))
         # Workers hand freed memory back at once, so fresh arrays would cost more than the draws.
         consumers, drawn = np.empty(size, np.int64), np.empty(len(pairs) * size, np.uint32)
-        exposures, table = np.empty(m.width * size), np.empty((len(foods) + 1, size))
+        exposures, intakes = np.empty(m.width * size), np.empty((len(foods) + 1, size))
         for top in range(0, len(used), size):
             own, own_ends = used[top : top + size], ends[top : top + size]
-            for amounts, field in zip(table, (*foods, -2)):
+            for amounts, field in zip(intakes, (*foods, -2)):
                 amounts[: len(own)] = rows[field].take(own)
             for first in range(ends[top - 1] if top else 0, own_ends[-1], size):
                 n = min(size, own_ends[-1] - first)
                 who, at = consumers[:n], drawn[: len(pairs) * n].reshape(-1, n)
                 sums = exposures[: m.width * n].reshape(-1, n)
                 sums.fill(0)
-                _draw(table, own_ends, first, key, pairs, values, who, at, sums)
+                _draw(intakes, own_ends, first, key, pairs, values, who, at, sums)
                 who += top
                 yield Batch(who, at, sums.T)
 
 
 @compiled
-def _mixed(state: np.uint64) -> np.uint64:
-    """SplitMix64's output function: a draw from a counter, so that draws vectorise."""
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
-
-
-@compiled
 def _draw(
-    table: np.ndarray,
+    intakes: np.ndarray,
     ends: np.ndarray,
     first: int,
     key: np.uint64,
@@ -134,21 +122,24 @@ def _draw(
         while ends[row] <= first + b:
             row += 1
         consumers[b] = row
-    amounts = np.empty((len(table), _TILE))
+    amounts = np.empty((len(intakes), _TILE))
     for top in range(0, n, _TILE):
         size = min(_TILE, n - top)
         who = consumers[top : top + size]
-        for field in range(len(table)):
-            source, target = table[field], amounts[field]
+        for field in range(len(intakes)):
+            source, target = intakes[field], amounts[field]
             for b in range(size):
                 target[b] = source[np.uint64(who[b])]
         for pair in range(len(pairs)):
             own, count = values[pairs[pair, 0] :], np.uint64(pairs[pair, 1])
             eaten, sums = amounts[pairs[pair, 2]], exposures[pairs[pair, 3], top : top + size]
             at = drawn[pair, top : top + size]
-            state = _mixed(key + np.uint64(pairs[pair, 4]) * _STEP) + np.uint64(first + top) * _STEP
+            state = (
+                mixed(key + np.uint64(pairs[pair, 4]) * GOLDEN_STEP)
+                + np.uint64(first + top) * GOLDEN_STEP
+            )
             for b in range(size):
-                bits = _mixed(state + np.uint64(b) * _STEP) >> np.uint64(24)
+                bits = mixed(state + np.uint64(b) * GOLDEN_STEP) >> np.uint64(24)
                 at[b] = (bits * count) >> np.uint64(40)
             for b in range(size):
                 sums[b] += eaten[b] * own[at[b]]

@@ -1,0 +1,36 @@
+"""The types of the arguments and results that many public names share."""
+
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Protocol, TypeAlias
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+
+class Shaped(Protocol):
+    """An array, column or table of NumPy, pandas, Dask, xarray, Zarr, polars or Arrow."""
+
+    def __len__(self) -> int: ...
+
+
+Path: TypeAlias = str | os.PathLike[str]
+Array: TypeAlias = Shaped | Path
+"""Rows on the first axis: a list, an array, a column, a table, or the path of a store."""
+Seed: TypeAlias = (
+    int
+    | np.integer
+    | np.random.Generator
+    | np.random.SeedSequence
+    | np.random.BitGenerator
+    | np.random.RandomState
+    | None
+)
+Dims: TypeAlias = Hashable | Sequence[Hashable] | Sequence[Sequence[Hashable]]
+"""The name of a dimension, or several."""
+Values: TypeAlias = float | np.ndarray | xr.DataArray
+"""A float for one statistic, an array for a vector-valued kernel, a DataArray for a grid."""
+Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
+PerRow: TypeAlias = np.ndarray | da.Array | xr.DataArray
+"""A value for each row: in memory, lazy, or on a grid."""

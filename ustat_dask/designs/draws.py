@@ -1,0 +1,141 @@
+"""What a task keeps of some independent tuples.
+
+The data variance comes from the pairs of tuples that share a row: their covariance is the
+variance of the kernel's projection. Pairs within a tuple block suffice, so nothing per row ever
+leaves a task.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.hashing import GOLDEN_STEP
+from .._utils.jit import compiled, read_only
+from .._utils.sums import add_at
+from ..inference.moments import Moments
+from ..inference.variety import Variety
+
+_MOST_LOOPED_COLUMNS = 4
+_LEAST_BUCKETS, _MOST_BUCKETS = 2**5, 2**10
+_BUCKET_VALUES = 2**18
+
+
+class Draws(NamedTuple):
+    """Its sums are 0 for tuples that were not searched for shared rows."""
+
+    moments: Moments
+    variety: Variety
+    shared: np.ndarray
+    """Per sample, the sum of products of residuals over ordered pairs of tuples sharing a row."""
+    pairs: int
+    """Ordered pairs of tuples that were searched."""
+    tilt: np.ndarray
+    """The sum of residuals times `Space.excess`."""
+    by_row: tuple[Moments, ...] = ()
+    """Per sample, of the `bucket_sums` of one block. They show the tails."""
+
+    @classmethod
+    def of_values(cls, values: np.ndarray) -> "Draws":
+        """From values of shape (tuples, statistics, columns), without their rows."""
+        variety, nothing = Variety.of(values.reshape(len(values), -1)), np.zeros(())
+        return cls(Moments.of(values), variety, nothing, 0, nothing)
+
+    @classmethod
+    def of(
+        cls,
+        values: np.ndarray,
+        by_sample: Sequence[np.ndarray],
+        sizes: Sequence[int],
+        excess: np.ndarray | None,
+    ) -> "Draws":
+        """`by_sample` has the numbers of the tuples' rows. It leaves residuals in `values`."""
+        draws, count = cls.of_values(values), len(values)
+        values -= draws.moments.mean
+        looped = values.shape[2] <= _MOST_LOOPED_COLUMNS
+        shared = [
+            _shared_products(read_only(rows), values, n) if looped else _by_matrix(rows, values)
+            for rows, n in zip(by_sample, sizes)
+        ]
+        draws = draws._replace(shared=np.array(shared), pairs=count * (count - 1))
+        if excess is not None:
+            draws = draws._replace(tilt=np.einsum("t,tsc->sc", excess, values))
+        return draws
+
+    def merge(self, other: "Draws") -> "Draws":
+        return Draws(
+            self.moments.merge(other.moments),
+            self.variety.merge(other.variety),
+            self.shared + other.shared,
+            self.pairs + other.pairs,
+            self.tilt + other.tilt,
+            self.by_row or other.by_row,
+        )
+
+
+def bucket_sums(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """For buckets of one sample's rows, the sums of the residuals of their tuples.
+
+    They are influence values with noise. Joining independent rows keeps the skew of their sum.
+    """
+    flat = residuals.reshape(len(residuals), -1)
+    fitting = 2 ** (max(_BUCKET_VALUES // flat.shape[1], 1).bit_length() - 1)
+    sums = _by_bucket(read_only(rows), flat, min(max(fitting, _LEAST_BUCKETS), _MOST_BUCKETS))
+    return sums[sums[:, -1] > 0, :-1].reshape(-1, *residuals.shape[1:])
+
+
+@compiled
+def _by_bucket(rows: np.ndarray, residuals: np.ndarray, buckets: int) -> np.ndarray:
+    width = residuals.shape[1]
+    sums = np.zeros((buckets, width + 1))
+    for slot in rows:
+        for t in range(len(slot)):
+            at = np.uint64(slot[t] & (buckets - 1))
+            sums[at, width] += 1
+            for j in range(width):
+                sums[at, j] += residuals[t, j]
+    return sums
+
+
+@compiled
+def _shared_products(rows: np.ndarray, residuals: np.ndarray, n: int) -> np.ndarray:
+    """The sum of products of residuals over the ordered pairs of tuples that share a row."""
+    _, statistics, columns = residuals.shape
+    flat = residuals.reshape(len(residuals), -1)
+    size = 2
+    while size < min(n, rows.size * 3 // 2):
+        size *= 2
+    keys, sums = np.full(size, -1), np.zeros((size, flat.shape[1]))
+    total = np.zeros((flat.shape[1], columns))
+    for slot in rows:
+        for t in range(len(slot)):
+            row = slot[t]
+            at = row if n <= size else np.int64(np.uint64(row) * GOLDEN_STEP >> 24) & (size - 1)
+            while keys[at] != row and keys[at] >= 0:
+                at = (at + 1) & (size - 1)
+            keys[at] = row
+            if columns == 1:
+                for j in range(statistics):
+                    total[j, 0] += flat[t, j] * sums[at, j]
+                    sums[at, j] += flat[t, j]
+                continue
+            for first in range(0, len(total), columns):
+                for j in range(first, first + columns):
+                    for c in range(columns):
+                        total[j, c] += flat[t, j] * sums[at, first + c]
+            for j in range(len(total)):
+                sums[at, j] += flat[t, j]
+    one_order = total.reshape(statistics, columns, columns)
+    return one_order + one_order.transpose(0, 2, 1)
+
+
+def _by_matrix(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """The same by matrix products, which pay for many columns."""
+    distinct, places = np.unique(rows, return_inverse=True)
+    products = []
+    for own in map(np.ascontiguousarray, residuals.transpose(1, 0, 2)):
+        sums = np.zeros((len(distinct), own.shape[1]))
+        for at in places.reshape(rows.shape):
+            add_at(sums, at, own)
+        products.append(sums.T @ sums - len(rows) * (own.T @ own))
+    return np.array(products)

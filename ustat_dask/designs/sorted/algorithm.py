@@ -1,0 +1,159 @@
+"""What the engine may ask of an algorithm that sorts.
+
+Rows become records, with one key for each stage. A stage cuts the order of its key at splitters
+into slabs, which alternate: the keys between two splitters, then the keys equal to one. Such a
+point slab is all ties, so it can be shared among any number of tasks, which is how heavy ties
+stay within memory. Each slab is summarised, the summaries give it a context (what lies below and
+above), and with that it is solved alone.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import group_by
+from ...inference.dependence import Dependence, Influence
+from ...inference.estimate import Estimate
+from ...inference.statistic import Statistic
+from ...kernels.contract import Exact
+from ...samples.rows import Rows, join
+
+Records = dict[str, np.ndarray]
+"""Arrays by name, with an entry for each row."""
+Parcel = Sequence[np.ndarray]
+
+KEYS = "first keys", "second keys", "third keys"
+"""The names of the keys, by stage."""
+TAG_BYTES = 8
+
+
+def is_point(slab: int) -> bool:
+    return slab % 2 == 1
+
+
+def picked(records: Records, which: np.ndarray) -> Records:
+    return {name: values.take(which) for name, values in records.items()}
+
+
+def without(records: Records, name: str) -> Records:
+    return {own: values for own, values in records.items() if own != name}
+
+
+def joined(parts: Sequence[Records]) -> Records:
+    return {name: join([part[name] for part in parts]) for name in parts[0]}
+
+
+class Algorithm(ABC):
+    sent_bytes: int
+    """Of a row that moves."""
+    working_bytes: int
+    """Per row of a slab that is being solved."""
+    max_receivers = 20_000
+
+    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+        self.statistic, self.exact, self.dependence = statistic, exact, dependence
+        self.stages = exact.orders
+        self.tag_bytes = TAG_BYTES if dependence.tagged else 0
+
+    def records(self, k: int, rows: Rows) -> Records:
+        """Of some rows of sample k."""
+        rows, tags = self.dependence.split(rows)
+        records = dict(zip(KEYS, self.exact.numbers(rows))) | self.statistic.beside_keys(k, rows)
+        return records if tags is None else records | {"tags": tags}
+
+    def keys(self, stage: int, records: Records) -> Sequence[np.ndarray]:
+        return [records[KEYS[stage]]]
+
+    def totals(self, records: Records) -> np.ndarray:
+        """Sums over the rows that `prepared` needs."""
+        return np.zeros(0)
+
+    def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
+        """Given the totals of all rows, and a sample of their first keys."""
+        return self
+
+    def summarises(self, stage: int) -> bool:
+        return True
+
+    @abstractmethod
+    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+        """The summaries of the parts of a point slab must add up to its own."""
+
+    @abstractmethod
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
+        """For the slabs that have rows, in order."""
+
+    @abstractmethod
+    def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
+        """The next stage's records or, after the last, a state with a `merge` method.
+
+        A slab that holds every row has the context None.
+        """
+
+    @abstractmethod
+    def finish(self, state: Any) -> Estimate: ...
+
+    @abstractmethod
+    def influence(self, part: Any, whole: Any) -> Influence:
+        """Of the rows behind one state, given the state of all rows."""
+
+    def solve_whole(self, records: Records) -> Any:
+        for stage in range(self.stages):
+            records = self.solve(stage, 0, records, None)
+        return records
+
+    def cut(
+        self, stage: int, records: Records, splitters: np.ndarray
+    ) -> Iterator[tuple[int, Parcel]]:
+        """Receiver j gets the keys below splitter j, and a share of those equal to it."""
+        keys, names = read_only(records[KEYS[stage]]), sorted(records)
+        receivers = _receivers(keys, read_only(splitters), copies(splitters))
+        order, edges = group_by(receivers, len(splitters) + 1)
+        for j in np.flatnonzero(np.diff(edges)).tolist():
+            own = picked(records, order[edges[j] : edges[j + 1]])
+            yield j, [np.array(names, "S"), *(own[name] for name in names)]
+
+    def slabs(
+        self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
+    ) -> dict[int, Records]:
+        """What receiver j got, as its slabs that have rows."""
+        if not parcels:
+            return {}
+        names = parcels[0][0].astype(str).tolist()
+        records = joined([dict(zip(names, parcel[1:])) for parcel in parcels])
+        if j == len(splitters) or not (tied := records[KEYS[stage]] == splitters[j]).any():
+            return {2 * j: records}
+        point = {point_slab(splitters, j): picked(records, np.flatnonzero(tied))}
+        if tied.all():
+            return point
+        return {2 * j: {name: values[~tied] for name, values in records.items()}, **point}
+
+
+def point_slab(splitters: np.ndarray, j: int) -> int:
+    return 2 * int(np.searchsorted(splitters, splitters[j])) + 1
+
+
+def copies(splitters: np.ndarray) -> np.ndarray:
+    """How often each splitter occurs: the receivers that share its ties."""
+    return np.searchsorted(splitters, splitters, "right") - np.searchsorted(splitters, splitters)
+
+
+@compiled
+def _receivers(keys: np.ndarray, splitters: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    receivers = np.empty(len(keys), np.int64)
+    turns = np.zeros(len(splitters), np.int64)
+    for i in range(len(keys)):
+        j, size = 0, len(splitters)
+        while size > 1:  # a binary search without branches
+            half = size >> 1
+            j += half * (splitters[j + half - 1] < keys[i])
+            size -= half
+        j += splitters[j] < keys[i]
+        receivers[i] = j
+        if j < len(splitters) and splitters[j] == keys[i]:
+            receivers[i] += turns[j]
+            turns[j] = turns[j] + 1 if turns[j] + 1 < shares[j] else 0
+    return receivers

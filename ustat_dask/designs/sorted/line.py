@@ -1,0 +1,173 @@
+"""Classes of values on a line, where a row's projection depends on its value and class alone."""
+
+import copy
+from abc import abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import group_by, sort_order
+from ..._utils.sums import merged
+from ...inference.dependence import Dependence, Influence
+from ...inference.estimate import Estimate
+from ...inference.statistic import Statistic
+from ...inference.summaries import Centred, Summary, weighted_direction, weighted_summary
+from ...kernels.contract import Exact
+from .algorithm import KEYS, Algorithm, Records, is_point, picked, without
+
+
+class LineSums(NamedTuple):
+    total: float
+    """The statistic, up to a factor."""
+    plain: dict[int, Summary]
+    """Of each class's projections, if the rows have no weights."""
+    weighted: dict[int, Centred]
+    """The same, if they have. Rows of weight 0 are left out."""
+
+    def merge(self, other: "LineSums") -> "LineSums":
+        return LineSums(
+            self.total + other.total,
+            merged(self.plain, other.plain),
+            merged(self.weighted, other.weighted),
+        )
+
+
+class Projected(NamedTuple):
+    projections: np.ndarray
+    total: float | None = None
+    """The rows' part of the statistic, if it is not the sum of the first class's projections."""
+
+
+class Line(Algorithm):
+    """Its records have keys, classes and maybe weights.
+
+    With two keys the statistic is the paired difference, the first's minus the second's.
+    """
+
+    counts: np.ndarray
+    weights: np.ndarray
+
+    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+        super().__init__(statistic, exact, dependence)
+        self.classes = len(statistic.degrees)
+        self.sent_bytes = 8 * self.stages + 1 + self.tag_bytes + (8 if statistic.weighted else 0)
+        self.working_bytes = 64 + 4 * self.sent_bytes + 24 * self.classes
+
+    @abstractmethod
+    def project(self, keys: np.ndarray, records: Records, point: bool, context: Any) -> Projected:
+        """For the records of a slab, in the order of their keys."""
+
+    @abstractmethod
+    def value_and_factors(self, total: float, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The statistic, and what turns each class's mean projection into its influence."""
+
+    def totals(self, records: Records) -> np.ndarray:
+        counts = _masses(read_only(records["classes"]), None, self.classes)
+        return np.array([counts, self.masses(records) if "weights" in records else counts])
+
+    def masses(self, records: Records) -> np.ndarray:
+        """The weight of each class."""
+        return _masses(*classes_and_weights(records), self.classes)
+
+    def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
+        prepared = copy.copy(self)
+        prepared.counts, prepared.weights = totals
+        return prepared
+
+    def in_order(self, stage: int, slab: int, records: Records) -> tuple[np.ndarray, Records]:
+        """The stage's keys in order, and the rest of the records in that order."""
+        keys, rest = records[KEYS[stage]], without(records, KEYS[stage])
+        if is_point(slab):
+            return keys, rest
+        order, keys = sort_order(keys)
+        return keys, picked(rest, order)
+
+    def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
+        keys, records = self.in_order(stage, slab, records)
+        projections, total = self.project(keys, records, is_point(slab), context)
+        if stage + 1 < self.stages:
+            return records | {"first projections": projections}
+        if stage:
+            projections = records["first projections"] - projections
+        sums = self._summed(projections, records)
+        return sums if total is None else sums._replace(total=total)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _summed(self, projections: np.ndarray, records: Records) -> LineSums:
+        order, edges = group_by(read_only(records["classes"]), self.classes)
+        total, plain, weighted = 0.0, {}, {}
+        for k in range(self.classes):
+            rows, weights = order[edges[k] : edges[k + 1]], None
+            if "weights" in records:
+                weights = records["weights"].take(rows)
+                if not weights.all():
+                    rows, weights = rows[weights > 0], weights[weights > 0]
+            if not len(rows):
+                continue
+            own = projections.take(rows)
+            tags = records["tags"].take(rows) if "tags" in records else None
+            if weights is None:
+                plain[k] = Summary.of(self.dependence, k, own[:, None, None], tags)
+            else:
+                weighted[k] = weighted_summary(self.dependence, k, own, weights, tags)
+            if k == 0:
+                total = float(own.sum() if weights is None else (own * weights).sum())
+        return LineSums(total, plain, weighted)
+
+    def _solved(self, state: LineSums) -> tuple[float, list[np.ndarray]]:
+        """The statistic, and each class's direction."""
+        classes = range(self.classes)
+        if not state.weighted:
+            value, factors = self.value_and_factors(state.total, self.counts)
+            return value, [np.array([[factors[k] / self.counts[k]]]) for k in classes]
+        weights = np.array([state.weighted[k].weight for k in classes])
+        value, factors = self.value_and_factors(state.total, weights)
+        return value, [factors[k] * weighted_direction(state.weighted[k]) for k in classes]
+
+    def finish(self, state: LineSums) -> Estimate:
+        value, directions = self._solved(state)
+        summaries = state.plain or {k: own.summary for k, own in state.weighted.items()}
+        moments = [summaries[k].moments for k in range(self.classes)]
+        influence = [own.powers(direction) for own, direction in zip(moments, directions)]
+        sizes = [int(count) for count in self.counts]
+        worth = [own.effective_size(0) for own in moments] if state.weighted else None
+        return Estimate.complete(np.array([value]), influence, sizes, self.statistic.degrees, worth)
+
+    def influence(self, part: LineSums, whole: LineSums) -> Influence:
+        _, directions = self._solved(whole)
+        plain = {k: own.influence(whole.plain[k], directions[k]) for k, own in part.plain.items()}
+        return plain | {
+            k: own.influence(whole.weighted[k], directions[k]) for k, own in part.weighted.items()
+        }
+
+    def tally(self, keys: np.ndarray, records: Records) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's rank among the distinct keys, and the weight of each key and class."""
+        return _tally(read_only(keys), *classes_and_weights(records), self.classes)
+
+
+def classes_and_weights(records: Records) -> tuple[np.ndarray, np.ndarray | None]:
+    weights = read_only(records["weights"]) if "weights" in records else None
+    return read_only(records["classes"]), weights
+
+
+@compiled
+def _masses(classes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:
+    # With one running sum a class, each addition would wait for the one before.
+    masses = np.zeros((4, n_classes))
+    for i in range(len(classes)):
+        masses[i & 3, classes[i]] += 1.0 if weights is None else weights[i]
+    return masses[0] + masses[1] + masses[2] + masses[3]
+
+
+@compiled
+def _tally(
+    keys: np.ndarray, classes: np.ndarray, weights: np.ndarray | None, n_classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    ranks = np.zeros(len(keys), np.int64)
+    for i in range(1, len(keys)):
+        ranks[i] = ranks[i - 1] + (keys[i] != keys[i - 1])
+    masses = np.zeros((ranks[-1] + 1, n_classes))
+    for i in range(len(keys)):
+        masses[ranks[i], classes[i]] += 1.0 if weights is None else weights[i]
+    return ranks, masses

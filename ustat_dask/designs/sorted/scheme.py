@@ -1,0 +1,166 @@
+"""Every tuple, by an algorithm that sorts: in one task if the rows fit, else slab by slab."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._utils import memory
+from ..._utils.errors import Option, PastLimit
+from ..._utils.messages import counted
+from ..._utils.sums import either
+from ...inference.dependence import Dependence, Influence
+from ...inference.estimate import Estimate
+from ...inference.statistic import Statistic
+from ...kernels.contract import Exact
+from ...samples.rows import Rows, concatenate
+from ..scheme import Estimator, Problem
+from .algorithm import Algorithm, Parcel, Records, joined
+from .gaps import Gaps
+from .ordering import Ordering
+from .plane import Plane
+from .two_classes import TwoClasses
+
+_BY_FORM: dict[str, type[Algorithm]] = {"gaps": Gaps, "increasing": Ordering, "agreement": Plane}
+_KEYS_PER_SLAB = 256
+_LARGEST_SLAB_BYTES = 320 * 2**20
+
+
+def algorithm_for(statistic: Statistic, exact: Exact, dependence: Dependence) -> Algorithm:
+    bare = exact.orders == 1 and not statistic.weighted and not dependence.tagged
+    if exact.form == "increasing" and len(statistic.degrees) == 2 and bare:
+        return TwoClasses(statistic, exact, dependence)
+    return _BY_FORM[exact.form](statistic, exact, dependence)
+
+
+def most_rows(statistic: Statistic, exact: Exact) -> int:
+    """It is that of independent rows, so that the kind of error never changes the design."""
+    algorithm = algorithm_for(statistic, exact, Dependence())
+    return _LARGEST_SLAB_BYTES // algorithm.working_bytes * algorithm.max_receivers
+
+
+def check_rows(statistic: Statistic, exact: Exact, rows: int) -> None:
+    if rows > (most := most_rows(statistic, exact)):
+        raise PastLimit(
+            f"the exact {statistic.name} of {counted(rows, 'row')} is past the limit of "
+            f"{most:,} rows; ",
+            Option("design", "balanced"),
+            " estimates a kernel from two passes",
+        )
+
+
+class KeySample(NamedTuple):
+    totals: np.ndarray
+    keys: tuple[np.ndarray, ...]
+    """Per stage, a random sample."""
+
+    def merge(self, other: "KeySample") -> "KeySample":
+        return KeySample(self.totals + other.totals, concatenate([self.keys, other.keys]))
+
+
+class Cuts(NamedTuple):
+    algorithm: Algorithm
+    splitters: list[np.ndarray]
+    """Per stage."""
+
+    def send(self, stage: int, records: Records | None) -> Iterator[tuple[int, Parcel]]:
+        if records is None:
+            return iter(())
+        return self.algorithm.cut(stage, records, self.splitters[stage])
+
+    def send_rows(self, k: int, *blocks: Rows) -> Iterator[tuple[int, Parcel]]:
+        return self.send(0, joined([self.algorithm.records(k, rows) for rows in blocks]))
+
+    def _slabs(self, stage: int, j: int, received: Sequence[Any]) -> dict[int, Records]:
+        parcels = [parcel for _, parcel in received]
+        return self.algorithm.slabs(stage, parcels, self.splitters[stage], j)
+
+    def summarise(self, stage: int, j: int, received: Sequence[Any]) -> dict[int, np.ndarray]:
+        receivers = len(self.splitters[stage]) + 1
+        return {
+            slab: self.algorithm.summarise(stage, slab, records, receivers)
+            for slab, records in self._slabs(stage, j, received).items()
+        }
+
+    def contexts(self, stage: int, *summaries: dict[int, np.ndarray]) -> list[dict[int, Any]]:
+        """Per receiver, those of its slabs."""
+        added: dict[int, np.ndarray] = {}
+        for own in summaries:
+            added.update({slab: added[slab] + s if slab in added else s for slab, s in own.items()})
+        added = dict(sorted(added.items()))
+        contexts = dict(zip(added, self.algorithm.contexts(stage, added)))
+        return [{slab: contexts[slab] for slab in own} for own in summaries]
+
+    def solve(self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]) -> Any:
+        solved = [
+            self.algorithm.solve(stage, slab, records, contexts.get(slab))
+            for slab, records in self._slabs(stage, j, received).items()
+        ]
+        if stage + 1 < self.algorithm.stages:
+            return joined(solved) if solved else None
+        return Sums(self.algorithm, reduce(either, solved, None))
+
+
+class Sums(NamedTuple):
+    algorithm: Algorithm
+    state: Any
+    """None where a receiver got no rows."""
+
+    def merge(self, other: "Sums") -> "Sums":
+        return Sums(self.algorithm, either(self.state, other.state))
+
+
+class Sorting(Estimator):
+    name = "complete"
+    note = "The kernel has an exact algorithm that sorts."
+
+    def __init__(self, problem: Problem, algorithm: Algorithm) -> None:
+        self.problem, self.algorithm, self.n_tuples = problem, algorithm, problem.n_total
+        self.rows = sum(problem.sizes)
+        self.slab_rows = max(memory.SLAB_BYTES // algorithm.working_bytes, 1)
+        self.receivers = min(math.ceil(self.rows / self.slab_rows), algorithm.max_receivers)
+        check_rows(problem.statistic, algorithm.exact, self.rows)
+
+    @property
+    def nanoseconds(self) -> float:
+        return 0.0 if self.receivers == 1 else 100.0 * self.rows
+
+    @property
+    def task_bytes(self) -> int:
+        return math.ceil(self.rows / self.receivers) * self.algorithm.working_bytes
+
+    def solve_whole(self, *samples: Rows) -> Sums:
+        algorithm = self.algorithm
+        records = joined([algorithm.records(k, rows) for k, rows in enumerate(samples)])
+        keys = np.concatenate([k[:: len(k) // 1024 + 1] for k in algorithm.keys(0, records)])
+        algorithm = algorithm.prepared(algorithm.totals(records), keys)
+        return Sums(algorithm, algorithm.solve_whole(records))
+
+    def sample_keys(self, k: int, block: int, rows: Rows) -> KeySample:
+        algorithm = self.algorithm
+        records = algorithm.records(k, rows)
+        # The splitters only share out the work, so they do not take the user's seed.
+        rng = np.random.default_rng([k, block])
+        rate = _KEYS_PER_SLAB * self.receivers / self.rows
+
+        def sample(keys: np.ndarray) -> np.ndarray:
+            return keys[rng.integers(max(len(keys), 1), size=math.ceil(rate * len(keys)))]
+
+        stages = range(algorithm.stages)
+        keys = (np.concatenate(list(map(sample, algorithm.keys(s, records)))) for s in stages)
+        return KeySample(algorithm.totals(records), tuple(keys))
+
+    def cuts(self, sampled: KeySample) -> Cuts:
+        quantiles = np.arange(1, self.receivers)
+        splitters = [
+            np.sort(keys)[quantiles * len(keys) // self.receivers] for keys in sampled.keys
+        ]
+        return Cuts(self.algorithm.prepared(sampled.totals, sampled.keys[0]), splitters)
+
+    def finish(self, state: Sums) -> Estimate:
+        return state.algorithm.finish(state.state)
+
+    def influence(self, part: Sums, whole: Sums) -> Influence:
+        return {} if part.state is None else whole.algorithm.influence(part.state, whole.state)

@@ -1,0 +1,193 @@
+"""The AUC of independent rows without weights or a baseline. Rows carry nothing but their key.
+
+So each class is sorted as plain integers, moves as the small steps between them, and meets the
+other in one merge. The records are the keys of each class, or for a point slab just their counts.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..._utils.jit import compiled, read_only
+from ...inference.dependence import Dependence
+from ...inference.moments import Moments
+from ...inference.statistic import Statistic
+from ...inference.summaries import Summary
+from ...kernels.contract import Exact
+from ...samples.rows import Rows
+from .algorithm import KEYS, Parcel, Records, copies, is_point, point_slab
+from .line import LineSums
+from .ordering import Ordering
+
+_CLASSES = "negatives", "positives"
+
+
+class TwoClasses(Ordering):
+    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+        super().__init__(statistic, exact, dependence)
+        self.sent_bytes, self.working_bytes = exact.key_bytes // 2, 2 * exact.key_bytes + 2
+
+    def records(self, k: int, rows: Rows) -> Records:
+        records = super().records(k, rows)
+        keys = records[KEYS[0]]
+        negatives = _partition(keys, read_only(records["classes"]))
+        return {"negatives": keys[:negatives], "positives": keys[negatives:]}
+
+    def keys(self, stage: int, records: Records) -> Sequence[np.ndarray]:
+        return [records[name] for name in _CLASSES]
+
+    def masses(self, records: Records) -> np.ndarray:
+        if "counts" in records:
+            return records["counts"]
+        return np.array([len(records[name]) for name in _CLASSES])
+
+    def totals(self, records: Records) -> np.ndarray:
+        return np.array([self.masses(records)] * 2, float)
+
+    def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
+        prepared = super().prepared(totals, keys)
+        prepared.scales = np.ones(2)
+        return prepared
+
+    def cut(
+        self, stage: int, records: Records, splitters: np.ndarray
+    ) -> Iterator[tuple[int, Parcel]]:
+        classes, edges = self.keys(stage, records), []
+        for keys in classes:
+            keys.sort()
+            starts = np.append(0, np.searchsorted(keys, splitters, "right"))
+            edges.append((starts, np.append(np.searchsorted(keys, splitters), len(keys))))
+        shares = np.append(copies(splitters), 1)
+        j = 0
+        while j <= len(splitters):
+            # Ties are only counted, so the first receiver that shares them takes them all.
+            after = j + shares[j]
+            runs = [keys[starts[j] : stops[j]] for keys, (starts, stops) in zip(classes, edges)]
+            ties = [
+                starts[after] - stops[j] if after < len(starts) else 0 for starts, stops in edges
+            ]
+            counts = np.array([*map(len, runs), *ties], np.int64)
+            if counts.any():
+                yield j, (counts, *(_steps(read_only(run)) for run in runs))
+            j = int(after)
+
+    def slabs(
+        self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
+    ) -> dict[int, Records]:
+        counts = np.array([parcel[0] for parcel in parcels], np.int64).reshape(-1, 4)
+        records = {}
+        for k, name in enumerate(_CLASSES):
+            keys = np.empty(counts[:, k].sum(), splitters.dtype)
+            for parcel, count, stop in zip(parcels, counts[:, k], np.cumsum(counts[:, k])):
+                _retrace(read_only(parcel[1 + k]), keys[stop - count : stop])
+            records[name] = keys
+        slabs = {2 * j: records} if counts[:, :2].any() else {}
+        if counts[:, 2:].any():
+            slabs[point_slab(splitters, j)] = {"counts": counts[:, 2:].sum(axis=0)}
+        return slabs
+
+    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+        return self.masses(records)
+
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
+        """The positives above a slab, and the negatives below."""
+        negatives, positives = np.array(list(summaries.values())).T
+        above = positives.sum() - np.cumsum(positives)
+        return list(np.column_stack([above, np.cumsum(negatives) - negatives]))
+
+    def solve(self, stage: int, slab: int, records: Records, context: Any) -> LineSums:
+        counts, powers = self.masses(records).astype(float), np.zeros((2, 5))
+        powers[:, 0] = counts
+        anchors, pairs = counts[::-1] / 2, counts.prod() / 2
+        if not is_point(slab) and counts.all():
+            negatives, positives = self.keys(stage, records)
+            negatives.sort()
+            positives.sort()
+            (above, below), powers[:, 1:] = _merge(negatives, positives)
+            anchors = np.array([above, below])
+            pairs = counts[1] * below + powers[1, 1] / 2
+        if context is not None:
+            anchors, pairs = anchors + context, pairs + counts[0] * context[0]
+        powers[0, 1::2] *= -1  # a negative's projection falls with the positives below it
+        summaries = {
+            k: Summary(Moments.of_powers(anchors[k], 0.5, powers[k])) for k in (0, 1) if counts[k]
+        }
+        return LineSums(pairs, summaries, {})
+
+
+@compiled
+def _partition(keys: np.ndarray, positive: np.ndarray) -> int:
+    """Move the negatives' keys to the front, without a branch; return their number."""
+    negatives = 0
+    for i in range(len(keys)):
+        keys[i], keys[negatives] = keys[negatives], keys[i]
+        negatives += positive[i] == 0
+    return negatives
+
+
+@compiled
+def _steps(keys: np.ndarray) -> np.ndarray:
+    """Sorted keys as their differences, seven bits a byte; a set top bit means more follow."""
+    out = np.empty(len(keys) * (keys.itemsize * 8 // 7 + 1), np.uint8)
+    size, last = 0, np.uint64(0)
+    for key in keys:
+        step, last = np.uint64(key) - last, np.uint64(key)
+        while step > 127:
+            out[size] = step | np.uint64(128)
+            step >>= np.uint64(7)
+            size += 1
+        out[size] = step
+        size += 1
+    return out[:size].copy()
+
+
+@compiled
+def _retrace(steps: np.ndarray, keys: np.ndarray) -> None:
+    key, shift, i = np.uint64(0), np.uint64(0), 0
+    for byte in steps:
+        key += np.uint64(byte & 127) << shift
+        keys[i] = key
+        last = byte < 128
+        i += last
+        shift = np.uint64(0) if last else shift + np.uint64(7)
+
+
+@compiled
+def _with_step(sums: tuple, step: int, count: int) -> tuple:
+    """The sums of the first four powers of some steps, after `count` more of this size."""
+    x = float(step)
+    square = count * x * x
+    return sums[0] + count * step, sums[1] + square, sums[2] + square * x, sums[3] + square * x * x
+
+
+@compiled
+def _merge(negatives: np.ndarray, positives: np.ndarray) -> tuple[tuple, tuple]:
+    """The projection of each class's median, and the sums of the powers of its rows' steps.
+
+    A step is the other class's rows below a row, less those below the median, in halves of a row.
+    """
+    n, m = len(negatives), len(positives)
+    x, y = negatives[n // 2], positives[m // 2]
+    x_middle = np.searchsorted(positives, x) + np.searchsorted(positives, x, "right")
+    y_middle = np.searchsorted(negatives, y) + np.searchsorted(negatives, y, "right")
+    i = j = 0
+    x_sums = y_sums = (0, 0.0, 0.0, 0.0)
+    while i < n and j < m:
+        x, y = negatives[i], positives[j]
+        if x != y:
+            low = int(x < y)
+            x_sums = _with_step(x_sums, low * (2 * j - x_middle), 1)
+            y_sums = _with_step(y_sums, (1 - low) * (2 * i - y_middle), 1)
+            i, j = i + low, j + 1 - low
+            continue
+        i_start, j_start = i, j
+        while i < n and negatives[i] == x:
+            i += 1
+        while j < m and positives[j] == x:
+            j += 1
+        x_sums = _with_step(x_sums, j_start + j - x_middle, i - i_start)
+        y_sums = _with_step(y_sums, i_start + i - y_middle, j - j_start)
+    x_sums = _with_step(x_sums, 2 * m - x_middle, n - i)
+    y_sums = _with_step(y_sums, 2 * n - y_middle, m - j)
+    return (m - x_middle / 2, y_middle / 2), (x_sums, y_sums)

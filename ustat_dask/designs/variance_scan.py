@@ -1,0 +1,63 @@
+"""The variance of all pairs, from one scan."""
+
+import numpy as np
+
+from ..inference.dependence import Influence
+from ..inference.estimate import Estimate
+from ..inference.summaries import Centred, Summary
+from ..kernels.contract import Exact
+from ..samples.rows import Rows
+from .scheme import Estimator, Problem, Scan
+
+_ROW_NANOSECONDS = 10.0
+_ROW_BYTES = 32
+
+
+class VarianceScan(Scan, Estimator):
+    """A row's projection is its squared distance from the mean, so its columns are the distance
+    from a centre, and the square of that.
+    """
+
+    name = "complete"
+    note = "The kernel has an exact algorithm that takes one scan."
+
+    def __init__(self, problem: Problem, exact: Exact) -> None:
+        self.problem, self.n_tuples, self._exact = problem, problem.n_total, exact
+
+    @property
+    def nanoseconds(self) -> float:
+        return _ROW_NANOSECONDS * sum(self.problem.sizes)
+
+    @property
+    def task_bytes(self) -> int:
+        return _ROW_BYTES * int(self.problem.layouts[0].counts.max())
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Centred:
+        rows, tags = self.problem.dependence.split(rows)
+        (values,) = self._exact.numbers(rows)
+        columns = np.empty((1, 2, len(values)))
+        gaps, squares = columns[0]
+        centre = values[0] + np.subtract(values, values[0], out=gaps).mean()
+        np.square(np.subtract(values, centre, out=gaps), out=squares)
+        summary = Summary.of(self.problem.dependence, k, columns.transpose(2, 0, 1), tags)
+        return Centred(summary, centre, len(values), _shift)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _solved(self, state: Centred) -> tuple[np.ndarray, np.ndarray]:
+        """The variance, and the direction of the influence values."""
+        (n,), ((gap, square),) = self.problem.sizes, state.summary.moments.mean
+        return np.array([(square - gap**2) * (n / (n - 1))]), np.array([[-2 * gap, 1]]) / (n - 1)
+
+    def finish(self, state: Centred) -> Estimate:
+        value, direction = self._solved(state)
+        influence = [state.summary.moments.powers(direction)]
+        return Estimate.complete(value, influence, self.problem.sizes, self.statistic.degrees)
+
+    def influence(self, part: Centred, whole: Centred) -> Influence:
+        return {0: part.influence(whole, self._solved(whole)[1])}
+
+
+@np.errstate(over="ignore")
+def _shift(gap: float) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([[1, 0], [2 * gap, 1]]), np.array([gap, gap * gap])

@@ -1,0 +1,208 @@
+"""Kinds of error: which rows may depend on each other, and the variance that follows.
+
+Unless its rows are independent, a run gives each row a tag, as one more field, and sums the
+influence values by tag. The sums have the shape (tags, halves, statistics). A design that sees
+influence values with noise gives two independent halves, whose product is free of that noise.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from .._utils.messages import counted
+from ..samples.rows import Rows
+from .estimate import Estimate
+from .moments import Powers
+from .tag_sums import TagSums
+from .tails import Tails, tails_of
+
+MOST_CLUSTERS = 2**18
+"""More are joined in buckets. Independent clusters stay independent when they are joined."""
+MOST_COSINES = 256
+_LEAST_CLUSTERS = 2**8
+_SUMS_BYTES = 32 * 2**20
+_LEAST_RUNS, _MOST_RUNS = 2**10, 2**14
+_UNLIMITED = 2**62
+
+Influence = Mapping[int, TagSums]
+"""Per sample, the sums of its influence values by tag."""
+
+
+class DataError(NamedTuple):
+    variance: np.ndarray
+    raw_variance: np.ndarray
+    """With the noise of a sampled design left in."""
+    freedom: np.ndarray | float
+    influence: list[Powers]
+    """Of the sums over independent units."""
+    tails: Tails
+    sizes: list[int]
+    """Per sample, the independent units that it holds."""
+    units: str
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """Independent rows: they carry no tag, and their moments give the error."""
+
+    tagged: ClassVar[bool] = False
+
+    def split(self, rows: Rows) -> tuple[Rows, np.ndarray | None]:
+        """The kernel's fields, and the tags."""
+        if self.tagged and rows:
+            return rows[:-1], rows[-1]
+        return rows, None
+
+    def sums(
+        self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
+    ) -> TagSums:
+        """Of some values of sample k."""
+        counts = np.broadcast_to(1.0 if rows is None else rows, len(tags))
+        return TagSums(tags, counts, values, _UNLIMITED)
+
+    def error(self, influence: Influence, names: Sequence[str]) -> DataError:
+        raise TypeError("the error of independent rows comes from their moments")
+
+
+@dataclass(frozen=True)
+class EachRow(Dependence):
+    """The tag is a row's stored position, and no two rows are ever added."""
+
+    tagged = True
+
+
+def revised(found: Estimate, error: DataError, holds_the_draw: bool) -> Estimate:
+    """The estimate with this error in place of that of independent rows."""
+    drawn = found.mc_variance if holds_the_draw else 0.0
+    raw = np.maximum(error.raw_variance - drawn, 0)
+    variance = np.where(error.variance > drawn, error.variance - drawn, raw)
+    # Where no row has any influence, the sums by tag hold nothing but rounding.
+    still = (found.data_variance == 0) & (found.mc_variance == 0) & ~np.isnan(variance)
+    return replace(
+        found,
+        data_variance=np.where(still, 0.0, variance),
+        raw_variance=None if found.raw_variance is None else raw,
+        data_freedom=error.freedom,
+        tails=error.tails,
+        effective_sizes=list(map(min, found.effective_sizes or found.sizes, error.sizes)),
+        units=error.units,
+        cautions=(*found.cautions, *error.cautions),
+    )
+
+
+def most_tags(width: int) -> int:
+    """How many a task keeps apart, for so many columns. It is a power of two."""
+    fitting = _SUMS_BYTES // (8 * (2 * width + 4))
+    return min(max(2 ** int(math.log2(fitting)), _LEAST_CLUSTERS), MOST_CLUSTERS)
+
+
+@dataclass(frozen=True)
+class Clusters(Dependence):
+    """Rows that share a tag may depend on each other, within a sample and across samples."""
+
+    tagged = True
+    most: int
+
+    def sums(
+        self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
+    ) -> TagSums:
+        return TagSums.of(tags, values, self.most, rows)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def error(self, influence: Influence, names: Sequence[str]) -> DataError:
+        """Obuchowski's (1997) variance, for any number of samples."""
+        parts = [influence[k] for k in sorted(influence)]
+        folded = any(own.folded for own in parts)
+        if folded:
+            parts = [own.in_buckets() for own in parts]
+        whole = parts[0]._replace(most=self.most if folded else _UNLIMITED)
+        for own in parts[1:]:
+            whole = whole.merge(own)
+        together, *apart = (own.sums[own.rows > 0] for own in (whole, *parts))
+        products = _bessel(len(together)) * _products(together)
+        for sums in apart:
+            products += (_bessel(len(sums)) - _bessel(len(together))) * _products(sums)
+        powers = [_powers(together)]
+        tails = tails_of(powers, [_powers(own) for own in apart])
+        cautions = tuple(
+            f"{name} lies in one cluster, so there is no error bar, and the errors are NaN"
+            for name, own in zip(names, apart)
+            if len(own) < 2
+        )
+        freedom = max(len(together) - 1, 1)
+        units = f"over {self.most:,} clusters" if folded else counted(len(together), "cluster")
+        variance, raw = products
+        return DataError(
+            variance, raw, freedom, powers, tails, list(map(len, apart)), units, cautions
+        )
+
+
+@dataclass(frozen=True)
+class TimeOrder(Dependence):
+    """The tag is a row's position in time, and rows near each other may be correlated.
+
+    The variance is the mean square of the lowest cosine sums of the influence values (Lazarus,
+    Lewis, Stock and Watson 2018). Those vary slowly, so runs of rows are added up first.
+    """
+
+    tagged = True
+    series: tuple[int, ...]
+    """Per sample. The classes of one table are one series, and series are independent."""
+    lengths: tuple[int, ...]
+    """Per series, with the rows that were dropped."""
+    most: int
+
+    def _runs(self, series: int) -> int:
+        return min(self.lengths[series], max(self.most, _LEAST_RUNS), _MOST_RUNS)
+
+    def sums(
+        self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
+    ) -> TagSums:
+        series = self.series[k]
+        runs = tags * np.uint64(self._runs(series)) // np.uint64(self.lengths[series])
+        return TagSums.of(runs, values, _MOST_RUNS, rows)
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def error(self, influence: Influence, names: Sequence[str]) -> DataError:
+        counts = [cosine_count(length) for length in self.lengths]
+        products, stretches = [], []
+        for series, count in enumerate(counts):
+            runs = np.zeros((self._runs(series), *influence[0].sums.shape[1:]))
+            for k, own in influence.items():
+                if self.series[k] == series:
+                    runs[own.tags.astype(np.int64)] += own.sums
+            cosines = fft.dct(runs, axis=0)[1 : count + 1] / math.sqrt(2)
+            products.append(_products(cosines) / count)
+            # Stretches as long as the shortest wave are nearly independent.
+            starts = np.unique(np.arange(count + 1) * len(runs) // (count + 1))
+            stretches.append(_powers(np.add.reduceat(runs, starts)))
+        variance, raw = np.sum(products, axis=0)
+        welch = sum((own[1] / raw) ** 2 / count for own, count in zip(products, counts))
+        freedom = np.where(raw > 0, np.divide(1, welch), min(counts))
+        sizes = [counts[series] for series in self.series]
+        return DataError(
+            variance, raw, freedom, stretches, tails_of(stretches), sizes, "rows in time order"
+        )
+
+
+def cosine_count(length: int) -> int:
+    count = min(max(math.floor(0.4 * np.cbrt(length) ** 2 + 1e-9), 2), MOST_COSINES)
+    return max(min(count, length - 1), 1)
+
+
+def _bessel(count: int) -> float:
+    return count / (count - 1) if count > 1 else math.nan
+
+
+def _products(sums: np.ndarray) -> np.ndarray:
+    """The sum of the products of the halves, and that of the squares of their mean."""
+    return np.array([(sums[:, 0] * sums[:, -1]).sum(axis=0), (sums.mean(axis=1) ** 2).sum(axis=0)])
+
+
+def _powers(sums: np.ndarray) -> Powers:
+    return Powers.of(sums.mean(axis=1))

@@ -1,0 +1,306 @@
+"""Sums of products of some columns about their means, which can be merged in any order."""
+
+from functools import cache
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.jit import compiled, read_only, vectorised
+
+_LEAST_SCALE = 1e-300
+_ROUNDING = 1e-13
+"""A sum below this share of its terms is what cancelling has left of 0."""
+_ROWS_AT_ONCE = 256
+
+
+class Powers(NamedTuple):
+    """Per statistic, from the sums s2, s3 and s4 of the powers of some centred values."""
+
+    size: float
+    root: np.ndarray
+    """The square root of s2."""
+    third: np.ndarray
+    """s3 / s2^1.5."""
+    fourth: np.ndarray
+    """s4 / s2^2."""
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Powers":
+        """From values of shape (rows, statistics)."""
+        return Moments.of(values[:, :, None], 4).powers(np.ones((values.shape[1], 1)))
+
+    @property
+    @np.errstate(over="ignore")
+    def variance(self) -> np.ndarray:
+        """Of the sum of the values, if they are independent."""
+        bessel = self.size / (self.size - 1) if self.size > 1 else np.nan
+        return self.root**2 * bessel
+
+
+class Moments(NamedTuple):
+    """Of several statistics at once, each with the same number of columns.
+
+    With z = (1, (columns - anchor) / scale), `sums` holds the sum over the rows of every product
+    of `order` entries of z. The anchor is near the mean, so that offsets cost no digits and
+    constants stay exact. The scale keeps fourth powers within the range of floats.
+    """
+
+    size: float
+    order: int
+    anchor: np.ndarray
+    """Of shape (statistics, columns), as is `scale`."""
+    scale: np.ndarray
+    sums: np.ndarray
+    """Of shape (statistics, (1 + columns) ** order)."""
+
+    @classmethod
+    def of(cls, values: np.ndarray, order: int = 2) -> "Moments":
+        """From values of shape (rows, statistics, columns). The order is 2 or 4."""
+        rows, _, columns = values.shape
+        if order == 4:
+            factors, places = _distinct_products(1 + columns)
+            anchor, scale, sums = _fourth_order(read_only(values.transpose(1, 2, 0)), factors)
+            return cls(rows, 4, anchor, scale, sums.take(places, axis=1))
+        if columns > 1:
+            return cls.counting(values, np.ones(rows))
+        anchor, sums = _squares(read_only(values[:, :, 0]))
+        return cls(rows, 2, anchor[:, None], np.ones((len(anchor), 1)), sums)
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def counting(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
+        """Of order 2, where row i counts `counts[i]` times."""
+        rows, statistics, columns = values.shape
+        size, first = counts.sum(), values[counts.argmax()].astype(np.float64)[:, :, None]
+        z = np.ones((statistics, 1 + columns, rows))
+        gaps = np.subtract(values.transpose(1, 2, 0), first, out=z[:, 1:])
+        anchor = first + (gaps @ counts / size)[:, :, None]
+        gaps -= anchor - first
+        z *= np.sqrt(counts)
+        scale = np.maximum(np.maximum(gaps.max(axis=2), -gaps.min(axis=2)), _LEAST_SCALE)
+        gaps /= scale[:, :, None]
+        sums = np.stack([own @ own.T for own in z]).reshape(statistics, -1)
+        return cls(size, 2, anchor[:, :, 0], scale, sums)
+
+    @classmethod
+    def of_powers(cls, anchor: float, unit: float, powers: np.ndarray) -> "Moments":
+        """Of one column, from the sums of the powers 0 to 4 of (column - anchor) / unit."""
+        sums = powers.take(_distinct_products(2)[1])
+        return cls(powers[0], 4, np.array([[anchor]]), np.array([[unit]]), sums[None])
+
+    def merge(self, other: "Moments") -> "Moments":
+        size = self.size + other.size
+        return Moments(size, self.order, *_merged(self._arrays, other._arrays, self.order))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "Moments":
+        """Those of `matrix @ columns + offset`."""
+        scale = np.maximum(self.scale @ np.abs(matrix).T, _LEAST_SCALE)
+        change = np.zeros((len(scale), 1 + len(matrix), 1 + matrix.shape[1]))
+        change[:, 0, 0] = 1
+        change[:, 1:, 1:] = matrix * self.scale[:, None, :] / scale[:, :, None]
+        sums = _each_transformed(read_only(self.sums), change, self.order)
+        return Moments(self.size, self.order, self.anchor @ matrix.T + offset, scale, sums)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.anchor + self.scale * (self._second[:, 0, 1:] / self.size)
+
+    @property
+    def varies(self) -> np.ndarray:
+        """Per column, whether it takes two values, even if their squares underflow."""
+        return np.diagonal(self._second, axis1=1, axis2=2)[:, 1:] > 0
+
+    @property
+    @np.errstate(over="ignore", invalid="ignore")
+    def products(self) -> np.ndarray:
+        """About the means, of shape (statistics, columns, columns)."""
+        first, second = self._second[:, 0, 1:], self._second[:, 1:, 1:]
+        centred = second - first[:, :, None] * first[:, None, :] / self.size
+        return centred * self.scale[:, :, None] * self.scale[:, None, :]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.products / (self.size - 1 if self.size > 1 else np.nan)
+
+    def powers(self, direction: np.ndarray) -> Powers:
+        """Of `direction @ (columns - mean)`. It takes the order 4."""
+        return Powers(self.size, *_powers(self._arrays, read_only(direction)))
+
+    def effective_size(self, column: int) -> float:
+        """If a column holds weights: the equally weighted rows that would be as precise."""
+        second, mean = self._second[0], self.mean[0, column] / self.scale[0, column]
+        squares = second[1 + column, 1 + column] - second[0, 1 + column] ** 2 / self.size
+        return float(self.size / (1 + squares / mean / mean / self.size))
+
+    @property
+    def _second(self) -> np.ndarray:
+        width = 1 + self.anchor.shape[1]
+        return self.sums[:, : width * width].reshape(-1, width, width)
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return read_only(self.anchor), read_only(self.scale), read_only(self.sums)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def along(covariance: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """Per statistic, the variance of `direction @ columns`. Leading axes are kept."""
+    terms = covariance * direction[:, :, None] * direction[:, None, :]
+    if direction.shape[1] == 1:
+        return terms[..., 0, 0]
+    total = terms.sum(axis=(-2, -1))
+    return np.where(np.abs(total) < _ROUNDING * np.abs(terms).sum(axis=(-2, -1)), 0.0, total)
+
+
+def diagonal(covariance: np.ndarray) -> np.ndarray:
+    return np.diagonal(covariance, axis1=-2, axis2=-1)
+
+
+@cache
+def _distinct_products(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The factors of each distinct product of four entries, and which one each product is."""
+    distinct: list[tuple[int, ...]] = list(combinations_with_replacement(range(width), 4))
+    places = [distinct.index(tuple(sorted(own))) for own in product(range(width), repeat=4)]
+    return np.array(distinct), np.array(places)
+
+
+@vectorised
+def _squares(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n, width = values.shape
+    shift, squares = np.zeros(width), np.zeros(width)
+    for i in range(n):
+        for j in range(width):
+            shift[j] += values[i, j] - values[0, j]
+    mean = values[0] + shift / n
+    for i in range(n):
+        for j in range(width):
+            squares[j] += (values[i, j] - mean[j]) ** 2
+    sums = np.zeros((width, 4))
+    for j in range(width):
+        sums[j, 0], sums[j, 3] = n, squares[j]
+    return mean, sums
+
+
+@vectorised
+def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
+    first, shift, distance = column[0], 0.0, 0.0
+    for i in range(len(column)):
+        shift += column[i] - first
+        distance += abs(column[i] - first)
+    return first + shift / len(column), max(distance / len(column), _LEAST_SCALE)
+
+
+@vectorised
+def _dot(one: np.ndarray, other: np.ndarray, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += one[i] * other[i]
+    return total
+
+
+@compiled
+def _fourth_order(values: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, ...]:
+    statistics, columns, rows = values.shape
+    anchor, scale = np.empty((statistics, columns)), np.empty((statistics, columns))
+    sums = np.zeros((statistics, len(factors)))
+    pairs = np.ones((1 + columns, 1 + columns, min(rows, _ROWS_AT_ONCE)))
+    for s in range(statistics):
+        for c in range(columns):
+            anchor[s, c], scale[s, c] = _centre_and_scale(values[s, c])
+        for top in range(0, rows, _ROWS_AT_ONCE):
+            size = min(_ROWS_AT_ONCE, rows - top)
+            for c in range(1, 1 + columns):
+                z, column = pairs[0, c], values[s, c - 1, top : top + size]
+                centre, inverse = anchor[s, c - 1], 1 / scale[s, c - 1]
+                for i in range(size):
+                    z[i] = (column[i] - centre) * inverse
+                for earlier in range(1, c + 1):
+                    both, other = pairs[earlier, c], pairs[0, earlier]
+                    for i in range(size):
+                        both[i] = other[i] * z[i]
+            for p in range(len(factors)):
+                left, right = (
+                    pairs[factors[p, 0], factors[p, 1]],
+                    pairs[factors[p, 2], factors[p, 3]],
+                )
+                sums[s, p] += _dot(left, right, size)
+    return anchor, scale, sums
+
+
+@compiled
+def _transformed(sums: np.ndarray, change: np.ndarray, order: int) -> np.ndarray:
+    """The sums of products of `change @ z`, from those of z. One axis changes at a time."""
+    new, old = change.shape
+    current = sums.copy()
+    for _ in range(order):
+        rest = len(current) // old
+        following = np.zeros(rest * new)
+        for i in range(new):
+            for j in range(old):
+                if change[i, j] != 0:
+                    for x in range(rest):
+                        following[x * new + i] += change[i, j] * current[j * rest + x]
+        current = following
+    return current
+
+
+@compiled
+def _each_transformed(sums: np.ndarray, changes: np.ndarray, order: int) -> np.ndarray:
+    out = np.empty((len(sums), changes.shape[1] ** order))
+    for s in range(len(sums)):
+        transformed = _transformed(sums[s], changes[s], order)
+        for p in range(len(transformed)):
+            out[s, p] = transformed[p]
+    return out
+
+
+@compiled
+def _merged(one: tuple, other: tuple, order: int) -> tuple[np.ndarray, ...]:
+    statistics, columns = one[0].shape
+    anchor, scale = np.empty((statistics, columns)), np.empty((statistics, columns))
+    sums, change = np.zeros(one[2].shape), np.eye(1 + columns)
+    for s in range(statistics):
+        share = other[2][s, 0] / (one[2][s, 0] + other[2][s, 0])
+        for c in range(columns):
+            gap = other[0][s, c] - one[0][s, c]
+            anchor[s, c] = one[0][s, c] + gap * share
+            scale[s, c] = max(one[1][s, c], other[1][s, c], abs(gap))
+        for own_anchor, own_scale, own_sums in (one, other):
+            for c in range(columns):
+                change[1 + c, 0] = (own_anchor[s, c] - anchor[s, c]) / scale[s, c]
+                change[1 + c, 1 + c] = own_scale[s, c] / scale[s, c]
+            moved = _transformed(own_sums[s], change, order)
+            for p in range(len(moved)):
+                sums[s, p] += moved[p]
+    return anchor, scale, sums
+
+
+@compiled
+def _powers(arrays: tuple, direction: np.ndarray) -> tuple[np.ndarray, ...]:
+    _, scale, sums = arrays
+    statistics, columns = direction.shape
+    root, third, fourth = np.zeros(statistics), np.zeros(statistics), np.zeros(statistics)
+    change = np.zeros((2, 1 + columns))
+    change[0, 0] = 1
+    for s in range(statistics):
+        size, unit, terms = sums[s, 0], _LEAST_SCALE, 0.0
+        for c in range(columns):
+            unit = max(unit, abs(direction[s, c] * scale[s, c]))
+        change[1, 0] = 0
+        for c in range(1, 1 + columns):
+            change[1, c] = direction[s, c - 1] * scale[s, c - 1] / unit
+            change[1, 0] -= change[1, c] * sums[s, c] / size
+            terms += change[1, c] ** 2 * sums[s, c * (1 + columns) + c]
+        powers = _transformed(sums[s], change, 4)
+        s2, s3, s4 = powers[0b0011], powers[0b0111], powers[0b1111]
+        if not np.isfinite(s2):
+            root[s] = np.inf
+        elif s2 > _ROUNDING * terms:
+            root[s] = unit * np.sqrt(s2)
+            # Columns that nearly cancel leave no digit of the higher powers.
+            known = (s2 / terms) ** 2 > _ROUNDING
+            third[s] = min(max(s3 / s2**1.5, -1.0), 1.0) if known else 0.0
+            fourth[s] = min(max(s4 / s2**2, 1 / size), 1.0) if known else 1 / size
+    return root, third, fourth

@@ -1,0 +1,152 @@
+"""A statistic: some kernel columns, a function of their means, and that function's gradient."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from ..kernels import contract
+from ..kernels.contract import Exact, Kernel, Support, Traits
+from ..kernels.geometric import PairKernel
+from ..samples.rows import Picked, Rows
+from ..samples.sample import Sample
+
+
+class Statistic:
+    """All that the designs and the engine know of what is computed.
+
+    It may be several statistics at once, as for a vector-valued kernel. Each has the columns that
+    `column_names` lists, and arrays of means have the shape (statistics, columns).
+    """
+
+    name: str
+    degrees: tuple[int, ...]
+    symmetric = True
+    support: Support = "all"
+    bounds = (-math.inf, math.inf)
+    shape: tuple[int, ...] = ()
+    """Of the result: () or (q,)."""
+    traits = Traits()
+    column_names: tuple[str, ...] = ("value",)
+    sample_names: tuple[str, ...] = ()
+    weighted = False
+    """If so, its first column is the weight of a tuple."""
+    on_tiles: PairKernel | None = None
+    """The kernel, if its one column can be summed a tile of pairs at a time."""
+
+    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
+        """On a batch of tuples, as finite float64 of shape (tuples, width)."""
+        raise TypeError(f"{self.name} is not evaluated tuple by tuple")
+
+    def finalize(self, means: np.ndarray) -> np.ndarray:
+        """The statistics, from the means of their columns over all tuples."""
+        return means[:, 0]
+
+    def gradient(self, means: np.ndarray) -> np.ndarray:
+        """Of `finalize`. It turns the columns' influence values into the statistics'."""
+        return np.ones_like(means)
+
+    def rare(self, rare_columns: np.ndarray) -> np.ndarray:
+        """Which statistics have no error bar, if these columns hardly varied in a draw."""
+        return rare_columns[:, 0]
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        """As for a kernel; so are `pilot`, `calibrate` and `exact`."""
+        return self, list(samples)
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
+        return None
+
+    def calibrate(self, rows: Sequence[Rows]) -> Self:
+        return self
+
+    def exact(self) -> Exact | None:
+        return None
+
+    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
+        """What an algorithm that sorts needs of some rows of sample k, besides their keys."""
+        return {"classes": np.full(len(rows[0]), k, np.uint8)}
+
+    @property
+    def slots(self) -> list[int]:
+        return contract.slots_of(self.degrees)
+
+    @property
+    def means_shape(self) -> tuple[int, int]:
+        return math.prod(self.shape), len(self.column_names)
+
+    @property
+    def width(self) -> int:
+        """The columns of all the statistics together."""
+        return math.prod(self.means_shape)
+
+    @property
+    def reserved_width(self) -> int:
+        """The columns for which a task keeps room. What a seed draws depends on it."""
+        return self.width
+
+    @property
+    def row_bytes(self) -> int:
+        return self.traits.row_bytes
+
+    @property
+    def batch(self) -> int:
+        return contract.batch_size(self.row_bytes, self.reserved_width)
+
+    @property
+    def nanoseconds(self) -> float:
+        return contract.tuple_nanoseconds(self.degrees, self.row_bytes)
+
+    def replaced(self, **attributes: object) -> Self:
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
+
+
+class OfKernel(Statistic):
+    """A statistic whose tuples, rows and range are those of one kernel."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._take(kernel)
+
+    def _take(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.name, self.degrees, self.symmetric = kernel.name, kernel.degrees, kernel.symmetric
+        self.bounds, self.shape, self.traits = kernel.bounds, kernel.shape, kernel.traits
+
+    def with_kernel(self, kernel: Kernel) -> Self:
+        other = copy.copy(self)
+        other._take(kernel)
+        return other
+
+
+class Mean(OfKernel):
+    """The plain U-statistic: the mean of a kernel."""
+
+    def _take(self, kernel: Kernel) -> None:
+        super()._take(kernel)
+        self.support = kernel.support
+        self.on_tiles = kernel if isinstance(kernel, PairKernel) else None
+
+    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
+        return contract.evaluate(self.kernel, slots)
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        kernel, bound = self.kernel.bind(samples)
+        return self.with_kernel(kernel), bound
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
+        return self.kernel.pilot(sizes)
+
+    def calibrate(self, rows: Sequence[Rows]) -> Self:
+        return self.with_kernel(self.kernel.calibrate(rows))
+
+    def exact(self) -> Exact | None:
+        return self.kernel.exact()
+
+
+def kernel_of(statistic: Statistic) -> Kernel:
+    assert isinstance(statistic, OfKernel)
+    return statistic.kernel

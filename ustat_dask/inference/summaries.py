@@ -1,0 +1,107 @@
+"""What a design keeps of the influence values of a sample's rows.
+
+A row's influence value is `direction @ (projections - their mean)`, where its projections are
+the means of the statistic's columns over the tuples that hold it, up to a factor. The mean and
+the direction are known only at the end, so the summaries are of the projections themselves.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.sums import either
+from .dependence import Dependence
+from .moments import Moments
+from .tag_sums import TagSums
+
+Shift = Callable[[float], tuple[np.ndarray, np.ndarray]]
+"""For a centre that is lower by so much: the matrix and the offset that give the new columns."""
+
+
+class Summary(NamedTuple):
+    moments: Moments
+    by_tag: TagSums | None = None
+
+    @classmethod
+    def of(
+        cls, dependence: Dependence, k: int, projections: np.ndarray, tags: np.ndarray | None
+    ) -> "Summary":
+        """From projections of sample k, of shape (rows, statistics, columns)."""
+        by_tag = None if tags is None else dependence.sums(k, tags, projections)
+        return cls(Moments.of(projections, 4), by_tag)
+
+    def merge(self, other: "Summary") -> "Summary":
+        return Summary(self.moments.merge(other.moments), either(self.by_tag, other.by_tag))
+
+    def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "Summary":
+        by_tag = None if self.by_tag is None else self.by_tag.mapped(matrix, offset)
+        return Summary(self.moments.mapped(matrix, offset), by_tag)
+
+    def influence(self, whole: "Summary", direction: np.ndarray) -> TagSums:
+        """The exact influence values of these rows by tag, given the summary of all rows."""
+        assert self.by_tag is not None
+        return as_one_half(self.by_tag.centred_along(whole.moments.mean, direction))
+
+
+def as_one_half(influence: TagSums) -> TagSums:
+    return influence._replace(sums=influence.sums[:, None])
+
+
+class Centred(NamedTuple):
+    """The summary of columns that hold a value less its mean, such as w (x - centre).
+
+    Each task takes its own mean for the centre, which keeps the digits that a far one would cost.
+    """
+
+    summary: Summary
+    centre: float
+    weight: float
+    shift: Shift
+
+    @property
+    def mean(self) -> float:
+        """Of the values of a `weighted_summary`."""
+        ((weight, weighted_gap),) = self.summary.moments.mean
+        return float(self.centre + weighted_gap / weight)
+
+    def about(self, centre: float) -> Summary:
+        if centre == self.centre:
+            return self.summary
+        return self.summary.mapped(*self.shift(self.centre - centre))
+
+    def merge(self, other: "Centred") -> "Centred":
+        weight = self.weight + other.weight
+        centre = self.centre + (other.centre - self.centre) * (other.weight / weight)
+        return Centred(self.about(centre).merge(other.about(centre)), centre, weight, self.shift)
+
+    def influence(self, whole: "Centred", direction: np.ndarray) -> TagSums:
+        return self.about(whole.centre).influence(whole.summary, direction)
+
+
+def weighted_summary(
+    dependence: Dependence,
+    k: int,
+    values: np.ndarray,
+    weights: np.ndarray,
+    tags: np.ndarray | None,
+) -> Centred:
+    """For a weighted mean of some values. Its columns are w and w (value - centre)."""
+    columns, weight = np.empty((1, 2, len(values))), float(weights.sum())
+    columns[0, 0] = weights
+    gaps = np.subtract(values, values[0], out=columns[0, 1])
+    centre = float(values[0] + np.einsum("i,i", gaps, weights) / weight)
+    np.subtract(values, centre, out=gaps)
+    gaps *= weights
+    summary = Summary.of(dependence, k, columns.transpose(2, 0, 1), tags)
+    return Centred(summary, centre, weight, _shift_of_weighted)
+
+
+def _shift_of_weighted(gap: float) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([[1, 0], [gap, 1]]), np.zeros(2)
+
+
+def weighted_direction(whole: Centred) -> np.ndarray:
+    """It gives a row of a `weighted_summary` its influence on the weighted mean."""
+    ((weight, weighted_gap),) = whole.summary.moments.mean
+    return np.array([[-weighted_gap / weight, 1]]) / whole.weight

@@ -1,0 +1,131 @@
+"""Sampling weights for any kernel H: the ratio U(H w...w) / U(w...w)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from .._utils.errors import Undefined
+from ..kernels.contract import MAX_DEGREE, Exact, Kernel, evaluate
+from ..samples.rows import Picked, Rows, take
+from ..samples.sample import Sample, check_field
+from ..samples.values import Role
+from .statistic import OfKernel
+
+_PROBE_TUPLES = 32
+_PROBE_ROWS = _PROBE_TUPLES + MAX_DEGREE
+_WEIGHT, _WEIGHTED_VALUE, _VALUE = range(3)
+
+
+class WeightedMean(OfKernel):
+    """A weighted sample has its weights as one more field.
+
+    H is centred and scaled by a few of its values, and the weights by a few of theirs, so that
+    no column overflows or drowns another. The plain value tells whether H itself is rare.
+    """
+
+    column_names = ("weight", "weighted value", "value")
+    weighted = True
+    centre: np.ndarray
+    scale: np.ndarray
+    probed_weights: list[float]
+    """Per sample, the largest weight of the rows that calibration saw."""
+
+    def __init__(self, kernel: Kernel, has_weights: Sequence[bool]) -> None:
+        super().__init__(kernel)
+        self.has_weights = tuple(has_weights)
+
+    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
+        weights, plain = np.ones(len(slots[0].at)), []
+        for slot, k in zip(slots, self.slots):
+            plain.append(Picked(self._plain(k, slot.rows), slot.at))
+            if self.has_weights[k]:
+                weights *= slot.field(-1).astype(np.float64) / (self.probed_weights[k] or 1)
+        out = np.empty((len(weights), *self.means_shape))
+        out[:, :, _WEIGHT] = weights[:, None]
+        out[:, :, _VALUE] = (evaluate(self.kernel, plain) - self.centre) / self.scale
+        out[:, :, _WEIGHTED_VALUE] = out[:, :, _VALUE] * weights[:, None]
+        return out.reshape(len(out), -1)
+
+    def finalize(self, means: np.ndarray) -> np.ndarray:
+        value = self.centre + self.scale * self._ratio(means)
+        # Rounding may carry a value at a bound past it.
+        inside = np.clip(value, *self.bounds)
+        return np.where(np.abs(value - inside) < 1e-12 * self.scale, inside, value)
+
+    def gradient(self, means: np.ndarray) -> np.ndarray:
+        gradient = np.zeros_like(means)
+        gradient[:, _WEIGHT], gradient[:, _WEIGHTED_VALUE] = -self._ratio(means), 1
+        return gradient * (self.scale / means[:, _WEIGHT])[:, None]
+
+    def _ratio(self, means: np.ndarray) -> np.ndarray:
+        if not means[0, _WEIGHT] > 0:
+            weighted = [k for k, has in enumerate(self.has_weights) if has]
+            suspects = [k for k in weighted if not self.probed_weights[k]] or weighted
+            names = " or ".join(self.sample_names[k] for k in suspects)
+            raise Undefined(
+                f"the weights of {names} are all zero, or so nearly all that no tuple drawn has any"
+            )
+        return means[:, _WEIGHTED_VALUE] / means[:, _WEIGHT]
+
+    def rare(self, rare_columns: np.ndarray) -> np.ndarray:
+        """Either the kernel or a positive weight can be the rare event."""
+        return rare_columns[:, _VALUE] | rare_columns[:, _WEIGHTED_VALUE]
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        plain = [
+            replace(sample, fields=sample.fields[:-1]) if has else sample
+            for sample, has in zip(samples, self.has_weights)
+        ]
+        kernel, checked = self.kernel.bind(plain)
+        bound = []
+        for sample, own, has in zip(samples, checked, self.has_weights):
+            # Weighted tuples are drawn whatever their labels, so labels need not be counted.
+            roles: list[Role] = ["class" if role == "label" else role for role in own.roles]
+            if has:
+                check_field(sample.fields[-1], "weight")
+                roles.append("weight")
+            bound.append(replace(sample, roles=tuple(roles)))
+        return self.with_kernel(kernel), bound
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
+        own = self.kernel.pilot(sizes) or [np.zeros(0, int)] * len(sizes)
+        return [np.append(numbers, np.arange(_PROBE_ROWS) % n) for numbers, n in zip(own, sizes)]
+
+    def calibrate(self, rows: Sequence[Rows]) -> Self:
+        plain = [self._plain(k, fields) for k, fields in enumerate(rows)]
+        own = [take(fields, slice(None, -_PROBE_ROWS)) for fields in plain]
+        kernel = self.kernel
+        if any(len(fields[0]) for fields in own):
+            kernel = kernel.calibrate([fields if len(fields[0]) else () for fields in own])
+        slots = [
+            Picked(plain[k], len(own[k][0]) + np.arange(_PROBE_TUPLES) + s)
+            for k, degree in enumerate(self.degrees)
+            for s in range(degree)
+        ]
+        values = evaluate(kernel, slots)
+        centre = np.sort(values, axis=0)[_PROBE_TUPLES // 2]
+        scale = np.abs(values - centre).max(axis=0)
+        scale = np.where(scale > 0, scale, np.where(centre, np.abs(centre), 1.0))
+        weights = [float(own[-1].max()) if has else 1.0 for own, has in zip(rows, self.has_weights)]
+        return self.with_kernel(kernel).replaced(centre=centre, scale=scale, probed_weights=weights)
+
+    def exact(self) -> Exact | None:
+        exact = self.kernel.exact()
+        return exact if exact is not None and exact.form == "increasing" else None
+
+    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
+        weights = rows[-1].astype(np.float64) if self.has_weights[k] else np.ones(len(rows[0]))
+        return {**super().beside_keys(k, rows), "weights": weights}
+
+    def _plain(self, k: int, rows: Rows) -> Rows:
+        return rows[:-1] if self.has_weights[k] else rows
+
+    @property
+    def reserved_width(self) -> int:
+        return self.width + 1 + len(self.degrees)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.traits.row_bytes + 8 * sum(self.degrees)

@@ -1,0 +1,126 @@
+"""Cluster ids of any type as 64-bit tags. Equal ids get equal tags, however they are stored."""
+
+import numbers
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from .._utils.errors import BadValue
+from .._utils.hashing import GOLDEN_STEP, mixed
+from .._utils.jit import compiled, read_only
+from .values import EXACT, Piece, Plain, plain
+
+_NUMBER, _FRACTION, _TEXT, _TIME, _OWN_ROW = (np.uint64(kind << 56) for kind in range(5))
+"""They keep ids of different kinds apart."""
+
+
+def id_tags(piece: Piece, name: str) -> Plain:
+    """The tags of some ids, and a mask of the missing ones, if any."""
+    if isinstance(piece, pd.DataFrame):
+        piece = piece.iloc[:, 0]
+    plain_type = isinstance(piece.dtype, np.dtype) and piece.dtype.kind not in "OT"
+    if plain_type or piece.dtype.kind in "biuf":
+        values, missing = plain(piece, "class", name)
+        return _tags(values.reshape(len(values)), name, missing), missing
+    if isinstance(piece, np.ndarray):
+        objects = np.ma.getdata(piece).astype(object)
+        objects[np.ma.getmaskarray(piece)] = None
+        piece = objects.reshape(len(objects))
+    try:
+        codes, distinct = pd.factorize(piece)
+    except TypeError as error:
+        raise TypeError(f"{name} holds values that cannot be ids: {error}") from None
+    missing = codes < 0
+    tags = np.append(_object_tags(np.asarray(distinct, object), name), np.uint64(0))
+    return tags[codes], missing if missing.any() else None
+
+
+def own_tags(positions: np.ndarray, sample: int) -> np.ndarray:
+    """For a sample without ids beside one with them: each row is a cluster."""
+    return _hashed(read_only(positions), _OWN_ROW + np.uint64(sample << 48))
+
+
+def _object_tags(objects: np.ndarray, name: str) -> np.ndarray:
+    """Type by type, so that an id's tag does not depend on the others in its chunk."""
+    if pd.api.types.infer_dtype(objects) == "string":
+        return _tags(objects.astype(str), name)
+    tags = np.empty(len(objects), np.uint64)
+    kinds, types = pd.factorize(np.array([type(value) for value in objects], object))
+    for kind in range(len(types)):
+        own = objects[kinds == kind]
+        if isinstance(own[0], numbers.Integral):
+            short = np.array([-(2**63) <= value < 2**64 for value in own])
+            bits = np.array([int(value) % 2**64 for value in own], np.uint64)
+            tags[kinds == kind] = np.where(short, _tags(bits, name), _spelt(own, name))
+            continue
+        try:
+            tags[kinds == kind] = _tags(plain(own, "class", name)[0], name)
+        except TypeError:  # such as a UUID or a tuple
+            tags[kinds == kind] = _spelt(own, name)
+    return tags
+
+
+def _spelt(objects: np.ndarray, name: str) -> np.ndarray:
+    return _tags(np.array([_spelling(value, name) for value in objects]), name)
+
+
+def _spelling(value: Hashable, name: str) -> str:
+    if isinstance(value, tuple):
+        return repr([_spelling(part, name) for part in value])
+    if type(value).__repr__ is object.__repr__ and type(value).__str__ is object.__str__:
+        raise TypeError(
+            f"{name} holds objects of the class {type(value).__name__}, which differ from one "
+            "process to the next; pass a number or a text that names each"
+        )
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value)
+
+
+def _tags(values: np.ndarray, name: str, missing: np.ndarray | None = None) -> np.ndarray:
+    kind = values.dtype.kind
+    if kind in "US":
+        width = values.dtype.itemsize // (4 if kind == "U" else 1)
+        letters = np.ascontiguousarray(values).view(np.uint32 if kind == "U" else np.uint8)
+        return _hashed_text(read_only(letters.reshape(len(values), width)))
+    if kind in "mM":
+        seconds = values.astype(f"{kind}8[s]")
+        rest = (values - seconds).astype("m8[ns]").view(np.uint64)
+        return _hashed(read_only(_hashed(read_only(seconds.view(np.uint64)), _TIME) + rest), _TIME)
+    if kind in "biu":
+        return _hashed(read_only(values.astype(np.int64, copy=False).view(np.uint64)), _NUMBER)
+    if kind != "f":
+        raise TypeError(f"{name} holds values of type {values.dtype}, which cannot be ids")
+    floats = values.astype(np.float64)
+    if missing is not None:
+        floats[missing] = 0
+    exact_up_to = min(2 ** (np.finfo(values.dtype).nmant + 1), EXACT)
+    if len(floats) and np.abs(floats).max() > exact_up_to:
+        raise BadValue(
+            f"{name} holds ids past {exact_up_to:,} as {values.dtype}, which rounds different ids "
+            "to one; read them as integers or as text"
+        )
+    whole = _tags(floats.astype(np.int64), name)
+    return np.where(floats % 1 == 0, whole, _hashed(read_only(floats.view(np.uint64)), _FRACTION))
+
+
+@compiled
+def _hashed(bits: np.ndarray, kind: np.uint64) -> np.ndarray:
+    tags, offset = np.empty(len(bits), np.uint64), mixed(kind + GOLDEN_STEP)
+    for i in range(len(bits)):
+        tags[i] = mixed(bits[i] + offset)
+    return tags
+
+
+@compiled
+def _hashed_text(letters: np.ndarray) -> np.ndarray:
+    """The zeros that pad a text do not count."""
+    tags = np.empty(len(letters), np.uint64)
+    for i in range(len(letters)):
+        tag = _TEXT
+        for place in range(letters.shape[1]):
+            if letters[i, place]:
+                tag += mixed(np.uint64(letters[i, place]) + np.uint64(place + 1) * GOLDEN_STEP)
+        tags[i] = mixed(tag)
+    return tags
