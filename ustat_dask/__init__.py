@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from . import bounds, designs, exposure, gossip, kernels, learn, plot
+    from . import bounds, designs, exposure, gossip, kernels, learn, plot, testing
     from .engine.plan import Plan
     from .inference.result import Result
     from .io.opening import open
@@ -33,6 +33,7 @@ __all__ = [
     "plan",
     "plot",
     "split",
+    "testing",
     "two_sample_test",
     "ustat",
     "vus",

@@ -10,6 +10,7 @@ from helpers import ROOT, python
     [
         "bench_accuracy.py coverage monte_carlo_error",
         "bench_engine.py auto complete",
+        "bench_errors.py",
         "bench_ranks.py auc kendall_tau small out_of_core coverage level",
         "bench_gossip.py simulator bound",
         "bench_learn.py five_gaussians mq2008",

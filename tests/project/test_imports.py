@@ -9,7 +9,7 @@ import pytest
 import ustat_dask
 
 ROOT = Path(ustat_dask.__file__).parent
-LAYERS = "_utils io samples kernels inference designs engine statistics learn exposure gossip plot cli".split()  # noqa: E501, SIM905
+LAYERS = "_utils io samples kernels inference designs engine statistics testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
 
 
 def imports(layer):

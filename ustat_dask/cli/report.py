@@ -41,7 +41,7 @@ def _most_influential(tables: tuple[PerRow, ...], count: int) -> list[tuple[int,
     found = []
     for source, table in enumerate(tables):
         values = da.asarray(table)
-        sizes = da.nan_to_num(abs(values), nan=-1)
+        sizes = da.fmax(abs(values), -1)
         (rows,) = dask.compute(da.argtopk(sizes, min(count, len(values))))
         own = zip(rows.tolist(), np.asarray(values[rows]).tolist())
         found += [(source, row, value) for row, value in own if not math.isnan(value)]

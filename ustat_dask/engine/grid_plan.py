@@ -115,7 +115,8 @@ class GridPlan(Plan):
         dims = (*grid.dims, grid.row_dims[k], *("statistic" for _ in values_shape))
         if self._one_by_one or not any(isinstance(array, da.Array) for array in grid.arrays):
             return xr.DataArray(of_cells(*grid.arrays), grid.coords, dims, "influence")
-        cells, own = tuple(range(len(grid.shape))), tuple(range(-len(shape), 0))
+        cells = [f"cell axis {axis}" for axis in range(len(grid.shape))]
+        own = [f"output axis {axis}" for axis in range(len(shape))]
         arguments: list[object] = []
         for f, array in enumerate(grid.arrays):
             others = [f"axis {axis} of field {f}" for axis in range(len(cells), array.ndim)]

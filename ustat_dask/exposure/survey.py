@@ -19,6 +19,7 @@ from ..samples.fields import as_fields
 from ..samples.frames import adapted
 from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, join
 from ..samples.sample import Sample, last_as_ids
+from ..samples.tags import as_ids
 from ..samples.values import Role, check_kind, plain
 
 _NAME = "the survey"
@@ -146,7 +147,7 @@ def as_survey(
             items.append(key)
             names.append(option)
     if cluster is not None:
-        items, names = [*items, cluster], [*names, "cluster"]
+        items, names = [*items, as_ids(cluster)], [*names, "cluster"]
     fields = as_fields(items, names, dim, _NAME)
     for column in filter(None, columns):
         _check_type(column, fields[column.field])

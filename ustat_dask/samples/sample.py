@@ -16,6 +16,7 @@ from .fields import Field, as_fields, check_lengths
 from .frames import is_lazy_frame
 from .indexes import check_indexes
 from .rows import Cleaner, Tag
+from .tags import as_ids
 from .values import Role, check_kind, plain_label
 
 MAX_ROW_BYTES = 2**20
@@ -175,7 +176,7 @@ def named_fields(item: Any, name: str, weights: Any, ids: Any) -> tuple[list[Any
     items = list(field_items(item, name))
     names = [f"{name}, field {f + 1}{title(field)}" for f, field in enumerate(items)]
     names = names if isinstance(item, tuple) else [name + title(item)]
-    for option, extra in ("weights", weights), ("cluster", ids):
+    for option, extra in ("weights", weights), ("cluster", as_ids(ids)):
         if isinstance(extra, Part):
             raise TypeError(f"the {option} of {name} come from split, but the sample does not")
         if extra is not None:
@@ -187,7 +188,7 @@ def named_fields(item: Any, name: str, weights: Any, ids: Any) -> tuple[list[Any
 def _part_sample(part: Part, name: str, omit: bool, weights: Any, ids: Any) -> Sample:
     fields = [replace(field, name=f"{name}, {field.name}") for field in part._fields]
     by = replace(part._by, name=f"split: {part._by.name}")
-    for option, extra in ("weights", weights), ("cluster", ids):
+    for option, extra in ("weights", weights), ("cluster", as_ids(ids)):
         if extra is None:
             continue
         if not isinstance(extra, Part):

@@ -2,6 +2,8 @@
 
 import numbers
 from collections.abc import Hashable
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,29 @@ from .._utils.hashing import GOLDEN_STEP, mixed
 from .._utils.jit import compiled, read_only
 from .values import EXACT, Piece, Plain, plain
 
+_Given = TypeVar("_Given")
 _NUMBER, _FRACTION, _TEXT, _TIME, _OWN_ROW = (np.uint64(kind << 56) for kind in range(5))
 """They keep ids of different kinds apart."""
+
+
+def as_ids(given: _Given) -> _Given | pd.Series | np.ndarray:
+    """Tuples as text, since a column of them would be taken for a matrix."""
+    if isinstance(given, list):
+        if not any(isinstance(value, tuple) for value in given[:1]):
+            return given
+        column = pd.Series(given, dtype=object)
+    elif isinstance(given, pd.Series | pd.Index | np.ndarray) and given.ndim == 1:
+        if given.dtype != object or np.ma.isMaskedArray(given):
+            return given
+        column = (
+            given if isinstance(given, pd.Series) else pd.Series(np.asarray(given), dtype=object)
+        )
+    else:
+        return given
+    if not isinstance(next((value for value in column if pd.isna(value) is not True), None), tuple):
+        return given
+    spelt = column.map(partial(_spelling, name="cluster"), na_action="ignore")
+    return spelt if isinstance(given, pd.Series) else spelt.to_numpy(object)
 
 
 def id_tags(piece: Piece, name: str) -> Plain:

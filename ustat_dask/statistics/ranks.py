@@ -21,6 +21,7 @@ from ..inference.result import Result
 from ..samples.fields import as_fields
 from ..samples.grid import Grid, as_grid, flattened, preserved
 from ..samples.sample import Sample, check_field, last_as_ids, title
+from ..samples.tags import as_ids
 from ..samples.values import plain_label
 from .arguments import Options
 from .rank_forms import ClassOrder, Concordance, OfTable, TauA, TauB
@@ -332,7 +333,7 @@ class _Table:
 
     def __init__(self, columns: dict[str, Any], options: Options) -> None:
         options.check_time([options.dim])
-        columns = columns | _given(cluster=options.cluster)
+        columns = columns | _given(cluster=as_ids(options.cluster))
         self._items, self._options = list(columns.values()), options
         self._names = [
             key if title(item) == f" ({key!r})" else key + title(item)

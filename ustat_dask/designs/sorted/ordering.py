@@ -29,6 +29,8 @@ class Ordering(Line):
         prepared = super().prepared(totals, keys)
         # Powers of two keep whole counts exact, and their products within range.
         prepared.scales = np.ldexp(1.0, -np.frexp(prepared.weights)[1])
+        if self.classes == 2 and not self.statistic.weighted:
+            prepared.scales = np.ones(2)  # as `TwoClasses` counts, so that both have one state
         return prepared
 
     def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:

@@ -5,7 +5,7 @@ other in one merge. The records are the keys of each class, or for a point slab 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -44,11 +44,6 @@ class TwoClasses(Ordering):
 
     def totals(self, records: Records) -> np.ndarray:
         return np.array([self.masses(records)] * 2, float)
-
-    def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
-        prepared = super().prepared(totals, keys)
-        prepared.scales = np.ones(2)
-        return prepared
 
     def cut(
         self, stage: int, records: Records, splitters: np.ndarray
