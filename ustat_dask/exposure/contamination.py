@@ -66,7 +66,7 @@ def as_contamination(
         )
     if single := [pair for pair, size in sizes.items() if size == 1 and not found[pair].known]:
         warn(
-            f"one measurement shows no spread, so the error bars leave out that of "
+            f"one measurement gives no variance, so the error bars leave out that of "
             f"{listed(single)}; give a value that is known exactly as a bare number"
         )
     return substances, found

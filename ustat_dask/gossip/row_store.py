@@ -91,9 +91,8 @@ def visitor(shelf: Shelf, ticket: int, windows: Windows) -> Visitor:
 def one_node(shelf: Shelf, block: int, windows: Windows) -> Shelf:
     blocks, rows = shelf.blocks[:, block : block + 1].copy(), []
     for own, (_, first, size) in zip(shelf.rows, blocks[:, 0].tolist()):
-        rows.append(
-            take(own, slice(first, first + size + windows.length * (size > windows.length)))
-        )
+        wrapped = windows.length if size > windows.length else 0
+        rows.append(take(own, slice(first, first + size + wrapped)))
     blocks[..., FIRST] = 0
     return Shelf(tuple(rows), blocks)
 

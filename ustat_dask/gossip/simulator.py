@@ -22,7 +22,7 @@ from .row_store import Shelf
 from .rules import Rule
 
 _SEEN_VALUES = 2**18
-_TABLE_VALUES = 2**22
+_REMEMBERED_VALUES = 2**22
 
 
 def _stretches(
@@ -79,12 +79,12 @@ def _observer(
         return _blaming(lambda at: pairs.observe(left.part(at), right.part(at)), hosts, network)
 
     n = len(network)
-    recur = n * n <= min(steps, _TABLE_VALUES // pairs.width)
+    recur = n * n <= min(steps, _REMEMBERED_VALUES // pairs.width)
     if pairs.sampled or pairs.most_pairs == 1 or not recur or sum(pairs.kernel.degrees) == 1:
         return observe
     left, right = np.divmod(np.arange(n * n), n)
-    table = observe(np.array([left, 0 * left, right, 0 * left]), left)
-    return lambda meetings, _: table.take(meetings[0] * n + meetings[2], axis=0)
+    seen = observe(np.array([left, 0 * left, right, 0 * left]), left)
+    return lambda meetings, _: seen.take(meetings[0] * n + meetings[2], axis=0)
 
 
 def _blaming(

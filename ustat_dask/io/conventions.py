@@ -12,7 +12,7 @@ from .._utils.messages import warn
 
 NETCDF_EXTRA = 'the netcdf extra (pip install ".[netcdf]" in a clone of ustat_dask)'
 FLOAT_FILL = 9.969209968386869e36
-"""What NetCDF leaves in unwritten cells of floats. It is the same number in 32 and 64 bits."""
+"""What NetCDF leaves in unwritten entries of floats. It is the same number in 32 and 64 bits."""
 PACKING = "dtype", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"
 GAPS_ARE_NAN = "ustat_dask_gaps_are_nan"
 """In a variable's encoding: it has no unmarked gap left."""

@@ -65,7 +65,7 @@ def open_file(name: str, spelling: Spelling) -> xr.Dataset:
 def read(table: Table, columns: Sequence[str], numeric: Sequence[str] = ()) -> xr.Dataset:
     """Parse once, into a temporary store: a statistic takes several passes over any rows.
 
-    A cell that makes a `numeric` column text is an error, not a warning.
+    An entry that makes a `numeric` column text is an error, not a warning.
     """
     columns = list(dict.fromkeys(columns))
     parent = os.path.abspath(dask.config.get("temporary_directory", None) or tempfile.gettempdir())

@@ -63,7 +63,8 @@ class Checkpoint:
         if self.path is not None and (now or started >= self._next):
             content = {"settings": self._settings, "probes": self._probes, "state": state}
             saving.write(self.path, _KIND, content)
-            self._next = started + (not now) * (time.monotonic() - started) / _WRITING_SHARE
+            pause = 0.0 if now else (time.monotonic() - started) / _WRITING_SHARE
+            self._next = started + pause
 
 
 def _close(stored: Any, found: np.ndarray) -> bool:

@@ -70,7 +70,7 @@ class Extent(NamedTuple):
 
 
 @cache
-def _spread(stride: int) -> np.ndarray:
+def _spaced_bits(stride: int) -> np.ndarray:
     """Every word, with `stride - 1` zeros between its bits, as far as a key has room."""
     words, bits = np.arange(2**_WORD_BITS), range(min(_WORD_BITS, KEY_BITS // stride))
     return np.sum([((words >> bit) & 1) << (bit * stride) for bit in bits], axis=0)
@@ -84,7 +84,7 @@ def _add_axis(
     high: float,
     bits: int,
     stride: int,
-    spread: np.ndarray,
+    spaced: np.ndarray,
 ) -> None:
     for i in range(len(keys)):
         if keys[i] < 0 or not low <= values[i] <= high:
@@ -93,7 +93,7 @@ def _add_axis(
             index = min(int((values[i] - low) / (high - low) * (1 << bits)), (1 << bits) - 1)
             key = keys[i] << 1
             for shift in range(0, bits, _WORD_BITS):
-                key |= spread[(index >> shift) & (len(spread) - 1)] << (shift * stride)
+                key |= spaced[(index >> shift) & (len(spaced) - 1)] << (shift * stride)
             keys[i] = key
 
 
@@ -120,7 +120,7 @@ class DyadicGrid:
         """-1 outside the root box."""
         keys, stride = np.zeros(len(points), np.int64), max(len(self.axes), 1)
         for values, low, high in zip(_columns(points), self.low, self.high):
-            _add_axis(keys, values, low, high, self.bits, stride, _spread(stride))
+            _add_axis(keys, values, low, high, self.bits, stride, _spaced_bits(stride))
         return keys
 
     def count(self, points: np.ndarray) -> "BoxCounts":

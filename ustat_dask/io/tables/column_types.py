@@ -1,4 +1,4 @@
-"""Arrow types a column's cells. Here is what it is told, and what deserves a warning."""
+"""Arrow types a column's entries. Here is what it is told, and what deserves a warning."""
 
 import re
 import unicodedata
@@ -29,22 +29,22 @@ _DATES = {
 _DRESSED_NUMBER = r"^[-+−(]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,'’\pZ]*[%\p{Sc}]?\)?$"  # noqa: RUF001
 _NUMBER_LIKE = rf"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$|{_DRESSED_NUMBER}"
 _PLAIN_TYPES = pa.int64(), pa.float64(), pa.timestamp("s")
-_FIRST_CELLS, _SAMPLE, _MOST_LABELS = 256, 1000, 200
+_FIRST_ENTRIES, _SAMPLE, _MOST_LABELS = 256, 1000, 200
 _DECIMAL_OPTION = "--decimal (decimal= in Python) names the decimal mark"
 
 
-def raw(cells: pa.Array) -> np.ndarray:
-    """The bytes of the cells."""
-    edges = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :]
-    return np.frombuffer(cells.buffers()[2] or b"", np.uint8)[edges[0] : edges[len(cells)]]
+def raw(entries: pa.Array) -> np.ndarray:
+    """The bytes of the entries."""
+    edges = np.frombuffer(entries.buffers()[1], np.int32)[entries.offset :]
+    return np.frombuffer(entries.buffers()[2] or b"", np.uint8)[edges[0] : edges[len(entries)]]
 
 
-def as_text(cells: pa.Array) -> pa.Array:
+def as_text(entries: pa.Array) -> pa.Array:
     """Without the differences that nobody sees: outer spaces, and how accents are composed."""
-    data = raw(cells)
+    data = raw(entries)
     if data.max(initial=0) < 128:
-        return pc.ascii_trim_whitespace(cells) if data.min(initial=127) <= ord(" ") else cells
-    coded = pc.utf8_trim_whitespace(cells).dictionary_encode()
+        return pc.ascii_trim_whitespace(entries) if data.min(initial=127) <= ord(" ") else entries
+    coded = pc.utf8_trim_whitespace(entries).dictionary_encode()
     composed = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
     return pa.array(composed, pa.string()).take(coded.indices)
 
@@ -52,10 +52,10 @@ def as_text(cells: pa.Array) -> pa.Array:
 def typed(text: pa.Array, decimal: str = ".", day_first: bool | None = None) -> pa.Array:
     """The type that Arrow's CSV reader infers, or the text itself where that would lose some."""
     options = pa.csv.ConvertOptions(null_values=_GAPS, decimal_point=decimal, **_TRUTHS)
-    start = _inferred(text[:_FIRST_CELLS], options)
+    start = _inferred(text[:_FIRST_ENTRIES], options)
     if start is None or start.type == pa.null():
         options.timestamp_parsers = [pa.csv.ISO8601, *_date_formats(text, day_first)]
-        start = _inferred(text[:_FIRST_CELLS], options)
+        start = _inferred(text[:_FIRST_ENTRIES], options)
     values = None
     if start is not None and decimal == "." and start.type in _PLAIN_TYPES:
         with suppress(pa.ArrowInvalid):  # the same conversion, without parsing the lines again
@@ -77,11 +77,11 @@ def typed(text: pa.Array, decimal: str = ".", day_first: bool | None = None) -> 
 def _inferred(text: pa.Array, options: pa.csv.ConvertOptions) -> pa.Array | None:
     lines = raw(pc.binary_join_element_wise(text, "", "\n"))
     reading = pa.csv.ReadOptions(
-        use_threads=False, column_names=["cell"], block_size=len(lines) + 1
+        use_threads=False, column_names=["entry"], block_size=len(lines) + 1
     )
     parsing = pa.csv.ParseOptions(delimiter="\x1f", quote_char=False, ignore_empty_lines=False)
     try:
-        values = pa.csv.read_csv(pa.BufferReader(lines), reading, parsing, options)["cell"]
+        values = pa.csv.read_csv(pa.BufferReader(lines), reading, parsing, options)["entry"]
     except pa.ArrowInvalid:
         return None
     is_text = pa.types.is_string(values.type) or pa.types.is_time(values.type)
@@ -89,7 +89,7 @@ def _inferred(text: pa.Array, options: pa.csv.ConvertOptions) -> pa.Array | None
 
 
 def _date_formats(text: pa.Array, day_first: bool | None) -> list[str]:
-    """Only for cells of a known shape: a format alone takes 1.2.3 for a date of the year 3."""
+    """Only for entries of a known shape: a format alone reads 1.2.3 as a date of the year 3."""
     first = pc.first(_present(text[:_SAMPLE])).as_py() or pc.first(_present(text)).as_py() or ""
     for shape, formats in _DATES.items():
         if re.match(shape, first) and _all_match(_present(text), rf"^{shape}( [\d:]+)?$"):
@@ -118,7 +118,7 @@ def _all_match(text: pa.Array, pattern: str) -> bool:
 def remarks(
     text: pa.Array, values: pa.Array, decimal: str, mark_in_doubt: bool
 ) -> Iterator[tuple[str, int, str]]:
-    """A topic, the row of the first cell concerned, and what to say of that cell."""
+    """A topic, the row of the first entry concerned, and what to say of that entry."""
     sample = text[:_SAMPLE]
     if pa.types.is_integer(values.type):
         padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))

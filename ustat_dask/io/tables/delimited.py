@@ -1,4 +1,4 @@
-"""CSV and TSV, which Arrow parses as a stream of blocks of text cells."""
+"""CSV and TSV, which Arrow parses as a stream of blocks of text entries."""
 
 import re
 from collections import Counter, deque
@@ -121,7 +121,7 @@ class Delimited(Table):
             yield _Block(_joined(parts), np.arange(start, stop))
 
     def _place(self, row: int) -> str:
-        """Lines are counted as a spreadsheet does: a cell with line breaks is on one line."""
+        """Lines are counted as a spreadsheet does: an entry with line breaks is on one line."""
         line = self.top.line + 1 + int(row)
         for skipped in self._skipped:
             line += skipped <= line
@@ -140,9 +140,9 @@ class Delimited(Table):
     def _day_first(self, at: int) -> bool | None:
         """Told by the first date that has a part above 12. None for a column without one."""
         if any(
-            re.match(column_types.EITHER_ORDER, cell)
+            re.match(column_types.EITHER_ORDER, entry)
             for r in self.top.rows
-            for cell in r[at : at + 1]
+            for entry in r[at : at + 1]
         ):
             for block in self._blocks():
                 dates = pc.extract_regex(

@@ -40,7 +40,7 @@ def heading(file: TextFile) -> Heading:
     # Of equals the first wins, so decimal commas do not outvote the semicolons between them.
     separator = max("\t;|,", key=lambda mark: _evenness(list(_split(lines, mark).values())))
     if not _evenness(list(_split(lines, separator).values())):
-        separator = " " if _has_spaces_between_cells(file, lines) else ","
+        separator = " " if _has_spaces_between_entries(file, lines) else ","
     elif separator == "," and _QUOTED_AND_SPACED.match("".join(lines[:2])):
         separator = " "  # the commas are decimal ones
     if separator == file.spelling.decimal and separator not in lines[0]:
@@ -67,19 +67,19 @@ def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     """The rows that are not blank, by line."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(reader.line_num, [entry.strip() for entry in row]) for row in reader]
     except csv.Error:
         return {}
     return {line: row for line, row in rows if any(row)}
 
 
 def _evenness(rows: Rows) -> float:
-    """The share of the rows that have the usual width, if that is more than one cell."""
+    """The share of the rows that have the usual width, if that is more than one entry."""
     widths = [len(row) for row in reversed(rows)]
     return widths.count(mode(widths)) / len(widths) if widths and mode(widths) > 1 else 0.0
 
 
-def _has_spaces_between_cells(file: TextFile, lines: list[str]) -> bool:
+def _has_spaces_between_entries(file: TextFile, lines: list[str]) -> bool:
     """As R's write.table puts them, and not as they stand within a single column of text."""
     names, *body = list(_split(lines, " ").values()) or [[]]
     if _evenness(body) < 0.5 or lines[0].startswith('"'):
@@ -94,20 +94,20 @@ def _has_row_names(body: Rows, separator: str, first_line: str) -> bool:
 
 
 def _has_number(row: list[str]) -> bool:
-    return any(cell == "NA" or NUMBER.fullmatch(cell) for cell in row)
+    return any(entry == "NA" or NUMBER.fullmatch(entry) for entry in row)
 
 
 def _decimal_mark(body: Rows) -> str:
     """A comma, if some number has one that cannot mark thousands and none has such a point."""
-    numbers = [cell for row in body for cell in row if NUMBER.fullmatch(cell)]
-    telling = "".join(cell for cell in numbers if not _MAYBE_THOUSANDS.fullmatch(cell))
+    numbers = [entry for row in body for entry in row if NUMBER.fullmatch(entry)]
+    telling = "".join(entry for entry in numbers if not _MAYBE_THOUSANDS.fullmatch(entry))
     return "," if "," in telling and "." not in telling else "."
 
 
 def _header(rows: Rows) -> int:
     """The first row to name every column of data, bar an index on the left."""
     width = mode(len(row) for row in reversed(rows))
-    used = {i for row in rows if len(row) == width for i, cell in enumerate(row) if cell}
+    used = {i for row in rows if len(row) == width for i, entry in enumerate(row) if entry}
     for at, row in enumerate(rows[:_TITLE_LINES]):
         if len(row) == width and all(row[i] for i in used - {0} or used):
             # With a number in it, this is the first row of data, unless mere titles precede it.

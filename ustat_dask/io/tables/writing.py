@@ -145,7 +145,7 @@ class _Column:
             self.kind = pa.unify_schemas(both, promote_options="permissive")[0].type
         except pa.ArrowException:
             self.kind = pa.string()
-        if self.needed == pa.string():  # cells that came typed have lost their spelling
+        if self.needed == pa.string():  # entries that came typed have lost their spelling
             self.texts[self.name] = self.has_numbers
             self.outgrown |= any(part.type != pa.string() for part in self.held)
         self.outgrown |= self.array is not None and self.needed != self.stored
