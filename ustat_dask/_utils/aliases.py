@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
 
 
 class Shaped(Protocol):
@@ -29,8 +32,12 @@ Seed: TypeAlias = (
 )
 Dims: TypeAlias = Hashable | Sequence[Hashable] | Sequence[Sequence[Hashable]]
 """The name of a dimension, or several."""
+Key = TypeVar("Key", bound=Hashable)
+"""Of a user's mapping. Keys are invariant, so a dict[str, ...] is no Mapping[Hashable, ...]."""
 Values: TypeAlias = float | np.ndarray | xr.DataArray
 """A float for one statistic, an array for a vector-valued kernel, a DataArray for a grid."""
 Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 PerRow: TypeAlias = np.ndarray | da.Array | xr.DataArray
 """A value for each row: in memory, lazy, or on a grid."""
+Applied: TypeAlias = "np.ndarray | da.Array | xr.DataArray | dd.Series | dd.DataFrame"
+"""What a fitted model gives for each row. It is lazy if the rows are."""

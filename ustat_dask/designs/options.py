@@ -162,8 +162,8 @@ class Balanced(Design):
     --------
     >>> X = np.random.default_rng(0).normal(size=(2000, 3))
     >>> result = ud.ustat("distance", X, design=ud.designs.Balanced(replicates=16), rng=0)
-    >>> round(result.estimate, 1)
-    2.2
+    >>> result.monte_carlo_error < result.standard_error / 4
+    True
     """
 
     name = "balanced"

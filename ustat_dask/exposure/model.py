@@ -4,12 +4,14 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .._utils import memory
+from .._utils.aliases import Array, Key, Seed
 from .._utils.messages import counted, listed
 from .._utils.options import seed_of
 from .._utils.views import as_html, as_text
@@ -29,6 +31,8 @@ _WORTH_PER_CONSUMER = 16
 # Later than any round of a question, so that a region is never tested on its own tuples.
 _FIT_ROUND = 1000
 
+Food = TypeVar("Food", bound=Hashable)
+
 
 class Exposure:
     """Every combination of one consumer with one measurement per food and substance.
@@ -37,31 +41,63 @@ class Exposure:
 
     Parameters
     ----------
-    consumption : one row a consumer and one column a food: a pandas or Dask DataFrame, an xarray
-        Dataset or DataArray, or a Zarr group or its path.
-    contamination : {substance: {food: measurements}}, or a DataFrame with the columns
-        'substance', 'food', 'concentration' and, if known, 'detection_limit' and 'detected'.
-        A bare number in place of measurements is a concentration known exactly.
-    foods : the survey's columns that are foods; by default all but the two below.
-    body_weight, weights : a column's name, or one value a consumer. The scale of the survey
-        weights does not matter.
-    non_detects : 'zero', 'half' or 'limit': what replaces a measurement that is marked as not
-        detected or, without such marks, is 0.
-    detection_limits : {substance: limit} or {substance: {food: one limit, or one a measurement}}.
-    progress : show a bar. By default long runs do, in a terminal or a notebook.
+    consumption : table, xarray object or path
+        One row a consumer and one column a food: a table of pandas, Dask, polars or Arrow, an
+        xarray Dataset or DataArray, or a Zarr group or its path.
+    contamination : dict or table
+        `{substance: {food: measurements}}`, where a bare number is a concentration known exactly.
+        Or a table with the columns "substance", "food", "concentration" and, if known,
+        "detection_limit", "detected" and "unit".
+    foods : sequence of str, optional
+        The survey's columns that are foods. By default, all that the next three do not name.
+    body_weight : str or array, optional
+        A column's name, or one value a consumer. Without it, exposures are per person.
+    weights : str or array, optional
+        Survey weights, given in the same way. Their scale does not matter.
+    cluster : str or array, optional
+        A column's name, or one id a consumer, such as the household or the sampling unit.
+        Consumers who share an id may depend on each other. It changes only the survey's part of
+        the errors. A missing id is an error.
+    non_detects : {"zero", "half", "limit"}, optional
+        What replaces a measurement that is marked as not detected or, without such marks, is 0.
+    detection_limits : dict, optional
+        `{substance: limit}` or `{substance: {food: limit}}`. A food may have a limit for each
+        measurement.
+    progress : bool, optional
+        Show a bar. By default long runs do, in a terminal or a notebook.
+
+    Attributes
+    ----------
+    substances, foods : tuple
+        Their names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+    >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+    >>> print(f"{model.mean():.1f} +- {model.mean().standard_error:.0f}")
+    99.5 +- 6
+
+    Households of four who eat alike tell less than as many independent consumers:
+
+    >>> measured = {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}}
+    >>> homes = ud.exposure.Exposure(survey, measured, cluster=np.arange(200) // 4)
+    >>> print(f"{homes.mean():.1f} +- {homes.mean().standard_error:.0f}")
+    99.5 +- 9
     """
 
     def __init__(
         self,
-        consumption: Any,
-        contamination: Any,
+        consumption: Array,
+        contamination: Mapping[Key, Mapping[Food, ArrayLike]] | Array,
         *,
         foods: Sequence[Hashable] | None = None,
-        body_weight: Any = None,
-        weights: Any = None,
-        cluster: Any = None,
+        body_weight: str | Array | None = None,
+        weights: str | Array | None = None,
+        cluster: str | Array | None = None,
         non_detects: str | None = None,
-        detection_limits: Mapping[Any, Any] | None = None,
+        detection_limits: Mapping[Key, float | Mapping[Food, ArrayLike]] | None = None,
         progress: bool | None = None,
     ) -> None:
         substances, measured = as_contamination(contamination, detection_limits, non_detects)
@@ -73,14 +109,31 @@ class Exposure:
 
     @property
     def substances(self) -> tuple[Hashable, ...]:
+        """Their names, in the order given."""
         return tuple(self._data.substances)
 
     @property
     def foods(self) -> tuple[Hashable, ...]:
+        """The survey's columns that are foods."""
         return self._data.survey.foods
 
     def summary(self) -> pd.DataFrame:
-        """Per substance and food, what was measured. A food with 0 measurements counts as 0."""
+        """What was measured. A food with no measurement of a substance counts as free of it.
+
+        Returns
+        -------
+        DataFrame
+            By substance and food: the number of `measurements` and `non_detects`, and the `mean`
+            and `max` of the concentrations.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> model.summary().loc["mercury", "fish"].round(1).to_dict()
+        {'measurements': 41.0, 'non_detects': 0.0, 'mean': 1.0, 'max': 1.5}
+        """
         index = pd.MultiIndex.from_product(
             [self.substances, self.foods], names=["substance", "food"]
         )
@@ -93,11 +146,44 @@ class Exposure:
         return pd.DataFrame(rows, index, ["measurements", "non_detects", "mean", "max"])
 
     def mean(self, substance: Hashable | None = None) -> ExposureResult:
-        """The mean over every combination, exactly. One substance need not be named."""
+        """The mean exposure over every combination, exactly.
+
+        Parameters
+        ----------
+        substance : str, optional
+            Needed if the model has several.
+
+        Returns
+        -------
+        ExposureResult
+            The mean with its errors, and their `breakdown`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> print(f"{model.mean('mercury'):.1f}")
+        99.5
+        """
         return mean_result(self._data, self._one(substance))
 
     def shares(self) -> pd.DataFrame:
-        """Each food's share of the mean exposure: a row a food, and a column a substance."""
+        """Each food's share of the mean exposure.
+
+        Returns
+        -------
+        DataFrame
+            A row a food, and a column a substance. Each column sums to 1.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": [10, 30], "rice": [50, 70]})
+        >>> model = ud.exposure.Exposure(survey, {"cadmium": {"fish": 1, "rice": 1}})
+        >>> model.shares()["cadmium"].to_dict()
+        {'fish': 0.25, 'rice': 0.75}
+        """
         m = self._data.measurements(self.substances)
         parts = (m.matrix(m.means, len(self.foods)) * self._data.totals.intake).T
         axes = pd.Index(self.foods, name="food"), pd.Index(self.substances, name="substance")
@@ -106,29 +192,51 @@ class Exposure:
 
     def exceedance(
         self,
-        limits: Any,
+        limits: Mapping[Key, ArrayLike] | ArrayLike,
         *,
         how: str | None = None,
         n_tuples: int | None = None,
-        rng: Any = None,
+        rng: Seed = None,
     ) -> ExposureResult:
         """The share of exposures strictly above a limit.
 
         Parameters
         ----------
-        limits : {substance: limit}. A single substance may have a list of limits.
-        how : for several substances, whether 'any' or 'all' must pass their limits.
-        n_tuples : by default, enough for a Monte Carlo error below a quarter of the standard error.
-        rng : a seed or a NumPy Generator. `Result.seed` replays a run.
+        limits : dict, float or list of float
+            `{substance: limit}`. A single substance may have a list of limits, and a model of one
+            substance needs no dict.
+        how : {"any", "all"}, optional
+            For several substances, how many must pass their limits.
+        n_tuples : int, optional
+            How many exposures to draw. By default, enough for a Monte Carlo error below a quarter
+            of the standard error.
+        rng : int or numpy.random.Generator, optional
+            The seed. `Result.seed` replays a run.
+
+        Returns
+        -------
+        ExposureResult
+            The share, or one for each limit of a list, with its errors.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> print(f"{model.exceedance({'mercury': 160}, rng=0):.1f}")
+        0.2
         """
-        if not isinstance(limits, Mapping) and len(self.substances) == 1:
-            limits = {self.substances[0]: limits}
-        if not isinstance(limits, Mapping):
+        named: dict[Hashable, object]
+        if isinstance(limits, Mapping):
+            named = dict(limits.items())
+        elif len(self.substances) == 1:
+            named = {self.substances[0]: limits}
+        else:
             raise TypeError(f"limits must be {{substance: limit}}, not {limits!r}")
-        substances = self._several(list(limits))
+        substances = self._several(list(named))
         if how not in ("any", "all") and (how is not None or len(substances) > 1):
             raise ValueError(f"how must say whether 'any' or 'all' limits are passed, not {how!r}")
-        levels = [_numbers(f"the limit of {s!r}", limits[s], 0, math.inf) for s in substances]
+        levels = [_numbers(f"the limit of {s!r}", named[s], 0, math.inf) for s in substances]
         draw = Draw(self._data, substances, 0, seed_of(rng))
         beyond = [own >= self._data.highest(s) for s, own in zip(substances, levels)]
         if any(own.ndim for own in levels):
@@ -146,13 +254,36 @@ class Exposure:
 
     def quantile(
         self,
-        q: Any,
+        q: ArrayLike,
         substance: Hashable | None = None,
         *,
         n_tuples: int | None = None,
-        rng: Any = None,
+        rng: Seed = None,
     ) -> ExposureResult:
-        """The least exposure that the share `q` does not exceed; `q` may be a list."""
+        """The least exposure that the share `q` of exposures does not exceed.
+
+        Parameters
+        ----------
+        q : float or list of float
+            Between 0 and 1.
+        substance : str, optional
+            Needed if the model has several.
+        n_tuples, rng
+            As for `exceedance`.
+
+        Returns
+        -------
+        ExposureResult
+            The quantile, or one for each share of a list, with its errors.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> round(model.quantile(0.5, n_tuples=50_000, rng=0).estimate, -1)
+        90.0
+        """
         given = _numbers("q", q, np.nextafter(0, 1), 1)
         substance, shares = self._one(substance), np.atleast_1d(given)
 
@@ -172,9 +303,32 @@ class Exposure:
         return quantile_result(found, title, shares, ("q", given) if given.ndim else None)
 
     def sample(
-        self, n_tuples: int, *, substances: Sequence[Hashable] | None = None, rng: Any = None
+        self, n_tuples: int, *, substances: Sequence[Hashable] | None = None, rng: Seed = None
     ) -> pd.DataFrame:
-        """Independent exposures, in memory: a row a tuple, and a column a substance."""
+        """Draw independent exposures into memory.
+
+        Parameters
+        ----------
+        n_tuples : int
+            How many.
+        substances : sequence of str, optional
+            By default all.
+        rng : int or numpy.random.Generator, optional
+            The seed.
+
+        Returns
+        -------
+        DataFrame
+            A row a draw, and a column a substance.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> model.sample(5, rng=0).shape
+        (5, 1)
+        """
         draw = Draw(self._data, self._several(substances), tuples_asked(n_tuples), seed_of(rng))
         if 8 * draw.n_tuples * len(draw.substances) > memory.AT_HAND_BYTES:
             raise ValueError(f"{counted(draw.n_tuples, 'exposure')} are too many to gather")
@@ -188,15 +342,40 @@ class Exposure:
         *,
         substances: Sequence[Hashable] | None = None,
         n_tuples: int | None = None,
-        rng: Any = None,
-        **options: Any,
+        rng: Seed = None,
+        **options: float | str | None,
     ) -> MinimumVolumeSet:
         """The smallest region that holds the share `mass` of the joint exposures.
 
-        It is fitted on `n_tuples` exposures, by default 10^6, and its `test_mass_` is found on
-        10^6 fresh ones. `options` are those of `MinimumVolumeSet`.
+        Parameters
+        ----------
+        mass : float, default 0.95
+            Between 0 and 1.
+        substances : sequence of str, optional
+            By default all.
+        n_tuples : int, optional
+            How many exposures it is fitted on. The default is a million.
+        rng : int or numpy.random.Generator, optional
+            The seed.
+        **options
+            Those of `ustat_dask.learn.MinimumVolumeSet`.
+
+        Returns
+        -------
+        MinimumVolumeSet
+            Fitted, with a column a substance. Its `test_mass_` is found on a million fresh draws.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> region = model.minimum_volume_set(0.8, n_tuples=10_000, rng=0)
+        >>> print(f"{region.test_mass_:.1f}")
+        0.8
         """
-        region = MinimumVolumeSet(mass, **options)
+        settings: dict[str, Any] = options  # each is checked below, by its name
+        region = MinimumVolumeSet(mass, **settings)
         region._check_parameters()
         count = tuples_asked(_REGION_TUPLES if n_tuples is None else n_tuples)
         draw = Draw(self._data, self._several(substances), count, seed_of(rng), _FIT_ROUND)
@@ -214,9 +393,31 @@ class Exposure:
         return region
 
     def mass_of(
-        self, region: MinimumVolumeSet, *, n_tuples: int | None = None, rng: Any = None
+        self, region: MinimumVolumeSet, *, n_tuples: int | None = None, rng: Seed = None
     ) -> ExposureResult:
-        """The share of fresh exposures in a region whose columns are named after substances."""
+        """The share of fresh exposures in a region.
+
+        Parameters
+        ----------
+        region : MinimumVolumeSet
+            Fitted on columns that are named after substances of this model.
+        n_tuples, rng
+            As for `exceedance`.
+
+        Returns
+        -------
+        ExposureResult
+            The share with its errors.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> region = ud.learn.MinimumVolumeSet(0.8).fit(model.sample(10_000, rng=0))
+        >>> print(f"{model.mass_of(region, rng=1):.1f}")
+        0.8
+        """
         if not isinstance(region, MinimumVolumeSet):
             raise TypeError(f"region must be a MinimumVolumeSet, not a {type(region).__name__}")
         return self._mass_of(region, n_tuples, seed_of(rng), warns=True)

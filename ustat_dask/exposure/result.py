@@ -17,7 +17,24 @@ _DIGITS = 6
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ExposureResult(Result):
-    """`sizes` are those of the survey, then of each food's measurements, substance by substance."""
+    """A `Result` that also tells which sample its error comes from.
+
+    Attributes
+    ----------
+    breakdown : DataFrame
+        A row for the survey, for each food's measurements of each substance, and for the Monte
+        Carlo draw, with its `standard_error` and its `share` of the variance. The largest is first.
+    sizes : tuple of int
+        Of the survey, then of each food's measurements, substance by substance.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+    >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+    >>> model.mean().breakdown.set_index("source").share.round(1).to_dict()
+    {'measurements': 0.6, 'survey': 0.4, 'Monte Carlo': 0.0}
+    """
 
     _pairs: tuple[Pair, ...]
     _variances: np.ndarray
@@ -51,7 +68,32 @@ class ExposureResult(Result):
     def confidence_interval(
         self, confidence_level: float = 0.95, method: Method = "normal"
     ) -> Interval:
-        """For a rare event it is Clopper and Pearson's, on the trials that the data are worth."""
+        """A two-sided interval for the population value.
+
+        For a rare event it is Clopper and Pearson's, on the independent trials that the data are
+        worth, whatever the `method`.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The share of data sets on which it should hold the population value.
+        method : {"normal", "adjusted"}, default "normal"
+            "normal" reaches equally far each way. "adjusted" allows for skew, and for a variance
+            that rests on few consumers or measurements.
+
+        Returns
+        -------
+        Interval
+            The named tuple (low, high).
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+        >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+        >>> np.round(model.mean().confidence_interval())
+        array([ 87., 112.])
+        """
         normal = super().confidence_interval(confidence_level, method)
         rare = ~np.isnan(self._binomial_trials)
         if not rare.any():

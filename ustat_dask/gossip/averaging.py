@@ -1,13 +1,13 @@
 """Gossip dual averaging (Colin, Bellet, Salmon and Clemencon 2016), with its signs corrected."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._utils.messages import positive_number
-from ..learn.objectives import Constraints, check_finite
+from ..learn.objectives import Constraints, Penalty, Projection, check_finite
 from ..learn.risks.contract import as_parameters, as_risk
 from . import rules
 from .network import Network
@@ -25,23 +25,44 @@ class DualAveraging:
 
     Parameters
     ----------
-    x0, penalty, project : as for `ustat_dask.learn.minimize`.
-    step_size : the steps are this over t^(1/2), or t^0.55 without a global clock. The default suits
-        standardised features.
-    synchronous : whether every node takes a step at every exchange of the network, or only at its
-        own.
+    x0 : array
+        The parameters that every node starts from.
+    step_size : float, default 1
+        The step at time t is this over t^0.5, or over t^0.55 without a global clock. The default
+        suits standardised features.
+    synchronous : bool, default False
+        Every node takes a step at every exchange of the network, and not only at its own.
+    penalty, project
+        As for `ustat_dask.learn.minimize`.
+
+    Examples
+    --------
+    Every node learns that the positives have the higher first feature:
+
+    >>> import networkx as nx
+    >>> y = np.arange(100) % 2
+    >>> X = np.random.default_rng(0).normal(size=(100, 2)) + y[:, None] * [2, 0]
+    >>> rule, risk = ud.gossip.DualAveraging(x0=np.zeros(2)), ud.learn.risks.Ranking()
+    >>> options = {"graph": nx.cycle_graph(4), "steps": 100, "algorithm": rule, "rng": 0}
+    >>> found = ud.gossip.simulate(risk, *ud.split(X, y), **options)
+    >>> found.estimates.values.argmax(axis=1).tolist()
+    [0, 0, 0, 0]
     """
 
-    x0: Any
+    x0: ArrayLike
     step_size: float = 1.0
     synchronous: bool = False
-    penalty: Any = None
-    project: Callable[[np.ndarray], Any] | None = None
+    penalty: Penalty | None = None
+    project: Projection | None = None
 
     def __post_init__(self) -> None:
         positive_number("step_size", self.step_size)
         constraints = Constraints(self.penalty, self.project)
         object.__setattr__(self, "x0", constraints.projected(as_parameters(self.x0, "x0")))
+
+    @property
+    def _start(self) -> np.ndarray:
+        return np.asarray(self.x0)
 
     def __str__(self) -> str:
         return f"dual-averaging-{'sync' if self.synchronous else 'async'}"
@@ -62,7 +83,7 @@ def stepped(
     dual, time = dual + weight * gradient, last.time + weight
     rate = options.step_size / time ** (0.5 if options.synchronous else 0.55)
     ridge = 0.0 if callable(options.penalty) else options.penalty or 0.0
-    x = (options.x0 - rate * dual) / (1 + rate * time * ridge)
+    x = (options._start - rate * dual) / (1 + rate * time * ridge)
     x = Constraints(None, options.project).projected(x)
     return dual, Iterate(time, x, last.mean + (x - last.mean) * (weight / time))
 
@@ -88,7 +109,7 @@ class Learning(Program):
             self._weight = 1 / network.chance_to_wake(self.node, on_own_clocks)
 
     def start(self) -> State:
-        x0 = self.options.x0
+        x0 = self.options._start
         state = State(np.zeros_like(x0), self._first_visitors(), None)
         return state._replace(kept=(Iterate(0.0, x0, x0), self._meeting(state)))
 

@@ -1,30 +1,50 @@
 """The bound of Colin, Bellet, Salmon and Clemencon (2015) on the bias of GoSta-sync."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
-
+import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._utils.aliases import Dims, Key
+from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
+from ..samples.sample import SampleLike
 from .network import gap_of
 from .pairs import Pairs, Side
 from .row_store import MAX_VISITOR_ROWS
-from .setting import Options, Setting
+from .setting import Nodes, Options, Setting
 
 MAX_ROWS = 50_000
 
 
 def bias_bound(
-    kernel: Any,
-    *samples: Any,
-    graph: Any,
-    steps: Any,
-    nodes: Mapping[Hashable, Any] | None = None,
+    kernel: Kernel | str,
+    *samples: SampleLike,
+    graph: nx.Graph,
+    steps: ArrayLike,
+    nodes: Nodes[Key] | None = None,
     nan_policy: str = "raise",
-    dim: Any = None,
-) -> Any:
+    dim: Dims = None,
+) -> float | np.ndarray:
     """A bound on the Euclidean norm, over the nodes, of GoSta-sync's bias after so many steps.
 
+    Every pair of rows is visited, up to a limit of 50,000 rows and 1,024 a node.
+
+    Parameters
+    ----------
+    kernel, *samples, graph
+        As for `simulate`. The kernel must have one value.
+    steps : int or array of int
+        The steps t at which to give the bound.
+    nodes, nan_policy, dim
+        As for `simulate`.
+
+    Returns
+    -------
+    float or ndarray
+        The bound, in the shape of `steps`.
+
+    Notes
+    -----
     With c the `spectral_gap`, H the kernel between the nodes and h its row means, it is
 
         |h - U| / (c t) + (2 / (c t) + exp(-c t)) |H - h 1'|.
@@ -33,7 +53,12 @@ def bias_bound(
     so that its mean is U. The theorem is about the average of H that a node carries; an estimate
     divides that by a like average of the counts. One run's error falls more slowly, as t^(-1/2).
 
-    `steps` may be an array. Every pair of rows is visited, up to a limit of 50,000 rows.
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> x, graph = np.arange(40.0), nx.cycle_graph(5)
+    >>> ud.gossip.bias_bound("gini", x, graph=graph, steps=[1000, 10_000]).round(2)
+    array([0.68, 0.07])
     """
     t = np.asarray(steps, float)
     if not (t >= 1).all():

@@ -1,17 +1,20 @@
 """The public functions: a network in one process, or on actors."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import networkx as nx
 import numpy as np
 
+from .._utils.aliases import Dims, Key, Seed
 from .._utils.errors import Undefined
 from .._utils.messages import counted, positive_integer, warn
 from ..engine.progress import bar
-from ..kernels.contract import width_of
+from ..kernels.contract import Kernel, width_of
 from ..kernels.registry import as_kernel
 from ..learn.risks.contract import as_risk
+from ..samples.sample import SampleLike
 from . import simulator, watch
 from .averaging import DualAveraging, Learning
 from .network import Network
@@ -20,7 +23,10 @@ from .programs import Estimating
 from .result import GossipResult, Outcome, as_result, marks_of
 from .row_store import Shelf, one_node
 from .rules import MASTER, RULES, Rule, check_algorithm, check_edges
-from .setting import Options, Setting
+from .setting import Nodes, Options, Setting
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MAX_STEPS = 10**11
 
@@ -28,30 +34,58 @@ Algorithm = str | DualAveraging
 
 
 def simulate(
-    kernel: Any,
-    *samples: Any,
-    graph: Any,
+    kernel: Kernel | str,
+    *samples: SampleLike,
+    graph: nx.Graph,
     steps: int,
     algorithm: Algorithm = "gosta-async",
-    rng: Any = None,
-    nodes: Mapping[Hashable, Any] | None = None,
+    rng: Seed = None,
+    nodes: Nodes[Key] | None = None,
     visitor_rows: int = 64,
     nan_policy: str = "raise",
-    dim: Any = None,
+    dim: Dims = None,
     progress: bool | None = None,
 ) -> GossipResult:
     """Gossip a pair statistic over a network, in this process. The seed fixes the result.
 
     Parameters
     ----------
-    kernel, *samples : as for `ustat`. Consecutive rows are dealt to the nodes in the graph's order.
-    graph : a connected, undirected NetworkX graph.
-    steps : exchanges over the whole network; for 'master', transfers.
-    algorithm : 'gosta-async', 'gosta-sync', or a baseline: 'u2', 'master' or 'boyd'. With a
-        `DualAveraging`, the kernel is a risk, and the estimates are each node's parameters.
-    nodes : in place of `samples`, each node's own sample or Zarr path, or a tuple of them.
-    visitor_rows : the most rows of a sample in one message. Larger blocks travel as samples.
-    rng, nan_policy, dim, progress : as for `ustat`.
+    kernel : str or kernel
+        Any kernel of two rows, or "auc", "energy" or "mmd". For `DualAveraging`, a risk on pairs.
+    *samples : array, table, path, or tuple of these
+        As for `ustat`. Consecutive rows are dealt to the nodes, in the graph's order.
+    graph : networkx.Graph
+        Who talks to whom. It must be connected and undirected.
+    steps : int
+        Exchanges over the whole network; for "master", transfers.
+    algorithm : str or DualAveraging, default "gosta-async"
+        "gosta-async", "gosta-sync", or a baseline: "u2", "master" or "boyd". With a
+        `DualAveraging`, the estimates are each node's parameters.
+    rng : int or numpy.random.Generator, optional
+        The seed. `GossipResult.seed` replays a run.
+    nodes : dict, optional
+        In place of `samples`, each node's own sample or Zarr path, or a tuple of them.
+    visitor_rows : int, default 64
+        The most rows of a sample in one message. A node with more sends that many, at random.
+    nan_policy, dim, progress
+        As for `ustat`.
+
+    Returns
+    -------
+    GossipResult
+        Every node's estimate, and its trace.
+
+    See Also
+    --------
+    run : The same on Dask workers.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> x, graph = np.arange(40.0), nx.cycle_graph(5)
+    >>> found = ud.gossip.simulate("gini", x, graph=graph, steps=5000, rng=0)
+    >>> print(found.estimates.values.round(), f"{ud.ustat('gini', x):.0f}")
+    [14. 14. 14. 14. 14.] 14
     """
     options = Options(
         graph=graph,
@@ -81,19 +115,19 @@ def simulate(
 
 
 def run(
-    kernel: Any,
-    *samples: Any,
-    graph: Any,
+    kernel: Kernel | str,
+    *samples: SampleLike,
+    graph: nx.Graph,
     steps: int,
-    client: Any = None,
-    workers: Any = None,
+    client: "Client | None" = None,
+    workers: Mapping[Key, str] | Sequence[str] | None = None,
     algorithm: Algorithm = "gosta-async",
-    rng: Any = None,
-    nodes: Mapping[Hashable, Any] | None = None,
+    rng: Seed = None,
+    nodes: Nodes[Key] | None = None,
     visitor_rows: int = 64,
     timeout: float = 15.0,
     nan_policy: str = "raise",
-    dim: Any = None,
+    dim: Dims = None,
     progress: bool | None = None,
 ) -> GossipResult:
     """`simulate`, with each node an actor on a Dask worker that calls its neighbours directly.
@@ -103,10 +137,35 @@ def run(
 
     Parameters
     ----------
-    client : by default the active one.
-    workers : `{node: address}` pins the nodes; a list of addresses shares them out.
-    nodes : a path here is opened by the node's worker alone.
-    timeout : the seconds of silence after which a worker or a node counts as lost.
+    kernel, *samples, graph, steps
+        As for `simulate`.
+    client : distributed.Client, optional
+        By default the active one.
+    workers : dict or list of str, optional
+        `{node: address}` pins the nodes, and a list of addresses shares them out. By default all
+        workers are used.
+    algorithm, rng, nodes, visitor_rows
+        As for `simulate`. A path in `nodes` is opened by that node's worker alone.
+    timeout : float, default 15
+        The seconds of silence after which a worker or a node counts as lost.
+    nan_policy, dim, progress
+        As for `ustat`.
+
+    Returns
+    -------
+    GossipResult
+        Every node's estimate, its trace, and the nodes that were lost.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> from distributed import Client
+    >>> here = {"processes": False, "n_workers": 1, "protocol": "tcp", "host": "127.0.0.1"}
+    >>> bare = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    >>> with Client(**here, **bare):
+    ...     found = ud.gossip.run("gini", np.arange(40.0), graph=nx.cycle_graph(3), steps=60)
+    >>> found.estimates.shape, found.lost_nodes
+    ((3,), ())
     """
     options = Options(
         graph=graph,
@@ -126,7 +185,7 @@ def run(
         values = width_of(pairs.kernel)
         if isinstance(algorithm, DualAveraging):
             program = partial(Learning, algorithm, pairs, setting.counts, True)
-            values = algorithm.x0.size
+            values = np.size(algorithm.x0)
         elif algorithm != MASTER:
             program = partial(_program, RULES[algorithm], pairs)
         marks = marks_of(steps, len(network) * values)

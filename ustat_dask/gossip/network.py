@@ -91,10 +91,27 @@ def as_network(graph: Any) -> Network:
     return network
 
 
-def spectral_gap(graph: Any) -> float:
-    """The second-smallest eigenvalue of the graph's Laplacian, over twice its number of edges.
+def spectral_gap(graph: nx.Graph) -> float:
+    """How fast gossip mixes on a graph: it needs some multiple of 1 / gap steps.
 
-    It is the rate c of `bias_bound`: gossip needs some multiple of 1 / c steps.
+    Parameters
+    ----------
+    graph : networkx.Graph
+        Connected and undirected.
+
+    Returns
+    -------
+    float
+        The second-smallest eigenvalue of the graph's Laplacian, over twice its number of edges.
+        It is the rate c of `bias_bound`.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> round(ud.gossip.spectral_gap(nx.complete_graph(11)), 3)
+    0.1
+    >>> round(ud.gossip.spectral_gap(nx.path_graph(11)), 3)
+    0.004
     """
     return gap_of(as_network(graph))
 

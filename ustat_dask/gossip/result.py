@@ -34,15 +34,34 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GossipResult:
-    """What every node believes at the end, and how it came to.
+    """Every node's estimate at the end of a run, and along the way.
 
     Attributes
     ----------
-    estimates : a DataArray by `node`; NaN for a node that was lost, or has yet to see a pair.
-    trace : the same at up to 100 values of `step`. Its last step is `estimates`.
-    messages, bytes_sent : between nodes. Bytes are the contents, without the transport's framing.
-    lost_nodes : the labels of the nodes that stopped answering.
-    kernel, algorithm, steps, seed : as they were used.
+    estimates : DataArray
+        By `node`. It is NaN for a node that was lost, or has yet to see a pair.
+    trace : DataArray
+        The same at up to 100 values of `step`. Its last step is `estimates`.
+    messages, bytes_sent : int
+        Between nodes. Bytes are the contents, without the transport's framing.
+    lost_nodes : tuple
+        The labels of the nodes that stopped answering.
+    kernel, algorithm : str
+        Their names.
+    steps : int
+        Exchanges over the whole network.
+    seed : int
+        Pass it as `rng` to replay a simulation or a synchronous run.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> x, graph = np.arange(40.0), nx.cycle_graph(5)
+    >>> found = ud.gossip.simulate("gini", x, graph=graph, steps=5000, rng=0)
+    >>> found.trace.dims
+    ('step', 'node')
+    >>> round(found.estimates.sel(node=3).item())
+    14
     """
 
     estimates: xr.DataArray
@@ -81,7 +100,9 @@ class GossipResult:
 
 
 def _text(values: np.ndarray) -> str:
-    texts = [f"{value:.6g}" for value in values[:4]] + ["..."] * (len(values) > 4)
+    texts = [f"{value:.6g}" for value in values[:4]]
+    if len(values) > 4:
+        texts.append("...")
     return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
 
 

@@ -1,12 +1,13 @@
 """The arguments that all gossip functions share, and the rows in place for a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._utils.aliases import Key
 from .._utils.messages import positive_number
 from .._utils.options import omits, seed_of
 from ..engine import row_ranges
@@ -17,7 +18,7 @@ from ..engine.workers import check_cluster
 from ..inference.statistic import Mean, kernel_of
 from ..kernels.contract import Kernel
 from ..samples.rows import Rows, take
-from ..samples.sample import as_sample
+from ..samples.sample import SampleLike, as_sample
 from ..samples.values import Magnitude
 from ..statistics.arguments import dims_of
 from . import holdings
@@ -26,6 +27,9 @@ from .holdings import Deal, OwnSamples, Trial
 from .network import as_network
 from .pairs import Pairs, terms_of
 from .row_store import Shelf, shelve
+
+Nodes: TypeAlias = Mapping[Key, SampleLike | tuple[SampleLike, ...]]
+"""Each node's own sample, or its samples."""
 
 
 @dataclass(frozen=True, kw_only=True)

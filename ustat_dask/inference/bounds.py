@@ -85,15 +85,34 @@ def deviation(
     vc_dimension: float | None = None,
     delta: float = 0.05,
 ) -> float:
-    """An error that no kernel of the class exceeds, but with probability `delta`.
+    """An error that no kernel of a class exceeds, except with probability `delta`.
 
     Parameters
     ----------
-    n_tuples : the tuples drawn; None for the complete statistic.
-    kernel_range : (low, high).
-    about : 'complete' for the error of the draw alone, 'population' for that of the data too.
-    sizes, degrees : per sample; needed for 'population' and with `vc_dimension`.
-    n_kernels, vc_dimension : the size of the class. The default is one kernel.
+    n_tuples : int or None
+        The tuples drawn, with or without replacement. None stands for the complete statistic.
+    kernel_range : (float, float)
+        The least and the greatest value of the kernels.
+    about : {"complete", "population"}, default "complete"
+        "complete" bounds the error of the draw alone, and "population" that of the data too.
+    sizes, degrees : sequence of int, optional
+        Per sample, its rows and how many a tuple takes. "population" and `vc_dimension` need them.
+    n_kernels : int, optional
+        The size of a finite class. The default is one kernel.
+    vc_dimension : float, optional
+        In place of `n_kernels`, the Vapnik-Chervonenkis dimension of an infinite class.
+    delta : float, default 0.05
+        The chance that the bound fails.
+
+    Returns
+    -------
+    float
+        The bound on the absolute error, in the kernel's units.
+
+    Examples
+    --------
+    >>> round(ud.bounds.deviation(10_000, kernel_range=(0, 1)), 4)
+    0.0136
     """
     setting = _setting(kernel_range, sizes, degrees, n_kernels, vc_dimension, delta, about)
     if n_tuples is None:
@@ -116,7 +135,21 @@ def excess_risk(
 ) -> float:
     """By how much the true risk of the kernel that does best on the tuples can exceed the least.
 
-    It is twice the `deviation` about the population value, and has its arguments.
+    Parameters
+    ----------
+    n_tuples, kernel_range, sizes, degrees, n_kernels, vc_dimension, delta
+        As for `deviation`. One of `n_kernels` and `vc_dimension` is needed.
+
+    Returns
+    -------
+    float
+        Twice the `deviation` from the population value.
+
+    Examples
+    --------
+    >>> data = {"sizes": [100_000], "degrees": [2]}
+    >>> round(ud.bounds.excess_risk(100_000, kernel_range=(0, 1), n_kernels=20, **data), 3)
+    0.029
     """
     if n_kernels is None and vc_dimension is None:
         raise ValueError("the excess risk needs the size of the class: n_kernels or vc_dimension")
@@ -143,7 +176,30 @@ def tuples_needed(
     vc_dimension: float | None = None,
     delta: float = 0.05,
 ) -> int:
-    """The fewest tuples whose `deviation` is at most `error`; a ValueError if no number is."""
+    """The fewest tuples whose `deviation` is at most `error`.
+
+    Parameters
+    ----------
+    error : float
+        The absolute error to stay within.
+    kernel_range, about, sizes, degrees, n_kernels, vc_dimension, delta
+        As for `deviation`.
+
+    Returns
+    -------
+    int
+        The number of tuples.
+
+    Raises
+    ------
+    ValueError
+        If no number suffices, because the data alone allow a larger error.
+
+    Examples
+    --------
+    >>> ud.bounds.tuples_needed(0.01, kernel_range=(0, 1))
+    18445
+    """
     setting = _setting(kernel_range, sizes, degrees, n_kernels, vc_dimension, delta, about)
     error = positive_number("error", error)
     if about == "population":

@@ -120,9 +120,9 @@ class Result:
         >>> x = np.random.default_rng(0).exponential(size=50)
         >>> result = ud.ustat("variance", x)
         >>> np.round(result.confidence_interval(), 2)
-        array([0.31, 2.49])
+        array([0.25, 2.23])
         >>> np.round(result.confidence_interval(method="adjusted"), 2)
-        array([0.44, 7.11])
+        array([0.22, 5.3 ])
         """
         if not isinstance(confidence_level, numbers.Real) or not 0 < confidence_level < 1:
             raise ValueError(f"confidence_level must lie between 0 and 1: {confidence_level!r}")
@@ -152,7 +152,7 @@ class Result:
         --------
         >>> result = ud.auc([0, 0, 0, 1, 1, 1], [1, 2, 4, 3, 5, 6])
         >>> print(f"{result.test(0.5).pvalue:.3f} {result.test(0.5, method='adjusted').pvalue:.3f}")
-        0.013 0.238
+        0.013 0.133
         """
         if alternative not in ("two-sided", "less", "greater"):
             raise ValueError(

@@ -42,7 +42,7 @@ def open(
 
     Examples
     --------
-    >>> import pathlib, tempfile, ustat_dask as ud
+    >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "foods.csv")
     ...     _ = path.write_text("food;price\\ncrème;0,5\\ntea;2,5\\n", encoding="cp1252")

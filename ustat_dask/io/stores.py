@@ -3,7 +3,7 @@
 import base64
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ _SURVEYED_CHUNKS = 1000
 """A group's larger arrays are searched for absent chunks only once a statistic reads them."""
 
 Node = zarr.Array | zarr.Group
-StorageOptions = dict[str, Any] | None
+StorageOptions = Mapping[str, object] | None
 
 
 def is_store(path: str) -> bool:

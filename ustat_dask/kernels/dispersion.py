@@ -21,7 +21,13 @@ class _Dispersion(ArithmeticKernel):
 
 
 class Gini(_Dispersion):
-    """|x - x'|: Gini's mean difference."""
+    """|x - x'| on one number a row: Gini's mean difference.
+
+    Examples
+    --------
+    >>> ud.ustat(ud.kernels.Gini(), [1, 2, 4]).estimate
+    2.0
+    """
 
     name = "gini"
 
@@ -34,7 +40,13 @@ class Gini(_Dispersion):
 
 
 class Variance(_Dispersion):
-    """(x - x')^2 / 2: the sample variance. Its complete statistic takes one scan."""
+    """(x - x')^2 / 2: the sample variance. Its complete statistic takes one scan.
+
+    Examples
+    --------
+    >>> print(f"{ud.ustat(ud.kernels.Variance(), [1, 3, 5]):.1f}")
+    4.0
+    """
 
     name = "variance"
 

@@ -86,7 +86,15 @@ class PairKernel(_Geometric):
 
 
 class Distance(PairKernel):
-    """The Euclidean distance between two rows."""
+    """The Euclidean distance between two rows.
+
+    Examples
+    --------
+    The mean side of a triangle with the sides 3, 4 and 5:
+
+    >>> print(f"{ud.ustat(ud.kernels.Distance(), [[0, 0], [3, 0], [0, 4]]):.1f}")
+    4.0
+    """
 
     name = "distance"
     degrees = (2,)
@@ -100,7 +108,16 @@ class Distance(PairKernel):
 
 
 class Scatter(PairKernel):
-    """On a sample (X, cluster): the distance if two rows share their cluster, else 0."""
+    """On a sample (X, cluster): the distance if two rows share their cluster, else 0.
+
+    Examples
+    --------
+    Two of the six pairs lie within a cluster, at the distances 1 and 2:
+
+    >>> X, cluster = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> print(f"{ud.ustat(ud.kernels.Scatter(), (X, cluster)):.1f}")
+    0.5
+    """
 
     name = "scatter"
     degrees = (2,)
@@ -120,6 +137,14 @@ class Triplet(_Geometric):
 
     It is 1 if the first row shares its label with the second, not with the third, and yet lies
     farther from the second.
+
+    Examples
+    --------
+    Of the 24 ordered triples of these rows, 6 are in error:
+
+    >>> X, label = [[0], [2], [1], [3]], [0, 0, 1, 1]
+    >>> print(f"{ud.ustat(ud.kernels.Triplet(), (X, label)):.2f}")
+    0.25
     """
 
     name = "triplet"
@@ -154,7 +179,14 @@ class _TwoSample(PairKernel):
 
 
 class Energy(_TwoSample):
-    """The unbiased energy distance, 2 d(X, Y) - d(X, X') - d(Y, Y'). It can be negative."""
+    """The unbiased energy distance, 2 d(X, Y) - d(X, X') - d(Y, Y'). It can be negative.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> print(f"{ud.ustat(ud.kernels.Energy(), X, X + 2):.2f}")
+    3.31
+    """
 
     name = "energy"
     terms = (Term(0, 1, 2.0), Term(0, 0, -1.0), Term(1, 1, -1.0))
@@ -164,10 +196,21 @@ class Energy(_TwoSample):
 
 
 class MMD(_TwoSample):
-    """The unbiased MMD^2 with the kernel exp(-d^2 / (2 bandwidth^2)). It can be negative.
+    """The unbiased squared maximum mean discrepancy of two samples. It can be negative.
 
-    The default bandwidth is the median non-zero distance among 1,000 pooled rows. They are
-    drawn at random but not from `rng`, so that every seed estimates the same statistic.
+    Two rows at the distance d have the similarity exp(-d^2 / (2 bandwidth^2)).
+
+    Parameters
+    ----------
+    bandwidth : float, optional
+        By default the median non-zero distance among 1,000 pooled rows. They are drawn at random
+        but not from `rng`, so that every seed estimates the same statistic.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> print(f"{ud.ustat(ud.kernels.MMD(bandwidth=1.0), X, X + 2):.2f}")
+    1.50
     """
 
     name = "mmd"

@@ -59,7 +59,13 @@ class RankKernel(Kernel):
 
 
 class Kendall(RankKernel):
-    """sign(x - x') sign(y - y') on a sample (x, y): Kendall's tau-a."""
+    """sign(x - x') sign(y - y') on a sample (x, y): Kendall's tau-a.
+
+    Examples
+    --------
+    >>> print(f"{ud.ustat(ud.kernels.Kendall(), ([1, 2, 3, 4, 5], [1, 3, 2, 5, 4])):.1f}")
+    0.6
+    """
 
     name = "kendall"
     degrees = (2,)
@@ -79,6 +85,15 @@ class VUS(RankKernel):
     """1 if one score per class, lowest class first, increases: the volume under the ROC surface.
 
     Ties are broken at random, so a run of r equal scores counts 1/r!.
+
+    See Also
+    --------
+    ustat_dask.vus : The same statistic from labels and scores.
+
+    Examples
+    --------
+    >>> print(f"{ud.ustat(ud.kernels.VUS(), [1, 4], [3, 5], [6, 7]):.2f}")
+    0.75
     """
 
     name = "vus"
@@ -118,7 +133,18 @@ class VUS(RankKernel):
 
 
 class AUC(VUS):
-    """1 if a negative's score is below a positive's, 1/2 if they are equal."""
+    """1 if a negative's score is below a positive's, 1/2 if they are equal.
+
+    See Also
+    --------
+    ustat_dask.auc : The same statistic from labels and scores.
+
+    Examples
+    --------
+    >>> negatives, positives = [1, 4], [3, 5]
+    >>> print(f"{ud.ustat(ud.kernels.AUC(), negatives, positives):.2f}")
+    0.75
+    """
 
     name = "auc"
     degrees = (1, 1)

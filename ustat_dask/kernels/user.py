@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._utils.errors import BadValue
 from .._utils.jit import read_only
@@ -31,18 +32,37 @@ def kernel(
     symmetric: bool = False,
     jit: bool = False,
     bounds: tuple[float, float] | None = None,
-) -> Callable[[Callable[..., Any]], Kernel]:
-    """Make a kernel of a function with one argument per slot, in sample order.
+) -> Callable[[Callable[..., ArrayLike]], "UserKernel"]:
+    """Make a kernel of a function with one argument per row of a tuple, in sample order.
 
-    Each argument is a read-only batch of rows, or a tuple of batches for a sample with fields.
+    Each argument is a read-only batch of b rows, or a tuple of batches for a sample with fields.
     The function returns shape (b,), or (b, q) for q statistics on the same tuples.
 
     Parameters
     ----------
-    degrees : the number of rows that a tuple takes from each sample.
-    symmetric : a promise that swapping rows of one sample changes nothing. It saves work.
-    jit : the function takes single rows, and Numba compiles it.
-    bounds : the kernel's range, to which intervals are clipped.
+    function : None
+        Leave it out. It catches a bare `@kernel`, which lacks the degrees.
+    degrees : int or sequence of int
+        The number of rows that a tuple takes from each sample.
+    symmetric : bool, default False
+        A promise that swapping rows of one sample changes nothing. It saves work.
+    jit : bool, default False
+        The function takes single rows, and Numba compiles it.
+    bounds : (float, float), optional
+        The kernel's range, to which intervals are clipped. A value outside it is an error.
+
+    Returns
+    -------
+    callable
+        A decorator. The kernel that it makes can still be called as the function.
+
+    Examples
+    --------
+    >>> @ud.kernel(degrees=2, symmetric=True)
+    ... def larger(a, b):
+    ...     return np.maximum(a, b)
+    >>> print(f"{ud.ustat(larger, [1, 2, 5]):.1f}")
+    4.0
     """
     if function is not None or degrees is None:
         raise TypeError("a kernel needs its degrees: @ustat_dask.kernel(degrees=(2,))")

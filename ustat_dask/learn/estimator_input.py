@@ -61,7 +61,7 @@ class LinearModel(Model):
         for name in [name for name in vars(self) if name.endswith("_") or name in learnt]:
             delattr(self, name)
 
-    def _table(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
+    def _checked_input(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
         """X and y, checked and still lazy."""
         if y is None:
             name = type(self).__name__
@@ -126,7 +126,7 @@ class LinearModel(Model):
 
 
 def _header(field: Field) -> Any:
-    """A table of no row with the field's features, for scikit-learn to note or compare."""
+    """The field's features without any row, for scikit-learn to note or compare."""
     names = field.feature_labels[0] if field.feature_labels else None
     empty = np.empty((0, math.prod(field.row_shape)))
     return empty if names is None else pd.DataFrame(empty, columns=names)

@@ -6,19 +6,30 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from .._utils.aliases import Dims, Path, Seed
 from .._utils.messages import counted, listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
 from .._utils.views import Lines, as_html, as_text
 from ..engine.blas import one_blas_thread
 from ..engine.progress import bar
 from ..inference.result import Result
+from ..samples.sample import PerSample, SampleLike
 from ..statistics.arguments import Options
 from . import erm, saving, sgd
 from .checkpoints import Checkpoint
 from .comparison import Comparison, Joint, SideBySide
-from .objectives import MAX_TUPLES, Constraints, Objective, Training, samples_of
-from .risks.contract import as_parameters
+from .objectives import (
+    MAX_TUPLES,
+    Constraints,
+    Objective,
+    Penalty,
+    Projection,
+    Training,
+    samples_of,
+)
+from .risks.contract import Differentiable, as_parameters
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -27,12 +38,28 @@ class Fit:
 
     Attributes
     ----------
-    x : the parameters.
-    risk : the risk at `x`, without the penalty, on fresh tuples of the training rows. Its errors
-        are NaN if nearly all of those have one loss, such as 0.
-    history : the penalised risk by step: on the fixed tuples, or the mean over recent batches.
-    converged : false if ERM ran out of steps. None for SGD, which just takes all of its steps.
-    method, seed : pass the seed as `rng` to replay the fit.
+    x : ndarray
+        The parameters, in the shape of `x0`.
+    risk : Result
+        The risk at `x`, without the penalty, on fresh tuples of the training rows. It is no test
+        error. Its errors are NaN if nearly all of those tuples have one loss, such as 0.
+    history : Series
+        The penalised risk by step: on the fixed tuples, or for SGD the mean over recent batches.
+    converged : bool or None
+        False if ERM ran out of steps. None for SGD, which takes all of its steps.
+    method : str
+        "erm" or "sgd".
+    seed : int
+        Pass it as `rng` to replay the fit.
+
+    Examples
+    --------
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+    >>> fit = ud.learn.minimize(risk, *classes, x0=np.zeros(2), penalty=0.1, rng=0)
+    >>> print(f"from {fit.history.iloc[0]:.1f} to {fit.risk:.1f}", fit.converged)
+    from 0.7 to 0.1 True
     """
 
     x: np.ndarray
@@ -43,12 +70,48 @@ class Fit:
     seed: int
 
     def save(self, path: saving.PathLike) -> None:
-        """Write it to one file, atomically."""
+        """Write the fit to one file, atomically.
+
+        Parameters
+        ----------
+        path : str or path
+            A NumPy .npz file, in a folder that exists. An older file is replaced.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+        >>> fit = ud.learn.minimize(risk, *classes, x0=np.zeros(2), penalty=0.1, rng=0)
+        >>> fit.save("fit.npz")
+        """
         history = self.history.index.to_numpy(), self.history.to_numpy()
         saving.write(path, "Fit", {**vars(self), "history": history})
 
     @classmethod
     def load(cls, path: saving.PathLike) -> Self:
+        """Read a fit. Loading runs no code from the file.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that `save` wrote.
+
+        Returns
+        -------
+        Fit
+            As it was saved.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+        >>> fit = ud.learn.minimize(risk, *classes, x0=np.zeros(2), penalty=0.1, rng=0)
+        >>> fit.save("fit.npz")
+        >>> ud.learn.Fit.load("fit.npz").risk == fit.risk
+        True
+        """
         held = saving.read(path, "Fit", [field.name for field in fields(cls)])
         return cls(**{**held, "history": _history(*held["history"])})
 
@@ -76,50 +139,96 @@ def _history(steps: Any, values: Any) -> pd.Series:
 
 
 def minimize(
-    risk: Any,
-    *samples: Any,
-    x0: Any,
+    risk: Differentiable,
+    *samples: SampleLike,
+    x0: ArrayLike,
     method: str = "erm",
-    penalty: Any = None,
-    project: Callable[[np.ndarray], Any] | None = None,
+    penalty: Penalty | None = None,
+    project: Projection | None = None,
     steps: int | None = None,
     n_tuples: int | None = None,
     tolerance: float | None = None,
     batch_size: int | None = None,
-    step_size: Any = None,
+    step_size: float | Callable[[int], float] | None = None,
     schedule: str | None = None,
     average: bool | None = None,
     design: str = "replacement",
-    rng: Any = None,
-    checkpoint: Any = None,
-    callback: Callable[[np.ndarray, int], Any] | None = None,
-    cluster: Any = None,
+    rng: Seed = None,
+    checkpoint: Path | None = None,
+    callback: Callable[[np.ndarray, int], object] | None = None,
+    cluster: PerSample = None,
     nan_policy: str = "raise",
-    dim: Any = None,
+    dim: Dims = None,
     progress: bool | None = None,
 ) -> Fit:
     """Minimise the mean of a loss over tuples of distinct rows.
 
+    Standardise the features first: unlike the estimators, it takes them as they are.
+
     Parameters
     ----------
-    risk : a `Risk`, or an object from `risks`.
-    *samples, rng, nan_policy, dim, progress : as for `ustat`.
-    x0 : the parameters to start from, an array of any shape.
-    method : 'erm' fixes the tuples and runs L-BFGS, or projected gradients with `project`.
-        'sgd' draws fresh tuples for every step.
-    penalty : a number a, for a |x|^2 / 2, or a function that returns a value and its gradient.
-    project : a function that returns the nearest allowed parameters.
-    steps : the most for ERM (default 200); the number for SGD (default 2,000).
-    n_tuples, tolerance : for ERM. By default as many tuples as rows, and a relative gain of 1e-8.
-    batch_size, step_size, schedule, average : for SGD. By default 64 tuples a step, a step that
-        adapts itself, and the mean of the second half of the steps. A number as `step_size` is
-        divided as `schedule` says: by the 'sqrt' of the step t, by t ('inverse'), or not at all
-        ('constant'). A function of t gives the step itself.
-    design : 'replacement', or 'subsample' for every tuple of a few rows, which does worse.
-    checkpoint : a file in which the fit keeps its state, and from which it resumes.
-    callback : called with the parameters and the step, after each step of ERM or pass of SGD.
+    risk : risk
+        A `Risk`, or an object from `ustat_dask.learn.risks`.
+    *samples : array, table, path, or tuple of these
+        As for `ustat`.
+    x0 : array
+        The parameters to start from, of any shape.
+    method : {"erm", "sgd"}, default "erm"
+        "erm", empirical risk minimisation, fixes the tuples and runs L-BFGS, or projected gradients
+        with `project`. "sgd", stochastic gradient descent, draws fresh tuples for every step.
+    penalty : float or callable, optional
+        A number a, for a |x|^2 / 2, or a function of x that returns a value and its gradient.
+    project : callable, optional
+        A function of x that returns the nearest allowed parameters.
+    steps : int, optional
+        The most for ERM, by default 200. The number for SGD, by default 2,000.
+    n_tuples : int, optional
+        For ERM. By default one a row, but at least 32,768 and about 64 MiB at most.
+    tolerance : float, optional
+        ERM stops at a step whose relative gain is less. The default is 1e-8.
+    batch_size : int, optional
+        The tuples of one step of SGD. The default is 64.
+    step_size : float or callable, optional
+        For SGD: a number for `schedule`, or a function of the step's number t that gives its size.
+        By default the size adapts itself.
+    schedule : {"sqrt", "inverse", "constant"}, optional
+        A number as `step_size` is divided by the root of t (the default), by t, or not at all.
+    average : bool, optional
+        By default SGD returns its mean over the second half of the steps. False gives its last x.
+    design : {"replacement", "subsample"}, default "replacement"
+        "subsample" takes every tuple of a few rows, for comparison: it does worse.
+    rng : int or numpy.random.Generator, optional
+        The seed. `Fit.seed` replays a fit.
+    checkpoint : str or path, optional
+        A file in which the fit keeps its state, and from which it resumes.
+    callback : callable, optional
+        Called with the parameters and the step, after each step of ERM or pass of SGD.
+    cluster : array, or one array or None per sample, optional
+        An id for each row, as for `ustat`. It changes only the error of `Fit.risk`.
+    nan_policy, dim, progress
+        As for `ustat`.
+
+    Returns
+    -------
+    Fit
+        The parameters, their risk, and the history of the fit.
+
+    See Also
+    --------
+    objective : The same risk, for an optimiser of your own.
+
+    Examples
+    --------
+    Only the first feature tells these classes apart:
+
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+    >>> fit = ud.learn.minimize(risk, *classes, x0=np.zeros(2), penalty=0.1, rng=0)
+    >>> print(abs(fit.x).round())
+    [1. 0.]
     """
-    own = {
+    own: dict[str, dict[str, object]] = {
         "erm": {"n_tuples": n_tuples, "tolerance": tolerance},
         "sgd": {
             "batch_size": batch_size,

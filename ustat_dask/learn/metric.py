@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.aliases import Applied, Array, Path, Seed
 from .._utils.errors import Undefined
 from .._utils.messages import listed, positive_integer, positive_number
 from .._utils.options import seed_of
@@ -22,7 +23,7 @@ from .objectives import Constraints, Training
 from .risks import PairHinge, TripletHinge
 
 _RISKS = {"pairs": PairHinge, "triplets": TripletHinge}
-_SPREAD_TUPLES = 2**14
+_COVARIANCE_TUPLES = 2**14
 _RIDGE = 0.1
 """On the correlations, so that whitening does not blow up directions that hardly vary."""
 _RATE = 0.1
@@ -37,20 +38,47 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
 
     Parameters
     ----------
-    loss : 'pairs' wants squared distances below 1 within a label and above 3 between labels.
-        'triplets' wants a row nearer, by 1, to one of its own label than to another. Take it if
+    loss : {"pairs", "triplets"}, default "pairs"
+        "pairs" wants squared distances below 1 within a label and above 3 between labels.
+        "triplets" wants a row nearer, by 1, to one of its own label than to another. Take it if
         the labels are many, as few random pairs then share one.
-    n_components : the rank; by default the number of features.
-    alpha : the weight of the mean squared distance, which shrinks directions of no use.
-    steps, batch_size : the steps of SGD, and the fresh tuples for each.
-    checkpoint : a file in which `fit` keeps its state, and from which it resumes.
-    random_state, progress : as `rng` and `progress` for `ustat`.
+    n_components : int, optional
+        The rank. By default the number of features.
+    alpha : float, default 0.001
+        The weight of the mean squared distance, which shrinks directions of no use.
+    steps : int, default 1000
+        The steps of SGD.
+    batch_size : int, default 256
+        The fresh tuples for each step.
+    checkpoint : str or path, optional
+        A file in which `fit` keeps its state, and from which it resumes.
+    random_state : int or numpy.random.Generator, optional
+        The seed.
+    progress : bool, optional
+        Show a bar. By default long runs do, in a terminal or a notebook.
 
     Attributes
     ----------
-    components_ : `transform` is `X @ components_.T`. Rows are orthogonal, the longest first.
-    metric_ : the matrix `components_.T @ components_`.
-    loss_curve_ : the mean penalised loss over each hundredth of the steps.
+    components_ : ndarray of shape (n_components, features)
+        `transform` is `X @ components_.T`. Its rows are orthogonal, the longest first.
+    metric_ : ndarray of shape (features, features)
+        The matrix `components_.T @ components_`.
+    loss_curve_ : ndarray
+        The mean penalised loss over each hundredth of the steps.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    The map keeps the one feature that tells the labels apart:
+
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> learner = ud.learn.MetricLearner(n_components=1, steps=50, random_state=0)
+    >>> print(abs(learner.fit(X, y).components_).argmax())
+    0
     """
 
     def __init__(
@@ -61,8 +89,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         alpha: float = 1e-3,
         steps: int = 1000,
         batch_size: int = 256,
-        checkpoint: Any = None,
-        random_state: Any = None,
+        checkpoint: Path | None = None,
+        random_state: Seed = None,
         progress: bool | None = None,
     ) -> None:
         self.loss, self.n_components, self.alpha = loss, n_components, alpha
@@ -70,10 +98,31 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         self.random_state, self.progress = random_state, progress
 
     @refusing_nan()
-    def fit(self, X: Any, y: Any) -> Self:
-        """X and y may be NumPy, pandas, Dask, Zarr or xarray, larger than memory, in any order."""
+    def fit(self, X: Array, y: Array) -> Self:
+        """Learn the map from labelled rows.
+
+        Parameters
+        ----------
+        X : array or table of shape (rows, features)
+            NumPy, pandas, Dask, Zarr or xarray. It may be larger than memory, and in any order.
+        y : array of shape (rows,)
+            Each row's label.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> learner = ud.learn.MetricLearner(n_components=1, steps=50, random_state=0)
+        >>> learner.fit(X, y).metric_.shape
+        (2, 2)
+        """
         self._forget()
-        X, y = self._table(X, y, reset=True)
+        X, y = self._checked_input(X, y, reset=True)
         stored = Checkpoint(self.checkpoint)
         self._seed = seed_of(stored.seed(self.random_state))
         self.components_, self._fitted_rows = self._solve(X, y, stored)
@@ -81,14 +130,35 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         return self
 
     @refusing_nan()
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Array, y: Array) -> Self:
         """Learn from more rows, in any order.
 
         It fits afresh on a uniform sample of up to 32 MiB of each call's rows so far, and averages
-        that metric with an earlier `fit`'s by their rows. The first calls may hold just one label.
+        that metric with an earlier `fit`'s by their rows. A model saved afterwards holds that
+        sample.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`. The first calls may hold just one label.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> learner = ud.learn.MetricLearner(n_components=1, steps=50, random_state=0)
+        >>> for label in 0, 1:
+        ...     learner = learner.partial_fit(X[y == label], y[y == label])
+        >>> learner.components_.shape
+        (1, 2)
         """
         first = not hasattr(self, "n_features_in_")
-        X, y = self._table(X, y, reset=first)
+        X, y = self._checked_input(X, y, reset=first)
         if first:
             self._seed = seed_of(self.random_state)
         held = reservoir.filled(getattr(self, "_reservoir", None), X, y, self._seed, False)
@@ -118,7 +188,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         _check_labels(counting.label_counts(sample, sample.fields[1], False, self.progress))
         risk = _RISKS[self.loss](factored=True)
         training = Training(risk, np.zeros((rank, d)), [sample], self._seed, self.progress)
-        drawn = Batches(training.problem, "replacement", _SPREAD_TUPLES)
+        drawn = Batches(training.problem, "replacement", _COVARIANCE_TUPLES)
         covariance = training.job.run(
             drawn.visited(covariance_of, training.risk), f"{risk.name}, whitening"
         )
@@ -144,14 +214,34 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
 
     @property
     def metric_(self) -> np.ndarray:
+        """The matrix M of the squared distance (x - x') M (x - x')."""
         return self.components_.T @ self.components_
 
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def transform(self, X: Any) -> Any:
-        """Rows whose Euclidean distances are the learnt ones. They are lazy if X is."""
+    def transform(self, X: Array) -> Applied:
+        """Map rows so that their Euclidean distances are the learnt ones.
+
+        Parameters
+        ----------
+        X : array or table of shape (rows, features)
+            Rows with the features of the fit.
+
+        Returns
+        -------
+        array of shape (rows, n_components)
+            Lazy if `X` is, and a DataArray for a DataArray.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> learner = ud.learn.MetricLearner(n_components=1, steps=50, random_state=0)
+        >>> learner.fit(X, y).transform(X).shape
+        (200, 1)
+        """
         check_is_fitted(self)
         return self._applied(X, self.components_.T, self.get_feature_names_out())
 

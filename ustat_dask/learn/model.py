@@ -20,14 +20,43 @@ class Model(NotebookView, BaseEstimator):
     """
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted model to one file, atomically."""
+        """Write the fitted model to one file, atomically.
+
+        Parameters
+        ----------
+        path : str or path
+            A NumPy .npz file, in a folder that exists. An older file is replaced.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+        >>> ud.learn.MinimumVolumeSet(0.9).fit(X).save("model.npz")
+        """
         check_is_fitted(self)
         content = {name: _savable(value) for name, value in vars(self).items()}
         write(path, type(self).__name__, content)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """The model that `save` wrote. Loading runs no code from the file."""
+        """Read a fitted model. Loading runs no code from the file.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that `save` wrote, for a model of this class.
+
+        Returns
+        -------
+        estimator
+            The model, fitted.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+        >>> ud.learn.MinimumVolumeSet(0.9).fit(X).save("model.npz")
+        >>> ud.learn.MinimumVolumeSet.load("model.npz").n_points_
+        1000
+        """
         model = cls()
         model.__dict__.update(read(path, cls.__name__, ["n_features_in_"]))
         return model

@@ -3,18 +3,20 @@
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._utils import memory
+from .._utils.aliases import Dims, Seed
 from .._utils.messages import positive_integer
 from .._utils.options import omits, seed_of
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..engine.tuple_cache import Kept
 from ..inference.statistic import Mean, kernel_of
-from ..samples.sample import Sample, as_sample
+from ..samples.sample import Sample, SampleLike, as_sample
 from ..statistics.arguments import Options, dims_of, ids_of
 from .batches import Batches
 from .risks.contract import Differentiable, as_parameters, as_risk
@@ -24,13 +26,18 @@ MAX_TUPLES = 10**9
 _LEAST_TUPLES = 2**15
 _TUPLES_BYTES, _WIDE_TUPLES_BYTES = 64 * memory.MIB, 256 * memory.MIB
 
+Penalty: TypeAlias = float | Callable[[np.ndarray], tuple[float, np.ndarray]]
+"""The weight of a ridge, or a function of the parameters that gives a value and its gradient."""
+Projection: TypeAlias = Callable[[np.ndarray], ArrayLike]
+"""From any parameters to the nearest that are allowed."""
+
 
 @dataclass(frozen=True)
 class Constraints:
     """What is added to the risk, and the set that the parameters stay in."""
 
-    penalty: float | Callable[[np.ndarray], Any] | None = None
-    project: Callable[[np.ndarray], Any] | None = None
+    penalty: Penalty | None = None
+    project: Projection | None = None
 
     def __post_init__(self) -> None:
         weight = self.penalty
@@ -45,8 +52,8 @@ class Constraints:
             return value, gradient
         if not callable(self.penalty):
             return value + self.penalty / 2 * np.vdot(x, x), gradient + self.penalty * x
-        extra = self.penalty(x)
-        if not isinstance(extra, tuple) or tuple(map(np.shape, extra)) != ((), x.shape):
+        extra: object = self.penalty(x)
+        if not isinstance(extra, tuple) or [np.shape(own) for own in extra] != [(), x.shape]:
             raise ValueError(f"penalty must return a number and a gradient of the shape {x.shape}")
         return value + extra[0], gradient + extra[1]
 
@@ -96,9 +103,26 @@ class Training:
 
 
 class Objective:
-    """Call it with parameters for the penalised risk and its gradient, always on the same tuples.
+    """The penalised risk and its gradient as a function of the parameters, on fixed tuples.
 
-    `close` it, or use it in a `with` block, to free the workers' memory at once.
+    `objective` makes one. `close` it, or use it in a `with` block, to free the workers' memory at
+    once.
+
+    Attributes
+    ----------
+    n_tuples : int
+        The tuples that every call visits.
+    seed : int
+        Pass it as `rng` to draw the same tuples.
+
+    Examples
+    --------
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+    >>> with ud.learn.objective(risk, *classes, x0=np.zeros(2), n_tuples=1000, rng=0) as function:
+    ...     function.n_tuples
+    1000
     """
 
     def __init__(
@@ -109,8 +133,33 @@ class Objective:
         self.tuples = Kept(training.job, self._scheme)
         self.n_tuples, self.seed = self._scheme.n_tuples, training.problem.seed
 
-    def __call__(self, x: Any) -> tuple[float, np.ndarray]:
-        """Flat parameters, as SciPy passes them, get a flat gradient."""
+    def __call__(self, x: ArrayLike) -> tuple[float, np.ndarray]:
+        """Evaluate the penalised risk.
+
+        Parameters
+        ----------
+        x : array
+            The parameters, in the shape of `x0` or flat, as SciPy passes them.
+
+        Returns
+        -------
+        value : float
+            The mean loss plus the penalty.
+        gradient : ndarray
+            In the shape of `x`.
+
+        Examples
+        --------
+        A score of 0 for every row has the logistic loss log 2:
+
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+        >>> function = ud.learn.objective(risk, *classes, x0=np.zeros(2), n_tuples=1000, rng=0)
+        >>> value, gradient = function([0, 0])
+        >>> round(value, 3), gradient.shape
+        (0.693, (2,))
+        """
         given, shape = np.asarray(x, np.float64), self._risk.x.shape
         if given.shape not in (shape, (self._risk.x.size,)):
             raise ValueError(f"the parameters have the shape {given.shape}, and x0 had {shape}")
@@ -121,6 +170,16 @@ class Objective:
         return float(value), gradient.reshape(given.shape)
 
     def close(self) -> None:
+        """Free the memory that holds the tuples.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+        >>> function = ud.learn.objective(risk, *classes, x0=np.zeros(2), n_tuples=1000, rng=0)
+        >>> function.close()
+        """
         self.tuples.close()
 
     def __enter__(self) -> Self:
@@ -152,20 +211,39 @@ def check_finite(name: str, x: np.ndarray, value: float, gradient: np.ndarray, w
 
 
 def objective(
-    risk: Any,
-    *samples: Any,
-    x0: Any,
+    risk: Differentiable,
+    *samples: SampleLike,
+    x0: ArrayLike,
     n_tuples: int | None = None,
-    penalty: Any = None,
+    penalty: Penalty | None = None,
     design: str = "replacement",
-    rng: Any = None,
+    rng: Seed = None,
     nan_policy: str = "raise",
-    dim: Any = None,
+    dim: Dims = None,
     progress: bool | None = None,
 ) -> Objective:
-    """Draw tuples once, for an optimiser of your own. The arguments are those of `minimize`.
+    """Draw tuples once, for an optimiser of your own.
 
-    `scipy.optimize.minimize(objective(...), x0, jac=True)` is all it takes.
+    Parameters
+    ----------
+    risk, *samples, x0, n_tuples, penalty, design, rng, nan_policy, dim, progress
+        As for `minimize`.
+
+    Returns
+    -------
+    Objective
+        A function of the parameters that returns the penalised risk and its gradient.
+
+    Examples
+    --------
+    >>> from scipy import optimize
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+    >>> with ud.learn.objective(risk, *classes, x0=np.zeros(2), penalty=0.1, rng=0) as function:
+    ...     found = optimize.minimize(function, np.zeros(2), jac=True)
+    >>> print(abs(found.x).round())
+    [1. 0.]
     """
     constraints, held = (
         Constraints(penalty),

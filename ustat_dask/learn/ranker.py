@@ -1,6 +1,6 @@
 """A linear scorer for ordered classes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.aliases import Applied, Array, Path, Seed
 from .._utils.errors import Undefined
 from .._utils.messages import listed, positive_integer, positive_number
 from .._utils.options import seed_of
@@ -42,20 +43,50 @@ class KPartiteRanker(LinearModel):
 
     Parameters
     ----------
-    loss : 'logistic' or 'hinge', of the margin between each two rows of a tuple.
-    alpha : the weight of |w|^2 / 2, for standardised features. By default the features over the
-        rows of the smallest class, and less for differences between strongly correlated features.
-    labels : the classes, lowest first. Numbers, booleans and ordered categoricals need none.
-    n_tuples : by default as many as rows, up to 64 MiB of them; at least 32,768, up to 256 MiB.
-    max_iter, tol : it stops when a step gains less than `tol` times the first risk.
-    checkpoint : a file in which `fit` keeps its state, and from which it resumes.
-    random_state, progress : as `rng` and `progress` for `ustat`.
+    loss : {"logistic", "hinge"}, default "logistic"
+        Of the margin between each two rows of a tuple.
+    alpha : float, optional
+        The weight of |w|^2 / 2, for standardised features. By default the features over the rows
+        of the smallest class, and less for differences between strongly correlated features.
+    labels : sequence, optional
+        The classes, lowest first. Numbers, booleans and ordered categoricals need none.
+    n_tuples : int, optional
+        By default as many as rows, up to 64 MiB of them; but at least 32,768, up to 256 MiB.
+    max_iter : int, default 200
+        The most steps of L-BFGS.
+    tol : float, default 1e-6
+        It stops when a step gains less than this times the first risk.
+    checkpoint : str or path, optional
+        A file in which `fit` keeps its state, and from which it resumes.
+    random_state : int or numpy.random.Generator, optional
+        The seed.
+    progress : bool, optional
+        Show a bar. By default long runs do, in a terminal or a notebook.
 
     Attributes
     ----------
-    coef_, intercept_ : the score is `X @ coef_ + intercept_`. The classes' mean scores average 0.
-    classes_ : lowest first.
-    loss_curve_, n_iter_ : the penalised risk at each step, and their number.
+    coef_ : ndarray of shape (features,)
+        The score is `X @ coef_ + intercept_`.
+    intercept_ : float
+        It makes the classes' mean scores average 0.
+    classes_ : ndarray
+        Lowest first.
+    loss_curve_ : ndarray
+        The penalised risk at each step.
+    n_iter_ : int
+        The number of steps.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> grade = np.arange(300) % 3
+    >>> X = np.random.default_rng(0).normal(size=(300, 2)) + grade[:, None] * [4, -4]
+    >>> ranker = ud.learn.KPartiteRanker(random_state=0).fit(X, grade)
+    >>> print(np.sign(ranker.coef_), round(ranker.score(X, grade), 2))
+    [ 1. -1.] 1.0
     """
 
     def __init__(
@@ -63,12 +94,12 @@ class KPartiteRanker(LinearModel):
         *,
         loss: str = "logistic",
         alpha: float | None = None,
-        labels: Sequence[Any] | None = None,
+        labels: Sequence[Hashable] | None = None,
         n_tuples: int | None = None,
         max_iter: int = 200,
         tol: float = 1e-6,
-        checkpoint: Any = None,
-        random_state: Any = None,
+        checkpoint: Path | None = None,
+        random_state: Seed = None,
         progress: bool | None = None,
     ) -> None:
         self.loss, self.alpha, self.labels, self.n_tuples = loss, alpha, labels, n_tuples
@@ -76,12 +107,33 @@ class KPartiteRanker(LinearModel):
         self.random_state, self.progress = random_state, progress
 
     @refusing_nan()
-    def fit(self, X: Any, y: Any) -> Self:
-        """X and y may be NumPy, pandas, Dask, Zarr or xarray, larger than memory, in any order."""
+    def fit(self, X: Array, y: Array) -> Self:
+        """Learn the score from rows of two or more classes.
+
+        Parameters
+        ----------
+        X : array or table of shape (rows, features)
+            NumPy, pandas, Dask, Zarr or xarray. It may be larger than memory, and in any order.
+        y : array of shape (rows,)
+            Each row's class.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> ranker = ud.learn.KPartiteRanker(random_state=0).fit(X, y)
+        >>> ranker.classes_.tolist()
+        [0, 1]
+        """
         self._forget()
         if self.n_tuples is not None:
             positive_integer("n_tuples", self.n_tuples, MAX_TUPLES)
-        X, y = self._table(X, y, reset=True)
+        X, y = self._checked_input(X, y, reset=True)
         stored = Checkpoint(self.checkpoint)
         self._seed = seed_of(stored.seed(self.random_state))
         self._fitted, self._fitted_rows = self._solve(split(X, y, self.labels), stored)
@@ -89,15 +141,36 @@ class KPartiteRanker(LinearModel):
         return self
 
     @refusing_nan()
-    def partial_fit(self, X: Any, y: Any, classes: Sequence[Any] | None = None) -> Self:
+    def partial_fit(self, X: Array, y: Array, classes: Sequence[Hashable] | None = None) -> Self:
         """Learn from more rows, in any order.
 
         It fits afresh on a uniform sample of up to 32 MiB of each call's rows so far, and averages
-        that with an earlier `fit` by their rows. With `classes`, lowest first, or `labels`, the
-        first calls may lack some class.
+        that with an earlier `fit` by their rows. A model saved afterwards holds that sample.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+        classes : sequence, optional
+            All classes, lowest first. With these or `labels`, the first calls may lack some class.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> ranker = ud.learn.KPartiteRanker(random_state=0)
+        >>> for label in 0, 1:
+        ...     ranker = ranker.partial_fit(X[y == label], y[y == label], classes=[0, 1])
+        >>> round(ranker.score(X, y), 1)
+        1.0
         """
         first = not hasattr(self, "n_features_in_")
-        X, y = self._table(X, y, reset=first)
+        X, y = self._checked_input(X, y, reset=first)
         if first:
             self._seed = seed_of(self.random_state)
         held = reservoir.filled(getattr(self, "_reservoir", None), X, y, self._seed, True)
@@ -158,27 +231,86 @@ class KPartiteRanker(LinearModel):
             raise NotFittedError("this KPartiteRanker has seen only one class so far")
         return hasattr(self, "coef_")
 
-    def decision_function(self, X: Any) -> Any:
-        """The scores: higher for a higher class. They are lazy if X is."""
+    def decision_function(self, X: Array) -> Applied:
+        """Score rows: higher for a higher class.
+
+        Parameters
+        ----------
+        X : array or table of shape (rows, features)
+            Rows with the features of the fit.
+
+        Returns
+        -------
+        array of shape (rows,)
+            The scores. They are lazy if `X` is, and a DataArray for a DataArray.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> ranker = ud.learn.KPartiteRanker(random_state=0).fit(X, y)
+        >>> np.sign(ranker.decision_function([[0, 0], [3, 0]])).tolist()
+        [-1.0, 1.0]
+        """
         check_is_fitted(self)
         return self._applied(X, self.coef_) + self.intercept_
 
-    def predict(self, X: Any) -> Any:
-        """The scores, as `decision_function` gives them. A ranker predicts no class."""
+    def predict(self, X: Array) -> Applied:
+        """The scores, as `decision_function` gives them. A ranker predicts no class.
+
+        Parameters
+        ----------
+        X : array or table of shape (rows, features)
+            Rows with the features of the fit.
+
+        Returns
+        -------
+        array of shape (rows,)
+            The scores. They are lazy if `X` is, and a DataArray for a DataArray.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> ranker = ud.learn.KPartiteRanker(random_state=0).fit(X, y)
+        >>> np.array_equal(ranker.predict(X), ranker.decision_function(X))
+        True
+        """
         return self.decision_function(X)
 
     @refusing_nan()
-    def score(self, X: Any, y: Any) -> float:
-        """The exact VUS of the scores: the AUC, for two classes."""
+    def score(self, X: Array, y: Array) -> float:
+        """How well the scores order the classes.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`, with rows of every class.
+
+        Returns
+        -------
+        float
+            The exact volume under the ROC surface: the AUC, for two classes.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> ranker = ud.learn.KPartiteRanker(random_state=0).fit(X, y)
+        >>> round(ranker.score(X, y), 1)
+        1.0
+        """
         scores, options = self.decision_function(X), Options(progress=self.progress)
         return float(plan_vus(y, scores, self.classes_, None, options)._quietly())
 
     def _lines(self) -> Lines:
         names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])
         weights = [f"{name} = {weight:.4g}" for name, weight in zip(names, self.coef_[:12])]
+        if len(self.coef_) > 12:
+            weights.append("...")
         return [
             ("classes", f"{listed(self.classes_.tolist())}, lowest first"),
-            ("weights", ", ".join(weights) + ", ..." * (len(self.coef_) > 12)),
+            ("weights", ", ".join(weights)),
             *super()._lines(),
         ]
 

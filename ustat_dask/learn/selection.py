@@ -1,19 +1,24 @@
 """Choosing among candidates on one common set of tuples."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from .._utils.aliases import Array, Dims, Key, Seed
 from .._utils.messages import counted, listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
 from .._utils.views import titled
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..inference.result import Result
+from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
+from ..samples.sample import PerSample, SampleLike
 from ..statistics.arguments import Options, is_labelled
 from .candidates import Judged
 from .comparison import Candidates, Comparison, Joint, SideBySide
@@ -23,17 +28,35 @@ MAX_CANDIDATES = 200
 _TUPLES_A_ROW = 8
 _LEAST_TUPLES, _MOST_TUPLES = 2**18, 10**7
 
+Candidate: TypeAlias = Kernel | BaseEstimator | Callable[..., ArrayLike] | Array
+
 
 class Selection:
-    """The candidates side by side.
+    """The candidates of `select`, side by side.
 
     Attributes
     ----------
-    best : the name of the candidate with the best criterion; of equals, the first.
-    table : by candidate, its `estimate` and `standard_error`, its `penalty`, the `criterion` that
-        they give, and that criterion's `gap` to the best with its paired `gap_error`.
-    results : by name, each candidate's `Result`.
+    best : hashable
+        The name of the candidate with the best criterion; of equals, the first.
+    table : DataFrame
+        By candidate: its `estimate` and `standard_error`, its `penalty`, the `criterion` that they
+        give, and that criterion's `gap` to the best with its paired `gap_error`.
+    results : dict of Result
+        Each candidate's statistic, by name.
+
+    Examples
+    --------
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> scorers = {"signal": X[:, 0], "noise": X[:, 1]}
+    >>> chosen = ud.learn.select(scorers, *ud.split(X, y), kernel="auc", n_tuples=20_000, rng=0)
+    >>> chosen.table.estimate.round(1).to_dict()
+    {'signal': 1.0, 'noise': 0.5}
     """
+
+    best: Hashable
+    table: pd.DataFrame
+    results: dict[Hashable, Result]
 
     def __init__(
         self, names: Sequence[Hashable], found: Comparison, penalties: np.ndarray, sign: int
@@ -55,7 +78,27 @@ class Selection:
         self.table = pd.DataFrame(columns, pd.Index(names, name="candidate", tupleize_cols=False))
 
     def difference(self, one: Hashable, other: Hashable) -> Result:
-        """One candidate's statistic minus another's, with the paired error, and no penalty."""
+        """One candidate's statistic minus another's, without their penalties.
+
+        Parameters
+        ----------
+        one, other : hashable
+            The names of two candidates.
+
+        Returns
+        -------
+        Result
+            The difference with its paired error. Its `test(0)` takes no account of the selection.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> scorers = {"signal": X[:, 0], "noise": X[:, 1]}
+        >>> chosen = ud.learn.select(scorers, *ud.split(X, y), kernel="auc", rng=0)
+        >>> print(chosen.difference("signal", "noise").test(0).pvalue < 0.001)
+        True
+        """
         names = list(self.results)
         if strangers := [name for name in (one, other) if name not in names]:
             raise ValueError(f"there is no candidate {listed(strangers)}, only {listed(names)}")
@@ -69,36 +112,63 @@ class Selection:
 
 
 def select(
-    candidates: Mapping[Hashable, Any] | Sequence[Any],
-    *samples: Any,
+    candidates: Mapping[Key, Candidate] | Sequence[Candidate],
+    *samples: SampleLike,
     kernel: str | None = None,
     maximize: bool | None = None,
-    penalty: Any = None,
-    vc_dimension: Any = None,
+    penalty: Mapping[Key, float] | ArrayLike | None = None,
+    vc_dimension: Mapping[Key, float] | ArrayLike | None = None,
     kernel_range: tuple[float, float] | None = None,
     n_tuples: int | None = None,
-    rng: Any = None,
-    cluster: Any = None,
+    rng: Seed = None,
+    cluster: PerSample = None,
     nan_policy: str = "raise",
-    dim: Any = None,
+    dim: Dims = None,
     progress: bool | None = None,
 ) -> Selection:
-    """Judge all candidates on the same independent tuples, in one run.
+    """Judge up to 200 candidates on the same independent tuples, in one run.
 
     Parameters
     ----------
-    candidates : by name, or a list. Without `kernel` they are kernels, such as `risk.at(x)`. With
-        it they are fitted models, functions of a batch of rows, or arrays with a value per row.
-    kernel : what judges them: 'auc', 'vus' or 'kendall' for scorers, 'scatter' for partitions,
-        'triplet' for maps. The samples are the kernel's, with features in place of the scores;
-        'scatter' takes the features alone.
-    maximize : by default true for scorers, and false for all else.
-    penalty : per candidate, a number that counts against it.
-    vc_dimension : per candidate, from the simplest, that of the class that it was the best of.
-        It gives the penalty of Clemencon, Colin and Bellet (2016), for which a kernel without
-        bounds needs its `kernel_range`.
-    n_tuples : by default 8 a row, but from 262,144 to 10 million.
-    *samples, rng, nan_policy, dim, progress : as for `ustat`.
+    candidates : dict or list
+        By name, or by position. Without `kernel` they are kernels, such as `risk.at(x)`. With it
+        they are fitted models, functions of a batch of rows, or arrays with a value per row.
+    *samples : array, table, path, or tuple of these
+        Those of the kernel, with features in place of the scores. "scatter" takes features alone.
+    kernel : {"auc", "vus", "kendall", "scatter", "triplet"}, optional
+        What judges the candidates: a rank statistic for scorers, "scatter" for partitions, or
+        "triplet" for maps.
+    maximize : bool, optional
+        By default true for scorers, and false for all else.
+    penalty : dict or sequence of float, optional
+        Per candidate, a number that counts against it.
+    vc_dimension : dict or sequence of float, optional
+        In place of `penalty`: per candidate, from the simplest, the dimension of the class that it
+        was the best of. It gives the penalty of Clemencon, Colin and Bellet (2016).
+    kernel_range : (float, float), optional
+        The least and the greatest value, which `vc_dimension` needs for a kernel without bounds.
+    n_tuples : int, optional
+        By default 8 a row, but from 262,144 to 10 million.
+    rng : int or numpy.random.Generator, optional
+        The seed.
+    cluster : array, or one array or None per sample, optional
+        An id for each row, as for `ustat`. It changes only the errors, those of differences too.
+    nan_policy, dim, progress
+        As for `ustat`.
+
+    Returns
+    -------
+    Selection
+        The best candidate, and how far the others lie behind it.
+
+    Examples
+    --------
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> scorers = {"signal": X[:, 0], "noise": X[:, 1]}
+    >>> chosen = ud.learn.select(scorers, *ud.split(X, y), kernel="auc", n_tuples=20_000, rng=0)
+    >>> chosen.best
+    'signal'
     """
     items: Any = candidates.items() if isinstance(candidates, Mapping) else enumerate(candidates)
     named: dict[Hashable, Any] = dict(items)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.aliases import Applied, Array
 from .._utils.messages import counted, listed, positive_integer, positive_number, warn
 from .._utils.options import omits
 from .._utils.views import Lines
@@ -22,29 +23,58 @@ _SIGNS = {None: 0, "subtract": -1, "add": 1}
 
 
 class MinimumVolumeSet(Model):
-    """A union of dyadic boxes of small volume that holds the share `mass` of the points.
+    """A union of boxes of small volume that holds the share `mass` of the points.
+
+    The boxes are dyadic: they come from halving one box around the points, axis by axis.
 
     Parameters
     ----------
-    mass : between 0 and 1.
-    penalty : the cost of a box, in square roots of its points. Less gives a finer set, which
-        holds a smaller share of fresh points.
-    max_depth : the most times that an axis is halved. By default the penalty decides, and
-        for rounded points the gaps between them.
-    apply_phi : 'subtract' fits at `mass - phi_`, as the paper does; 'add' at `mass + phi_`.
-    vc_dimension, delta : of `phi_`: the richness of the class of sets, and the chance that the
-        bound fails. The default dimension gives the least `phi_` that any class has.
-    nan_policy : 'raise', or 'omit' to fit without the points that have a missing value.
-    progress : show a bar. By default long runs do, in a terminal or a notebook.
+    mass : float, default 0.95
+        Between 0 and 1.
+    penalty : float, default 2
+        The cost of a box, in square roots of its points. Less gives a finer set, which holds a
+        smaller share of fresh points.
+    max_depth : int, optional
+        The most times that an axis is halved. By default the penalty decides, and for rounded
+        points the gaps between them.
+    apply_phi : {"subtract", "add"}, optional
+        Fit at `mass - phi_`, as Clemencon, Robbiano and Tressou (2013) do, or at `mass + phi_`.
+    vc_dimension : float, default 1
+        For `phi_`, the richness of the class of sets. The default gives the least `phi_` that any
+        class has.
+    delta : float, default 0.05
+        The chance that the bound `phi_` fails.
+    nan_policy : {"raise", "omit"}, default "raise"
+        "omit" fits without the points that have a missing value, and puts them outside.
+    progress : bool, optional
+        Show a bar. By default long runs do, in a terminal or a notebook.
 
     Attributes
     ----------
-    boxes_ : of shape (boxes, 2, dimensions): lower and upper corners, in the data's units.
-    volume_ : in the data's units, over the columns that vary.
-    mass_ : the share of the fitted points inside.
-    phi_ : the penalty of Clemencon, Robbiano and Tressou (2013, equation 4.12).
-    n_points_, n_features_in_, feature_names_in_ : of the fitted points.
-    test_mass_ : from `Exposure.minimum_volume_set` only: the mass on fresh tuples.
+    boxes_ : ndarray of shape (boxes, 2, dimensions)
+        Lower and upper corners, in the data's units.
+    volume_ : float
+        In the data's units, over the columns that vary.
+    mass_ : float
+        The share of the fitted points inside.
+    phi_ : float
+        A bound on how far a set's share of the points lies from its true mass: equation 4.12 of
+        that paper.
+    n_points_ : int
+        The number of fitted points.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any.
+    test_mass_ : Result
+        From `Exposure.minimum_volume_set` only: the mass on fresh tuples.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(5000, 2))
+    >>> region = ud.learn.MinimumVolumeSet(mass=0.9).fit(X)
+    >>> print(f"{region.mass_:.1f}", region.contains([[0, 0], [4, 4]]))
+    0.9 [ True False]
     """
 
     def __init__(
@@ -63,22 +93,105 @@ class MinimumVolumeSet(Model):
         self.apply_phi, self.vc_dimension, self.delta = apply_phi, vc_dimension, delta
         self.nan_policy, self.progress = nan_policy, progress
 
-    def fit(self, X: Any, y: None = None, *, dim: Hashable | None = None) -> Self:
-        """`X` has one row a point, on its first axis or on `dim`. It is read twice."""
+    def fit(self, X: Array, y: None = None, *, dim: Hashable | None = None) -> Self:
+        """Find the set, in two passes over the points.
+
+        Parameters
+        ----------
+        X : array, table or path
+            One row a point, with at most 20 columns. It may be larger than memory.
+        y : None
+            Ignored. scikit-learn passes it.
+        dim : str, optional
+            The dimension of the points of xarray input.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(5000, 2))
+        >>> region = ud.learn.MinimumVolumeSet(mass=0.9).fit(X)
+        >>> region.boxes_.shape[1:]
+        (2, 2)
+        """
         self._check_parameters()
         omit = omits(self.nan_policy)
         return self._fit(as_cloud(*as_points(X, dim, omit), omit, self.progress))
 
-    def contains(self, X: Any, *, dim: Hashable | None = None) -> Any:
-        """Per point, whether it is in the set. The answer is lazy if `X` is."""
+    def contains(self, X: Array, *, dim: Hashable | None = None) -> Applied:
+        """Whether each point is in the set.
+
+        Parameters
+        ----------
+        X : array, table or path
+            One row a point. Named columns are matched to those of the fit by name.
+        dim : str, optional
+            The dimension of the points of xarray input.
+
+        Returns
+        -------
+        array of bool
+            Lazy if `X` is.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(5000, 2))
+        >>> region = ud.learn.MinimumVolumeSet(mass=0.9).fit(X)
+        >>> region.contains([[0, 0], [4, 4]]).tolist()
+        [True, False]
+        """
         return membership(self._region(), self._points(X, dim), omits(self.nan_policy))
 
-    def predict(self, X: Any, *, dim: Hashable | None = None) -> Any:
-        """1 inside and -1 outside, as scikit-learn's outlier detectors answer."""
-        return 2 * self.contains(X, dim=dim) - 1
+    def predict(self, X: Array, *, dim: Hashable | None = None) -> Applied:
+        """Label points as scikit-learn's outlier detectors do.
 
-    def mass_of(self, X: Any, *, dim: Hashable | None = None) -> float:
-        """The share of these points that is in the set, in one pass."""
+        Parameters
+        ----------
+        X : array, table or path
+            One row a point. Named columns are matched to those of the fit by name.
+        dim : str, optional
+            The dimension of the points of xarray input.
+
+        Returns
+        -------
+        array of int
+            1 inside and -1 outside. Lazy if `X` is.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(5000, 2))
+        >>> region = ud.learn.MinimumVolumeSet(mass=0.9).fit(X)
+        >>> region.predict([[0, 0], [4, 4]]).tolist()
+        [1, -1]
+        """
+        inside: Any = self.contains(X, dim=dim)  # Dask sets its Series' operators at run time
+        return 2 * inside - 1
+
+    def mass_of(self, X: Array, *, dim: Hashable | None = None) -> float:
+        """The share of some points that is in the set, in one pass.
+
+        Parameters
+        ----------
+        X : array, table or path
+            One row a point. Named columns are matched to those of the fit by name.
+        dim : str, optional
+            The dimension of the points of xarray input.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(5000, 2))
+        >>> region = ud.learn.MinimumVolumeSet(mass=0.9).fit(X)
+        >>> region.mass_of([[0, 0], [4, 4]])
+        0.5
+        """
         count = partial(count_inside, self._region())
         cloud = as_cloud(self._points(X, dim), None, omits(self.nan_policy), self.progress)
         return cloud.scan(count).points / cloud.n_points
@@ -179,10 +292,13 @@ class MinimumVolumeSet(Model):
         mass = f"{self.mass_:.4f} of {counted(self.n_points_, 'point')}"
         if (fresh := getattr(self, "test_mass_", None)) is not None:
             mass += f", {fresh.estimate:.4f} of {counted(fresh.n_tuples, 'fresh tuple')}"
+        phi = f"{self.phi_:.3g}"
+        if self.apply_phi is None:
+            phi += ", not applied"
         return [
             ("columns", listed(getattr(self, "feature_names_in_", range(self.n_features_in_)))),
             ("mass", mass),
             ("volume", f"{self.volume_:.6g}"),
             ("boxes", f"{len(self.boxes_):,}"),
-            ("Phi", f"{self.phi_:.3g}" + ", not applied" * (self.apply_phi is None)),
+            ("Phi", phi),
         ]

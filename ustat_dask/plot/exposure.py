@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from dask.base import is_dask_collection
 
+from .._utils.aliases import Array, Seed
 from .._utils.messages import listed
 from .._utils.options import seed_of
 from .axes import axes, pyplot
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     from ..exposure import Exposure
     from ..learn.volume import MinimumVolumeSet
 
@@ -21,15 +25,35 @@ _REGION, _INSIDE, _OUTSIDE = "#b9d7ea", "#1f4e79", "#c8452d"
 
 def region(
     fitted: "MinimumVolumeSet",
-    points: Any = None,
+    points: Array | None = None,
     *,
     columns: Sequence[str | int] | None = None,
-    ax: Any = None,
-) -> Any:
-    """A minimum-volume set in the plane, under a cloud of points if one is given.
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a minimum-volume set in the plane, under a cloud of points if one is given.
 
-    `columns` are the two to show, by name or position; a set of more dimensions is projected on
-    them. Of a large cloud, evenly spaced rows are drawn. Returns the axes.
+    Parameters
+    ----------
+    fitted : MinimumVolumeSet
+        The set. One of more than two dimensions is projected on `columns`.
+    points : array or table, optional
+        Drawn in two colours, inside and outside. Of over 20,000, evenly spaced rows are drawn.
+    columns : sequence of str or int, optional
+        The two columns to show, by name or position.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+    >>> ax = ud.plot.region(ud.learn.MinimumVolumeSet(0.9).fit(X), X)
+    >>> ax.get_xlabel()
+    'column 0'
     """
     names = _names(fitted)
     chosen = list(range(len(names)) if columns is None else columns)
@@ -45,8 +69,25 @@ def region(
     return ax
 
 
-def projections(fitted: "MinimumVolumeSet", points: Any = None) -> Any:
-    """The shadow of a minimum-volume set on every pair of its columns. Returns the figure."""
+def projections(fitted: "MinimumVolumeSet", points: Array | None = None) -> "Figure":
+    """Draw the projection of a minimum-volume set on every pair of its columns.
+
+    Parameters
+    ----------
+    fitted, points
+        As for `region`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A new figure, with a panel for each pair.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(1000, 3))
+    >>> len(ud.plot.projections(ud.learn.MinimumVolumeSet(0.9).fit(X)).axes)
+    3
+    """
     size = len(_names(fitted)) - 1
     if not size:
         raise ValueError("the set has one column, so no pair to be projected on")
@@ -67,12 +108,38 @@ def exceedance_curve(
     limits: Sequence[float] | None = None,
     confidence_level: float = 0.95,
     n_tuples: int | None = None,
-    rng: Any = None,
-    ax: Any = None,
-) -> Any:
-    """The share of exposures above each limit, with a pointwise band. Returns the axes.
+    rng: Seed = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the share of exposures above each limit, with a pointwise confidence band.
 
-    By default the limits reach as far into the tails as the survey gives error bars.
+    Parameters
+    ----------
+    model : Exposure
+        The survey and the measurements.
+    substance : str, optional
+        Needed if the model has several.
+    limits : sequence of float, optional
+        By default 50, which reach as far into the tails as the survey gives error bars.
+    confidence_level : float, default 0.95
+        Of the band at each limit.
+    n_tuples, rng
+        As for `Exposure.exceedance`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> survey = pd.DataFrame({"fish": np.arange(200.0)})
+    >>> model = ud.exposure.Exposure(survey, {"mercury": {"fish": np.linspace(0.5, 1.5, 41)}})
+    >>> ud.plot.exceedance_curve(model, limits=[50, 100, 150], rng=0).get_xlabel()
+    'limit on mercury'
     """
     substance, seed = model._one(substance), seed_of(rng)
     levels = model._span(substance, seed) if limits is None else np.sort(np.atleast_1d(limits))
@@ -109,7 +176,7 @@ def _cloud(fitted: "MinimumVolumeSet", points: Any) -> tuple[np.ndarray, np.ndar
     elif is_dask_collection(points) and np.isnan(points.shape[0]):
         points = points.copy().compute_chunk_sizes()
     shown = np.asarray(points[:: -(-len(points) // _MOST_POINTS)], np.float64)
-    return shown, fitted.contains(shown)
+    return shown, np.asarray(fitted.contains(shown))
 
 
 def _draw(ax: Any, fitted: "MinimumVolumeSet", cloud: Any, pair: Sequence[int]) -> None:

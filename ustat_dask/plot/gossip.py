@@ -1,14 +1,21 @@
 """How a gossip run converges, and where its errors lie."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from .._utils.aliases import Key
 from ..gossip.result import GossipResult
+from ..inference.result import Result
 from .axes import axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 _NAMED_NODES = 40
 
@@ -26,15 +33,38 @@ def _errors(estimates: xr.DataArray, truth: Any) -> tuple[np.ndarray, str]:
 
 def gossip_error(
     results: GossipResult | Mapping[str, GossipResult],
-    truth: Any,
+    truth: Result | ArrayLike,
     *,
     against: str = "steps",
-    ax: Any = None,
-) -> Any:
-    """The nodes' mean error about `truth`, with a band from their 10th to their 90th percentile.
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the nodes' mean error as a run goes on, with a band from the 10th to 90th percentile.
 
-    `results` may map names to runs, and `against` may be 'messages'. A curve begins once half of
-    the nodes have an estimate. Returns the axes.
+    A curve begins once half of the nodes have an estimate.
+
+    Parameters
+    ----------
+    results : GossipResult or dict
+        One run, or `{name: run}` for a curve each.
+    truth : float, array or Result
+        What the nodes should reach. Errors are relative to its norm, unless that is 0.
+    against : {"steps", "messages"}, default "steps"
+        The horizontal axis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> x, graph = np.arange(40.0), nx.cycle_graph(5)
+    >>> found = ud.gossip.simulate("gini", x, graph=graph, steps=5000, rng=0)
+    >>> ud.plot.gossip_error(found, ud.ustat("gini", x)).get_ylabel()
+    'relative error'
     """
     if against not in ("steps", "messages"):
         raise ValueError(f"against must be 'steps' or 'messages', not {against!r}")
@@ -58,11 +88,41 @@ def gossip_error(
 
 
 def gossip_network(
-    result: GossipResult, graph: Any, truth: Any, *, pos: Any = None, ax: Any = None
-) -> Any:
-    """The graph, each node coloured by its error about `truth`; a cross has no estimate.
+    result: GossipResult,
+    graph: nx.Graph,
+    truth: Result | ArrayLike,
+    *,
+    pos: Mapping[Key, ArrayLike] | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the graph with each node coloured by its error. A cross marks one with no estimate.
 
-    `pos` maps nodes to points, as in NetworkX. Returns the axes.
+    Parameters
+    ----------
+    result : GossipResult
+        The run.
+    graph : networkx.Graph
+        The graph that it ran on.
+    truth : float, array or Result
+        As for `gossip_error`.
+    pos : dict, optional
+        `{node: (x, y)}`, as in NetworkX. The default is a spring layout.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> x, graph = np.arange(40.0), nx.cycle_graph(5)
+    >>> found = ud.gossip.simulate("gini", x, graph=graph, steps=5000, rng=0)
+    >>> ax = ud.plot.gossip_network(found, graph, ud.ustat("gini", x))
+    >>> [text.get_text() for text in ax.texts]
+    ['0', '1', '2', '3', '4']
     """
     labels = result.estimates.indexes["node"].tolist()
     if set(labels) != set(graph):

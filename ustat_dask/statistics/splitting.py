@@ -1,11 +1,12 @@
 """One table as K samples."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._utils.aliases import Array, Dims
 from .._utils.errors import InputError, Option, PastLimit
 from .._utils.messages import listed
 from ..engine import counting
@@ -16,13 +17,39 @@ from ..samples.values import plain_label
 
 
 def split(
-    values: Any, by: Any, labels: Sequence[Any] | None = None, *, dim: Any = None
+    values: Array | tuple[Array, ...],
+    by: Array,
+    labels: Sequence[Hashable] | None = None,
+    *,
+    dim: Dims = None,
 ) -> tuple[Part, ...]:
-    """The rows of `values` as one lazy sample per label of `by`, in label order.
+    """The rows of `values` as one lazy sample per label of `by`.
 
-    `labels` lists every label in the order wanted. Without it `by` is scanned for its labels,
-    which must be numbers, booleans or an ordered categorical. Rows whose label is missing follow
-    the `nan_policy` of the call that uses the samples.
+    Parameters
+    ----------
+    values : array, table, path, or tuple of these
+        The rows to split. A tuple gives each part several fields.
+    by : array
+        A label for each row. Rows whose label is missing follow the `nan_policy` of the call that
+        uses the parts.
+    labels : sequence, optional
+        Every label, in the order wanted. Without it `by` is scanned for its labels, which must be
+        numbers, booleans or an ordered categorical.
+    dim : str or list, optional
+        The dimension of the rows of xarray input.
+
+    Returns
+    -------
+    tuple of Part
+        The samples in label order, each with its `label`. No row is copied.
+
+    Examples
+    --------
+    >>> negatives, positives = ud.split([1, 3, 4, 5], by=[0, 1, 0, 1])
+    >>> positives.label
+    1
+    >>> print(f"{ud.ustat('auc', negatives, positives):.2f}")
+    0.75
     """
     items = field_items(values, "values")
     compound = isinstance(values, tuple)

@@ -1,16 +1,17 @@
 """Whether two samples come from one distribution."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from .._utils.aliases import Dims, Seed
 from .._utils.messages import positive_integer, warn
 from .._utils.options import omits, seed_of
 from .._utils.views import as_html
 from ..engine.job import Job
+from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
-from ..samples.sample import as_sample
+from ..samples.sample import SampleLike, as_sample
 from .arguments import dims_of
 from .swapping import Swapping
 from .wild_bootstrap import WildBootstrap
@@ -18,7 +19,26 @@ from .wild_bootstrap import WildBootstrap
 
 @dataclass(frozen=True, kw_only=True)
 class TwoSampleResult:
-    """`statistic` is unbiased for the energy distance or MMD^2; `sizes` are the rows used."""
+    """What `two_sample_test` found.
+
+    Attributes
+    ----------
+    statistic : float
+        Unbiased for the energy distance or the squared MMD.
+    pvalue : float
+        Small values speak against one distribution.
+    seed : int
+        Pass it as `rng` to replay the test.
+    n_tuples, n_resamples : int
+        The tuples behind the statistic, and the resamples behind the p-value.
+    sizes : (int, int)
+        The rows used of each sample.
+
+    Examples
+    --------
+    >>> ud.two_sample_test(np.arange(50.0), np.arange(80.0), rng=0).sizes
+    (50, 50)
+    """
 
     statistic: float
     pvalue: float
@@ -38,15 +58,15 @@ class TwoSampleResult:
 
 
 def two_sample_test(
-    x: Any,
-    y: Any,
+    x: SampleLike,
+    y: SampleLike,
     *,
-    kernel: Any = "energy",
+    kernel: Kernel | str = "energy",
     n_tuples: int | None = None,
     n_resamples: int = 999,
-    rng: Any = None,
+    rng: Seed = None,
     nan_policy: str = "raise",
-    dim: Any = None,
+    dim: Dims = None,
     progress: bool | None = None,
 ) -> TwoSampleResult:
     """Test that the rows of `x` and `y` have one distribution, in time linear in `n_tuples`.
@@ -55,10 +75,28 @@ def two_sample_test(
 
     Parameters
     ----------
-    kernel : 'energy', 'mmd', an `MMD` object, or a decorated function of two rows that is larger
-        the more alike they are, such as minus a distance.
-    n_tuples : more give more power. The default is 4 million or 16 a row, whichever is more.
-    n_resamples : the least p-value is 1 / (n_resamples + 1).
+    x, y : array, table or path
+        The two samples, with the same features.
+    kernel : {"energy", "mmd"} or kernel, default "energy"
+        A name, an `MMD` object, or a decorated function of two rows that is larger the more alike
+        they are, such as minus a distance.
+    n_tuples : int, optional
+        More give more power. The default is 4 million or 16 a row, whichever is more.
+    n_resamples : int, default 999
+        The least p-value is 1 / (n_resamples + 1).
+    rng, nan_policy, dim, progress
+        As for `ustat`.
+
+    Returns
+    -------
+    TwoSampleResult
+        With `statistic` and `pvalue`.
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 100))
+    >>> ud.two_sample_test(x, y + 2, rng=0).pvalue
+    0.001
     """
     n_tuples = None if n_tuples is None else positive_integer("n_tuples", n_tuples)
     n_resamples = positive_integer("n_resamples", n_resamples)

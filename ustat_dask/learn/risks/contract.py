@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...kernels.contract import Kernel, Traits, batch_of
 from ...samples.rows import Picked
@@ -23,8 +24,25 @@ class Differentiable(Kernel):
     traits = Traits(not_finite="the loss {name} gave NaN or infinity on some tuple")
     _x: np.ndarray | None = None
 
-    def at(self, parameters: Any) -> Self:
-        """The loss at these parameters: a kernel for `ustat`, `select` or gossip."""
+    def at(self, parameters: ArrayLike) -> Self:
+        """Fix the parameters.
+
+        Parameters
+        ----------
+        parameters : array
+            Finite numbers, in the shape that the loss takes.
+
+        Returns
+        -------
+        kernel
+            The loss at these parameters, for `ustat`, `select` or gossip. The risk is not changed.
+
+        Examples
+        --------
+        >>> kernel = ud.learn.risks.Ranking("hinge").at([0.5])
+        >>> print(f"{ud.ustat(kernel, [[0], [1]], [[2], [3]]):.3f}")
+        0.125
+        """
         return self._with(_x=as_parameters(parameters, "the parameters"))
 
     @property

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._utils.messages import positive_number
 from ...kernels.arithmetic import ArithmeticKernel
@@ -13,9 +14,27 @@ from ...samples.sample import Sample
 from .contract import Differentiable, Total
 
 
-def psd(matrix: Any) -> np.ndarray:
-    """The nearest symmetric matrix with no negative eigenvalue."""
-    values, vectors = np.linalg.eigh((matrix + np.transpose(matrix)) / 2)
+def psd(matrix: ArrayLike) -> np.ndarray:
+    """The nearest symmetric matrix with no negative eigenvalue.
+
+    As `project` in `minimize`, it keeps a matrix a metric.
+
+    Parameters
+    ----------
+    matrix : array of shape (d, d)
+        Any square matrix.
+
+    Returns
+    -------
+    ndarray of shape (d, d)
+        The positive semi-definite matrix that is nearest in the Frobenius norm.
+
+    Examples
+    --------
+    >>> ud.learn.risks.psd([[1, 2], [2, 1]]).round(1).tolist()
+    [[1.5, 1.5], [1.5, 1.5]]
+    """
+    values, vectors = np.linalg.eigh(np.add(matrix, np.transpose(matrix)) / 2)
     return (vectors * np.maximum(values, 0)) @ vectors.T
 
 
@@ -69,7 +88,20 @@ class _Mahalanobis(Differentiable, ArithmeticKernel):
 class PairHinge(_Mahalanobis):
     """On a sample (X, label): max(0, 1 - y (threshold - D)), with y = 1 for one label, else -1.
 
-    D is the squared distance under the matrix M or, if `factored`, under L'L.
+    D is the squared distance (x - x') M (x - x'), and the parameters are the matrix M.
+
+    Parameters
+    ----------
+    threshold : float, default 2
+        Rows of one label should lie 1 below it in D, and other rows 1 above.
+    factored : bool, default False
+        The parameters are a matrix L of shape (rank, features), with M = L'L, and not M itself.
+
+    Examples
+    --------
+    >>> X, label = [[0], [2], [1], [3]], [0, 0, 1, 1]
+    >>> print(f"{ud.ustat(ud.learn.risks.PairHinge().at([[1]]), (X, label)):.1f}")
+    2.0
     """
 
     name = "pair hinge"
@@ -92,6 +124,19 @@ class TripletHinge(_Mahalanobis):
 
     It counts where the first row shares its label with the second and not with the third, and is
     0 on other triples. D is as in `PairHinge`.
+
+    Parameters
+    ----------
+    margin : float, default 1
+        By how much, in D, a row should be nearer to one of its own label than to another.
+    factored : bool, default False
+        The parameters are a matrix L of shape (rank, features), with M = L'L, and not M itself.
+
+    Examples
+    --------
+    >>> X, label = [[0], [2], [1], [3]], [0, 0, 1, 1]
+    >>> print(f"{ud.ustat(ud.learn.risks.TripletHinge().at([[1]]), (X, label)):.1f}")
+    1.0
     """
 
     name = "triplet hinge"

@@ -19,8 +19,22 @@ LOSSES = "logistic", "hinge"
 class Ranking(Differentiable, ArithmeticKernel):
     """On K classes, lowest first: the mean loss of the margins of all pairs in a tuple.
 
-    The margin of two rows is `x @ (higher - lower)`. Its loss is log(1 + exp(-margin)) or
-    max(0, 1 - margin).
+    The parameters x are the weights of a linear score, and the margin of two rows is
+    `x @ (higher - lower)`.
+
+    Parameters
+    ----------
+    loss : {"logistic", "hinge"}, default "logistic"
+        log(1 + exp(-margin)), or max(0, 1 - margin).
+
+    Examples
+    --------
+    >>> y = np.arange(200) % 2
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+    >>> risk, classes = ud.learn.risks.Ranking(), ud.split(X, y)
+    >>> fit = ud.learn.minimize(risk, *classes, x0=np.zeros(2), penalty=0.1, rng=0)
+    >>> print(f"{ud.auc(y, X @ fit.x):.1f}")
+    1.0
     """
 
     name = "ranking"

@@ -6,6 +6,7 @@ from functools import partial, update_wrapper
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...kernels.contract import slots_of
 from ...kernels.user import UserKernel, checked_degrees
@@ -17,22 +18,41 @@ _CHECKED_TUPLES = 7
 
 
 class Risk(Differentiable, UserKernel):
-    """A loss over tuples of rows, with its gradient.
+    """A loss of your own over tuples of rows, with its gradient.
 
-    Both functions take the parameters `x`, then a batch of b rows per slot, as a kernel does.
+    Both functions take the parameters `x`, then a batch of b rows for each row of a tuple, as a
+    kernel does.
 
     Parameters
     ----------
-    loss : returns shape (b,).
-    gradient : returns one gradient per tuple, of shape (b, *x.shape), or their mean, of x's shape.
-    degrees, symmetric : as for `ustat_dask.kernel`.
-    check : compare the gradient with finite differences on a few tuples, before any work.
+    loss : callable
+        Returns shape (b,).
+    gradient : callable
+        Returns one gradient per tuple, of shape (b, *x.shape), or their mean, of the shape of `x`.
+    degrees : int or sequence of int
+        The number of rows that a tuple takes from each sample.
+    symmetric : bool, default False
+        A promise that swapping rows of one sample changes nothing. It saves work.
+    check : bool, default True
+        Compare the gradient with finite differences on a few tuples, before any work.
+
+    Examples
+    --------
+    The shift from one sample to another, by least squares over their pairs:
+
+    >>> def loss(x, a, b):
+    ...     return (b - a - x[0]) ** 2
+    >>> def gradient(x, a, b):
+    ...     return -2 * (b - a - x[0])[:, None]
+    >>> risk, a = ud.learn.Risk(loss, gradient, degrees=(1, 1)), np.linspace(0, 1, 50)
+    >>> print(ud.learn.minimize(risk, a, a + 3, x0=[0.0], rng=0).x.round(1))
+    [3.]
     """
 
     def __init__(
         self,
-        loss: Callable[..., Any],
-        gradient: Callable[..., Any],
+        loss: Callable[..., ArrayLike],
+        gradient: Callable[..., ArrayLike],
         *,
         degrees: int | Sequence[int],
         symmetric: bool = False,
