@@ -2,7 +2,7 @@
 
     python examples/dietary_table.py [FIGURE.png]
 
-The French surveys behind the paper are not at hand, so the test masses compare with the paper's
+Its surveys are simulated, not the paper's French ones, so the test masses compare with the paper's
 and the volumes do not. The figure shows the set for four substances, projected on pairs.
 """
 

@@ -81,11 +81,12 @@ def serial_error(*series):
     return np.sqrt(variance)
 
 
-def hall_interval(estimate, influence, bounds=(-np.inf, np.inf)):
+def hall_interval(estimate, influence, bounds=(-np.inf, np.inf), weights=None):
     """The 95% adjusted interval of independent rows, from each sample's influence values."""
     s2, s3, s4 = (sum((own**power).sum() for own in influence) for power in (2, 3, 4))
     error = math.sqrt(sum(len(own) * own.var(ddof=1) for own in influence))
-    welch = s2**2 / sum((own**2).sum() ** 2 / (len(own) - 1) for own in influence)
+    sizes = [(w**2).sum() ** 2 / (w**4).sum() for w in weights or map(np.ones_like, influence)]
+    welch = s2**2 / sum((own**2).sum() ** 2 / max(n - 1, 1) for own, n in zip(influence, sizes))
     freedom = max(2, min(welch, 2 * s2**2 / (s4 - s2**2 / sum(map(len, influence)))))
     a, t = s3 / s2**1.5, stats.t.ppf(0.975, freedom)
     ends = [estimate - error * 3 / a * (np.cbrt(1 + a * (q - a / 6)) - 1) for q in (t, -t)]

@@ -67,6 +67,13 @@ def test_the_adjusted_interval():
         assert reach == pytest.approx(oracle.hall_interval(mean, influence) - mean, rel=0.02)
 
 
+def test_a_limit_that_none_passes_has_as_many_trials_as_clusters():
+    model = Exposure(SURVEY, MERCURY, foods=["fish"], cluster="home")
+    with pytest.warns(UserWarning, match="binomial"):
+        high = model.exceedance(1e6, n_tuples=10**6, rng=0).confidence_interval().high
+    assert (1 - high) ** 300 == pytest.approx(0.025, rel=0.01)
+
+
 def test_bad_ids():
     with pytest.raises(ValueError, match="cluster: the survey has no column 'house'"):
         Exposure(SURVEY, MERCURY, foods=["fish"], cluster="house")

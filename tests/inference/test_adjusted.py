@@ -25,7 +25,10 @@ def test_halls_interval_of_an_auc(weights, slabs):
     influence = oracle.of_classes(Y, SCORE, weights)
     with slabs_of(slabs):
         result = ud.auc(chunked(Y, 25), chunked(SCORE, 25), sample_weight=weights)
-    expected = oracle.hall_interval(result.estimate, [influence[~Y], influence[Y]], (0, 1))
+    by_class = None if weights is None else [W[~Y], W[Y]]
+    expected = oracle.hall_interval(
+        result.estimate, [influence[~Y], influence[Y]], (0, 1), by_class
+    )
     assert adjusted(result) == pytest.approx(expected, rel=1e-9)
 
 
@@ -55,6 +58,13 @@ def test_sampled_designs_see_the_skew(design):
     reach, expected = (np.subtract(adjusted(own), own.estimate) for own in (result, exact))
     assert reach == pytest.approx(expected, rel=0.25)
     assert reach[1] > -1.3 * reach[0]
+
+
+@pytest.mark.parametrize("design", ["replacement", "balanced"])
+def test_sampled_designs_see_uneven_weights(design):
+    run = partial(ud.ustat, "auc", SCORE[~Y], SCORE[Y] - 2, weights=[W[~Y], W[Y]])
+    result = run(design=design, n_tuples=200_000, rng=0)
+    assert adjusted(result, 0.8) == pytest.approx(adjusted(run(), 0.8), abs=0.02)
 
 
 def test_on_large_gaussian_samples_it_is_the_normal_interval():

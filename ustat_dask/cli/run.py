@@ -10,6 +10,7 @@ from .._utils.messages import listed, positive_integer, warn
 from ..engine.plan import Plan
 from ..kernels.ranks import VUS
 from ..kernels.registry import BUILT_IN, as_kernel
+from ..samples.sample import beside
 from ..statistics import ranks
 from ..statistics.arguments import Options
 from ..statistics.general import plan_ustat, policy_of
@@ -18,7 +19,7 @@ from .report import MOST_ROWS_LISTED, report
 from .sources import Source, read_source
 
 _CONNECT_SECONDS = 10
-_METRICS = {
+_RANK_STATISTICS = {
     "kendall_tau": ((2,), "two --value: x and y"),
     "concordance": ((2, 3), "two or three --value: time, risk and event"),
 }
@@ -61,12 +62,12 @@ def _text(plan: Plan, arguments: Namespace) -> str:
 
 
 def _answer(arguments: Namespace) -> str:
-    if arguments.statistic not in (*BUILT_IN, *_METRICS):
-        known = listed(sorted([*BUILT_IN, *_METRICS]), 20)
+    if arguments.statistic not in (*BUILT_IN, *_RANK_STATISTICS):
+        known = listed(sorted([*BUILT_IN, *_RANK_STATISTICS]), 20)
         raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {known}")
     sources = [read_source(source, arguments) for source in arguments.sources]
-    if arguments.statistic in _METRICS:
-        return _text(_metric_plan(arguments, sources), arguments)
+    if arguments.statistic in _RANK_STATISTICS:
+        return _text(_rank_plan(arguments, sources), arguments)
     labels = None if arguments.labels is None else sources[0].parse_labels(arguments.labels)
     try:
         return _text(_kernel_plan(arguments, sources, labels), arguments)
@@ -94,7 +95,7 @@ def _kernel_plan(arguments: Namespace, sources: list[Source], labels: list[Any] 
         if arguments.statistic == "auc" and len(samples) != 2:
             held = listed(part.label for part in samples)
             raise ValueError(f"auc takes 2 classes, but --by {arguments.by!r} has {held}")
-        samples = [part.beside(first.left_out) for part in samples]
+        samples = [beside(part, first.left_out) for part in samples]
         weights *= len(samples)
     policy = policy_of(arguments.design, arguments.tuples, arguments.tolerance)
     ids = [source.cluster for source in sources] if len(sources) > 1 else first.cluster
@@ -112,13 +113,13 @@ def _options(arguments: Namespace, dim: Any, cluster: Any) -> Options:
     )
 
 
-def _metric_plan(arguments: Namespace, sources: list[Source]) -> Plan:
+def _rank_plan(arguments: Namespace, sources: list[Source]) -> Plan:
     name, (source, *others) = arguments.statistic, sources
     if arguments.design not in ("auto", "complete") or arguments.tuples is not None:
         raise ValueError(f"{name} is exact, so --design and --tuples cannot apply")
     if source.weight is not None:
         raise ValueError(f"{name} takes no --weight")
-    counts, usage = _METRICS[name]
+    counts, usage = _RANK_STATISTICS[name]
     if others or len(source.fields) not in counts or source.by is not None:
         raise ValueError(f"{name} takes one source with {usage}")
     options = _options(arguments, source.dim, source.cluster)

@@ -32,7 +32,7 @@ MAX_TUPLES = 10**11
 _BLOCK_TUPLES = 2**19
 _FREE_SHARE = 16
 _LEAST_FREE_BLOCKS = 2
-_SLOT_BYTES = 32  # a slot's number, its place in the order of arrival, and the table of sums
+_SLOT_BYTES = 32  # a slot's number, its place in the order of arrival, and its row's sums
 
 
 def distinct_count(problem: Problem, name: str, wanted: int, random: bool) -> int:
@@ -218,9 +218,18 @@ class Independent(Sampler, Estimator):
     def finish(self, state: Drawn) -> Estimate:
         assert state.draws is not None
         rare = state.draws.variety.unusual.reshape(self.statistic.means_shape) < RARE
-        gradient = self.statistic.gradient(state.draws.moments.mean)
-        tails = tails_of([own.powers(gradient) for own in state.draws.by_row])
+        tails = self._tails(state.draws)
         return self.estimate(self.statistic, state.draws, self.statistic.rare(rare), tails)
+
+    def _tails(self, draws: Draws) -> Tails:
+        statistic, means, influence = self.statistic, draws.moments.mean, []
+        for own, degree in zip(draws.by_row, statistic.degrees):
+            # With the means put back, a column of weights shows how uneven they are.
+            whole = own._replace(
+                anchor=own.anchor + means * degree * self.block_tuples[0] / own.size
+            )
+            influence.append(whole.powers(statistic.gradient(means), statistic.weighted))
+        return tails_of(influence)
 
     @np.errstate(over="ignore", invalid="ignore")
     def estimate(

@@ -155,7 +155,9 @@ class Replicated(Scan, Estimator):
             value=value,
             data_variance=along(data, gradient),
             mc_variance=np.maximum(along(estimates.covariance, gradient), 0) / count,
-            tails=tails_of([own.total.powers(gradient / own.total.size) for own in rows]),
+            tails=tails_of(
+                [own.total.powers(gradient / own.total.size, statistic.weighted) for own in rows]
+            ),
             n_tuples=self.n_tuples,
             sizes=self.problem.sizes,
             rare=statistic.rare((unusual[0] < RARE) | unmet),

@@ -35,7 +35,7 @@ def route(layout: Layout, numbers: np.ndarray) -> Route:
 def _locate(
     numbers: np.ndarray, edges: np.ndarray, segment_blocks: np.ndarray, shifts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    # A coarse table of segments replaces a binary search, whose branches no processor can predict.
+    # A coarse list of segments replaces a binary search, whose branches no processor can predict.
     bits = 0
     while edges[-1] >> bits > min(16 * len(shifts), len(numbers)) + 1:
         bits += 1

@@ -284,9 +284,7 @@ class AllTiles(Tiles, Estimator):
         means, influence = self._solved(state)
         statistic, worth = self.statistic, None
         if statistic.weighted:
-            worth = [
-                state.closed[k].summary.moments.effective_size(0) for k in range(len(influence))
-            ]
+            worth = [state.closed[k].summary.moments.effective_size for k in range(len(influence))]
         found = Estimate.complete(
             statistic.finalize(means), influence, self.sizes, statistic.degrees, worth
         )
@@ -314,7 +312,8 @@ class AllTiles(Tiles, Estimator):
         """The means of the columns, and each sample's influence values."""
         direction, samples = self._direction(state), range(len(self.sizes))
         return self._means(state), [
-            state.closed[k].summary.moments.powers(direction) for k in samples
+            state.closed[k].summary.moments.powers(direction, self.statistic.weighted)
+            for k in samples
         ]
 
     def influence(self, part: TileSums, whole: TileSums) -> Influence:

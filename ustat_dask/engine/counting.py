@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 MAX_SEGMENTS = 20_000_000
-"""Distinct labels summed over the blocks: the client and every worker hold this table."""
+"""Distinct labels summed over the blocks: the client and every worker hold their counts."""
 
 LabelCounts = list[tuple[np.ndarray, np.ndarray]]
 

@@ -122,7 +122,7 @@ def wait(futures: Sequence[Any], title: str, show: bool | None) -> None:
             with suppress(TimeoutError):
                 _finish(futures, bar.quiet or 0.01)
             if not all(future.done() for future in futures):
-                bar.draw(0)  # a notebook knows the cell of this thread only
+                bar.draw(0)  # a notebook shows the output of this thread only
                 follow_progress(futures, bar.draw)
             _finish(futures)
         finally:

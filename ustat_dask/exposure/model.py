@@ -381,7 +381,7 @@ class Exposure:
         draw = Draw(self._data, self._several(substances), count, seed_of(rng), _FIT_ROUND)
         totals, sizes = self._data.totals, self._data.measurements(draw.substances).sizes.tolist()
         sampled = [self._data.measured[pair] for pair in self._data.pairs(draw.substances)]
-        kappa = min([totals.effective_size, *(len(s.values) for s in sampled if not s.known)])
+        kappa = min([totals.effective_units, *(len(s.values) for s in sampled if not s.known)])
         # Tuples that share a consumer lie close together: they must not earn a box each.
         worth = min(count, _WORTH_PER_CONSUMER * totals.effective_size)
         names = [str(substance) for substance in draw.substances]

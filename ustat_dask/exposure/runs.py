@@ -83,7 +83,7 @@ class Data:
 
 def survey_influence(expected: Centred) -> Powers:
     """Of the consumers on the mean exposure to one substance."""
-    return expected.summary.moments.powers(weighted_direction(expected))
+    return expected.summary.moments.powers(weighted_direction(expected), weighted=True)
 
 
 def tuples_asked(n_tuples: Any) -> int:

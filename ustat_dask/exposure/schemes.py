@@ -62,10 +62,14 @@ class Totals(NamedTuple):
 
     @property
     def effective_size(self) -> float:
-        """The equally weighted consumers, or clusters, that would be as precise."""
-        moments, by_tag = self.expected[0].summary
-        if by_tag is None:
-            return moments.effective_size(0)
+        """The equally weighted consumers that would be as precise."""
+        return self.expected[0].summary.moments.effective_size
+
+    @property
+    def effective_units(self) -> float:
+        """The same in clusters, if there are any."""
+        if (by_tag := self.expected[0].summary.by_tag) is None:
+            return self.effective_size
         return float(1 / ((by_tag.sums[:, 0, 0] / self.expected[0].weight) ** 2).sum())
 
 

@@ -68,8 +68,8 @@ def share_result(
     variances = _parts(shares)
     few_tuples, few_units = _rare(shares)
     # Korn and Graubard: the trials that would give this variance, and no more than the
-    # consumers, since one who was not asked may pass the limit with any measurement.
-    most = 1 / (1 / draw.data.totals.effective_size + 1 / draw.n_tuples)
+    # consumers or clusters, since one not asked may pass the limit with any measurement.
+    most = 1 / (1 / draw.data.totals.effective_units + 1 / draw.n_tuples)
     of_one_trial, whole = shares.share * (1 - shares.share), variances.sum(axis=0)
     worth = np.minimum(of_one_trial / np.where(few_tuples, 1, whole), most)
     trials = np.where(few_tuples, most, np.where(few_units, worth, np.nan))
@@ -188,7 +188,7 @@ def _result(data: Data, substances: Sequence[Hashable], found: _Found) -> Exposu
         _bounds=(0.0, math.inf),
         _skew=shaped(tails.skew, several),
         _adjusted_freedom=shaped(np.fmin(freedom, tails.freedom), several),
-        _trials=shaped(np.full(len(whole), data.totals.effective_size), several),
+        _trials=shaped(np.full(len(whole), data.totals.effective_units), several),
         _units="" if clusters is None else clusters.units,
         _pairs=tuple(pairs),
         _variances=np.where(np.array([*unseen, False])[:, None], np.nan, variances),

@@ -24,6 +24,8 @@ class Powers(NamedTuple):
     """s3 / s2^1.5."""
     fourth: np.ndarray
     """s4 / s2^2."""
+    weighted_size: float | None = None
+    """If the values have weights: the equally weighted ones whose s2 would be as steady."""
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Powers":
@@ -124,15 +126,27 @@ class Moments(NamedTuple):
     def covariance(self) -> np.ndarray:
         return self.products / (self.size - 1 if self.size > 1 else np.nan)
 
-    def powers(self, direction: np.ndarray) -> Powers:
-        """Of `direction @ (columns - mean)`. It takes the order 4."""
-        return Powers(self.size, *_powers(self._arrays, read_only(direction)))
+    def powers(self, direction: np.ndarray, weighted: bool = False) -> Powers:
+        """Of `direction @ (columns - mean)`. If `weighted`, the first column holds weights."""
+        root, third, fourth = _powers(self._arrays, read_only(direction))
+        if not weighted:
+            return Powers(self.size, root, third, fourth)
+        _, squares, fourth_powers = self._sums_of_weights()
+        return Powers(self.size, root, third, fourth, min(squares**2 / fourth_powers, self.size))
 
-    def effective_size(self, column: int) -> float:
-        """If a column holds weights: the equally weighted rows that would be as precise."""
-        second, mean = self._second[0], self.mean[0, column] / self.scale[0, column]
-        squares = second[1 + column, 1 + column] - second[0, 1 + column] ** 2 / self.size
-        return float(self.size / (1 + squares / mean / mean / self.size))
+    @property
+    def effective_size(self) -> float:
+        """If the first column holds weights: the equally weighted rows that are as precise."""
+        total, squares, _ = self._sums_of_weights()
+        return round(total**2 / squares, 9)  # equal weights give a whole number
+
+    def _sums_of_weights(self) -> tuple[float, float, float]:
+        """Of their first, second and fourth powers, in some unit."""
+        anchor, scale = self.anchor[0, 0], self.scale[0, 0]
+        change = np.zeros((2, 1 + self.anchor.shape[1]))
+        change[0, 0], change[1, :2] = 1, np.array([anchor, scale]) / max(abs(anchor), scale)
+        (sums,) = _each_transformed(read_only(self.sums[:1]), change[None], 4).tolist()
+        return sums[0b0001], sums[0b0011], sums[0b1111]
 
     @property
     def _second(self) -> np.ndarray:

@@ -19,7 +19,19 @@ _VISIBLE_SHIFT = 0.05
 
 
 class Interval(NamedTuple):
-    """The ends of a confidence interval."""
+    """A confidence interval.
+
+    Attributes
+    ----------
+    low, high : float, ndarray or DataArray
+        Its ends.
+
+    Examples
+    --------
+    >>> low, high = ud.ustat("gini", np.arange(100)).confidence_interval()
+    >>> round(low), round(high)
+    (31, 37)
+    """
 
     low: Values
     high: Values
@@ -27,7 +39,21 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class TestResult:
-    """A test's statistic, in standard errors, and its p-value."""
+    """What `Result.test` found.
+
+    Attributes
+    ----------
+    statistic : float, ndarray or DataArray
+        The estimate's distance from the null value, in standard errors. The adjusted test
+        transforms it for skew.
+    pvalue : float, ndarray or DataArray
+        The chance of so extreme a statistic if the null value were true.
+
+    Examples
+    --------
+    >>> round(ud.ustat("gini", np.arange(100)).test(30).pvalue, 3)
+    0.015
+    """
 
     __test__ = False  # not for pytest to collect
 

@@ -32,11 +32,13 @@ class TagSums(NamedTuple):
         """Entry i stands for `rows[i]` rows, by default one."""
         counts = read_only(np.ones(1) if rows is None else rows)
         arrays = read_only(tags), counts, read_only(values.reshape(len(values), -1))
-        distinct, table = _by_tag(*arrays, min(most, len(tags)))
+        distinct, totals = _by_tag(*arrays, min(most, len(tags)))
         folded = len(distinct) > most
         if folded:
-            distinct, table = _by_bucket(*arrays, most // TAGS_PER_BUCKET)
-        return cls(distinct, table[:, 0], table[:, 1:].reshape(-1, *values.shape[1:]), most, folded)
+            distinct, totals = _by_bucket(*arrays, most // TAGS_PER_BUCKET)
+        return cls(
+            distinct, totals[:, 0], totals[:, 1:].reshape(-1, *values.shape[1:]), most, folded
+        )
 
     def merge(self, other: "TagSums") -> "TagSums":
         if self.folded or other.folded:
@@ -49,9 +51,9 @@ class TagSums(NamedTuple):
         if self.folded:
             return self
         arrays = self.tags, self.rows, self.sums.reshape(len(self.tags), -1)
-        tags, table = _by_bucket(*map(read_only, arrays), self.most // TAGS_PER_BUCKET)
-        sums = table[:, 1:].reshape(-1, *self.sums.shape[1:])
-        return TagSums(tags, table[:, 0], sums, self.most, True)
+        tags, totals = _by_bucket(*map(read_only, arrays), self.most // TAGS_PER_BUCKET)
+        sums = totals[:, 1:].reshape(-1, *self.sums.shape[1:])
+        return TagSums(tags, totals[:, 0], sums, self.most, True)
 
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "TagSums":
         """The sums of `matrix @ columns + offset`, for columns on the last axis."""
@@ -73,7 +75,7 @@ def _by_tag(
     while 1 << bits < 2 * most:
         bits += 1
     slots, shift = np.full(1 << bits, -1, np.int32), np.uint64(64 - bits)
-    distinct, table = np.empty(most + 1, np.uint64), np.zeros((most + 1, 1 + values.shape[1]))
+    distinct, totals = np.empty(most + 1, np.uint64), np.zeros((most + 1, 1 + values.shape[1]))
     count, last = 0, len(rows) - 1
     for i in range(len(tags)):
         slot = np.int64((tags[i] * GOLDEN_STEP) >> shift)
@@ -83,22 +85,22 @@ def _by_tag(
             slots[slot], distinct[count] = count, tags[i]
             count += 1
             if count > most:
-                return distinct, table
+                return distinct, totals
         at = slots[slot]
-        table[at, 0] += rows[min(i, last)]
+        totals[at, 0] += rows[min(i, last)]
         for j in range(values.shape[1]):
-            table[at, 1 + j] += values[i, j]
-    return distinct[:count].copy(), table[:count].copy()
+            totals[at, 1 + j] += values[i, j]
+    return distinct[:count].copy(), totals[:count].copy()
 
 
 @compiled
 def _by_bucket(
     tags: np.ndarray, rows: np.ndarray, values: np.ndarray, buckets: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    table, last = np.zeros((buckets, 1 + values.shape[1])), len(rows) - 1
+    totals, last = np.zeros((buckets, 1 + values.shape[1])), len(rows) - 1
     for i in range(len(tags)):
         at = tags[i] & np.uint64(buckets - 1)
-        table[at, 0] += rows[min(i, last)]
+        totals[at, 0] += rows[min(i, last)]
         for j in range(values.shape[1]):
-            table[at, 1 + j] += values[i, j]
-    return np.arange(buckets).astype(np.uint64), table
+            totals[at, 1 + j] += values[i, j]
+    return np.arange(buckets).astype(np.uint64), totals

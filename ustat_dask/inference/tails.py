@@ -30,7 +30,8 @@ def tails_of(units: Sequence[Powers], samples: Sequence[Powers] | None = None) -
         fourth = fourth + own.fourth * share**2
     excess = fourth - 1 / sum(own.size for own in units)
     samples = units if samples is None else samples
-    welch = sum(share**2 / max(own.size - 1, 1) for own, share in zip(samples, _shares(samples)))
+    sizes = [own.weighted_size or own.size for own in samples]
+    welch = sum(share**2 / max(size - 1, 1) for size, share in zip(sizes, _shares(samples)))
     freedom = 1 / np.maximum(welch, excess / 2)
     return Tails(np.asarray(skew), np.maximum(freedom, _LEAST_FREEDOM))
 

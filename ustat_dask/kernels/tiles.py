@@ -106,21 +106,21 @@ def _squares(
     tile: tuple, t: int, a: np.ndarray, i: int, b: np.ndarray, start: int, out: np.ndarray
 ) -> None:
     """The squared distances of a[i], the tile's row t."""
-    table, left_norms, right_norms = tile
+    held, left_norms, right_norms = tile
     features = a.shape[1]
     if features <= _DIRECT_FEATURES:
         # Three features a sweep; a missing one repeats the last with weight 0.
         for f in range(0, features, 3):
             g, h = min(f + 1, features - 1), min(f + 2, features - 1)
             x, y, z = np.float64(a[i, f]), np.float64(a[i, g]), np.float64(a[i, h])
-            xs, ys, zs = table[f], table[g], table[h]
+            xs, ys, zs = held[f], held[g], held[h]
             has_y, has_z = np.float64(g > f), np.float64(h > g)
             for j in range(len(out)):
                 dx, dy, dz = x - xs[j], (y - ys[j]) * has_y, (z - zs[j]) * has_z
                 out[j] = (out[j] if f else 0.0) + dx * dx + dy * dy + dz * dz
         return
     share, floor = (2.0**-6, 1e-30) if a.itemsize == 4 else (2.0**-10, 1e-290)
-    products, norm = table[t], np.float64(left_norms[t])
+    products, norm = held[t], np.float64(left_norms[t])
     doubtful = 0
     for j in range(len(out)):
         norms = norm + right_norms[j]

@@ -13,7 +13,7 @@ import xarray as xr
 
 from .._utils.compat import empty_frame
 from .indexes import BY_POSITION
-from .vectors import LISTS, Frame, vector_widths, with_vectors_spread
+from .vectors import LISTS, Frame, vector_widths, with_vectors_split
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ def is_lazy_frame(item: object) -> bool:
 
 
 def adapted(item: Any, name: str) -> Any:
-    """A table or column as pandas or Dask, with its vectors spread over columns.
+    """A table or column as pandas or Dask, with its vectors split into columns.
 
     Anything else is returned as it is.
     """
@@ -40,7 +40,7 @@ def adapted(item: Any, name: str) -> Any:
     if not isinstance(item, Frame):
         return item
     item, widths = _with_categoricals(item), vector_widths(item)
-    return with_vectors_spread(item, widths, name) if any(widths) else item
+    return with_vectors_split(item, widths, name) if any(widths) else item
 
 
 def _by_position(frame: Frame) -> Frame:
@@ -116,10 +116,8 @@ def _lazily_spread(frame: Any, name: str) -> Any:
         widths = [new if old is None else old for old, new in zip(widths, found)]
     if not any(widths):
         return frame
-    meta = with_vectors_spread(empty, widths, name)
-    return frame.map_partitions(
-        with_vectors_spread, widths, name, meta=meta, enforce_metadata=False
-    )
+    meta = with_vectors_split(empty, widths, name)
+    return frame.map_partitions(with_vectors_split, widths, name, meta=meta, enforce_metadata=False)
 
 
 def from_partition(data: Any, number: int, function: Callable[[Any], T]) -> T:

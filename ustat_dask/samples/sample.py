@@ -1,7 +1,7 @@
 """A sample: aligned fields, cut into blocks of rows that a task can hold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -25,20 +25,32 @@ _LEAST_ROW_BYTES = 16  # a row's indices and kernel values weigh this much anywa
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Part:
-    """The rows of a table that carry one label. `split` makes these; nothing is read."""
+    """The rows of a table that carry one label. `split` makes these; nothing is read.
+
+    Attributes
+    ----------
+    label : hashable
+        The label that its rows have.
+
+    Examples
+    --------
+    >>> [part.label for part in ud.split([0.1, 0.7, 0.4], by=[0, 1, 0])]
+    [0, 1]
+    """
 
     _fields: tuple[Field, ...]
     _compound: bool
     _by: Field
     _labels: tuple[Any, ...]
-    label: Any
-
-    def beside(self, others: Sequence[Any]) -> "Part":
-        """The same rows, of a table that may also hold these labels."""
-        return replace(self, _labels=(*self._labels, *others))
+    label: Hashable
 
     def __repr__(self) -> str:
         return f"<the rows with label {self.label!r}>"
+
+
+def beside(part: Part, others: Sequence[Hashable]) -> Part:
+    """The same rows, of a table that may also hold these labels."""
+    return replace(part, _labels=(*part._labels, *others))
 
 
 SampleLike: TypeAlias = Array | Part | tuple[Array, ...]

@@ -1,4 +1,4 @@
-"""A column whose cells are lists or arrays of one length, spread over as many columns."""
+"""A column whose values are lists or arrays of one length, split into as many columns."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -27,7 +27,7 @@ def vector_widths(frame: Frame | np.ndarray) -> list[int | None]:
     return widths
 
 
-def with_vectors_spread(frame: Frame, widths: Sequence[int | None], name: str) -> pd.DataFrame:
+def with_vectors_split(frame: Frame, widths: Sequence[int | None], name: str) -> pd.DataFrame:
     parts = [frame] if frame.ndim == 1 else [column for _, column in frame.items()]
     for at, (column, width) in enumerate(zip(parts, widths)):
         if width:

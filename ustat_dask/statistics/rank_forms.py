@@ -1,4 +1,4 @@
-"""The statistics of the metric functions. One table holds their rows, and they only ever sort."""
+"""The rank statistics of a table's columns. They only ever sort, so they need no kernel."""
 
 from collections.abc import Hashable, Sequence
 from typing import ClassVar, Literal, Self

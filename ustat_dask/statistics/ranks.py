@@ -329,7 +329,7 @@ def _plan_classes(
 
 
 class _Table:
-    """The arguments of a metric function, as one sample or as a grid of them."""
+    """The arguments of a rank statistic, as one sample or as a grid of them."""
 
     def __init__(self, columns: dict[str, Any], options: Options) -> None:
         options.check_time([options.dim])

@@ -129,9 +129,12 @@ class Line(Algorithm):
         value, directions = self._solved(state)
         summaries = state.plain or {k: own.summary for k, own in state.weighted.items()}
         moments = [summaries[k].moments for k in range(self.classes)]
-        influence = [own.powers(direction) for own, direction in zip(moments, directions)]
+        influence = [
+            own.powers(direction, self.statistic.weighted)
+            for own, direction in zip(moments, directions)
+        ]
         sizes = [int(count) for count in self.counts]
-        worth = [own.effective_size(0) for own in moments] if state.weighted else None
+        worth = [own.effective_size for own in moments] if state.weighted else None
         return Estimate.complete(np.array([value]), influence, sizes, self.statistic.degrees, worth)
 
     def influence(self, part: LineSums, whole: LineSums) -> Influence:

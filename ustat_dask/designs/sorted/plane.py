@@ -7,7 +7,7 @@ subtracted. `untied` counts the rows that differ from a row in y.
 
 The first stage sorts by x and settles the pairs within a slab. From then on a row keeps only
 its slab's `band`. A stage per y sorts by that, settles the pairs of different bands within a
-slab, and takes those across slabs from a table of counts by band and slab.
+slab, and takes those across slabs from counts by band and slab.
 """
 
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ class Plane(Algorithm):
     The statistic's columns are among "value" (the signs), "pairs" and "untied".
     """
 
-    max_receivers = 512  # the table of counts grows with their square
+    max_receivers = 512  # the counts by band and slab grow with their square
 
     def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
