@@ -1,9 +1,11 @@
+import gc
 import os
 from pathlib import Path
 
 import dask
 import pytest
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 from helpers import small_memory
 from hypothesis import HealthCheck, settings
 
@@ -16,6 +18,45 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+DISTRIBUTED = {
+    # By default, a cluster gives up on a worker that dies twice within 15 seconds.
+    "deploy.lost-worker-timeout": "1h",
+    "worker.multiprocessing-method": "forkserver",
+    "worker.preload": ["import gc\ngc.freeze()\ngc.set_threshold(20_000)"],
+    # The shared cluster is idle for most of the run, and these would keep it polling.
+    "worker.profile.enabled": False,
+    "worker.memory.monitor-interval": "1s",
+    "admin.tick.interval": "1s",
+    "admin.system-monitor.interval": "5s",
+}
+# Not the package itself: each process still has to import what it uses of that.
+PRELOADED = [
+    "dask.array",
+    "dask.dataframe",
+    "distributed",
+    "networkx",
+    "numba",
+    "pytest",
+    "scipy.stats",
+    "sklearn.utils.validation",
+    "xarray",
+    "zarr",
+]
+
+
+def pytest_collection_finish():
+    """Collect garbage less often, and without a walk through all that has been imported."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_processes():
+    """Workers are forked from a server that has spent the seconds of importing, once."""
+    with dask.config.set({f"distributed.{key}": value for key, value in DISTRIBUTED.items()}):
+        get_mp_context().set_forkserver_preload(PRELOADED)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -34,12 +75,10 @@ def out_of_core():
 
 @pytest.fixture(scope="session")
 def cluster():
-    """Shared, since a new worker takes seconds to import what it needs."""
+    """Shared, since a new worker has to load the package and its machine code."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    # By default, a cluster gives up on a worker that dies twice within 15 seconds.
-    settings = {"deploy.lost-worker-timeout": "1h", "worker.profile.enabled": False}
-    patient = dask.config.set({f"distributed.{key}": value for key, value in settings.items()})
-    with patient, LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
+    options["scheduler_kwargs"] = {"dashboard": False}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
         yield started
 
 

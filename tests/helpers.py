@@ -1,6 +1,7 @@
 """Brute-force oracles, written from the definitions and sharing no code with the package."""
 
 import math
+import multiprocessing
 import subprocess
 import sys
 import warnings
@@ -12,6 +13,7 @@ from unittest import mock
 
 import dask.array as da
 import numpy as np
+import pytest
 
 import ustat_dask as ud
 from ustat_dask._utils import memory
@@ -27,6 +29,30 @@ def python(*arguments, **options):
     done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def exit_code(function, *arguments):
+    """Call a function in a process of its own, which starts sooner than a new interpreter."""
+    process = multiprocessing.get_context("forkserver").Process(target=function, args=arguments)
+    process.start()
+    try:
+        process.join(120)
+        assert process.exitcode is not None, "the process did not end"
+        return process.exitcode
+    finally:
+        process.kill()
+
+
+def long_except(cases, *quick):
+    """Parameters of which `make test` runs only these, and `make test-long` the rest."""
+    assert all(case in cases for case in quick)
+    return [
+        pytest.param(
+            *(case if isinstance(case, tuple) else [case]),
+            marks=() if case in quick else pytest.mark.long,
+        )
+        for case in cases
+    ]
 
 
 def small_memory(block_bytes):

@@ -106,7 +106,7 @@ def test_a_local_exchange_leaves_no_files(out_of_core, tmp_path):
 )
 def test_a_run_that_could_never_finish_is_refused(call, options, message):
     with pytest.raises(ValueError, match=message):
-        call("distance", huge(10**9), **options)
+        call("distance", huge(10**8), **options)
 
 
 @pytest.mark.parametrize(

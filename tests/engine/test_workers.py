@@ -62,6 +62,7 @@ def test_a_frozen_worker_is_waited_for_once(client, monkeypatch):
 
 def test_workers_that_come_later():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    options["scheduler_kwargs"] = {"dashboard": False}
     with LocalCluster(n_workers=0, **options) as empty, Client(empty) as client:
         threading.Timer(0.2, empty.scale, [1]).start()
         workers.check_cluster(client)

@@ -1,8 +1,7 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from helpers import exit_code
 
 import ustat_dask as ud
 from ustat_dask.cli import main
@@ -91,16 +91,15 @@ def test_a_full_disk(old_store, capsys, monkeypatch):
     assert old_store() and sorted(os.listdir()) == ["s.zarr", "t.csv"]
 
 
+def convert_until(ending):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup may have started the suite
+    zarr.create_group = lambda *_, **__: (os.kill(os.getpid(), ending), time.sleep(30))
+    main([*CONVERT, "--overwrite"])
+
+
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
 def test_killed_just_before_the_end(old_store, ending):
-    script = f"""
-import os, signal, time, zarr
-signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup may have started the suite
-from ustat_dask.cli import main
-zarr.create_group = lambda *_, **__: (os.kill(os.getpid(), {ending:d}), time.sleep(30))
-main({CONVERT} + ["--overwrite"])
-"""
-    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode
+    assert exit_code(convert_until, ending)
     assert old_store()
     left = [path for path in Path().iterdir() if path.name not in ("s.zarr", "t.csv")]
     assert len(left) == (ending == signal.SIGKILL)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from helpers import chunked, python, quiet
+from helpers import chunked, exit_code, python, quiet
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import ustat_dask as ud
@@ -140,7 +140,7 @@ loops = [o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispat
 assert len(loops) > 10 and not any(loop.signatures for loop in loops)
 assert all(l.targetoptions["nogil"] for l in loops if l.__module__.startswith("ustat_dask"))
 """
-    python("-c", script)
+    assert exit_code(exec, script, {}) == 0
 
 
 HEIGHT = 1.0

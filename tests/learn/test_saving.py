@@ -1,13 +1,13 @@
 """Models and checkpoints on disk."""
 
+import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import exit_code
 from test_estimators import classes, quick_metric
 from test_minimize import PAIRWISE, ZERO, X, slope, squared, y
 
@@ -27,21 +27,22 @@ OPTIONS = {"erm": {"n_tuples": 4000}, "sgd": {"steps": 3500, "batch_size": 8}}
 STRETCHED = X * [1, 30, 0.1], y
 
 
+def fit_until_killed(method, path):
+    checkpoints._WRITING_SHARE = np.inf
+    calls = iter(range(9))
+
+    def die(x, step):
+        if next(calls) == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    options = {"x0": ZERO, "method": method, **OPTIONS[method]}
+    minimize(PAIRWISE, STRETCHED, checkpoint=str(path), callback=die, **options)
+
+
 @pytest.mark.parametrize("method", OPTIONS)
 def test_a_killed_fit_resumes_to_the_same_result(method, tmp_path):
     path = tmp_path / "state.npz"
-    script = f"""
-import os, signal, sys
-sys.path.append("..")  # helpers.py
-from test_saving import *
-checkpoints._WRITING_SHARE = np.inf
-calls = iter(range(9))
-die = lambda x, step: next(calls) == 1 and os.kill(os.getpid(), signal.SIGKILL)
-minimize(PAIRWISE, STRETCHED, x0=ZERO, method={method!r}, checkpoint={str(path)!r}, callback=die,
-         **OPTIONS[{method!r}])
-"""
-    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent)
-    assert done.returncode == -signal.SIGKILL
+    assert exit_code(fit_until_killed, method, path) == -signal.SIGKILL
     seen = []
 
     def counting(w, a, b):
