@@ -13,14 +13,25 @@ from ustat_dask.cli import main
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
-def test_manual(page, tmp_path):
-    text = page.read_text()
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+def test_manual(page, tmp_path, monkeypatch):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    if code:
-        python("-W", "error::UserWarning", "-c", code, cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    # Not runpy, under which the workers of a page's cluster would each run the page again.
+    exec(compile(code_of(page), f"<the code of {page.name}>", "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda p: p.stem)
+def test_manual_in_a_new_interpreter(page, tmp_path):
+    """There a page cannot lean on what other tests have imported."""
+    python("-W", "error::UserWarning", "-c", code_of(page), cwd=tmp_path)
 
 
 def write_files():
