@@ -14,7 +14,7 @@ test: .venv/.dev
 
 test-all: test test-long
 
-# The notebooks, the benchmarks at a small size, and all of MNIST.
+# The rest of each sweep and of the faults, the notebooks, the benchmarks, and the larger real data.
 test-long: .venv/.dev
 	$(call PYTEST,.venv,long)
 

@@ -16,7 +16,7 @@ import pytest
 import xarray as xr
 import zarr
 from distributed import Future
-from helpers import SAMPLED, chunked, python, quiet, small_memory
+from helpers import SAMPLED, chunked, quiet, small_memory
 from scipy.spatial.distance import pdist
 from sklearn.model_selection import GridSearchCV
 
@@ -106,7 +106,7 @@ def test_progress(client, store, capsys):
     assert "100%" in shown.err
 
 
-def test_kernels_of_a_notebook_run_on_the_workers(client, store, tmp_path):
+def test_kernels_of_a_notebook_run_on_the_workers(client, store, capsys):
     script = f"""
 import os, numpy as np, ustat_dask as ud
 from distributed import Client
@@ -132,12 +132,15 @@ with Client({client.scheduler.address!r}):
     print(ud.ustat(compiled, rows, n_tuples=999, rng=0).estimate)
     print(*ud.ustat(where, rows, n_tuples=999, rng=0).estimate)
 """
-    compiled, plain, remote = map(float, python("-c", script).split())
+    with quiet():  # about the constant column
+        exec(script, {"__name__": "__main__"})
+    compiled, plain, remote = map(float, capsys.readouterr().out.split())
     with dask.config.set(scheduler="sync"):
         expected = 2 * ud.ustat("gini", X[:, 0], n_tuples=999, rng=0).estimate
     assert (compiled, plain, remote) == pytest.approx((expected, expected, 1))
 
 
+@pytest.mark.long
 def test_the_deployment_script(store):
     script = Path(__file__).parents[2] / "deploy" / "run_on_scheduler.sh"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import zarr
 from distributed.diagnostics.plugin import SchedulerPlugin
-from helpers import ROOT, chunked, slabs_of, small_memory
+from helpers import ROOT, chunked, long_except, slabs_of, small_memory
 
 import ustat_dask as ud
 from ustat_dask.learn import minimize, risks
@@ -91,7 +91,7 @@ WORK = {
 }
 
 
-@pytest.mark.parametrize("during", WORK)
+@pytest.mark.parametrize("during", long_except(WORK, "tiles", "an exchange"))
 def test_a_killed_worker_changes_nothing(client, cluster, store, during):
     (work, task), pids = WORK[during], client.run(os.getpid)
     with dask.config.set(scheduler="sync"):
@@ -157,7 +157,10 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize(("remote", "progress"), [(False, ""), (True, ""), (True, "bar")])
+@pytest.mark.parametrize(
+    ("remote", "progress"),
+    long_except([(False, ""), (True, ""), (True, "bar")], (False, ""), (True, "bar")),
+)
 def test_ctrl_c_leaves_nothing(client, cluster, tmp_path, remote, progress):
     (scratch := tmp_path / "scratch").mkdir()
     line = [sys.executable, "-c", INTERRUPTED, scratch, progress]

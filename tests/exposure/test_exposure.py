@@ -143,6 +143,7 @@ def test_a_limit_is_not_exceeded_by_itself():
     assert model.exceedance({"tin": 1}, rng=0).estimate == pytest.approx(0.5, abs=0.01)
 
 
+@pytest.mark.long
 def test_intervals_cover():
     rng, repeats = np.random.default_rng(0), 200
 

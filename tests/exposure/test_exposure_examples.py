@@ -74,6 +74,7 @@ def test_the_curve_shows_the_results(model):
     assert np.isin(result.confidence_interval(), band).all()
 
 
+@pytest.mark.long
 def test_benchmark(monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     benchmark = runpy.run_path(str(ROOT / "benchmarks/bench_exposure.py"))

@@ -262,6 +262,7 @@ def test_the_error_plot_shows_the_trace():
     assert ax.lines[0].get_xydata()[-1] == pytest.approx([4000, float(error)])
 
 
+@pytest.mark.long
 def test_the_example(data, tmp_path, monkeypatch, capsys):
     small = ["--rows", "80", "--steps", "20000", "--seeds", "1"]
     monkeypatch.setattr(sys, "argv", ["example", str(data), str(tmp_path), *small])

@@ -84,6 +84,7 @@ def test_a_global_clock_gives_what_the_simulator_gives(client, algorithm):
     assert_released(client)
 
 
+@pytest.mark.long
 def test_nodes_read_their_own_stores_and_the_scheduler_stays_out(client, tmp_path):
     paths = {k: str(tmp_path / f"{k}.zarr") for k in GRAPH}
     for k, path in paths.items():
@@ -208,6 +209,7 @@ def test_a_node_stuck_in_its_kernel_is_lost(client):
     assert found.estimates.values[:2] == pytest.approx(gini([5, 6]), rel=0.05)
 
 
+@pytest.mark.long
 def test_after_a_freeze_each_part_estimates_its_own_rows(client, monkeypatch):
     (first, _), (second, pid) = sorted(client.run(os.getpid).items())
     options = {"graph": nx.path_graph(8), "steps": 3000, "algorithm": "gosta-sync", "timeout": 3}
@@ -273,6 +275,7 @@ def test_no_row_reaches_the_client(client, monkeypatch, dtype):
     assert heard and not [secret for secret in secrets if secret in b"".join(heard)]
 
 
+@pytest.mark.long
 def test_an_adaptive_cluster_retires_no_worker(client, monkeypatch):
     def idle():
         return client.run_on_scheduler(

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 import pytest
-from helpers import SAMPLED, chunked, quiet, small_memory
+from helpers import SAMPLED, chunked, long_except, quiet, small_memory
 from scipy import stats
 from scipy.spatial.distance import pdist
 
@@ -22,9 +22,17 @@ def exact_gini(x):
     return (2 * np.arange(len(x)) - len(x) + 1) @ np.sort(x) / math.comb(len(x), 2)
 
 
-@pytest.mark.parametrize("design", ["complete", *SAMPLED])
-@pytest.mark.parametrize("kernel", ["distance", gap], ids=["tiles", "tuples"])
-def test_intervals_cover(design, kernel):
+@pytest.mark.parametrize(
+    ("shape", "design"),
+    long_except(
+        [(shape, design) for shape in ("tiles", "tuples") for design in ("complete", *SAMPLED)],
+        ("tiles", "complete"),
+        ("tiles", "balanced"),
+        ("tuples", "replacement"),
+    ),
+)
+def test_intervals_cover(shape, design):
+    kernel = "distance" if shape == "tiles" else gap
     options = {} if design == "complete" else {"n_tuples": 4000}
     covered = 0
     for seed in range(600):

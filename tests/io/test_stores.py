@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import SAMPLED, python, quiet
+from helpers import SAMPLED, long_except, python, quiet
 from scipy.spatial.distance import pdist
 
 import ustat_dask as ud
@@ -247,7 +247,7 @@ def busy_server(folder, most=20, refuse_first=0):
             server.shutdown()
 
 
-@pytest.mark.parametrize("refuse_first", [0, 15])
+@pytest.mark.parametrize("refuse_first", long_except([0, 15], 15))
 def test_a_busy_server_does_not_damage_a_store(tmp_path, refuse_first):
     values, ours = np.arange(240.0), {FORMAT_ATTRIBUTE: 1}
     zarr.create_array(tmp_path / "s", data=values, chunks=(2,), attributes=ours)
@@ -353,6 +353,7 @@ def test_chunks_of_different_sizes(tmp_path):
         ud.open(tmp_path)
 
 
+@pytest.mark.long
 def test_dask_arrays_as_expressions(tmp_path):
     zarr.create_array(tmp_path, data=X, chunks=(10, 6))
     script = f"""

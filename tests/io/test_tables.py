@@ -308,6 +308,7 @@ def test_a_large_table_is_lazy_and_an_index_is_no_value(in_pieces, monkeypatch, 
     assert json.loads(capsys.readouterr().out)["estimate"] == pytest.approx(x.var(), rel=1e-12)
 
 
+@pytest.mark.long
 def test_flights(data, capsys):
     flights = pd.read_csv(data / "tables/flights.csv.gz", usecols=["dep_delay", "arr_delay"])
     flights["late"] = (flights.arr_delay > 15).astype("boolean").mask(flights.arr_delay.isna())

@@ -2,12 +2,22 @@
 
 import math
 from functools import cache
+from itertools import cycle, product
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
-from helpers import CASES, SAMPLED, brute_force, chunked, quiet, small_memory, sorted_samples
+from helpers import (
+    CASES,
+    SAMPLED,
+    brute_force,
+    chunked,
+    long_except,
+    quiet,
+    small_memory,
+    sorted_samples,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +25,12 @@ import ustat_dask as ud
 
 every_kernel = pytest.mark.parametrize("name", CASES)
 every_sampled_design = pytest.mark.parametrize("design", SAMPLED)
+
+
+def sweep(designs):
+    """Every pair. `make test` has each kernel under one design, taken in turn."""
+    pairs = long_except(list(product(designs, CASES)), *zip(cycle(designs), CASES))
+    return pytest.mark.parametrize(("design", "name"), pairs)
 
 
 @cache
@@ -75,8 +91,7 @@ def test_a_draw_is_the_same_whether_rows_are_gathered_or_moved(name, design, dat
     assert result.standard_error == pytest.approx(expected.standard_error, rel=1e-6, nan_ok=True)
 
 
-@every_kernel
-@every_sampled_design
+@sweep(SAMPLED)
 def test_the_mean_over_seeds_is_the_complete_value(name, design):
     case, samples, (value, _) = small(name)
     n_tuples = 5 if name == "mean" else 8 if name == "scatter" else 30
@@ -105,8 +120,7 @@ def test_a_draw_of_every_tuple_is_complete(name, design):
     assert np.all(result.monte_carlo_error == 0)
 
 
-@every_kernel
-@every_sampled_design
+@sweep(SAMPLED[::-1])
 def test_errors_match_the_spread_on_sorted_rows(name, design):
     case = CASES[name]
     n = 3000 if name == "mean" else 150 if sum(case.degrees) > 2 else 400

@@ -1,10 +1,11 @@
 """Sampling weights, for every kernel and design."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pytest
-from helpers import CASES, SAMPLED, brute_force, chunked, quiet, small_memory
+from helpers import CASES, SAMPLED, brute_force, chunked, long_except, quiet, small_memory
 from scipy import stats
 
 import ustat_dask as ud
@@ -49,8 +50,13 @@ def test_complete_equals_brute_force(name):
         assert result.standard_error == pytest.approx(error, rel=1e-8)
 
 
-@pytest.mark.parametrize("design", SAMPLED)
-@pytest.mark.parametrize("name", ["distance", "scatter", "auc", "vector"])
+@pytest.mark.parametrize(
+    ("name", "design"),
+    long_except(
+        list(product(["distance", "scatter", "auc", "vector"], SAMPLED)),
+        *zip(["vector", "scatter", "auc", "distance", "distance"], SAMPLED),
+    ),
+)
 def test_sampled_errors_match_the_spread(name, design):
     case, samples, weights = weighted_case(name, 200)
     if name == "scatter":  # with clusters of one size it is nearly degenerate

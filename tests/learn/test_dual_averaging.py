@@ -3,6 +3,7 @@
 import networkx as nx
 import numpy as np
 import pytest
+from helpers import long_except
 from test_minimize import CENTRED, LEAST_SQUARES, PAIRWISE, ZERO, X, squared, y
 
 import ustat_dask as ud
@@ -13,7 +14,7 @@ GRAPH = nx.lollipop_graph(4, 2)
 UNEQUAL = dict(zip(GRAPH, zip(*(np.split(v, [30, 900, 1000, 1500, 1990]) for v in (X, y)))))
 
 
-@pytest.mark.parametrize("synchronous", [False, True])
+@pytest.mark.parametrize("synchronous", long_except([False, True], False))
 def test_sorted_unequal_blocks_reach_least_squares(synchronous):
     rule = gossip.DualAveraging(x0=ZERO, step_size=0.5, synchronous=synchronous)
     options = {"graph": GRAPH, "steps": 4000, "visitor_rows": 8, "rng": 0}
@@ -31,6 +32,7 @@ def test_a_penalty_and_a_projection():
     assert np.abs(found - [ridge[0], 0, ridge[1]]).max() < 0.1
 
 
+@pytest.mark.long
 def test_on_actors(client):
     parts, risk = ud.split(X, y > 5), risks.Ranking()
     central = minimize(risk, *parts, x0=ZERO, penalty=0.1, rng=0).x
@@ -41,6 +43,11 @@ def test_on_actors(client):
     lengths = np.linalg.norm(found.estimates, axis=1) * np.linalg.norm(central)
     assert (found.estimates.values @ central / lengths).min() > 0.995
     assert abs(found.estimates - central).max() < 0.3
+
+
+def test_actors_on_a_global_clock_give_what_the_simulator_gives(client):
+    parts, risk = ud.split(X, y > 5), risks.Ranking()
+    options = {"graph": GRAPH, "visitor_rows": 16, "rng": 0}
     rule = gossip.DualAveraging(x0=ZERO, synchronous=True)
     both = [
         f(risk, *parts, algorithm=rule, steps=60, **options) for f in (gossip.run, gossip.simulate)

@@ -39,6 +39,7 @@ def test_scorers_agree_with_delong(out_of_core):
     assert gain.standard_error < 0.6 * chosen.results["both"].standard_error
 
 
+@pytest.mark.long
 def test_paired_intervals_cover():
     truth = stats.norm.cdf(math.hypot(1, 0.5) / 2**0.5) - stats.norm.cdf(1 / 2**0.5)
     covered = 0

@@ -47,10 +47,12 @@ def test_own_kernel(example):
     assert "95% interval" in example("own_kernel.py")
 
 
+@pytest.mark.long
 def test_the_number_of_clusters(example):
     assert example("number_of_clusters.py").startswith("best: 5")
 
 
+@pytest.mark.long
 def test_ranking_tables(example, data, tmp_path):
     flags = "--mq2008", data / "mq2008", "--figure", tmp_path / "f.png", "--repeats", 1
     lines = [line.split() for line in example("ranking_tables.py", *flags).splitlines()]
@@ -58,6 +60,7 @@ def test_ranking_tables(example, data, tmp_path):
     assert ours == pytest.approx([0.149, 0.214, 0.411], abs=0.012)
 
 
+@pytest.mark.long
 def test_metric_learning(example, data, tmp_path):
     small = "--rows", 2000, "--features", 10, "--seeds", 2, "--steps", 30, "--sizes", 10
     shown = example("metric_mnist.py", data / "mnist", "--figure", tmp_path / "f.png", *small)

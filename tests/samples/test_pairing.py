@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import chunked, quiet, slabs_of, small_memory
+from helpers import chunked, long_except, quiet, slabs_of, small_memory
 from sklearn.metrics import roc_auc_score
 
 import ustat_dask as ud
@@ -53,7 +53,7 @@ FRAMES = {
 }
 
 
-@pytest.mark.parametrize("making", FRAMES)
+@pytest.mark.parametrize("making", long_except(FRAMES, "merge", "merge of files", "sort_values"))
 def test_columns_of_a_shuffled_frame(making, tmp_path):
     t = FRAMES[making](tmp_path)
     assert ud.auc(t.y, t.s).estimate == pytest.approx(AUC)
@@ -293,11 +293,12 @@ def assert_right_or_refused(t):
     assert ud.auc(t.y.values, t.s.values).estimate == pytest.approx(AUC)
 
 
-@pytest.mark.parametrize("making", FROM_FILES)
+@pytest.mark.parametrize("making", long_except(FROM_FILES, "merge"))
 def test_columns_of_files_taken_one_by_one(making, files):
     assert_right_or_refused(FROM_FILES[making](files))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("making", ["merge", "sort with ties"])
 def test_columns_of_files_taken_one_by_one_on_a_cluster(making, files, client):
     assert_right_or_refused(FROM_FILES[making](files))

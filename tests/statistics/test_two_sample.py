@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import chunked, small_memory
+from helpers import chunked, long_except, small_memory
 from scipy.spatial.distance import cdist
 
 import ustat_dask as ud
@@ -16,7 +16,7 @@ def sorted_rows(rng, n, shift=0.0):
     return rows[np.argsort(rows[:, 0])]
 
 
-@pytest.mark.parametrize("kernel", ["energy", "mmd", laplace], ids=str)
+@pytest.mark.parametrize("kernel", long_except(["energy", "mmd", laplace], "energy"), ids=str)
 def test_level_on_sorted_rows_and_power(kernel):
     def pvalue(seed, shift):
         rng = np.random.default_rng(seed)
