@@ -28,6 +28,7 @@ N = 40
 Y, GRADE, IDS = RNG.integers(2, size=N), RNG.integers(3, size=N), RNG.integers(9, size=N)
 A, B = np.round(RNG.normal(Y, size=(2, N)) * 2)
 W = RNG.lognormal(size=N)
+NAMES = np.array(["", "a", "ab", "ba", "é", "èé", "漢字", "字", "a🙂b"])
 EVENT = RNG.random(N) < 0.7
 
 RANKS = {
@@ -223,6 +224,7 @@ def test_rounds_do_not_depend_on_the_kind_of_error():
         pd.Series(IDS, dtype="Int64"),
         pd.Series(IDS.astype(str), dtype="string[pyarrow]"),
         pd.Series(IDS.astype(str), dtype="category"),
+        pd.Series(["first", *NAMES[IDS]], range(-1, N), "string[pyarrow]").iloc[1:],
         pl.Series(IDS.astype(str)),
         pd.DataFrame({"user": IDS}),
         dd.from_pandas(pd.Series(IDS.astype(str)), npartitions=3),
@@ -241,6 +243,7 @@ def test_ids_of_any_type(ids):
         (IDS.astype("U1"), pd.Series(IDS.astype("U20"), dtype="category")),
         (IDS.astype("M8[D]"), IDS.astype("M8[D]").astype("M8[ns]")),
         (IDS, IDS.astype(object)),
+        (NAMES[IDS], pd.Series(NAMES[IDS], dtype="string[pyarrow]")),
     ],
 )
 def test_equal_ids_of_two_samples_are_one_cluster(one, other):
@@ -386,6 +389,10 @@ def test_a_sample_in_one_cluster_has_no_error():
         ({"cluster": (IDS + 2**25).astype("f4")}, "rounds different ids to one"),
         ({"cluster": [object() for _ in IDS]}, "differ from one process to the next"),
         ({"cluster": pd.Series(IDS, index=np.arange(N)[::-1])}, "index"),
+        (
+            {"cluster": pd.Series([None, *NAMES[IDS][1:]], dtype="string[pyarrow]")},
+            "value in row 0",
+        ),
         ({"serial": np.arange(N)}, "serial must be True or False"),
     ],
 )

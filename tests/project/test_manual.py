@@ -19,12 +19,15 @@ def code_of(page):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
-def test_manual(page, tmp_path, monkeypatch):
+def test_manual(page, tmp_path, monkeypatch, capsys):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
     monkeypatch.chdir(tmp_path)
     # Not runpy, under which the workers of a page's cluster would each run the page again.
     exec(compile(code_of(page), f"<the code of {page.name}>", "exec"), {"__name__": "__main__"})
+    printed = capsys.readouterr().out
+    for shown in re.findall(r"```\n\n```text\n(.*?)```", page.read_text(), re.DOTALL):
+        assert shown in printed
 
 
 @pytest.mark.long
@@ -38,14 +41,14 @@ def write_files():
     """Under every name that the manual's commands use, with every column."""
     rng = np.random.default_rng(0)
     labels = {"ill": [0, 1], "event": [0, 1], "outcome": ["control", "case"]}
-    labels |= {"origin": ["JFK", "LGA"], "label": [0, 1, 2]}
+    labels |= {"origin": ["JFK", "LGA"], "label": [0, 1, 2], "clicked": [0, 1], "user": range(9)}
     columns = {name: rng.choice(kinds, 90) for name, kinds in labels.items()}
-    for name in "marker", "new", "old", "x", "y", "time", "risk", "dep_delay":
+    for name in "marker", "new", "old", "x", "y", "time", "risk", "dep_delay", "score":
         columns[name] = rng.random(90)
     table = xr.Dataset({name: ("row", values) for name, values in columns.items()})
     for name in "trial.csv", "t.csv", "flights.csv.gz":
         table.to_pandas().to_csv(name, index=False)
-    for shift, name in enumerate(["rows", "mnist", "old", "new", "t"]):
+    for shift, name in enumerate(["log", "mnist", "old", "new", "t"]):
         wide = ("row", "feature"), rng.normal(shift, size=(90, 3))
         store = table.drop_vars(["outcome", "origin"]).assign(X=wide, images=wide)
         store.to_zarr(f"{name}.zarr", consolidated=False)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.hashing import GOLDEN_STEP
 from .._utils.jit import compiled, read_only
 from .._utils.sums import add_at
 from ..inference.moments import Moments
@@ -97,36 +96,46 @@ def _by_bucket(rows: np.ndarray, residuals: np.ndarray, buckets: int) -> np.ndar
     return sums
 
 
-@compiled
 def _shared_products(rows: np.ndarray, residuals: np.ndarray, n: int) -> np.ndarray:
     """The sum of products of residuals over the ordered pairs of tuples that share a row."""
-    _, statistics, columns = residuals.shape
-    flat = residuals.reshape(len(residuals), -1)
-    size = 2
-    while size < min(n, rows.size * 3 // 2):
-        size *= 2
-    keys, sums = np.full(size, -1), np.zeros((size, flat.shape[1]))
-    total = np.zeros((flat.shape[1], columns))
-    for slot in rows:
-        for t in range(len(slot)):
-            row = slot[t]
-            at = row if n <= size else np.int64(np.uint64(row) * GOLDEN_STEP >> 24) & (size - 1)
-            while keys[at] != row and keys[at] >= 0:
-                at = (at + 1) & (size - 1)
-            keys[at] = row
-            if columns == 1:
-                for j in range(statistics):
-                    total[j, 0] += flat[t, j] * sums[at, j]
-                    sums[at, j] += flat[t, j]
-                continue
-            for first in range(0, len(total), columns):
-                for j in range(first, first + columns):
-                    for c in range(columns):
-                        total[j, c] += flat[t, j] * sums[at, first + c]
-            for j in range(len(total)):
-                sums[at, j] += flat[t, j]
+    count, statistics, columns = residuals.shape
+    size = 2 ** max(min(n, rows.size * 3 // 2) - 1, 1).bit_length()
+    keys, sums = np.full(size, -1), np.zeros((size, statistics * columns))
+    total = np.zeros((statistics * columns, columns))
+    _add_products(rows, residuals.reshape(count, -1), n <= size, keys, sums, total)
     one_order = total.reshape(statistics, columns, columns)
     return one_order + one_order.transpose(0, 2, 1)
+
+
+@compiled
+def _add_products(
+    rows: np.ndarray,
+    residuals: np.ndarray,
+    direct: bool,
+    keys: np.ndarray,
+    sums: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """`keys` and `sums` hash each row to the residuals of its earlier tuples."""
+    (width, columns), mask = total.shape, len(keys) - 1
+    for s in range(len(rows)):
+        for t in range(len(residuals)):
+            row = rows[s, t]
+            at = row if direct else ((row * 0x2545F4914F6CDD1D) >> 24) & mask
+            while keys[at] != row and keys[at] >= 0:
+                at = (at + 1) & mask
+            keys[at] = row
+            if columns == 1:
+                for j in range(width):
+                    total[j, 0] += residuals[t, j] * sums[at, j]
+                    sums[at, j] += residuals[t, j]
+                continue
+            for first in range(0, width, columns):
+                for j in range(first, first + columns):
+                    for c in range(columns):
+                        total[j, c] += residuals[t, j] * sums[at, first + c]
+            for j in range(width):
+                sums[at, j] += residuals[t, j]
 
 
 def _by_matrix(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -8,11 +8,13 @@ influence values with noise gives two independent halves, whose product is free 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from functools import reduce
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import fft
 
+from .._utils.jit import compiled, read_only
 from .._utils.messages import counted
 from ..samples.rows import Rows
 from .estimate import Estimate
@@ -26,6 +28,7 @@ MOST_COSINES = 256
 _LEAST_CLUSTERS = 2**8
 _SUMS_BYTES = 32 * 2**20
 _LEAST_RUNS, _MOST_RUNS = 2**10, 2**14
+_MARKS_PER_TAG = 4
 _UNLIMITED = 2**62
 
 Influence = Mapping[int, TagSums]
@@ -64,6 +67,18 @@ class Dependence:
         """Of some values of sample k."""
         counts = np.broadcast_to(1.0 if rows is None else rows, len(tags))
         return TagSums(tags, counts, values, _UNLIMITED)
+
+    def sketch(self, tags: np.ndarray | None) -> np.ndarray:
+        """What a design that reads the rows twice can note of their tags. Sketches merge by |."""
+        return np.zeros(0, bool)
+
+    def knowing(self, sketch: np.ndarray) -> Self:
+        """The same kind of error, with any work spared that a sketch of all tags shows needless."""
+        return self
+
+    def shortened(self, tags: np.ndarray) -> np.ndarray:
+        """As few bytes of the tags as their sums need."""
+        return tags
 
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
         raise TypeError("the error of independent rows comes from their moments")
@@ -107,22 +122,37 @@ class Clusters(Dependence):
 
     tagged = True
     most: int
+    surely_more: bool = False
 
     def sums(
         self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
     ) -> TagSums:
-        return TagSums.of(tags, values, self.most, rows)
+        return (TagSums.of_buckets if self.surely_more else TagSums.of)(
+            tags, values, self.most, rows
+        )
+
+    def sketch(self, tags: np.ndarray | None) -> np.ndarray:
+        """A mark for the low bits of each tag. There are no more marks than clusters."""
+        assert tags is not None
+        marks = np.zeros(_MARKS_PER_TAG * self.most, bool)
+        _mark(marks, read_only(tags))
+        return marks
+
+    def knowing(self, sketch: np.ndarray) -> Self:
+        return replace(self, surely_more=int(np.count_nonzero(sketch)) > self.most)
+
+    def shortened(self, tags: np.ndarray) -> np.ndarray:
+        return (
+            tags.astype(np.uint16) if self.surely_more else tags
+        )  # there are 2^16 buckets at most
 
     @np.errstate(over="ignore", invalid="ignore")
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
         """Obuchowski's (1997) variance, for any number of samples."""
         parts = [influence[k] for k in sorted(influence)]
-        folded = any(own.folded for own in parts)
-        if folded:
+        whole = reduce(TagSums.merge, parts)
+        if whole.folded:
             parts = [own.in_buckets() for own in parts]
-        whole = parts[0]._replace(most=self.most if folded else _UNLIMITED)
-        for own in parts[1:]:
-            whole = whole.merge(own)
         together, *apart = (own.sums[own.rows > 0] for own in (whole, *parts))
         products = _bessel(len(together)) * _products(together)
         for sums in apart:
@@ -135,7 +165,9 @@ class Clusters(Dependence):
             if len(own) < 2
         )
         freedom = max(len(together) - 1, 1)
-        units = f"over {self.most:,} clusters" if folded else counted(len(together), "cluster")
+        units = (
+            f"over {self.most:,} clusters" if whole.folded else counted(len(together), "cluster")
+        )
         variance, raw = products
         return DataError(
             variance, raw, freedom, powers, tails, list(map(len, apart)), units, cautions
@@ -193,6 +225,12 @@ class TimeOrder(Dependence):
 def cosine_count(length: int) -> int:
     count = min(max(math.floor(0.4 * np.cbrt(length) ** 2 + 1e-9), 2), MOST_COSINES)
     return max(min(count, length - 1), 1)
+
+
+@compiled
+def _mark(marks: np.ndarray, tags: np.ndarray) -> None:
+    for i in range(len(tags)):
+        marks[tags[i] & np.uint64(len(marks) - 1)] = True
 
 
 def _bessel(count: int) -> float:

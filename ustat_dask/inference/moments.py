@@ -183,11 +183,12 @@ def _distinct_products(width: int) -> tuple[np.ndarray, np.ndarray]:
 @vectorised
 def _squares(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n, width = values.shape
-    shift, squares = np.zeros(width), np.zeros(width)
+    mean, squares = np.zeros(width), np.zeros(width)
     for i in range(n):
         for j in range(width):
-            shift[j] += values[i, j] - values[0, j]
-    mean = values[0] + shift / n
+            mean[j] += values[i, j] - values[0, j]
+    for j in range(width):
+        mean[j] = values[0, j] + mean[j] / n
     for i in range(n):
         for j in range(width):
             squares[j] += (values[i, j] - mean[j]) ** 2
@@ -274,7 +275,8 @@ def _each_transformed(sums: np.ndarray, changes: np.ndarray, order: int) -> np.n
 def _merged(one: tuple, other: tuple, order: int) -> tuple[np.ndarray, ...]:
     statistics, columns = one[0].shape
     anchor, scale = np.empty((statistics, columns)), np.empty((statistics, columns))
-    sums, change = np.zeros(one[2].shape), np.eye(1 + columns)
+    sums, change = np.zeros(one[2].shape), np.zeros((1 + columns, 1 + columns))
+    change[0, 0] = 1
     for s in range(statistics):
         share = other[2][s, 0] / (one[2][s, 0] + other[2][s, 0])
         for c in range(columns):

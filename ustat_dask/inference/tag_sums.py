@@ -1,5 +1,6 @@
 """Sums over the rows that share a tag: the hash of a cluster's id, or a position."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,15 +31,19 @@ class TagSums(NamedTuple):
         cls, tags: np.ndarray, values: np.ndarray, most: int, rows: np.ndarray | None = None
     ) -> "TagSums":
         """Entry i stands for `rows[i]` rows, by default one."""
-        counts = read_only(np.ones(1) if rows is None else rows)
-        arrays = read_only(tags), counts, read_only(values.reshape(len(values), -1))
-        distinct, totals = _by_tag(*arrays, min(most, len(tags)))
-        folded = len(distinct) > most
-        if folded:
-            distinct, totals = _by_bucket(*arrays, most // TAGS_PER_BUCKET)
-        return cls(
-            distinct, totals[:, 0], totals[:, 1:].reshape(-1, *values.shape[1:]), most, folded
-        )
+        distinct, totals = _by_tag(*_arrays(tags, values, rows), min(most, len(tags)))
+        if len(distinct) > most:
+            return cls.of_buckets(tags, values, most, rows)
+        return cls(distinct, totals[:, 0], totals[:, 1:].reshape(-1, *values.shape[1:]), most)
+
+    @classmethod
+    def of_buckets(
+        cls, tags: np.ndarray, values: np.ndarray, most: int, rows: np.ndarray | None = None
+    ) -> "TagSums":
+        totals = np.zeros((most // TAGS_PER_BUCKET, 1 + math.prod(values.shape[1:])))
+        _add_by_bucket(*_arrays(tags, values, rows), totals)
+        sums = totals[:, 1:].reshape(-1, *values.shape[1:])
+        return cls(np.arange(len(totals), dtype=np.uint64), totals[:, 0], sums, most, True)
 
     def merge(self, other: "TagSums") -> "TagSums":
         if self.folded or other.folded:
@@ -48,12 +53,7 @@ class TagSums(NamedTuple):
         return TagSums.of(tags, sums, self.most, rows)
 
     def in_buckets(self) -> "TagSums":
-        if self.folded:
-            return self
-        arrays = self.tags, self.rows, self.sums.reshape(len(self.tags), -1)
-        tags, totals = _by_bucket(*map(read_only, arrays), self.most // TAGS_PER_BUCKET)
-        sums = totals[:, 1:].reshape(-1, *self.sums.shape[1:])
-        return TagSums(tags, totals[:, 0], sums, self.most, True)
+        return self if self.folded else self.of_buckets(self.tags, self.sums, self.most, self.rows)
 
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "TagSums":
         """The sums of `matrix @ columns + offset`, for columns on the last axis."""
@@ -64,6 +64,13 @@ class TagSums(NamedTuple):
         """The sums of `direction @ (columns - mean)`, for columns on the last axis."""
         centred = self.sums - np.multiply.outer(self.rows, mean)
         return self._replace(sums=(centred * direction).sum(axis=-1))
+
+
+def _arrays(
+    tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
+    counts = np.ones(1) if rows is None else rows
+    return read_only(tags), read_only(counts), read_only(values.reshape(len(values), -1))
 
 
 @compiled
@@ -94,13 +101,12 @@ def _by_tag(
 
 
 @compiled
-def _by_bucket(
-    tags: np.ndarray, rows: np.ndarray, values: np.ndarray, buckets: int
-) -> tuple[np.ndarray, np.ndarray]:
-    totals, last = np.zeros((buckets, 1 + values.shape[1])), len(rows) - 1
+def _add_by_bucket(
+    tags: np.ndarray, rows: np.ndarray, values: np.ndarray, totals: np.ndarray
+) -> None:
+    mask, last = np.uint64(len(totals) - 1), len(rows) - 1
     for i in range(len(tags)):
-        at = tags[i] & np.uint64(buckets - 1)
+        at = tags[i] & mask
         totals[at, 0] += rows[min(i, last)]
         for j in range(values.shape[1]):
             totals[at, 1 + j] += values[i, j]
-    return np.arange(buckets).astype(np.uint64), totals

@@ -7,6 +7,7 @@ stay within memory. Each slab is summarised, the summaries give it a context (wh
 above), and with that it is solved alone.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -62,7 +63,7 @@ class Algorithm(ABC):
         """Of some rows of sample k."""
         rows, tags = self.dependence.split(rows)
         records = dict(zip(KEYS, self.exact.numbers(rows))) | self.statistic.beside_keys(k, rows)
-        return records if tags is None else records | {"tags": tags}
+        return records if tags is None else records | {"tags": self.dependence.shortened(tags)}
 
     def keys(self, stage: int, records: Records) -> Sequence[np.ndarray]:
         return [records[KEYS[stage]]]
@@ -70,6 +71,15 @@ class Algorithm(ABC):
     def totals(self, records: Records) -> np.ndarray:
         """Sums over the rows that `prepared` needs."""
         return np.zeros(0)
+
+    def sketch(self, records: Records) -> np.ndarray:
+        return self.dependence.sketch(records.get("tags"))
+
+    def knowing(self, sketch: np.ndarray) -> Self:
+        """Given the sketch of all tags."""
+        other = copy.copy(self)
+        other.dependence = self.dependence.knowing(sketch)
+        return other
 
     def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
         """Given the totals of all rows, and a sample of their first keys."""

@@ -11,7 +11,7 @@ from ..._utils import memory
 from ..._utils.errors import Option, PastLimit
 from ..._utils.messages import counted
 from ..._utils.sums import either
-from ...inference.dependence import Dependence, Influence
+from ...inference.dependence import MOST_CLUSTERS, Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...kernels.contract import Exact
@@ -55,9 +55,12 @@ class KeySample(NamedTuple):
     totals: np.ndarray
     keys: tuple[np.ndarray, ...]
     """Per stage, a random sample."""
+    sketch: np.ndarray
+    """Of the tags."""
 
     def merge(self, other: "KeySample") -> "KeySample":
-        return KeySample(self.totals + other.totals, concatenate([self.keys, other.keys]))
+        keys = concatenate([self.keys, other.keys])
+        return KeySample(self.totals + other.totals, keys, self.sketch | other.sketch)
 
 
 class Cuts(NamedTuple):
@@ -135,6 +138,9 @@ class Sorting(Estimator):
         algorithm = self.algorithm
         records = joined([algorithm.records(k, rows) for k, rows in enumerate(samples)])
         keys = np.concatenate([k[:: len(k) // 1024 + 1] for k in algorithm.keys(0, records)])
+        if "tags" in records and self.rows > MOST_CLUSTERS:
+            algorithm = algorithm.knowing(algorithm.sketch(records))
+            records["tags"] = algorithm.dependence.shortened(records["tags"])
         algorithm = algorithm.prepared(algorithm.totals(records), keys)
         return Sums(algorithm, algorithm.solve_whole(records))
 
@@ -150,14 +156,15 @@ class Sorting(Estimator):
 
         stages = range(algorithm.stages)
         keys = (np.concatenate(list(map(sample, algorithm.keys(s, records)))) for s in stages)
-        return KeySample(algorithm.totals(records), tuple(keys))
+        return KeySample(algorithm.totals(records), tuple(keys), algorithm.sketch(records))
 
     def cuts(self, sampled: KeySample) -> Cuts:
         quantiles = np.arange(1, self.receivers)
         splitters = [
             np.sort(keys)[quantiles * len(keys) // self.receivers] for keys in sampled.keys
         ]
-        return Cuts(self.algorithm.prepared(sampled.totals, sampled.keys[0]), splitters)
+        algorithm = self.algorithm.knowing(sampled.sketch)
+        return Cuts(algorithm.prepared(sampled.totals, sampled.keys[0]), splitters)
 
     def finish(self, state: Sums) -> Estimate:
         return state.algorithm.finish(state.state)
