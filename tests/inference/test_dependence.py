@@ -285,6 +285,23 @@ def test_dropped_rows(stored):
     )
 
 
+@pytest.mark.parametrize("places", [np.arange(960, 1000), np.r_[100:120, 700:720]])
+def test_long_gaps_in_time_are_closed(places):
+    padded = np.full(1000, np.nan)
+    padded[places] = W
+    result = ud.ustat("gini", padded, serial=True, nan_policy="omit")
+    expected = ud.ustat("gini", W, serial=True)
+    for method in "normal", "adjusted":
+        ends = pytest.approx(expected.confidence_interval(method=method))
+        assert result.confidence_interval(method=method) == ends
+
+
+def test_rows_within_one_run_of_a_long_series_have_no_error():
+    padded = np.r_[W[:5], np.full(200_000, np.nan)]
+    with pytest.warns(UserWarning, match="span too little time"):
+        assert np.isnan(ud.ustat("gini", padded, serial=True, nan_policy="omit").standard_error)
+
+
 def test_many_clusters_are_folded_whatever_the_chunks(monkeypatch):
     rng = np.random.default_rng(0)
     ids = rng.integers(20_000, size=60_000)
@@ -384,7 +401,9 @@ def test_a_sample_in_one_cluster_has_no_error():
     [
         ({"cluster": IDS, "serial": True}, "cluster or serial, not both"),
         ({"cluster": IDS[1:]}, "differ in length"),
-        ({"cluster": np.c_[IDS, IDS]}, "join the columns of an id"),
+        ({"cluster": np.c_[IDS, IDS]}, "cannot both be given"),
+        ({"cluster": (IDS, IDS)}, "cluster holds 2 arrays"),
+        ({"cluster": "user"}, r"cluster .*pass the column itself, as in table\['user'\]"),
         ({"cluster": True}, "an id for each row"),
         ({"cluster": (IDS + 2**25).astype("f4")}, "rounds different ids to one"),
         ({"cluster": [object() for _ in IDS]}, "differ from one process to the next"),

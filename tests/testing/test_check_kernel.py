@@ -17,6 +17,7 @@ def test_sound_kernels_pass(name):
     ("function", "symmetric", "fault"),
     [
         (lambda a, b: (a - a.mean()) * b, False, "other tuples of its batch"),
+        (lambda a, b: abs(a - b) / a.std(), False, "other tuples of its batch"),
         (lambda a, b: a + np.random.default_rng().random(len(b)), False, "two calls"),
         # Calibration tries only the first rows, on which this one is symmetric.
         (

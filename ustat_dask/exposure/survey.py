@@ -19,7 +19,7 @@ from ..samples.fields import as_fields
 from ..samples.frames import adapted
 from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, join
 from ..samples.sample import Sample, last_as_ids
-from ..samples.tags import as_ids
+from ..samples.tags import ONE_ID, as_ids
 from ..samples.values import Role, check_kind, plain
 
 _NAME = "the survey"
@@ -118,6 +118,9 @@ def as_survey(
         elif key not in places:
             raise ValueError(f"{option}: {_NAME} has no column {key!r}, only {listed(places, 30)}")
     reserved = list(named.values())
+    listed_names = isinstance(cluster, list | tuple) and 0 < len(cluster) <= len(places)
+    if listed_names and all(isinstance(key, str) and key in places for key in cluster):
+        raise ValueError(f"cluster names the columns {listed(cluster)}, but {ONE_ID}")
     if isinstance(cluster, str):
         if cluster in places:
             reserved.append(cluster)

@@ -201,30 +201,48 @@ class TimeOrder(Dependence):
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
-        counts = [cosine_count(length) for length in self.lengths]
-        products, stretches = [], []
-        for series, count in enumerate(counts):
+        counts, products, stretches, cautions = [], [], [], []
+        for series, length in enumerate(self.lengths):
             runs = np.zeros((self._runs(series), *influence[0].sums.shape[1:]))
+            filled = np.zeros(len(runs), bool)
             for k, own in influence.items():
                 if self.series[k] == series:
                     runs[own.tags.astype(np.int64)] += own.sums
-            cosines = fft.dct(runs, axis=0)[1 : count + 1] / math.sqrt(2)
-            products.append(_products(cosines) / count)
+                    filled[own.tags.astype(np.int64)] = True
+            kept, count = _without_long_gaps(filled, length)
+            if len(kept) < 2:
+                name = names[self.series.index(series)]
+                cautions.append(f"the rows of {name} span too little time for an error bar")
+            cosines = fft.dct(runs[kept], axis=0)[1 : count + 1] / math.sqrt(2)
+            counts.append(count)
+            products.append(_products(cosines) / len(cosines))
             # Stretches as long as the shortest wave are nearly independent.
-            starts = np.unique(np.arange(count + 1) * len(runs) // (count + 1))
-            stretches.append(_powers(np.add.reduceat(runs, starts)))
+            starts = np.unique(np.arange(count + 1) * len(kept) // (count + 1))
+            stretches.append(_powers(np.add.reduceat(runs[kept], starts)))
         variance, raw = np.sum(products, axis=0)
         welch = sum((own[1] / raw) ** 2 / count for own, count in zip(products, counts))
         freedom = np.where(raw > 0, np.divide(1, welch), min(counts))
         sizes = [counts[series] for series in self.series]
-        return DataError(
-            variance, raw, freedom, stretches, tails_of(stretches), sizes, "rows in time order"
-        )
+        tails, units = tails_of(stretches), "rows in time order"
+        return DataError(variance, raw, freedom, stretches, tails, sizes, units, tuple(cautions))
 
 
-def cosine_count(length: int) -> int:
-    count = min(max(math.floor(0.4 * np.cbrt(length) ** 2 + 1e-9), 2), MOST_COSINES)
-    return max(min(count, length - 1), 1)
+def _without_long_gaps(filled: np.ndarray, length: int) -> tuple[np.ndarray, int]:
+    """The runs to keep, and the number of cosines for them.
+
+    Cosines too slow for the rows that are there would all say the same. So every gap longer than
+    the shortest wave is closed, until none is left.
+    """
+    kept = np.arange(len(filled))
+    while True:
+        rows = length * len(kept) / len(filled)
+        count = min(max(math.floor(0.4 * np.cbrt(rows) ** 2 + 1e-9), 2), MOST_COSINES)
+        count = max(min(count, len(kept) - 1), 1)
+        gaps = np.cumsum(filled[kept])
+        long = ~filled[kept] & (np.bincount(gaps, ~filled[kept])[gaps] > len(kept) / (count + 1))
+        if not long.any():
+            return kept, count
+        kept = kept[~long]
 
 
 @compiled

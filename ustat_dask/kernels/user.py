@@ -134,7 +134,15 @@ class UserKernel(Kernel):
             Picked(rows[k], (tuples + s) % len(rows[k][0]))
             for s, k in enumerate(slots_of(self.degrees))
         ]
-        values = self._call(slots)
+        try:
+            values = self._call(slots)
+        except Exception as error:
+            if not self.jit:
+                error.add_note(
+                    f"The kernel {self.name} was called with a batch of {len(tuples)} rows in each "
+                    "argument. A function of single rows needs jit=True."
+                )
+            raise
         if values.ndim > 2 or not 0 < math.prod(values.shape[1:]) <= MAX_WIDTH:
             raise ValueError(
                 f"the kernel {self.name} returned shape {values.shape} for {len(tuples)} tuples; "

@@ -14,6 +14,7 @@ import xarray as xr
 import zarr
 from dask.base import is_dask_collection, tokenize
 
+from .._utils.errors import StoreNotFoundError
 from .._utils.messages import listed
 from ..io import chunks, opening, stores
 from .frames import adapted, from_partition, is_lazy_frame
@@ -168,7 +169,13 @@ def _is_table(data: Any) -> bool:
 def opened(item: Any, name: str) -> Any:
     """What a path, a store or another library's table stands for."""
     if isinstance(item, str | os.PathLike):
-        item = opening.open(item)
+        try:
+            item = opening.open(item)
+        except StoreNotFoundError as error:
+            if not (isinstance(item, str) and item.isidentifier()):
+                raise
+            cure = f"for a column of a table, pass the column itself, as in table[{item!r}]"
+            raise StoreNotFoundError(f"{name}: {error}; {cure}") from None
     elif isinstance(item, zarr.Array | zarr.Group):
         item = stores.lazy(item, name)
     if isinstance(item, xr.Dataset):

@@ -16,7 +16,7 @@ from .fields import Field, as_fields, check_lengths
 from .frames import is_lazy_frame
 from .indexes import check_indexes
 from .rows import Cleaner, Tag
-from .tags import as_ids
+from .tags import ONE_ID, as_ids
 from .values import Role, check_kind, plain_label
 
 MAX_ROW_BYTES = 2**20
@@ -193,7 +193,7 @@ def named_fields(item: Any, name: str, weights: Any, ids: Any) -> tuple[list[Any
             raise TypeError(f"the {option} of {name} come from split, but the sample does not")
         if extra is not None:
             items.append(extra)
-            names.append(f"{name}, {option}")
+            names.append(f"{name}, {option}{title(extra)}")
     return items, names
 
 
@@ -204,7 +204,7 @@ def _part_sample(part: Part, name: str, omit: bool, weights: Any, ids: Any) -> S
         if extra is None:
             continue
         if not isinstance(extra, Part):
-            fields += as_fields([extra], [f"{name}, {option}"], None, name)
+            fields += as_fields([extra], [f"{name}, {option}{title(extra)}"], None, name)
         elif extra.label == part.label and len(extra._fields) == 1:
             fields.append(replace(extra._fields[0], name=f"{name}, {option}"))
         else:
@@ -242,7 +242,7 @@ def check_field(field: Field, role: Role) -> None:
     if role not in ("vector", "any") and math.prod(field.row_shape) != 1:
         fact = f"{field.name} has rows of shape {field.row_shape}, but one value a row is needed"
         if role == "id":
-            fact += "; join the columns of an id into one"
+            fact += f"; {ONE_ID}"
         elif field.feature_dims:
             fact += "; preserve_dims gives a statistic per cell"
         elif role == "order" and field.row_shape == (2,):

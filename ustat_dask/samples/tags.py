@@ -14,6 +14,10 @@ from .._utils.hashing import GOLDEN_STEP, mixed
 from .._utils.jit import compiled, read_only
 from .values import EXACT, Piece, Plain, plain
 
+ONE_ID = (
+    "cluster takes one id a row. Of nested levels, such as patients in hospitals, pass the "
+    "coarsest; crossed ones, such as users and items, cannot both be given"
+)
 _Given = TypeVar("_Given")
 _NUMBER, _FRACTION, _TEXT, _TIME, _OWN_ROW = (np.uint64(kind << 56) for kind in range(5))
 """They keep ids of different kinds apart."""
@@ -21,6 +25,8 @@ _NUMBER, _FRACTION, _TEXT, _TIME, _OWN_ROW = (np.uint64(kind << 56) for kind in 
 
 def as_ids(given: _Given) -> _Given | pd.Series | np.ndarray:
     """Tuples as text, since a column of them would be taken for a matrix."""
+    if isinstance(given, tuple | list) and any(getattr(own, "ndim", 0) for own in given[:1]):
+        raise ValueError(f"cluster holds {len(given)} arrays, but {ONE_ID}")
     if isinstance(given, list):
         if not any(isinstance(value, tuple) for value in given[:1]):
             return given

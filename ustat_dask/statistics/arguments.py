@@ -86,7 +86,7 @@ def ids_of(cluster: Any, items: Sequence[Any]) -> list[Any]:
         return [cluster] * len(items)
     raise ValueError(
         f"cluster must be one array of ids, or None, for each of the {len(items)} samples; "
-        "only the parts of a table from split share one array"
+        "for the classes of one table, pass *split(X, y) as the samples, and the table's ids"
     )
 
 

@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 
 from .._utils.aliases import Dims, Values
+from .._utils.errors import BadValue
 from ..engine.job import Job
 from ..inference.statistic import Mean, kernel_of
 from ..kernels.contract import Kernel, evaluate, slots_of
@@ -18,6 +19,7 @@ from ..samples.sample import SampleLike, as_sample
 from ..statistics.arguments import dims_of
 from ..statistics.general import ustat
 
+_BATCH_FAULT = "a tuple's value depends on the other tuples of its batch"
 _MOST_ROWS = 12
 _MOST_TUPLES = 5000
 _DRAWN_TUPLES = 20_000
@@ -107,7 +109,12 @@ class _Trial:
         sizes = [len(own[0]) for own in self.rows]
         orders = (permutations(range(n), d) for n, d in zip(sizes, self.kernel.degrees))
         self.tuples = np.array([list(chain.from_iterable(own)) for own in product(*orders)])
-        self.values = np.concatenate([self._evaluate(own[None]) for own in self.tuples])
+        self._evaluate(self.tuples)  # a fault that a batch shows too is not one of batching
+        try:
+            with np.errstate(all="ignore"):
+                self.values = np.concatenate([self._evaluate(own[None]) for own in self.tuples])
+        except BadValue as error:
+            raise AssertionError(f"{self.kernel.name}: {_BATCH_FAULT}") from error
 
     def _evaluate(self, tuples: np.ndarray) -> np.ndarray:
         slots = zip(slots_of(self.kernel.degrees), tuples.T)
@@ -124,8 +131,7 @@ class _Trial:
     def check_values(self) -> None:
         together = self._evaluate(self.tuples)
         self._require(self._evaluate(self.tuples), together, "two calls give different values")
-        fault = "a tuple's value depends on the other tuples of its batch"
-        self._require(together, self.values, fault)
+        self._require(together, self.values, _BATCH_FAULT)
         samples = slots_of(self.kernel.degrees)
         for s in range(1, len(samples)):
             if self.kernel.symmetric and samples[s] == samples[s - 1]:
