@@ -100,9 +100,10 @@ def _shared_products(rows: np.ndarray, residuals: np.ndarray, n: int) -> np.ndar
     """The sum of products of residuals over the ordered pairs of tuples that share a row."""
     count, statistics, columns = residuals.shape
     size = 2 ** max(min(n, rows.size * 3 // 2) - 1, 1).bit_length()
-    keys, sums = np.full(size, -1), np.zeros((size, statistics * columns))
+    # The pages of np.zeros would fault twice, when first read and when first written.
+    earlier = np.full((size, statistics * columns + 1), 0.0)
     total = np.zeros((statistics * columns, columns))
-    _add_products(rows, residuals.reshape(count, -1), n <= size, keys, sums, total)
+    _add_products(rows, residuals.reshape(count, -1), n <= size, earlier, total)
     one_order = total.reshape(statistics, columns, columns)
     return one_order + one_order.transpose(0, 2, 1)
 
@@ -112,30 +113,29 @@ def _add_products(
     rows: np.ndarray,
     residuals: np.ndarray,
     direct: bool,
-    keys: np.ndarray,
-    sums: np.ndarray,
+    earlier: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """`keys` and `sums` hash each row to the residuals of its earlier tuples."""
-    (width, columns), mask = total.shape, len(keys) - 1
+    """`earlier` hashes a row to the residuals of its earlier tuples, then its number plus 1."""
+    (width, columns), mask = total.shape, len(earlier) - 1
     for s in range(len(rows)):
         for t in range(len(residuals)):
             row = rows[s, t]
             at = row if direct else ((row * 0x2545F4914F6CDD1D) >> 24) & mask
-            while keys[at] != row and keys[at] >= 0:
+            while not direct and earlier[at, width] != row + 1 and earlier[at, width] != 0:
                 at = (at + 1) & mask
-            keys[at] = row
+            earlier[at, width] = row + 1
             if columns == 1:
                 for j in range(width):
-                    total[j, 0] += residuals[t, j] * sums[at, j]
-                    sums[at, j] += residuals[t, j]
+                    total[j, 0] += residuals[t, j] * earlier[at, j]
+                    earlier[at, j] += residuals[t, j]
                 continue
             for first in range(0, width, columns):
                 for j in range(first, first + columns):
                     for c in range(columns):
-                        total[j, c] += residuals[t, j] * sums[at, first + c]
+                        total[j, c] += residuals[t, j] * earlier[at, first + c]
             for j in range(width):
-                sums[at, j] += residuals[t, j]
+                earlier[at, j] += residuals[t, j]
 
 
 def _by_matrix(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -36,11 +36,13 @@ class VarianceScan(Scan, Estimator):
     def visit(self, pool: None, k: int, block: int, rows: Rows) -> Centred:
         rows, tags = self.problem.dependence.split(rows)
         (values,) = self._exact.numbers(rows)
-        columns = np.empty((1, 2, len(values)))
-        gaps, squares = columns[0]
-        centre = values[0] + np.subtract(values, values[0], out=gaps).mean()
-        np.square(np.subtract(values, centre, out=gaps), out=squares)
-        summary = Summary.of(self.problem.dependence, k, columns.transpose(2, 0, 1), tags)
+        centre = values[0] + (values - values[0]).mean()
+
+        def columns(own: slice) -> list[np.ndarray]:
+            gaps = values[own] - centre
+            return [gaps, gaps * gaps]
+
+        summary = Summary.of_columns(self.problem.dependence, k, columns, len(values), tags)
         return Centred(summary, centre, len(values), _shift)
 
     @np.errstate(over="ignore", invalid="ignore")

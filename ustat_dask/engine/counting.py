@@ -31,6 +31,8 @@ LabelCounts = list[tuple[np.ndarray, np.ndarray]]
 
 def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
     """The samples with their lazy fields read together, and the length of every chunk known."""
+    if all(sample.in_memory for sample in samples):
+        return list(samples)
     client, done = client_for(samples), dict[tuple[str, ...], dict[str, Field]]()
     found = []
     for sample in samples:
@@ -234,6 +236,9 @@ def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
 
 
 def _count(sample: Sample, label: int | None, show: bool | None) -> list[Any]:
+    if sample.in_memory and len(sample.blocks) == 1:  # a graph would cost more than the count
+        rows = sample.cleaner(0, [[field.data] for field in sample.stored])
+        return [_count_block(rows, label, sample.name, 1)]
     graph = Graph.over([sample])
     reader = SampleReader(graph, sample)
     blocks = range(len(sample.blocks))

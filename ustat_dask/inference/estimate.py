@@ -49,7 +49,7 @@ class Estimate:
         """From every tuple, and the exact influence values of each sample."""
         return cls(
             value=value,
-            data_variance=np.sum([own.variance for own in influence], axis=0),
+            data_variance=sum((own.variance for own in influence), np.zeros(len(value))),
             mc_variance=np.zeros(len(value)),
             tails=tails_of(influence),
             n_tuples=count_tuples(sizes, degrees),

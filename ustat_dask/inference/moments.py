@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.jit import compiled, read_only, vectorised
+from .._utils.jit import compiled, per_row, read_only, vectorised
 
 _LEAST_SCALE = 1e-300
 _ROUNDING = 1e-13
 """A sum below this share of its terms is what cancelling has left of 0."""
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 512
 
 
 class Powers(NamedTuple):
@@ -59,10 +59,13 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, order: int = 2) -> "Moments":
         """From values of shape (rows, statistics, columns). The order is 2 or 4."""
-        rows, _, columns = values.shape
+        rows, statistics, columns = values.shape
         if order == 4:
             factors, places = _distinct_products(1 + columns)
-            anchor, scale, sums = _fourth_order(read_only(values.transpose(1, 2, 0)), factors)
+            anchor, scale = np.empty((2, statistics, columns))
+            sums = np.zeros((statistics, len(factors)))
+            pairs = np.ones((1 + columns, 1 + columns, min(rows, _ROWS_AT_ONCE)))
+            _fourth_order(read_only(values.transpose(1, 2, 0)), factors, pairs, anchor, scale, sums)
             return cls(rows, 4, anchor, scale, sums.take(places, axis=1))
         if columns > 1:
             return cls.counting(values, np.ones(rows))
@@ -74,16 +77,11 @@ class Moments(NamedTuple):
     def counting(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
         """Of order 2, where row i counts `counts[i]` times."""
         rows, statistics, columns = values.shape
-        size, first = counts.sum(), values[counts.argmax()].astype(np.float64)[:, :, None]
-        z = np.ones((statistics, 1 + columns, rows))
-        gaps = np.subtract(values.transpose(1, 2, 0), first, out=z[:, 1:])
-        anchor = first + (gaps @ counts / size)[:, :, None]
-        gaps -= anchor - first
-        z *= np.sqrt(counts)
-        scale = np.maximum(np.maximum(gaps.max(axis=2), -gaps.min(axis=2)), _LEAST_SCALE)
-        gaps /= scale[:, :, None]
-        sums = np.stack([own @ own.T for own in z]).reshape(statistics, -1)
-        return cls(size, 2, anchor[:, :, 0], scale, sums)
+        anchor, scale = np.empty((2, statistics, columns))
+        z = np.empty((statistics, rows, 1 + columns))
+        _standardise(read_only(values.astype(np.float64, copy=False)), counts, anchor, scale, z)
+        sums = np.stack([own.T @ own for own in z]).reshape(statistics, -1)
+        return cls(counts.sum(), 2, anchor, scale, sums)
 
     @classmethod
     def of_powers(cls, anchor: float, unit: float, powers: np.ndarray) -> "Moments":
@@ -184,21 +182,58 @@ def _distinct_products(width: int) -> tuple[np.ndarray, np.ndarray]:
 def _squares(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n, width = values.shape
     mean, squares = np.zeros(width), np.zeros(width)
-    for i in range(n):
+    if width == 1:  # the loops below vectorise across columns only
+        column, total = values.reshape(n), 0.0
+        centre, _ = _centre_and_scale(column)
+        for i in range(n):
+            total += (column[i] - centre) ** 2
+        mean[0], squares[0] = centre, total
+    else:
+        for i in range(n):
+            for j in range(width):
+                mean[j] += values[i, j] - values[0, j]
         for j in range(width):
-            mean[j] += values[i, j] - values[0, j]
-    for j in range(width):
-        mean[j] = values[0, j] + mean[j] / n
-    for i in range(n):
-        for j in range(width):
-            squares[j] += (values[i, j] - mean[j]) ** 2
+            mean[j] = values[0, j] + mean[j] / n
+        for i in range(n):
+            for j in range(width):
+                squares[j] += (values[i, j] - mean[j]) ** 2
     sums = np.zeros((width, 4))
     for j in range(width):
         sums[j, 0], sums[j, 3] = n, squares[j]
     return mean, sums
 
 
-@vectorised
+@compiled
+def _standardise(
+    values: np.ndarray, counts: np.ndarray, anchor: np.ndarray, scale: np.ndarray, z: np.ndarray
+) -> None:
+    """It fills the last three. Each row of z is multiplied by the root of its count."""
+    rows, statistics, columns = values.shape
+    size, most = 0.0, 0
+    for i in range(rows):
+        size, most = size + counts[i], i if counts[i] > counts[most] else most
+    shift, distance = np.empty(columns), np.empty(columns)
+    for s in range(statistics):
+        first, centre = values[most, s], anchor[s]
+        for c in range(columns):
+            shift[c] = distance[c] = 0.0
+        for i in range(rows):
+            row, count = values[i, s], counts[i]
+            for c in range(columns):
+                shift[c] += count * (row[c] - first[c])
+                distance[c] += count * abs(row[c] - first[c])
+        for c in range(columns):
+            centre[c] = first[c] + shift[c] / size
+            scale[s, c] = max(distance[c] / size, _LEAST_SCALE)
+            distance[c] = 1 / scale[s, c]
+        for i in range(rows):
+            row, out, root = values[i, s], z[s, i, 1:], np.sqrt(counts[i])
+            z[s, i, 0] = root
+            for c in range(columns):
+                out[c] = (row[c] - centre[c]) * root * distance[c]
+
+
+@per_row
 def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
     first, shift, distance = column[0], 0.0, 0.0
     for i in range(len(column)):
@@ -207,7 +242,7 @@ def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
     return first + shift / len(column), max(distance / len(column), _LEAST_SCALE)
 
 
-@vectorised
+@per_row
 def _dot(one: np.ndarray, other: np.ndarray, size: int) -> float:
     total = 0.0
     for i in range(size):
@@ -215,12 +250,17 @@ def _dot(one: np.ndarray, other: np.ndarray, size: int) -> float:
     return total
 
 
-@compiled
-def _fourth_order(values: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, ...]:
+@per_row
+def _fourth_order(
+    values: np.ndarray,
+    factors: np.ndarray,
+    pairs: np.ndarray,
+    anchor: np.ndarray,
+    scale: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """It fills the last three. `pairs` is room for the products of two entries of z."""
     statistics, columns, rows = values.shape
-    anchor, scale = np.empty((statistics, columns)), np.empty((statistics, columns))
-    sums = np.zeros((statistics, len(factors)))
-    pairs = np.ones((1 + columns, 1 + columns, min(rows, _ROWS_AT_ONCE)))
     for s in range(statistics):
         for c in range(columns):
             anchor[s, c], scale[s, c] = _centre_and_scale(values[s, c])
@@ -241,7 +281,6 @@ def _fourth_order(values: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, 
                     pairs[factors[p, 2], factors[p, 3]],
                 )
                 sums[s, p] += _dot(left, right, size)
-    return anchor, scale, sums
 
 
 @compiled

@@ -5,7 +5,8 @@ the means of the statistic's columns over the tuples that hold it, up to a facto
 the direction are known only at the end, so the summaries are of the projections themselves.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from .._utils.sums import either
 from .dependence import Dependence
 from .moments import Moments
 from .tag_sums import TagSums
+
+_ROWS_IN_CACHE = 2**15
 
 Shift = Callable[[float], tuple[np.ndarray, np.ndarray]]
 """For a centre that is lower by so much: the matrix and the offset that give the new columns."""
@@ -30,6 +33,23 @@ class Summary(NamedTuple):
         """From projections of sample k, of shape (rows, statistics, columns)."""
         by_tag = None if tags is None else dependence.sums(k, tags, projections)
         return cls(Moments.of(projections, 4), by_tag)
+
+    @classmethod
+    def of_columns(
+        cls,
+        dependence: Dependence,
+        k: int,
+        columns: Callable[[slice], Sequence[np.ndarray]],
+        rows: int,
+        tags: np.ndarray | None,
+    ) -> "Summary":
+        """For one statistic, from a function that makes the columns of some rows."""
+
+        def of_rows(own: slice) -> Summary:
+            return cls.of(dependence, k, np.array([columns(own)], float).transpose(2, 0, 1), tags)
+
+        step = _ROWS_IN_CACHE if tags is None else rows  # sums by tag cost more to merge
+        return reduce(cls.merge, (of_rows(slice(top, top + step)) for top in range(0, rows, step)))
 
     def merge(self, other: "Summary") -> "Summary":
         return Summary(self.moments.merge(other.moments), either(self.by_tag, other.by_tag))

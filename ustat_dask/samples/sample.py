@@ -75,7 +75,7 @@ class Sample:
     place: int = 0
     """Among the samples of its run."""
 
-    @property
+    @cached_property
     def stored(self) -> tuple[Field, ...]:
         """Every field that a block reads."""
         return tuple(field for field in (*self.fields, self.ids, self.by) if field is not None)
@@ -96,7 +96,7 @@ class Sample:
     def row_bytes(self) -> int:
         return sum(field.row_bytes for field in self.fields)
 
-    @property
+    @cached_property
     def in_memory(self) -> bool:
         return not any(field.lazy for field in self.stored)
 

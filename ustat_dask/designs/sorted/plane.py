@@ -10,6 +10,7 @@ its slab's `band`. A stage per y sorts by that, settles the pairs of different b
 slab, and takes those across slabs from counts by band and slab.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
-from ...samples.rows import Rows
+from ...samples.rows import Rows, take
 from .algorithm import KEYS, Algorithm, Records, is_point, picked, without
 
 _SIGN_OF_STAGE = {1: 1, 2: -1}
@@ -117,12 +118,14 @@ class Plane(Algorithm):
         self, records: Records, signs: np.ndarray, pairs: np.ndarray, untied: np.ndarray | int
     ) -> PairSums:
         by_name = {"value": signs, "pairs": pairs, "untied": untied}
-        counts = [
+        counts = tuple(
             np.broadcast_to(by_name[name], len(signs)) for name in self.statistic.column_names
-        ]
+        )
         totals = np.array([[own.sum(dtype=np.int64) for own in counts]], float)
-        projections = np.array([counts], float).transpose(2, 0, 1)
-        return PairSums(totals, Summary.of(self.dependence, 0, projections, records.get("tags")))
+        summary = Summary.of_columns(
+            self.dependence, 0, partial(take, counts), len(signs), records.get("tags")
+        )
+        return PairSums(totals, summary)
 
     def _solved(self, state: PairSums) -> tuple[np.ndarray, np.ndarray]:
         """The statistic, and the direction of the influence values."""

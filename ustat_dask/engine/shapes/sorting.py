@@ -15,6 +15,8 @@ from ..reading import Readers
 
 def in_one_task(scheme: Sorting, readers: Readers) -> bool:
     small = scheme.rows * scheme.algorithm.working_bytes <= memory.AT_HAND_BYTES
+    # Rows with tags are sorted faster in slabs: they stay in cache, and every core gets some.
+    small = small and not scheme.problem.dependence.tagged
     return scheme.receivers == 1 or (small and all(reader.at_hand for reader in readers))
 
 
