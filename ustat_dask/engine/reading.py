@@ -6,6 +6,7 @@ block are nested together, so that an ancestor that they share is computed once 
 """
 
 import bisect
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -53,7 +54,7 @@ class _Taken(NamedTuple):
 
 class FieldReader:
     def __init__(self, graph: Graph, field: Field, work: LazyWork | None) -> None:
-        self.graph, self.field = graph, field
+        self.graph, self.field, self._row_bytes = graph, field, field.row_bytes
         self.edges = list(accumulate(field.chunks or (), initial=0))
         self._slices: dict[tuple[int, int], TaskRef] = {}
         self.keys: list[Any] = []
@@ -96,7 +97,7 @@ class FieldReader:
 
     def _stored_bytes(self, rows: int) -> int:
         """Of the largest of the chunks that hold these rows."""
-        return int(rows * self.field.row_bytes / np.prod(self.feature_chunks))
+        return rows * self._row_bytes // math.prod(self.feature_chunks)
 
 
 class SampleReader:

@@ -127,9 +127,9 @@ class Clusters(Dependence):
     def sums(
         self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
     ) -> TagSums:
-        return (TagSums.of_buckets if self.surely_more else TagSums.of)(
-            tags, values, self.most, rows
-        )
+        if self.surely_more:
+            return TagSums.of_buckets(tags, values, self.most, rows)
+        return TagSums.of(tags, values, self.most, rows)
 
     def sketch(self, tags: np.ndarray | None) -> np.ndarray:
         """A mark for the low bits of each tag. There are no more marks than clusters."""
@@ -142,9 +142,8 @@ class Clusters(Dependence):
         return replace(self, surely_more=int(np.count_nonzero(sketch)) > self.most)
 
     def shortened(self, tags: np.ndarray) -> np.ndarray:
-        return (
-            tags.astype(np.uint16) if self.surely_more else tags
-        )  # there are 2^16 buckets at most
+        """There are 2^16 buckets at most."""
+        return tags.astype(np.uint16) if self.surely_more else tags
 
     @np.errstate(over="ignore", invalid="ignore")
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
