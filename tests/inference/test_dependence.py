@@ -196,6 +196,19 @@ def test_sampled_designs_out_of_core(design):
     assert result.influence[0].sum().compute() == pytest.approx(0, abs=1e-12)
 
 
+@pytest.mark.parametrize("serial", [False, True])
+def test_intervals_cover(serial):
+    ids, covered = np.arange(1000) // 5, np.zeros(2)
+    option = {"serial": True} if serial else {"cluster": ids}
+    for seed in range(400):
+        rng = np.random.default_rng(seed)
+        labels = (rng.random(200) < 0.4)[ids]
+        scores = labels + 0.8 * rng.normal(size=200)[ids] + 0.6 * rng.normal(size=1000)
+        intervals = (ud.auc(labels, scores, **own).confidence_interval() for own in ({}, option))
+        covered += [low <= stats.norm.cdf(0.5**0.5) <= high for low, high in intervals]
+    assert covered[0] / 400 < 0.8 and 0.92 <= covered[1] / 400 <= 0.98
+
+
 def test_rounds_do_not_depend_on_the_kind_of_error():
     (X,), (ids,) = in_clusters("distance", 3000)
     run = partial(ud.ustat, "distance", X, design="replacement", rng=0)
