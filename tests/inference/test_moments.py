@@ -2,6 +2,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
+from helpers import python
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,3 +53,18 @@ def test_folding_commutes_with_merging(distinct, cuts):
     places = tags % 16 if merged.folded else tags
     assert merged.rows.sum() == 300
     assert merged.sums == pytest.approx(np.array([values[places == t].sum(0) for t in merged.tags]))
+
+
+@pytest.mark.long
+def test_compiled_and_cached_sums_agree_to_the_last_bit(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    code = """
+import numpy as np
+from ustat_dask.inference.moments import Moments
+for order in 2, 4:
+    for rows in range(1, 3000, 37):
+        moments = Moments.of(np.random.default_rng(rows).random((rows, 1, 1)), order)
+        print(moments.anchor.tolist(), moments.sums.tolist())
+"""
+    compiled, cached = (python("-c", code) for _ in range(2))
+    assert compiled == cached
