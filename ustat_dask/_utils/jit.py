@@ -46,13 +46,6 @@ def per_row(function: Callable[..., Any]) -> Any:
     return compiled(function, fastmath=_REORDER, **NO_REFERENCE_COUNTS)
 
 
-def per_row_in_order(function: Callable[..., Any]) -> Any:
-    """`per_row`, with sums in the order written. Reordered ones can round differently in a
-    process that compiled them and in one that loaded them from the cache.
-    """
-    return compiled(function, **NO_REFERENCE_COUNTS)
-
-
 def read_only(array: np.ndarray) -> np.ndarray:
     """Numba compiles writable and read-only arrays apart, and workers receive both."""
     view = np.ascontiguousarray(array).view()

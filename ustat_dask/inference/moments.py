@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.jit import compiled, per_row_in_order, read_only
+from .._utils.jit import compiled, per_row, read_only, vectorised
 
 _LEAST_SCALE = 1e-300
 _ROUNDING = 1e-13
 """A sum below this share of its terms is what cancelling has left of 0."""
-_LANES = 128
-"""Long sums run in so many lanes, which vectorise without a change in their order."""
+_ROWS_AT_ONCE = 512
 
 
 class Powers(NamedTuple):
@@ -64,12 +63,9 @@ class Moments(NamedTuple):
         if order == 4:
             factors, places = _distinct_products(1 + columns)
             anchor, scale = np.empty((2, statistics, columns))
-            sums = np.empty((statistics, len(factors)))
-            pairs = np.ones((1 + columns, 1 + columns, min(rows, _LANES)))
-            lanes = np.zeros((len(factors), min(rows, _LANES)))
-            _fourth_order(
-                read_only(values.transpose(1, 2, 0)), factors, pairs, lanes, anchor, scale, sums
-            )
+            sums = np.zeros((statistics, len(factors)))
+            pairs = np.ones((1 + columns, 1 + columns, min(rows, _ROWS_AT_ONCE)))
+            _fourth_order(read_only(values.transpose(1, 2, 0)), factors, pairs, anchor, scale, sums)
             return cls(rows, 4, anchor, scale, sums.take(places, axis=1))
         if columns > 1:
             return cls.counting(values, np.ones(rows))
@@ -182,19 +178,21 @@ def _distinct_products(width: int) -> tuple[np.ndarray, np.ndarray]:
     return np.array(distinct), np.array(places)
 
 
-@compiled
+# The two loops that reorder their sums call no other. Linked into a caller, such a loop is
+# optimised anew, and rounds differently where it was compiled and where it came from the cache.
+@vectorised
 def _squares(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n, width = values.shape
     mean, squares = np.zeros(width), np.zeros(width)
     if width == 1:  # the loops below vectorise across columns only
-        column, lanes = values.reshape(n), np.empty((2, min(n, _LANES)))
-        centre, _ = _centre_and_scale(column, lanes)
-        totals = lanes[0]
-        for top in range(0, n, _LANES):
-            own = column[top : top + _LANES]
-            for i in range(len(own)):
-                totals[i] += (own[i] - centre) ** 2
-        mean[0], squares[0] = centre, _emptied(totals)
+        column, shift, total = values.reshape(n), 0.0, 0.0
+        first = column[0]
+        for i in range(n):
+            shift += column[i] - first
+        centre = first + shift / n
+        for i in range(n):
+            total += (column[i] - centre) ** 2
+        mean[0], squares[0] = centre, total
     else:
         for i in range(n):
             for j in range(width):
@@ -240,35 +238,11 @@ def _standardise(
                 out[c] = (row[c] - centre[c]) * root * distance[c]
 
 
-@per_row_in_order
-def _emptied(lanes: np.ndarray) -> float:
-    """Their sum. It leaves them 0."""
-    total = 0.0
-    for i in range(len(lanes)):
-        total, lanes[i] = total + lanes[i], 0.0
-    return total
-
-
-@per_row_in_order
-def _centre_and_scale(column: np.ndarray, lanes: np.ndarray) -> tuple[float, float]:
-    first, shifts, distances = column[0], lanes[0], lanes[1]
-    for i in range(len(shifts)):
-        shifts[i] = distances[i] = 0.0
-    for top in range(0, len(column), _LANES):
-        own = column[top : top + _LANES]
-        for i in range(len(own)):
-            shifts[i] += own[i] - first
-            distances[i] += abs(own[i] - first)
-    n = len(column)
-    return first + _emptied(shifts) / n, max(_emptied(distances) / n, _LEAST_SCALE)
-
-
-@per_row_in_order
+@per_row
 def _fourth_order(
     values: np.ndarray,
     factors: np.ndarray,
     pairs: np.ndarray,
-    lanes: np.ndarray,
     anchor: np.ndarray,
     scale: np.ndarray,
     sums: np.ndarray,
@@ -277,9 +251,13 @@ def _fourth_order(
     statistics, columns, rows = values.shape
     for s in range(statistics):
         for c in range(columns):
-            anchor[s, c], scale[s, c] = _centre_and_scale(values[s, c], lanes)
-        for top in range(0, rows, _LANES):
-            size = min(_LANES, rows - top)
+            column, first, shift, distance = values[s, c], values[s, c, 0], 0.0, 0.0
+            for i in range(rows):
+                shift += column[i] - first
+                distance += abs(column[i] - first)
+            anchor[s, c], scale[s, c] = first + shift / rows, max(distance / rows, _LEAST_SCALE)
+        for top in range(0, rows, _ROWS_AT_ONCE):
+            size = min(_ROWS_AT_ONCE, rows - top)
             for c in range(1, 1 + columns):
                 z, column = pairs[0, c], values[s, c - 1, top : top + size]
                 centre, inverse = anchor[s, c - 1], 1 / scale[s, c - 1]
@@ -294,11 +272,10 @@ def _fourth_order(
                     pairs[factors[p, 0], factors[p, 1]],
                     pairs[factors[p, 2], factors[p, 3]],
                 )
-                totals = lanes[p]
+                total = 0.0
                 for i in range(size):
-                    totals[i] += left[i] * right[i]
-        for p in range(len(factors)):
-            sums[s, p] = _emptied(lanes[p])
+                    total += left[i] * right[i]
+                sums[s, p] += total
 
 
 @compiled
