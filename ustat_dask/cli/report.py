@@ -10,7 +10,7 @@ import numpy as np
 
 from .._utils.aliases import Json, PerRow
 from ..inference.intervals import Method
-from ..inference.result import Result
+from ..inference.result import Result, as_printed
 
 MOST_ROWS_LISTED = 100_000
 
@@ -33,7 +33,7 @@ def report(result: Result, arguments: Namespace) -> str:
         facts["influence"] = listed
     if arguments.json:
         return json.dumps(facts, allow_nan=False)
-    return "\n".join(f"{name:<18} {text}" for name, text in lines)
+    return as_printed(lines)
 
 
 def _most_influential(tables: tuple[PerRow, ...], count: int) -> list[tuple[int, int, float]]:

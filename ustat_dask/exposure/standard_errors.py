@@ -50,7 +50,7 @@ def mean_result(data: Data, substance: Hashable) -> ExposureResult:
         np.array([variance, *variances, np.zeros(1)]),
         [survey, *measured],
     )
-    return _result(data, [substance], found)
+    return _result(data, [substance], found, error)
 
 
 def _cluster_error(data: Data, substance: Hashable) -> DataError | None:
@@ -140,7 +140,8 @@ def _influence(shares: Shares) -> list[Powers]:
 
 def _drawn_result(settled: Settled, found: _Found, rare: np.ndarray) -> ExposureResult:
     draw = settled.draw
-    result = _result(draw.data, draw.substances, found)
+    clusters = _cluster_error(draw.data, draw.substances[0])
+    result = _result(draw.data, draw.substances, found, clusters)
     return replace(
         result,
         design="replacement",
@@ -151,14 +152,16 @@ def _drawn_result(settled: Settled, found: _Found, rare: np.ndarray) -> Exposure
     )
 
 
-def _result(data: Data, substances: Sequence[Hashable], found: _Found) -> ExposureResult:
+def _result(
+    data: Data, substances: Sequence[Hashable], found: _Found, clusters: DataError | None
+) -> ExposureResult:
     """As if every tuple had been used."""
     pairs, variances, several = data.pairs(substances), found.variances, found.points is not None
     sizes = (data.totals.consumers, *(len(data.measured[pair].values) for pair in pairs))
     whole = variances.sum(axis=0) if sizes[0] > 1 else np.full(len(found.values), np.nan)
     if underflows(found.values, whole).any():
         raise BadValue("the exposures underflow float64; rescale them")
-    clusters, units = _cluster_error(data, substances[0]), data.totals.effective_size
+    units = data.totals.effective_size
     if clusters is not None:
         units = clusters.sizes[0]
         for caution in clusters.cautions:

@@ -284,7 +284,7 @@ class Result:
         return hash((self.kernel, self.design, self.sizes, self.seed))
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name:<18} {text}" for name, text in self._lines())
+        return as_printed(self._lines())
 
     def _repr_html_(self) -> str:
         (kernel, estimate), *rest = self._lines()
@@ -333,6 +333,11 @@ class Result:
         normal = np.array(self.confidence_interval())
         adjusted = np.array(self.confidence_interval(method="adjusted"))
         return bool((np.abs(adjusted - normal) > _VISIBLE_SHIFT * (normal[1] - normal[0])).any())
+
+
+def as_printed(lines: Lines) -> str:
+    """The names have one width, so that results printed one below another line up."""
+    return "\n".join(f"{name:<18} {text}" for name, text in lines)
 
 
 def _named(values: Values, name: str) -> Values:
