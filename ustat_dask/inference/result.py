@@ -2,8 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +93,9 @@ class Result:
         With `influence=True`, about what the estimate would lose without each row, in the rows'
         stored order. It is NaN for a dropped row, and lazy for lazy input. Separate samples have
         one array each.
+    counts : mapping
+        What the statistic counts, by name: "n" rows, then such as classes, events, clusters and
+        groups used. With `groupby` or `preserve_dims` they are DataArrays.
 
     Examples
     --------
@@ -122,6 +125,17 @@ class Result:
     _trials: Values = math.nan
     _units: str = ""
     """What the error takes to be independent, if not the rows."""
+    counts: Mapping[str, Values] = field(default_factory=dict)
+    _doubts: Values = 0
+    """For each estimate, its `Doubt` flags."""
+    _paired: bool = False
+    """Each estimate is a difference from a baseline."""
+    _covariance: np.ndarray | None = None
+    """Between the values on the estimate's last axis, which it has twice."""
+    _group_dim: Hashable = None
+    """The dimension that `groupby` made."""
+    _group_correlation: np.ndarray | str | None = None
+    """Of shape (groups, groups, values); None if they are independent, or why it is unknown."""
 
     def confidence_interval(
         self, confidence_level: float = 0.95, method: Method = "normal"

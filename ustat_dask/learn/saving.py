@@ -15,7 +15,10 @@ from ..inference.result import Result
 
 FORMAT_VERSION = 1
 _HEADER = "ustat_dask"
-_OPTIONAL = "_skew", "_adjusted_freedom", "_trials", "_units"
+_OPTIONAL = (
+    *("_skew", "_adjusted_freedom", "_trials", "_units", "counts", "_doubts", "_paired"),
+    *("_covariance", "_group_dim", "_group_correlation"),
+)
 """Fields of a Result that the header lists beside the content. The first files of this format
 lack them, and their reader passes over them."""
 
