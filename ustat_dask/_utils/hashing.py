@@ -13,3 +13,50 @@ def mixed(x: np.uint64) -> np.uint64:
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
+
+
+def combined(tags: Sequence[np.ndarray]) -> np.ndarray:
+    """For each row, one tag for its tags in several arrays. Their order matters."""
+    return reduce(lambda one, other: _both(read_only(one), read_only(other)), tags)
+
+
+@compiled
+def _both(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    tags = np.empty(len(one), np.uint64)
+    for i in range(len(one)):
+        tags[i] = mixed(mixed(one[i] + GOLDEN_STEP) + other[i])
+    return tags
+
+
+@compiled
+def numbered(tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct tags as they first come: each row's number, each number's first row."""
+    numbers, first = np.empty(len(tags), np.int32), np.empty(len(tags), np.int64)
+    distinct, count, done, bits = np.empty(len(tags), np.uint64), 0, 0, 6
+    while done < len(tags):  # a table that grows as it fills stays in cache the longest
+        bits += 2
+        slots = np.full(1 << bits, -1, np.int32)
+        for number in range(count):
+            slots[_slot(distinct[number], slots, distinct, bits)] = number
+        while done < len(tags) and 3 * count < len(slots):
+            slot = _slot(tags[done], slots, distinct, bits)
+            if slots[slot] < 0:
+                slots[slot], distinct[count], first[count] = count, tags[done], done
+                count += 1
+            numbers[done] = slots[slot]
+            done += 1
+    return numbers, first[:count].copy()
+
+
+@per_row
+def _slot(tag: np.uint64, slots: np.ndarray, distinct: np.ndarray, bits: int) -> np.uint64:
+    """The slot that has this tag's number, or else the free one for it."""
+    slot = (tag * GOLDEN_STEP) >> np.uint64(64 - bits)
+    while slots[slot] >= 0 and distinct[np.uint64(slots[slot])] != tag:
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    return slot
+
+
+def places_in(known: np.ndarray, tags: np.ndarray) -> np.ndarray:
+    """Where each tag stands among some distinct ones; past their end if it is not among them."""
+    return numbered(read_only(np.concatenate([known, tags])))[0][len(known) :]

@@ -2,79 +2,116 @@
 
 import numpy as np
 
-from .jit import compiled, read_only
+from .jit import compiled, per_row
+
+_COUNTED, _INSERTED = 32, 12
+"""Up to so many keys, a segment is sorted by counting, and a bucket is left to insertion."""
+_MOST_BUCKETS = 2**11
 
 
-def sort_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A stable order, and the keys in it.
-
-    NumPy sorts integers several times faster than it finds their order, so each key's leading
-    bits are sorted with its position packed below them.
+def sort_order(keys: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """A stable order of unsigned keys, and the keys in it. Each segment between `edges` is sorted
+    apart from the others.
     """
-    if len(keys) < 2048:
-        order = np.argsort(keys, kind="stable")
-        return order, keys[order]
-    position_bits = (len(keys) - 1).bit_length()
-    least = int(keys.min())
-    dropped = max((int(keys.max()) - least).bit_length() + position_bits - 64, 0)
-    packed = _packed(
-        read_only(keys), np.uint64(least), np.uint64(dropped), np.uint64(position_bits)
-    )
-    packed.sort()
-    in_order = _unpack(packed, read_only(keys), np.uint64(position_bits))
-    order = packed.view(np.int64)
-    if dropped:
-        _finish_sort(order, in_order, np.uint64(least), np.uint64(dropped))
+    order, in_order = np.arange(len(keys)), keys.copy()
+    _sort(in_order, order, np.array([0, len(keys)]) if edges is None else edges.copy())
     return order, in_order
 
 
-@compiled
-def _packed(keys: np.ndarray, least: np.uint64, dropped: np.uint64, bits: np.uint64) -> np.ndarray:
-    packed = np.empty(len(keys), np.uint64)
-    for i in range(len(keys)):
-        packed[i] = ((keys[i] - least) >> dropped << bits) | np.uint64(i)
-    return packed
+def run_starts(values: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
+    """True where a value differs from the one before, or begins a segment."""
+    starts = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:-1])
+    if edges is not None:
+        starts[edges] = True
+    return starts[:-1]
 
 
 @compiled
-def _unpack(packed: np.ndarray, keys: np.ndarray, bits: np.uint64) -> np.ndarray:
-    in_order = np.empty(len(keys), keys.dtype)
-    for i in range(len(keys)):
-        packed[i] &= (np.uint64(1) << bits) - np.uint64(1)
-        in_order[i] = keys[packed[i]]
-    return in_order
+def _sort(keys: np.ndarray, order: np.ndarray, edges: np.ndarray) -> None:
+    """Keys are dealt into buckets by their leading bits, and large buckets again."""
+    longest = 0
+    for s in range(len(edges) - 1):
+        longest = max(longest, edges[s + 1] - edges[s])
+    spare = np.empty(longest, keys.dtype), np.empty(longest, order.dtype)
+    ends, waiting = np.empty(_MOST_BUCKETS, np.int64), np.empty((2**15, 2), np.int64)
+    for s in range(len(edges) - 1):
+        first, last = edges[s], edges[s + 1]
+        waiting[0, 0], waiting[0, 1], count = first, last, 1
+        while count:
+            count -= 1
+            start, stop = waiting[count, 0], waiting[count, 1]
+            if stop - start <= _COUNTED:
+                _by_counting(keys, order, start, stop, spare)
+                continue
+            low = 0
+            for bucket in range(_deal(keys[start:stop], order[start:stop], spare, ends)):
+                if ends[bucket] - low > _INSERTED:
+                    waiting[count, 0], waiting[count, 1] = start + low, start + ends[bucket]
+                    count += 1
+                low = ends[bucket]
+        if last - first > _COUNTED:
+            _by_insertion(keys[first:last], order[first:last])
 
 
-def _finish_sort(order: np.ndarray, keys: np.ndarray, least: np.uint64, dropped: np.uint64) -> None:
-    """Sort the runs of keys whose leading bits agree."""
-    for start, stop in _sort_short_runs(order, keys, least, dropped):
-        within, keys[start:stop] = sort_order(keys[start:stop].copy())
-        order[start:stop] = order[start:stop][within]
+@per_row
+def _by_counting(keys: np.ndarray, order: np.ndarray, start: int, stop: int, spare: tuple) -> None:
+    """A key's place is the number of keys before it, which takes no branch to count."""
+    (held, rows), n = spare, stop - start
+    for i in range(n):
+        held[i], rows[i] = keys[start + i], order[start + i]
+    for i in range(n):
+        key, place = held[i], start
+        for j in range(n):
+            place += (held[j] < key) | ((held[j] == key) & (j < i))
+        keys[np.uint64(place)], order[np.uint64(place)] = key, rows[i]
 
 
-@compiled
-def _sort_short_runs(
-    order: np.ndarray, keys: np.ndarray, least: np.uint64, dropped: np.uint64
-) -> list[tuple[int, int]]:
-    """By insertion; returns the runs too long for that."""
-    long_runs = []
-    start = 0
-    while start < len(keys):
-        stop, leading, rising = start + 1, (keys[start] - least) >> dropped, True
-        while stop < len(keys) and (keys[stop] - least) >> dropped == leading:
-            rising &= keys[stop] >= keys[stop - 1]
-            stop += 1
-        if not rising and stop - start > 128:
-            long_runs.append((start, stop))
-        elif not rising:
-            for i in range(start + 1, stop):
-                key, row, j = keys[i], order[i], i
-                while j > start and keys[j - 1] > key:
-                    keys[j], order[j] = keys[j - 1], order[j - 1]
-                    j -= 1
-                keys[j], order[j] = key, row
-        start = stop
-    return long_runs
+@per_row
+def _by_insertion(keys: np.ndarray, order: np.ndarray) -> None:
+    one = np.uint64(1)
+    for i in range(1, len(keys)):
+        key, row, j = keys[i], order[i], np.uint64(i)
+        while j > 0 and keys[j - one] > key:
+            keys[j], order[j] = keys[j - one], order[j - one]
+            j -= one
+        keys[j], order[j] = key, row
+
+
+@per_row
+def _deal(keys: np.ndarray, order: np.ndarray, spare: tuple, ends: np.ndarray) -> int:
+    """Return the number of buckets, with their `ends`; or 0 if the keys are now in order."""
+    (held, rows), n = spare, len(keys)
+    least = most = keys[0]
+    falls = 0
+    for i in range(n):
+        least, most = min(least, keys[i]), max(most, keys[i])
+    for i in range(n - 1):
+        falls += keys[i + 1] < keys[i]
+    if not falls:
+        return 0
+    span, shift, limit = np.uint64(most - least), np.uint64(0), np.uint64(min(2 * n, len(ends)))
+    while shift < 48 and span >> (shift + np.uint64(8)) >= limit:
+        shift += np.uint64(8)
+    while span >> shift >= limit:
+        shift += np.uint64(1)
+    buckets, passed = np.int64(span >> shift) + 1, 0
+    for bucket in range(buckets):
+        ends[bucket] = 0
+    for i in range(n):
+        ends[np.uint64(keys[i] - least) >> shift] += 1
+    for bucket in range(buckets):
+        ends[bucket], passed = passed, passed + ends[bucket]
+    for i in range(n):
+        own = np.uint64(keys[i] - least) >> shift
+        place = np.uint64(ends[own])
+        held[place], rows[place] = keys[i], order[i]
+        ends[own] += 1
+    for i in range(n):
+        keys[i] = held[i]
+    for i in range(n):
+        order[i] = rows[i]
+    return int(buckets) if shift else 0
 
 
 @compiled

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.jit import compiled, read_only
-from .._utils.sums import add_at
+from .._utils.sums import add_at, either
 from ..inference.moments import Moments
 from ..inference.variety import Variety
 
@@ -33,12 +33,15 @@ class Draws(NamedTuple):
     """The sum of residuals times `Space.excess`."""
     by_row: tuple[Moments, ...] = ()
     """Per sample, of the `bucket_sums` of one block. They show the tails."""
+    joint: Moments | None = None
+    joint_shared: np.ndarray | float = 0.0
+    """As `moments` and `shared`, across statistics that are compared."""
 
     @classmethod
     def of_values(cls, values: np.ndarray) -> "Draws":
         """From values of shape (tuples, statistics, columns), without their rows."""
         variety, nothing = Variety.of(values.reshape(len(values), -1)), np.zeros(())
-        return cls(Moments.of(values), variety, nothing, 0, nothing)
+        return cls(Moments.of(values), variety, nothing, 0, nothing, joint=Moments.joint(values))
 
     @classmethod
     def of(
@@ -51,12 +54,10 @@ class Draws(NamedTuple):
         """`by_sample` has the numbers of the tuples' rows. It leaves residuals in `values`."""
         draws, count = cls.of_values(values), len(values)
         values -= draws.moments.mean
-        looped = values.shape[2] <= _MOST_LOOPED_COLUMNS
-        shared = [
-            _shared_products(read_only(rows), values, n) if looped else _by_matrix(rows, values)
-            for rows, n in zip(by_sample, sizes)
-        ]
-        draws = draws._replace(shared=np.array(shared), pairs=count * (count - 1))
+        draws = draws._replace(shared=_shared(values, by_sample, sizes), pairs=count * (count - 1))
+        if draws.joint is not None:
+            joined = values.reshape(count, 1, -1)
+            draws = draws._replace(joint_shared=_shared(joined, by_sample, sizes))
         if excess is not None:
             draws = draws._replace(tilt=np.einsum("t,tsc->sc", excess, values))
         return draws
@@ -69,7 +70,15 @@ class Draws(NamedTuple):
             self.pairs + other.pairs,
             self.tilt + other.tilt,
             self.by_row or other.by_row,
+            either(self.joint, other.joint),
+            self.joint_shared + other.joint_shared,
         )
+
+
+def _shared(residuals: np.ndarray, by_sample: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
+    if residuals.shape[2] > _MOST_LOOPED_COLUMNS:
+        return np.array([_by_matrix(rows, residuals) for rows in by_sample])
+    return np.array([_shared_products(read_only(r), residuals, n) for r, n in zip(by_sample, sizes)])
 
 
 def bucket_sums(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from .._utils.messages import counted
 from .._utils.sums import either, merged
 from ..inference.dependence import Influence
 from ..inference.estimate import Estimate
-from ..inference.moments import Moments, along, diagonal
+from ..inference.moments import Moments, across, along, diagonal
 from ..inference.statistic import Statistic
 from ..inference.tag_sums import TagSums
 from ..inference.tails import Tails, tails_of
@@ -242,13 +242,14 @@ class Independent(Sampler, Estimator):
         value, direction = statistic.finalize(means), space.fraction * statistic.gradient(means)
         variance = np.maximum(along(draws.moments.covariance, direction), 0)
         slots, pairs, once = int(degrees.sum()), max(draws.pairs, 1), 1 / space.size
-        bessel = sizes / np.maximum(sizes - 1, 1)
-        shared = along(draws.shared, direction) / pairs
-        if self.distinct:
-            shared = shared * (1 - once) + np.outer(degrees, variance * (1 - once) * once)
         mean, tilt = ((own * direction).sum(axis=1) for own in (draws.moments.mean, draws.tilt))
-        uneven = 2 * mean * tilt / count + mean**2 * space.unevenness
-        data = (bessel[:, None] * shared).sum(axis=0) + bessel[0] * uneven
+        shared = along(draws.shared, direction) / pairs
+        data = self._of_data(shared, variance, 2 * mean * tilt, mean**2)
+        data_covariance, covariance = None, np.zeros(())
+        if draws.joint is not None:
+            covariance, tilts = across(draws.joint.covariance, direction), np.outer(mean, tilt)
+            shared = across(np.asarray(draws.joint_shared), direction) / pairs
+            data_covariance = self._of_data(shared, covariance, tilts + tilts.T, np.outer(mean, mean))
         collisions = (degrees**2 / sizes).sum() + space.unevenness
         noise = math.sqrt(2 * collisions / pairs)
         own_square = slots * once if slots > 1 else 0.0  # a tuple shares every row with itself
@@ -262,10 +263,23 @@ class Independent(Sampler, Estimator):
             sizes=self.problem.sizes,
             rare=rare & (drawn < 1),
             mc_freedom=count - 1,
-            doubt=by_column * (4 * own_square + 3 * noise),
+            noise_floor=by_column * (4 * own_square + 3 * noise),
             raw_variance=np.maximum(data, 0) + slots * variance / count * (1 - drawn),
             exact=drawn == 1,
+            data_covariance=data_covariance,
+            mc_covariance=covariance / count * (1 - drawn),
         )
+
+    def _of_data(
+        self, shared: np.ndarray, variance: np.ndarray, tilts: np.ndarray, squares: np.ndarray
+    ) -> np.ndarray:
+        """The data's variances or, from products in place of squares, their covariances."""
+        sizes, once = np.array(self.problem.sizes, float), 1 / self.space.size
+        if self.distinct:
+            shared = (shared + np.multiply.outer(self.statistic.degrees, variance * once)) * (1 - once)
+        bessel = sizes / np.maximum(sizes - 1, 1)
+        uneven = tilts / self.n_tuples + squares * self.space.unevenness
+        return np.einsum("k,k...->...", bessel, shared) + bessel[0] * uneven
 
     def influence(self, part: Drawn, whole: Drawn) -> Influence:
         assert whole.draws is not None

@@ -24,7 +24,7 @@ ERROR_SHARE = 0.25
 _LEAST_TUPLES = 2**15
 _MARGIN = 2.0
 _RARE_GROWTH = 8
-_LEAST_ROWS_FOR_DEGENERACY = 100
+LEAST_ROWS_FOR_DEGENERACY = 100
 _LEAST_PARTNERS = 8
 """With fewer tuples for each row, pools do no better than independent tuples."""
 _ENOUGH_PER_ROW = 16
@@ -145,9 +145,9 @@ def build(problem: Problem, step: Step) -> Estimator:
 
 def _degenerate(problem: Problem, found: Estimate) -> np.ndarray:
     """Where the first-order variance is not clearly positive."""
-    if found.exact and min(problem.sizes) < _LEAST_ROWS_FOR_DEGENERACY:
+    if found.exact and min(problem.sizes) < LEAST_ROWS_FOR_DEGENERACY:
         return np.zeros(len(found.value), bool)
-    return (found.data_variance < found.doubt) & ~found.rare
+    return (found.data_variance < found.noise_floor) & ~found.rare
 
 
 def _near_a_bound(problem: Problem, found: Estimate) -> bool:

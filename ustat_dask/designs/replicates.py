@@ -8,6 +8,7 @@ the products of projections across replicates give the data variance free of tha
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from .._utils.sums import Added, either, merged
 from ..inference.dependence import Influence
 from ..inference.estimate import Estimate
-from ..inference.moments import Moments, along, diagonal
+from ..inference.moments import Moments, across, along, are_compared, diagonal
 from ..inference.tag_sums import TagSums
 from ..inference.tails import tails_of
 from ..inference.variety import RARE, Variety
@@ -54,6 +55,8 @@ class RowMeans(NamedTuple):
     """Of that sum, then of each replicate."""
     by_tag: TagSums | None
     """Of their `halves`."""
+    joint: Moments | None
+    """Across statistics that are compared: of each replicate, and then of their sum."""
 
     @classmethod
     def of(
@@ -67,7 +70,10 @@ class RowMeans(NamedTuple):
         if tags is not None:
             by_tag = problem.dependence.sums(k, tags, halves(projections).reshape(rows, 2, *shape))
         each = Moments.of(projections.reshape(rows, -1, shape[1]))
-        return cls(each, Moments.of(total.reshape(rows, *shape), 4), Variety(counts), by_tag)
+        joint = None
+        if are_compared(shape[0]):
+            joint = Moments.of(np.concatenate([projections, total[:, None]], axis=1))
+        return cls(each, Moments.of(total.reshape(rows, *shape), 4), Variety(counts), by_tag, joint)
 
     def merge(self, other: "RowMeans") -> "RowMeans":
         return RowMeans(
@@ -75,6 +81,7 @@ class RowMeans(NamedTuple):
             self.total.merge(other.total),
             self.variety.merge(other.variety),
             either(self.by_tag, other.by_tag),
+            either(self.joint, other.joint),
         )
 
 
@@ -116,13 +123,13 @@ class Replicated(Scan, Estimator):
     def _by_replicate(self, means: np.ndarray) -> np.ndarray:
         return means.reshape(self.replicates, *self.statistic.means_shape)
 
-    def _estimates(self, state: Replicates) -> Moments:
-        """Of the means of the columns, over the replicates."""
+    def _estimates(self, state: Replicates) -> np.ndarray:
+        """Each replicate's means of the columns."""
         rows = [state.scanned[k] for k in sorted(state.scanned)]
         estimates = self._by_replicate(np.sum([own.each.mean for own in rows], axis=0))
         if state.within_pool is not None:
             estimates -= self.within_weight * self._by_replicate(state.within_pool.array)
-        return Moments.of(estimates)
+        return estimates
 
     def _row_means(self, state: Replicates, k: int) -> RowMeans:
         if k in state.scanned:
@@ -132,7 +139,8 @@ class Replicated(Scan, Estimator):
 
     @np.errstate(over="ignore", invalid="ignore")
     def finish(self, state: Replicates) -> Estimate:
-        statistic, count, estimates = self.statistic, self.replicates, self._estimates(state)
+        statistic, count, each = self.statistic, self.replicates, self._estimates(state)
+        estimates = Moments.of(each)
         value, gradient = statistic.finalize(estimates.mean), statistic.gradient(estimates.mean)
         rows = [self._row_means(state, k) for k in range(len(self.problem.sizes))]
         data, raw = np.zeros((2, *estimates.covariance.shape))
@@ -151,7 +159,7 @@ class Replicated(Scan, Estimator):
         # same, no two unusual rows have met, and their variance of 0 means nothing.
         agree = diagonal(estimates.covariance) <= 1e-12 * np.abs(diagonal(data))
         unmet = (unusual[1:].min(axis=0) < RARE) & agree
-        return Estimate(
+        found = Estimate(
             value=value,
             data_variance=along(data, gradient),
             mc_variance=np.maximum(along(estimates.covariance, gradient), 0) / count,
@@ -162,12 +170,21 @@ class Replicated(Scan, Estimator):
             sizes=self.problem.sizes,
             rare=statistic.rare((unusual[0] < RARE) | unmet),
             mc_freedom=count - 1,
-            doubt=(3 * np.sqrt(noise) * gradient**2).sum(axis=1),
+            noise_floor=(3 * np.sqrt(noise) * gradient**2).sum(axis=1),
             raw_variance=along(raw, gradient),
+        )
+        if (joint := Moments.joint(each)) is None:
+            return found
+        by_row = sum(own.joint.covariance / own.joint.size for own in rows if own.joint)
+        clean = 2 * np.asarray(by_row)[-1:] - np.sum(by_row, axis=0)
+        return replace(
+            found,
+            data_covariance=across(clean, gradient) / (count * (count - 1)),
+            mc_covariance=across(joint.covariance, gradient) / count,
         )
 
     def influence(self, part: Replicates, whole: Replicates) -> Influence:
-        gradient, sizes = self.statistic.gradient(self._estimates(whole).mean), self.problem.sizes
+        gradient, sizes = self.statistic.gradient(self._estimates(whole).mean(0)), self.problem.sizes
         influence = {}
         for k, own in part.scanned.items():
             assert own.by_tag is not None

@@ -9,7 +9,7 @@ import numpy as np
 from .._utils import memory
 from .._utils.errors import PastLimit
 from .._utils.messages import counted
-from ..inference.estimate import Estimate
+from ..inference.estimate import Estimate, covariance_of
 from ..inference.tails import tails_of
 from ..inference.variety import RARE
 from .routing import route
@@ -95,7 +95,10 @@ class SubsampleTiles(AllTiles):
         share = sizes / np.array(self.problem.sizes)
         left_out = np.where(self.replace & (degrees == 1), 1.0, 1 - share)
         exact = not left_out.any()
+        drawn = covariance_of(influence, left_out)
         return Estimate(
+            data_covariance=covariance_of(influence, share),
+            mc_covariance=0.0 if drawn is None else drawn,
             value=self.statistic.finalize(means),
             data_variance=share @ variances,
             mc_variance=left_out[left_out > 0] @ variances[left_out > 0],

@@ -294,7 +294,7 @@ class AllTiles(Tiles, Estimator):
         # What the second-order term alone would add to the projections.
         variances = diagonal(state.values.covariance).reshape(means.shape)
         floor = slots * (variances * statistic.gradient(means) ** 2).sum(axis=1) / self._counts[0]
-        return replace(found, doubt=4 * floor)
+        return replace(found, noise_floor=4 * floor)
 
     def _means(self, state: TileSums) -> np.ndarray:
         pairs, counts = self.statistic.on_tiles, np.array(self._counts, float)[:, None]
@@ -312,7 +312,7 @@ class AllTiles(Tiles, Estimator):
         """The means of the columns, and each sample's influence values."""
         direction, samples = self._direction(state), range(len(self.sizes))
         return self._means(state), [
-            state.closed[k].summary.moments.powers(direction, self.statistic.weighted)
+            state.closed[k].summary.powers(direction, self.statistic.weighted)
             for k in samples
         ]
 

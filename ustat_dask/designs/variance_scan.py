@@ -38,12 +38,12 @@ class VarianceScan(Scan, Estimator):
         (values,) = self._exact.numbers(rows)
         centre = values[0] + (values - values[0]).mean()
 
-        def columns(own: slice) -> list[np.ndarray]:
+        def columns(own: slice) -> list[list[np.ndarray]]:
             gaps = values[own] - centre
-            return [gaps, gaps * gaps]
+            return [[gaps, gaps * gaps]]
 
         summary = Summary.of_columns(self.problem.dependence, k, columns, len(values), tags)
-        return Centred(summary, centre, len(values), _shift)
+        return Centred(summary, np.array([centre]), len(values), _shift)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _solved(self, state: Centred) -> tuple[np.ndarray, np.ndarray]:
@@ -61,5 +61,6 @@ class VarianceScan(Scan, Estimator):
 
 
 @np.errstate(over="ignore")
-def _shift(gap: float) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([[1, 0], [2 * gap, 1]]), np.array([gap, gap * gap])
+def _shift(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    (gap,) = gaps
+    return np.array([[[1, 0], [2 * gap, 1]]]), np.array([[gap, gap * gap]])

@@ -12,7 +12,7 @@ from .._utils.errors import BadValue, Undefined
 from .._utils.messages import counted
 from ..designs.routing import route
 from ..designs.scheme import Problem, Scheme
-from ..inference.conclusion import SMALLEST_ROOT
+from ..inference.findings import SMALLEST_ROOT
 from ..inference.dependence import Clusters, Dependence, TimeOrder, most_tags
 from ..inference.statistic import Statistic
 from ..samples.rows import Rows, Tag

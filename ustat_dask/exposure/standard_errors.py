@@ -10,7 +10,8 @@ from scipy import special
 
 from .._utils.errors import BadValue
 from .._utils.messages import warn
-from ..inference.conclusion import shaped, underflows
+from ..inference.conclusion import shaped
+from ..inference.findings import underflows
 from ..inference.dependence import Clusters, DataError
 from ..inference.moments import Powers
 from ..inference.summaries import weighted_direction
@@ -46,7 +47,7 @@ def mean_result(data: Data, substance: Hashable) -> ExposureResult:
     found = _Found(
         f"mean exposure to {substance}",
         None,
-        np.array([expected.mean]),
+        expected.mean,
         np.array([variance, *variances, np.zeros(1)]),
         [survey, *measured],
     )

@@ -1,31 +1,50 @@
-"""From a design's estimate to a Result, with a warning wherever its errors could mislead."""
+"""From findings to a Result, with a warning wherever its errors could mislead."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
-from .._utils.errors import BadValue
+from .._utils.aliases import Values
 from .._utils.messages import counted
-from .estimate import Estimate, Verdict, count_tuples
+from .doubts import Doubt
+from .estimate import Estimate, Verdict
+from .findings import Findings, judged
 from .result import Result
 from .statistic import Statistic
 from .variety import RARE
 
-SMALLEST_ROOT = 1e-145
-"""Below the square of this, a variance has lost its digits."""
-_ROUNDING = 1e-14
-_ERRORS_FROM_ZERO = 3
+
+class Axes(NamedTuple):
+    """The dimensions along which the groups of some findings lie."""
+
+    sizes: Mapping[Hashable, int]
+    coords: xr.Coordinates | None = None
+
+    def labelled(self, name: str, values: np.ndarray, statistic: Statistic | None = None) -> Values:
+        """For each group a value, or one for each of the statistic's."""
+        own = () if statistic is None else statistic.axes
+        if not self.sizes and not own:
+            return shaped(values.ravel(), statistic is not None and bool(statistic.shape))
+        sizes = {**self.sizes, **{dim: len(labels) for dim, labels in own}}
+        if statistic is not None and statistic.shape and not own:
+            sizes["statistic"] = statistic.shape[0]
+        values = values.reshape(*sizes.values())
+        values.flags.writeable = False
+        array = xr.DataArray(values, self.coords, list(sizes), name)
+        return array.assign_coords({dim: _as_labels(labels) for dim, labels in own})
 
 
-def underflows(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    return (value != 0) & (np.abs(value) < SMALLEST_ROOT) & (variance < SMALLEST_ROOT**2)
+def _as_labels(labels: object) -> np.ndarray:
+    return np.asarray(labels, object if len(set(map(type, labels))) > 1 else None)  # type: ignore[call-overload]
 
 
 def shaped(values: np.ndarray, several: bool) -> float | np.ndarray:
-    """One statistic's value as a float, or those of several as an array that cannot change."""
+    """One statistic's value as a number, or those of several as an array that cannot change."""
     if not several:
-        return float(values[0])
+        return values[0].item()
     values = values.copy()
     values.flags.writeable = False
     return values
@@ -35,94 +54,76 @@ def conclude(
     statistic: Statistic, found: Estimate, verdict: Verdict, design: str, seed: int
 ) -> tuple[Result, list[str]]:
     """The result, and the warnings that go with it."""
-    name, (low, high), several = statistic.name, statistic.bounds, bool(statistic.shape)
-    if not np.isfinite(found.value).all() or np.isinf(found.data_variance).any():
-        raise BadValue(f"{name} overflows float64 on these samples; rescale them")
-    data, mc = np.maximum(found.data_variance, 0), found.mc_variance
-    vanished = underflows(found.value, data + mc)
-    if vanished.any() and math.isinf(high - low):
-        raise BadValue(f"{name} underflows float64 on these samples; rescale them")
-    data = np.where(vanished, np.nan, data)  # a chance, which no rescaling would help
-    if statistic.weighted:  # sums of weights in two orders round apart
-        data = np.where(np.sqrt(data) < _ROUNDING * np.abs(found.value), 0.0, data)
-    if any(n == degree for n, degree in zip(found.sizes, statistic.degrees)):
-        data = np.full_like(data, np.nan)  # one tuple's worth of rows shows no variance
-    degenerate = verdict.degenerate & ~np.isnan(data)
-    if found.raw_variance is not None:
-        data = np.where(degenerate, found.raw_variance, data)
-    mc = np.where(found.rare, np.nan, mc)
-    error = np.sqrt(data + mc)
-    if statistic.traits.degenerate_at_zero:
-        degenerate = degenerate | (found.value < _ERRORS_FROM_ZERO * error)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        # Satterthwaite's rule for the Monte Carlo variance, which may come from few values.
-        freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
-    freedom = np.minimum(freedom, found.data_freedom)
-    units = zip(found.effective_sizes or found.sizes, statistic.degrees)
-    cautions = [*statistic.traits.cautions, *found.cautions]
-    cautions += _cautions(statistic, found, verdict, error, degenerate)
-    if vanished.any():
-        cautions.append(f"{name} is so near 0 that its error underflows float64, and is NaN")
-    result = Result(
-        estimate=shaped(found.value, several),
-        standard_error=shaped(error, several),
-        monte_carlo_error=shaped(np.sqrt(mc), several),
-        kernel=name,
+    findings = judged(statistic, found, verdict)
+    result = as_result(statistic, findings, Axes({}), design, seed, verdict.converged)
+    return result, [*statistic.traits.cautions, *cautions(statistic, findings, verdict.cap)]
+
+
+def as_result(
+    statistic: Statistic, findings: Findings, axes: Axes, design: str, seed: int, converged: bool
+) -> Result:
+    """Its sizes and tuples are the totals of all groups."""
+    numbers, sizes = dict(findings.numbers), findings.sizes
+    covariance = numbers.pop("_covariance", None)
+    fields = {name: axes.labelled(name, own, statistic) for name, own in numbers.items()}
+    if covariance is not None:
+        covariance = covariance.reshape(*np.shape(fields["estimate"]), -1)
+    counts = {"n": sizes.sum(axis=1)}
+    if sizes.shape[1] > 1:
+        names = statistic.size_names or [f"n_{k + 1}" for k in range(sizes.shape[1])]
+        counts |= zip(names, sizes.T)
+    n_tuples, n_total = map(int, findings.tuples.sum(axis=0))
+    return Result(
+        **fields,  # type: ignore[arg-type]
+        kernel=statistic.name,
         design=design,
-        n_tuples=found.n_tuples,
-        n_total=count_tuples(found.sizes, statistic.degrees),
-        sizes=found.sizes,
+        n_tuples=n_tuples,
+        n_total=n_total,
+        sizes=tuple(sizes.sum(axis=0).tolist()),
         seed=seed,
-        converged=verdict.converged,
-        approximate=bool(degenerate.any()),
-        _freedom=shaped(freedom, several),
+        converged=converged,
+        approximate=bool((numbers["_doubts"] & Doubt.DEGENERATE.value).any()),
+        counts={name: axes.labelled(name, own) for name, own in (counts | findings.counts).items()},
         _bounds=statistic.bounds,
         _degenerate_at_zero=statistic.traits.degenerate_at_zero,
-        _skew=shaped(found.tails.skew, several),
-        _adjusted_freedom=shaped(np.minimum(freedom, found.tails.freedom), several),
-        _trials=shaped(np.full(len(error), max(min(n // d for n, d in units), 1.0)), several),
-        _units=found.units,
+        _units=findings.units,
+        _paired=statistic.traits.paired,
+        _covariance=covariance,
     )
-    return result, cautions
 
 
-def _cautions(
-    statistic: Statistic,
-    found: Estimate,
-    verdict: Verdict,
-    error: np.ndarray,
-    degenerate: np.ndarray,
-) -> Iterator[str]:
+def cautions(statistic: Statistic, findings: Findings, cap: int | None) -> Iterator[str]:
     name, (low, high) = statistic.name, statistic.bounds
-    if found.rare.any():
+    doubts = Doubt(int(np.bitwise_or.reduce(findings.numbers["_doubts"], axis=None)))
+    yield from findings.cautions
+    if Doubt.RARE in doubts:
         yield (
             f"{name}: fewer than {RARE} of the rows or tuples drawn differ from the commonest "
             "value. So rare an event gives no error bar, and the errors are NaN; raise n_tuples "
             "or use design='complete'."
         )
-    if verdict.cap is not None:
+    if cap is not None:
         yield (
-            f"{name}: work stopped at its cap of {counted(verdict.cap, 'tuple')}, before the "
+            f"{name}: work stopped at its cap of {counted(cap, 'tuple')}, before the "
             "Monte Carlo error met its aim; n_tuples beside tolerance sets another cap."
         )
-    if degenerate.any():
+    if Doubt.DEGENERATE in doubts:
         yield (
             f"{name} looks degenerate on these samples: its first-order variance is not clearly "
             "positive, as for energy or MMD on equal distributions. The errors are approximate."
         )
-    if ((found.value < low) | (found.value > high)).any():
+    if Doubt.OUTSIDE in doubts:
         yield (
             f"{name}: the estimate lies outside the kernel's range [{low:g}, {high:g}]. It is left "
             "there, unbiased, and the interval is clipped; design='replacement' stays in range."
         )
-    elif (error == 0).any():
-        reach = _ROUNDING * np.abs(found.value)
-        at_a_bound = (found.value - reach <= low) | (found.value + reach >= high)
-        if (at_a_bound & (error == 0)).any():
-            cure = ""
-            if math.isfinite(high - low):
-                cure = " The adjusted one, confidence_interval(method='adjusted'), allows for that."
-            yield (
-                f"{name} is at a bound of its range, as under perfect separation. The interval is "
-                f"degenerate: its width of 0 understates the uncertainty.{cure}"
-            )
+    elif Doubt.AT_A_BOUND in doubts:
+        cure = ""
+        if math.isfinite(high - low):
+            cure = " The adjusted one, confidence_interval(method='adjusted'), allows for that."
+        yield (
+            f"{name} is at a bound of its range, as under perfect separation. The interval is "
+            f"degenerate: its width of 0 understates the uncertainty.{cure}"
+        )
+    if Doubt.UNDERFLOW in doubts:
+        yield f"{name} is so near 0 that its error underflows float64, and is NaN"

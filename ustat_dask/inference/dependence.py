@@ -18,9 +18,10 @@ from .._utils.jit import compiled, read_only
 from .._utils.messages import counted
 from ..samples.rows import Rows
 from .estimate import Estimate
-from .moments import Powers
+from .moments import Powers, are_compared, bessel
 from .tag_sums import TagSums
 from .tails import Tails, tails_of
+from .doubts import FEW_CLUSTERS, Doubt, flagged
 
 MOST_CLUSTERS = 2**18
 """More are joined in buckets. Independent clusters stay independent when they are joined."""
@@ -43,10 +44,14 @@ class DataError(NamedTuple):
     influence: list[Powers]
     """Of the sums over independent units."""
     tails: Tails
-    sizes: list[int]
+    sizes: Sequence[int | np.ndarray]
     """Per sample, the independent units that it holds."""
     units: str
     cautions: tuple[str, ...] = ()
+    covariance: np.ndarray | None = None
+    doubts: np.ndarray | int = 0
+    clusters: float | np.ndarray | None = None
+    """Their number, or NaN if they are too many to count."""
 
 
 @dataclass(frozen=True)
@@ -98,13 +103,21 @@ def revised(found: Estimate, error: DataError, holds_the_draw: bool) -> Estimate
     variance = np.where(error.variance > drawn, error.variance - drawn, raw)
     # Where no row has any influence, the sums by tag hold nothing but rounding.
     still = (found.data_variance == 0) & (found.mc_variance == 0) & ~np.isnan(variance)
+    counts, covariance = dict(found.counts), error.covariance
+    if error.clusters is not None:
+        counts["clusters"] = error.clusters
+    if covariance is not None and holds_the_draw:
+        covariance = covariance - found.mc_covariance
     return replace(
         found,
+        counts=counts,
+        data_covariance=covariance,
+        doubts=found.doubts | error.doubts,
         data_variance=np.where(still, 0.0, variance),
         raw_variance=None if found.raw_variance is None else raw,
         data_freedom=error.freedom,
         tails=error.tails,
-        effective_sizes=list(map(min, found.effective_sizes or found.sizes, error.sizes)),
+        effective_sizes=list(map(np.minimum, found.effective_sizes or found.sizes, error.sizes)),
         units=error.units,
         cautions=(*found.cautions, *error.cautions),
     )
@@ -153,9 +166,9 @@ class Clusters(Dependence):
         if whole.folded:
             parts = [own.in_buckets() for own in parts]
         together, *apart = (own.sums[own.rows > 0] for own in (whole, *parts))
-        products = _bessel(len(together)) * _products(together)
-        for sums in apart:
-            products += (_bessel(len(sums)) - _bessel(len(together))) * _products(sums)
+        weighted = [(bessel(len(together)), together)]
+        weighted += [(bessel(len(sums)) - bessel(len(together)), sums) for sums in apart]
+        variance, raw = sum(factor * _products(sums) for factor, sums in weighted)
         powers = [_powers(together)]
         tails = tails_of(powers, [_powers(own) for own in apart])
         cautions = tuple(
@@ -163,14 +176,26 @@ class Clusters(Dependence):
             for name, own in zip(names, apart)
             if len(own) < 2
         )
-        freedom = max(len(together) - 1, 1)
-        units = (
-            f"over {self.most:,} clusters" if whole.folded else counted(len(together), "cluster")
-        )
-        variance, raw = products
+        count, sizes = len(together), list(map(len, apart))
+        units = f"over {self.most:,} clusters" if whole.folded else counted(count, "cluster")
         return DataError(
-            variance, raw, freedom, powers, tails, list(map(len, apart)), units, cautions
+            variance,
+            raw,
+            max(count - 1, 1),
+            powers,
+            tails,
+            sizes,
+            units,
+            cautions,
+            _covariance(weighted),
+            doubts_of_clusters(count, min(sizes)),
+            math.nan if whole.folded else count,
         )
+
+
+def doubts_of_clusters(count: int | np.ndarray, least_in_a_sample: int | np.ndarray) -> np.ndarray:
+    few = (count < FEW_CLUSTERS) & (least_in_a_sample > 1)
+    return flagged(Doubt.ONE_CLUSTER, least_in_a_sample == 1) | flagged(Doubt.FEW_CLUSTERS, few)
 
 
 @dataclass(frozen=True)
@@ -200,7 +225,8 @@ class TimeOrder(Dependence):
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
-        counts, products, stretches, cautions = [], [], [], []
+        """Several groups with the same rows may come as one more axis before the statistics."""
+        counts, products, stretches, cautions, weighted = [], [], [], [], []
         for series, length in enumerate(self.lengths):
             runs = np.zeros((self._runs(series), *influence[0].sums.shape[1:]))
             filled = np.zeros(len(runs), bool)
@@ -215,6 +241,7 @@ class TimeOrder(Dependence):
             cosines = fft.dct(runs[kept], axis=0)[1 : count + 1] / math.sqrt(2)
             counts.append(count)
             products.append(_products(cosines) / len(cosines))
+            weighted.append((np.divide(1, len(cosines)), cosines))
             # Stretches as long as the shortest wave are nearly independent.
             starts = np.unique(np.arange(count + 1) * len(kept) // (count + 1))
             stretches.append(_powers(np.add.reduceat(runs[kept], starts)))
@@ -223,7 +250,15 @@ class TimeOrder(Dependence):
         freedom = np.where(raw > 0, np.divide(1, welch), min(counts))
         sizes = [counts[series] for series in self.series]
         tails, units = tails_of(stretches), "rows in time order"
-        return DataError(variance, raw, freedom, stretches, tails, sizes, units, tuple(cautions))
+        return DataError(
+            variance, raw, freedom, stretches, tails, sizes, units, (*cautions,), _covariance(weighted)
+        )
+
+
+def cosines_for(rows: float | np.ndarray, runs: int | np.ndarray) -> np.ndarray:
+    """How many give the variance of so many rows, which were added up in so many runs."""
+    count = np.clip(np.floor(0.4 * np.cbrt(rows) ** 2 + 1e-9), 2, MOST_COSINES)
+    return np.maximum(np.minimum(count, runs - 1), 1).astype(int)
 
 
 def _without_long_gaps(filled: np.ndarray, length: int) -> tuple[np.ndarray, int]:
@@ -234,9 +269,7 @@ def _without_long_gaps(filled: np.ndarray, length: int) -> tuple[np.ndarray, int
     """
     kept = np.arange(len(filled))
     while True:
-        rows = length * len(kept) / len(filled)
-        count = min(max(math.floor(0.4 * np.cbrt(rows) ** 2 + 1e-9), 2), MOST_COSINES)
-        count = max(min(count, len(kept) - 1), 1)
+        count = int(cosines_for(length * len(kept) / len(filled), len(kept)))
         gaps = np.cumsum(filled[kept])
         long = ~filled[kept] & (np.bincount(gaps, ~filled[kept])[gaps] > len(kept) / (count + 1))
         if not long.any():
@@ -250,8 +283,14 @@ def _mark(marks: np.ndarray, tags: np.ndarray) -> None:
         marks[tags[i] & np.uint64(len(marks) - 1)] = True
 
 
-def _bessel(count: int) -> float:
-    return count / (count - 1) if count > 1 else math.nan
+def _covariance(weighted: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
+    """From factors and sums, as `_products` gives the variance."""
+    if not are_compared(weighted[0][1].shape[-1]):
+        return None
+    one_order = np.sum(
+        [by * np.einsum("t...a,t...b->...ab", own[:, 0], own[:, -1]) for by, own in weighted], 0
+    )
+    return (one_order + one_order.swapaxes(-1, -2)) / 2
 
 
 def _products(sums: np.ndarray) -> np.ndarray:
@@ -260,4 +299,4 @@ def _products(sums: np.ndarray) -> np.ndarray:
 
 
 def _powers(sums: np.ndarray) -> Powers:
-    return Powers.of(sums.mean(axis=1))
+    return Powers.of(sums.mean(axis=1).reshape(len(sums), -1))

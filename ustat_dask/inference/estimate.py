@@ -1,41 +1,55 @@
 """What a design finds, before it is made a Result."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .moments import Powers
 from .tails import Tails, tails_of
 
+Count: TypeAlias = int | np.ndarray
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate:
-    """Arrays have one entry per statistic of a vector-valued kernel."""
+    """Arrays have one entry per statistic, on their last axis.
+
+    Those of several groups have the groups on an axis before it, and sizes of shape (groups, 1).
+    """
 
     value: np.ndarray
     data_variance: np.ndarray
     """Of the complete statistic about the population value. Unbiased, so it can be negative."""
     mc_variance: np.ndarray
     tails: Tails
-    n_tuples: int
-    sizes: tuple[int, ...]
+    n_tuples: Count
+    sizes: tuple[Count, ...]
     rare: np.ndarray
     """Too little of what was drawn differs from its commonest value to give an error."""
     exact: bool = False
     mc_freedom: float = math.inf
-    doubt: np.ndarray | float = 0.0
+    noise_floor: np.ndarray | float = 0.0
     """The data variance that noise and second-order terms could give a degenerate kernel."""
     raw_variance: np.ndarray | None = None
     """The data variance without the correction for Monte Carlo noise."""
-    effective_sizes: Sequence[float] | None = None
+    effective_sizes: Sequence[float | np.ndarray] | None = None
     """The independent rows that each sample is worth, if fewer than it has."""
     data_freedom: np.ndarray | float = math.inf
     units: str = ""
     """What the error takes to be independent, if not the rows."""
     cautions: tuple[str, ...] = ()
+    doubts: np.ndarray | int = 0
+    """The `Doubt` flags that the design or the kind of error has raised."""
+    data_covariance: np.ndarray | None = None
+    """Between the statistics, if they are compared; so is `mc_covariance`."""
+    mc_covariance: np.ndarray | float = 0.0
+    counts: Mapping[str, float | np.ndarray] = field(default_factory=dict)
+    """What the result reports besides the sizes, such as events."""
+    n_total: Count | None = None
+    """All tuples, unless the sizes tell."""
 
     @classmethod
     def complete(
@@ -57,7 +71,14 @@ class Estimate:
             rare=np.zeros(len(value), bool),
             exact=True,
             effective_sizes=effective_sizes,
+            data_covariance=covariance_of(influence, np.ones(len(influence))),
         )
+
+
+def covariance_of(influence: Sequence[Powers], shares: np.ndarray) -> np.ndarray | None:
+    """The sum of so much of each sample's."""
+    each = [own.covariance for own in influence if own.covariance is not None]
+    return np.einsum("k,kab->ab", shares, each) if each else None
 
 
 class Verdict(NamedTuple):

@@ -12,20 +12,28 @@ _LEAST_SCALE = 1e-300
 _ROUNDING = 1e-13
 """A sum below this share of its terms is what cancelling has left of 0."""
 _ROWS_AT_ONCE = 512
+MOST_COMPARED = 64
+"""The covariance of a result's values is kept for up to so many."""
+
+
+def are_compared(statistics: int) -> bool:
+    return 1 < statistics <= MOST_COMPARED
 
 
 class Powers(NamedTuple):
     """Per statistic, from the sums s2, s3 and s4 of the powers of some centred values."""
 
-    size: float
+    size: float | np.ndarray
     root: np.ndarray
     """The square root of s2."""
     third: np.ndarray
     """s3 / s2^1.5."""
     fourth: np.ndarray
     """s4 / s2^2."""
-    weighted_size: float | None = None
+    weighted_size: float | np.ndarray | None = None
     """If the values have weights: the equally weighted ones whose s2 would be as steady."""
+    products: np.ndarray | None = None
+    """Like s2, for each two statistics."""
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Powers":
@@ -36,8 +44,16 @@ class Powers(NamedTuple):
     @np.errstate(over="ignore")
     def variance(self) -> np.ndarray:
         """Of the sum of the values, if they are independent."""
-        bessel = self.size / (self.size - 1) if self.size > 1 else np.nan
-        return self.root**2 * bessel
+        return self.root**2 * bessel(self.size)
+
+    @property
+    def covariance(self) -> np.ndarray | None:
+        return None if self.products is None else self.products * bessel(self.size)
+
+
+def bessel(count: float | np.ndarray) -> np.ndarray:
+    """What makes a sum of squares about the mean unbiased. One value has no variance."""
+    return np.where(count > 1, count / np.maximum(count - 1, 1), np.nan)
 
 
 class Moments(NamedTuple):
@@ -73,6 +89,17 @@ class Moments(NamedTuple):
         return cls(rows, 2, anchor[:, None], np.ones((len(anchor), 1)), sums)
 
     @classmethod
+    def joint(cls, values: np.ndarray) -> "Moments | None":
+        """Of the columns of several statistics as those of one, if they are to be compared.
+
+        The last two axes are the statistics and their columns. One more after the rows is kept.
+        """
+        *_, statistics, columns = values.shape
+        if not are_compared(statistics):
+            return None
+        return cls.of(values.reshape(len(values), -1, statistics * columns))
+
+    @classmethod
     @np.errstate(over="ignore", invalid="ignore")
     def counting(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
         """Of order 2, where row i counts `counts[i]` times."""
@@ -95,13 +122,14 @@ class Moments(NamedTuple):
 
     @np.errstate(over="ignore", invalid="ignore")
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "Moments":
-        """Those of `matrix @ columns + offset`."""
-        scale = np.maximum(self.scale @ np.abs(matrix).T, _LEAST_SCALE)
-        change = np.zeros((len(scale), 1 + len(matrix), 1 + matrix.shape[1]))
+        """Those of `matrix @ columns + offset`, with a matrix for each statistic."""
+        scale = np.maximum(np.einsum("sij,sj->si", np.abs(matrix), self.scale), _LEAST_SCALE)
+        change = np.zeros((len(scale), 1 + matrix.shape[1], 1 + matrix.shape[2]))
         change[:, 0, 0] = 1
         change[:, 1:, 1:] = matrix * self.scale[:, None, :] / scale[:, :, None]
         sums = _each_transformed(read_only(self.sums), change, self.order)
-        return Moments(self.size, self.order, self.anchor @ matrix.T + offset, scale, sums)
+        anchor = np.einsum("sij,sj->si", matrix, self.anchor) + offset
+        return Moments(self.size, self.order, anchor, scale, sums)
 
     @property
     def mean(self) -> np.ndarray:
@@ -164,6 +192,13 @@ def along(covariance: np.ndarray, direction: np.ndarray) -> np.ndarray:
         return terms[..., 0, 0]
     total = terms.sum(axis=(-2, -1))
     return np.where(np.abs(total) < _ROUNDING * np.abs(terms).sum(axis=(-2, -1)), 0.0, total)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def across(joint: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """From a covariance of `Moments.joint`, that of the statistics' `direction @ columns`."""
+    blocks = joint.reshape(*joint.shape[:-3], *direction.shape, *direction.shape)
+    return np.einsum("...aibj,ai,bj->...ab", blocks, direction, direction)
 
 
 def diagonal(covariance: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,8 @@ class Statistic:
     """All that the designs and the engine know of what is computed.
 
     It may be several statistics at once, as for a vector-valued kernel. Each has the columns that
-    `column_names` lists, and arrays of means have the shape (statistics, columns).
+    `column_names` lists, and arrays of means have the shape (statistics, columns). Those of
+    several groups have the groups on an axis before these.
     """
 
     name: str
@@ -31,6 +32,12 @@ class Statistic:
     traits = Traits()
     column_names: tuple[str, ...] = ("value",)
     sample_names: tuple[str, ...] = ()
+    size_names: tuple[str, ...] = ()
+    """What a table calls the rows of each sample, if not n_1, n_2 and so on."""
+    axes: tuple[tuple[str, Sequence[Hashable]], ...] = ()
+    """If its values have labels: the name and the labels of each of their dimensions."""
+    counted_column: int | None = None
+    """If tuples count unequally, the column that tells how much each does."""
     weighted = False
     """If so, its first column is the weight of a tuple."""
     on_tiles: PairKernel | None = None
@@ -42,7 +49,11 @@ class Statistic:
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
         """The statistics, from the means of their columns over all tuples."""
-        return means[:, 0]
+        return means[..., 0]
+
+    def undefined(self, means: np.ndarray) -> np.ndarray:
+        """Per group, whether `finalize` would raise `Undefined`."""
+        return np.zeros(means.shape[:-2], bool)
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
         """Of `finalize`. It turns the columns' influence values into the statistics'."""

@@ -10,21 +10,23 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from .._utils.sums import either
 from .dependence import Dependence
-from .moments import Moments
+from .moments import Moments, Powers, across
 from .tag_sums import TagSums
 
 _ROWS_IN_CACHE = 2**15
 
-Shift = Callable[[float], tuple[np.ndarray, np.ndarray]]
-"""For a centre that is lower by so much: the matrix and the offset that give the new columns."""
+Shift = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""For centres that are lower by so much: the matrices and offsets that give the new columns."""
 
 
 class Summary(NamedTuple):
     moments: Moments
     by_tag: TagSums | None = None
+    joint: Moments | None = None
 
     @classmethod
     def of(
@@ -32,31 +34,38 @@ class Summary(NamedTuple):
     ) -> "Summary":
         """From projections of sample k, of shape (rows, statistics, columns)."""
         by_tag = None if tags is None else dependence.sums(k, tags, projections)
-        return cls(Moments.of(projections, 4), by_tag)
+        return cls(Moments.of(projections, 4), by_tag, Moments.joint(projections))
 
     @classmethod
     def of_columns(
         cls,
         dependence: Dependence,
         k: int,
-        columns: Callable[[slice], Sequence[np.ndarray]],
+        columns: Callable[[slice], Sequence[Sequence[np.ndarray]]],
         rows: int,
         tags: np.ndarray | None,
     ) -> "Summary":
-        """For one statistic, from a function that makes the columns of some rows."""
+        """From a function that makes each statistic's columns for some rows."""
 
         def of_rows(own: slice) -> Summary:
-            return cls.of(dependence, k, np.array([columns(own)], float).transpose(2, 0, 1), tags)
+            return cls.of(dependence, k, np.array(columns(own), float).transpose(2, 0, 1), tags)
 
         step = _ROWS_IN_CACHE if tags is None else rows  # sums by tag cost more to merge
         return reduce(cls.merge, (of_rows(slice(top, top + step)) for top in range(0, rows, step)))
 
     def merge(self, other: "Summary") -> "Summary":
-        return Summary(self.moments.merge(other.moments), either(self.by_tag, other.by_tag))
+        by_tag, joint = either(self.by_tag, other.by_tag), either(self.joint, other.joint)
+        return Summary(self.moments.merge(other.moments), by_tag, joint)
 
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "Summary":
         by_tag = None if self.by_tag is None else self.by_tag.mapped(matrix, offset)
-        return Summary(self.moments.mapped(matrix, offset), by_tag)
+        joint = self.joint and self.joint.mapped(block_diag(*matrix)[None], offset.reshape(1, -1))
+        return Summary(self.moments.mapped(matrix, offset), by_tag, joint)
+
+    def powers(self, direction: np.ndarray, weighted: bool = False) -> Powers:
+        """Of the influence values. If `weighted`, the first column holds weights."""
+        products = None if self.joint is None else across(self.joint.products, direction)
+        return self.moments.powers(direction, weighted)._replace(products=products)
 
     def influence(self, whole: "Summary", direction: np.ndarray) -> TagSums:
         """The exact influence values of these rows by tag, given the summary of all rows."""
@@ -75,18 +84,19 @@ class Centred(NamedTuple):
     """
 
     summary: Summary
-    centre: float
+    centre: np.ndarray
+    """Per statistic."""
     weight: float
     shift: Shift
 
     @property
-    def mean(self) -> float:
+    def mean(self) -> np.ndarray:
         """Of the values of a `weighted_summary`."""
-        ((weight, weighted_gap),) = self.summary.moments.mean
-        return float(self.centre + weighted_gap / weight)
+        weight, weighted_gap = self.summary.moments.mean.T
+        return self.centre + weighted_gap / weight
 
-    def about(self, centre: float) -> Summary:
-        if centre == self.centre:
+    def about(self, centre: np.ndarray) -> Summary:
+        if np.array_equal(centre, self.centre):
             return self.summary
         return self.summary.mapped(*self.shift(self.centre - centre))
 
@@ -106,22 +116,26 @@ def weighted_summary(
     weights: np.ndarray,
     tags: np.ndarray | None,
 ) -> Centred:
-    """For a weighted mean of some values. Its columns are w and w (value - centre)."""
-    columns, weight = np.empty((1, 2, len(values))), float(weights.sum())
-    columns[0, 0] = weights
-    gaps = np.subtract(values, values[0], out=columns[0, 1])
-    centre = float(values[0] + np.einsum("i,i", gaps, weights) / weight)
-    np.subtract(values, centre, out=gaps)
+    """For weighted means of values of shape (statistics, rows), or (rows,) for one.
+
+    Its columns are w and w (value - centre).
+    """
+    values = np.atleast_2d(values)
+    columns, weight = np.empty((len(values), 2, len(weights))), float(weights.sum())
+    columns[:, 0] = weights
+    gaps = np.subtract(values, values[:, :1], out=columns[:, 1])
+    centre = values[:, 0] + np.einsum("si,i->s", gaps, weights) / weight
+    np.subtract(values, centre[:, None], out=gaps)
     gaps *= weights
     summary = Summary.of(dependence, k, columns.transpose(2, 0, 1), tags)
-    return Centred(summary, centre, weight, _shift_of_weighted)
+    return Centred(summary, centre, weight, shift_of_weighted)
 
 
-def _shift_of_weighted(gap: float) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([[1, 0], [gap, 1]]), np.zeros(2)
+def shift_of_weighted(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([[[1, 0], [gap, 1]] for gap in gaps]), np.zeros((len(gaps), 2))
 
 
 def weighted_direction(whole: Centred) -> np.ndarray:
-    """It gives a row of a `weighted_summary` its influence on the weighted mean."""
-    ((weight, weighted_gap),) = whole.summary.moments.mean
-    return np.array([[-weighted_gap / weight, 1]]) / whole.weight
+    """It gives a row of a `weighted_summary` its influence on the weighted means."""
+    weight, weighted_gap = whole.summary.moments.mean.T
+    return np.column_stack([-weighted_gap / weight, np.ones(len(weight))]) / whole.weight

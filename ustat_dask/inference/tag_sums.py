@@ -56,9 +56,9 @@ class TagSums(NamedTuple):
         return self if self.folded else self.of_buckets(self.tags, self.sums, self.most, self.rows)
 
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "TagSums":
-        """The sums of `matrix @ columns + offset`, for columns on the last axis."""
+        """The sums of `matrix @ columns + offset`, with a matrix for each statistic."""
         offsets = np.multiply.outer(self.rows, np.broadcast_to(offset, self.sums.shape[1:]))
-        return self._replace(sums=self.sums @ matrix.T + offsets)
+        return self._replace(sums=np.einsum("sij,tsj->tsi", matrix, self.sums) + offsets)
 
     def centred_along(self, mean: np.ndarray, direction: np.ndarray) -> "TagSums":
         """The sums of `direction @ (columns - mean)`, for columns on the last axis."""

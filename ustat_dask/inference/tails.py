@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.jit import compiled
+from .._utils.jit import compiled, per_row
 from .moments import Powers
 
 _LEAST_FREEDOM = 2.0
@@ -27,35 +27,40 @@ def tails_of(units: Sequence[Powers], samples: Sequence[Powers] | None = None) -
     samples = units if samples is None else samples
     powers = np.array([(own.root, own.third, own.fourth) for own in units])
     roots = np.array([own.root for own in samples])
-    sizes = np.array([own.weighted_size or own.size for own in samples], float)
-    return Tails(*_tails(powers, float(sum(own.size for own in units)), roots, sizes))
+    sizes, counts = np.empty_like(roots), np.zeros(roots.shape[1])
+    for k, own in enumerate(samples):
+        sizes[k] = own.size if own.weighted_size is None else own.weighted_size
+    return Tails(*_tails(powers, sum((own.size for own in units), counts), roots, sizes))
 
 
 @compiled
 def _tails(
-    powers: np.ndarray, units: float, roots: np.ndarray, sizes: np.ndarray
+    powers: np.ndarray, units: np.ndarray, roots: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     skew, freedom = np.zeros(roots.shape[1]), np.empty(roots.shape[1])
+    shares = np.empty(max(len(powers), len(roots)))
     for s in range(len(skew)):
         fourth = welch = 0.0
-        for part, share in enumerate(_shares(powers[:, 0, s])):
-            skew[s] += powers[part, 1, s] * share**1.5
+        _share_out(powers[:, 0, s], shares)
+        for part in range(len(powers)):
+            share = shares[part]
+            skew[s] += powers[part, 1, s] * share * np.sqrt(share)
             fourth += powers[part, 2, s] * share**2
-        for k, share in enumerate(_shares(roots[:, s])):
-            welch += share**2 / max(sizes[k] - 1, 1)
-        freedom[s] = max(1 / max(welch, (fourth - 1 / units) / 2), _LEAST_FREEDOM)
+        _share_out(roots[:, s], shares)
+        for k in range(len(roots)):
+            welch += shares[k] ** 2 / max(sizes[k, s] - 1, 1)
+        freedom[s] = max(1 / max(welch, (fourth - 1 / units[s]) / 2), _LEAST_FREEDOM)
     return skew, freedom
 
 
-@compiled
-def _shares(roots: np.ndarray) -> np.ndarray:
-    """Of the sum of their squares; 0 if that is 0."""
-    shares, largest, total = np.zeros(len(roots)), 0.0, 0.0
+@per_row
+def _share_out(roots: np.ndarray, shares: np.ndarray) -> None:
+    """Each root's share of the sum of their squares; 0 if that is 0."""
+    largest = total = 0.0
     for root in roots:
         largest = max(largest, root)
-    for part in range(len(roots) if largest else 0):
-        shares[part] = (roots[part] / largest) ** 2
+    for part in range(len(roots)):
+        shares[part] = (roots[part] / largest) ** 2 if largest else 0.0
         total += shares[part]
     for part in range(len(roots)):
         shares[part] /= max(total, 1.0)
-    return shares

@@ -26,6 +26,7 @@ class WeightedMean(OfKernel):
     """
 
     column_names = ("weight", "weighted value", "value")
+    counted_column = _WEIGHT
     weighted = True
     centre: np.ndarray
     scale: np.ndarray
@@ -56,18 +57,21 @@ class WeightedMean(OfKernel):
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
         gradient = np.zeros_like(means)
-        gradient[:, _WEIGHT], gradient[:, _WEIGHTED_VALUE] = -self._ratio(means), 1
-        return gradient * (self.scale / means[:, _WEIGHT])[:, None]
+        gradient[..., _WEIGHT], gradient[..., _WEIGHTED_VALUE] = -self._ratio(means), 1
+        return gradient * (self.scale / means[..., _WEIGHT])[..., None]
+
+    def undefined(self, means: np.ndarray) -> np.ndarray:
+        return ~(means[..., 0, _WEIGHT] > 0)
 
     def _ratio(self, means: np.ndarray) -> np.ndarray:
-        if not means[0, _WEIGHT] > 0:
+        if self.undefined(means).any():
             weighted = [k for k, has in enumerate(self.has_weights) if has]
             suspects = [k for k in weighted if not self.probed_weights[k]] or weighted
             names = " or ".join(self.sample_names[k] for k in suspects)
             raise Undefined(
                 f"the weights of {names} are all zero, or so nearly all that no tuple drawn has any"
             )
-        return means[:, _WEIGHTED_VALUE] / means[:, _WEIGHT]
+        return means[..., _WEIGHTED_VALUE] / means[..., _WEIGHT]
 
     def rare(self, rare_columns: np.ndarray) -> np.ndarray:
         """Either the kernel or a positive weight can be the rare event."""

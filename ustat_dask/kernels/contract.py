@@ -20,6 +20,7 @@ _BATCH_BYTES = 2**20
 _LEAST_BATCH, _MOST_BATCH = 32, 2**14
 
 Support = Literal["all", "same label", "same and other label"]
+SortedForm = Literal["gaps", "increasing", "agreement"]
 
 
 class Traits(NamedTuple):
@@ -29,17 +30,19 @@ class Traits(NamedTuple):
     degenerate_at_zero: bool = False
     """When its mean is 0, no row has any first-order influence."""
     adapts_to_rows: bool = False
-    """Calibration fits it to its samples, so that two cells of a grid cannot share it."""
+    """Calibration fits it to its samples, so that two groups cannot share it."""
     row_bytes: int = 8
     """Of one tuple's rows, once bound."""
     cautions: tuple[str, ...] = ()
     """Warnings from calibration."""
+    paired: bool = False
+    """It is a difference: that of its last order is taken from those of the others."""
 
 
 class Exact(NamedTuple):
     """A form of kernel whose mean over all tuples needs no visit to each."""
 
-    form: Literal["variance", "gaps", "increasing", "agreement"]
+    form: Literal["variance"] | SortedForm
     numbers: Callable[[Rows], list[np.ndarray]]
     """Of some rows: floats for "variance", and for the others the keys of each order."""
     orders: int = 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
-from .contract import Exact, Kernel
+from .contract import Exact, Kernel, SortedForm
 from .keys import common_type, key_bytes, order_keys
 
 
@@ -46,7 +46,7 @@ class Orders(NamedTuple):
     def keys(self, rows: Rows) -> list[np.ndarray]:
         return [order_keys(rows[f], dtype, name) for f, dtype, name in zip(*self)]
 
-    def exact(self, form: Literal["increasing", "agreement"]) -> Exact:
+    def exact(self, form: SortedForm) -> Exact:
         return Exact(form, self.keys, len(self.fields), max(map(key_bytes, self.dtypes), default=8))
 
 
@@ -101,12 +101,15 @@ class VUS(RankKernel):
     roles = ("order",)
     usage = "scores per class, lowest class first"
     bounds = (0.0, 1.0)
-    paired = False
+
+    @property
+    def paired(self) -> bool:
+        return self.traits.paired
 
     def against_baseline(self) -> Self:
         """On samples (score, baseline): the statistic of the first, less that of the second."""
-        name = f"{self.name} difference"
-        return self._with(paired=True, name=name, roles=("order", "order"), bounds=(-1.0, 1.0))
+        name, traits = f"{self.name} difference", self.traits._replace(paired=True)
+        return self._with(traits=traits, name=name, roles=("order", "order"), bounds=(-1.0, 1.0))
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         if not self.degrees:

@@ -1,13 +1,13 @@
 """The rank statistics of a table's columns. They only ever sort, so they need no kernel."""
 
 from collections.abc import Hashable, Sequence
-from typing import ClassVar, Literal, Self
+from typing import Self
 
 import numpy as np
 
 from .._utils.errors import Undefined
 from ..inference.statistic import Statistic
-from ..kernels.contract import Exact
+from ..kernels.contract import Exact, SortedForm
 from ..kernels.ranks import Orders
 from ..samples.rows import Rows
 from ..samples.sample import Sample, with_roles
@@ -15,19 +15,25 @@ from ..samples.values import Role, plain_label
 
 _ROLES: dict[str, Role] = {"y_true": "class", "event": "class", "sample_weight": "weight"}
 """Every other argument is only compared."""
+_ROUNDING = 1e-12
+"""A share of the weight of all pairs that sums of weights cannot tell from 0."""
 
 
 class OfTable(Statistic):
-    form: ClassVar[Literal["increasing", "agreement"]]
+    form: SortedForm
     bounds = (0.0, 1.0)
     orders = Orders()
 
-    def __init__(self, name: str, arguments: Sequence[str]) -> None:
-        """`arguments` names the table's fields. With a baseline it is a paired difference."""
-        self.name, self.arguments, self.paired = name, list(arguments), "baseline" in arguments
+    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+        """`arguments` has the argument behind each field. The scores of `models` share one."""
+        self.name, self.arguments = name, list(arguments)
         self.weighted = "sample_weight" in arguments
-        if self.paired:
-            self.name, self.bounds = f"{name} difference", (-1.0, 1.0)
+        if models:
+            self.shape, self.axes = (len(models),), (("model", list(models)),)
+        if "baseline" in arguments:
+            low, high = self.bounds
+            self.name, self.bounds = f"{name} difference", (low - high, high - low)
+            self.traits = self.traits._replace(paired=True)
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         roles = [_ROLES.get(argument, "order") for argument in self.arguments]
@@ -37,6 +43,11 @@ class OfTable(Statistic):
     def exact(self) -> Exact:
         return self.orders.exact(self.form)
 
+    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
+        if not self.weighted:
+            return {}
+        return {"weights": self._field(rows, "sample_weight").astype(np.float64, copy=False)}
+
     def _field(self, rows: Rows, argument: str) -> np.ndarray:
         return rows[self.arguments.index(argument)]
 
@@ -45,58 +56,138 @@ class ClassOrder(OfTable):
     """The AUC or the VUS. Its samples are the classes of the table."""
 
     form = "increasing"
+    labels: list[Hashable]
 
-    def __init__(self, name: str, arguments: Sequence[str], labels: Sequence[Hashable]) -> None:
-        super().__init__(name, arguments)
-        self.labels, self.degrees = list(map(plain_label, labels)), (1,) * len(labels)
-        self.sample_names = tuple(f"the class {label!r} of y_true" for label in self.labels)
+    def of_classes(self, labels: Sequence[Hashable]) -> Self:
+        plain = list(map(plain_label, labels))
+        sizes = [f"n_{label}" for label in labels]
+        return self.replaced(
+            labels=plain,
+            degrees=(1,) * len(plain),
+            sample_names=tuple(f"the class {label!r} of y_true" for label in plain),
+            size_names=tuple(sizes) if self.name.startswith("vus") else ("negatives", "positives"),
+        )
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         labels = self._field(rows, "y_true")
         classes = np.asarray(labels == self.labels[1]).view(np.uint8)
         for index, label in enumerate(self.labels[2:], 2):
             classes[labels == label] = index
-        if not self.weighted:
-            return {"classes": classes}
-        weights = self._field(rows, "sample_weight").astype(np.float64, copy=False)
-        return {"classes": classes, "weights": weights}
+        return {"classes": classes} | super().beside_keys(k, rows)
 
 
-class TauA(OfTable):
+class _OfPairs(OfTable):
+    """Its columns are among those that `designs.sorted.plane.pair_columns` knows."""
+
+    form = "agreement"
+    degrees = (2,)
+
+    def _name_columns(self, *names: str) -> None:
+        self.column_names = ("weight", *names) if self.weighted else names
+        self.counted_column = 0 if self.weighted else None
+
+    def _named(self, means: np.ndarray) -> dict[str, np.ndarray]:
+        """Without weights, every pair weighs 1."""
+        columns = dict(zip(self.column_names, np.moveaxis(means, -1, 0)))
+        return {"weight": np.ones(means.shape[:-1])} | columns
+
+    def _stacked(self, by_name: dict[str, np.ndarray]) -> np.ndarray:
+        zeros = np.zeros_like(by_name["value"])
+        return np.stack([by_name.get(name, zeros) for name in self.column_names], axis=-1)
+
+    def _is_empty(self, means: np.ndarray, name: str) -> np.ndarray:
+        """Per statistic, whether no pair counts in a column."""
+        named = self._named(means)
+        return ~(named[name] > _ROUNDING * self.weighted * named["weight"])
+
+    def _within_bounds(self, values: np.ndarray) -> np.ndarray:
+        """Sums of weights in two orders round apart."""
+        return np.clip(values, *self.bounds) if self.weighted else values
+
+
+class TauA(_OfPairs):
     """The mean of sign(x - x') sign(y - y')."""
 
-    form = "agreement"
-    degrees = (2,)
     bounds = (-1.0, 1.0)
 
+    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+        super().__init__(name, arguments, models)
+        self._name_columns("value")
 
-class TauB(TauA):
-    """Tau-a, over the root of the shares of the pairs that are untied in x and in y."""
-
-    column_names = ("value", "pairs", "untied")
+    def undefined(self, means: np.ndarray) -> np.ndarray:
+        return self._is_empty(means, "weight").any(axis=-1)
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
-        signs, untied_x, untied_y = means.T
-        if not untied_x.all() or not untied_y.all():
-            raise Undefined(f"{'y' if untied_x.all() else 'x'} is constant, so tau-b is undefined")
-        return signs / np.sqrt(untied_x * untied_y)
+        if self.undefined(means).any():
+            raise Undefined("fewer than two rows have any weight, so tau is undefined")
+        named = self._named(means)
+        return self._within_bounds(named["value"] / named["weight"])
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
-        (_, untied_x, untied_y), tau = means.T, self.finalize(means)
-        by_signs = 1 / np.sqrt(untied_x * untied_y)
-        return np.column_stack([by_signs, -tau / 2 / untied_x, -tau / 2 / untied_y])
+        weight = self._named(means)["weight"]
+        return self._stacked({"value": 1 / weight, "weight": -self.finalize(means) / weight})
 
 
-class Concordance(OfTable):
+class TauB(_OfPairs):
+    """Tau-a, over the root of the shares of the pairs that are untied in x and in y."""
+
+    bounds = (-1.0, 1.0)
+
+    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+        super().__init__(name, arguments, models)
+        baseline = ("baseline value", "baseline untied") if self.traits.paired else ()
+        self._name_columns("value", "pairs", "untied", *baseline)
+
+    def _constant(self, means: np.ndarray) -> dict[str, np.ndarray]:
+        """Per argument and statistic, whether no two rows differ in it."""
+        columns = {"x": "pairs", "y": "untied", "baseline": "baseline untied"}
+        return {x: self._is_empty(means, own) for x, own in columns.items() if x in self.arguments}
+
+    def undefined(self, means: np.ndarray) -> np.ndarray:
+        return np.any(list(self._constant(means).values()), axis=(0, -1))
+
+    def _parts(self, means: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The tau of y and that of any baseline, then what each divides its signs by."""
+        for argument, constant in self._constant(means).items():
+            if constant.any():
+                if argument == "y" and self.axes:
+                    argument = f"y ({self.axes[0][1][np.argwhere(constant)[0, -1]]!r})"
+                raise Undefined(f"{argument} is constant, so tau-b is undefined")
+        named = self._named(means)
+        root = np.sqrt(named["pairs"] * named["untied"])
+        if not self.traits.paired:
+            return named["value"] / root, np.zeros(()), root, root
+        signs, other = named["baseline value"], np.sqrt(named["pairs"] * named["baseline untied"])
+        return (named["value"] + signs) / root, signs / other, root, other
+
+    def finalize(self, means: np.ndarray) -> np.ndarray:
+        tau, baseline, *_ = self._parts(means)
+        return self._within_bounds(tau - baseline)
+
+    def gradient(self, means: np.ndarray) -> np.ndarray:
+        named, (tau, baseline, root, other) = self._named(means), self._parts(means)
+        gradient = {
+            "value": 1 / root,
+            "pairs": (baseline - tau) / 2 / named["pairs"],
+            "untied": -tau / 2 / named["untied"],
+        }
+        if self.traits.paired:
+            gradient["baseline value"] = 1 / root - 1 / other
+            gradient["baseline untied"] = baseline / 2 / named["baseline untied"]
+        return self._stacked(gradient)
+
+
+class Concordance(_OfPairs):
     """Risk should fall as time rises, so Harrell's C is (1 - signs / comparable pairs) / 2."""
 
-    form = "agreement"
-    degrees = (2,)
-    column_names = ("value", "pairs")
+    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+        super().__init__(name, arguments, models)
+        self._name_columns("value", "pairs")
+        self.counted_column = self.column_names.index("pairs")
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         if "event" not in self.arguments:
-            return {}
+            return super().beside_keys(k, rows)
         events = self._field(rows, "event")
         active = np.asarray(events == 1)
         if (wrong := ~active & (events != 0)).any():
@@ -104,17 +195,20 @@ class Concordance(OfTable):
                 f"event holds {events[wrong][0].item()!r}; it must be boolean, or 1 for an "
                 "event and 0 for a censored time"
             )
-        return {"active": active}
+        return {"active": active} | super().beside_keys(k, rows)
+
+    def undefined(self, means: np.ndarray) -> np.ndarray:
+        return self._is_empty(means, "pairs").any(axis=-1)
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
-        signs, pairs = means.T
-        if not pairs.all():
+        if self.undefined(means).any():
             raise Undefined(
                 "no pair is comparable, so the concordance is undefined: "
                 "it needs an event before another row's time"
             )
-        return ((0 if self.paired else pairs) - signs) / (2 * pairs)
+        signs, pairs = means[..., -2], means[..., -1]
+        return self._within_bounds(((0 if self.traits.paired else pairs) - signs) / (2 * pairs))
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
-        signs, pairs = means.T
-        return np.column_stack([-1 / (2 * pairs), signs / (2 * pairs**2)])
+        signs, pairs = means[..., -2], means[..., -1]
+        return self._stacked({"value": -1 / (2 * pairs), "pairs": signs / (2 * pairs**2)})

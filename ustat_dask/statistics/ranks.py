@@ -323,9 +323,9 @@ def _plan_classes(
     name: str, classes_of: ClassesOf, columns: dict[str, Any], options: Options
 ) -> Plan:
     table, arguments = _Table(columns, options), list(columns)
-    table.check_rows(ClassOrder(name, arguments, classes_of(None, None)))
+    table.check_rows(ClassOrder(name, arguments).of_classes(classes_of(None, None)))
     classes = classes_of(*table.labels(arguments.index("y_true")))
-    return table.plan(ClassOrder(name, arguments, classes))
+    return table.plan(ClassOrder(name, arguments).of_classes(classes))
 
 
 class _Table:

@@ -26,9 +26,12 @@ Records = dict[str, np.ndarray]
 """Arrays by name, with an entry for each row."""
 Parcel = Sequence[np.ndarray]
 
-KEYS = "first keys", "second keys", "third keys"
-"""The names of the keys, by stage."""
 TAG_BYTES = 8
+
+
+def keys_of(stage: int) -> str:
+    """The name of a stage's keys."""
+    return f"keys {stage}"
 
 
 def is_point(slab: int) -> bool:
@@ -62,11 +65,12 @@ class Algorithm(ABC):
     def records(self, k: int, rows: Rows) -> Records:
         """Of some rows of sample k."""
         rows, tags = self.dependence.split(rows)
-        records = dict(zip(KEYS, self.exact.numbers(rows))) | self.statistic.beside_keys(k, rows)
+        records = {keys_of(stage): keys for stage, keys in enumerate(self.exact.numbers(rows))}
+        records |= self.statistic.beside_keys(k, rows)
         return records if tags is None else records | {"tags": self.dependence.shortened(tags)}
 
     def keys(self, stage: int, records: Records) -> Sequence[np.ndarray]:
-        return [records[KEYS[stage]]]
+        return [records[keys_of(stage)]]
 
     def totals(self, records: Records) -> np.ndarray:
         """Sums over the rows that `prepared` needs."""
@@ -111,15 +115,34 @@ class Algorithm(ABC):
         """Of the rows behind one state, given the state of all rows."""
 
     def solve_whole(self, records: Records) -> Any:
-        for stage in range(self.stages):
-            records = self.solve(stage, 0, records, None)
+        """The state of all rows, in one step."""
+        if not self.scores_apart:
+            return self.solve(0, 0, records, None)
+        records = self.arranged(records)
+        return self.summed(records, [self.solve_score(j, records) for j in range(self.scores_apart)])
+
+    @property
+    def scores_apart(self) -> int:
+        """If all rows are in memory, the scores that can be solved side by side."""
+        return 0
+
+    def arranged(self, records: Records) -> Records:
+        """All rows, as `solve_score` wants them."""
         return records
+
+    def solve_score(self, j: int, records: Records) -> Records:
+        """What each row has under score j."""
+        raise TypeError("this algorithm has one order")
+
+    def summed(self, records: Records, scores: Sequence[Records]) -> Any:
+        """The state of some rows, given what they have under each score."""
+        raise TypeError("this algorithm has one order")
 
     def cut(
         self, stage: int, records: Records, splitters: np.ndarray
     ) -> Iterator[tuple[int, Parcel]]:
         """Receiver j gets the keys below splitter j, and a share of those equal to it."""
-        keys, names = read_only(records[KEYS[stage]]), sorted(records)
+        keys, names = read_only(records[keys_of(stage)]), sorted(records)
         receivers = _receivers(keys, read_only(splitters), copies(splitters))
         order, edges = group_by(receivers, len(splitters) + 1)
         for j in np.flatnonzero(np.diff(edges)).tolist():
@@ -134,7 +157,7 @@ class Algorithm(ABC):
             return {}
         names = parcels[0][0].astype(str).tolist()
         records = joined([dict(zip(names, parcel[1:])) for parcel in parcels])
-        if j == len(splitters) or not (tied := records[KEYS[stage]] == splitters[j]).any():
+        if j == len(splitters) or not (tied := records[keys_of(stage)] == splitters[j]).any():
             return {2 * j: records}
         point = {point_slab(splitters, j): picked(records, np.flatnonzero(tied))}
         if tied.all():

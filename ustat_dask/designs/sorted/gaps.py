@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...kernels.keys import as_floats
-from .algorithm import KEYS, Records
+from .algorithm import keys_of, Records
 from .line import Line, Projected
 
 
@@ -22,7 +22,7 @@ class Gaps(Line):
 
     @np.errstate(over="ignore", invalid="ignore")
     def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
-        keys, classes = records[KEYS[0]], records["classes"]
+        keys, classes = records[keys_of(0)], records["classes"]
         sums = np.bincount(classes, as_floats(keys) - self.centre, self.classes)
         return np.array([np.bincount(classes, minlength=self.classes), sums])
 
@@ -46,10 +46,10 @@ class Gaps(Line):
             return Projected(own)
         n, m = self.counts[classes], self.counts[1 - classes]
         across, within = gaps[ranks, 1 - classes] / m, own / (n - 1)
-        total = float(((across - within) / n).sum())
+        total = ((across - within) / n).sum(keepdims=True)
         return Projected(2 * (across * (n - 2) / (n - 1) - within), total)
 
-    def value_and_factors(self, total: float, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_factors(self, total: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.classes == 2:
             return total, np.ones(2)
         (n,) = weights

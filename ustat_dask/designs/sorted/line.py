@@ -2,6 +2,7 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,12 +15,12 @@ from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...inference.summaries import Centred, Summary, weighted_direction, weighted_summary
 from ...kernels.contract import Exact
-from .algorithm import KEYS, Algorithm, Records, is_point, picked, without
+from .algorithm import keys_of, Algorithm, Records, is_point, picked, without
 
 
 class LineSums(NamedTuple):
-    total: float
-    """The statistic, up to a factor."""
+    total: np.ndarray
+    """The statistics, up to a factor."""
     plain: dict[int, Summary]
     """Of each class's projections, if the rows have no weights."""
     weighted: dict[int, Centred]
@@ -35,14 +36,14 @@ class LineSums(NamedTuple):
 
 class Projected(NamedTuple):
     projections: np.ndarray
-    total: float | None = None
+    total: np.ndarray | None = None
     """The rows' part of the statistic, if it is not the sum of the first class's projections."""
 
 
 class Line(Algorithm):
     """Its records have keys, classes and maybe weights.
 
-    With two keys the statistic is the paired difference, the first's minus the second's.
+    Each score has a stage and a statistic, except that a baseline comes last and is subtracted.
     """
 
     counts: np.ndarray
@@ -59,7 +60,7 @@ class Line(Algorithm):
         """For the records of a slab, in the order of their keys."""
 
     @abstractmethod
-    def value_and_factors(self, total: float, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_factors(self, total: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The statistic, and what turns each class's mean projection into its influence."""
 
     def totals(self, records: Records) -> np.ndarray:
@@ -77,7 +78,7 @@ class Line(Algorithm):
 
     def in_order(self, stage: int, slab: int, records: Records) -> tuple[np.ndarray, Records]:
         """The stage's keys in order, and the rest of the records in that order."""
-        keys, rest = records[KEYS[stage]], without(records, KEYS[stage])
+        keys, rest = records[keys_of(stage)], without(records, keys_of(stage))
         if is_point(slab):
             return keys, rest
         order, keys = sort_order(keys)
@@ -86,17 +87,28 @@ class Line(Algorithm):
     def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
         keys, records = self.in_order(stage, slab, records)
         projections, total = self.project(keys, records, is_point(slab), context)
+        records[f"projections {stage}"] = projections
         if stage + 1 < self.stages:
-            return records | {"first projections": projections}
-        if stage:
-            projections = records["first projections"] - projections
-        sums = self._summed(projections, records)
+            return records
+        scores = [{"projections": records[f"projections {j}"]} for j in range(self.stages)]
+        sums = self.summed(records, scores)
         return sums if total is None else sums._replace(total=total)
 
+    @property
+    def scores_apart(self) -> int:
+        return self.stages if self.stages > 1 else 0
+
+    def solve_score(self, j: int, records: Records) -> Records:
+        order, keys = sort_order(records[keys_of(j)])
+        beside = {name: records[name] for name in ("classes", "weights") if name in records}
+        projections = np.empty(len(keys))
+        projections[order] = self.project(keys, picked(beside, order), False, None).projections
+        return {"projections": projections}
+
     @np.errstate(over="ignore", invalid="ignore")
-    def _summed(self, projections: np.ndarray, records: Records) -> LineSums:
+    def summed(self, records: Records, scores: Sequence[Records]) -> LineSums:
         order, edges = group_by(read_only(records["classes"]), self.classes)
-        total, plain, weighted = 0.0, {}, {}
+        total, plain, weighted = np.zeros(self.statistic.means_shape[0]), {}, {}
         for k in range(self.classes):
             rows, weights = order[edges[k] : edges[k + 1]], None
             if "weights" in records:
@@ -105,22 +117,25 @@ class Line(Algorithm):
                     rows, weights = rows[weights > 0], weights[weights > 0]
             if not len(rows):
                 continue
-            own = projections.take(rows)
+            own = np.empty((len(scores), len(rows)))
+            for score, out in zip(scores, own):
+                score["projections"].take(rows, out=out, mode="clip")
+            own = against_baseline(self.statistic, own)
             tags = records["tags"].take(rows) if "tags" in records else None
             if weights is None:
-                plain[k] = Summary.of(self.dependence, k, own[:, None, None], tags)
+                plain[k] = Summary.of(self.dependence, k, own.T[:, :, None], tags)
             else:
                 weighted[k] = weighted_summary(self.dependence, k, own, weights, tags)
             if k == 0:
-                total = float(own.sum() if weights is None else (own * weights).sum())
+                total = (own if weights is None else own * weights).sum(axis=1)
         return LineSums(total, plain, weighted)
 
-    def _solved(self, state: LineSums) -> tuple[float, list[np.ndarray]]:
+    def _solved(self, state: LineSums) -> tuple[np.ndarray, list[np.ndarray]]:
         """The statistic, and each class's direction."""
         classes = range(self.classes)
         if not state.weighted:
             value, factors = self.value_and_factors(state.total, self.counts)
-            return value, [np.array([[factors[k] / self.counts[k]]]) for k in classes]
+            return value, [np.full((len(value), 1), factors[k] / self.counts[k]) for k in classes]
         weights = np.array([state.weighted[k].weight for k in classes])
         value, factors = self.value_and_factors(state.total, weights)
         return value, [factors[k] * weighted_direction(state.weighted[k]) for k in classes]
@@ -128,14 +143,11 @@ class Line(Algorithm):
     def finish(self, state: LineSums) -> Estimate:
         value, directions = self._solved(state)
         summaries = state.plain or {k: own.summary for k, own in state.weighted.items()}
-        moments = [summaries[k].moments for k in range(self.classes)]
-        influence = [
-            own.powers(direction, self.statistic.weighted)
-            for own, direction in zip(moments, directions)
-        ]
+        weighted, classes = self.statistic.weighted, range(self.classes)
+        influence = [summaries[k].powers(directions[k], weighted) for k in classes]
         sizes = [int(count) for count in self.counts]
-        worth = [own.effective_size for own in moments] if state.weighted else None
-        return Estimate.complete(np.array([value]), influence, sizes, self.statistic.degrees, worth)
+        worth = [summaries[k].moments.effective_size for k in classes] if weighted else None
+        return Estimate.complete(value, influence, sizes, self.statistic.degrees, worth)
 
     def influence(self, part: LineSums, whole: LineSums) -> Influence:
         _, directions = self._solved(whole)
@@ -146,7 +158,12 @@ class Line(Algorithm):
 
     def tally(self, keys: np.ndarray, records: Records) -> tuple[np.ndarray, np.ndarray]:
         """Each row's rank among the distinct keys, and the weight of each key and class."""
-        return _tally(read_only(keys), *classes_and_weights(records), self.classes)
+        return tally_of(read_only(keys), *classes_and_weights(records), self.classes)
+
+
+def against_baseline(statistic: Statistic, by_score: np.ndarray) -> np.ndarray:
+    """From an entry for each score to one for each statistic."""
+    return by_score[:-1] - by_score[-1] if statistic.traits.paired else by_score
 
 
 def classes_and_weights(records: Records) -> tuple[np.ndarray, np.ndarray | None]:
@@ -164,7 +181,7 @@ def _masses(classes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> 
 
 
 @compiled
-def _tally(
+def tally_of(
     keys: np.ndarray, classes: np.ndarray, weights: np.ndarray | None, n_classes: int
 ) -> tuple[np.ndarray, np.ndarray]:
     ranks = np.zeros(len(keys), np.int64)

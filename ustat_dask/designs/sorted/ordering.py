@@ -58,24 +58,24 @@ class Ordering(Line):
         rising, falling, ties = context or (*self._ends, None)
         classes, weights = classes_and_weights(records)
         if point:
-            return Projected(_project(np.array([ties]), rising.copy(), falling.copy())[0, classes])
+            return Projected(project_masses(np.array([ties]), rising.copy(), falling.copy())[0, classes])
         if self.classes == 2:
             outside = np.array([rising[1], falling[1]])
-            return Projected(_project_two(read_only(keys), classes, weights, self.scales, outside))
+            return Projected(project_two(read_only(keys), classes, weights, self.scales, outside))
         ranks, masses = self.tally(keys, records)
         masses *= self.scales
-        return Projected(_project(masses, rising.copy(), falling.copy())[ranks, classes])
+        return Projected(project_masses(masses, rising.copy(), falling.copy())[ranks, classes])
 
-    def value_and_factors(self, total: float, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def value_and_factors(self, total: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         masses = weights * self.scales
         value = total * self.scales[0] / masses.prod()
-        if self.statistic.weighted and self.stages == 1:
-            value = min(value, 1.0)  # sums of weights in two orders round apart
+        if self.statistic.weighted and not self.statistic.traits.paired:
+            value = np.minimum(value, 1.0)  # sums of weights in two orders round apart
         return value, masses / masses.prod()
 
 
 @compiled
-def _project_two(
+def project_two(
     keys: np.ndarray,
     positive: np.ndarray,
     weights: np.ndarray | None,
@@ -129,7 +129,7 @@ def _transfer(masses: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _project(masses: np.ndarray, rising: np.ndarray, falling: np.ndarray) -> np.ndarray:
+def project_masses(masses: np.ndarray, rising: np.ndarray, falling: np.ndarray) -> np.ndarray:
     """Per score and class present there, the mass of the increasing tuples that hold it."""
     n, classes = masses.shape
     above = np.empty((n, classes + 1))

@@ -1,267 +1,247 @@
 """Agreement between two orders of the rows: Kendall's tau and Harrell's concordance.
 
 A pair counts if its rows differ in x and the lower one is active (every row is, but for censored
-times). Each row gets `pairs`, the number of such pairs it is in, and `signs`, the sum over them
-of +1 where y agrees with x and -1 where it does not. A second y is a baseline, whose signs are
-subtracted. `untied` counts the rows that differ from a row in y.
+times). Each row gets `pairs`, the number of such pairs it is in, and for each y `signs`, the sum
+over them of +1 where y agrees with x and -1 where it does not, and its `ties` in y.
 
 The first stage sorts by x and settles the pairs within a slab. From then on a row keeps only
 its slab's `band`. A stage per y sorts by that, settles the pairs of different bands within a
 slab, and takes those across slabs from counts by band and slab.
 """
 
-from functools import partial
-from typing import Any, NamedTuple
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._utils.jit import compiled, per_row, read_only
-from ..._utils.sorting import sort_order
+from ..._utils.errors import Undefined
+from ..._utils.sorting import run_starts, sort_order
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
-from ...samples.rows import Rows, take
-from .algorithm import KEYS, Algorithm, Records, is_point, picked, without
-
-_SIGN_OF_STAGE = {1: 1, 2: -1}
+from ...samples.rows import Rows
+from .agreements import in_x_order, pairs_of, signs_of
+from .algorithm import Algorithm, Records, is_point, keys_of, picked, without
 
 
 class PairSums(NamedTuple):
     totals: np.ndarray
-    """Of each column over all ordered pairs. They are whole numbers, so ratios come out exact."""
+    """Of each column over all ordered pairs. Whole numbers make their ratios come out exact."""
+    events_and_pairs: np.ndarray
     summary: Summary
 
     def merge(self, other: "PairSums") -> "PairSums":
-        return PairSums(self.totals + other.totals, self.summary.merge(other.summary))
+        counts = self.events_and_pairs + other.events_and_pairs
+        return PairSums(self.totals + other.totals, counts, self.summary.merge(other.summary))
+
+
+class Across(NamedTuple):
+    """What the rows of a slab, by band, have with those of other slabs and bands."""
+
+    signs: np.ndarray
+    pairs: dict[str, np.ndarray]
+    ties: float
+    """The rows of the slab, or their weight."""
+
+
+def pair_columns(
+    statistic: Statistic, records: Records, scores: Sequence[Records], everyone: float | np.ndarray
+) -> list[list[np.ndarray]]:
+    """Per statistic, its columns summed over each row's pairs.
+
+    `everyone` is the number of rows that a row's pairs come from, or their weight.
+    """
+    weights, last = records.get("weights"), scores[-1]
+
+    def column(name: str, own: Records) -> np.ndarray:
+        if name.startswith("baseline "):
+            return last["signs"] if name == "baseline value" else column("untied", last)
+        if name == "value":
+            return own["signs"] - last["signs"] if statistic.traits.paired else own["signs"]
+        if name == "pairs":
+            return records["pairs" if weights is None else "pair weights"]
+        return everyone - (own["ties"] if name == "untied" else records["weights"])
+
+    return [
+        [
+            column(name, own) if weights is None else column(name, own) * weights
+            for name in statistic.column_names
+        ]
+        for own in scores[: statistic.means_shape[0]]
+    ]
+
+
+def with_active(records: Records) -> Records:
+    active = np.ones(len(records[keys_of(0)]), bool)
+    return {"active": active} | without(records, "classes")
 
 
 class Plane(Algorithm):
-    """Its records have the keys of x, those of one y or two, and whether each row is active.
-
-    The statistic's columns are among "value" (the signs), "pairs" and "untied".
-    """
+    """Its records have the keys of x, those of each y, and whether each row is active."""
 
     max_receivers = 512  # the counts by band and slab grow with their square
+    everyone: float
+    """The number of rows, or their weight."""
+    scale = 1.0
+    """What weights are multiplied by, so that their products stay within range."""
 
     def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
-        self.sent_bytes = 9 + 10 * (self.stages - 1) + self.tag_bytes
-        self.working_bytes = 160 + 4 * self.tag_bytes
+        self.scores, weighted = self.stages - 1, statistic.weighted
+        self.sent_bytes = 9 + 10 * self.scores + self.tag_bytes + weighted * (16 + 8 * self.scores)
+        self.working_bytes = 160 + 4 * self.tag_bytes + 64 * (self.scores - 1 + weighted)
+        self._dtype = np.float64 if weighted else np.int32
 
     def records(self, k: int, rows: Rows) -> Records:
-        records = without(super().records(k, rows), "classes")
-        return records if "active" in records else records | {"active": np.ones(len(rows[0]), bool)}
+        return with_active(super().records(k, rows))
+
+    def totals(self, records: Records) -> np.ndarray:
+        weights = records.get("weights")
+        return np.array([len(records["active"]) if weights is None else weights.sum()])
+
+    def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
+        prepared, (everyone,) = copy.copy(self), totals.tolist()
+        if self.statistic.weighted:
+            if not 0 < everyone < np.inf:
+                cause = "too large to add up" if everyone else "all zero"
+                raise Undefined(f"the weights are {cause}")
+            prepared.scale = float(np.ldexp(1.0, -np.frexp(everyone)[1]))
+            everyone *= prepared.scale
+        prepared.everyone = everyone
+        return prepared
+
+    def _scaled(self, records: Records) -> Records:
+        if "weights" not in records:
+            return records
+        return records | {"weights": records["weights"] * self.scale}
+
+    @property
+    def scores_apart(self) -> int:
+        return self.scores
+
+    def arranged(self, records: Records) -> Records:
+        records = in_x_order(self._scaled(records), _whole(records))
+        return without(records, "places") | pairs_of(records, _whole(records))
+
+    def solve_score(self, j: int, records: Records) -> Records:
+        return signs_of(records, records[keys_of(1 + j)], _whole(records))
 
     def summarises(self, stage: int) -> bool:
         return stage > 0
 
     def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
-        active, bands = records["active"], records["bands"]
-        counts = [np.bincount(b, minlength=3 * receivers) for b in (bands, bands[active])]
-        return np.array(counts, np.int32)
+        """By band, all rows and the active ones: their counts, then any weights."""
+        bands, active = records["bands"], records["active"]
+        masses = [1.0, records["weights"]] if "weights" in records else [1.0]
+        both = np.ones(len(active)), active
+        sums = [[np.bincount(bands, own * mass, 3 * receivers) for own in both] for mass in masses]
+        return np.array(sums, self._dtype)
 
-    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
-        total: Any = sum(counts.astype(np.int64) for counts in summaries.values())
-        pairs = _by_band(total)
-        below, contexts = np.zeros_like(total), []
-        for counts in summaries.values():
-            signs = _by_band(2 * below + counts - total) * [[1], [-1]]
-            contexts.append(
-                (signs.astype(np.int32), pairs, int(total[0].sum()), int(counts[0].sum()))
-            )
-            below += counts
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Across]:
+        wide = np.promote_types(self._dtype, np.int64)
+        total = np.sum(list(summaries.values()), axis=0, dtype=wide)
+        pairs = dict(zip(("pairs", "pair weights"), map(_by_band, total)))
+        below, contexts = np.zeros_like(total[-1]), []
+        for *_, masses in summaries.values():
+            signs = _by_band(2 * below + masses - total[-1]) * [[1], [-1]]
+            contexts.append(Across(signs.astype(self._dtype), pairs, masses[0].sum()))
+            below += masses
         return contexts
-
-    def solve_whole(self, records: Records) -> PairSums:
-        records, starts = _in_x_order(records)
-        signs, ties = self._signs_within(starts, records)
-        return self._summed(records, signs, _pairs(starts, records["active"]), len(starts) - ties)
 
     def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
         if stage == 0:
             return self._solve_x(slab, records)
-        (signs_by_band, pairs_by_band, n, ties) = context
-        within: np.ndarray | int = 0
+        found = {"signs": np.zeros(1, int), "ties": np.full(len(records["active"]), context.ties)}
         if not is_point(slab):
             order, bands = sort_order(records["bands"].astype(np.uint32))
             records = picked(records, order)
-            within, ties = _signs(_starts(bands), records[KEYS[stage]], records["active"])
-        active, bands = records["active"], records["bands"]
-        found = within + _across(signs_by_band, bands, active)
-        signs = records["signs"] + _SIGN_OF_STAGE[stage] * found
+            found = self.solve_score(stage - 1, records | {"starts": run_starts(bands)})
+        records, signs = without(records, keys_of(stage)), f"signs {stage}"
+        found["signs"] = found["signs"] + records[signs] + _across(context.signs, records)
+        records[signs] = found["signs"].astype(self._dtype)
+        if "untied" in self.statistic.column_names:
+            records[f"ties {stage}"] = found["ties"].astype(self._dtype)
         if stage + 1 < self.stages:
-            return without(records, KEYS[stage]) | {"signs": signs}
-        pairs = records["pairs"] + _across(pairs_by_band, bands, active)
-        return self._summed(records, signs, pairs, n - ties)
+            return records
+        for name, by_band in context.pairs.items():
+            records[name] = records[name] + _across(by_band, records)
+        scores = [
+            {name: records[own] for name in found if (own := f"{name} {j}") in records}
+            for j in range(1, self.stages)
+        ]
+        return self.summed(records, scores)
 
     def _solve_x(self, slab: int, records: Records) -> Records:
         count = len(records["active"])
         bands = np.full(count, 3 * (slab // 2), np.uint16)
         if is_point(slab):  # at one time, events come before censorings
-            records, bands = without(records, KEYS[0]), bands + 1 + ~records["active"]
-            pairs, signs = np.zeros((2, count), np.int32)
+            records, bands = self._scaled(records), bands + 1 + ~records["active"]
+            records, none = without(records, keys_of(0)), np.zeros(count, self._dtype)
+            records |= dict.fromkeys(["pairs", "pair weights"][: 1 + self.statistic.weighted], none)
+            signs = [none] * self.scores
         else:
-            records, starts = _in_x_order(records)
-            pairs = _pairs(starts, records["active"]).astype(np.int32)
-            signs = self._signs_within(starts, records)[0].astype(np.int32)
-        return records | {"bands": bands, "pairs": pairs, "signs": signs}
+            records = self.arranged(records)
+            signs = [self.solve_score(j, records)["signs"] for j in range(self.scores)]
+        records |= {f"signs {j}": own.astype(self._dtype) for j, own in enumerate(signs, 1)}
+        pairs = records["pairs"].astype(np.int32)
+        return without(records, "starts") | {"bands": bands, "pairs": pairs}
 
-    def _signs_within(self, starts: np.ndarray, records: Records) -> tuple[np.ndarray, np.ndarray]:
-        signs, ties = _signs(starts, records[KEYS[1]], records["active"])
-        if self.stages > 2:
-            signs -= _signs(starts, records[KEYS[2]], records["active"])[0]
-        return signs, ties
-
-    def _summed(
-        self, records: Records, signs: np.ndarray, pairs: np.ndarray, untied: np.ndarray | int
-    ) -> PairSums:
-        by_name = {"value": signs, "pairs": pairs, "untied": untied}
-        counts = tuple(
-            np.broadcast_to(by_name[name], len(signs)) for name in self.statistic.column_names
-        )
-        totals = np.array([[own.sum(dtype=np.int64) for own in counts]], float)
+    def summed(self, records: Records, scores: Sequence[Records]) -> PairSums:
+        columns = pair_columns(self.statistic, records, scores, self.everyone)
+        wide = np.promote_types(self._dtype, np.int64)
+        totals = np.array([[column.sum(dtype=wide) for column in own] for own in columns], float)
         summary = Summary.of_columns(
-            self.dependence, 0, partial(take, counts), len(signs), records.get("tags")
+            self.dependence,
+            0,
+            lambda rows: [[column[rows] for column in own] for own in columns],
+            len(records["active"]),
+            records.get("tags"),
         )
-        return PairSums(totals, summary)
+        counts = [np.count_nonzero(records["active"]), records["pairs"].sum(dtype=np.int64)]
+        return PairSums(totals, np.array(counts), summary)
 
     def _solved(self, state: PairSums) -> tuple[np.ndarray, np.ndarray]:
-        """The statistic, and the direction of the influence values."""
+        """The statistics, and the direction of the influence values."""
         n = int(state.summary.moments.size)
         means = state.totals / (n * (n - 1))
         return self.statistic.finalize(means), self.statistic.gradient(means) * (2 / (n * (n - 1)))
 
     def finish(self, state: PairSums) -> Estimate:
-        (value, direction), moments = self._solved(state), state.summary.moments
-        return Estimate.complete(value, [moments.powers(direction)], [int(moments.size)], [2])
+        (value, direction), weighted = self._solved(state), self.statistic.weighted
+        moments, powers = state.summary.moments, state.summary.powers(direction, weighted)
+        worth = [moments.effective_size] if weighted else None
+        found = Estimate.complete(value, [powers], [int(moments.size)], [2], worth)
+        return replace(found, counts=pair_counts(self.statistic, *state.events_and_pairs.tolist()))
 
     def influence(self, part: PairSums, whole: PairSums) -> Influence:
         return {0: part.summary.influence(whole.summary, self._solved(whole)[1])}
 
 
-def _in_x_order(records: Records) -> tuple[Records, np.ndarray]:
-    """The records less their x, and where each run of tied rows starts."""
-    x, active, rest = records[KEYS[0]], records["active"], without(records, KEYS[0])
-    if active.all():
-        order, x = sort_order(x)
-        return picked(without(rest, "active"), order) | {"active": active}, _starts(x)
-    events_first = np.argsort(~active, kind="stable")
-    order, x = sort_order(x[events_first])
-    rest = picked(rest, events_first[order])
-    return rest, _starts(x) | _starts(rest["active"])
+def pair_counts(
+    statistic: Statistic, events: np.ndarray, ordered_pairs: np.ndarray
+) -> dict[str, np.ndarray]:
+    """What a statistic of the comparable pairs alone reports."""
+    counted = statistic.counted_column
+    if counted is None or statistic.column_names[counted] != "pairs":
+        return {}
+    return {"events": events, "comparable_pairs": ordered_pairs // 2}
 
 
-def _signs(starts: np.ndarray, y: np.ndarray, active: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For rows in the order of x: their signs, and how many rows tie with each in y."""
-    order, in_order = sort_order(y)
-    places = _places(order, _starts(in_order))
-    signs = _sweep(starts, places, read_only(active), not active.all())
-    return signs, places[:, 2] - places[:, 1]
-
-
-def _starts(values: np.ndarray) -> np.ndarray:
-    return np.concatenate([[True], values[1:] != values[:-1]])
+def _whole(records: Records) -> np.ndarray:
+    return np.array([0, len(records["active"])])
 
 
 def _by_band(counts: np.ndarray) -> np.ndarray:
     """From counts of all rows and of active rows: the active ones in lower bands, all in higher."""
     everyone, active = counts
-    return np.array([np.cumsum(active) - active, everyone.sum() - np.cumsum(everyone)])
+    lower, higher = np.cumsum(active)[:-1], np.cumsum(everyone[::-1])[-2::-1]
+    return np.array([np.append(0, lower), np.append(higher, 0)])
 
 
-def _across(by_band: np.ndarray, bands: np.ndarray, active: np.ndarray) -> np.ndarray:
-    lower, higher = by_band.astype(np.int64)
-    return lower[bands] + higher[bands] * active
-
-
-@compiled
-def _pairs(starts: np.ndarray, active: np.ndarray) -> np.ndarray:
-    n = len(starts)
-    pairs = np.empty(n, np.int64)
-    seen = earlier = 0
-    for i in range(n):
-        earlier = seen if starts[i] else earlier
-        pairs[i] = earlier
-        seen += active[i]
-    later = 0
-    for i in range(n - 1, -1, -1):
-        pairs[i] += later * active[i]
-        later = n - i if starts[i] else later
-    return pairs
-
-
-@compiled
-def _places(order: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Per row: its place in the order, and the range of places of its ties."""
-    places = np.empty((len(order), 3), np.int32)
-    low = 0
-    for high in range(1, len(order) + 1):
-        if high == len(order) or starts[high]:
-            for place in range(low, high):
-                row = order[place]
-                places[row, 0], places[row, 1], places[row, 2] = place, low, high
-            low = high
-    return places
-
-
-# A set of places is one bit a place, with a Fenwick tree over the words, so that it stays in cache.
-@per_row
-def _insert(bits: np.ndarray, tree: np.ndarray, place: int) -> None:
-    bits[place >> 6] |= np.uint64(1) << np.uint64(place & 63)
-    node = (place >> 6) + 1
-    while node < len(tree):
-        tree[np.uint64(node)] += 1
-        node += node & -node
-
-
-@per_row
-def _below(bits: np.ndarray, tree: np.ndarray, place: int) -> int:
-    word = bits[place >> 6] & ((np.uint64(1) << np.uint64(place & 63)) - np.uint64(1))
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    word = (word & np.uint64(0x3333333333333333)) + (
-        (word >> np.uint64(2)) & np.uint64(0x3333333333333333)
-    )
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    count = np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
-    node = place >> 6
-    while node:
-        count += tree[np.uint64(node)]
-        node &= node - 1
-    return int(count)
-
-
-@compiled
-def _sweep(
-    starts: np.ndarray, places: np.ndarray, active: np.ndarray, censored: bool
-) -> np.ndarray:
-    """Sweep up x, a run of ties at a time. What lies above a row is what has not been seen."""
-    n = len(starts)
-    words = (n >> 6) + 1
-    bits, tree = np.zeros(words, np.uint64), np.zeros(words + 1, np.int32)
-    active_bits, active_tree = (bits.copy(), tree.copy()) if censored else (bits, tree)
-    signs = np.empty(n, np.int64)
-    first = actives = under = up_to = 0
-    for stop in range(1, n + 1):
-        if stop < n and not starts[stop]:
-            continue
-        for i in range(first, stop):
-            low, high = places[i, 1], places[i, 2]
-            under = _below(active_bits, active_tree, low)
-            up_to = _below(active_bits, active_tree, high) if high - low > 1 else under
-            signs[i] = under - (actives - up_to)
-        for i in range(first, stop):
-            _insert(bits, tree, places[i, 0])
-            if censored and active[i]:
-                _insert(active_bits, active_tree, places[i, 0])
-            actives += active[i]
-        for i in range(first, stop):
-            if active[i]:
-                low, high = places[i, 1], places[i, 2]
-                if censored or stop - first > 1:
-                    under = _below(bits, tree, low)
-                    up_to = _below(bits, tree, high) - 1 if high - low > 1 else under
-                signs[i] += (n - high) - (stop - up_to - 1) - (low - under)
-        first = stop
-    return signs
+def _across(by_band: np.ndarray, records: Records) -> np.ndarray:
+    lower, higher = by_band.astype(np.promote_types(by_band.dtype, np.int64))
+    return lower[records["bands"]] + higher[records["bands"]] * records["active"]

@@ -115,6 +115,22 @@ class Sums(NamedTuple):
         return Sums(self.algorithm, either(self.state, other.state))
 
 
+class Arranged(NamedTuple):
+    """All rows in memory, for one task a score."""
+
+    algorithm: Algorithm
+    records: Records
+
+    def solve_score(self, j: int) -> Records:
+        return self.algorithm.solve_score(j, self.records)
+
+    def summed(self, part: int, parts: int, *scores: Records) -> Sums:
+        size = len(next(iter(scores[0].values())))
+        rows = slice(size * part // parts, size * (part + 1) // parts)
+        records, *own = ({n: v[rows] for n, v in r.items()} for r in (self.records, *scores))
+        return Sums(self.algorithm, self.algorithm.summed(records, own))
+
+
 class Sorting(Estimator):
     name = "complete"
     note = "The kernel has an exact algorithm that sorts."
@@ -135,14 +151,21 @@ class Sorting(Estimator):
         return math.ceil(self.rows / self.receivers) * self.algorithm.working_bytes
 
     def solve_whole(self, *samples: Rows) -> Sums:
+        algorithm, records = self._whole(samples)
+        return Sums(algorithm, algorithm.solve_whole(records))
+
+    def arranged(self, *samples: Rows) -> Arranged:
+        algorithm, records = self._whole(samples)
+        return Arranged(algorithm, algorithm.arranged(records))
+
+    def _whole(self, samples: Sequence[Rows]) -> tuple[Algorithm, Records]:
         algorithm = self.algorithm
         records = joined([algorithm.records(k, rows) for k, rows in enumerate(samples)])
         keys = np.concatenate([k[:: len(k) // 1024 + 1] for k in algorithm.keys(0, records)])
         if "tags" in records and self.rows > MOST_CLUSTERS:
             algorithm = algorithm.knowing(algorithm.sketch(records))
             records["tags"] = algorithm.dependence.shortened(records["tags"])
-        algorithm = algorithm.prepared(algorithm.totals(records), keys)
-        return Sums(algorithm, algorithm.solve_whole(records))
+        return algorithm.prepared(algorithm.totals(records), keys), records
 
     def sample_keys(self, k: int, block: int, rows: Rows) -> KeySample:
         algorithm = self.algorithm

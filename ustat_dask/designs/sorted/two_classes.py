@@ -16,7 +16,7 @@ from ...inference.statistic import Statistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
 from ...samples.rows import Rows
-from .algorithm import KEYS, Parcel, Records, copies, is_point, point_slab
+from .algorithm import keys_of, Parcel, Records, copies, is_point, point_slab
 from .line import LineSums
 from .ordering import Ordering
 
@@ -30,7 +30,7 @@ class TwoClasses(Ordering):
 
     def records(self, k: int, rows: Rows) -> Records:
         records = super().records(k, rows)
-        keys = records[KEYS[0]]
+        keys = records[keys_of(0)]
         negatives = _partition(keys, read_only(records["classes"]))
         return {"negatives": keys[:negatives], "positives": keys[negatives:]}
 
@@ -108,7 +108,7 @@ class TwoClasses(Ordering):
         summaries = {
             k: Summary(Moments.of_powers(anchors[k], 0.5, powers[k])) for k in (0, 1) if counts[k]
         }
-        return LineSums(pairs, summaries, {})
+        return LineSums(np.array([pairs]), summaries, {})
 
 
 @compiled

@@ -11,12 +11,13 @@ from ...designs.sorted.scheme import Sorting
 from ..exchange import exchange
 from ..graph import Graph, call
 from ..reading import Readers
+from .steps import step
 
 
 def in_one_task(scheme: Sorting, readers: Readers) -> bool:
     small = scheme.rows * scheme.algorithm.working_bytes <= memory.AT_HAND_BYTES
     # Rows with tags are sorted faster in slabs: they stay in cache, and every core gets some.
-    small = small and not scheme.problem.dependence.tagged
+    small = small and (not scheme.problem.dependence.tagged or scheme.algorithm.scores_apart > 1)
     return scheme.receivers == 1 or (small and all(reader.at_hand for reader in readers))
 
 
@@ -26,11 +27,20 @@ def working_memory(scheme: Sorting, readers: Readers) -> int:
     return max(reader.read_bytes for reader in readers) + scheme.task_bytes
 
 
+def _in_memory(graph: Graph, scheme: Sorting, shared: TaskRef, rows: list[TaskRef]) -> list[TaskRef]:
+    scores, parts = scheme.algorithm.scores_apart, scheme.receivers
+    if scores < 2 or parts == 1:
+        return [graph.add("rank", call, shared, "solve_whole", *rows)]
+    arranged = graph.add("arrange", call, shared, "arranged", *rows)
+    solved = [graph.add("rank", call, arranged, "solve_score", j) for j in range(scores)]
+    return [graph.add("summarise", step, arranged, "summed", p, parts, *solved) for p in range(parts)]
+
+
 def waves(
     graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers
 ) -> Iterator[list[TaskRef]]:
     if in_one_task(scheme, readers):
-        yield [graph.add("rank", call, shared, "solve_whole", *(r.whole() for r in readers))]
+        yield _in_memory(graph, scheme, shared, [reader.whole() for reader in readers])
         return
     layouts, algorithm = scheme.problem.layouts, scheme.algorithm
     sampled = [
@@ -70,7 +80,7 @@ def waves(
             prefixes = graph.add("prefix", call, cuts, "contexts", stage, *summaries)
             contexts = [graph.add("context", getitem, prefixes, j) for j in range(len(arrived))]
         solved = [
-            graph.add("rank", call, cuts, "solve", stage, j, slab, contexts[j])
+            graph.add("rank", step, cuts, "solve", stage, j, slab, contexts[j])
             for j, slab in enumerate(arrived)
         ]
     yield solved

@@ -8,7 +8,7 @@ import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ...designs.routing import Route, route
-from ...designs.scheme import Problem, Scheme
+from ...designs.scheme import Problem
 from ...samples.layout import Layout
 from ...samples.rows import Rows, concatenate, take
 from ..blas import one_blas_thread
@@ -17,8 +17,8 @@ from ..reading import Readers
 
 
 @one_blas_thread()
-def step(scheme: Scheme, method: str, *arguments: Any) -> Any:
-    """Every step that evaluates a kernel goes through here."""
+def step(scheme: object, method: str, *arguments: Any) -> Any:
+    """Every step that may multiply matrices goes through here."""
     return call(scheme, method, *arguments)
 
 

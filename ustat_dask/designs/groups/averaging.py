@@ -1,0 +1,275 @@
+"""One result from the strata of each group: the mean of their values U, with weights w.
+
+A unit of the error has the columns (b, a), and the influence (a - mean b) / (the sum of w). If the
+strata are sampled, each is a unit with b = w and a = w U. If they are fixed, their rows are.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..._utils.errors import BadValue
+from ..._utils.jit import compiled, read_only
+from ..._utils.messages import counted
+from ..._utils.sums import merged, sums_by
+from ...inference.dependence import Clusters, Dependence, Influence, TimeOrder, most_tags, revised
+from ...inference.estimate import Estimate, Verdict
+from ...inference.findings import Findings, judged
+from ...inference.group_errors import Units, error_of_sums, serial_error, weighed
+from ...inference.moments import Powers, bessel
+from ...inference.statistic import Statistic
+from ...inference.summaries import Centred, Summary, shift_of_weighted
+from .each_group import estimate_from
+
+Average = Literal["groups", "rows", "tuples"]
+UnitKind = Literal["strata", "clusters", "rows"]
+
+
+class Strata(NamedTuple):
+    """What is known of each of some strata. One that is undefined has the weight 0."""
+
+    values: np.ndarray
+    weights: np.ndarray
+    sizes: np.ndarray
+    tuples: np.ndarray
+    """Of shape (strata, 2): those used, and all."""
+    mc_variance: np.ndarray
+    doubts: np.ndarray
+    counts: dict[str, np.ndarray]
+
+
+class RowInfluence(NamedTuple):
+    """Of rows, or sets of rows, on their strata."""
+
+    strata: np.ndarray
+    samples: np.ndarray
+    tags: np.ndarray
+    influence: np.ndarray
+    shares: np.ndarray
+    """Of their strata's tuples, those that hold them."""
+
+
+class Totals(NamedTuple):
+    """Per group, over its strata. The sums are about `centre`, which is near their mean."""
+
+    centre: np.ndarray
+    sums: dict[str, np.ndarray]
+    doubts: np.ndarray
+
+    @classmethod
+    def of(cls, strata: Strata, groups: np.ndarray, count: int, degrees: Sequence[int]) -> "Totals":
+        used, weights = strata.weights > 0, strata.weights[:, None]
+        each = {
+            "weight": weights,
+            "weighted": weights * strata.values,
+            "drawn": weights**2 * strata.mc_variance,
+            "sizes": strata.sizes * used[:, None],
+            "tuples": strata.tuples * used[:, None],
+            "lone": used & np.any([n == d for n, d in zip(strata.sizes.T, degrees)], axis=0),
+            "groups_used": used,
+            "groups_left_out": ~used,
+        } | {name: own * used for name, own in strata.counts.items()}
+        sums = {name: sums_by(groups, own.reshape(len(own), -1), count) for name, own in each.items()}
+        if np.isinf(sums["weight"]).any():
+            raise BadValue("the weights of the tuples overflow float64; rescale them")
+        doubts = np.zeros((count, strata.values.shape[1]), np.uint16)
+        np.bitwise_or.at(doubts, groups[doubted := strata.doubts.any(axis=1)], strata.doubts[doubted])
+        centre = sums["weighted"] / np.where(sums["weight"] > 0, sums["weight"], 1)
+        sums["weighted"] = sums_by(groups, weights * (strata.values - centre[groups]), count)
+        return cls(centre, sums, doubts)
+
+    @property
+    def mean(self) -> np.ndarray:
+        weight = self.sums["weight"]
+        return self.centre + self.sums["weighted"] / np.where(weight > 0, weight, 1)
+
+    def taken(self, groups: np.ndarray | slice) -> "Totals":
+        sums = {name: own[groups] for name, own in self.sums.items()}
+        return Totals(self.centre[groups], sums, self.doubts[groups])
+
+    def merge(self, other: "Totals") -> "Totals":
+        one, two = (self, other) if self.sums["weight"].all() else (other, self)
+        if not two.sums["weight"].all():  # it may not even know the number of statistics
+            return one._replace(sums=one.sums | {"groups_left_out": one.sums["groups_left_out"] + two.sums["groups_left_out"]})
+        sums = {name: own + two.sums[name] for name, own in one.sums.items()}
+        sums["weighted"] += two.sums["weight"] * (two.centre - one.centre)
+        return Totals(one.centre, sums, one.doubts | two.doubts)
+
+
+class Spread(NamedTuple):
+    """Of a group whose strata lie in several tasks."""
+
+    totals: Totals
+    summaries: dict[int, Centred]
+    """Of its units, per sample."""
+
+    def merge(self, other: "Spread") -> "Spread":
+        return Spread(self.totals.merge(other.totals), merged(self.summaries, other.summaries))
+
+
+class Columns(NamedTuple):
+    """The units of some groups, with a - centre b in place of their influence values."""
+
+    units: Units
+    b: np.ndarray
+
+    def about(self, totals: Totals, centre: np.ndarray) -> Units:
+        """With their influence values."""
+        at, weight = self.units.groups, totals.sums["weight"]
+        gaps = self.units.influence - self.b[:, None] * (totals.mean - centre)[at]
+        return self.units._replace(influence=gaps / weight[at])
+
+
+@dataclass(frozen=True)
+class Averaging:
+    average: Average
+    units: UnitKind
+    time: TimeOrder | None = None
+
+    def weights(self, masses: np.ndarray, degrees: Sequence[int], told: np.ndarray | None) -> np.ndarray:
+        """From the strata's `masses_of`, and the weight of their tuples if a design has `told` it."""
+        if self.average == "groups":
+            return np.ones(len(masses))
+        if self.average == "rows":
+            return masses[:, :, 1].sum(axis=1)
+        return np.prod([masses[:, k, d] for k, d in enumerate(degrees)], 0) if told is None else told
+
+    def of_strata(self, strata: Strata, groups: np.ndarray, tags: np.ndarray, totals: Totals) -> Columns:
+        used = np.flatnonzero(strata.weights > 0)
+        weights, at = strata.weights[used], groups[used]
+        gaps = weights[:, None] * (strata.values[used] - totals.centre[at])
+        shape = len(totals.centre), 1
+        return Columns(Units(at, np.zeros(len(at), np.uint8), gaps, tags[used], shape), weights)
+
+    def of_rows(
+        self, strata: Strata, groups: np.ndarray, rows: RowInfluence, totals: Totals, unbiased: bool
+    ) -> Columns:
+        """If `unbiased`, the squares of a stratum's rows add up to its own variance."""
+        weights, at = strata.weights[rows.strata], groups[rows.strata]
+        gaps, b = weights[:, None] * rows.influence, np.zeros(len(at))
+        if self.average == "tuples":  # a row also adds to the weight of its stratum
+            b = weights * rows.shares
+            gaps += b[:, None] * (strata.values[rows.strata] - totals.centre[at])
+        elif unbiased:
+            gaps *= np.sqrt(np.nan_to_num(bessel(strata.sizes)))[rows.strata, rows.samples, None]
+        shape = len(totals.centre), strata.sizes.shape[1]
+        return Columns(Units(at, rows.samples, gaps, rows.tags, shape), b)
+
+    def _dependence(self, statistics: int, linked: bool) -> Dependence:
+        if self.time is not None:
+            return self.time
+        tagged = self.units == "clusters" or (self.units == "strata" and linked)
+        return Clusters(most_tags(2 * statistics)) if tagged else Dependence()
+
+    def spread(self, totals: Totals, columns: Columns, group: int, linked: bool) -> Spread:
+        """What a task passes on of a group that other tasks have strata of too."""
+        totals, (units, b), summaries = totals.taken(slice(group, group + 1)), columns, {}
+        dependence = self._dependence(units.influence.shape[1], linked)
+        for k in range(units.shape[1]):
+            if len(own := np.flatnonzero((units.groups == group) & (units.samples == k))):
+                both = np.stack(np.broadcast_arrays(b[own, None], units.influence[own]), axis=-1)
+                tags = units.tags[own] if dependence.tagged and units.tags is not None else None
+                summary, weight = Summary.of(dependence, k, both, tags), totals.sums["weight"].item()
+                summaries[k] = Centred(summary, totals.centre[0], weight, shift_of_weighted)
+        return Spread(totals, summaries)
+
+    def finish_spread(self, statistic: Statistic, spread: Spread) -> tuple[Findings, Influence]:
+        totals, (mean,) = spread.totals, spread.totals.mean
+        direction = np.tile([0, 1 / totals.sums["weight"].item()], (len(mean), 1))
+        summaries = [spread.summaries[k].about(mean) for k in sorted(spread.summaries)]
+        powers = [_as_one_group(own.powers(direction)) for own in summaries]
+        influence = {
+            k: own.influence(own, direction) for k, own in enumerate(summaries) if own.by_tag
+        }
+        found = self._estimate(statistic, totals, powers)
+        if self.units == "strata":
+            found = self._by_clusters(statistic, found, powers[0])
+        elif influence:
+            error = self._dependence(len(mean), False).error(influence, ["every stratum"] * len(powers))
+            found = revised(statistic, found, error._replace(cautions=()))
+        return self._judged(statistic, found), influence
+
+    def finish(self, statistic: Statistic, totals: Totals, units: Units) -> tuple[Findings, Units | None]:
+        """For whole groups that each have a defined stratum. It gives their sums by cluster too."""
+        together = None if self.units == "rows" else units.by_tag()
+        powers = (together or units).powers()
+        found = self._estimate(statistic, totals, powers)
+        if together is not None:
+            found = self._by_clusters(statistic, found, powers[0])
+        elif self.time is not None:
+            lengths = np.tile(self.time.lengths, (units.shape[0], 1))
+            found = revised(statistic, found, serial_error(units, self.time, lengths))
+        return self._judged(statistic, found), together
+
+    def _estimate(self, statistic: Statistic, totals: Totals, powers: list[Powers]) -> Estimate:
+        sums = dict(totals.sums)
+        weight, drawn, lone, tuples = (sums.pop(name) for name in ("weight", "drawn", "lone", "tuples"))
+        found = estimate_from(totals.mean, sums.pop("sizes"), tuples[:, 0], powers)
+        if self.units == "rows" and self.average != "tuples":  # each stratum's own variance counts
+            factor = np.where(lone > 0, np.nan, 1.0)
+            variance, covariance = weighed([(factor, own) for own in powers])
+            found = replace(found, data_variance=variance, data_covariance=covariance)
+        del sums["weighted"]
+        return replace(
+            found,
+            n_total=tuples[:, 1],
+            counts={name: own.astype(np.int64) for name, own in sums.items()},
+            doubts=totals.doubts,
+            mc_variance=drawn / weight**2,
+            units="rows of fixed groups" if self.units == "rows" else "",
+        )
+
+    def _by_clusters(self, statistic: Statistic, found: Estimate, sums: Powers) -> Estimate:
+        error = error_of_sums(sums)
+        if self.units == "strata":
+            error = error._replace(units="groups", clusters=None)
+        return revised(statistic, found, error)
+
+    def _judged(self, statistic: Statistic, found: Estimate) -> Findings:
+        """The strata's values hold the noise of any draw, so their variance includes it."""
+        low, high = statistic.bounds
+        inside = np.where(found.mc_variance == 0, np.clip(found.value, low, high), found.value)
+        data = np.maximum(found.data_variance - found.mc_variance, 0)
+        rounding = np.sqrt(data) < _ROUNDING * np.abs(found.value)
+        found = replace(found, value=inside, data_variance=np.where(rounding, 0.0, data))
+        return judged(statistic, found, Verdict(np.zeros(found.value.shape, bool), True))
+
+
+_ROUNDING = 1e-14
+
+
+def _as_one_group(powers: Powers) -> Powers:
+    products = None if powers.products is None else powers.products[None]
+    return Powers(np.array([[powers.size]]), *(own[None] for own in powers[1:4]), products=products)
+
+
+def masses_of(
+    sizes: np.ndarray, parts: np.ndarray | None, weights: np.ndarray | None, degree: int
+) -> np.ndarray:
+    """Per stratum and sample, the weight of all sets of 0, 1, ... `degree` rows.
+
+    A set weighs the product of its rows' weights. `parts` numbers each row's stratum and sample.
+    """
+    if parts is None or weights is None:
+        masses = np.ones((degree + 1, *sizes.shape))
+        for d in range(1, degree + 1):
+            masses[d] = masses[d - 1] * np.maximum(sizes - (d - 1), 0) / d
+        return np.moveaxis(masses, 0, -1)
+    masses = np.zeros((sizes.size, degree + 1))
+    masses[:, 0] = 1
+    _add_rows(masses, read_only(parts), read_only(weights))
+    return masses.reshape(*sizes.shape, -1)
+
+
+def merged_masses(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Of one stratum, from those of two parts of its rows."""
+    return np.array([[np.convolve(a, b)[: len(a)] for a, b in zip(one[0], other[0])]])
+
+
+@compiled
+def _add_rows(masses: np.ndarray, parts: np.ndarray, weights: np.ndarray) -> None:
+    for i in range(len(parts)):
+        for d in range(masses.shape[1] - 1, 0, -1):
+            masses[parts[i], d] += masses[parts[i], d - 1] * weights[i]

@@ -1,0 +1,87 @@
+"""A result for each group, where a group is one segment."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._utils.sums import sums_by
+from ...inference.dependence import TimeOrder, revised
+from ...inference.estimate import Estimate, Verdict
+from ...inference.findings import Findings, judged
+from ...inference.group_errors import Units, cluster_error, serial_error, tails_of_groups, weighed
+from ...inference.moments import Powers, bessel
+from ...inference.statistic import Statistic
+from .segments import Segments, Swept
+from .sweeps import tuples_in
+
+
+def rows_as_units(segments: Segments, swept: Swept, classes: int) -> tuple[Units, np.ndarray | None]:
+    """The rows of the defined segments, which are numbered anew as groups; and their weights."""
+    groups, defined, weights = segments.numbers, swept.defined, swept.weights
+    units = Units(groups, segments.records["classes"], swept.influence, segments.tags, (int(defined.sum()), classes))
+    if defined.all():
+        return units, weights
+    kept = np.flatnonzero(defined[groups])
+    units = units.taken(kept)._replace(groups=(np.cumsum(defined) - 1)[groups[kept]])
+    return units, None if weights is None else weights[kept]
+
+
+def estimate_from(
+    values: np.ndarray, sizes: np.ndarray, tuples: np.ndarray, powers: list[Powers]
+) -> Estimate:
+    """Of many groups, with the error of independent units."""
+    variance, covariance = weighed([(bessel(own.size), own) for own in powers])
+    return Estimate(
+        value=values,
+        data_variance=variance,
+        mc_variance=np.zeros(values.shape),
+        tails=tails_of_groups(powers),
+        n_tuples=tuples,
+        n_total=tuples,
+        sizes=tuple(sizes.T[:, :, None]),
+        rare=np.zeros(values.shape, bool),
+        exact=True,
+        data_covariance=covariance,
+    )
+
+
+def findings_of_swept(
+    statistic: Statistic,
+    segments: Segments,
+    swept: Swept,
+    time: tuple[TimeOrder, np.ndarray] | None,
+) -> tuple[Findings, Units | None]:
+    """Of the defined segments; and with clusters, their sums in each.
+
+    `time` has, for rows in time order, the lengths of each segment's series.
+    """
+    defined, sizes = swept.defined, segments.sizes[swept.defined]
+    units, weights = rows_as_units(segments, swept, len(statistic.degrees))
+    if weights is not None and statistic.exact() is not None and units.shape[1] > 1:
+        units, weights = units.taken(weights > 0), weights[weights > 0]  # as for one group
+    powers, worth = units.powers(), None
+    if weights is not None:
+        steady, worth = _worth(units, weights)
+        powers = [own._replace(weighted_size=n) for own, n in zip(powers, steady)]
+    found = estimate_from(swept.values[defined], sizes, tuples_in(statistic, sizes), powers)
+    counts = {name: own[defined] for name, own in (swept.counts or {}).items()}
+    found = replace(found, effective_sizes=worth, counts=counts)
+    floor = np.broadcast_to(swept.noise_floor, swept.values.shape)[defined]
+    verdict, together = Verdict(found.data_variance < floor, True), None
+    if time is not None:
+        found = revised(statistic, found, serial_error(units, time[0], time[1][defined]))
+    elif units.tags is not None:
+        found = revised(statistic, found, cluster_error(units, together := units.by_tag()))
+    return judged(statistic, found, verdict), together
+
+
+def _worth(units: Units, weights: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Per sample and group, the equally weighted rows whose variance would be as steady, and those
+    whose mean would be as precise.
+    """
+    parts, count = units.parts, units.shape[0] * units.shape[1]
+    shares = weights / np.bincount(parts, weights, count)[parts]
+    second, fourth = sums_by(parts, np.column_stack([shares**2, shares**4]), count).T
+    both = np.array([second**2 / fourth, np.round(1 / second, 9)]).reshape(2, *units.shape, 1)
+    steady, precise = both.swapaxes(1, 2)
+    return list(steady), list(precise)

@@ -1,0 +1,176 @@
+"""A kernel's mean over all tuples of each of many segments."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import sort_order
+from ..._utils.sums import add_at, segment_sums
+from ...kernels import tiles
+from ...kernels.contract import Exact
+from ...kernels.geometric import PairKernel, Term
+from ...kernels.keys import as_floats
+from ...samples.rows import Picked
+from ..numbering import advance
+from ..policy import LEAST_ROWS_FOR_DEGENERACY
+from ..tiles import symmetrised
+from .segments import Segments, Swept
+
+RowSums = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
+"""For the rows of two samples: their sums of a pair function over the other's in their segment."""
+
+
+def terms_of(segments: Segments) -> Sequence[Term]:
+    pairs = segments.statistic.on_tiles
+    return [Term(0, 0, 1.0)] if pairs is None else pairs.terms
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def sweep_pairs(segments: Segments, row_sums: RowSums, chosen: np.ndarray) -> Swept:
+    """For a kernel that is a sum of terms in one function of two rows."""
+    sizes, degrees, tops = segments.sizes.T, segments.statistic.degrees, segments.tops
+    values, influence = np.zeros(segments.count), np.zeros(tops[-1])
+    for a, b, weight in terms_of(segments):
+        sums = dict(zip((a, b), row_sums(a, b)))
+        pairs = sizes[a] * (sizes[b] - float(a == b))
+        totals = segment_sums(sums[a], segments.edges[a])
+        values += weight * totals / pairs
+        for k, own in sums.items():
+            n = sizes[k]
+            # Where a term leaves out one of a sample's slots, the row's partner there offsets it.
+            factor = weight * (2.0 if a == b else (n - degrees[k]) / (n - 1)) / pairs
+            influence[tops[k] : tops[k + 1]] += (own - (totals / n).repeat(n)) * factor.repeat(n)
+    return Swept(values[:, None], chosen, influence[:, None])
+
+
+def sums_of_squares(segments: Segments, exact: Exact) -> RowSums:
+    """For the variance."""
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+        (values,), (edges,), (sizes,) = exact.numbers(segments.rows[0]), segments.edges, segments.sizes.T
+        gaps = values - values[edges[:-1]].repeat(sizes)
+        squares = (gaps - (segment_sums(gaps, edges) / sizes).repeat(sizes)) ** 2
+        sums = (squares * sizes.repeat(sizes) + segment_sums(squares, edges).repeat(sizes)) / 2
+        return sums, sums
+
+    return row_sums
+
+
+def sums_of_gaps(segments: Segments, exact: Exact) -> RowSums:
+    """For distances on a line."""
+    orders, lines = [], []
+    for rows, edges in zip(segments.rows, segments.edges):
+        order, keys = sort_order(*exact.numbers(rows), edges)
+        orders.append(order)
+        lines.append((as_floats(keys), edges))
+
+    def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+        first = _gaps(*lines[a], *lines[b], orders[a])
+        return first, first if a == b else _gaps(*lines[b], *lines[a], orders[b])
+
+    return row_sums
+
+
+def sums_by_tiles(segments: Segments, kernel: PairKernel, chosen: np.ndarray) -> RowSums:
+    points = [read_only(kernel.as_float(rows[0])) for rows in segments.rows]
+    spans = [np.column_stack([own[:-1], own[1:]])[chosen] for own in segments.edges]
+
+    def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+        both = np.hstack([spans[a], spans[b]])
+        first, second = tiles.sum_pairs(points[a], points[b], both, a == b, kernel.rate)
+        return (first + second,) * 2 if a == b else (first, second)
+
+    return row_sums
+
+
+@compiled
+def _gaps(
+    x: np.ndarray, x_edges: np.ndarray, y: np.ndarray, y_edges: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Both are in order within each segment. Sums about the median keep their digits."""
+    sums = np.zeros(len(x))
+    for s in range(len(x_edges) - 1):
+        own = y[y_edges[s] : y_edges[s + 1]]
+        centre, net, passed = own[len(own) // 2] if len(own) else 0.0, 0.0, 0
+        for value in own:
+            net += value - centre
+        for i in range(x_edges[s], x_edges[s + 1]):
+            while passed < len(own) and own[passed] < x[i]:
+                net, passed = net - 2 * (own[passed] - centre), passed + 1
+            sums[places[i]] = (x[i] - centre) * (2 * passed - len(own)) + net
+    return sums
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def sweep_tuples(segments: Segments, chosen: np.ndarray, tuples: np.ndarray) -> Swept:
+    """For any kernel: a batch holds the tuples of as many segments as it takes to fill it."""
+    statistic, shape = segments.statistic, (segments.count, *segments.statistic.means_shape)
+    sums, squares = _sums_by_row(segments, chosen)
+    by_row = sums.reshape(len(sums), *shape[1:])
+    of_first = segment_sums(sums[: segments.tops[1]], segments.edges[0]).reshape(shape)
+    means = of_first / (statistic.degrees[0] * tuples)[:, None, None]
+    defined = chosen & ~statistic.undefined(means)
+    values, gradient = np.zeros(shape[:2]), np.zeros(shape)
+    values[defined] = statistic.finalize(means[defined])
+    gradient[defined] = statistic.gradient(means[defined])
+    at, classes = segments.numbers, segments.records["classes"]
+    held = (tuples[:, None] * statistic.degrees / segments.sizes)[at, classes]
+    centred = by_row - held[:, None, None] * means[at]
+    influence = np.einsum("isc,isc->is", centred, gradient[at]) / tuples[at, None]
+    swept = Swept(values, defined, influence)
+    if squares is not None:  # what the second-order term alone would add to the projections
+        variances = squares.reshape(shape) / tuples[:, None, None] - means**2
+        floor = 4 * len(statistic.slots) * (variances * gradient**2).sum(axis=2) / tuples[:, None]
+        enough = segments.sizes.min(axis=1, keepdims=True) >= LEAST_ROWS_FOR_DEGENERACY
+        told = (variances > 1e-10 * means**2).any(axis=2)
+        swept = swept._replace(noise_floor=np.where(enough & told, floor, 0.0))
+    if (counted := statistic.counted_column) is None:
+        return swept
+    weights = by_row[:, 0, counted]
+    return swept._replace(shares=weights / (means[:, 0, counted] * tuples)[at], weights=weights)
+
+
+def _sums_by_row(segments: Segments, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Of the columns over each row's tuples; and of their squares by segment, if of any use."""
+    statistic, slots = segments.statistic, np.array(segments.statistic.slots)
+    sums, squares = np.zeros((segments.tops[-1], statistic.width)), None
+    if len(slots) > 1 and segments.sizes[chosen].min(axis=1).max() >= LEAST_ROWS_FOR_DEGENERACY:
+        squares = np.zeros((segments.count, statistic.width))
+    edges, which = np.array(segments.edges), np.flatnonzero(chosen)
+    before = np.array([list(slots[:s]).count(k) for s, k in enumerate(slots)])
+    after = np.take(statistic.degrees, slots) - 1 - before
+    low = edges[slots][:, which].T.copy()
+    high = (edges[slots][:, which + 1] - after[:, None]).T.copy()
+    current, done = low[0] + before, 0
+    out = np.empty((len(slots), statistic.batch), np.int64)
+    while done < len(which):
+        count, done = _fill(current, done, low, high, before, out)
+        batch = [Picked(segments.rows[k], at[:count]) for k, at in zip(slots, out)]
+        values = symmetrised(statistic, batch)
+        for k, slot in zip(slots, batch):
+            add_at(sums[segments.tops[k] :], slot.at, values)
+        if squares is not None:
+            add_at(squares, segments.numbers[batch[0].at], values**2)
+    return sums, squares
+
+
+@compiled
+def _fill(
+    current: np.ndarray,
+    done: int,
+    low: np.ndarray,
+    high: np.ndarray,
+    before: np.ndarray,
+    out: np.ndarray,
+) -> tuple[int, int]:
+    """Write the next tuples into `out`. Return their number, and that of the finished segments."""
+    count, follows = 0, before > 0
+    while count < out.shape[1] and done < len(low):
+        count += advance(current, low[done], high[done], follows, out[:, count:])
+        if current[0] >= high[done, 0]:
+            done += 1
+            for s in range(len(current) if done < len(low) else 0):
+                current[s] = low[done, s] + before[s]
+    return count, done

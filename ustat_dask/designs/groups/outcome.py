@@ -1,0 +1,83 @@
+"""What a task knows of its groups when it is done."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.sums import either, merged
+from ...inference.dependence import Dependence, Influence
+from ...inference.estimate import Estimate, Verdict
+from ...inference.findings import Findings
+from ...inference.links import Links
+from ...inference.statistic import Statistic
+from ...samples.keys import Labels
+from ...samples.rows import Rows
+
+
+class Alone(NamedTuple):
+    """A segment that was solved as a call on its rows alone would be."""
+
+    statistic: Statistic
+    found: Estimate
+    verdict: Verdict
+    design: str
+    drew: bool
+    influence: Influence
+    """By tag; empty for independent rows."""
+    cautions: tuple[str, ...]
+
+
+SolveAlone = Callable[[Sequence[Rows], Dependence], Alone]
+"""From the rows of each sample. It raises `Undefined` if the statistic is."""
+
+
+class Remarks(NamedTuple):
+    """What holds for the run as a whole."""
+
+    statistic: Statistic | None = None
+    """As calibrated, which tells its shape."""
+    design: tuple[float, str] = (0, "complete")
+    """The most tuples of any segment, and the design that it had."""
+    drew: bool = False
+    converged: bool = True
+    cap: int | None = None
+    cautions: tuple[str, ...] = ()
+    failures: tuple[tuple[int, str], ...] = ()
+    """A few groups by their tags, and why some segment of each is undefined."""
+
+    @classmethod
+    def of(cls, alone: Alone) -> "Remarks":
+        design, (_, converged, cap) = (float(min(alone.found.n_total_for(alone.statistic), 1e300)), alone.design), alone.verdict
+        return cls(alone.statistic, design, alone.drew, converged, cap, alone.cautions)
+
+    def merge(self, other: "Remarks") -> "Remarks":
+        return Remarks(
+            self.statistic or other.statistic,
+            max(self.design, other.design),
+            self.drew or other.drew,
+            self.converged and other.converged,
+            self.cap or other.cap,
+            tuple(dict.fromkeys(self.cautions + other.cautions))[:8],
+            (self.failures + other.failures)[:64],
+        )
+
+
+class Table(NamedTuple):
+    """The groups that a task has finished. Tables reach the client one by one."""
+
+    tags: np.ndarray
+    findings: Findings
+
+    @classmethod
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        tags, findings = zip(*parts)
+        return cls(np.concatenate(tags), Findings.joined(findings))
+
+
+class ByRow(NamedTuple):
+    """Influence values, with the sample and the stored position of each row."""
+
+    samples: np.ndarray
+    positions: np.ndarray
+    values: np.ndarray

@@ -1,0 +1,152 @@
+"""The rank statistics of all segments, from one sort of each score."""
+
+import math
+
+import numpy as np
+
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import group_by, sort_order
+from ..._utils.sums import segment_sums
+from ...kernels.contract import Exact
+from ...samples.rows import join
+from ..sorted.agreements import in_x_order, pairs_of, signs_of
+from ..sorted.algorithm import keys_of, picked
+from ..sorted.line import against_baseline, classes_and_weights, tally_of
+from ..sorted.ordering import project_masses, project_two
+from ..sorted.partial_area import project_partial
+from ..sorted.plane import pair_columns, pair_counts, with_active
+from .segments import Segments, Swept
+
+
+def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
+    """The AUC or the VUS."""
+    statistic, records = segments.statistic, segments.records
+    scores = [join(own) for own in zip(*map(exact.numbers, segments.rows))]
+    places, edges = None, segments.edges[0]
+    if len(segments.rows) > 1:  # the classes of a segment must lie together
+        places, edges = group_by(segments.numbers, segments.count)
+        records, scores = picked(records, places), [keys[places] for keys in scores]
+    masses = np.zeros((segments.count, len(statistic.degrees)))
+    values, influence = np.zeros((len(scores), len(masses))), np.zeros((len(scores), edges[-1] * by_row))
+    for j, keys in enumerate(scores):
+        order, keys = sort_order(keys, edges)
+        given = read_only(keys), order, *classes_and_weights(records), edges
+        _increasing(*given, exact.max_fpr, masses, values[j], influence[j])
+    if places is not None and by_row:
+        influence[:, places] = influence.copy()
+    swept = Swept(
+        against_baseline(statistic, values).T,
+        np.all([(own > 0) & (own < np.inf) for own in masses.T], axis=0),
+        against_baseline(statistic, influence).T,
+    )
+    if not (statistic.weighted and by_row):
+        return swept
+    weights, classes = segments.records["weights"], segments.records["classes"]
+    with np.errstate(invalid="ignore"):
+        return swept._replace(shares=weights / masses[segments.numbers, classes], weights=weights)
+
+
+@compiled
+def _increasing(
+    keys: np.ndarray,
+    order: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray | None,
+    edges: np.ndarray,
+    max_fpr: float,
+    masses: np.ndarray,
+    values: np.ndarray,
+    influence: np.ndarray,
+) -> None:
+    """It fills the last three; `influence` only if it has room."""
+    count = masses.shape[1]
+    in_order, weighing = np.empty(len(keys), np.uint8), np.empty(0 if weights is None else len(keys))
+    scales, others, ends, outside = np.ones(count), np.empty(count), np.eye(count + 1), np.zeros(2)
+    for s in range(len(values)):
+        first, last, mass = edges[s], edges[s + 1], masses[s]
+        labels, own_weights = in_order[first:last], None if weights is None else weighing[first:last]
+        mass[:] = 0
+        for i in range(last - first):
+            row = np.uint64(order[first + i])
+            labels[i] = classes[row]
+            if weights is not None:
+                weighing[first + i] = weights[row]
+            mass[labels[i]] += 1.0 if weights is None else weights[row]
+        if not (mass.min() > 0 and mass.max() < np.inf):
+            continue
+        tuples = 1.0
+        for k in range(count):
+            if weights is not None or count > 2:  # powers of two keep whole counts exact
+                scales[k] = math.ldexp(1.0, -math.frexp(mass[k])[1])
+            tuples *= mass[k] * scales[k]
+        if count > 2:
+            ranks, tied = tally_of(keys[first:last], labels, own_weights, count)
+            by_rank = project_masses(tied * scales, ends[0].copy(), ends[-1].copy())
+            projections = np.empty(len(labels))
+            for i in range(len(labels)):
+                projections[i] = by_rank[ranks[i], labels[i]]
+        elif max_fpr < 1:
+            projections = project_partial(keys[first:last], labels, own_weights, scales, mass * scales, outside, max_fpr, np.nan)[0]
+        else:
+            projections = project_two(keys[first:last], labels, own_weights, scales, outside)
+        others[:] = 0
+        for i in range(len(labels)):
+            others[labels[i]] += projections[i] * (1.0 if weights is None else weighing[first + i])
+        values[s] = min(others[-1] * scales[-1] / tuples, 1.0)
+        for i in range(len(labels) if len(influence) else 0):
+            k, weight = labels[i], 1.0 if weights is None else weighing[first + i]
+            gap = projections[i] - others[k] / mass[k]
+            influence[np.uint64(order[first + i])] = gap * weight * scales[k] / tuples
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
+    """Kendall's tau or the concordance."""
+    statistic, (rows,), (edges,) = segments.statistic, segments.rows, segments.edges
+    sizes = np.diff(edges)
+    records = {keys_of(stage): keys for stage, keys in enumerate(exact.numbers(rows))}
+    records = in_x_order(with_active(records | segments.records), edges)
+    everyone, scales = sizes, np.ones(len(sizes))
+    if statistic.weighted:
+        everyone, exponents = np.frexp(segment_sums(records["weights"], edges))
+        scales = np.ldexp(1.0, -exponents)
+        records["weights"] = records["weights"] * scales.repeat(sizes)
+    records |= pairs_of(records, edges)
+    scores = [signs_of(records, records[keys_of(j)], edges) for j in range(1, exact.orders)]
+    columns = pair_columns(statistic, records, scores, everyone.repeat(sizes))
+    totals = np.array([[segment_sums(own, edges) for own in each] for each in columns])
+    totals, pairs = np.moveaxis(totals, -1, 0), (sizes * (sizes - 1.0))[:, None, None]
+    defined = segments.has_tuples & ~statistic.undefined(totals / pairs)
+    means = totals[defined] / pairs[defined]
+    values, directions = np.zeros(totals.shape[:2]), np.zeros(totals.shape)
+    values[defined] = statistic.finalize(means)
+    directions[defined] = statistic.gradient(means) * 2 / pairs[defined]
+    influence, places = np.zeros((len(columns), edges[-1] * by_row)), records["places"]
+    for j, c in np.ndindex(totals.shape[1:]) if by_row else ():
+        centres, factors = totals[:, j, c] / sizes, directions[:, j, c].copy()
+        _add_centred(columns[j][c], places, edges, centres, factors, influence[j])
+    counts = (segment_sums(records[name], edges).astype(np.int64) for name in ("active", "pairs"))
+    swept = Swept(values, defined, influence.T, counts=pair_counts(statistic, *counts))
+    if (counted := statistic.counted_column) is None:
+        return swept
+    swept = swept._replace(tuple_weights=totals[:, 0, counted] / 2 / scales**2)
+    if not by_row:
+        return swept
+    shares, weights = np.empty((2, len(places)))
+    shares[places] = columns[0][counted] * (2 / totals[:, 0, counted]).repeat(sizes)
+    weights[places] = columns[0][0]
+    return swept._replace(shares=shares, weights=weights if statistic.weighted else None)
+
+
+@compiled
+def _add_centred(
+    column: np.ndarray,
+    places: np.ndarray,
+    edges: np.ndarray,
+    centres: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for s in range(len(centres)):
+        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
+            out[np.uint64(places[i])] += (column[i] - centres[s]) * factors[s]

@@ -1,0 +1,140 @@
+"""Which task gets each row, so that a task has whole segments and none has too many rows.
+
+A survey of the keys of a few random rows finds the large groups and strata. A large group of
+strata is spread: its strata go their own ways. A large segment gets a receiver to itself, or
+several if no task could hold it. All others are shared out by their tags.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.hashing import mixed
+from ..._utils.jit import compiled, per_row, read_only
+from ..._utils.sorting import group_by
+from ...samples.keys import Keyed, Labels
+from ...samples.rows import concatenate, join, take
+from ..sorted.algorithm import Parcel, joined
+from .segments import segment_tags
+
+SURVEYED_PER_TASK = 256
+_LARGE_SHARE = 1 / 4
+"""Of a task's rows."""
+_NO_TAGS = np.zeros(0, np.uint64)
+
+
+class Survey(NamedTuple):
+    keys: dict[str, np.ndarray]
+    """Of some random rows."""
+
+    def merge(self, other: "Survey") -> "Survey":
+        return Survey(joined([self.keys, other.keys]))
+
+
+class Routes(NamedTuple):
+    shared: int = 1
+    """The first receivers, which share the small segments."""
+    spread: np.ndarray = _NO_TAGS
+    """The tags of the groups whose strata are spread, in order."""
+    large: np.ndarray = _NO_TAGS
+    """Those of the large segments, in order."""
+    firsts: np.ndarray = np.ones(1, np.int64)
+    """The first receiver of each, and then the number of all receivers."""
+    groups_seen: int = 0
+
+    @classmethod
+    def of(cls, survey: Survey, rate: float, task_rows: int, most_rows: int) -> "Routes":
+        """`task_rows` is what a task should get, and `most_rows` what it can hold."""
+        keys, least = survey.keys, rate * task_rows * _LARGE_SHARE
+        tags, counts = np.unique(segment_tags(keys), return_counts=True)
+        groups, in_group = np.unique(keys.get("groups", np.zeros(1, np.uint64)), return_counts=True)
+        large, rows = (counts >= least) & (counts > 0), counts / rate
+        spread = _NO_TAGS
+        if "strata" in keys:  # a group that holds a large stratum is large too
+            spread = groups[in_group >= least] if "groups" in keys else groups
+        receivers = np.where(rows > 1.5 * most_rows, np.ceil(rows / most_rows), 1)[large]
+        shared = max(math.ceil(rows[~large].sum() / task_rows), 1)
+        firsts = np.cumsum([shared, *receivers]).astype(np.int64)
+        return cls(shared, spread, tags[large], firsts, len(groups))
+
+    @property
+    def receivers(self) -> int:
+        return int(self.firsts[-1])
+
+    @property
+    def oversized(self) -> list[range]:
+        """For each segment that no task could hold, its receivers."""
+        return [range(a, b) for a, b in zip(self.firsts, self.firsts[1:]) if b - a > 1]
+
+    def cut(self, k: int, *blocks: Keyed) -> Iterator[tuple[int, Parcel]]:
+        """Some rows of sample k, and the labels of their groups, by receiver."""
+        rows, keys, labels = together(blocks)
+        segments = segment_tags(keys)
+        whole = keys["groups"] if len(keys) == 2 else segments
+        order, edges = self._by_receiver(whole, segments, self.large)
+        named, named_edges = self._by_receiver(labels.tags, labels.tags, _NO_TAGS)
+        head = np.array([k, len(rows), *(name in keys for name in _KEYS)])
+        for j in np.flatnonzero(np.diff(edges) + np.diff(named_edges)).tolist():
+            by_row = take((*rows, *(keys[name] for name in _KEYS if name in keys)), order[edges[j] : edges[j + 1]])
+            by_group = take((labels.tags, *labels.columns), named[named_edges[j] : named_edges[j + 1]])
+            yield j, [head, *by_row, *by_group]
+
+    def _by_receiver(
+        self, groups: np.ndarray, segments: np.ndarray, large: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        arrays = map(read_only, (groups, segments, self.spread, large, self.firsts))
+        return group_by(_receivers(*arrays, self.shared), self.receivers)
+
+
+_KEYS = "groups", "strata"
+
+
+def together(blocks: Sequence[Keyed]) -> Keyed:
+    if len(blocks) == 1:
+        return blocks[0]
+    rows, keys, labels = zip(*blocks)
+    return Keyed(concatenate(rows), joined(keys), Labels.joined(labels))
+
+
+def unpacked(parcel: Parcel) -> tuple[int, Keyed]:
+    """The number of the sample, and what `Routes.cut` sent."""
+    (k, fields, *has), arrays = parcel[0].tolist(), parcel[1:]
+    names = [name for name, there in zip(_KEYS, has) if there]
+    tags, *columns = arrays[fields + len(names) :]
+    keys = dict(zip(names, arrays[fields:]))
+    return k, Keyed(tuple(arrays[:fields]), keys, Labels(tags, tuple(columns)))
+
+
+@per_row
+def _place(tags: np.ndarray, tag: np.uint64) -> int:
+    """Among some tags in order, or -1."""
+    place, size = 0, len(tags)
+    while size > 1:  # a binary search without branches
+        half = size >> 1
+        place += half * (tags[place + half] <= tag)
+        size -= half
+    return place if size and tags[place] == tag else -1
+
+
+@compiled
+def _receivers(
+    groups: np.ndarray,
+    segments: np.ndarray,
+    spread: np.ndarray,
+    large: np.ndarray,
+    firsts: np.ndarray,
+    shared: int,
+) -> np.ndarray:
+    receivers, turns = np.empty(len(groups), np.int32), np.zeros(len(large), np.int64)
+    for i in range(len(groups)):
+        if len(large) and (j := _place(large, segments[i])) >= 0:
+            receivers[i] = firsts[j] + turns[j]
+            turns[j] = turns[j] + 1 if receivers[i] + 1 < firsts[j + 1] else 0
+            continue
+        tag = groups[i]
+        if tag != segments[i] and _place(spread, tag) >= 0:
+            tag = segments[i]
+        receivers[i] = (mixed(tag) >> np.uint64(32)) * np.uint64(shared) >> np.uint64(32)
+    return receivers

@@ -1,0 +1,129 @@
+"""The rows of a task, arranged so that those of each group or stratum lie together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.hashing import combined, numbered
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import group_by
+from ...inference.statistic import Statistic
+from ...samples.rows import Rows, join, take
+from ..sorted.algorithm import Records, joined
+
+
+def segment_tags(keys: dict[str, np.ndarray]) -> np.ndarray:
+    """Of each row's stratum or, without strata, its group."""
+    return combined([keys[name] for name in ("groups", "strata") if name in keys])
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """A segment is the rows that may share a tuple: a stratum or, without strata, a group.
+
+    An array with an entry for each row has the rows of one sample after those of another.
+    """
+
+    statistic: Statistic
+    rows: list[Rows]
+    """Per sample, without tags. Within a segment they keep their order."""
+    edges: list[np.ndarray]
+    """Per sample."""
+    tags: np.ndarray | None
+    keys: dict[str, np.ndarray]
+    """For each segment."""
+
+    @classmethod
+    def of(
+        cls, statistic: Statistic, samples: Sequence[Rows], keys: dict[str, np.ndarray], tagged: bool
+    ) -> "Segments":
+        numbers, first = numbered(read_only(segment_tags(keys)))
+        arranged, edges = [], []
+        for rows, own in zip(samples, np.split(numbers, _tops(samples)[1:-1])):
+            if (own[1:] >= own[:-1]).all():
+                edges.append(np.searchsorted(own, np.arange(len(first) + 1, dtype=own.dtype)))
+            else:
+                order, own_edges = group_by(own, len(first))
+                rows = take(rows, order)
+                edges.append(own_edges)
+            arranged.append(rows)
+        tags = join([rows[-1] for rows in arranged]) if tagged else None
+        fields = [rows[:-1] if tagged else rows for rows in arranged]
+        return cls(statistic, fields, edges, tags, {name: own[first] for name, own in keys.items()})
+
+    @property
+    def count(self) -> int:
+        return len(self.edges[0]) - 1
+
+    @cached_property
+    def tops(self) -> np.ndarray:
+        """Where each sample's rows start, and where the last ones end."""
+        return _tops(self.rows)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """Each row's segment."""
+        return join([np.arange(self.count).repeat(np.diff(own)) for own in self.edges])
+
+    @cached_property
+    def records(self) -> Records:
+        """Each row's sample or class as "classes", and any "weights" and "active"."""
+        records = joined([self.statistic.beside_keys(k, own) for k, own in enumerate(self.rows)])
+        return {"classes": np.zeros(self.tops[-1], np.uint8)} | records
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Of shape (segments, samples or classes)."""
+        if len(self.rows) == (classes := len(self.statistic.degrees)):
+            return np.column_stack([np.diff(own) for own in self.edges])
+        return _count_classes(read_only(self.records["classes"]), self.edges[0], classes)
+
+    @cached_property
+    def has_tuples(self) -> np.ndarray:
+        return np.all([n >= d for n, d in zip(self.sizes.T, self.statistic.degrees)], axis=0)
+
+    def places(self, segment: int) -> list[slice]:
+        """Per sample, where a segment's rows stand among all rows."""
+        return [slice(*(top + own[segment : segment + 2])) for top, own in zip(self.tops, self.edges)]
+
+    def rows_of(self, segment: int) -> list[Rows]:
+        """Per sample, with any tags."""
+        found = []
+        for rows, edges, place in zip(self.rows, self.edges, self.places(segment)):
+            tags = () if self.tags is None else (self.tags[place],)
+            found.append((*take(rows, slice(*edges[segment : segment + 2])), *tags))
+        return found
+
+
+class Swept(NamedTuple):
+    """What one sweep finds for all segments. Entries mean nothing where they are not `defined`."""
+
+    values: np.ndarray
+    """Of shape (segments, statistics)."""
+    defined: np.ndarray
+    influence: np.ndarray
+    """Of each row on its segment, of shape (rows, statistics). It is empty if not asked for."""
+    shares: np.ndarray | None = None
+    """For each row, the share of its segment's tuples that hold it, if tuples count unequally."""
+    weights: np.ndarray | None = None
+    """Those by which the rows' effective number is told."""
+    tuple_weights: np.ndarray | None = None
+    """Of all tuples of each segment, if the weights of its rows do not tell."""
+    noise_floor: np.ndarray | float = 0.0
+    counts: dict[str, np.ndarray] | None = None
+
+
+def _tops(samples: Sequence[Rows]) -> np.ndarray:
+    return np.cumsum([0, *(len(rows[0]) for rows in samples)])
+
+
+@compiled
+def _count_classes(classes: np.ndarray, edges: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.zeros((len(edges) - 1, count), np.int64)
+    for s in range(len(sizes)):
+        for i in range(edges[s], edges[s + 1]):
+            sizes[s, classes[np.uint64(i)]] += 1
+    return sizes

@@ -1,0 +1,99 @@
+"""Which segments of a task are solved together in a sweep, and by which."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from ..._utils.hashing import combined, numbered
+from ..._utils.jit import read_only
+from ...inference.statistic import Statistic
+from ...samples.rows import take
+from ...samples.values import TINY, Role, can_be_tiny
+from ..options import Auto, Complete
+from ..policy import CHEAP_NANOSECONDS, Policy
+from . import kernel_sweeps, rank_sweeps
+from .segments import Segments, Swept
+
+_PLAN_NANOSECONDS = 2e6
+
+
+def tuples_in(statistic: Statistic, sizes: np.ndarray) -> np.ndarray:
+    """From sizes of shape (segments, samples), as floats."""
+    each = (n if d == 1 else np.rint(special.comb(n, d)) for n, d in zip(sizes.T, statistic.degrees))
+    return np.prod(list(each), axis=0, dtype=float)
+
+
+def sweep(
+    segments: Segments, policy: Policy, roles: tuple[Role, ...], by_row: bool
+) -> tuple[Statistic, Swept | None, np.ndarray]:
+    """The calibrated statistic, what was swept, and the segments left to be solved alone.
+
+    A sweep takes every tuple, so it takes the segments for which the policy would do that.
+    """
+    statistic, wanted = segments.statistic, segments.has_tuples
+    if statistic.support != "all":
+        wanted = wanted & _has_comparable(segments, roles.index("label"))
+    complete = isinstance(policy.design, Auto | Complete) and policy.n_tuples is None
+    if not (complete and wanted.any()) or statistic.traits.adapts_to_rows:
+        return statistic, None, wanted
+    if (numbers := statistic.pilot(np.diff(segments.tops).tolist())) is not None:
+        pilot = [take(rows, at) if len(at) else () for rows, at in zip(segments.rows, numbers)]
+        statistic = statistic.calibrate(pilot).uncentred()
+        segments = replace(segments, statistic=statistic)
+    if statistic.traits.adapts_to_rows:
+        return statistic, None, wanted
+    swept, chosen = _swept(segments, wanted & ~_are_tiny(segments, roles), by_row)
+    return statistic, swept and swept._replace(defined=swept.defined & chosen), wanted & ~chosen
+
+
+def _swept(segments: Segments, chosen: np.ndarray, by_row: bool) -> tuple[Swept | None, np.ndarray]:
+    statistic, exact = segments.statistic, segments.statistic.exact()
+    if exact is None:
+        return _of_cheap_ones(segments, chosen)
+    if exact.form == "increasing":
+        return rank_sweeps.sweep_classes(segments, exact, by_row), chosen
+    if exact.form == "agreement":
+        return rank_sweeps.sweep_agreement(segments, exact, by_row), chosen
+    sums = {"variance": kernel_sweeps.sums_of_squares, "gaps": kernel_sweeps.sums_of_gaps}
+    if exact.form not in sums:
+        return None, np.zeros_like(chosen)
+    return kernel_sweeps.sweep_pairs(segments, sums[exact.form](segments, exact), chosen), chosen
+
+
+def _of_cheap_ones(segments: Segments, chosen: np.ndarray) -> tuple[Swept | None, np.ndarray]:
+    statistic, sizes = segments.statistic, segments.sizes.T.astype(float)
+    tuples, pairs = tuples_in(statistic, segments.sizes), statistic.on_tiles
+    if pairs is not None and statistic.support == "all":
+        count = sum(sizes[a] * (sizes[b] if a != b else (sizes[a] - 1) / 2) for a, b, _ in pairs.terms)
+        chosen = chosen & (count * pairs.tile_nanoseconds <= CHEAP_NANOSECONDS)
+        row_sums = kernel_sweeps.sums_by_tiles(segments, pairs, chosen)
+        return kernel_sweeps.sweep_pairs(segments, row_sums, chosen), chosen
+    orders = 1 if statistic.symmetric else special.factorial(statistic.degrees).prod()
+    # Alone, a kernel of labels skips the tuples on which it is 0, and soon makes up for its plan.
+    most = CHEAP_NANOSECONDS if statistic.support == "all" else _PLAN_NANOSECONDS
+    chosen = chosen & (tuples * orders * statistic.nanoseconds <= most)
+    return kernel_sweeps.sweep_tuples(segments, chosen, tuples) if chosen.any() else None, chosen
+
+
+def _has_comparable(segments: Segments, field: int) -> np.ndarray:
+    _, labels = np.unique(segments.rows[0][field], return_inverse=True)
+    both = combined([segments.numbers.astype(np.uint64), labels.astype(np.uint64)])
+    distinct = np.bincount(segments.numbers[numbered(read_only(both))[1]], minlength=segments.count)
+    enough = 2 if segments.statistic.support == "same and other label" else 1
+    return (distinct < segments.sizes[:, 0]) & (distinct >= enough)
+
+
+def _are_tiny(segments: Segments, roles: tuple[Role, ...]) -> np.ndarray:
+    """Where differences may underflow. Only a segment that is solved alone is checked for that."""
+    tiny = np.zeros(segments.count, bool)
+    for rows, edges in zip(segments.rows, segments.edges):
+        filled, widest = np.flatnonzero(np.diff(edges)), np.zeros(segments.count)
+        for field, role in zip(rows, roles):
+            if role in ("number", "vector", "any") and can_be_tiny(field.dtype) and len(field):
+                high, low = (end.reduceat(field, edges[filled]) for end in (np.maximum, np.minimum))
+                with np.errstate(over="ignore", invalid="ignore"):
+                    spread = (high - low).reshape(len(filled), -1).max(axis=1)
+                widest[filled] = np.maximum(widest[filled], spread)
+        tiny |= (widest > 0) & (widest <= TINY)
+    return tiny

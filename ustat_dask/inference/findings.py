@@ -1,0 +1,149 @@
+"""From a design's estimate to the numbers of a result, with flags wherever they could mislead."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.errors import BadValue
+from .doubts import Doubt, flagged
+from .estimate import Estimate, Verdict, count_tuples
+from .moments import diagonal
+from .statistic import Statistic
+
+SMALLEST_ROOT = 1e-145
+"""Below the square of this, a variance has lost its digits."""
+_ROUNDING = 1e-14
+_ERRORS_FROM_ZERO = 3
+
+
+class Findings(NamedTuple):
+    """Of some groups, which every array has on its first axis. Without groups there is one."""
+
+    numbers: dict[str, np.ndarray]
+    """By the field of a Result that they become. The statistics are on their second axis."""
+    counts: dict[str, np.ndarray]
+    sizes: np.ndarray
+    """Of shape (groups, samples)."""
+    tuples: np.ndarray
+    """Of shape (groups, 2): those used, and all."""
+    cautions: tuple[str, ...] = ()
+    units: str = ""
+
+    def taken(self, groups: np.ndarray) -> "Findings":
+        """These groups, in this order."""
+        numbers, counts = ({name: a[groups] for name, a in own.items()} for own in self[:2])
+        return Findings(numbers, counts, self.sizes[groups], self.tuples[groups], *self[4:])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Findings"]) -> "Findings":
+        """The groups of all. What a part lacks is NaN for its groups."""
+        if len(parts) == 1:
+            return parts[0]
+        lengths = [len(part.sizes) for part in parts]
+        return cls(
+            _joined([part.numbers for part in parts], lengths),
+            _joined([part.counts for part in parts], lengths),
+            np.concatenate([part.sizes for part in parts]),
+            np.concatenate([part.tuples.astype(float) for part in parts]),
+            tuple(dict.fromkeys(caution for part in parts for caution in part.cautions)),
+            next((part.units for part in parts if part.units), ""),
+        )
+
+    @classmethod
+    def undefined(cls, statistics: int, sizes: np.ndarray) -> "Findings":
+        shape = len(sizes), statistics
+        numbers = {"estimate": np.full(shape, np.nan)}
+        numbers["_doubts"] = flagged(Doubt.UNDEFINED, np.ones(shape, bool))
+        return cls(numbers, {}, sizes, np.zeros((len(sizes), 2)))
+
+
+def _joined(parts: list[dict[str, np.ndarray]], lengths: list[int]) -> dict[str, np.ndarray]:
+    shapes = {name: own.shape[1:] for part in parts for name, own in part.items()}
+    return {
+        name: np.concatenate(
+            [p[name] if name in p else np.full((n, *shape), np.nan) for p, n in zip(parts, lengths)]
+        )
+        for name, shape in shapes.items()
+    }
+
+
+def underflows(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return (value != 0) & (np.abs(value) < SMALLEST_ROOT) & (variance < SMALLEST_ROOT**2)
+
+
+def judged(statistic: Statistic, found: Estimate, verdict: Verdict) -> Findings:
+    name, (low, high) = statistic.name, statistic.bounds
+    if not np.isfinite(found.value).all() or np.isinf(found.data_variance).any():
+        raise BadValue(f"{name} overflows float64 on these samples; rescale them")
+    data, mc = np.maximum(found.data_variance, 0), found.mc_variance
+    vanished = underflows(found.value, data + mc)
+    if vanished.any() and math.isinf(high - low):
+        raise BadValue(f"{name} underflows float64 on these samples; rescale them")
+    if statistic.weighted:  # sums of weights in two orders round apart
+        data = np.where(np.sqrt(data) < _ROUNDING * np.abs(found.value), 0.0, data)
+    # One tuple's worth of rows shows no variance.
+    lone = reduce(np.logical_or, (n == d for n, d in zip(found.sizes, statistic.degrees)))
+    data = np.where(vanished | lone, np.nan, data)  # no rescaling would help a tiny chance
+    degenerate = verdict.degenerate & ~np.isnan(data)
+    if found.raw_variance is not None:
+        data = np.where(degenerate, found.raw_variance, data)
+    mc = np.where(found.rare, np.nan, mc)
+    error = np.sqrt(data + mc)
+    if statistic.traits.degenerate_at_zero:
+        degenerate = degenerate | (found.value < _ERRORS_FROM_ZERO * error)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        # Satterthwaite's rule for the Monte Carlo variance, which may come from few values.
+        freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
+    freedom = np.minimum(freedom, found.data_freedom)
+    units = zip(found.effective_sizes or found.sizes, statistic.degrees)
+    doubts = found.doubts | flagged(Doubt.RARE, found.rare) | flagged(Doubt.UNDERFLOW, vanished)
+    doubts |= flagged(Doubt.NO_ERROR, np.isnan(error) & (doubts & ~Doubt.FEW_CLUSTERS.value == 0))
+    doubts |= flagged(Doubt.DEGENERATE, degenerate) | _of_the_value(statistic, found.value, error)
+    doubts |= flagged(Doubt.CAPPED, verdict.cap is not None)
+    numbers = {
+        "estimate": found.value,
+        "standard_error": error,
+        "monte_carlo_error": np.sqrt(mc),
+        "_freedom": freedom,
+        "_skew": found.tails.skew.reshape(error.shape),
+        "_adjusted_freedom": np.minimum(freedom, found.tails.freedom.reshape(error.shape)),
+        "_trials": np.ones(error.shape) * np.maximum(reduce(np.minimum, (n // d for n, d in units)), 1.0),
+        "_doubts": doubts,
+    }
+    if found.data_covariance is not None:
+        numbers["_covariance"] = _covariance(found, found.data_covariance, error)
+    n_total = found.n_total
+    if n_total is None:
+        n_total = count_tuples(list(map(int, found.sizes)), statistic.degrees)
+    if error.ndim == 1:
+        numbers = {name: own[None] for name, own in numbers.items()}
+        tuples = np.array([[found.n_tuples, n_total]], object)  # they may exceed any float
+    else:
+        tuples = np.column_stack([found.n_tuples, n_total])
+    counts = {name: np.ravel(own) for name, own in found.counts.items()}
+    sizes = np.column_stack(found.sizes).astype(np.int64)
+    return Findings(numbers, counts, sizes, tuples, found.cautions, found.units)
+
+
+def _of_the_value(statistic: Statistic, value: np.ndarray, error: np.ndarray) -> np.ndarray:
+    (low, high), reach = statistic.bounds, _ROUNDING * np.abs(value)
+    outside = (value < low) | (value > high)
+    at_a_bound = (error == 0) & ((value - reach <= low) | (value + reach >= high)) & ~outside
+    doubts = flagged(Doubt.OUTSIDE, outside) | flagged(Doubt.AT_A_BOUND, at_a_bound)
+    return doubts | flagged(Doubt.ALIKE, (value == 0) & (error == 0) & statistic.traits.paired)
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def _covariance(found: Estimate, data: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """It has the correlations that the design saw, and the standard errors that are reported."""
+    if not found.exact:  # an unbiased estimate may give some contrast a negative variance
+        unit = np.where(error > 0, error, 1.0)
+        units = unit[..., :, None] * unit[..., None, :]
+        roots, vectors = np.linalg.eigh(np.nan_to_num(data / units, posinf=0, neginf=0))
+        data = (vectors * np.maximum(roots, 0)[..., None, :]) @ vectors.swapaxes(-1, -2) * units
+    total = data + found.mc_covariance
+    scale = np.where(error == 0, 0.0, error / np.sqrt(diagonal(total)))
+    return total * scale[..., :, None] * scale[..., None, :]

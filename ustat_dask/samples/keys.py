@@ -1,0 +1,149 @@
+"""The keys that put rows in groups and strata, as tags, and the labels that name the groups.
+
+A group has a result of its own: its rows share `groupby` and their cell of any grid. A stratum is
+the rows of one group that also share `within`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.errors import InputError
+from .._utils.hashing import combined, numbered
+from .._utils.jit import read_only
+from .cells import Cells
+from .rows import Cleaner, Rows, concatenate, join, take
+from .tags import id_tags
+from .values import Piece, plain
+
+Pieces = Sequence[Piece]
+
+
+class Labels(NamedTuple):
+    """Of some groups."""
+
+    tags: np.ndarray
+    columns: Rows
+    """Any grid's cell by its number, then the value of each key."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+        """With each group once."""
+        tags = join([part.tags for part in parts])
+        _, first = numbered(read_only(tags))
+        return cls(tags[first], take(concatenate([part.columns for part in parts]), first))
+
+
+class Keyed(NamedTuple):
+    """Rows with a tag for each of their keys that the call has."""
+
+    rows: Rows
+    keys: dict[str, np.ndarray]
+    """Among "groups" and "strata". A stratum has the same tag in every group."""
+    labels: Labels
+    """Also of the groups whose rows were all dropped."""
+
+
+@dataclass(frozen=True)
+class KeyCleaner:
+    """The cleaner of a sample whose fields are followed by keys."""
+
+    cleaner: Cleaner
+    """It takes the keys' tags for fields, and so drops or refuses the missing ones."""
+    fields: int
+    groupby: int
+    within: int
+    cells: Cells | None
+    cell_rows: int
+
+    @property
+    def name(self) -> str:
+        return self.cleaner.name
+
+    def __call__(self, start: int, pieces: Sequence[Pieces]) -> Keyed:
+        self.cleaner.check_alignment(pieces)
+        first, last = self.fields, self.fields + self.groupby + self.within
+        tags = [self._tags(f, pieces[f]) for f in range(first, last)]
+        count = sum(map(len, pieces[0]))
+        cells = self._cells(start, count)
+        given = [*pieces[:first], *([own] for own in (*cells, *tags)), *pieces[last:]]
+        try:
+            rows = self.cleaner(start, given)
+        except InputError:
+            self._blame_a_cell(start, count, given)
+            raise
+        stop = last + len(cells)
+        labels = self._labels([*cells, *tags[: self.groupby]], pieces[first:][: self.groupby])
+        return Keyed((*rows[:first], *rows[stop:]), self._keys(rows[first:stop]), labels)
+
+    def sampled(self, rate: float, start: int, pieces: Sequence[Pieces]) -> dict[str, np.ndarray]:
+        """The keys of some random rows, from the pieces of the keys alone."""
+        count, rng = sum(map(len, pieces[0])), np.random.default_rng(start)
+        rows = np.sort(rng.choice(count, rng.binomial(count, min(rate, 1)), False, shuffle=False))
+        tags = [
+            self._tags(self.fields + f, _rows_of(pieces[f], rows))
+            for f in range(self.groupby + self.within)
+        ]
+        kept = ~np.any([np.zeros(len(rows), bool), *map(np.ma.getmaskarray, tags)], axis=0)
+        cells = [own[rows] for own in self._cells(start, count)]
+        return self._keys([np.ma.getdata(own)[kept] for own in (*cells, *tags)])
+
+    def _cells(self, start: int, count: int) -> list[np.ndarray]:
+        if self.cells is None:
+            return []
+        numbers = np.arange(start // self.cell_rows, (start + count - 1) // self.cell_rows + 2)
+        edges = np.clip(numbers * self.cell_rows, start, start + count)
+        return [numbers[:-1].astype(np.uint64).repeat(np.diff(edges))]
+
+    def _keys(self, tags: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        groups = len(tags) - self.within
+        both = {"groups": tags[:groups], "strata": tags[groups:]}
+        return {name: combined(own) for name, own in both.items() if len(own)}
+
+    def _tags(self, f: int, pieces: Pieces) -> np.ndarray:
+        name = self.cleaner.field_names[f + (self.cells is not None)]
+        parts = [id_tags(piece, name) for piece in pieces]
+        tags = join([own for own, _ in parts])
+        if all(missing is None for _, missing in parts):
+            return tags
+        return np.ma.array(tags, mask=join([np.zeros(len(t), bool) if m is None else m for t, m in parts]))
+
+    def _labels(self, tags: Sequence[np.ndarray], pieces: Sequence[Pieces]) -> Labels:
+        if not tags:
+            return Labels(np.zeros(0, np.uint64), ())
+        groups = combined([np.ma.getdata(own) for own in tags])
+        if masks := [np.ma.getmaskarray(own) for own in tags if np.ma.isMaskedArray(own)]:
+            whole = np.flatnonzero(~np.any(masks, axis=0))
+            first = whole[numbered(read_only(groups[whole]))[1]]
+        else:
+            _, first = numbered(read_only(groups))
+        cells = [own[first] for own in tags[: len(tags) - self.groupby]]
+        names = self.cleaner.field_names[self.fields + len(cells) :]
+        values = (
+            join([plain(piece, "class", name)[0].reshape(-1) for piece in _rows_of(own, first)])
+            for own, name in zip(pieces, names)
+        )
+        return Labels(groups[first], (*cells, *values))
+
+    def _blame_a_cell(self, start: int, count: int, pieces: Sequence[Pieces]) -> None:
+        """Raise the error again, with the cell and the row in it."""
+        if self.cells is None:
+            return
+        for cell in range(start // self.cell_rows, (start + count - 1) // self.cell_rows + 1):
+            top = cell * self.cell_rows
+            rows = np.arange(max(top, start), min(top + self.cell_rows, start + count))
+            try:
+                self.cleaner(int(rows[0]) - top, [_rows_of(own, rows - start) for own in pieces])
+            except InputError as error:
+                raise error.at(f"at {self.cells.name(cell)}") from None
+
+
+def _rows_of(pieces: Pieces, rows: np.ndarray) -> list[Piece]:
+    """`rows` are in rising order, and count through all the pieces."""
+    tops = np.cumsum([0, *map(len, pieces)])
+    return [
+        getattr(piece, "iloc", piece)[own - top]
+        for piece, top, own in zip(pieces, tops, np.split(rows, np.searchsorted(rows, tops[1:-1])))
+    ]
