@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from .._utils.aliases import Json, PerRow, Values
-from .._utils.messages import counted
-from .._utils.views import Lines, as_html, numbers_as_text
+from .._utils.views import Lines, as_html
+from . import frames, printing
+from .contrasts import Adjustment, pairwise_frame
+from .equality import wald_test
+from .families import Families, labelled_covariance
 from .intervals import Alternative, Method, Uncertain, check_method
+from .printing import as_printed
 
-_VISIBLE_SHIFT = 0.05
-"""Views add the adjusted interval if an end moves by this share of the normal one's width."""
+__all__ = ["Interval", "Result", "TestResult", "as_printed"]
 
 
 class Interval(NamedTuple):
@@ -39,13 +43,13 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class TestResult:
-    """What `Result.test` found.
+    """What `Result.test` or `Result.test_equal` found.
 
     Attributes
     ----------
     statistic : float, ndarray or DataArray
         The estimate's distance from the null value, in standard errors. The adjusted test
-        transforms it for skew.
+        transforms it for skew. For `test_equal` it is Wald's chi-square.
     pvalue : float, ndarray or DataArray
         The chance of so extreme a statistic if the null value were true.
 
@@ -65,8 +69,9 @@ class TestResult:
 class Result:
     """An estimate with its errors.
 
-    They are floats, arrays of shape (q,) for a kernel with q values, or DataArrays with
-    `preserve_dims`. The counts of a grid are those of the cell with the most tuples.
+    They are floats, arrays of shape (q,) for a kernel with q values, or DataArrays with several
+    scores, `groupby` or `preserve_dims`. Several estimates print as a table. A grid's `n_tuples`,
+    `n_total` and `sizes` are those of the cell with the most tuples.
 
     Attributes
     ----------
@@ -96,6 +101,9 @@ class Result:
     counts : mapping
         What the statistic counts, by name: "n" rows, then such as classes, events, clusters and
         groups used. With `groupby` or `preserve_dims` they are DataArrays.
+    covariance : DataArray
+        Between the models, or a kernel's values, if there are up to 64. It has the estimate's
+        dimensions, and then "other".
 
     Examples
     --------
@@ -137,6 +145,11 @@ class Result:
     _group_correlation: np.ndarray | str | None = None
     """Of shape (groups, groups, values); None if they are independent, or why it is unknown."""
 
+    @property
+    def covariance(self) -> xr.DataArray:
+        """Between the models, or a kernel's values."""
+        return labelled_covariance(self)
+
     def confidence_interval(
         self, confidence_level: float = 0.95, method: Method = "normal"
     ) -> Interval:
@@ -164,8 +177,7 @@ class Result:
         >>> np.round(result.confidence_interval(method="adjusted"), 2)
         array([0.22, 5.3 ])
         """
-        if not isinstance(confidence_level, numbers.Real) or not 0 < confidence_level < 1:
-            raise ValueError(f"confidence_level must lie between 0 and 1: {confidence_level!r}")
+        _check_level(confidence_level)
         low, high = self._applied(lambda own, _: own.interval(confidence_level), method)
         return Interval(_named(low, "low"), _named(high, "high"))
 
@@ -208,6 +220,67 @@ class Result:
         statistic, pvalue = self._applied(lambda own, at: own.test(at, alternative), method, null)
         return TestResult(_named(statistic, "statistic"), _named(pvalue, "pvalue"))
 
+    def pairwise(
+        self, along: Hashable = "model", adjust: Adjustment = "holm", confidence_level: float = 0.95
+    ) -> pd.DataFrame:
+        """Compare every two models, or every two groups.
+
+        Parameters
+        ----------
+        along : str, default "model"
+            "model" compares the scores, or a kernel's values. A key of `groupby` compares the
+            groups that agree in any other keys. With several keys, "group" compares them all.
+        adjust : {"holm", "bonferroni", "fdr", None}, default "holm"
+            How `pvalue_adjusted` allows for all the p-values in the frame. "fdr" is Benjamini and
+            Hochberg's rule.
+        confidence_level : float, default 0.95
+            Of each interval on its own.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by any other dimensions, then "first" and "second". It has first minus second
+            as `estimate`, with `standard_error`, `low`, `high`, `pvalue`, `pvalue_adjusted` and
+            `note`. The p-values are NaN where the error is 0, as for two scores that rank alike.
+
+        Examples
+        --------
+        >>> scores = {"old": [1, 5, 4, 3, 2, 6], "new": [1, 2, 4, 3, 5, 6]}
+        >>> pairs = ud.auc([0, 0, 0, 1, 1, 1], scores).pairwise()
+        >>> print(pairs.loc["old", "new"][["estimate", "pvalue"]].astype(float).round(3).to_dict())
+        {'estimate': -0.333, 'pvalue': 0.221}
+        """
+        _check_level(confidence_level)
+        return pairwise_frame(Families(self, along), adjust, confidence_level)
+
+    def test_equal(self, along: Hashable = "model") -> TestResult:
+        """Test that all models, or all groups, have the same population value.
+
+        It is Wald's chi-square on their differences (DeLong et al. 1988). Where the errors rest on
+        few units, such as clusters, the p-value is from Hotelling's F, or from Welch's for
+        independent groups. Undefined estimates are left out, and a `baseline` is not compared.
+
+        Parameters
+        ----------
+        along : str, default "model"
+            As for `pairwise`.
+
+        Returns
+        -------
+        TestResult
+            With `statistic` and `pvalue`, as DataArrays over any other dimensions. They are NaN,
+            with a warning, if all rank alike or if a difference has an error of 0.
+
+        Examples
+        --------
+        >>> scores = {"old": [1, 5, 4, 3, 2, 6], "new": [1, 2, 4, 3, 5, 6]}
+        >>> round(ud.auc([0, 0, 0, 1, 1, 1], scores).test_equal().pvalue, 3)
+        0.221
+        """
+        families = Families(self, along)
+        statistic, pvalue = map(families.labelled, wald_test(families))
+        return TestResult(_named(statistic, "statistic"), _named(pvalue, "pvalue"))
+
     def _applied(
         self,
         function: Callable[[Uncertain, np.ndarray], tuple[np.ndarray, np.ndarray]],
@@ -239,6 +312,56 @@ class Result:
         dims = getattr(self.estimate, "dims", ())
         return one.transpose(*dims, ...), other.transpose(*dims, ...)
 
+    def to_frame(self, confidence_level: float = 0.95, method: Method = "normal") -> pd.DataFrame:
+        """A row for each model, group or cell.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Of the interval.
+        method : {"normal", "adjusted"}, default "normal"
+            Of the interval and of any p-value.
+
+        Returns
+        -------
+        DataFrame
+            It has `estimate`, `standard_error`, `low`, `high`, the `counts`, `monte_carlo_error` if
+            tuples were drawn, `pvalue` for a difference, and a `note` of any doubt about the row.
+            The index holds the labels; a key that is named like a column gains an underscore.
+
+        Examples
+        --------
+        >>> frame = ud.ustat("gini", np.arange(100)).to_frame()
+        >>> frame.loc["gini", ["low", "high", "n"]].astype(float).round().to_dict()
+        {'low': 31.0, 'high': 37.0, 'n': 100.0}
+        """
+        return frames.as_frame(self, confidence_level, method)
+
+    def to_dataset(self, confidence_level: float = 0.95, method: Method = "normal") -> xr.Dataset:
+        """The columns of `to_frame` on the estimate's dimensions, for `to_zarr` or `to_netcdf`.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Of the interval.
+        method : {"normal", "adjusted"}, default "normal"
+            Of the interval and of any p-value.
+
+        Returns
+        -------
+        Dataset
+            Its attributes tell how it was computed; a `seed` is text. Several keys are plain
+            coordinates along "group". A name that a store cannot bear gains underscores, and is
+            kept as `long_name`.
+
+        Examples
+        --------
+        >>> dataset = ud.ustat("gini", np.arange(100)).to_dataset()
+        >>> dataset.attrs["statistic"], int(dataset.n)
+        ('gini', 100)
+        """
+        return frames.as_dataset(self, confidence_level, method)
+
     def to_dict(self, method: Method = "normal") -> dict[str, Json]:
         """Plain values for JSON, with None for NaN.
 
@@ -250,29 +373,16 @@ class Result:
         Returns
         -------
         dict
-            The attributes but `influence`. With `cluster` or `serial`, "error_from" tells which.
+            The attributes but `influence` and `covariance`. With `cluster` or `serial`,
+            "error_from" tells which. "coords" has any labels. With several keys each group's label
+            is a list, and "levels" names its parts.
 
         Examples
         --------
         >>> ud.ustat("gini", [1, 2, 4, 7]).to_dict()["n_tuples"]
         6
         """
-        return {
-            "kernel": self.kernel,
-            "estimate": _json(self.estimate),
-            "standard_error": _json(self.standard_error),
-            "monte_carlo_error": _json(self.monte_carlo_error),
-            "confidence_interval": [_json(end) for end in self.confidence_interval(0.95, method)],
-            "design": self.design,
-            "n_tuples": self.n_tuples,
-            "n_total": self.n_total,
-            "sizes": list(self.sizes),
-            "seed": self.seed,
-            "converged": self.converged,
-            "approximate": self.approximate,
-            **({"error_from": self._units} if self._units else {}),
-            **_axes(self.estimate),
-        }
+        return frames.as_dict(self, method)
 
     def __float__(self) -> float:
         if np.size(self.estimate) != 1:
@@ -292,66 +402,44 @@ class Result:
         return sign * float(self) if isinstance(sign, int) and abs(sign) == 1 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Result) and self.to_dict() == other.to_dict()
+        if not isinstance(other, Result):
+            return False
+        own, others = self.to_dict(), other.to_dict()
+        if not (self.counts and other.counts):  # an earlier release saved none
+            del own["counts"], others["counts"]
+        return own == others
 
     def __hash__(self) -> int:
         return hash((self.kernel, self.design, self.sizes, self.seed))
 
     def __repr__(self) -> str:
-        return as_printed(self._lines())
+        return self._printed()
 
     def _repr_html_(self) -> str:
+        if np.ndim(self.estimate):
+            return printing.table_of(self, adjusted=False).as_html()
         (kernel, estimate), *rest = self._lines()
         return as_html(kernel, [("estimate", estimate), *rest])
 
+    def _printed(self, adjusted: bool = False) -> str:
+        """With `adjusted`, that interval is always shown, and p-values are from that test."""
+        if np.ndim(self.estimate):
+            return printing.table_of(self, adjusted).as_text()
+        return as_printed(self._lines(adjusted))
+
     def _lines(self, adjusted: bool = False) -> Lines:
-        digits = _digits(self.estimate, self.standard_error)
-        tuples = counted(self.n_tuples, "tuple")
-        if self.n_tuples != self.n_total:
-            tuples = f"{tuples.rpartition(' ')[0]} of {counted(self.n_total, 'tuple')}"
-        lines = [
-            (self.kernel, self._marked_estimate(digits)),
-            *self._error_lines(digits, adjusted),
-            ("design", f"{self.design}, {tuples}"),
-            ("rows", " + ".join(f"{n:,}" for n in self.sizes)),
-            ("seed", str(self.seed)),
-        ]
-        if isinstance(self.estimate, xr.DataArray):
-            sizes = self.estimate.sizes.items()
-            lines.append(("cells", " x ".join(f"{n:,} {dim}" for dim, n in sizes)))
-        return lines
+        return printing.lines_of(self, adjusted)
 
     def _marked_estimate(self, digits: int) -> str:
-        text = numbers_as_text(self.estimate, digits)
-        if self.approximate:
-            text += "  (approximate)"
-        return text if self.converged else f"{text}  (not converged)"
+        return printing.marked_estimate(self, digits)
 
     def _error_lines(self, digits: int, adjusted: bool) -> Lines:
-        def text(interval: Interval) -> str:
-            return " to ".join(numbers_as_text(end, digits) for end in interval)
-
-        lines = [("95% interval", text(self.confidence_interval()))]
-        if adjusted or self._normal_misleads():
-            lines.append(("95% adjusted", text(self.confidence_interval(method="adjusted"))))
-        error = numbers_as_text(self.standard_error, 3)
-        return [
-            *lines,
-            ("standard error", f"{error}, from {self._units}" if self._units else error),
-            ("Monte Carlo error", numbers_as_text(self.monte_carlo_error, 3)),
-        ]
-
-    def _normal_misleads(self) -> bool:
-        if self._skew is None:
-            return False
-        normal = np.array(self.confidence_interval())
-        adjusted = np.array(self.confidence_interval(method="adjusted"))
-        return bool((np.abs(adjusted - normal) > _VISIBLE_SHIFT * (normal[1] - normal[0])).any())
+        return printing.error_lines(self, digits, adjusted)
 
 
-def as_printed(lines: Lines) -> str:
-    """The names have one width, so that results printed one below another line up."""
-    return "\n".join(f"{name:<18} {text}" for name, text in lines)
+def _check_level(confidence_level: float) -> None:
+    if not isinstance(confidence_level, numbers.Real) or not 0 < confidence_level < 1:
+        raise ValueError(f"confidence_level must lie between 0 and 1: {confidence_level!r}")
 
 
 def _named(values: Values, name: str) -> Values:
@@ -359,25 +447,3 @@ def _named(values: Values, name: str) -> Values:
     if np.ndim(values) == 0:
         return float(values)
     return values.rename(name) if isinstance(values, xr.DataArray) else values
-
-
-def _axes(values: Values) -> dict[str, Json]:
-    if not isinstance(values, xr.DataArray):
-        return {}
-    coords = {str(dim): values[dim].values for dim in values.dims}
-    texts = {
-        dim: v.tolist() if v.dtype.kind in "biuf" else v.astype(str).tolist()
-        for dim, v in coords.items()
-    }
-    return {"coords": texts}
-
-
-def _json(values: Values) -> Json:
-    return np.where(np.isfinite(values), values, np.array(None)).tolist()
-
-
-def _digits(estimate: Values, error: Values) -> int:
-    """Enough significant digits to show the error."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        needed = np.atleast_1d(np.log10(np.abs(np.divide(np.ravel(estimate), np.ravel(error))))) + 3
-    return int(np.clip(needed[np.isfinite(needed)].max(initial=6), 6, 16))

@@ -1,0 +1,153 @@
+"""A result as a pandas frame, an xarray Dataset, or plain values for JSON."""
+
+import re
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._utils.aliases import Json, Values
+from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from .axes import Axes, apart, index_of
+from .columns import are_whole, columns_of, counts_of, is_sampled
+from .intervals import Method
+
+if TYPE_CHECKING:
+    from .result import Result
+
+
+def as_frame(result: "Result", level: float, method: Method) -> pd.DataFrame:
+    axes = Axes(result)
+    columns = columns_of(result, axes, level, method)
+    if keys := axes.keys_at(np.arange(axes.size)):
+        index = index_of(keys, apart([key.name for key in keys], columns))
+    else:
+        index = pd.Index([result.kernel], name="statistic")
+    gapped = [
+        name
+        for name in counts_of(result)
+        if (own := columns[name]).dtype.kind == "f" and are_whole(own[~np.isnan(own)])
+    ]
+    nullable = {name: pd.array(columns[name], "Int64") for name in gapped}
+    return pd.DataFrame(columns | nullable, index, copy=False)
+
+
+def as_dataset(result: "Result", level: float, method: Method) -> xr.Dataset:
+    axes = Axes(result)
+    columns = columns_of(result, axes, level, method)
+    coords = _plain_coords(axes)
+    given = list(dict.fromkeys([*axes.dims, *coords]))
+    storable = [_storable_name(name, name in axes.dims) for name in given]
+    names = dict(zip(given, apart(storable, columns)))
+
+    def variable(dims: tuple[Hashable, ...], values: np.ndarray) -> xr.Variable:
+        # Zarr leaves out a chunk of only 0, NaN or "", and `open` could not tell it from a loss.
+        encoding = {"write_empty_chunks": True}
+        return xr.Variable([names[dim] for dim in dims], values, encoding=encoding)
+
+    stored = {}
+    for name, coord in coords.items():
+        stored[names[name]] = variable(coord.dims, coord.values)
+        renamed = {} if names[name] == name else {"long_name": str(name)}
+        stored[names[name]].attrs = renamed | coord.attrs
+    attrs = {
+        "statistic": result.kernel,
+        "design": result.design,
+        "confidence_level": float(level),
+        "method": method,
+        "error_from": result._units or "rows",
+        **({"seed": str(result.seed)} if is_sampled(result) else {}),  # it may not fit int64
+        FORMAT_ATTRIBUTE: FORMAT_VERSION,
+    }
+    data = {name: variable(axes.dims, own.reshape(axes.shape)) for name, own in columns.items()}
+    return xr.Dataset(data, stored, attrs)
+
+
+def as_dict(result: "Result", method: Method) -> dict[str, Json]:
+    return {
+        "kernel": result.kernel,
+        "estimate": _json(result.estimate),
+        "standard_error": _json(result.standard_error),
+        "monte_carlo_error": _json(result.monte_carlo_error),
+        "confidence_interval": [_json(end) for end in result.confidence_interval(0.95, method)],
+        "design": result.design,
+        "n_tuples": result.n_tuples,
+        "n_total": result.n_total,
+        "sizes": list(result.sizes),
+        "counts": {name: _json_counts(own) for name, own in counts_of(result).items()},
+        "seed": result.seed,
+        "converged": result.converged,
+        "approximate": result.approximate,
+        **({"error_from": result._units} if result._units else {}),
+        **(_json_axes(Axes(result)) if isinstance(result.estimate, xr.DataArray) else {}),
+    }
+
+
+def _plain_coords(axes: Axes) -> dict[Hashable, xr.Variable]:
+    """No store holds a MultiIndex, so only its levels stay."""
+    indexes, coords = axes.estimate.indexes, {}
+    for name, coord in axes.estimate.coords.items():
+        index = indexes.get(name)
+        if isinstance(index, pd.MultiIndex):
+            if name in axes.dims:
+                continue
+            index = index.get_level_values(index.names.index(name))
+        values = coord.values if index is None else _plain(index)
+        if index is None and values.dtype.kind in "OUT":
+            values = _plain(pd.Index(values.ravel().astype(object))).reshape(values.shape)
+        zone = {"time_zone": "UTC"} if getattr(index, "tz", None) else {}
+        coords[name] = xr.Variable(coord.dims, values, coord.attrs | zone)
+    return coords
+
+
+def _plain(labels: pd.Index) -> np.ndarray:
+    """Numbers, booleans, dates (in UTC if they have a zone), or else text as objects."""
+    if isinstance(labels, xr.CFTimeIndex):
+        return labels.values
+    if not isinstance(labels.dtype, np.dtype) or labels.dtype == object:
+        labels = pd.Index(np.asarray(labels)).infer_objects()
+    if isinstance(labels, pd.DatetimeIndex):
+        return (labels if labels.tz is None else labels.tz_convert(None)).to_numpy()
+    if isinstance(labels.dtype, np.dtype) and labels.dtype != object:
+        return labels.to_numpy()
+    return labels.astype(str).to_numpy(object, na_value="")
+
+
+def _storable_name(name: Hashable, is_dim: bool) -> str:
+    """A slash would make a folder, and stores list the other coordinates with spaces between."""
+    return re.sub(r"[/\\\x00-\x1f]" if is_dim else r"[/\\\x00-\x1f\s]", "_", str(name)) or "_"
+
+
+def _json(values: Values) -> Json:
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
+
+
+def _json_counts(counts: Values) -> Json:
+    floats = np.asarray(counts, float)
+    known = np.isfinite(floats)
+    if not are_whole(floats[known]):
+        return _json(floats)
+    return np.where(known, np.where(known, counts, 0).astype(np.int64), np.array(None)).tolist()
+
+
+def _json_axes(axes: Axes) -> dict[str, Json]:
+    coords: dict[str, Json] = {}
+    levels: dict[str, Json] = {}
+    for dim in axes.dims:
+        keys = axes.keys_of(dim)
+        labels = [_json_labels(key.labels)[key.codes] for key in keys]
+        if keys[0].name == dim:
+            coords[str(dim)] = labels[0].tolist()
+        else:
+            coords[str(dim)] = np.stack(labels, axis=1).tolist()
+            levels[str(dim)] = [str(key.name) for key in keys]
+    return {"coords": coords, **({"levels": levels} if levels else {})}
+
+
+def _json_labels(labels: pd.Index) -> np.ndarray:
+    values = _plain(labels.astype(str) if getattr(labels, "tz", None) else labels)
+    if values.dtype.kind in "biuf":
+        return np.where(np.isfinite(values), values, np.array(None))
+    return values.astype(str).astype(object)

@@ -1,0 +1,205 @@
+"""A result for people to read: named lines for one estimate, and a table for several."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from .._utils.aliases import Values
+from .._utils.messages import counted
+from .._utils.views import Column, Lines, Table, numbers_as_text
+from .axes import Axes
+from .columns import flattened, has, is_sampled, normal_misleads, pvalues, row_notes
+from .doubts import Doubt
+from .intervals import Method
+
+if TYPE_CHECKING:
+    from .result import Interval, Result
+
+_MOST_ROWS = 60
+_ROWS_AT_AN_END = 10
+_MOST_DECIMALS = 10
+_SHARED_DECADES = 3
+"""Rows whose errors are within so many powers of ten get the same number of decimals."""
+
+
+def as_printed(lines: Lines) -> str:
+    """The names have one width, so that results printed one below another line up."""
+    return "\n".join(f"{name:<18} {text}" for name, text in lines)
+
+
+def lines_of(result: "Result", adjusted: bool) -> Lines:
+    axes, digits = Axes(result), _digits(result.estimate, result.standard_error)
+    lines = [(result.kernel, marked_estimate(result, digits))]
+    lines += error_lines(result, digits, adjusted)
+    if result._paired:
+        lines.append(("p-value", _pvalue_line(flattened(result, axes), adjusted)))
+    lines += [_design_line(result), _sizes_line(result)]
+    for name in "events", "comparable_pairs", "groups_used", "groups_left_out":
+        if name in result.counts and np.ndim(count := result.counts[name]) == 0:
+            lines.append((_heading(name), _count(float(count))))
+    if is_sampled(result):
+        lines.append(("seed", str(result.seed)))
+    return [*lines, *_cells_line(axes)]
+
+
+def marked_estimate(result: "Result", digits: int) -> str:
+    return numbers_as_text(result.estimate, digits) + _marks(result)
+
+
+def error_lines(result: "Result", digits: int, adjusted: bool) -> Lines:
+    def text(interval: "Interval") -> str:
+        return " to ".join(numbers_as_text(end, digits) for end in interval)
+
+    normal = result.confidence_interval()
+    lines = [("95% interval", text(normal))]
+    if adjusted or normal_misleads(result, normal).any():
+        lines.append(("95% adjusted", text(result.confidence_interval(method="adjusted"))))
+    error = numbers_as_text(result.standard_error, 3)
+    lines.append(("standard error", f"{error}, from {result._units}" if result._units else error))
+    if is_sampled(result):
+        lines.append(("Monte Carlo error", numbers_as_text(result.monte_carlo_error, 3)))
+    return lines
+
+
+def table_of(result: "Result", adjusted: bool) -> Table:
+    axes, sampled = Axes(result), is_sampled(result)
+    gap = _ROWS_AT_AN_END if axes.size > _MOST_ROWS else None
+    shown = np.arange(axes.size) if gap is None else np.r_[:gap, axes.size - gap : axes.size]
+    rows = flattened(result, axes, shown)
+    method: Method = "adjusted" if adjusted else "normal"
+    varying = [name for name, own in result.counts.items() if _varies(np.asarray(own))]
+    columns = [
+        Column(str(key.name), [str(label) for label in key.values().astype(str)], "label")
+        for key in axes.keys_at(shown)
+    ]
+    columns += _estimate_columns(rows, adjusted)
+    if sampled:
+        errors = np.asarray(rows.monte_carlo_error)
+        columns.append(Column("Monte Carlo error", [f"{error:.2g}" for error in errors]))
+    for name in varying:
+        columns.append(Column(_heading(name), [_count(n) for n in np.asarray(rows.counts[name])]))
+    if result._paired:
+        heading = "p-value (adjusted test)" if adjusted else "p-value"
+        columns.append(Column(heading, [_pvalue(own) for own in pvalues(rows, method)]))
+    if any(texts := row_notes(rows, method).tolist()):
+        columns.append(Column("note", texts, "text"))
+    below = list(_shared_counts(result, axes, varying))
+    if result._units:
+        below.append(("error from", result._units))
+    below.append(_design_line(result))
+    if sampled:
+        below.append(("seed", str(result.seed)))
+    below += _cells_line(axes)
+    if gap is not None:
+        below.append(("shown", f"{len(shown)} of {axes.size:,} rows; to_frame() has them all"))
+    return Table(result.kernel + _marks(result), columns, below, gap)
+
+
+def _estimate_columns(rows: "Result", adjusted: bool) -> Iterator[Column]:
+    decimals = _decimals(np.asarray(rows.estimate), np.asarray(rows.standard_error))
+
+    def texts(values: Values) -> list[str]:
+        return [_rounded(value, own) for value, own in zip(np.asarray(values), decimals)]
+
+    def spans(interval: "Interval") -> list[str]:
+        lows, highs = map(texts, interval)
+        width = max(map(len, highs), default=0)
+        return ["" if a == b == "nan" else f"{a} to {b:>{width}}" for a, b in zip(lows, highs)]
+
+    normal = rows.confidence_interval()
+    yield Column("estimate", texts(rows.estimate))
+    yield Column("95% interval", spans(normal))
+    if adjusted or (normal_misleads(rows, normal) & ~has(rows._doubts, Doubt.ALIKE)).any():
+        yield Column("95% adjusted", spans(rows.confidence_interval(method="adjusted")))
+    yield Column("standard error", texts(rows.standard_error))
+
+
+def _decimals(estimates: np.ndarray, errors: np.ndarray) -> list[int | None]:
+    """Enough for two digits of each error. None where nothing tells."""
+    own = [1 - math.floor(math.log10(error)) if 0 < error < math.inf else None for error in errors]
+    known = [count for count in own if count is not None]
+    if not known or max(known) - min(known) > _SHARED_DECADES:
+        return own
+    # With no error to excuse it, an estimate must not be rounded to 0.
+    lost = ~(errors > 0) & (estimates != 0) & (abs(estimates) < 10.0 ** -max(known))
+    return [None if hidden else max(known) for hidden in lost]
+
+
+def _rounded(value: float, decimals: int | None) -> str:
+    if decimals is None or not math.isfinite(value):
+        return f"{value:.6g}"
+    if decimals <= _MOST_DECIMALS and abs(value) < 1e12:
+        return f"{value + 0.0:.{max(decimals, 0)}f}"
+    if value == 0:
+        return "0"
+    return f"{value:.{min(max(math.floor(math.log10(abs(value))) + decimals, 1), 16)}e}"
+
+
+def _digits(estimate: Values, error: Values) -> int:
+    """Enough significant digits to show the error."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        needed = np.atleast_1d(np.log10(np.abs(np.divide(np.ravel(estimate), np.ravel(error))))) + 3
+    return int(np.clip(needed[np.isfinite(needed)].max(initial=6), 6, 16))
+
+
+def _pvalue(pvalue: float) -> str:
+    if math.isnan(pvalue):
+        return ""
+    return "<0.0001" if pvalue < 1e-4 else f"{pvalue:.4f}"
+
+
+def _pvalue_line(rows: "Result", adjusted: bool) -> str:
+    method: Method = "adjusted" if adjusted else "normal"
+    found = pvalues(rows, method).squeeze()
+    if found.ndim == 0 and np.isnan(found) and (note := row_notes(rows, method)[0]):
+        return f"nan ({note})"
+    kind = "adjusted, two-sided" if adjusted else "two-sided"
+    return f"{numbers_as_text(found, 4)} ({kind}, of no difference)"
+
+
+def _heading(count_name: str) -> str:
+    return count_name.replace("_", " ")
+
+
+def _count(count: float) -> str:
+    if math.isnan(count):
+        return ""
+    return f"{int(count):,}" if count == int(count) else f"{count:,.6g}"
+
+
+def _varies(counts: np.ndarray) -> bool:
+    return not ((counts == counts.flat[:1]).all() or np.isnan(counts).all())
+
+
+def _shared_counts(result: "Result", axes: Axes, varying: list[str]) -> Iterator[tuple[str, str]]:
+    if not result.counts:
+        yield _sizes_line(result)
+    each = " in each cell" if axes.grid_dims else " in each group"
+    for name, own in result.counts.items():
+        if name not in varying and np.size(own) and (text := _count(np.asarray(own).flat[0])):
+            several = isinstance(own, xr.DataArray) and own.size > 1
+            yield "rows" if name == "n" else _heading(name), text + each if several else text
+
+
+def _marks(result: "Result") -> str:
+    marks = "  (approximate)" if result.approximate else ""
+    return marks if result.converged else f"{marks}  (not converged)"
+
+
+def _design_line(result: "Result") -> tuple[str, str]:
+    tuples = counted(result.n_tuples, "tuple")
+    if result.n_tuples != result.n_total:
+        tuples = f"{tuples.rpartition(' ')[0]} of {counted(result.n_total, 'tuple')}"
+    return "design", f"{result.design}, {tuples}"
+
+
+def _sizes_line(result: "Result") -> tuple[str, str]:
+    return "rows", " + ".join(f"{n:,}" for n in result.sizes)
+
+
+def _cells_line(axes: Axes) -> Lines:
+    sizes = [f"{axes.estimate.sizes[dim]:,} {dim}" for dim in axes.grid_dims]
+    return [("cells", " x ".join(sizes))] if sizes else []
