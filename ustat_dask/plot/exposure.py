@@ -11,6 +11,7 @@ from .._utils.aliases import Array, Seed
 from .._utils.messages import listed
 from .._utils.options import seed_of
 from .axes import axes, pyplot
+from .labels import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -146,18 +147,13 @@ def exceedance_curve(
     result = model.exceedance({substance: levels}, n_tuples=n_tuples, rng=seed)
     band = result.confidence_interval(confidence_level)
     ax = axes(ax)
-    (line,) = ax.plot(levels, result.estimate, label=_literal(substance))
+    (line,) = ax.plot(levels, result.estimate, label=literal(substance))
     label = f"{100 * confidence_level:g}% interval"
     ax.fill_between(levels, *band, color=line.get_color(), alpha=0.25, linewidth=0, label=label)
-    ax.set(xlabel=f"limit on {_literal(substance)}", ylabel="share of exposures above the limit")
+    ax.set(xlabel=f"limit on {literal(substance)}", ylabel="share of exposures above the limit")
     ax.set_ylim(bottom=0, auto=None)
     ax.legend(loc="upper right")
     return ax
-
-
-def _literal(name: Any) -> str:
-    """Matplotlib reads what lies between dollar signs as mathematics."""
-    return str(name).replace("$", r"\$")
 
 
 def _names(fitted: "MinimumVolumeSet") -> list[str]:
@@ -202,5 +198,5 @@ def _draw(ax: Any, fitted: "MinimumVolumeSet", cloud: Any, pair: Sequence[int]) 
     else:
         first, last = low, high
     (left, bottom), (right, top) = first - margin / 30, last + margin / 30
-    x_name, y_name = (_literal(_names(fitted)[at]) for at in pair)
+    x_name, y_name = (literal(_names(fitted)[at]) for at in pair)
     ax.set(xlim=(left, right), ylim=(bottom, top), xlabel=x_name, ylabel=y_name)

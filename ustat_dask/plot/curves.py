@@ -1,0 +1,93 @@
+"""ROC curves with their bands."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+
+from .._utils.messages import listed
+from .axes import axes
+from .labels import label_of, legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_CURVES, _LEGEND_INSIDE = 30, 6
+_STYLES, _COLOURS = ("-", "--", "-."), 10
+
+
+def roc(curve: xr.Dataset, ax: "Axes | None" = None) -> "Axes":
+    """Draw ROC curves, each with its pointwise confidence band.
+
+    Parameters
+    ----------
+    curve : xarray.Dataset
+        From `roc_curve`, with up to 30 curves over all its models and groups.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> rates = {"tpr": [0, 0.6, 1], "low": [0, 0.5, 1], "high": [0, 0.7, 1]}
+    >>> curve = xr.Dataset({key: ("fpr", own) for key, own in rates.items()}, {"fpr": [0, 0.2, 1]})
+    >>> ud.plot.roc(curve).get_xlabel()
+    'false-positive rate'
+    """
+    _check(curve)
+    dims = [dim for dim in curve["tpr"].dims if dim != "fpr"]
+    shape = [curve.sizes[dim] for dim in dims]
+    count = math.prod(shape)
+    if not 0 < count <= _MOST_CURVES:
+        raise ValueError(
+            f"there are {count:,} curves, and a plot has room for 1 to {_MOST_CURVES}; pick some "
+            f"along {listed(dims)} with curve.sel"
+        )
+    beside = count > _LEGEND_INSIDE
+    ax, entries = axes(ax, size=(7.2 if beside else 5, 5)), []
+    ax.plot([0, 1], [0, 1], ":", color="0.5", linewidth=1)
+    for number, place in enumerate(np.ndindex(*shape)):
+        fpr, tpr, low, high = _corners(curve.isel(dict(zip(dims, place))))
+        colour, style = f"C{number % _COLOURS}", _STYLES[number // _COLOURS]
+        (line,) = ax.plot(fpr, tpr, style, color=colour, marker="o" if len(fpr) == 1 else "")
+        band = ax.fill_between(
+            fpr, low, high, color=colour, alpha=0.08 if beside else 0.2, linewidth=0
+        )
+        label = label_of(tuple(curve.get_index(dim)[at] for dim, at in zip(dims, place)))
+        entries.append((line, label + (" (undefined)" if np.isnan(tpr).all() else "")))
+    if not dims:
+        entries = [(line, "ROC curve" + entries[0][1]), (band, "pointwise interval")]
+    # Around axes of a fixed aspect, the layout would cut off a legend that stands beside them.
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="auto" if beside else "equal")
+    ax.set(xlabel="false-positive rate", ylabel="true-positive rate")
+    legend(ax, entries, beside=beside, title=label_of(tuple(dims)))
+    return ax
+
+
+def _check(curve: xr.Dataset) -> None:
+    if not isinstance(curve, xr.Dataset):
+        raise TypeError(f"this draws the Dataset from roc_curve, not a {type(curve).__name__}")
+    if absent := [key for key in ("fpr", "tpr", "low", "high") if key not in curve.variables]:
+        raise ValueError(f"the curve has no {listed(absent)}, only {listed(curve.variables)}")
+    if "fpr" not in curve["tpr"].dims or not (np.diff(curve["fpr"].values) > 0).all():
+        raise ValueError("the curve must lie along 'fpr', whose values must rise")
+
+
+def _corners(one: xr.Dataset) -> tuple[np.ndarray, ...]:
+    """The points to draw through: fpr, tpr, low and high. A vertical rise takes two."""
+    points = np.array([one[key].values for key in ("fpr", "tpr", "low", "high")], float)
+    if "tpr_left" not in one:
+        return tuple(points)
+    left = one["tpr_left"].values
+    rises = np.flatnonzero(left < points[1])
+    # The band before a rise is as wide as at the last point, so it steps where the curve does.
+    last = points[:, np.maximum(rises - 1, 0)]
+    feet = np.vstack([points[0, rises], np.clip(last[1:] - last[1] + left[rises], 0, 1)])
+    feet[1] = left[rises]
+    return tuple(np.insert(points, rises, feet, axis=1))

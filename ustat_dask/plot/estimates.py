@@ -1,0 +1,140 @@
+"""A forest plot: the rows of a result, each with its interval."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .._utils.messages import listed
+from ..inference.result import Result
+from .axes import axes
+from .labels import label_of, legend, literal
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+
+_MOST_ROWS = 200
+_NEEDED = "estimate", "low", "high"
+_MARKERS, _COLOURS = "osD^v", 10
+
+
+def intervals(
+    result: Result | pd.DataFrame,
+    confidence_level: float = 0.95,
+    method: str = "normal",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw each row of a result as a point with its confidence interval.
+
+    The models of one group stand side by side. A hollow point marks a row that has a note, and a
+    line at 0 marks differences. A row without an estimate keeps its label.
+
+    Parameters
+    ----------
+    result : Result or pandas.DataFrame
+        Of up to 200 rows. A frame is one from `to_frame` or `pairwise`, or some rows of it.
+    confidence_level, method
+        As for `Result.to_frame`. A frame has its intervals already.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> rows = {"estimate": [0.71, 0.78], "low": [0.68, 0.75], "high": [0.74, 0.81]}
+    >>> ax = ud.plot.intervals(pd.DataFrame(rows, pd.Index(["old", "new"], name="model")))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['old', 'new']
+    """
+    frame, quantity = _frame_and_quantity(result, confidence_level, method)
+    groups, models = frame.index, None
+    if groups.nlevels > 1 and groups.names[-1] == "model":
+        groups, models = groups.droplevel(-1), groups.get_level_values(-1)
+    if models is None or frame.index.has_duplicates:
+        groups, places = frame.index, np.arange(len(frame))
+        slots, names = np.zeros(len(frame), int), pd.Index([])
+    else:
+        places, distinct = groups.factorize(use_na_sentinel=False)
+        slots, names = models.factorize(use_na_sentinel=False)
+        groups = distinct.set_names(groups.names)
+    count = max(len(names), 1)
+    ax = axes(ax, size=(6.4, max(1.2 + len(groups) * (0.12 + 0.11 * count), 2.2)))
+    heights = places + (slots - (count - 1) / 2) * 0.7 / count
+    handles = [_draw(ax, frame[slots == k], heights[slots == k], k) for k in range(count)]
+    entries = list(zip(handles, map(label_of, names)))
+    if (_noted(frame) & frame["estimate"].notna().to_numpy()).any():
+        entries.append((_hollow(), "has a note"))
+    if "pvalue" in frame.columns:
+        ax.axvline(0, color="0.4", linewidth=0.8, zorder=1)
+    for place in range(1, len(groups), 2) if len(names) else ():
+        ax.axhspan(place - 0.5, place + 0.5, color="0.95", linewidth=0, zorder=0)
+    ax.set_yticks(range(len(groups)), [literal(label) for label in _row_labels(groups)])
+    keys = [name for name in groups.names if name not in (None, "first", "second")]
+    ax.set(ylim=(len(groups) - 0.5, -0.5), xlabel=literal(quantity))
+    ax.set_ylabel(literal(label_of(tuple(keys))))
+    if entries:
+        legend(ax, entries, beside=True)
+    return ax
+
+
+def _frame_and_quantity(
+    result: Result | pd.DataFrame, level: float, method: str
+) -> tuple[pd.DataFrame, str]:
+    if isinstance(result, pd.DataFrame):
+        if (level, method) != (0.95, "normal"):
+            raise ValueError(
+                "a frame has its intervals already; give confidence_level and method to the call "
+                "that makes it"
+            )
+        frame, quantity = result, "difference" if "pvalue" in result.columns else "estimate"
+    elif hasattr(result, "to_frame") and hasattr(result, "kernel"):
+        frame = result.to_frame(level, method)
+        quantity = f"{result.kernel}, with {100 * level:g}% interval"
+    else:
+        raise TypeError(f"this draws a Result or its frame, not a {type(result).__name__}")
+    if absent := [column for column in _NEEDED if column not in frame.columns]:
+        raise ValueError(f"the frame has no column {listed(absent)}, only {listed(frame.columns)}")
+    if not 0 < len(frame) <= _MOST_ROWS:
+        raise ValueError(
+            f"there are {len(frame):,} rows, and a plot has room for 1 to {_MOST_ROWS}; pass some "
+            "rows of the frame, as in result.to_frame().nlargest(30, 'n')"
+        )
+    return frame, quantity
+
+
+def _row_labels(groups: pd.Index) -> list[str]:
+    def of_a_pair(labels: tuple[Hashable, ...]) -> str:
+        pair = " \N{MINUS SIGN} ".join(map(label_of, labels[-2:]))
+        return label_of((*labels[:-2], pair))
+
+    return list(map(of_a_pair if groups.names[-2:] == ["first", "second"] else label_of, groups))
+
+
+def _noted(rows: pd.DataFrame) -> np.ndarray:
+    if "note" not in rows.columns:
+        return np.zeros(len(rows), bool)
+    return np.array([isinstance(note, str) and note != "" for note in rows["note"]], bool)
+
+
+def _draw(ax: "Axes", rows: pd.DataFrame, heights: np.ndarray, slot: int) -> "Artist":
+    estimate, low, high = (rows[key].to_numpy(float, na_value=np.nan) for key in _NEEDED)
+    colour, marker = f"C{slot % _COLOURS}", _MARKERS[slot // _COLOURS % len(_MARKERS)]
+    noted, bounded = _noted(rows), np.isfinite(estimate + low + high)
+    # Not errorbar: an adjusted interval need not hold its estimate.
+    ax.hlines(heights[bounded], low[bounded], high[bounded], color=colour)
+    for own, face in (noted, "white"), (~noted, colour):
+        (points,) = ax.plot(estimate[own], heights[own], marker, color=colour, mfc=face, ms=5)
+    return points
+
+
+def _hollow() -> "Artist":
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], linestyle="", marker="o", color="0.3", mfc="white", ms=5)
