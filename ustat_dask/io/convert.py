@@ -1,7 +1,6 @@
 """A file as a Zarr store, which is put in place only once it is whole."""
 
 import os
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import zarr
 
 from . import netcdf
 from .files import located, table_at
+from .replacing import replacing
 from .stores import is_store
 from .tables.text import Spelling
 from .tables.writing import write_table
@@ -23,26 +23,18 @@ def convert(name: str, store: str, spelling: Spelling, *, overwrite: bool) -> No
     if not target.parent.is_dir():
         raise ValueError(f"there is no folder {str(target.parent)!r} to write {store!r} in")
     _check_free(target, store, overwrite)
-    with tempfile.TemporaryDirectory(prefix=".ustat-unfinished-", dir=target.parent) as holder:
-        new, old = os.path.join(holder, "new"), os.path.join(holder, "old")
+    with replacing(target) as new:
         if netcdf.is_netcdf(name):
             spelling.check_unused(name)
-            netcdf.write(path, name, new)
+            netcdf.write(path, name, str(new))
         else:
             table = table_at(name, spelling)
-            write_table(table, table.columns, new)
+            write_table(table, table.columns, str(new))
             table.report(())
         with warnings.catch_warnings():  # xarray warns of a store without it, Zarr of writing it
             warnings.filterwarnings("ignore", "Consolidated metadata")
-            zarr.consolidate_metadata(Path(new))
+            zarr.consolidate_metadata(new)
         _check_free(target, store, overwrite)
-        try:
-            if target.exists():
-                os.rename(target, old)
-            os.rename(new, target)
-        finally:
-            if os.path.exists(old) and not target.exists():
-                os.rename(old, target)
 
 
 def _check_free(target: Path, store: str, overwrite: bool) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..inference.result import Result
+from ..io.replacing import replacing
 
 FORMAT_VERSION = 1
 _HEADER = "ustat_dask"
@@ -35,15 +35,8 @@ def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
     target = Path(path).expanduser()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {str(target)!r}: its folder does not exist")
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(target) as new, new.open("xb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def read(path: PathLike, kind: str, needed: Sequence[str]) -> dict[str, Any]:

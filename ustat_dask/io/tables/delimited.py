@@ -174,7 +174,8 @@ class Delimited(Table):
 
     def _checked(self, block: _Block, notes: dict[tuple[str, str], str]) -> _Block:
         """Without its blank rows."""
-        filled, named = np.zeros(len(block.rows), bool), set(self._positions.values())
+        filled = np.zeros(len(block.rows), bool)
+        named = {*self._positions.values(), *(at for at, own in enumerate(self.top.names) if own)}
         for at, column in enumerate(block.text.columns):
             data = column_types.raw(column)
             # Arrow lets a stray quotation mark swallow the rows below it.

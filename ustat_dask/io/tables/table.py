@@ -25,13 +25,7 @@ class Table(ABC):
     def __init__(self, name: str, header: Sequence[str]) -> None:
         if len(header) > MAX_COLUMNS:
             raise PastLimit(f"{name!r} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}")
-        for column, count in Counter(filter(None, header)).items():
-            if count > 1:
-                first, second, *_ = (at for at, own in enumerate(header, 1) if own == column)
-                raise ValueError(
-                    f"{name!r}: columns {first} and {second} are both named {column!r}; rename one"
-                )
-        self.name, self.columns = name, list(header)
+        self.name, self.columns, self._header = name, list(header), list(header)
         self.index: str | None = None
         """The column that only numbers the rows, as pandas and R write one."""
         self.orders: dict[str, list[str]] = {}
@@ -42,6 +36,16 @@ class Table(ABC):
     @abstractmethod
     def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
         """The rows in order. Columns in `texts` come as text; others may vary in type."""
+
+    def check_distinct(self, columns: Iterable[str]) -> None:
+        counts = Counter(self._header)
+        for column in columns:
+            if counts[column] > 1:
+                first, second, *_ = (at for at, own in enumerate(self._header, 1) if own == column)
+                raise ValueError(
+                    f"{self.name!r}: columns {first} and {second} are both named {column!r}; "
+                    "rename one"
+                )
 
     def report(self, numeric: Iterable[str]) -> None:
         for column in numeric:

@@ -37,7 +37,8 @@ Shape = tuple[int, ...]
 
 def write_table(table: Table, columns: Sequence[str], folder: str) -> zarr.Group:
     """A column's type is that of its first chunk. If a later row needs another, read again."""
-    keys, texts = _keys(columns), Texts()
+    table.check_distinct(columns)
+    keys, texts = safe_keys(columns), Texts()
     written = [_Column(table, name, folder, keys, texts) for name in columns]
     while True:
         with closing(table.batches(columns, texts)) as batches:
@@ -90,7 +91,7 @@ def _chunk_rows(batch: Batch) -> int:
     return 2 ** max(int(most).bit_length() - 1, 0)
 
 
-def _keys(columns: Sequence[str]) -> dict[str, str]:
+def safe_keys(columns: Sequence[str]) -> dict[str, str]:
     """A folder name for each column that is safe on every file system, whatever its case."""
     keys, taken = {}, set()
     for name in columns:
