@@ -18,9 +18,17 @@ class Shaped(Protocol):
     def __len__(self) -> int: ...
 
 
+class LazyTable(Protocol):
+    """A LazyFrame of polars, which has no length."""
+
+    def collect_schema(self) -> object: ...
+
+
 Path: TypeAlias = str | os.PathLike[str]
 Array: TypeAlias = Shaped | Path
 """Rows on the first axis: a list, an array, a column, a table, or the path of a store."""
+Table: TypeAlias = Shaped | LazyTable | Path
+"""Named columns: a frame, a Dataset, a mapping of arrays, a Zarr group, or a path."""
 Seed: TypeAlias = (
     int
     | np.integer

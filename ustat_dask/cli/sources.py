@@ -2,25 +2,21 @@
 
 import csv
 from argparse import Namespace
-from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import xarray as xr
-import zarr
 
 from .._utils.messages import counted, listed, warn
 from ..engine import counting
-from ..io import files, netcdf, opening, stores
-from ..io.conventions import gaps_in, with_nan
-from ..io.names import letters, matching
+from ..io import stores
+from ..io.catalogue import Catalogue, catalogue_at
+from ..io.names import letters, unused
 from ..io.tables import column_types
 from ..io.tables.text import Spelling
 from ..kernels.registry import BUILT_IN
+from ..samples.features import as_features
 from ..samples.sample import as_sample
-
-Names = tuple[list[str], list[str | None]]
 
 
 class Source(NamedTuple):
@@ -43,18 +39,10 @@ class Source(NamedTuple):
             return self
         if len({field.shape + field.dims for field in self.fields}) > 1:
             raise ValueError("the variables of --value do not share one dimension")
-        for field in self.fields:
-            if field.dtype.kind not in "biuf":
-                raise TypeError(f"{field.name!r} holds no numbers, but the kernel needs them")
-        (rows,) = self.fields[0].dims
-        name = ", ".join(field.name for field in self.fields)
-        # Joined, they would lose the attributes by which a file marks its gaps.
-        marked = [(f, gaps_in(f.variable)) for f in self.fields]
-        columns = [
-            xr.DataArray(f if gaps is None else with_nan(f.variable, gaps)) for f, gaps in marked
-        ]
-        matrix = xr.concat(columns, f"{rows}_feature").rename(name).drop_encoding()
-        return self._replace(fields=(matrix,), dim=self.dim or rows)
+        columns: dict[str, object] = {}
+        for field in self.fields:  # a variable may be given twice
+            columns[unused(field.name, columns)] = field
+        return self._replace(fields=(as_features(columns, labelled=False),))
 
     def with_labels(self, labels: list[Any]) -> "Source":
         """Set the other labels aside, and say so."""
@@ -104,50 +92,24 @@ def _as_type(words: list[str], dtype: np.dtype) -> list[Any]:
 
 
 def read_source(source: str, arguments: Namespace) -> Source:
-    spelling, dim = Spelling(arguments.encoding, arguments.decimal), arguments.dim
     others = [arguments.by, arguments.baseline, arguments.weight, arguments.cluster]
-
-    def chosen(name: str, held: Collection[Any], candidates: Iterable[Any], noun: str) -> Names:
-        """The names of the values, then those of `others`, as the source spells them."""
-        named = [key and matching(key, held, name, noun) for key in others]
-        values = [matching(key, held, name, noun) for key in arguments.value or ()]
-        values = values or [key for key in candidates if key not in named]
-        if len(values) != 1 and not arguments.value:
-            raise ValueError(f"{name!r} has the variables {listed(values, 30)}; pick with --value")
-        return values, named
-
-    variables: Mapping[Any, xr.Variable]
-    if not opening.is_file(source):
-        spelling.check_unused(source)
-        node, name = stores.open_node(source)
-        if isinstance(node, zarr.Array):
-            if arguments.value or any(others):
-                raise ValueError(f"{name!r} is a single array, so it has no variables to name")
-            return Source((stores.lazy(node, name),), dim=dim)
-        arrays = stores.arrays_of(node)
-        candidates = [] if arguments.value and arrays else list(stores.dataset_of(node, name))
-        values, named = chosen(name, arrays, candidates, "variable")
-        variables = stores.variables(arrays, [*values, *filter(None, named)], name, needed=True)
-    elif netcdf.is_netcdf(source):
-        spelling.check_unused(source)
-        # Times keep their order as numbers, and no calendar stands in the way.
-        dataset = netcdf.opened(files.located(source), source)
-        variables = dataset.variables
-        values, named = chosen(source, variables, dataset.data_vars, "variable")
-    else:
-        table = files.table_at(source, spelling)
-        candidates = [column for column in table.columns if column != table.index]
-        values, named = chosen(source, table.columns, candidates, "column")
-        labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
-        numeric = [*(values[:-1] if labelled else values), *filter(None, named[1:3])]
-        variables = files.read(table, [*values, *filter(None, named)], numeric).variables
-        dim = dim or variables[values[0]].dims[0]
-    by, baseline, weight, cluster = (key and _column(variables[key], key) for key in named)
-    fields = tuple(_column(variables[key], key) for key in values)
-    return Source(fields, by, baseline, weight, cluster, dim)
-
-
-def _column(variable: xr.Variable, name: str) -> xr.DataArray:
-    column = xr.DataArray(variable.to_base_variable(), name=name)
-    column.encoding = variable.encoding  # it tells how the file marks gaps
-    return column
+    catalogue = catalogue_at(source, Spelling(arguments.encoding, arguments.decimal))
+    if not isinstance(catalogue, Catalogue):
+        array, name = catalogue
+        if arguments.value or any(others):
+            raise ValueError(f"{name!r} is a single array, so it has no variables to name")
+        return Source((stores.lazy(array, name),), dim=arguments.dim)
+    named = [key and catalogue.key(key) for key in others]
+    values = [catalogue.key(key) for key in arguments.value or ()]
+    if not values:
+        values = [key for key in catalogue.candidates() if key not in named]
+        if len(values) != 1:
+            held = listed(values, 30)
+            raise ValueError(f"{catalogue.name!r} has the variables {held}; pick with --value")
+    labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
+    numeric = [*(values[:-1] if labelled else values), *filter(None, named[1:3])]
+    columns = catalogue.read([*values, *filter(None, named)], numeric)
+    by, baseline, weight, cluster = (key and columns[key] for key in named)
+    return Source(
+        tuple(columns[key] for key in values), by, baseline, weight, cluster, arguments.dim
+    )

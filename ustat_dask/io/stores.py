@@ -27,6 +27,7 @@ ORDER_ATTRIBUTE = "ustat_dask_order"
 _MARKS = "zarr.json", ".zgroup", ".zarray"
 _INDEX_ROWS = 10**6
 _UNNAMED = "_axis"
+_ROW_DIM = "ustat_dask_row_dim"
 _SURVEYED_CHUNKS = 1000
 """A group's larger arrays are searched for absent chunks only once a statistic reads them."""
 
@@ -112,14 +113,21 @@ def lazy(node: Node, name: str) -> da.Array | xr.Dataset:
 def dataset_of(node: zarr.Group, name: str) -> xr.Dataset:
     arrays = arrays_of(node)
     if not arrays:
-        groups = listed(key for key, _ in node.groups())
-        hint = f"; open one of its groups: {groups}" if groups else ""
-        raise ValueError(f"the group {name!r} holds no array{hint}")
-    decoded = variables(arrays, list(arrays), name, needed=False)
+        raise without_arrays(node, name)
+    return assembled(variables(arrays, list(arrays), name, needed=False), dict(node.attrs))
+
+
+def without_arrays(node: zarr.Group, name: str) -> ValueError:
+    groups = listed(key for key, _ in node.groups())
+    hint = f"; open one of its groups: {groups}" if groups else ""
+    return ValueError(f"the group {name!r} holds no array{hint}")
+
+
+def assembled(decoded: Mapping[str, xr.Variable], attrs: Mapping[str, object]) -> xr.Dataset:
     named = {key for v in decoded.values() for key in v.attrs.get("coordinates", "").split()}
     coordinates = {key: v for key, v in decoded.items() if key in named or v.dims == (key,)}
     data = {key: v for key, v in decoded.items() if key not in coordinates}
-    dataset = xr.Dataset(data, xr.Coordinates(coordinates, indexes={}), dict(node.attrs))
+    dataset = xr.Dataset(data, xr.Coordinates(coordinates, indexes={}), attrs)
     # An index lives in memory, so a long coordinate stays a lazy array.
     for key, coordinate in coordinates.items():
         if coordinate.dims == (key,) and coordinate.size <= _INDEX_ROWS:
@@ -139,6 +147,18 @@ def variables(
 def has_unnamed_axes(array: xr.DataArray) -> bool:
     """True if the store named no dimension, so that the rows are on the first axis."""
     return array.ndim > 0 and str(array.dims[0]).startswith(f"{_UNNAMED}0_")
+
+
+def with_rows_first(array: xr.DataArray) -> xr.DataArray:
+    """A table's column, whose rows are known without `dim` even if it holds vectors."""
+    if array.ndim > 1:
+        array.encoding = {**array.encoding, _ROW_DIM: array.dims[0]}
+    return array
+
+
+def has_rows_first(array: xr.DataArray) -> bool:
+    marked = array.ndim > 1 and array.encoding.get(_ROW_DIM) == array.dims[0]
+    return array.ndim == 1 or marked or has_unnamed_axes(array)
 
 
 def _variable(array: zarr.Array, attrs: dict[str, Any], name: str, needed: bool) -> xr.Variable:

@@ -174,7 +174,10 @@ def opened(item: Any, name: str) -> Any:
         except StoreNotFoundError as error:
             if not (isinstance(item, str) and item.isidentifier()):
                 raise
-            cure = f"for a column of a table, pass the column itself, as in table[{item!r}]"
+            cure = (
+                "for a column of a table, give the table as data=, or pass the column itself, "
+                f"as in table[{item!r}]"
+            )
             raise StoreNotFoundError(f"{name}: {error}; {cure}") from None
     elif isinstance(item, zarr.Array | zarr.Group):
         item = stores.lazy(item, name)

@@ -34,24 +34,24 @@ def adapted(item: Any, name: str) -> Any:
         return item
     has_vectors = isinstance(item, np.ndarray) and item.ndim == 1 and any(vector_widths(item))
     if has_vectors or isinstance(item, pd.Index | pd.api.extensions.ExtensionArray):
-        item = _by_position(pd.Series(item))
-    elif not isinstance(item, Frame) and _speaks_arrow(item):
-        item = _from_arrow(item, name)
+        item = by_position(pd.Series(item))
+    elif not isinstance(item, Frame) and speaks_arrow(item):
+        item = from_arrow(item, name)
     if not isinstance(item, Frame):
         return item
     item, widths = _with_categoricals(item), vector_widths(item)
     return with_vectors_split(item, widths, name) if any(widths) else item
 
 
-def _by_position(frame: Frame) -> Frame:
+def by_position(frame: Frame) -> Frame:
     return frame.set_axis(pd.RangeIndex(len(frame), name=BY_POSITION))
 
 
-def _speaks_arrow(item: object) -> bool:
+def speaks_arrow(item: object) -> bool:
     return hasattr(type(item), "__arrow_c_stream__") or hasattr(type(item), "__arrow_c_array__")
 
 
-def _from_arrow(item: Any, name: str) -> Frame | np.ndarray:
+def from_arrow(item: Any, name: str) -> Frame | np.ndarray:
     try:
         streams = hasattr(type(item), "__arrow_c_stream__")
         values = pa.chunked_array(item if streams else [pa.array(item)])
@@ -62,7 +62,7 @@ def _from_arrow(item: Any, name: str) -> Frame | np.ndarray:
     if nested and (array := np.asarray(item)).ndim > 2:  # polars keeps the axes of such rows
         return array
     if not pa.types.is_struct(kind):  # as which the interfaces give a table
-        return _by_position(_column(values))
+        return by_position(_column(values))
     described = getattr(getattr(item, "schema", None), "pandas_metadata", None) or {}
     kept = [
         at for at, key in enumerate(kind.names) if key not in described.get("index_columns", ())
@@ -71,7 +71,7 @@ def _from_arrow(item: Any, name: str) -> Frame | np.ndarray:
     if list(names) == [f"column_{at}" for at in kept]:  # polars made these up
         names = names.rename(BY_POSITION)
     frame = pd.DataFrame({at: _column(columns[at]) for at in kept}, copy=False)
-    return _by_position(frame.set_axis(names, axis=1))
+    return by_position(frame.set_axis(names, axis=1))
 
 
 def _column(values: pa.ChunkedArray) -> pd.Series:

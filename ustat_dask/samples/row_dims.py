@@ -20,9 +20,7 @@ Dims = tuple[Hashable, ...]
 def row_dims(arrays: Sequence[xr.DataArray], dim: Any, sample: str) -> Dims:
     """From `dim`: one name, a list of names whose combinations are the rows, or None."""
     if dim is None:
-        settled = {
-            array.dims[0] for array in arrays if array.ndim == 1 or stores.has_unnamed_axes(array)
-        }
+        settled = {array.dims[0] for array in arrays if stores.has_rows_first(array)}
         if len(settled) != 1:
             dims = listed(dict.fromkeys(d for array in arrays for d in array.dims))
             fact = f"{sample} has the dimensions {dims}; name that of the rows with "

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._utils.aliases import Array, Dims
+from .._utils.aliases import Array, Dims, Table
 from .._utils.errors import InputError, Option, PastLimit
 from .._utils.messages import listed
 from ..engine import counting
 from ..kernels.contract import MAX_SAMPLES
 from ..samples.fields import as_fields
 from ..samples.sample import Part, Sample, check_field, field_items, title
+from ..samples.table import Columns, as_samples, with_columns
 from ..samples.values import plain_label
 
 
@@ -21,6 +22,7 @@ def split(
     by: Array,
     labels: Sequence[Hashable] | None = None,
     *,
+    data: Table | None = None,
     dim: Dims = None,
 ) -> tuple[Part, ...]:
     """The rows of `values` as one lazy sample per label of `by`.
@@ -35,6 +37,9 @@ def split(
     labels : sequence, optional
         Every label, in the order wanted. Without it `by` is scanned for its labels, which must be
         numbers, booleans or an ordered categorical.
+    data : table or path, optional
+        With it, `values` and `by` may name its columns. A list of names is one field with those
+        features.
     dim : str or list, optional
         The dimension of the rows of xarray input.
 
@@ -50,14 +55,23 @@ def split(
     1
     >>> print(f"{ud.ustat('auc', negatives, positives):.2f}")
     0.75
+    >>> log = {"score": [1, 3, 4, 5], "click": [0, 1, 0, 1]}
+    >>> print(f"{ud.ustat('auc', *ud.split('score', 'click', data=log)):.2f}")
+    0.75
     """
-    items = field_items(values, "values")
-    compound = isinstance(values, tuple)
+    rows, key = with_columns(data, {"values": values, "by": by}).values()
+    if isinstance(key, Columns):
+        if len(key) > 1:
+            raise ValueError(f"by must name one column, not {listed(key)}")
+        (key,) = key.values()
+    (rows,) = as_samples([rows])
+    items = field_items(rows, "values")
+    compound = isinstance(rows, tuple)
     names = [
         f"field {f + 1}{title(i)}" if compound else f"values{title(i)}" for f, i in enumerate(items)
     ]
     *fields, labelling = as_fields(
-        [*items, by], [*names, f"by{title(by)}"], dim, "split(values, by)"
+        [*items, key], [*names, f"by{title(key)}"], dim, "split(values, by)"
     )
     check_field(labelling, "label")
     if labels is None:

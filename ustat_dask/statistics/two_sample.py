@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._utils.aliases import Dims, Seed
+from .._utils.aliases import Dims, Seed, Table
 from .._utils.messages import positive_integer, warn
 from .._utils.options import omits, seed_of
 from .._utils.views import as_html
@@ -12,6 +12,7 @@ from ..engine.job import Job
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
 from ..samples.sample import SampleLike, as_sample
+from ..samples.table import as_samples, with_columns
 from .arguments import dims_of
 from .swapping import Swapping
 from .wild_bootstrap import WildBootstrap
@@ -61,6 +62,7 @@ def two_sample_test(
     x: SampleLike,
     y: SampleLike,
     *,
+    data: Table | None = None,
     kernel: Kernel | str = "energy",
     n_tuples: int | None = None,
     n_resamples: int = 999,
@@ -77,6 +79,9 @@ def two_sample_test(
     ----------
     x, y : array, table or path
         The two samples, with the same features.
+    data : table or path, optional
+        With it, `x` and `y` may name its columns. A list of names is one sample with those
+        features, and two such lists pair their features in order.
     kernel : {"energy", "mmd"} or kernel, default "energy"
         A name, an `MMD` object, or a decorated function of two rows that is larger the more alike
         they are, such as minus a distance.
@@ -100,9 +105,12 @@ def two_sample_test(
     """
     n_tuples = None if n_tuples is None else positive_integer("n_tuples", n_tuples)
     n_resamples = positive_integer("n_resamples", n_resamples)
-    omit, dims = omits(nan_policy), dims_of(dim, (x, y))
-    samples = [as_sample(item, k, dims[k], omit, name="xy"[k]) for k, item in enumerate((x, y))]
-    job = Job(Swapping(as_kernel(kernel)), samples, seed_of(rng), progress)
+    omit, similarity = omits(nan_policy), as_kernel(kernel)
+    numeric = ("x", "y") if similarity.roles == ("vector",) else ()
+    items = as_samples(list(with_columns(data, {"x": x, "y": y}, numeric).values()))
+    dims = dims_of(dim, items)
+    samples = [as_sample(item, k, dims[k], omit, name="xy"[k]) for k, item in enumerate(items)]
+    job = Job(Swapping(similarity), samples, seed_of(rng), progress)
     problem = job.problem()
     WildBootstrap(problem, n_tuples, n_resamples)  # refuses before the pilot reads anything
     scheme = WildBootstrap(job.calibrated(problem), n_tuples, n_resamples)

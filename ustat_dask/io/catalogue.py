@@ -1,0 +1,136 @@
+"""The variables of a store or a file: their names first, then one read of those that are wanted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+import xarray as xr
+import zarr
+
+from . import conventions, files, netcdf, opening, stores
+from .names import matching
+from .tables.text import Spelling
+
+
+class Catalogue(ABC):
+    name: str
+    """Free of credentials."""
+    held: Mapping[str, object]
+    """Its keys are the names that can be picked."""
+    noun = "variable"
+
+    def key(self, wanted: str) -> str:
+        """The name as the source spells it."""
+        return matching(wanted, self.held, self.name, self.noun)
+
+    @abstractmethod
+    def candidates(self) -> list[str]:
+        """The names, less those of coordinates and row numbers."""
+
+    @abstractmethod
+    def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
+        """Without coordinates. For `numeric`, see `files.read`."""
+
+    def read_labelled(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
+        """As `open` gives them: with dates, and with the coordinates of any grid."""
+        return self.read(keys, numeric)
+
+
+class Group(Catalogue):
+    held: dict[str, zarr.Array]
+
+    def __init__(self, group: zarr.Group, name: str) -> None:
+        self.name, self.held, self._group = name, stores.arrays_of(group), group
+        if not self.held:
+            raise stores.without_arrays(group, name)
+
+    def candidates(self) -> list[str]:
+        return list(map(str, stores.dataset_of(self._group, self.name)))
+
+    def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
+        return _bare(self._variables(keys), keys)
+
+    def read_labelled(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
+        variables = self._variables(keys)
+        labels = [key for key in _grid_coordinates(variables.values()) if key in self.held]
+        if not labels:
+            return _bare(variables, keys)
+        dataset = stores.assembled(variables | self._variables(labels), {})
+        return {key: dataset[key] for key in keys}
+
+    def _variables(self, keys: Sequence[str]) -> dict[str, xr.Variable]:
+        return stores.variables(self.held, keys, self.name, needed=True)
+
+
+class NetCDF(Catalogue):
+    held: dict[str, xr.Variable]
+
+    def __init__(self, name: str) -> None:
+        self.name, self._dataset = name, netcdf.opened(files.located(name), name)
+        self.held = {str(key): variable for key, variable in self._dataset.variables.items()}
+
+    def candidates(self) -> list[str]:
+        return list(map(str, self._dataset.data_vars))
+
+    def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
+        """Times keep their order as numbers, and no calendar stands in the way."""
+        return _bare(self.held, keys)
+
+    def read_labelled(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
+        conventions.share_time_units({key: own.attrs for key, own in self.held.items()})
+        wanted = {*keys, *_grid_coordinates(self.held[key] for key in keys)}
+        dataset = self._dataset.drop_vars(self.held.keys() - wanted)
+        dataset = netcdf.decoded(dataset, self.name)
+        return {key: dataset[key] for key in keys}
+
+
+class TableFile(Catalogue):
+    noun = "column"
+
+    def __init__(self, name: str, spelling: Spelling) -> None:
+        self.name, self._table = name, files.table_at(name, spelling)
+        self.held = dict.fromkeys(self._table.columns)
+        notes = self._table.notes
+        # A column of a type that is not read matters only to one who asks for it.
+        self._left_out = {key[1]: notes.pop(key) for key in list(notes) if key[0] == "type"}
+
+    def key(self, wanted: str) -> str:
+        if wanted in self._left_out and wanted not in self.held:
+            raise ValueError(self._left_out[wanted])
+        return super().key(wanted)
+
+    def candidates(self) -> list[str]:
+        self._table.notes |= {("type", key): note for key, note in self._left_out.items()}
+        return [key for key in self.held if key != self._table.index]
+
+    def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
+        variables = files.read(self._table, keys, numeric).variables
+        columns = _bare({key: variables[key] for key in keys}, keys)
+        return {key: stores.with_rows_first(column) for key, column in columns.items()}
+
+
+def catalogue_at(source: str, spelling: Spelling) -> Catalogue | tuple[zarr.Array, str]:
+    """A bare Zarr array has no variables, so it comes as it is, with its name."""
+    if opening.is_file(source) and not netcdf.is_netcdf(source):
+        return TableFile(source, spelling)
+    spelling.check_unused(source)
+    if opening.is_file(source):
+        return NetCDF(source)
+    node, name = stores.open_node(source)
+    return (node, name) if isinstance(node, zarr.Array) else Group(node, name)
+
+
+def _bare(variables: Mapping[str, xr.Variable], keys: Sequence[str]) -> dict[str, xr.DataArray]:
+    columns = {key: xr.DataArray(variables[key].to_base_variable(), name=key) for key in keys}
+    for key, column in columns.items():
+        column.encoding = variables[key].encoding  # it tells how the file marks gaps
+    return columns
+
+
+def _grid_coordinates(variables: Iterable[xr.Variable]) -> list[str]:
+    """The names that the coordinates of those with several dimensions would have."""
+    names: list[Hashable] = []
+    for variable in variables:
+        if variable.ndim > 1:
+            listing = variable.attrs.get("coordinates") or variable.encoding.get("coordinates")
+            names += [*variable.dims, *(listing or "").split()]
+    return list(dict.fromkeys(map(str, names)))
