@@ -18,6 +18,7 @@ import pytest
 import ustat_dask as ud
 from ustat_dask._utils import memory
 from ustat_dask.designs.sorted.scheme import Sorting
+from ustat_dask.engine.group_plan import GroupPlan
 
 SAMPLED = ["replacement", "without_replacement", "bernoulli", "subsample", "balanced"]
 
@@ -77,6 +78,14 @@ def slabs_of(receivers):
         scheme.receivers, scheme.slab_rows = receivers, scheme.rows // receivers
 
     with mock.patch.object(memory, "BLOCK_BYTES", 1), mock.patch.object(Sorting, "__init__", cut):
+        yield
+
+
+@contextmanager
+def tasks_of(rows, most_rows):
+    """Groups shared out in tasks of about so many rows, of which none can hold many more."""
+    sizes = mock.patch.multiple(GroupPlan, _task_rows=rows, _most_rows=most_rows)
+    with mock.patch.object(memory, "BLOCK_BYTES", 2000), sizes:
         yield
 
 

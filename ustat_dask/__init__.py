@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .inference.result import Result
     from .io.opening import open
     from .kernels.user import kernel
+    from .statistics.curves import roc_curve
     from .statistics.general import plan, ustat
     from .statistics.ranks import auc, concordance, kendall_tau, vus
     from .statistics.splitting import split
@@ -32,6 +33,7 @@ __all__ = [
     "open",
     "plan",
     "plot",
+    "roc_curve",
     "split",
     "testing",
     "two_sample_test",
@@ -49,6 +51,7 @@ _HOMES = {
     "kernel": "kernels.user",
     "open": "io.opening",
     "plan": "statistics.general",
+    "roc_curve": "statistics.curves",
     "split": "statistics.splitting",
     "two_sample_test": "statistics.two_sample",
     "ustat": "statistics.general",

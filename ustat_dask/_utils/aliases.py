@@ -29,6 +29,10 @@ Array: TypeAlias = Shaped | Path
 """Rows on the first axis: a list, an array, a column, a table, or the path of a store."""
 Table: TypeAlias = Shaped | LazyTable | Path
 """Named columns: a frame, a Dataset, a mapping of arrays, a Zarr group, or a path."""
+Scores: TypeAlias = Array | Mapping[str, Array] | Sequence[str]
+"""One score, or those of several models: by name, as a frame, or as the names of columns."""
+Keys: TypeAlias = Array | Mapping[str, Array] | Sequence[Array]
+"""One key of groups, or several."""
 Seed: TypeAlias = (
     int
     | np.integer

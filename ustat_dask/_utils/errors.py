@@ -12,7 +12,7 @@ class Option(NamedTuple):
     """An argument that a message names. Python and the command line spell it differently."""
 
     name: str
-    value: str | None = None
+    value: str | bool | None = None
 
     def __str__(self) -> str:
         return self.name if self.value is None else f"{self.name}={self.value!r}"

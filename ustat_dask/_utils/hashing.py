@@ -1,8 +1,11 @@
-"""SplitMix64's output function: random bits from a counter or an id."""
+"""Tags of 64 bits: random ones from a counter or an id by SplitMix64, and numbers for them."""
+
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from .jit import compiled
+from .jit import compiled, per_row, read_only
 
 GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from .jit import compiled
+from .jit import compiled, read_only
 
 
 class Mergeable(Protocol):
@@ -42,3 +42,29 @@ def add_at(sums: np.ndarray, at: np.ndarray, values: np.ndarray) -> None:
     for i in range(len(at)):
         for j in range(values.shape[1]):
             sums[at[i], j] += values[i, j]
+
+
+def sums_by(at: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` places, the sum of the rows of values that are at it."""
+    sums = np.zeros((count, values.shape[1]))
+    _add_rows(
+        sums,
+        read_only(at.astype(np.int64, copy=False)),
+        read_only(values.astype(float, copy=False)),
+    )
+    return sums
+
+
+@compiled
+def _add_rows(sums: np.ndarray, at: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(at)):
+        for j in range(values.shape[1]):
+            sums[np.uint64(at[i]), j] += values[i, j]
+
+
+def segment_sums(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The sums of the rows between each two edges, as floats."""
+    sums, filled = np.zeros((len(edges) - 1, *values.shape[1:])), np.flatnonzero(np.diff(edges))
+    wide = float if values.dtype.kind == "f" else np.int64
+    sums[filled] = np.add.reduceat(values, edges[filled], dtype=wide)
+    return sums

@@ -11,7 +11,7 @@ from ..engine.plan import Plan
 from ..kernels.ranks import VUS
 from ..kernels.registry import BUILT_IN, as_kernel
 from ..samples.sample import beside
-from ..statistics import ranks
+from ..statistics import rank_plans
 from ..statistics.arguments import Options
 from ..statistics.general import plan_ustat, policy_of
 from ..statistics.splitting import split
@@ -125,6 +125,6 @@ def _rank_plan(arguments: Namespace, sources: list[Source]) -> Plan:
     options = _options(arguments, source.dim, source.cluster)
     if name == "kendall_tau":
         x, y = source.fields
-        return ranks.plan_kendall_tau(x, y, "b", options)
+        return rank_plans.plan_kendall_tau(x, y, "b", None, None, options)
     time, risk, event = (*source.fields, None)[:3]
-    return ranks.plan_concordance(time, risk, event, source.baseline, options)
+    return rank_plans.plan_concordance(time, risk, event, None, source.baseline, options)

@@ -75,10 +75,14 @@ class Draws(NamedTuple):
         )
 
 
-def _shared(residuals: np.ndarray, by_sample: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
+def _shared(
+    residuals: np.ndarray, by_sample: Sequence[np.ndarray], sizes: Sequence[int]
+) -> np.ndarray:
     if residuals.shape[2] > _MOST_LOOPED_COLUMNS:
         return np.array([_by_matrix(rows, residuals) for rows in by_sample])
-    return np.array([_shared_products(read_only(r), residuals, n) for r, n in zip(by_sample, sizes)])
+    return np.array(
+        [_shared_products(read_only(r), residuals, n) for r, n in zip(by_sample, sizes)]
+    )
 
 
 def bucket_sums(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:

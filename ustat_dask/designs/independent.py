@@ -249,7 +249,9 @@ class Independent(Sampler, Estimator):
         if draws.joint is not None:
             covariance, tilts = across(draws.joint.covariance, direction), np.outer(mean, tilt)
             shared = across(np.asarray(draws.joint_shared), direction) / pairs
-            data_covariance = self._of_data(shared, covariance, tilts + tilts.T, np.outer(mean, mean))
+            data_covariance = self._of_data(
+                shared, covariance, tilts + tilts.T, np.outer(mean, mean)
+            )
         collisions = (degrees**2 / sizes).sum() + space.unevenness
         noise = math.sqrt(2 * collisions / pairs)
         own_square = slots * once if slots > 1 else 0.0  # a tuple shares every row with itself
@@ -276,7 +278,9 @@ class Independent(Sampler, Estimator):
         """The data's variances or, from products in place of squares, their covariances."""
         sizes, once = np.array(self.problem.sizes, float), 1 / self.space.size
         if self.distinct:
-            shared = (shared + np.multiply.outer(self.statistic.degrees, variance * once)) * (1 - once)
+            shared = (shared + np.multiply.outer(self.statistic.degrees, variance * once)) * (
+                1 - once
+            )
         bessel = sizes / np.maximum(sizes - 1, 1)
         uneven = tilts / self.n_tuples + squares * self.space.unevenness
         return np.einsum("k,k...->...", bessel, shared) + bessel[0] * uneven

@@ -116,7 +116,7 @@ class Policy:
         if growth <= 1:
             return Verdict(degenerate, self.tolerance is not None or not degenerate.any())
         if step.budget >= cap or (problem.round and not scheme.can_grow):
-            return Verdict(degenerate & (step.budget >= enough), False, found.n_tuples)
+            return Verdict(degenerate & (step.budget >= enough), False, int(found.n_tuples))
         budget = math.ceil(min(step.budget * growth, cap))
         return self._or_complete(problem, step._replace(budget=budget))
 

@@ -184,7 +184,10 @@ class Replicated(Scan, Estimator):
         )
 
     def influence(self, part: Replicates, whole: Replicates) -> Influence:
-        gradient, sizes = self.statistic.gradient(self._estimates(whole).mean(0)), self.problem.sizes
+        gradient, sizes = (
+            self.statistic.gradient(self._estimates(whole).mean(0)),
+            self.problem.sizes,
+        )
         influence = {}
         for k, own in part.scanned.items():
             assert own.by_tag is not None

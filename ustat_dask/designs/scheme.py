@@ -98,10 +98,7 @@ class Estimator(Scheme):
         if not dependence.tagged:
             return found
         error = dependence.error(self.influence(state, state), self.statistic.sample_names)
-        if self.statistic.weighted:  # a variance that rests on few rows rests on few units
-            freedom = np.minimum(error.tails.freedom, found.tails.freedom)
-            error = error._replace(tails=error.tails._replace(freedom=freedom))
-        return revised(found, error, self.influence_holds_the_draw)
+        return revised(self.statistic, found, error, self.influence_holds_the_draw)
 
 
 class Scan(Scheme):

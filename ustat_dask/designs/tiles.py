@@ -23,6 +23,7 @@ from .._utils.sums import add_at, either, merged
 from ..inference.dependence import Dependence, Influence
 from ..inference.estimate import Estimate, count_tuples
 from ..inference.moments import Moments, Powers, diagonal
+from ..inference.statistic import Statistic
 from ..inference.summaries import Summary, as_one_half
 from ..inference.variety import Variety
 from ..kernels.geometric import PairKernel
@@ -249,7 +250,7 @@ class AllTiles(Tiles, Estimator):
         moments = None
         for tuples in self._batches(slots, start):
             batch = [Picked(held[k], at) for k, at in zip(statistic.slots, tuples)]
-            values = self._symmetrised(batch)
+            values = symmetrised(statistic, batch)
             total += values.sum(axis=0)
             moments = either(moments, Moments.of(values[:, :, None]))
             for k, at in zip(statistic.slots, tuples):
@@ -265,16 +266,6 @@ class AllTiles(Tiles, Estimator):
         out = np.empty((len(slots), self.statistic.batch), np.int64)
         while count := advance(current, low, high, follows, out):
             yield out[:, :count]
-
-    def _symmetrised(self, batch: list[Picked]) -> np.ndarray:
-        """The kernel's mean over the orders of each sample's rows."""
-        statistic = self.statistic
-        if statistic.symmetric:
-            return statistic.columns(batch)
-        edges = list(accumulate(statistic.degrees, initial=0))
-        orders = product(*(permutations(batch[a:b]) for a, b in pairwise(edges)))
-        total: Any = sum(statistic.columns(list(chain.from_iterable(order))) for order in orders)
-        return total / math.prod(map(math.factorial, statistic.degrees))
 
     @property
     def _counts(self) -> list[int]:
@@ -312,8 +303,7 @@ class AllTiles(Tiles, Estimator):
         """The means of the columns, and each sample's influence values."""
         direction, samples = self._direction(state), range(len(self.sizes))
         return self._means(state), [
-            state.closed[k].summary.powers(direction, self.statistic.weighted)
-            for k in samples
+            state.closed[k].summary.powers(direction, self.statistic.weighted) for k in samples
         ]
 
     def influence(self, part: TileSums, whole: TileSums) -> Influence:
@@ -328,6 +318,16 @@ class AllTiles(Tiles, Estimator):
             sums = sums.centred_along(wholes[own.sample].summary.moments.mean, direction)
             influence = merged(influence, {own.sample: as_one_half(sums)})
         return influence
+
+
+def symmetrised(statistic: Statistic, batch: list[Picked]) -> np.ndarray:
+    """The mean of the columns over the orders of each sample's rows."""
+    if statistic.symmetric:
+        return statistic.columns(batch)
+    edges = list(accumulate(statistic.degrees, initial=0))
+    orders = product(*(permutations(batch[a:b]) for a, b in pairwise(edges)))
+    total: Any = sum(statistic.columns(list(chain.from_iterable(order))) for order in orders)
+    return total / math.prod(map(math.factorial, statistic.degrees))
 
 
 def check_size(problem: Problem, name: str, sizes: Sequence[int]) -> int:

@@ -16,9 +16,9 @@ from ..samples.layout import Layout
 from ..samples.lazy_work import PERSIST, LazyWork
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
-from ..samples.values import Magnitude, can_be_tiny, magnitude, plain_label
+from ..samples.values import Magnitude, magnitude, plain_label
 from .graph import Graph, client_for
-from .reading import SampleReader
+from .reading import Reader, SampleReader
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -47,7 +47,8 @@ def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
             by = None if sample.by is None else _like(sample.by, done[tokens])
             ids = None if sample.ids is None else _like(sample.ids, done[tokens])
             fields = tuple(_like(field, done[tokens]) for field in sample.fields)
-            sample = replace(sample, fields=fields, by=by, ids=ids)
+            keys = tuple(_like(field, done[tokens]) for field in sample.keys)
+            sample = replace(sample, fields=fields, by=by, ids=ids, keys=keys)
             check_lengths(sample.stored, sample.name)
         found.append(sample)
     return found
@@ -151,17 +152,21 @@ def label_counts(sample: Sample, field: Field, omit: bool, show: bool | None) ->
     return _count(alone, 0, show)
 
 
+def checked_parts(samples: Sequence[Sample], show: bool | None) -> dict[int, LabelCounts]:
+    """The label counts of each split table, which must hold just the labels of its parts."""
+    tables: dict[int, LabelCounts] = {}
+    for sample in samples:
+        if sample.part and sample.by and (table := id(sample.part._by)) not in tables:
+            tables[table] = label_counts(sample, sample.by, sample.omit, show)
+            check_labels(distinct(tables[table]), sample.part._labels, sample.by.name)
+    return tables
+
+
 def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> list[Layout]:
     """Where the rows are. Only a `thorough` count reads the values, to drop rows with NaN."""
-    tables: dict[int, LabelCounts] = {}
-    found = []
+    tables, found = checked_parts(samples, show), []
     for sample in samples:
         labelled = "label" in sample.roles
-        if sample.part is not None and sample.by is not None:
-            table = id(sample.part._by)
-            if table not in tables:
-                tables[table] = label_counts(sample, sample.by, sample.omit, show)
-                check_labels(distinct(tables[table]), sample.part._labels, sample.by.name)
         if (thorough and sample.omit) or (labelled and sample.part is not None):
             counts = _count(sample, sample.roles.index("label") if labelled else None, show)
             found.append(Layout.of_labels(counts) if labelled else Layout.of_counts(counts))
@@ -169,25 +174,17 @@ def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> lis
             field = sample.fields[sample.roles.index("label")]
             found.append(Layout.of_labels(label_counts(sample, field, sample.omit, show)))
         elif sample.part is not None:
-            label = plain_label(sample.part.label)
-            found.append(Layout.of_counts([n[held == label].sum() for held, n in tables[table]]))
+            label, counts = plain_label(sample.part.label), tables[id(sample.part._by)]
+            found.append(Layout.of_counts([n[held == label].sum() for held, n in counts]))
         else:
             found.append(Layout.of_counts([stop - start for start, stop in sample.blocks]))
     return found
 
 
-def is_too_small(sample: Sample) -> bool:
-    """True if the numbers that a kernel may subtract differ, but only by next to nothing."""
-    places = [
-        f
-        for f, (field, role) in enumerate(zip(sample.fields, sample.roles))
-        if role in ("number", "vector", "any") and any(map(can_be_tiny, field.dtypes))
-    ]
-    if not places:
-        return False
-    graph = Graph.over([sample])
-    reader, blocks = SampleReader(graph, sample), range(len(sample.blocks))
-    ends = [graph.add("check", _Ends.of, reader.block(b), places) for b in blocks]
+def is_too_small(reader: Reader, places: Sequence[int]) -> bool:
+    """True if the numbers in these fields differ, but only by next to nothing."""
+    graph = reader.graph
+    ends = [graph.add("check", _Ends.of, reader.block(b), places) for b in reader.filled]
     widest = graph.add("check", _Ends.widest, graph.merge(ends))
     return graph.run(widest, "check the scale", False) == Magnitude.TINY
 

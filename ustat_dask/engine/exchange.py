@@ -15,14 +15,20 @@ from .spill_exchange import through_files
 
 
 def exchange(
-    graph: Graph, name: str, senders: Sequence[Task], receivers: int, most_bytes: float
+    graph: Graph,
+    name: str,
+    senders: Sequence[Task],
+    receivers: int,
+    most_bytes: float,
+    at_hand: bool = False,
 ) -> list[Task]:
     """Given nodes that yield `Sent`, a node per receiver that yields `Received`.
 
     `most_bytes` is about the most that one sender sends. Parcels leave the disk only inside the
-    task that uses them; if that task sends in turn, give the node a key of its own.
+    task that uses them; if that task sends in turn, give the node a key of its own. Rows that
+    are `at_hand` fit in memory, so their parcels stay there.
     """
-    if receivers == 1 or len(senders) == 1:
+    if receivers == 1 or len(senders) == 1 or at_hand:
         sent = [graph.add(name, _as_dict, sender) for sender in senders]
         return [Task(None, _pick_up, receiver, *sent) for receiver in range(receivers)]
     if graph.client is None:

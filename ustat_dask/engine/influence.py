@@ -6,16 +6,13 @@ the output that holds the row.
 """
 
 import os
-import shutil
-import tempfile
 import uuid
-import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
-from typing import NamedTuple
+from operator import getitem
+from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.task_spec import Task, TaskRef
@@ -24,19 +21,21 @@ from .._utils import memory
 from .._utils.sorting import group_by
 from .._utils.sums import Added, add_at
 from ..designs.scheme import Estimator
+from ..inference.dependence import Influence
 from ..samples.rows import Rows
 from . import shapes
 from .exchange import exchange
 from .graph import Graph
 from .job import Job
+from .kept import Folder, Kept, Stored, loaded, stored
 from .parcels import Parcel, Received, Sent
 from .reading import Readers
 
-Kept = np.ndarray | str
-"""A chunk of sums, or the file that holds it. Its last column counts what each row was sent."""
+Senders = Iterator[list[Task]]
+"""Waves of nodes that give `Sent`."""
 
 
-class _Output(NamedTuple):
+class Output(NamedTuple):
     """The tables' rows, end to end, in chunks that each lie in one table."""
 
     firsts: list[int]
@@ -47,11 +46,13 @@ class _Output(NamedTuple):
     drops_rows: bool
 
     @classmethod
-    def of(cls, job: Job, shape: tuple[int, ...]) -> "_Output":
+    def of(cls, job: Job, shape: tuple[int, ...]) -> "Output":
         starts = np.cumsum([0, *job.table_lengths])
         step = max(memory.BLOCK_BYTES // (8 * (int(np.prod(shape)) + 1)), 1)
         edges = np.concatenate([*(np.arange(a, b, step) for a, b in pairwise(starts)), starts[-1:]])
-        drops_rows = any(sample.omit or sample.part is not None for sample in job.samples)
+        drops_rows = any(
+            sample.omit or sample.part is not None or sample.is_keyed for sample in job.samples
+        )
         return cls([int(starts[table]) for table in job.tables], edges, shape, drops_rows)
 
     @property
@@ -65,29 +66,23 @@ class _Output(NamedTuple):
             yield chunk, [places[own] - self.edges[chunk], values[own]]
 
 
-class _Folder:
-    """Temporary files that last as long as any array refers to them."""
-
-    def __init__(self) -> None:
-        self.path = tempfile.mkdtemp(None, "ustat-", dask.config.get("temporary_directory", None))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-    def load(self, path: str) -> np.ndarray:
-        return np.load(path)
-
-
 def influence_values(job: Job, scheme: Estimator, whole: object) -> list[np.ndarray | da.Array]:
     """One array a table. The job and the scheme tag positions; `whole` is the run's state."""
-    graph, output = Graph.over(job.samples), _Output.of(job, scheme.statistic.shape)
+    graph, output = job.graph(), Output.of(job, scheme.statistic.shape)
+    shared, readers = graph.constant("output", output), job.readers(graph, scheme.problem)
+    senders = senders_of(graph, scheme, whole, shared, readers, output.drops_rows)
+    return collected(job, graph, output, senders, scheme.nanoseconds)
+
+
+def collected(
+    job: Job, graph: Graph, output: Output, waves: Senders, nanoseconds: float
+) -> list[np.ndarray | da.Array]:
+    """What is sent, added up in chunks. Their last column counts what each row was sent."""
     lazy, chunks = not all(sample.in_memory for sample in job.samples), len(output.edges) - 1
-    folder = (
-        _Folder() if lazy and graph.client is None and chunks > len(job.table_lengths) else None
-    )
+    folder = Folder() if lazy and graph.client is None and chunks > len(job.table_lengths) else None
     path, shared = None if folder is None else folder.path, graph.constant("output", output)
     sums: Sequence[TaskRef | None] = [None] * chunks
-    for senders in _senders(
-        graph, scheme, whole, shared, job.readers(graph, scheme.problem), output
-    ):
+    for senders in waves:
         if chunks == 1:
             added = graph.merge([graph.add("influence", _alone, shared, own) for own in senders])
             arrived = [Task(None, getattr, added, "array")]
@@ -98,9 +93,9 @@ def influence_values(job: Job, scheme: Estimator, whole: object) -> list[np.ndar
         graph.barrier(*totals)
         sums = totals
     values = [graph.add("influence", _finished, shared, own, path) for own in sums]
-    label = f"{scheme.statistic.name}, influence"
+    label = f"{job.statistic.name}, influence"
     with ExitStack() as lifetime:
-        kept = graph.keep(values, label, job.progress, lifetime, scheme.nanoseconds)
+        kept = graph.keep(values, label, job.progress, lifetime, nanoseconds)
         if lazy:
             lifetime.pop_all()  # the array holds the futures from here on
         elif graph.client is not None:
@@ -109,23 +104,25 @@ def influence_values(job: Job, scheme: Estimator, whole: object) -> list[np.ndar
     return [
         _as_lazy(kept[a:b], np.diff(output.edges[a : b + 1]), output.shape, folder)
         if lazy
-        else np.concatenate(kept[a:b])
+        else np.concatenate([values for (values,) in kept[a:b]])
         for a, b in pairwise(starts)
     ]
 
 
-def _senders(
+def senders_of(
     graph: Graph,
     scheme: Estimator,
     whole: object,
     shared: TaskRef,
     readers: Readers,
-    output: _Output,
-) -> Iterator[list[Task]]:
+    drops_rows: bool,
+    change: Callable[[Influence], Influence] | None = None,
+) -> Senders:
+    """`shared` is the key of the `Output`. Any `change` is made to the influence values."""
     design, state = graph.constant("design", scheme), graph.constant("state", whole)
     for wave in shapes.waves(graph, scheme, design, readers):
-        yield [Task(None, _send_influence, shared, design, part, state) for part in wave]
-    if output.drops_rows:  # a row that no tuple drew has the influence 0, and a dropped one none
+        yield [Task(None, _send_influence, shared, design, part, state, change) for part in wave]
+    if drops_rows:  # a row that no tuple drew has the influence 0, and a dropped one none
         yield [
             Task(None, _send_zeros, shared, k, reader.block(block))
             for k, reader in enumerate(readers)
@@ -133,64 +130,75 @@ def _senders(
         ]
 
 
-def _send_influence(output: _Output, scheme: Estimator, part: object, whole: object) -> Sent:
+def _send_influence(
+    output: Output,
+    scheme: Estimator,
+    part: object,
+    whole: object,
+    change: Callable[[Influence], Influence] | None,
+) -> Sent:
     influence = scheme.influence(part, whole)
     if not influence:
         return ()
+    influence = influence if change is None else change(influence)
     places = [own.tags.astype(np.int64) + output.firsts[k] for k, own in influence.items()]
     values = [own.sums.mean(axis=1) for own in influence.values()]
     return output.cut(np.concatenate(places), np.concatenate(values))
 
 
-def _send_zeros(output: _Output, k: int, rows: Rows) -> Sent:
+def send_rows(output: Output, kept: Stored) -> Sent:
+    """Values that are known already, with the sample and the position of each."""
+    if not (rows := loaded(kept)) or not len(rows[0]):
+        return ()
+    samples, positions, values = rows
+    return output.cut(positions.astype(np.int64) + np.take(output.firsts, samples), values)
+
+
+def _send_zeros(output: Output, k: int, rows: Rows) -> Sent:
     places = rows[-1].astype(np.int64) + output.firsts[k]
     return output.cut(places, np.zeros((len(places), output.width)))
 
 
-def _summed(output: _Output, chunk: int, received: Received) -> np.ndarray:
+def _summed(output: Output, chunk: int, received: Received) -> np.ndarray:
     sums = np.zeros((output.edges[chunk + 1] - output.edges[chunk], output.width + 1))
     for _, (places, values) in received:
         add_at(sums, places.copy(), np.column_stack([values, np.ones(len(values))]))
     return sums
 
 
-def _alone(output: _Output, sent: Sent) -> Added:
+def _alone(output: Output, sent: Sent) -> Added:
     return Added(_summed(output, 0, [(0, list(parcel)) for _, parcel in sent]))
 
 
-def _added(before: Kept | None, sums: np.ndarray, folder: str | None) -> Kept:
-    return _stored(sums if before is None else sums + _taken(before), folder)
+def _added(before: Stored | None, sums: np.ndarray, folder: str | None) -> Stored:
+    return stored((sums if before is None else sums + _taken(before),), folder)
 
 
-def _finished(output: _Output, kept: Kept, folder: str | None) -> Kept:
+def _finished(output: Output, kept: Stored, folder: str | None) -> Stored:
     sums = _taken(kept)
     values = np.where((sums[:, -1:] == 0) & output.drops_rows, np.nan, sums[:, :-1])
-    return _stored(values.reshape(len(values), *output.shape), folder)
+    return stored((values.reshape(len(values), *output.shape),), folder)
 
 
-def _stored(array: np.ndarray, folder: str | None) -> Kept:
-    if folder is None:
-        return array
-    path = os.path.join(folder, f"{uuid.uuid4().hex}.npy")
-    np.save(path, array)
-    return path
-
-
-def _taken(kept: Kept) -> np.ndarray:
-    if not isinstance(kept, str):
-        return kept
-    array = np.load(kept)
-    os.remove(kept)
+def _taken(kept: Stored) -> np.ndarray:
+    (array,) = loaded(kept)
+    if isinstance(kept, str):
+        os.remove(kept)
     return array
 
 
 def _as_lazy(
-    kept: Sequence[object], lengths: np.ndarray, shape: tuple[int, ...], folder: _Folder | None
+    kept: Sequence[Kept], lengths: np.ndarray, shape: tuple[int, ...], folder: Folder | None
 ) -> da.Array:
     """From arrays, futures, or files in the folder."""
     name = f"ustat-influence-{uuid.uuid4().hex}"
-    tasks = {}
+    tasks: dict[Any, object] = {}
     for j, own in enumerate(kept):
         key = (name, j, *(0 for _ in shape))
-        tasks[key] = own if folder is None else Task(key, folder.load, own)
+        if folder is not None:
+            tasks[key] = Task(key, getitem, Task(None, folder.load, own), 0)
+        elif isinstance(own, tuple | str):
+            tasks[key] = own[0]
+        else:
+            tasks[own.key], tasks[key] = own, Task(key, getitem, TaskRef(own.key), 0)
     return da.Array(tasks, name, (tuple(lengths.tolist()), *((n,) for n in shape)), np.float64)

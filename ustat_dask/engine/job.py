@@ -12,14 +12,15 @@ from .._utils.errors import BadValue, Undefined
 from .._utils.messages import counted
 from ..designs.routing import route
 from ..designs.scheme import Problem, Scheme
-from ..inference.findings import SMALLEST_ROOT
 from ..inference.dependence import Clusters, Dependence, TimeOrder, most_tags
+from ..inference.findings import SMALLEST_ROOT
 from ..inference.statistic import Statistic
+from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
 from ..samples.sample import Sample
 from . import counting, shapes
 from .graph import Graph
-from .reading import SampleReader
+from .reading import Form, Reader, SampleReader
 from .shapes.steps import fetch
 from .shapes.tuple_blocks import check_size
 
@@ -30,7 +31,7 @@ class Built(NamedTuple):
     scheme: Scheme
     graph: Graph
     output: TaskRef
-    readers: list[SampleReader]
+    readers: list[Reader]
 
 
 class Job:
@@ -76,18 +77,27 @@ class Job:
             return Clusters(most_tags(statistic.width))
         return TimeOrder(tuple(self.tables), tuple(self.table_lengths), most_tags(statistic.width))
 
+    @property
+    def forms(self) -> Sequence[Form]:
+        return [Form.of(sample) for sample in self.samples]
+
+    def graph(self) -> Graph:
+        return Graph.over(self.samples)
+
+    def layouts(self, thorough: bool) -> list[Layout]:
+        return counting.layouts(self.tagged(None).samples, thorough, self.progress)
+
     def problem(self, thorough: bool = True) -> Problem:
         """Unless it is `thorough`, rows with NaN are still counted."""
-        statistic = self.statistic
-        layouts = counting.layouts(self.tagged(None).samples, thorough, self.progress)
-        for sample, layout, degree in zip(self.samples, layouts, statistic.degrees):
+        statistic, layouts, forms = self.statistic, self.layouts(thorough), self.forms
+        for form, layout, degree in zip(forms, layouts, statistic.degrees):
             if layout.size < degree:
                 raise Undefined(
-                    f"{sample.name} has {counted(layout.size, 'row')}"
-                    f"{' without NaN' if sample.omit else ''}, but {statistic.name} needs at "
-                    f"least {degree}: the statistic is undefined"
+                    f"{form.cleaner.name} has {counted(layout.size, 'row')}"
+                    f"{' without NaN' if form.cleaner.omit else ''}, but {statistic.name} needs "
+                    f"at least {degree}: the statistic is undefined"
                 )
-        row_bytes = tuple(sample.row_bytes for sample in self.samples)
+        row_bytes = tuple(form.row_bytes for form in forms)
         return Problem(
             statistic, tuple(layouts), row_bytes, self.seed, 0, self.dependence(statistic)
         )
@@ -103,7 +113,7 @@ class Job:
         self, problem: Problem, numbers: Sequence[np.ndarray], use: Callable[[list[Rows]], _Made]
     ) -> _Made:
         """What a task makes of a few rows per sample, without tags. Only their blocks are read."""
-        graph = Graph.over(self.samples)
+        graph = self.graph()
         blocks = [list(route(at, n).places) for at, n in zip(problem.layouts, numbers)]
         readers = self.tagged(None).readers(graph, problem)
         rows = fetch(graph, "pilot", readers, problem.layouts, numbers, blocks)
@@ -112,7 +122,7 @@ class Job:
 
     def build(self, scheme: Scheme) -> Built:
         check_size(scheme)
-        graph = Graph.over(self.samples)
+        graph = self.graph()
         readers = self.readers(graph, scheme.problem)
         return Built(scheme, graph, shapes.build(graph, scheme, readers), readers)
 
@@ -124,14 +134,22 @@ class Job:
             label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""
         return graph.run(output, label, False if quiet else self.progress, scheme.nanoseconds)
 
-    def check_underflow(self, value: np.ndarray | float, variance: np.ndarray | float) -> None:
+    def check_underflow(
+        self,
+        value: np.ndarray | float,
+        variance: np.ndarray | float,
+        problem: Problem | None = None,
+    ) -> None:
         """A result that is 0, or has no error, may come from differences too small to square."""
         vanished = (np.abs(value) < SMALLEST_ROOT) & ~(np.asarray(variance) > SMALLEST_ROOT**2)
-        for sample in self.samples if vanished.any() else ():
-            if counting.is_too_small(sample):
+        for k, form in enumerate(self.forms) if vanished.any() else ():
+            if not form.subtracted:
+                continue
+            problem = problem or self.problem()
+            if counting.is_too_small(self.readers(self.graph(), problem)[k], form.subtracted):
                 raise BadValue(
                     f"{self.statistic.name} underflows float64 on these samples; rescale them"
                 )
 
-    def readers(self, graph: Graph, problem: Problem) -> list[SampleReader]:
+    def readers(self, graph: Graph, problem: Problem) -> list[Reader]:
         return [SampleReader(graph, s, at) for s, at in zip(self.samples, problem.layouts)]

@@ -12,19 +12,16 @@ from .._utils.errors import PastLimit
 from .._utils.messages import counted, warn
 from .._utils.views import as_html, as_text
 from ..designs import policy
-from ..designs.options import Complete
 from ..designs.policy import Policy, Step
-from ..designs.scheme import Estimator, Problem
+from ..designs.scheme import Problem
 from ..inference.conclusion import conclude
 from ..inference.dependence import EachRow
-from ..inference.estimate import Verdict
 from ..inference.result import Result
 from . import shapes
 from .influence import influence_values
 from .job import Built, Job
-from .shapes.tuple_blocks import check_size
+from .rounds import draws, run_rounds
 
-_OVERSPENT = 1.25
 _ERRORS = {"id": "from clusters of rows", "position": "from rows in time order"}
 
 
@@ -137,28 +134,15 @@ class Plan:
         return self._solve()[0]
 
     def _solve(self) -> tuple[Result, list[str]]:
-        problem = self._counted
-        step = self._policy.first(problem)
-        scheme = policy.build(problem, step)
-        check_size(scheme)
-        if (calibrated := self._job.calibrated(problem)) is not problem:
-            problem, step = calibrated, self._policy.first(calibrated)
-            scheme = policy.build(problem, step)
-        while True:
-            state = self._job.run(scheme)
-            found = scheme.finish(state)
-            # Rounds go by the error of independent rows, so no kind of error moves the estimate.
-            after = self._policy.after(problem, step, scheme, found)
-            if isinstance(after, Verdict):
-                break
-            problem, step = replace(problem, round=problem.round + 1), after
-            scheme = policy.build(problem, step)
-        self._job.check_underflow(found.value, found.data_variance)
-        found, seed = scheme.with_dependence(found, state), self._seed_of(problem, step)
-        result, cautions = conclude(problem.statistic, found, after, scheme.name, seed)
+        step, scheme, state, found, verdict, of_rounds = run_rounds(
+            self._job, self._policy, self._counted
+        )
+        problem, found = scheme.problem, scheme.with_dependence(found, state)
+        seed = self._seed_of(problem, step)
+        result, cautions = conclude(problem.statistic, found, verdict, scheme.name, seed)
         if self._influence:
             result = replace(result, influence=self._influence_of(problem, step, state))
-        return result, cautions + self._overspent(scheme)
+        return result, [*cautions, *of_rounds]
 
     def _influence_of(
         self, problem: Problem, step: Step, state: object
@@ -167,18 +151,8 @@ class Plan:
         arrays = influence_values(self._job.tagged("position"), scheme, state)
         return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
-    def _overspent(self, scheme: Estimator) -> list[str]:
-        asked = self._policy.n_tuples
-        if scheme.name != "balanced" or asked is None or scheme.n_tuples <= _OVERSPENT * asked:
-            return []
-        return [
-            f"balanced lets every row meet its pools, which took "
-            f"{counted(scheme.n_tuples, 'tuple')} instead of the {asked:,} asked for"
-        ]
-
     def _seed_of(self, problem: Problem, step: Step) -> int:
-        draws_nothing = isinstance(step.design, Complete) and not problem.round
-        return 0 if draws_nothing and not self._seeded else problem.seed
+        return problem.seed if self._seeded or draws(problem, step) else 0
 
     def _collection(self) -> Any:
         return self._built.graph.delayed(self._built.output)

@@ -7,8 +7,9 @@ block are nested together, so that an ancestor that they share is computed once 
 
 import bisect
 import math
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, product
 from typing import Any, NamedTuple
@@ -26,13 +27,16 @@ from ..samples.layout import Layout
 from ..samples.lazy_work import PERSIST, LazyWork, ancestry
 from ..samples.rows import Cleaner, Rows, concatenate
 from ..samples.sample import Sample
-from ..samples.values import Piece
+from ..samples.values import Piece, Role, can_be_tiny
 from . import fingerprints
 from .graph import Graph
 
 _MOST_NESTED_INPUTS = 3
 """A task with more is a step of a reduction, whose branches should run side by side."""
 _WHOLE = slice(None)
+
+Clean = Callable[[int, Sequence[Sequence[Any]]], Any]
+"""From the first row of a block and the pieces of each stored field."""
 
 
 class _Cut(NamedTuple):
@@ -100,10 +104,68 @@ class FieldReader:
         return rows * self._row_bytes // math.prod(self.feature_chunks)
 
 
-class SampleReader:
-    def __init__(self, graph: Graph, sample: Sample, layout: Layout | None = None) -> None:
-        self.graph, self.sample, self.layout = graph, sample, layout
+class Form(NamedTuple):
+    """What the rows of one sample are like. Unlike the sample, it can travel to a task."""
+
+    roles: tuple[Role, ...]
+    row_bytes: int
+    cleaner: Cleaner
+    subtracted: tuple[int, ...]
+    """The fields whose differences could underflow."""
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Form":
+        subtracted = tuple(
+            f
+            for f, (field, role) in enumerate(zip(sample.fields, sample.roles))
+            if role in ("number", "vector", "any") and any(map(can_be_tiny, field.dtypes))
+        )
+        return cls(sample.roles, sample.row_bytes, sample.cleaner, subtracted)
+
+
+class Reader(ABC):
+    """Gives a graph the rows of one sample."""
+
+    block_rows: int
+    """Of the largest block; so is `block_bytes`."""
+    block_bytes: int
+    at_hand: bool
+    """True if tasks can share the arrays as they are, so that no row needs to move."""
+
+    def __init__(
+        self, graph: Graph, layout: Layout | None, cleaner: Cleaner, row_bytes: int
+    ) -> None:
+        self.graph, self.layout, self.cleaner, self.row_bytes = graph, layout, cleaner, row_bytes
         self.reads = 0
+
+    @abstractmethod
+    def block(self, index: int) -> Task: ...
+
+    @property
+    def filled(self) -> list[int]:
+        """The blocks that have rows."""
+        assert self.layout is not None
+        return self.layout.filled
+
+    @property
+    def read_bytes(self) -> int:
+        """While it is read, a block is there compressed, decoded and joined."""
+        return 3 * self.block_bytes
+
+    def whole(self) -> TaskRef:
+        """All rows in the order of their numbers."""
+        assert self.layout is not None
+        self.graph.bytes_moved += self.layout.size * self.row_bytes
+        blocks: list[Any] = [self.block(block) for block in self.layout.filled]
+        if len(blocks) > 1:
+            blocks = [self.graph.add("read", tuple, block) for block in blocks]
+        return self.graph.add("gather", _gathered, self.cleaner, *blocks)
+
+
+class SampleReader(Reader):
+    def __init__(self, graph: Graph, sample: Sample, layout: Layout | None = None) -> None:
+        super().__init__(graph, layout, sample.cleaner, sample.row_bytes)
+        self.sample, self.at_hand = sample, sample.in_memory and graph.client is None
         self._work = next((field.work for field in sample.stored if field.lazy), None)
         assert sample.in_memory or self._work is not None, "the sample has not been measured"
         self._fields = [FieldReader(graph, field, self._work) for field in sample.stored]
@@ -111,7 +173,12 @@ class SampleReader:
     def block(self, index: int) -> Task:
         self.reads += 1
         count = None if self.layout is None else int(self.layout.counts[index])
-        return self._range(*self.sample.blocks[index], count)
+        return self._range(*self.sample.blocks[index], count, self.cleaner)
+
+    def block_by(self, clean: Clean, index: int) -> Task:
+        """What another function than the sample's cleaner makes of a block."""
+        self.reads += 1
+        return self._range(*self.sample.blocks[index], None, clean)
 
     def chunk_lengths(self, index: int) -> Task:
         """Per field, the rows of this chunk; None for a field with fewer chunks."""
@@ -123,48 +190,28 @@ class SampleReader:
         """Of the field that has the most."""
         return max(len(field.keys) for field in self._fields)
 
-    @property
-    def filled(self) -> list[int]:
-        """The blocks that have rows."""
-        assert self.layout is not None
-        return self.layout.filled
+    @cached_property
+    def block_rows(self) -> int:  # type: ignore[override]
+        return max((stop - start for start, stop in self.sample.blocks), default=0)
 
-    @property
-    def block_bytes(self) -> int:
-        """Of the largest block."""
-        rows = max(stop - start for start, stop in self.sample.blocks)
-        return rows * sum(field.row_bytes for field in self.sample.stored)
-
-    @property
-    def read_bytes(self) -> int:
-        """While it is read, a block is there compressed, decoded and joined."""
-        return 3 * self.block_bytes
-
-    @property
-    def at_hand(self) -> bool:
-        """True if tasks can share the user's own arrays, so that no row needs to move."""
-        return self.sample.in_memory and self.graph.client is None
+    @cached_property
+    def block_bytes(self) -> int:  # type: ignore[override]
+        return self.block_rows * sum(field.row_bytes for field in self.sample.stored)
 
     def whole(self) -> TaskRef:
-        """All rows in the order of their numbers."""
-        assert self.layout is not None
-        if self.at_hand:
-            self.reads += len(self.layout.filled)
-            rows = self._range(0, self.sample.length, self.layout.size)
-            return self.graph.add("read", _gathered, self.sample.cleaner, rows)
-        self.graph.bytes_moved += self.layout.size * self.sample.row_bytes
-        blocks: list[Any] = [self.block(block) for block in self.layout.filled]
-        if len(blocks) > 1:
-            blocks = [self.graph.add("read", tuple, block) for block in blocks]
-        return self.graph.add("gather", _gathered, self.sample.cleaner, *blocks)
+        if not self.at_hand or self.layout is None:
+            return super().whole()
+        self.reads += len(self.layout.filled)
+        rows = self._range(0, self.sample.length, self.layout.size, self.cleaner)
+        return self.graph.add("read", _gathered, self.cleaner, rows)
 
-    def _range(self, start: int, stop: int, count: int | None) -> Task:
+    def _range(self, start: int, stop: int, count: int | None, clean: Clean) -> Task:
         held = [None if f.field.lazy else f.in_memory(start, stop) for f in self._fields]
         read = None
         if not self.sample.in_memory:
             cuts = [list(f.cuts(start, stop)) if f.field.lazy else [] for f in self._fields]
             read = self._read(cuts)
-        return Task(None, _cleaned, self.sample.cleaner, start, count, read, *held)
+        return Task(None, _cleaned, clean, self.sample.name, start, count, read, *held)
 
     def _read(self, cuts: Sequence[Sequence[_Cut]]) -> Task:
         """A node that gives each field's pieces, and reports their fingerprints."""
@@ -210,7 +257,7 @@ class SampleReader:
         return tasks, used
 
 
-Readers = Sequence[SampleReader]
+Readers = Sequence[Reader]
 
 
 def _target(tasks: Tasks, key: Key) -> Key:
@@ -275,18 +322,19 @@ def _lengths(fields: list[list[Piece]]) -> list[int | None]:
 
 
 def _cleaned(
-    cleaner: Cleaner,
+    clean: Clean,
+    name: str,
     start: int,
     count: int | None,
     read: list[list[Piece]] | None,
     *held: Piece | None,
-) -> Rows:
+) -> Any:
     pieces = [read[f] if read and own is None else [own] for f, own in enumerate(held)]
     lengths = {sum(map(len, own)) for own in pieces}  # type: ignore[arg-type]
-    rows = cleaner(start, pieces) if len(lengths) == 1 else None
+    rows = clean(start, pieces) if len(lengths) == 1 else None
     if rows is None or (count is not None and len(rows[0]) != count):
         raise InputChanged(
-            f"{cleaner.name} changed during the run, or its chunks are not of the sizes declared: "
+            f"{name} changed during the run, or its chunks are not of the sizes declared: "
             f"the block from row {start} has another number of rows; {PERSIST}"
         )
     return rows

@@ -11,8 +11,8 @@ from scipy import special
 from .._utils.errors import BadValue
 from .._utils.messages import warn
 from ..inference.conclusion import shaped
-from ..inference.findings import underflows
 from ..inference.dependence import Clusters, DataError
+from ..inference.findings import underflows
 from ..inference.moments import Powers
 from ..inference.summaries import weighted_direction
 from ..inference.tails import tails_of
@@ -164,7 +164,7 @@ def _result(
         raise BadValue("the exposures underflow float64; rescale them")
     units = data.totals.effective_size
     if clusters is not None:
-        units = clusters.sizes[0]
+        units = float(clusters.sizes[0])
         for caution in clusters.cautions:
             warn(caution)
     # Satterthwaite: a variance that rests on few rows widens the interval.

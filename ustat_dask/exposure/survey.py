@@ -18,7 +18,7 @@ from ..io import opening, stores
 from ..samples.fields import as_fields
 from ..samples.frames import adapted
 from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, join
-from ..samples.sample import Sample, last_as_ids
+from ..samples.sample import Extras, Sample
 from ..samples.tags import ONE_ID, as_ids
 from ..samples.values import Role, check_kind, plain
 
@@ -42,7 +42,7 @@ class SurveyCleaner(Cleaner):
     columns: tuple[Column | None, ...] = ()
 
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
-        self._check_alignment(fields)
+        self.check_alignment(fields)
         ones = np.ones(sum(len(piece) for piece in fields[0]), np.uint8)
         rows = tuple(
             ones if c is None else join(list(self._checked(c, start, fields[c.field])))
@@ -155,7 +155,7 @@ def as_survey(
     for column in filter(None, columns):
         _check_type(column, fields[column.field])
     survey = Survey(_NAME, tuple(fields), True, foods=tuple(foods), columns=tuple(columns))
-    return survey if cluster is None else last_as_ids(survey)
+    return Extras(ids=cluster).set_apart(survey)
 
 
 def _column_of_ids(consumption: Any, name: str, columns: Sequence[Hashable]) -> Any:

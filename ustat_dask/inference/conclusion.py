@@ -28,7 +28,7 @@ class Axes(NamedTuple):
         own = () if statistic is None else statistic.axes
         if not self.sizes and not own:
             return shaped(values.ravel(), statistic is not None and bool(statistic.shape))
-        sizes = {**self.sizes, **{dim: len(labels) for dim, labels in own}}
+        sizes = dict([*self.sizes.items(), *((dim, len(labels)) for dim, labels in own)])
         if statistic is not None and statistic.shape and not own:
             sizes["statistic"] = statistic.shape[0]
         values = values.reshape(*sizes.values())
@@ -66,6 +66,7 @@ def as_result(
     numbers, sizes = dict(findings.numbers), findings.sizes
     covariance = numbers.pop("_covariance", None)
     fields = {name: axes.labelled(name, own, statistic) for name, own in numbers.items()}
+    extras = {name: fields.pop(name) for name in numbers if name not in Result.__annotations__}
     if covariance is not None:
         covariance = covariance.reshape(*np.shape(fields["estimate"]), -1)
     counts = {"n": sizes.sum(axis=1)}
@@ -83,7 +84,8 @@ def as_result(
         seed=seed,
         converged=converged,
         approximate=bool((numbers["_doubts"] & Doubt.DEGENERATE.value).any()),
-        counts={name: axes.labelled(name, own) for name, own in (counts | findings.counts).items()},
+        counts={name: axes.labelled(name, own) for name, own in (counts | findings.counts).items()}
+        | extras,
         _bounds=statistic.bounds,
         _degenerate_at_zero=statistic.traits.degenerate_at_zero,
         _units=findings.units,

@@ -14,14 +14,16 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import fft
 
+from .._utils.hashing import numbered
 from .._utils.jit import compiled, read_only
 from .._utils.messages import counted
 from ..samples.rows import Rows
+from .doubts import FEW_CLUSTERS, Doubt, flagged
 from .estimate import Estimate
 from .moments import Powers, are_compared, bessel
-from .tag_sums import TagSums
+from .statistic import Statistic
+from .tag_sums import TAGS_PER_BUCKET, TagSums
 from .tails import Tails, tails_of
-from .doubts import FEW_CLUSTERS, Doubt, flagged
 
 MOST_CLUSTERS = 2**18
 """More are joined in buckets. Independent clusters stay independent when they are joined."""
@@ -73,6 +75,18 @@ class Dependence:
         counts = np.broadcast_to(1.0 if rows is None else rows, len(tags))
         return TagSums(tags, counts, values, _UNLIMITED)
 
+    def units(self, k: int, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, Self]:
+        """For a design that adds up rows before `sums` does.
+
+        It numbers the rows that may be added, and gives a tag for each number, and the kind of
+        error that should get their sums.
+        """
+        return np.arange(len(tags), dtype=np.int32), tags, self
+
+    def for_width(self, width: int) -> Self:
+        """The same, for a statistic of so many columns."""
+        return self
+
     def sketch(self, tags: np.ndarray | None) -> np.ndarray:
         """What a design that reads the rows twice can note of their tags. Sketches merge by |."""
         return np.zeros(0, bool)
@@ -96,13 +110,18 @@ class EachRow(Dependence):
     tagged = True
 
 
-def revised(found: Estimate, error: DataError, holds_the_draw: bool) -> Estimate:
+def revised(
+    statistic: Statistic, found: Estimate, error: DataError, holds_the_draw: bool = False
+) -> Estimate:
     """The estimate with this error in place of that of independent rows."""
     drawn = found.mc_variance if holds_the_draw else 0.0
     raw = np.maximum(error.raw_variance - drawn, 0)
     variance = np.where(error.variance > drawn, error.variance - drawn, raw)
     # Where no row has any influence, the sums by tag hold nothing but rounding.
     still = (found.data_variance == 0) & (found.mc_variance == 0) & ~np.isnan(variance)
+    tails = error.tails
+    if statistic.weighted:  # a variance that rests on few rows rests on few units
+        tails = tails._replace(freedom=np.minimum(tails.freedom, found.tails.freedom))
     counts, covariance = dict(found.counts), error.covariance
     if error.clusters is not None:
         counts["clusters"] = error.clusters
@@ -116,7 +135,7 @@ def revised(found: Estimate, error: DataError, holds_the_draw: bool) -> Estimate
         data_variance=np.where(still, 0.0, variance),
         raw_variance=None if found.raw_variance is None else raw,
         data_freedom=error.freedom,
-        tails=error.tails,
+        tails=tails,
         effective_sizes=list(map(np.minimum, found.effective_sizes or found.sizes, error.sizes)),
         units=error.units,
         cautions=(*found.cautions, *error.cautions),
@@ -144,6 +163,16 @@ class Clusters(Dependence):
             return TagSums.of_buckets(tags, values, self.most, rows)
         return TagSums.of(tags, values, self.most, rows)
 
+    def units(self, k: int, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, Self]:
+        numbers, first = numbered(read_only(tags.astype(np.uint64, copy=False)))
+        if len(first) <= self.most:
+            return numbers, tags[first], self
+        buckets = np.arange(self.most // TAGS_PER_BUCKET, dtype=np.uint64)
+        return (tags & buckets[-1]).astype(np.int32), buckets, replace(self, surely_more=True)
+
+    def for_width(self, width: int) -> Self:
+        return replace(self, most=most_tags(width))
+
     def sketch(self, tags: np.ndarray | None) -> np.ndarray:
         """A mark for the low bits of each tag. There are no more marks than clusters."""
         assert tags is not None
@@ -168,7 +197,7 @@ class Clusters(Dependence):
         together, *apart = (own.sums[own.rows > 0] for own in (whole, *parts))
         weighted = [(bessel(len(together)), together)]
         weighted += [(bessel(len(sums)) - bessel(len(together)), sums) for sums in apart]
-        variance, raw = sum(factor * _products(sums) for factor, sums in weighted)
+        variance, raw = np.sum([factor * _products(sums) for factor, sums in weighted], axis=0)
         powers = [_powers(together)]
         tails = tails_of(powers, [_powers(own) for own in apart])
         cautions = tuple(
@@ -212,23 +241,37 @@ class TimeOrder(Dependence):
     lengths: tuple[int, ...]
     """Per series, with the rows that were dropped."""
     most: int
+    description: ClassVar[str] = "rows in time order"
 
-    def _runs(self, series: int) -> int:
+    def runs(self, series: int) -> int:
         return min(self.lengths[series], max(self.most, _LEAST_RUNS), _MOST_RUNS)
+
+    def run_of(self, series: int, positions: np.ndarray) -> np.ndarray:
+        return positions * np.uint64(self.runs(series)) // np.uint64(self.lengths[series])
+
+    def start_of(self, series: int, runs: np.ndarray) -> np.ndarray:
+        """The first position in each."""
+        count = np.uint64(self.runs(series))
+        return (runs * np.uint64(self.lengths[series]) + count - np.uint64(1)) // count
 
     def sums(
         self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
     ) -> TagSums:
-        series = self.series[k]
-        runs = tags * np.uint64(self._runs(series)) // np.uint64(self.lengths[series])
-        return TagSums.of(runs, values, _MOST_RUNS, rows)
+        return TagSums.of(self.run_of(self.series[k], tags), values, _MOST_RUNS, rows)
+
+    def units(self, k: int, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, Self]:
+        numbers, first = numbered(read_only(self.run_of(self.series[k], tags)))
+        return numbers, tags[first], self
+
+    def for_width(self, width: int) -> Self:
+        return replace(self, most=most_tags(width))
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
         """Several groups with the same rows may come as one more axis before the statistics."""
         counts, products, stretches, cautions, weighted = [], [], [], [], []
         for series, length in enumerate(self.lengths):
-            runs = np.zeros((self._runs(series), *influence[0].sums.shape[1:]))
+            runs = np.zeros((self.runs(series), *influence[0].sums.shape[1:]))
             filled = np.zeros(len(runs), bool)
             for k, own in influence.items():
                 if self.series[k] == series:
@@ -249,9 +292,17 @@ class TimeOrder(Dependence):
         welch = sum((own[1] / raw) ** 2 / count for own, count in zip(products, counts))
         freedom = np.where(raw > 0, np.divide(1, welch), min(counts))
         sizes = [counts[series] for series in self.series]
-        tails, units = tails_of(stretches), "rows in time order"
+        tails, units = tails_of(stretches), self.description
         return DataError(
-            variance, raw, freedom, stretches, tails, sizes, units, (*cautions,), _covariance(weighted)
+            variance,
+            raw,
+            freedom,
+            stretches,
+            tails,
+            sizes,
+            units,
+            (*cautions,),
+            _covariance(weighted),
         )
 
 

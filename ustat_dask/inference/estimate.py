@@ -50,6 +50,10 @@ class Estimate:
     """What the result reports besides the sizes, such as events."""
     n_total: Count | None = None
     """All tuples, unless the sizes tell."""
+    tuple_weight: float = math.nan
+    """Of all tuples that count, unless the weights of the rows tell."""
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Further numbers for each statistic, such as thresholds."""
 
     @classmethod
     def complete(

@@ -12,14 +12,13 @@ import xarray as xr
 from .._utils.aliases import Values
 from .._utils.messages import listed
 from .axes import Axes, Key, apart, index_of
+from .moments import MOST_COMPARED
 
 if TYPE_CHECKING:
     from .result import Result
 
 ROUNDING = 1e-12
 """A difference, or its variance, below this share of its terms is 0."""
-MOST_COVARIED = 64
-"""A result with more values keeps no covariance."""
 
 
 class Families:
@@ -151,9 +150,9 @@ def _kept_covariance(result: "Result", axes: Axes) -> np.ndarray:
         return result._covariance
     if (count := axes.shape[-1]) == 1:
         return axes.spread(result.standard_error)[..., None] ** 2
-    if count > MOST_COVARIED:
+    if count > MOST_COMPARED:
         raise ValueError(
-            f"the covariance is not kept for more than {MOST_COVARIED} values, and this result "
+            f"the covariance is not kept for more than {MOST_COMPARED} values, and this result "
             f"has {count:,}; compute those to be compared on their own"
         )
     raise ValueError(

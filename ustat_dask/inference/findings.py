@@ -17,6 +17,7 @@ SMALLEST_ROOT = 1e-145
 """Below the square of this, a variance has lost its digits."""
 _ROUNDING = 1e-14
 _ERRORS_FROM_ZERO = 3
+_MOST_TUPLES = 1e300
 
 
 class Findings(NamedTuple):
@@ -39,34 +40,44 @@ class Findings(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Findings"]) -> "Findings":
-        """The groups of all. What a part lacks is NaN for its groups."""
+        """The groups of all. The numbers that a part lacks are NaN, and its counts 0."""
         if len(parts) == 1:
             return parts[0]
         lengths = [len(part.sizes) for part in parts]
         return cls(
-            _joined([part.numbers for part in parts], lengths),
-            _joined([part.counts for part in parts], lengths),
+            _joined([part.numbers for part in parts], lengths, np.nan),
+            _joined([part.counts for part in parts], lengths, 0),
             np.concatenate([part.sizes for part in parts]),
-            np.concatenate([part.tuples.astype(float) for part in parts]),
+            np.concatenate([np.minimum(part.tuples, _MOST_TUPLES).astype(float) for part in parts]),
             tuple(dict.fromkeys(caution for part in parts for caution in part.cautions)),
             next((part.units for part in parts if part.units), ""),
         )
 
     @classmethod
-    def undefined(cls, statistics: int, sizes: np.ndarray) -> "Findings":
-        shape = len(sizes), statistics
-        numbers = {"estimate": np.full(shape, np.nan)}
-        numbers["_doubts"] = flagged(Doubt.UNDEFINED, np.ones(shape, bool))
-        return cls(numbers, {}, sizes, np.zeros((len(sizes), 2)))
+    def undefined(
+        cls, sizes: np.ndarray, counts: dict[str, np.ndarray] | None = None
+    ) -> "Findings":
+        """It has no numbers, until it is joined with some that tell their shapes."""
+        return cls({}, counts or {}, sizes.astype(np.int64), np.zeros((len(sizes), 2)))
 
 
-def _joined(parts: list[dict[str, np.ndarray]], lengths: list[int]) -> dict[str, np.ndarray]:
-    shapes = {name: own.shape[1:] for part in parts for name, own in part.items()}
+def _joined(
+    parts: list[dict[str, np.ndarray]], lengths: list[int], gap: float
+) -> dict[str, np.ndarray]:
+    def part_of(
+        name: str, like: np.ndarray, part: dict[str, np.ndarray], length: int
+    ) -> np.ndarray:
+        if name in part:
+            return part[name]
+        filling = Doubt.UNDEFINED.value if name == "_doubts" else gap
+        return np.full((length, *like.shape[1:]), filling, like.dtype)
+
+    examples = {
+        name: own for part in sorted(parts, key=len, reverse=True) for name, own in part.items()
+    }
     return {
-        name: np.concatenate(
-            [p[name] if name in p else np.full((n, *shape), np.nan) for p, n in zip(parts, lengths)]
-        )
-        for name, shape in shapes.items()
+        name: np.concatenate([part_of(name, like, *own) for own in zip(parts, lengths)])
+        for name, like in examples.items()
     }
 
 
@@ -100,7 +111,7 @@ def judged(statistic: Statistic, found: Estimate, verdict: Verdict) -> Findings:
     freedom = np.minimum(freedom, found.data_freedom)
     units = zip(found.effective_sizes or found.sizes, statistic.degrees)
     doubts = found.doubts | flagged(Doubt.RARE, found.rare) | flagged(Doubt.UNDERFLOW, vanished)
-    doubts |= flagged(Doubt.NO_ERROR, np.isnan(error) & (doubts & ~Doubt.FEW_CLUSTERS.value == 0))
+    doubts |= flagged(Doubt.NO_ERROR, np.isnan(error) & (doubts & (~Doubt.FEW_CLUSTERS).value == 0))
     doubts |= flagged(Doubt.DEGENERATE, degenerate) | _of_the_value(statistic, found.value, error)
     doubts |= flagged(Doubt.CAPPED, verdict.cap is not None)
     numbers = {
@@ -110,14 +121,17 @@ def judged(statistic: Statistic, found: Estimate, verdict: Verdict) -> Findings:
         "_freedom": freedom,
         "_skew": found.tails.skew.reshape(error.shape),
         "_adjusted_freedom": np.minimum(freedom, found.tails.freedom.reshape(error.shape)),
-        "_trials": np.ones(error.shape) * np.maximum(reduce(np.minimum, (n // d for n, d in units)), 1.0),
+        "_trials": np.ones(error.shape)
+        * np.maximum(reduce(np.minimum, (n // d for n, d in units)), 1.0),
         "_doubts": doubts,
+        **found.extras,
     }
     if found.data_covariance is not None:
         numbers["_covariance"] = _covariance(found, found.data_covariance, error)
     n_total = found.n_total
     if n_total is None:
         n_total = count_tuples(list(map(int, found.sizes)), statistic.degrees)
+    numbers |= {n: own.astype(float, copy=False) for n, own in numbers.items() if n != "_doubts"}
     if error.ndim == 1:
         numbers = {name: own[None] for name, own in numbers.items()}
         tuples = np.array([[found.n_tuples, n_total]], object)  # they may exceed any float

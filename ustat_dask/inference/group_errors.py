@@ -5,6 +5,7 @@ They are those that `moments` and `dependence` give for one group.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,19 @@ class Units(NamedTuple):
 
     def taken(self, which: np.ndarray) -> "Units":
         tags = None if self.tags is None else self.tags[which]
-        return Units(self.groups[which], self.samples[which], self.influence[which], tags, self.shape)
+        return Units(
+            self.groups[which], self.samples[which], self.influence[which], tags, self.shape
+        )
+
+    def of_groups(self, chosen: np.ndarray) -> "Units":
+        """Those of some groups, which are numbered anew."""
+        if chosen.all():
+            return self
+        kept, shape = (
+            self.taken(np.flatnonzero(chosen[self.groups])),
+            (int(chosen.sum()), self.shape[1]),
+        )
+        return kept._replace(groups=(np.cumsum(chosen) - 1)[kept.groups], shape=shape)
 
     def by_tag(self) -> "Units":
         """Those of one group and tag added up, whatever their samples."""
@@ -89,7 +102,10 @@ def error_of_sums(together: Powers, apart: Sequence[Powers] = ()) -> DataError:
     terms = [(bessel(count), together), *((bessel(p.size) - bessel(count), p) for p in apart)]
     variance, covariance = weighed(terms)
     sizes = [np.asarray(own.size) for own in apart or [together]]
-    tails, doubts = tails_of_groups([together], apart or None), doubts_of_clusters(count, np.min(sizes, 0))
+    tails, doubts = (
+        tails_of_groups([together], apart or None),
+        doubts_of_clusters(count, np.min(sizes, 0)),
+    )
     freedom = np.maximum(count - 1, 1)
     return DataError(
         variance, variance, freedom, [], tails, sizes, "clusters", (), covariance, doubts, count
@@ -112,11 +128,13 @@ def serial_error(units: Units, order: TimeOrder, lengths: np.ndarray) -> DataErr
     for groups, own in _serial_errors(units, order, lengths):
         variance[groups], freedom[groups] = own.variance, own.freedom
         skew[groups], tail_freedom[groups] = (a.reshape(len(groups), -1) for a in own.tails)
-        sizes[:, groups] = np.reshape(own.sizes, (-1, 1, 1))
+        sizes[:, groups] = np.array(own.sizes)[:, None, None]
         if covariance is not None:
             covariance[groups] = own.covariance
     tails = Tails(skew, tail_freedom)
-    return DataError(variance, variance, freedom, [], tails, list(sizes), order.units, (), covariance)
+    return DataError(
+        variance, variance, freedom, [], tails, list(sizes), order.description, (), covariance
+    )
 
 
 def _serial_errors(
@@ -127,7 +145,7 @@ def _serial_errors(
     by_kind, kind_edges = group_by(kinds, kinds.max() + 1)
     places = np.argsort(by_kind)
     rows, edges = group_by(places[units.groups], len(places))
-    for first, last in zip(kind_edges[:-1], kind_edges[1:]):
+    for first, last in pairwise(kind_edges):
         own = replace(order, lengths=tuple(lengths[by_kind[first]].tolist()))
         values = sum(map(own.runs, range(len(own.lengths)))) * units.influence.shape[1]
         step = max(_VALUES_AT_ONCE // max(values, 1), 1)
@@ -151,7 +169,10 @@ def _of_equal_series(
         filled = np.bincount(at, minlength=runs * count).reshape(runs, count) > 0
         steps = np.arange(1, runs + 1)[:, None]
         longest = (steps - np.maximum.accumulate(steps * filled)).max(axis=0)
-        gappy, empty = gappy | (longest > runs / (cosines_for(length, runs) + 1)), empty | (longest == runs)
+        gappy, empty = (
+            gappy | (longest > runs / (cosines_for(length, runs) + 1)),
+            empty | (longest == runs),
+        )
         by_series[order.series.index(series)] = sums, filled
 
     def error(which: np.ndarray) -> DataError:
@@ -184,10 +205,10 @@ def _powers(
             sums[p, j, 1] += gap
             sums[p, j, 2] += abs(gap)
         sizes[p] += 1
-    for p in range(count):
+    for part in range(count):
         for j in range(width):
-            sums[p, j, 1] = sums[p, j, 0] + sums[p, j, 1] / max(sizes[p], 1)
-            sums[p, j, 2] = 1 / max(sums[p, j, 2], 1e-300)
+            sums[part, j, 1] = sums[part, j, 0] + sums[part, j, 1] / max(sizes[part], 1)
+            sums[part, j, 2] = 1 / max(sums[part, j, 2], 1e-300)
     for i in range(len(parts)):
         p = np.uint64(parts[i])
         for j in range(width):
@@ -198,10 +219,12 @@ def _powers(
             sums[p, j, 5] += z * z * z * z
             for other in range(products.shape[2]):
                 products[p, j, other] += gap * (values[i, other] - sums[p, other, 1])
-    roots, thirds, fourths = np.zeros((count, width)), np.zeros((count, width)), np.zeros((count, width))
-    for p in range(count):
+    powers = np.zeros((3, count, width))
+    for part in range(count):
         for j in range(width):
-            if (s2 := sums[p, j, 3]) != 0:
-                roots[p, j] = np.sqrt(s2) / sums[p, j, 2]
-                thirds[p, j], fourths[p, j] = sums[p, j, 4] / (s2 * np.sqrt(s2)), sums[p, j, 5] / s2**2
-    return sizes, roots, thirds, fourths, products
+            root = np.sqrt(sums[part, j, 3])
+            if root != 0:
+                powers[0, part, j] = root / sums[part, j, 2]
+                powers[1, part, j] = sums[part, j, 4] / root**3
+                powers[2, part, j] = sums[part, j, 5] / root**4
+    return sizes, powers[0], powers[1], powers[2], products

@@ -67,7 +67,9 @@ class Links(NamedTuple):
         places, shape = (places_in(groups, self.groups), clusters), (len(groups), len(first))
         found = []
         for sums in np.nan_to_num(self.sums).T:
-            by_cluster = sparse.csr_array((sums / (np.abs(sums).max(initial=0) or 1), places), shape)
+            by_cluster = sparse.csr_array(
+                (sums / (np.abs(sums).max(initial=0) or 1), places), shape
+            )
             products = (by_cluster @ by_cluster.T).toarray()
             roots = np.sqrt(products.diagonal())
             found.append(np.nan_to_num(products / roots / roots[:, None]))

@@ -73,6 +73,10 @@ class Statistic:
     def calibrate(self, rows: Sequence[Rows]) -> Self:
         return self
 
+    def uncentred(self) -> Self:
+        """Without what calibration chose for rows of one kind, so that it suits many groups."""
+        return self
+
     def exact(self) -> Exact | None:
         return None
 

@@ -115,6 +115,9 @@ class WeightedMean(OfKernel):
         weights = [float(own[-1].max()) if has else 1.0 for own, has in zip(rows, self.has_weights)]
         return self.with_kernel(kernel).replaced(centre=centre, scale=scale, probed_weights=weights)
 
+    def uncentred(self) -> Self:
+        return self.replaced(centre=0 * self.centre, scale=np.abs(self.centre) + self.scale)
+
     def exact(self) -> Exact | None:
         exact = self.kernel.exact()
         return exact if exact is not None and exact.form == "increasing" else None

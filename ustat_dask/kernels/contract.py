@@ -20,7 +20,7 @@ _BATCH_BYTES = 2**20
 _LEAST_BATCH, _MOST_BATCH = 32, 2**14
 
 Support = Literal["all", "same label", "same and other label"]
-SortedForm = Literal["gaps", "increasing", "agreement"]
+SortedForm = Literal["gaps", "increasing", "agreement", "curve"]
 
 
 class Traits(NamedTuple):
@@ -47,6 +47,10 @@ class Exact(NamedTuple):
     """Of some rows: floats for "variance", and for the others the keys of each order."""
     orders: int = 1
     key_bytes: int = 8
+    max_fpr: float = 1.0
+    """For "increasing" of two samples: the false-positive rate up to which the area counts."""
+    rates: tuple[float, ...] = ()
+    """For "curve": the false-positive rates of its points, rising."""
 
 
 class Kernel:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from .._utils.errors import BadValue
+from .._utils.errors import BadValue, Undefined
 from .._utils.jit import read_only
 from .._utils.messages import positive_number
 from ..samples.layout import runs
@@ -247,7 +247,7 @@ class MMD(_TwoSample):
         if distances.max() < 1e-150 and magnitude(pooled) == Magnitude.TINY:
             raise BadValue("mmd underflows float64 on these samples; rescale them")
         if not distances.any():
-            raise ValueError(
+            raise Undefined(
                 "mmd has no default bandwidth, because the rows drawn from samples 1 and 2 are "
                 "all equal; pass ustat_dask.kernels.MMD(bandwidth=...)"
             )

@@ -135,7 +135,7 @@ class Comparison:
         found = scheme.estimate(statistic, self._draws, np.array([rare]), tails)
         if dependence.tagged:
             influence = scheme.influence_on(statistic, self._drawn, self._draws.moments)
-            found = revised(found, dependence.error(influence, statistic.sample_names), False)
+            found = revised(statistic, found, dependence.error(influence, statistic.sample_names))
             self.cautions |= dict.fromkeys(found.cautions)
         # One round of a fixed size cannot tell a degenerate kernel from a noisy variance.
         verdict = Verdict(np.zeros(1, bool), True)

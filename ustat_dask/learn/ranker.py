@@ -19,7 +19,7 @@ from ..samples.fields import as_fields
 from ..samples.sample import as_sample
 from ..samples.values import plain_label
 from ..statistics.arguments import Options
-from ..statistics.ranks import plan_vus
+from ..statistics.rank_plans import plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir
 from .checkpoints import Checkpoint
@@ -301,7 +301,7 @@ class KPartiteRanker(LinearModel):
         1.0
         """
         scores, options = self.decision_function(X), Options(progress=self.progress)
-        return float(plan_vus(y, scores, self.classes_, None, options)._quietly())
+        return float(plan_vus(y, scores, self.classes_, None, None, options)._quietly())
 
     def _lines(self) -> Lines:
         names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])

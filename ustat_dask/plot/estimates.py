@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.messages import listed
+from ..inference.intervals import Method
 from ..inference.result import Result
 from .axes import axes
 from .labels import label_of, legend, literal
@@ -23,7 +24,7 @@ _MARKERS, _COLOURS = "osD^v", 10
 def intervals(
     result: Result | pd.DataFrame,
     confidence_level: float = 0.95,
-    method: str = "normal",
+    method: Method = "normal",
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw each row of a result as a point with its confidence interval.
@@ -85,7 +86,7 @@ def intervals(
 
 
 def _frame_and_quantity(
-    result: Result | pd.DataFrame, level: float, method: str
+    result: Result | pd.DataFrame, level: float, method: Method
 ) -> tuple[pd.DataFrame, str]:
     if isinstance(result, pd.DataFrame):
         if (level, method) != (0.95, "normal"):

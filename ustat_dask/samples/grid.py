@@ -1,61 +1,26 @@
-"""xarray input with preserved dimensions, as arrays over one grid of cells."""
+"""xarray input with preserved dimensions, as samples that hold one cell after another."""
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise, product
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .._utils import memory
 from .._utils.errors import PastLimit
 from .._utils.messages import listed
-from .fields import Field, Ordered, as_fields, check_same_features, opened
+from .cells import Cells, OnGrid
+from .fields import Field, as_fields, check_same_features, opened
 from .row_dims import arranged, as_names, row_dims, row_sizes, same_coordinate
 from .rows import ZEROS_MASKED
 
 MAX_CELLS = 10**7
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    dims: tuple[Hashable, ...]
-    shape: tuple[int, ...]
-    coords: dict[Hashable, xr.Variable]
-    arrays: tuple[Any, ...]
-    """Every field of every sample, with the axes (*cells, rows, *features)."""
-    categories: tuple[tuple[Hashable, ...] | None, ...]
-    """Per array, the order of its values if it has one."""
-    row_dims: tuple[Hashable, ...]
-    """Per sample, a name for its rows."""
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def rows(self) -> int:
-        return max(array.shape[len(self.shape)] for array in self.arrays)
-
-    @property
-    def cell_bytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays) // self.size
-
-    def cell(self, at: tuple[int, ...]) -> list[Any]:
-        return [array[at] for array in self.arrays]
-
-    def ordered(self, arrays: Sequence[Any]) -> list[Any]:
-        """One cell's arrays, with the orders of their values."""
-        return [a if own is None else Ordered(a, own) for a, own in zip(arrays, self.categories)]
-
-    def name(self, at: Sequence[int]) -> str:
-        labels = (
-            self.coords[d].values[i] if d in self.coords else i for d, i in zip(self.dims, at)
-        )
-        return ", ".join(f"{dim}={label}" for dim, label in zip(self.dims, labels))
+_LEAST_PATCHES = 16
+_LEAST_ROWS = 2**14
 
 
 def preserved(preserve_dims: Any) -> tuple[Hashable, ...]:
@@ -65,13 +30,13 @@ def preserved(preserve_dims: Any) -> tuple[Hashable, ...]:
     return () if preserve_dims is None else dims
 
 
-def as_grid(
+def on_grid(
     samples: Sequence[Sequence[Any]],
     names: Sequence[Sequence[str]],
     dims_by_sample: Sequence[Any],
     dims: tuple[Hashable, ...],
-) -> Grid:
-    """From each sample's fields, their names and its row dimension."""
+) -> list[tuple[list[Field], OnGrid]]:
+    """From each sample's fields, their names and its row dimension: its fields for all cells."""
     samples = [list(map(opened, items, own)) for items, own in zip(samples, names)]
     labelled = [
         (item, name)
@@ -84,7 +49,7 @@ def as_grid(
         raise PastLimit(
             f"preserve_dims gives {math.prod(sizes):,} cells; it may give 1 to {MAX_CELLS:,}"
         )
-    arrays, categories, features, row_names = [], [], [], []
+    by_sample, features, row_names = [], [], []
     for items, own, dim in zip(samples, names, dims_by_sample):
         if set(as_names(dim)) & set(dims):
             raise ValueError(f"{dim!r} cannot be both the dimension of the rows and preserved")
@@ -98,6 +63,7 @@ def as_grid(
         if named := [first for first in firsts if isinstance(first, xr.DataArray)]:
             rows = row_sizes(named, row_dims(named, dim, own[0]), own[0])
         row_names.append(next(iter(rows)) if named and len(rows) == 1 else "sample_row")
+        arrays = []
         for item, field in zip(items, in_one_cell):
             if field.chunks is None or (field.lazy and not isinstance(field.data, da.Array)):
                 raise TypeError(f"with preserve_dims, {field.name} must be an array of known size")
@@ -107,13 +73,59 @@ def as_grid(
             shape = (*sizes, *data.shape)
             if isinstance(item, xr.DataArray):
                 data = arranged(item, dims, rows) if set(dims) & set(item.dims) else data
-            arrays.append(_broadcast(data, shape))
-            categories.append(_order_of(field))
+            arrays.append(_Spanning(data, shape, field))
+        by_sample.append(arrays)
         features.append(in_one_cell[0])
     for one, other in pairwise(features):
         if one.row_shape == other.row_shape:  # a cell's plain arrays no longer show their names
             check_same_features(one, other)
-    return Grid(dims, sizes, coords, tuple(arrays), tuple(categories), tuple(row_names))
+    cells, everything = Cells(dims, sizes, coords), list(chain.from_iterable(by_sample))
+    lazy, patch = any(own.field.lazy for own in everything), _patch_shape(cells, everything)
+    patches = None
+    if patch is not None:
+        patches = tuple(map(math.prod, product(*da.core.normalize_chunks(patch, sizes))))
+    return [
+        (
+            [own.flat(patch or (1,) * len(sizes), patch is not None, lazy) for own in arrays],
+            OnGrid(cells, arrays[0].shape[len(sizes)], row_name, patches),
+        )
+        for arrays, row_name in zip(by_sample, row_names)
+    ]
+
+
+class _Spanning(NamedTuple):
+    data: Any
+    shape: tuple[int, ...]
+    """(*cells, rows, *features), to which the data broadcast."""
+    field: Field
+    """Of one cell."""
+
+    def flat(self, patch: tuple[int, ...], whole_cells: bool, lazy: bool) -> Field:
+        data, features = self.data, self.shape[len(patch) + 1 :]
+        if lazy and not isinstance(data, da.Array):  # broadcast, it would be as large as the store
+            data = da.from_array(data, -1, name=False)
+        data = _broadcast(data, self.shape)
+        if lazy:
+            rows = -1 if whole_cells else max(memory.BLOCK_BYTES // 4 // self.field.row_bytes, 1)
+            data = data.rechunk((*patch, rows, *(-1 for _ in features)))
+        data = data.reshape(math.prod(self.shape[: len(patch) + 1]), *features)
+        chunks = data.chunks[0] if lazy else (len(data),)
+        return Field(data, self.field.name, features, chunks, categories=_order_of(self.field))
+
+
+def _patch_shape(cells: Cells, arrays: Sequence[_Spanning]) -> tuple[int, ...] | None:
+    """Of the cells that one task takes; None if a task cannot take one."""
+    rows = [own.shape[len(cells.shape)] for own in arrays]
+    cell_bytes = sum(n * max(own.field.row_bytes, 8) for n, own in zip(rows, arrays))
+    if cell_bytes > memory.BLOCK_BYTES:
+        return None
+    wanted = max(cells.size // _LEAST_PATCHES, _LEAST_ROWS // max(*rows, 1))
+    room = max(min(wanted, memory.BLOCK_BYTES // 4 // max(cell_bytes, 1)), 1)
+    shape: list[int] = []
+    for length in reversed(cells.shape):
+        shape.insert(0, min(length, room))
+        room //= shape[0]
+    return tuple(shape)
 
 
 def _order_of(field: Field) -> tuple[Hashable, ...] | None:
@@ -139,15 +151,6 @@ def _broadcast(data: Any, shape: tuple[int, ...]) -> Any:
 def _unmasked(values: np.ndarray) -> np.ndarray:
     gap: Any = np.nan if values.dtype.kind == "f" else None
     return np.where(np.ma.getmaskarray(values), gap, np.ma.getdata(values))
-
-
-def flattened(item: Any, name: str) -> Any:
-    """All the values of a field, whichever cells they belong to."""
-    item = opened(item, name)
-    if not isinstance(item, xr.DataArray):
-        return item
-    (field,) = as_fields([item], [name], list(item.dims), name)
-    return field.data if field.categories is None else Ordered(field.data, field.categories)
 
 
 def _aligned(

@@ -58,10 +58,6 @@ class KeyCleaner:
     cells: Cells | None
     cell_rows: int
 
-    @property
-    def name(self) -> str:
-        return self.cleaner.name
-
     def __call__(self, start: int, pieces: Sequence[Pieces]) -> Keyed:
         self.cleaner.check_alignment(pieces)
         first, last = self.fields, self.fields + self.groupby + self.within
@@ -108,7 +104,9 @@ class KeyCleaner:
         tags = join([own for own, _ in parts])
         if all(missing is None for _, missing in parts):
             return tags
-        return np.ma.array(tags, mask=join([np.zeros(len(t), bool) if m is None else m for t, m in parts]))
+        return np.ma.array(
+            tags, mask=join([np.zeros(len(t), bool) if m is None else m for t, m in parts])
+        )
 
     def _labels(self, tags: Sequence[np.ndarray], pieces: Sequence[Pieces]) -> Labels:
         if not tags:

@@ -72,7 +72,7 @@ class Cleaner:
 
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
         if len(fields) > 1:
-            self._check_alignment(fields)
+            self.check_alignment(fields)
         columns = [self._column(f, pieces) for f, pieces in enumerate(fields)]
         keep = None
         if self.selected is not None:
@@ -112,7 +112,7 @@ class Cleaner:
                 rows = take(rows, np.argsort(labels, kind="stable"))
         return rows
 
-    def _check_alignment(self, fields: Sequence[Sequence[Any]]) -> None:
+    def check_alignment(self, fields: Sequence[Sequence[Any]]) -> None:
         indexed = [pieces for pieces in fields if has_own_index(pieces[0])]
         if len(indexed) > 1:
             indexes = [pd.concat([piece.index.to_series() for piece in p]) for p in indexed]

@@ -1,20 +1,22 @@
 """A sample: aligned fields, cut into blocks of rows that a task can hold."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._utils import memory
 from .._utils.aliases import Array
 from .._utils.errors import PastLimit
+from .cells import OnGrid
 from .fields import Field, as_fields, check_lengths
 from .frames import is_lazy_frame
 from .indexes import check_indexes
+from .keys import KeyCleaner
 from .rows import Cleaner, Tag
 from .tags import ONE_ID, as_ids
 from .values import Role, check_kind, plain_label
@@ -74,11 +76,22 @@ class Sample:
     """If given, a block's rows have their tags as one more field."""
     place: int = 0
     """Among the samples of its run."""
+    keys: tuple[Field, ...] = ()
+    """Those of `groupby`, then those of `within`."""
+    groupby: tuple[Hashable, ...] = ()
+    """The names of the former."""
+    grid: OnGrid | None = None
+
+    @property
+    def is_keyed(self) -> bool:
+        """If so, its rows are in groups or strata, and `key_cleaner` reads them."""
+        return bool(self.keys) or self.grid is not None
 
     @cached_property
     def stored(self) -> tuple[Field, ...]:
         """Every field that a block reads."""
-        return tuple(field for field in (*self.fields, self.ids, self.by) if field is not None)
+        fields = *self.fields, *self.keys, self.ids, self.by
+        return tuple(field for field in fields if field is not None)
 
     @property
     def table(self) -> str | None:
@@ -103,6 +116,10 @@ class Sample:
     @cached_property
     def blocks(self) -> list[tuple[int, int]]:
         """Ranges of stored rows. They follow the chunks of the widest lazy field."""
+        if self.grid is not None and self.grid.patches is not None:
+            return list(
+                pairwise(accumulate((n * self.grid.rows for n in self.grid.patches), initial=0))
+            )
         # What a seed draws depends on the blocks, so the ids have no say in them.
         fields = [field for field in self.stored if field is not self.ids]
         weight = max(sum(field.row_bytes for field in fields), _LEAST_ROW_BYTES)
@@ -123,10 +140,14 @@ class Sample:
 
     @cached_property
     def cleaner(self) -> Cleaner:
-        names = tuple(field.name for field in self.stored)
-        masked = tuple(field.zeros_masked for field in self.stored)
-        categories = tuple(field.categories for field in self.stored)
+        stored = list(self.stored)
+        if self.grid is not None:  # the number of the cell is one more key
+            stored.insert(len(self.fields), Field(None, "the cell", (), None))
+        names = tuple(field.name for field in stored)
+        masked = tuple(field.zeros_masked for field in stored)
+        categories = tuple(field.categories for field in stored)
         roles, label = list(self.roles), None
+        roles += ["class"] * (len(self.keys) + (self.grid is not None))
         if self.ids is not None:
             roles.append("id")
         if self.part is not None:
@@ -144,8 +165,38 @@ class Sample:
             self.place,
         )
 
+    @cached_property
+    def key_cleaner(self) -> KeyCleaner:
+        counts = len(self.fields), len(self.groupby), len(self.keys) - len(self.groupby)
+        return KeyCleaner(self.cleaner, *counts, *(self.grid[:2] if self.grid else (None, 0)))
+
 
 _Sample = TypeVar("_Sample", bound=Sample)
+
+
+class Extras(NamedTuple):
+    """What a sample's rows may have besides their fields."""
+
+    weights: object = None
+    """They become one more field."""
+    groupby: Mapping[Hashable, object] = {}
+    within: Sequence[object] = ()
+    ids: object = None
+
+    def named(self) -> list[tuple[str, object]]:
+        """Each array with its option, in the order in which they follow the fields."""
+        each = [("weights", self.weights), *(("groupby", key) for key in self.groupby.values())]
+        each += [*(("within", key) for key in self.within), ("cluster", as_ids(self.ids))]
+        return [(option, own) for option, own in each if own is not None]
+
+    def set_apart(self, sample: _Sample) -> _Sample:
+        """From a sample that has them all as fields."""
+        count = len(sample.fields) - len(self.groupby) - len(self.within) - (self.ids is not None)
+        fields, keys = sample.fields[:count], sample.fields[count:]
+        for key in keys:
+            check_field(key, "id" if self.ids is not None and key is keys[-1] else "class")
+        keys, ids = (keys, None) if self.ids is None else (keys[:-1], keys[-1])
+        return replace(sample, fields=fields, keys=keys, ids=ids, groupby=tuple(self.groupby))
 
 
 def as_sample(
@@ -157,24 +208,18 @@ def as_sample(
     ids: Any = None,
     name: str | None = None,
 ) -> Sample:
-    """Weights become one more field."""
-    name = name or f"sample {position + 1}"
+    return sample_with(Extras(weights, ids=ids), item, name or f"sample {position + 1}", dim, omit)
+
+
+def sample_with(extras: Extras, item: Any, name: str, dim: Any, omit: bool) -> Sample:
     if isinstance(item, Part):
         if dim is not None:
             raise ValueError(f"{name} comes from split, which has settled its rows; drop dim")
-        return _part_sample(item, f"{name} (label {item.label!r})", omit, weights, ids)
-    items, names = named_fields(item, name, weights, ids)
+        return _part_sample(item, f"{name} (label {item.label!r})", omit, extras)
+    items, names = named_fields(item, name, extras)
     name += title(item)
     fields = tuple(as_fields(items, names, dim, name))
-    sample = Sample(name, fields, isinstance(item, tuple), omit)
-    return sample if ids is None else last_as_ids(sample)
-
-
-def last_as_ids(sample: _Sample) -> _Sample:
-    """The sample whose last field holds the ids of its clusters."""
-    *fields, ids = sample.fields
-    check_field(ids, "id")
-    return replace(sample, fields=tuple(fields), ids=ids)
+    return extras.set_apart(Sample(name, fields, isinstance(item, tuple), omit))
 
 
 def with_roles(sample: Sample, roles: Sequence[Role]) -> Sample:
@@ -183,26 +228,23 @@ def with_roles(sample: Sample, roles: Sequence[Role]) -> Sample:
     return replace(sample, roles=tuple(roles))
 
 
-def named_fields(item: Any, name: str, weights: Any, ids: Any) -> tuple[list[Any], list[str]]:
-    """A sample's fields, then its weights and its ids if it has them; and their names."""
+def named_fields(item: Any, name: str, extras: Extras) -> tuple[list[Any], list[str]]:
+    """A sample's fields, then its extras; and their names."""
     items = list(field_items(item, name))
     names = [f"{name}, field {f + 1}{title(field)}" for f, field in enumerate(items)]
     names = names if isinstance(item, tuple) else [name + title(item)]
-    for option, extra in ("weights", weights), ("cluster", as_ids(ids)):
+    for option, extra in extras.named():
         if isinstance(extra, Part):
             raise TypeError(f"the {option} of {name} come from split, but the sample does not")
-        if extra is not None:
-            items.append(extra)
-            names.append(f"{name}, {option}{title(extra)}")
+        items.append(extra)
+        names.append(f"{name}, {option}{title(extra)}")
     return items, names
 
 
-def _part_sample(part: Part, name: str, omit: bool, weights: Any, ids: Any) -> Sample:
+def _part_sample(part: Part, name: str, omit: bool, extras: Extras) -> Sample:
     fields = [replace(field, name=f"{name}, {field.name}") for field in part._fields]
     by = replace(part._by, name=f"split: {part._by.name}")
-    for option, extra in ("weights", weights), ("cluster", as_ids(ids)):
-        if extra is None:
-            continue
+    for option, extra in extras.named():
         if not isinstance(extra, Part):
             fields += as_fields([extra], [f"{name}, {option}{title(extra)}"], None, name)
         elif extra.label == part.label and len(extra._fields) == 1:
@@ -212,8 +254,7 @@ def _part_sample(part: Part, name: str, omit: bool, weights: Any, ids: Any) -> S
         table = f"{name}, which takes {option} for the whole table that was split"
         check_lengths([*fields, by], table)
         check_indexes([field.data for field in (*fields, by)], table)
-    sample = Sample(name, tuple(fields), part._compound, omit, part=part, by=by)
-    return sample if ids is None else last_as_ids(sample)
+    return extras.set_apart(Sample(name, tuple(fields), part._compound, omit, part=part, by=by))
 
 
 def field_items(item: Any, name: str) -> Sequence[Any]:

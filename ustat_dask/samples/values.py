@@ -26,7 +26,7 @@ EXACT = 2**53
 """Past this, a float64 no longer holds every integer."""
 
 _NO_TIME = datetime.timedelta(0)
-_TINY = 1e-55
+TINY = 1e-55
 _KINDS = {"number": "biuf", "vector": "biuf", "weight": "biuf", "order": "biufmM"}
 _KIND_NAMES = {"U": "text", "S": "text", "M": "dates", "m": "durations", "c": "complex numbers"}
 _OBJECT_DTYPES = {
@@ -83,7 +83,7 @@ class Magnitude(IntEnum):
 
 def magnitude(values: np.ndarray) -> Magnitude:
     largest = np.nanmax(np.abs(values.astype(float)), initial=0) if values.size else 0
-    return Magnitude.USUAL if largest > _TINY else Magnitude.TINY if largest else Magnitude.ZERO
+    return Magnitude.USUAL if largest > TINY else Magnitude.TINY if largest else Magnitude.ZERO
 
 
 def can_be_tiny(dtype: Any) -> bool:

@@ -1,25 +1,32 @@
 """Checks of the options that the public functions share."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, get_args
 
 import numpy as np
 import xarray as xr
 
+from .._utils.aliases import Table
 from .._utils.errors import InputError, Option
 from .._utils.messages import listed, warn
 from .._utils.options import omits
-from ..engine.job import Job
+from ..designs.groups.averaging import Average
 from ..samples.row_dims import as_names
 from ..samples.sample import Part
+from ..samples.table import with_columns
+from .keys import holds_rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """Those that every statistic takes."""
 
+    data: Table | None = None
+    groupby: Any = None
+    within: Any = None
+    average: Average | None = None
     cluster: Any = None
     serial: bool = False
     influence: bool = False
@@ -28,14 +35,27 @@ class Options:
     preserve_dims: Any = ()
     progress: bool | None = None
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From all the arguments of a public function."""
+        return cls(
+            **{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments}
+        )
+
     def __post_init__(self) -> None:
         for name in "serial", "influence":
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not a {type(value).__name__}")
         omits(self.nan_policy)
-        if isinstance(self.cluster, bool | np.bool_):
-            raise TypeError("cluster takes an id for each row, or None for independent rows")
-        if self.serial and self.cluster is not None:
+        self._check_within()
+        if isinstance(self.cluster, bool | np.bool_) and (
+            self.within is None or self.cluster is not False
+        ):
+            raise TypeError(
+                "cluster takes an id for each row, or None for independent rows; only beside "
+                "within may it be False"
+            )
+        if self.serial and self.ids is not None:
             raise InputError(
                 "give ",
                 Option("cluster"),
@@ -44,13 +64,44 @@ class Options:
                 ", not both: rows within a cluster may already depend on each other in any way",
             )
 
-    def tagged(self, job: Job) -> Job:
-        """The job, with the tags that this kind of error needs."""
-        return job.tagged("position") if self.serial else job.by_cluster()
+    def _check_within(self) -> None:
+        if self.within is None:
+            if self.average is not None:
+                raise InputError(
+                    Option("average"),
+                    " applies to the groups of ",
+                    Option("within"),
+                    ", which is not given",
+                )
+            return
+        if not isinstance(self.average, str) or self.average not in get_args(Average):
+            raise InputError(
+                Option("within"), " needs ", Option("average"), ", the weight of a group: 'groups' "
+                "(all alike), 'rows' (its rows, as in GAUC) or 'tuples' (as for strata)",
+                "" if self.average is None else f", not {self.average!r}",
+            )  # fmt: skip
+        if self.serial and self.cluster is None:
+            raise InputError(
+                "the groups of ", Option("within"), " are the units of the error, whatever the "
+                "order of their rows, so drop ", Option("serial"), "; or, if the groups are fixed, "
+                "as seasons are, add ", Option("cluster", False),
+            )  # fmt: skip
 
-    def of_a_cell(self) -> "Options":
-        """A grid hands each cell its own arrays, and shows the progress of all."""
-        return Options(serial=self.serial, nan_policy=self.nan_policy, progress=False)
+    @property
+    def ids(self) -> Any:
+        """Of the clusters, if there are any."""
+        return None if self.cluster is False else self.cluster
+
+    def resolved(
+        self, arguments: Mapping[str, Any], numeric: Collection[str]
+    ) -> tuple[dict[str, Any], Self]:
+        """Some arguments and these options, with the columns of `data` in place of their names."""
+        if self.data is None:
+            return dict(arguments), self
+        own = {"groupby": self.groupby, "within": self.within, "cluster": self.cluster}
+        columns: dict[str, Any] = with_columns(self.data, {**arguments, **own}, numeric)
+        options = replace(self, **{name: columns.pop(name) for name in own})
+        return columns, options
 
     def check_time(self, dims: Sequence[Any]) -> None:
         for dim in dims if self.serial else ():
@@ -75,26 +126,27 @@ def _lists_arrays(given: Any) -> bool:
     return isinstance(given, tuple | list) and not any(np.isscalar(own) for own in given[:1])
 
 
-def ids_of(cluster: Any, items: Sequence[Any]) -> list[Any]:
-    """Per sample, the ids of its clusters. The parts of a table take those of the whole table."""
-    if cluster is None:
+def by_sample(option: str, given: Any, items: Sequence[Any], one_table: bool = False) -> list[Any]:
+    """Per sample, its ids or keys. The parts or columns of `one_table` take those of the table."""
+    if given is None:
         return [None] * len(items)
-    by_sample = isinstance(cluster, tuple | list) and len(cluster) == len(items)
-    if by_sample and all(own is None or _holds_rows(own) for own in cluster):
-        return list(cluster)
-    if len(items) == 1 or all(isinstance(item, Part) for item in items):
-        return [cluster] * len(items)
+    shared = one_table or len(items) == 1 or all(isinstance(item, Part) for item in items)
+    if isinstance(given, tuple | list) and len(given) == len(items):
+        each = all(own is None or holds_rows(own) or isinstance(own, Mapping) for own in given)
+        # For one table, a list of keys is several keys, unless they are its parts.
+        if each and (option == "cluster" or not shared or isinstance(given[0], Part)):
+            return list(given)
+    if shared:
+        return [given] * len(items)
+    what = "ids, or None," if option == "cluster" else "keys"
     raise ValueError(
-        f"cluster must be one array of ids, or None, for each of the {len(items)} samples; "
-        "for the classes of one table, pass *split(X, y) as the samples, and the table's ids"
+        f"{option} must be one array of {what} for each of the {len(items)} samples; for the "
+        "classes of one table, pass *split(X, y) as the samples, and the table's own column"
     )
 
 
-def _holds_rows(given: Any) -> bool:
-    """Unlike one id, which may be a tuple or a text."""
-    if isinstance(given, list | range | Part | os.PathLike):
-        return True
-    return hasattr(given, "__array__") and not np.isscalar(given)
+def ids_of(cluster: Any, items: Sequence[Any]) -> list[Any]:
+    return by_sample("cluster", cluster, items)
 
 
 def dims_of(dim: Any, items: Sequence[Any]) -> list[Any]:

@@ -1,37 +1,41 @@
 """Any kernel under any design."""
 
 from collections.abc import Sequence
-from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-from .._utils.aliases import Dims, Seed
+from .._utils.aliases import Dims, Keys, Seed, Table
 from .._utils.messages import positive_integer, positive_number
 from .._utils.options import omits, seed_of
+from ..designs.groups.averaging import Average
 from ..designs.options import Design, as_design
 from ..designs.policy import Policy
-from ..engine.grid_plan import GridPlan
-from ..engine.job import Job
 from ..engine.plan import Plan
 from ..inference.result import Result
-from ..inference.statistic import Mean, Statistic
+from ..inference.statistic import Mean
 from ..inference.weighted import WeightedMean
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
-from ..samples.grid import as_grid, preserved
-from ..samples.sample import Part, PerSample, SampleLike, as_sample, named_fields
-from .arguments import Options, dims_of, ids_of, per_sample
+from ..samples.grid import preserved
+from ..samples.sample import Extras, Part, PerSample, SampleLike, named_fields, sample_with, title
+from ..samples.table import Columns, as_samples
+from .arguments import Options, by_sample, dims_of, per_sample
+from .keys import holds_rows, named_keys
+from .plans import planned, samples_of
 
 
 def ustat(
     kernel: Kernel | str,
     *samples: SampleLike,
+    data: Table | None = None,
     design: Design | str = "auto",
     n_tuples: int | None = None,
     tolerance: float | None = None,
     rng: Seed = None,
     weights: PerSample = None,
-    cluster: PerSample = None,
+    groupby: Keys | None = None,
+    within: Keys | None = None,
+    average: Average | None = None,
+    cluster: PerSample | Literal[False] = None,
     serial: bool = False,
     influence: bool = False,
     nan_policy: str = "raise",
@@ -48,6 +52,10 @@ def ustat(
         `ustat_dask.kernel`.
     *samples : array, table, path, or tuple of these
         Each has rows on its first axis, or on `dim`. A tuple is one sample with several fields.
+    data : table or path, optional
+        A pandas, Dask, polars or Arrow frame, a Dataset, or the path of a file or a store. Any
+        argument with a value for each row may then be a column's name. Only those are read.
+        A list of names is one sample with those features.
     design : str or design, default "auto"
         Which tuples are used: a name, or an object from `ustat_dask.designs`.
     n_tuples : int, optional
@@ -59,6 +67,16 @@ def ustat(
         The seed. `Result.seed` replays a run.
     weights : array, or one array or None per sample, optional
         Sampling weights. Their scale does not matter.
+    groupby : array, or several, optional
+        A key for each row: there is a result for each group of rows that share it, along a
+        dimension named after the key. Where the statistic is undefined, it is NaN. Separate
+        samples take a key each.
+    within : array, or several, optional
+        A key for each row: only the tuples whose rows share it count, and the result is a mean
+        over these groups. They are the units of the error, unless `cluster` names coarser ones or
+        is False, which says that the groups are fixed and the rows independent.
+    average : {"groups", "rows", "tuples"}, optional
+        Needed beside `within`. The groups weigh alike, or by their rows, or by their tuples.
     cluster : array, or one array or None per sample, optional
         An id for each row, of any type. Rows that share one, in any sample, may depend on each
         other. The parts from `split` take the ids of the whole table. It changes only the error.
@@ -99,15 +117,7 @@ def ustat(
     >>> print(f"{result:.2f} +- {result.standard_error:.3f}")
     2.26 +- 0.007
     """
-    options = Options(
-        cluster=cluster,
-        serial=serial,
-        influence=influence,
-        nan_policy=nan_policy,
-        dim=dim,
-        preserve_dims=preserve_dims,
-        progress=progress,
-    )
+    options = Options.of(locals())
     return plan_ustat(
         kernel, samples, policy_of(design, n_tuples, tolerance), rng, weights, options
     ).run()
@@ -116,12 +126,16 @@ def ustat(
 def plan(
     kernel: Kernel | str,
     *samples: SampleLike,
+    data: Table | None = None,
     design: Design | str = "auto",
     n_tuples: int | None = None,
     tolerance: float | None = None,
     rng: Seed = None,
     weights: PerSample = None,
-    cluster: PerSample = None,
+    groupby: Keys | None = None,
+    within: Keys | None = None,
+    average: Average | None = None,
+    cluster: PerSample | Literal[False] = None,
     serial: bool = False,
     influence: bool = False,
     nan_policy: str = "raise",
@@ -131,11 +145,11 @@ def plan(
 ) -> Plan:
     """What `ustat` would do with these arguments.
 
-    It reads nothing but labels, and chunks whose lengths are unknown, a block at a time.
+    It reads nothing but labels and keys, and chunks whose lengths are unknown, a block at a time.
 
     Parameters
     ----------
-    kernel, *samples, design, n_tuples, tolerance, rng, weights
+    kernel, *samples, data, design, n_tuples, tolerance, rng, weights, groupby, within, average
         As for `ustat`.
     cluster, serial, influence, nan_policy, dim, preserve_dims, progress
         As for `ustat`.
@@ -150,20 +164,12 @@ def plan(
     >>> ud.plan("distance", np.zeros((100_000, 3))).design
     'balanced'
     """
-    options = Options(
-        cluster=cluster,
-        serial=serial,
-        influence=influence,
-        nan_policy=nan_policy,
-        dim=dim,
-        preserve_dims=preserve_dims,
-        progress=progress,
-    )
-    planned = plan_ustat(
+    options = Options.of(locals())
+    made = plan_ustat(
         kernel, samples, policy_of(design, n_tuples, tolerance), rng, weights, options
     )
-    _ = planned.design  # a run that is past a limit is refused here, not when it is printed
-    return planned
+    _ = made.design  # a run that is past a limit is refused here, not when it is printed
+    return made
 
 
 def policy_of(design: Any, n_tuples: int | None, tolerance: float | None) -> Policy:
@@ -177,62 +183,39 @@ def policy_of(design: Any, n_tuples: int | None, tolerance: float | None) -> Pol
 def plan_ustat(
     kernel: Any, items: tuple[Any, ...], policy: Policy, rng: Any, weights: Any, options: Options
 ) -> Plan:
-    chosen, dims = as_kernel(kernel), dims_of(options.dim, items)
-    weights, ids = per_sample("weights", weights, len(items)), ids_of(options.cluster, items)
+    chosen, names = as_kernel(kernel), [f"sample {k + 1}" for k in range(len(items))]
+    given, options = options.resolved({**dict(zip(names, items)), "weights": weights}, ["weights"])
+    weights, items = given.pop("weights"), tuple(as_samples(list(given.values())))
+    if isinstance(weights, Columns):
+        weights = list(weights.values())
+    dims, extras = dims_of(options.dim, items), _extras(items, weights, options)
     options.check_time(dims)
-    weighted = [own is not None for own in weights]
+    weighted = [own.weights is not None for own in extras]
     statistic = WeightedMean(chosen, weighted) if any(weighted) else Mean(chosen)
-    request = _Request(statistic, policy, seed_of(rng), rng is not None, options)
-    if not (kept := preserved(options.preserve_dims)):
-        return request.plan(items, dims, weights, ids)
-    if not items or any(isinstance(item, Part) for item in items):
+    if not preserved(options.preserve_dims):
+        omit = omits(options.nan_policy)
+        samples = [sample_with(*own, omit) for own in zip(extras, items, names, dims)]
+    elif not items or any(isinstance(item, Part) for item in items):
         raise TypeError(
             "preserve_dims needs xarray samples, not parts from split; auc and vus take labels"
         )
-    fields, names = zip(
-        *(named_fields(item, f"sample {k + 1}", weights[k], ids[k]) for k, item in enumerate(items))
+    else:
+        fields, field_names = zip(*map(named_fields, items, names, extras))
+        kinds = [(name + title(item), isinstance(item, tuple)) for name, item in zip(names, items)]
+        samples = samples_of(fields, field_names, kinds, dims, extras, options)
+    return planned(statistic, samples, options, policy, seed_of(rng), rng is not None)
+
+
+def _extras(items: Sequence[Any], weights: Any, options: Options) -> list[Extras]:
+    one_table, count = options.data is not None, len(items)
+    if one_table and holds_rows(weights) and not isinstance(weights, list):
+        weights = [weights] * count
+    groupby, within = (
+        [named_keys(option, own) for own in by_sample(option, given, items, one_table)]
+        for option, given in (("groupby", options.groupby), ("within", options.within))
     )
-    outlines = [
-        _Outline(len(item) if isinstance(item, tuple) else None, has_weights, own is not None)
-        for item, has_weights, own in zip(items, weighted, ids)
-    ]
-    plan_of = partial(_plan_cell, request._replace(options=options.of_a_cell()), outlines)
-    return GridPlan(
-        as_grid(fields, names, dims, kept), plan_of, options.progress, options.influence
-    )
-
-
-class _Request(NamedTuple):
-    statistic: Statistic
-    policy: Policy
-    seed: int
-    seeded: bool
-    options: Options
-
-    def plan(
-        self, items: Sequence[Any], dims: Sequence[Any], weights: Sequence[Any], ids: Sequence[Any]
-    ) -> Plan:
-        options, omit = self.options, omits(self.options.nan_policy)
-        samples = [
-            as_sample(item, k, dims[k], omit, weights[k], ids[k]) for k, item in enumerate(items)
-        ]
-        job = options.tagged(Job(self.statistic, samples, self.seed, options.progress))
-        return Plan(job, self.policy, self.seeded, options.influence)
-
-
-class _Outline(NamedTuple):
-    """Which arrays of a grid a sample has."""
-
-    fields: int | None
-    """None for a sample that is no tuple."""
-    weights: bool
-    ids: bool
-
-
-def _plan_cell(request: _Request, outlines: Sequence[_Outline], arrays: Sequence[Any]) -> Plan:
-    items, weights, ids, rest = [], [], [], iter(arrays)
-    for own in outlines:
-        items.append(next(rest) if own.fields is None else tuple(islice(rest, own.fields)))
-        weights.append(next(rest) if own.weights else None)
-        ids.append(next(rest) if own.ids else None)
-    return request.plan(items, [None] * len(items), weights, ids)
+    if len({(len(one), len(other)) for one, other in zip(groupby, within)}) > 1:
+        raise ValueError("groupby and within must give every sample as many keys as the first")
+    ids = by_sample("cluster", options.ids, items, one_table)
+    keys = (list(own.values()) for own in within)
+    return list(map(Extras, per_sample("weights", weights, count), groupby, keys, ids))

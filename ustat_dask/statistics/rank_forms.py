@@ -1,11 +1,13 @@
 """The rank statistics of a table's columns. They only ever sort, so they need no kernel."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import Self
 
 import numpy as np
 
 from .._utils.errors import Undefined
+from ..designs.sorted.partial_area import least_area
 from ..inference.statistic import Statistic
 from ..kernels.contract import Exact, SortedForm
 from ..kernels.ranks import Orders
@@ -24,7 +26,9 @@ class OfTable(Statistic):
     bounds = (0.0, 1.0)
     orders = Orders()
 
-    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+    def __init__(
+        self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()
+    ) -> None:
         """`arguments` has the argument behind each field. The scores of `models` share one."""
         self.name, self.arguments = name, list(arguments)
         self.weighted = "sample_weight" in arguments
@@ -55,7 +59,7 @@ class OfTable(Statistic):
 class ClassOrder(OfTable):
     """The AUC or the VUS. Its samples are the classes of the table."""
 
-    form = "increasing"
+    form: SortedForm = "increasing"
     labels: list[Hashable]
 
     def of_classes(self, labels: Sequence[Hashable]) -> Self:
@@ -74,6 +78,37 @@ class ClassOrder(OfTable):
         for index, label in enumerate(self.labels[2:], 2):
             classes[labels == label] = index
         return {"classes": classes} | super().beside_keys(k, rows)
+
+
+class PartialAuc(ClassOrder):
+    def __init__(
+        self, max_fpr: float, arguments: Sequence[str], models: Sequence[Hashable]
+    ) -> None:
+        self.max_fpr, self.bounds = max_fpr, (least_area(max_fpr), 1.0)
+        super().__init__(f"auc to fpr {max_fpr:g}", arguments, models)
+
+    def exact(self) -> Exact:
+        return super().exact()._replace(max_fpr=self.max_fpr)
+
+
+class RocCurve(ClassOrder):
+    """The true-positive rate of each score at each false-positive rate."""
+
+    form = "curve"
+    rates: tuple[float, ...] = ()
+
+    def at(self, rates: np.ndarray) -> Self:
+        """They must rise."""
+        own = tuple(rates.tolist())
+        shape = (math.prod(self.shape) * len(own),)
+        return self.replaced(rates=own, shape=shape, axes=(*self.axes, ("fpr", own)))
+
+    def exact(self) -> Exact:
+        return super().exact()._replace(rates=self.rates)
+
+    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
+        scores = enumerate(rows[: self.arguments.count("y_score")])
+        return {f"score {j}": own.astype(float) for j, own in scores} | super().beside_keys(k, rows)
 
 
 class _OfPairs(OfTable):
@@ -110,12 +145,14 @@ class TauA(_OfPairs):
 
     bounds = (-1.0, 1.0)
 
-    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+    def __init__(
+        self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()
+    ) -> None:
         super().__init__(name, arguments, models)
         self._name_columns("value")
 
     def undefined(self, means: np.ndarray) -> np.ndarray:
-        return self._is_empty(means, "weight").any(axis=-1)
+        return np.asarray(self._is_empty(means, "weight").any(axis=-1))
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
         if self.undefined(means).any():
@@ -133,7 +170,9 @@ class TauB(_OfPairs):
 
     bounds = (-1.0, 1.0)
 
-    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+    def __init__(
+        self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()
+    ) -> None:
         super().__init__(name, arguments, models)
         baseline = ("baseline value", "baseline untied") if self.traits.paired else ()
         self._name_columns("value", "pairs", "untied", *baseline)
@@ -180,7 +219,9 @@ class TauB(_OfPairs):
 class Concordance(_OfPairs):
     """Risk should fall as time rises, so Harrell's C is (1 - signs / comparable pairs) / 2."""
 
-    def __init__(self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()) -> None:
+    def __init__(
+        self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()
+    ) -> None:
         super().__init__(name, arguments, models)
         self._name_columns("value", "pairs")
         self.counted_column = self.column_names.index("pairs")
@@ -198,7 +239,7 @@ class Concordance(_OfPairs):
         return {"active": active} | super().beside_keys(k, rows)
 
     def undefined(self, means: np.ndarray) -> np.ndarray:
-        return self._is_empty(means, "pairs").any(axis=-1)
+        return np.asarray(self._is_empty(means, "pairs").any(axis=-1))
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
         if self.undefined(means).any():

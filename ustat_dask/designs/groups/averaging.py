@@ -4,7 +4,7 @@ A unit of the error has the columns (b, a), and the influence (a - mean b) / (th
 strata are sampled, each is a unit with b = w and a = w U. If they are fixed, their rows are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from ..._utils.errors import BadValue
 from ..._utils.jit import compiled, read_only
-from ..._utils.messages import counted
 from ..._utils.sums import merged, sums_by
 from ...inference.dependence import Clusters, Dependence, Influence, TimeOrder, most_tags, revised
 from ...inference.estimate import Estimate, Verdict
@@ -25,6 +24,7 @@ from .each_group import estimate_from
 
 Average = Literal["groups", "rows", "tuples"]
 UnitKind = Literal["strata", "clusters", "rows"]
+_ROUNDING = 1e-14
 
 
 class Strata(NamedTuple):
@@ -71,11 +71,15 @@ class Totals(NamedTuple):
             "groups_used": used,
             "groups_left_out": ~used,
         } | {name: own * used for name, own in strata.counts.items()}
-        sums = {name: sums_by(groups, own.reshape(len(own), -1), count) for name, own in each.items()}
+        sums = {
+            name: sums_by(groups, own.reshape(len(own), -1), count) for name, own in each.items()
+        }
         if np.isinf(sums["weight"]).any():
             raise BadValue("the weights of the tuples overflow float64; rescale them")
         doubts = np.zeros((count, strata.values.shape[1]), np.uint16)
-        np.bitwise_or.at(doubts, groups[doubted := strata.doubts.any(axis=1)], strata.doubts[doubted])
+        np.bitwise_or.at(
+            doubts, groups[doubted := strata.doubts.any(axis=1)], strata.doubts[doubted]
+        )
         centre = sums["weighted"] / np.where(sums["weight"] > 0, sums["weight"], 1)
         sums["weighted"] = sums_by(groups, weights * (strata.values - centre[groups]), count)
         return cls(centre, sums, doubts)
@@ -89,10 +93,17 @@ class Totals(NamedTuple):
         sums = {name: own[groups] for name, own in self.sums.items()}
         return Totals(self.centre[groups], sums, self.doubts[groups])
 
+    def undefined(self) -> Findings:
+        left_out = self.sums["groups_left_out"][:, 0].astype(np.int64)
+        return Findings.undefined(self.sums["sizes"], {"groups_left_out": left_out})
+
     def merge(self, other: "Totals") -> "Totals":
         one, two = (self, other) if self.sums["weight"].all() else (other, self)
         if not two.sums["weight"].all():  # it may not even know the number of statistics
-            return one._replace(sums=one.sums | {"groups_left_out": one.sums["groups_left_out"] + two.sums["groups_left_out"]})
+            return one._replace(
+                sums=one.sums
+                | {"groups_left_out": one.sums["groups_left_out"] + two.sums["groups_left_out"]}
+            )
         sums = {name: own + two.sums[name] for name, own in one.sums.items()}
         sums["weighted"] += two.sums["weight"] * (two.centre - one.centre)
         return Totals(one.centre, sums, one.doubts | two.doubts)
@@ -115,11 +126,12 @@ class Columns(NamedTuple):
     units: Units
     b: np.ndarray
 
-    def about(self, totals: Totals, centre: np.ndarray) -> Units:
-        """With their influence values."""
-        at, weight = self.units.groups, totals.sums["weight"]
-        gaps = self.units.influence - self.b[:, None] * (totals.mean - centre)[at]
-        return self.units._replace(influence=gaps / weight[at])
+    @np.errstate(divide="ignore", invalid="ignore")
+    def influence(self, gaps: np.ndarray, weights: np.ndarray) -> Units:
+        """Given by how much each group's mean exceeds its centre, and its weight."""
+        at = self.units.groups
+        centred = self.units.influence - self.b[:, None] * gaps[at]
+        return self.units._replace(influence=centred / weights[at])
 
 
 @dataclass(frozen=True)
@@ -128,15 +140,22 @@ class Averaging:
     units: UnitKind
     time: TimeOrder | None = None
 
-    def weights(self, masses: np.ndarray, degrees: Sequence[int], told: np.ndarray | None) -> np.ndarray:
-        """From the strata's `masses_of`, and the weight of their tuples if a design has `told` it."""
+    def weights(
+        self, masses: Callable[[], np.ndarray], degrees: Sequence[int], told: np.ndarray
+    ) -> np.ndarray:
+        """From the strata's `masses_of`, and any weight of their tuples that a design `told`."""
         if self.average == "groups":
-            return np.ones(len(masses))
+            return np.ones(len(told))
+        own = masses()
         if self.average == "rows":
-            return masses[:, :, 1].sum(axis=1)
-        return np.prod([masses[:, k, d] for k, d in enumerate(degrees)], 0) if told is None else told
+            return own[:, :, 1].sum(axis=1)
+        with np.errstate(over="ignore"):
+            product = np.prod([own[:, k, d] for k, d in enumerate(degrees)], axis=0)
+        return np.where(np.isnan(told), product, told)
 
-    def of_strata(self, strata: Strata, groups: np.ndarray, tags: np.ndarray, totals: Totals) -> Columns:
+    def of_strata(
+        self, strata: Strata, groups: np.ndarray, tags: np.ndarray, totals: Totals
+    ) -> Columns:
         used = np.flatnonzero(strata.weights > 0)
         weights, at = strata.weights[used], groups[used]
         gaps = weights[:, None] * (strata.values[used] - totals.centre[at])
@@ -171,7 +190,10 @@ class Averaging:
             if len(own := np.flatnonzero((units.groups == group) & (units.samples == k))):
                 both = np.stack(np.broadcast_arrays(b[own, None], units.influence[own]), axis=-1)
                 tags = units.tags[own] if dependence.tagged and units.tags is not None else None
-                summary, weight = Summary.of(dependence, k, both, tags), totals.sums["weight"].item()
+                summary, weight = (
+                    Summary.of(dependence, k, both, tags),
+                    totals.sums["weight"].item(),
+                )
                 summaries[k] = Centred(summary, totals.centre[0], weight, shift_of_weighted)
         return Spread(totals, summaries)
 
@@ -187,11 +209,15 @@ class Averaging:
         if self.units == "strata":
             found = self._by_clusters(statistic, found, powers[0])
         elif influence:
-            error = self._dependence(len(mean), False).error(influence, ["every stratum"] * len(powers))
+            error = self._dependence(len(mean), False).error(
+                influence, ["every stratum"] * len(powers)
+            )
             found = revised(statistic, found, error._replace(cautions=()))
         return self._judged(statistic, found), influence
 
-    def finish(self, statistic: Statistic, totals: Totals, units: Units) -> tuple[Findings, Units | None]:
+    def finish(
+        self, statistic: Statistic, totals: Totals, units: Units
+    ) -> tuple[Findings, Units | None]:
         """For whole groups that each have a defined stratum. It gives their sums by cluster too."""
         together = None if self.units == "rows" else units.by_tag()
         powers = (together or units).powers()
@@ -205,7 +231,9 @@ class Averaging:
 
     def _estimate(self, statistic: Statistic, totals: Totals, powers: list[Powers]) -> Estimate:
         sums = dict(totals.sums)
-        weight, drawn, lone, tuples = (sums.pop(name) for name in ("weight", "drawn", "lone", "tuples"))
+        weight, drawn, lone, tuples = (
+            sums.pop(name) for name in ("weight", "drawn", "lone", "tuples")
+        )
         found = estimate_from(totals.mean, sums.pop("sizes"), tuples[:, 0], powers)
         if self.units == "rows" and self.average != "tuples":  # each stratum's own variance counts
             factor = np.where(lone > 0, np.nan, 1.0)
@@ -237,12 +265,10 @@ class Averaging:
         return judged(statistic, found, Verdict(np.zeros(found.value.shape, bool), True))
 
 
-_ROUNDING = 1e-14
-
-
 def _as_one_group(powers: Powers) -> Powers:
-    products = None if powers.products is None else powers.products[None]
-    return Powers(np.array([[powers.size]]), *(own[None] for own in powers[1:4]), products=products)
+    size, root, third, fourth, _, products = powers
+    products = None if products is None else products[None]
+    return Powers(np.array([[size]]), root[None], third[None], fourth[None], None, products)
 
 
 def masses_of(

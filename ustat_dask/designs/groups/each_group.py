@@ -15,17 +15,6 @@ from .segments import Segments, Swept
 from .sweeps import tuples_in
 
 
-def rows_as_units(segments: Segments, swept: Swept, classes: int) -> tuple[Units, np.ndarray | None]:
-    """The rows of the defined segments, which are numbered anew as groups; and their weights."""
-    groups, defined, weights = segments.numbers, swept.defined, swept.weights
-    units = Units(groups, segments.records["classes"], swept.influence, segments.tags, (int(defined.sum()), classes))
-    if defined.all():
-        return units, weights
-    kept = np.flatnonzero(defined[groups])
-    units = units.taken(kept)._replace(groups=(np.cumsum(defined) - 1)[groups[kept]])
-    return units, None if weights is None else weights[kept]
-
-
 def estimate_from(
     values: np.ndarray, sizes: np.ndarray, tuples: np.ndarray, powers: list[Powers]
 ) -> Estimate:
@@ -56,7 +45,9 @@ def findings_of_swept(
     `time` has, for rows in time order, the lengths of each segment's series.
     """
     defined, sizes = swept.defined, segments.sizes[swept.defined]
-    units, weights = rows_as_units(segments, swept, len(statistic.degrees))
+    rows = segments.numbers, segments.records["classes"], swept.influence, segments.tags
+    units = Units(*rows, segments.sizes.shape).of_groups(defined)
+    weights = None if swept.weights is None else swept.weights[defined[segments.numbers]]
     if weights is not None and statistic.exact() is not None and units.shape[1] > 1:
         units, weights = units.taken(weights > 0), weights[weights > 0]  # as for one group
     powers, worth = units.powers(), None

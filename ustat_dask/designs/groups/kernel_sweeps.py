@@ -49,7 +49,11 @@ def sums_of_squares(segments: Segments, exact: Exact) -> RowSums:
 
     @np.errstate(invalid="ignore", over="ignore")
     def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
-        (values,), (edges,), (sizes,) = exact.numbers(segments.rows[0]), segments.edges, segments.sizes.T
+        (values,), (edges,), (sizes,) = (
+            exact.numbers(segments.rows[0]),
+            segments.edges,
+            segments.sizes.T,
+        )
         gaps = values - values[edges[:-1]].repeat(sizes)
         squares = (gaps - (segment_sums(gaps, edges) / sizes).repeat(sizes)) ** 2
         sums = (squares * sizes.repeat(sizes) + segment_sums(squares, edges).repeat(sizes)) / 2
@@ -62,7 +66,7 @@ def sums_of_gaps(segments: Segments, exact: Exact) -> RowSums:
     """For distances on a line."""
     orders, lines = [], []
     for rows, edges in zip(segments.rows, segments.edges):
-        order, keys = sort_order(*exact.numbers(rows), edges)
+        order, keys = sort_order(exact.numbers(rows)[0], edges)
         orders.append(order)
         lines.append((as_floats(keys), edges))
 

@@ -1,6 +1,6 @@
 """What a task knows of its groups when it is done."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...inference.links import Links
 from ...inference.statistic import Statistic
 from ...samples.keys import Labels
 from ...samples.rows import Rows
+from .averaging import Spread
 
 
 class Alone(NamedTuple):
@@ -37,8 +38,8 @@ class Remarks(NamedTuple):
 
     statistic: Statistic | None = None
     """As calibrated, which tells its shape."""
-    design: tuple[float, str] = (0, "complete")
-    """The most tuples of any segment, and the design that it had."""
+    design: tuple[int, str] = (0, "complete")
+    """The most rows of any segment, and the design that it had."""
     drew: bool = False
     converged: bool = True
     cap: int | None = None
@@ -48,7 +49,7 @@ class Remarks(NamedTuple):
 
     @classmethod
     def of(cls, alone: Alone) -> "Remarks":
-        design, (_, converged, cap) = (float(min(alone.found.n_total_for(alone.statistic), 1e300)), alone.design), alone.verdict
+        design, (_, converged, cap) = (int(sum(alone.found.sizes)), alone.design), alone.verdict
         return cls(alone.statistic, design, alone.drew, converged, cap, alone.cautions)
 
     def merge(self, other: "Remarks") -> "Remarks":
@@ -81,3 +82,23 @@ class ByRow(NamedTuple):
     samples: np.ndarray
     positions: np.ndarray
     values: np.ndarray
+
+
+class Pooled(NamedTuple):
+    """What is merged over the tasks."""
+
+    remarks: Remarks = Remarks()
+    spread: Mapping[int, Spread] = {}
+    """By the tag of the group."""
+    links: Links | None = None
+
+    def merge(self, other: "Pooled") -> "Pooled":
+        spread, links = merged(self.spread, other.spread), either(self.links, other.links)
+        return Pooled(self.remarks.merge(other.remarks), spread, links)
+
+
+class Outcome(NamedTuple):
+    labels: list[Labels]
+    tables: list[Table]
+    pooled: Pooled
+    by_row: ByRow | None = None

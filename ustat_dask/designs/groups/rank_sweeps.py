@@ -13,7 +13,7 @@ from ..sorted.agreements import in_x_order, pairs_of, signs_of
 from ..sorted.algorithm import keys_of, picked
 from ..sorted.line import against_baseline, classes_and_weights, tally_of
 from ..sorted.ordering import project_masses, project_two
-from ..sorted.partial_area import project_partial
+from ..sorted.partial_area import level_at, pieces_of, project_partial
 from ..sorted.plane import pair_columns, pair_counts, with_active
 from .segments import Segments, Swept
 
@@ -27,7 +27,10 @@ def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         places, edges = group_by(segments.numbers, segments.count)
         records, scores = picked(records, places), [keys[places] for keys in scores]
     masses = np.zeros((segments.count, len(statistic.degrees)))
-    values, influence = np.zeros((len(scores), len(masses))), np.zeros((len(scores), edges[-1] * by_row))
+    values, influence = (
+        np.zeros((len(scores), len(masses))),
+        np.zeros((len(scores), edges[-1] * by_row)),
+    )
     for j, keys in enumerate(scores):
         order, keys = sort_order(keys, edges)
         given = read_only(keys), order, *classes_and_weights(records), edges
@@ -60,11 +63,13 @@ def _increasing(
 ) -> None:
     """It fills the last three; `influence` only if it has room."""
     count = masses.shape[1]
-    in_order, weighing = np.empty(len(keys), np.uint8), np.empty(0 if weights is None else len(keys))
+    in_order = np.empty(len(keys), np.uint8)
+    weighing = np.empty(0 if weights is None else len(keys))
     scales, others, ends, outside = np.ones(count), np.empty(count), np.eye(count + 1), np.zeros(2)
     for s in range(len(values)):
         first, last, mass = edges[s], edges[s + 1], masses[s]
-        labels, own_weights = in_order[first:last], None if weights is None else weighing[first:last]
+        labels = in_order[first:last]
+        own_weights = None if weights is None else weighing[first:last]
         mass[:] = 0
         for i in range(last - first):
             row = np.uint64(order[first + i])
@@ -86,7 +91,11 @@ def _increasing(
             for i in range(len(labels)):
                 projections[i] = by_rank[ranks[i], labels[i]]
         elif max_fpr < 1:
-            projections = project_partial(keys[first:last], labels, own_weights, scales, mass * scales, outside, max_fpr, np.nan)[0]
+            pieces = pieces_of(
+                keys[first:last], labels, own_weights, scales, mass * scales, outside
+            )
+            level = level_at(pieces, max_fpr)
+            projections = project_partial(pieces, labels, mass * scales, max_fpr, level)
         else:
             projections = project_two(keys[first:last], labels, own_weights, scales, outside)
         others[:] = 0

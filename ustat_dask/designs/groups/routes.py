@@ -6,7 +6,7 @@ several if no task could hold it. All others are shared out by their tags.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,14 @@ from ..._utils.hashing import mixed
 from ..._utils.jit import compiled, per_row, read_only
 from ..._utils.sorting import group_by
 from ...samples.keys import Keyed, Labels
-from ...samples.rows import concatenate, join, take
+from ...samples.rows import take
 from ..sorted.algorithm import Parcel, joined
 from .segments import segment_tags
 
 SURVEYED_PER_TASK = 256
 _LARGE_SHARE = 1 / 4
 """Of a task's rows."""
+_KEYS = "groups", "strata"
 _NO_TAGS = np.zeros(0, np.uint64)
 
 
@@ -68,17 +69,22 @@ class Routes(NamedTuple):
         """For each segment that no task could hold, its receivers."""
         return [range(a, b) for a, b in zip(self.firsts, self.firsts[1:]) if b - a > 1]
 
-    def cut(self, k: int, *blocks: Keyed) -> Iterator[tuple[int, Parcel]]:
+    def cut(self, k: int, block: Keyed) -> Iterator[tuple[int, Parcel]]:
         """Some rows of sample k, and the labels of their groups, by receiver."""
-        rows, keys, labels = together(blocks)
+        rows, keys, labels = block
         segments = segment_tags(keys)
         whole = keys["groups"] if len(keys) == 2 else segments
         order, edges = self._by_receiver(whole, segments, self.large)
         named, named_edges = self._by_receiver(labels.tags, labels.tags, _NO_TAGS)
         head = np.array([k, len(rows), *(name in keys for name in _KEYS)])
         for j in np.flatnonzero(np.diff(edges) + np.diff(named_edges)).tolist():
-            by_row = take((*rows, *(keys[name] for name in _KEYS if name in keys)), order[edges[j] : edges[j + 1]])
-            by_group = take((labels.tags, *labels.columns), named[named_edges[j] : named_edges[j + 1]])
+            by_row = take(
+                (*rows, *(keys[name] for name in _KEYS if name in keys)),
+                order[edges[j] : edges[j + 1]],
+            )
+            by_group = take(
+                (labels.tags, *labels.columns), named[named_edges[j] : named_edges[j + 1]]
+            )
             yield j, [head, *by_row, *by_group]
 
     def _by_receiver(
@@ -86,16 +92,6 @@ class Routes(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray]:
         arrays = map(read_only, (groups, segments, self.spread, large, self.firsts))
         return group_by(_receivers(*arrays, self.shared), self.receivers)
-
-
-_KEYS = "groups", "strata"
-
-
-def together(blocks: Sequence[Keyed]) -> Keyed:
-    if len(blocks) == 1:
-        return blocks[0]
-    rows, keys, labels = zip(*blocks)
-    return Keyed(concatenate(rows), joined(keys), Labels.joined(labels))
 
 
 def unpacked(parcel: Parcel) -> tuple[int, Keyed]:
@@ -129,7 +125,8 @@ def _receivers(
 ) -> np.ndarray:
     receivers, turns = np.empty(len(groups), np.int32), np.zeros(len(large), np.int64)
     for i in range(len(groups)):
-        if len(large) and (j := _place(large, segments[i])) >= 0:
+        j = _place(large, segments[i])
+        if j >= 0:
             receivers[i] = firsts[j] + turns[j]
             turns[j] = turns[j] + 1 if receivers[i] + 1 < firsts[j + 1] else 0
             continue

@@ -1,7 +1,7 @@
 """The rows of a task, arranged so that those of each group or stratum lie together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,7 +38,11 @@ class Segments:
 
     @classmethod
     def of(
-        cls, statistic: Statistic, samples: Sequence[Rows], keys: dict[str, np.ndarray], tagged: bool
+        cls,
+        statistic: Statistic,
+        samples: Sequence[Rows],
+        keys: dict[str, np.ndarray],
+        tagged: bool,
     ) -> "Segments":
         numbers, first = numbered(read_only(segment_tags(keys)))
         arranged, edges = [], []
@@ -87,7 +91,9 @@ class Segments:
 
     def places(self, segment: int) -> list[slice]:
         """Per sample, where a segment's rows stand among all rows."""
-        return [slice(*(top + own[segment : segment + 2])) for top, own in zip(self.tops, self.edges)]
+        return [
+            slice(*(top + own[segment : segment + 2])) for top, own in zip(self.tops, self.edges)
+        ]
 
     def rows_of(self, segment: int) -> list[Rows]:
         """Per sample, with any tags."""

@@ -20,7 +20,9 @@ _PLAN_NANOSECONDS = 2e6
 
 def tuples_in(statistic: Statistic, sizes: np.ndarray) -> np.ndarray:
     """From sizes of shape (segments, samples), as floats."""
-    each = (n if d == 1 else np.rint(special.comb(n, d)) for n, d in zip(sizes.T, statistic.degrees))
+    each = (
+        n if d == 1 else np.rint(special.comb(n, d)) for n, d in zip(sizes.T, statistic.degrees)
+    )
     return np.prod(list(each), axis=0, dtype=float)
 
 
@@ -48,8 +50,7 @@ def sweep(
 
 
 def _swept(segments: Segments, chosen: np.ndarray, by_row: bool) -> tuple[Swept | None, np.ndarray]:
-    statistic, exact = segments.statistic, segments.statistic.exact()
-    if exact is None:
+    if (exact := segments.statistic.exact()) is None:
         return _of_cheap_ones(segments, chosen)
     if exact.form == "increasing":
         return rank_sweeps.sweep_classes(segments, exact, by_row), chosen
@@ -65,7 +66,9 @@ def _of_cheap_ones(segments: Segments, chosen: np.ndarray) -> tuple[Swept | None
     statistic, sizes = segments.statistic, segments.sizes.T.astype(float)
     tuples, pairs = tuples_in(statistic, segments.sizes), statistic.on_tiles
     if pairs is not None and statistic.support == "all":
-        count = sum(sizes[a] * (sizes[b] if a != b else (sizes[a] - 1) / 2) for a, b, _ in pairs.terms)
+        count = sum(
+            sizes[a] * (sizes[b] if a != b else (sizes[a] - 1) / 2) for a, b, _ in pairs.terms
+        )
         chosen = chosen & (count * pairs.tile_nanoseconds <= CHEAP_NANOSECONDS)
         row_sums = kernel_sweeps.sums_by_tiles(segments, pairs, chosen)
         return kernel_sweeps.sweep_pairs(segments, row_sums, chosen), chosen

@@ -42,7 +42,10 @@ def signs_of(records: Records, y: np.ndarray, edges: np.ndarray) -> Records:
     if "weights" in records:
         signs, ties = _weighted_signs(*given, read_only(records["weights"]))
         return {"signs": signs, "ties": ties}
-    return {"signs": _signs(*given, not records["active"].all()), "ties": places[:, 2] - places[:, 1]}
+    return {
+        "signs": _signs(*given, not records["active"].all()),
+        "ties": places[:, 2] - places[:, 1],
+    }
 
 
 @compiled

@@ -39,7 +39,7 @@ def is_point(slab: int) -> bool:
 
 
 def picked(records: Records, which: np.ndarray) -> Records:
-    return {name: values.take(which) for name, values in records.items()}
+    return {name: values.take(which, axis=0) for name, values in records.items()}
 
 
 def without(records: Records, name: str) -> Records:
@@ -56,6 +56,8 @@ class Algorithm(ABC):
     working_bytes: int
     """Per row of a slab that is being solved."""
     max_receivers = 20_000
+    probes = False
+    """If so, the contexts end with the largest number that `probe` gives for any slab."""
 
     def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
         self.statistic, self.exact, self.dependence = statistic, exact, dependence
@@ -100,6 +102,9 @@ class Algorithm(ABC):
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
         """For the slabs that have rows, in order."""
 
+    def probe(self, stage: int, slab: int, records: Records, context: Any) -> float:
+        return 0.0
+
     @abstractmethod
     def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
         """The next stage's records or, after the last, a state with a `merge` method.
@@ -119,7 +124,9 @@ class Algorithm(ABC):
         if not self.scores_apart:
             return self.solve(0, 0, records, None)
         records = self.arranged(records)
-        return self.summed(records, [self.solve_score(j, records) for j in range(self.scores_apart)])
+        return self.summed(
+            records, [self.solve_score(j, records) for j in range(self.scores_apart)]
+        )
 
     @property
     def scores_apart(self) -> int:

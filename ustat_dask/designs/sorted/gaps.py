@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...kernels.keys import as_floats
-from .algorithm import keys_of, Records
+from .algorithm import Records, keys_of
 from .line import Line, Projected
 
 
@@ -49,7 +49,9 @@ class Gaps(Line):
         total = ((across - within) / n).sum(keepdims=True)
         return Projected(2 * (across * (n - 2) / (n - 1) - within), total)
 
-    def value_and_factors(self, total: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def value_and_factors(
+        self, total: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         if self.classes == 2:
             return total, np.ones(2)
         (n,) = weights

@@ -15,7 +15,7 @@ from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...inference.summaries import Centred, Summary, weighted_direction, weighted_summary
 from ...kernels.contract import Exact
-from .algorithm import keys_of, Algorithm, Records, is_point, picked, without
+from .algorithm import Algorithm, Records, is_point, keys_of, picked, without
 
 
 class LineSums(NamedTuple):
@@ -37,7 +37,7 @@ class LineSums(NamedTuple):
 class Projected(NamedTuple):
     projections: np.ndarray
     total: np.ndarray | None = None
-    """The rows' part of the statistic, if it is not the sum of the first class's projections."""
+    """The rows' part of the statistic, if it is not the sum of the last class's projections."""
 
 
 class Line(Algorithm):
@@ -60,7 +60,9 @@ class Line(Algorithm):
         """For the records of a slab, in the order of their keys."""
 
     @abstractmethod
-    def value_and_factors(self, total: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def value_and_factors(
+        self, total: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The statistic, and what turns each class's mean projection into its influence."""
 
     def totals(self, records: Records) -> np.ndarray:
@@ -100,9 +102,8 @@ class Line(Algorithm):
 
     def solve_score(self, j: int, records: Records) -> Records:
         order, keys = sort_order(records[keys_of(j)])
-        beside = {name: records[name] for name in ("classes", "weights") if name in records}
         projections = np.empty(len(keys))
-        projections[order] = self.project(keys, picked(beside, order), False, None).projections
+        projections[order] = self.project(keys, labelled(records, order), False, None).projections
         return {"projections": projections}
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -126,7 +127,7 @@ class Line(Algorithm):
                 plain[k] = Summary.of(self.dependence, k, own.T[:, :, None], tags)
             else:
                 weighted[k] = weighted_summary(self.dependence, k, own, weights, tags)
-            if k == 0:
+            if k == self.classes - 1:
                 total = (own if weights is None else own * weights).sum(axis=1)
         return LineSums(total, plain, weighted)
 
@@ -159,6 +160,11 @@ class Line(Algorithm):
     def tally(self, keys: np.ndarray, records: Records) -> tuple[np.ndarray, np.ndarray]:
         """Each row's rank among the distinct keys, and the weight of each key and class."""
         return tally_of(read_only(keys), *classes_and_weights(records), self.classes)
+
+
+def labelled(records: Records, order: np.ndarray) -> Records:
+    """Just the classes and any weights, in this order."""
+    return picked({n: own for n, own in records.items() if n in ("classes", "weights")}, order)
 
 
 def against_baseline(statistic: Statistic, by_score: np.ndarray) -> np.ndarray:

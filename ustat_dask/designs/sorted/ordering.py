@@ -58,7 +58,9 @@ class Ordering(Line):
         rising, falling, ties = context or (*self._ends, None)
         classes, weights = classes_and_weights(records)
         if point:
-            return Projected(project_masses(np.array([ties]), rising.copy(), falling.copy())[0, classes])
+            return Projected(
+                project_masses(np.array([ties]), rising.copy(), falling.copy())[0, classes]
+            )
         if self.classes == 2:
             outside = np.array([rising[1], falling[1]])
             return Projected(project_two(read_only(keys), classes, weights, self.scales, outside))
@@ -66,9 +68,11 @@ class Ordering(Line):
         masses *= self.scales
         return Projected(project_masses(masses, rising.copy(), falling.copy())[ranks, classes])
 
-    def value_and_factors(self, total: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def value_and_factors(
+        self, total: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         masses = weights * self.scales
-        value = total * self.scales[0] / masses.prod()
+        value = total * self.scales[-1] / masses.prod()
         if self.statistic.weighted and not self.statistic.traits.paired:
             value = np.minimum(value, 1.0)  # sums of weights in two orders round apart
         return value, masses / masses.prod()

@@ -136,7 +136,7 @@ class Plane(Algorithm):
     def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
         """By band, all rows and the active ones: their counts, then any weights."""
         bands, active = records["bands"], records["active"]
-        masses = [1.0, records["weights"]] if "weights" in records else [1.0]
+        masses = [np.ones(1), *([records["weights"]] if "weights" in records else [])]
         both = np.ones(len(active)), active
         sums = [[np.bincount(bands, own * mass, 3 * receivers) for own in both] for mass in masses]
         return np.array(sums, self._dtype)
@@ -215,6 +215,10 @@ class Plane(Algorithm):
         moments, powers = state.summary.moments, state.summary.powers(direction, weighted)
         worth = [moments.effective_size] if weighted else None
         found = Estimate.complete(value, [powers], [int(moments.size)], [2], worth)
+        if (counted := self.statistic.counted_column) is not None:
+            found = replace(
+                found, tuple_weight=state.totals[0, counted] / 2 / self.scale / self.scale
+            )
         return replace(found, counts=pair_counts(self.statistic, *state.events_and_pairs.tolist()))
 
     def influence(self, part: PairSums, whole: PairSums) -> Influence:

@@ -18,17 +18,26 @@ from ...kernels.contract import Exact
 from ...samples.rows import Rows, concatenate
 from ..scheme import Estimator, Problem
 from .algorithm import Algorithm, Parcel, Records, joined
+from .curve import Curve
 from .gaps import Gaps
 from .ordering import Ordering
+from .partial_area import PartialArea
 from .plane import Plane
 from .two_classes import TwoClasses
 
-_BY_FORM: dict[str, type[Algorithm]] = {"gaps": Gaps, "increasing": Ordering, "agreement": Plane}
+_BY_FORM: dict[str, type[Algorithm]] = {
+    "gaps": Gaps,
+    "increasing": Ordering,
+    "agreement": Plane,
+    "curve": Curve,
+}
 _KEYS_PER_SLAB = 256
 _LARGEST_SLAB_BYTES = 320 * 2**20
 
 
 def algorithm_for(statistic: Statistic, exact: Exact, dependence: Dependence) -> Algorithm:
+    if exact.max_fpr < 1:
+        return PartialArea(statistic, exact, dependence)
     bare = exact.orders == 1 and not statistic.weighted and not dependence.tagged
     if exact.form == "increasing" and len(statistic.degrees) == 2 and bare:
         return TwoClasses(statistic, exact, dependence)
@@ -95,6 +104,15 @@ class Cuts(NamedTuple):
         added = dict(sorted(added.items()))
         contexts = dict(zip(added, self.algorithm.contexts(stage, added)))
         return [{slab: contexts[slab] for slab in own} for own in summaries]
+
+    def probe(self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]) -> float:
+        slabs = self._slabs(stage, j, received).items()
+        return max(
+            (self.algorithm.probe(stage, s, own, contexts[s]) for s, own in slabs), default=0
+        )
+
+    def informed(self, contexts: dict[int, Any], probed: float) -> dict[int, Any]:
+        return {slab: (*context, probed) for slab, context in contexts.items()}
 
     def solve(self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]) -> Any:
         solved = [

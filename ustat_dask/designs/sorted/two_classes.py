@@ -16,7 +16,7 @@ from ...inference.statistic import Statistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
 from ...samples.rows import Rows
-from .algorithm import keys_of, Parcel, Records, copies, is_point, point_slab
+from .algorithm import Parcel, Records, copies, is_point, keys_of, point_slab
 from .line import LineSums
 from .ordering import Ordering
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import getitem
 from typing import Any
 
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from ..._utils import memory
 from ...designs.sorted.scheme import Sorting
@@ -27,13 +27,17 @@ def working_memory(scheme: Sorting, readers: Readers) -> int:
     return max(reader.read_bytes for reader in readers) + scheme.task_bytes
 
 
-def _in_memory(graph: Graph, scheme: Sorting, shared: TaskRef, rows: list[TaskRef]) -> list[TaskRef]:
+def _in_memory(
+    graph: Graph, scheme: Sorting, shared: TaskRef, rows: list[TaskRef]
+) -> list[TaskRef]:
     scores, parts = scheme.algorithm.scores_apart, scheme.receivers
     if scores < 2 or parts == 1:
         return [graph.add("rank", call, shared, "solve_whole", *rows)]
     arranged = graph.add("arrange", call, shared, "arranged", *rows)
     solved = [graph.add("rank", call, arranged, "solve_score", j) for j in range(scores)]
-    return [graph.add("summarise", step, arranged, "summed", p, parts, *solved) for p in range(parts)]
+    return [
+        graph.add("summarise", step, arranged, "summed", p, parts, *solved) for p in range(parts)
+    ]
 
 
 def waves(
@@ -52,15 +56,15 @@ def waves(
     senders, most_rows = [], 0
     for k, reader in enumerate(readers):
         # Every sender has a parcel for every receiver, so senders are as large as slabs.
-        stored = max(stop - start for start, stop in reader.sample.blocks)
-        step = max(
-            min(scheme.slab_rows, 2 * memory.BLOCK_BYTES // reader.sample.row_bytes) // stored, 1
+        joined = max(
+            min(scheme.slab_rows, 2 * memory.BLOCK_BYTES // reader.row_bytes) // reader.block_rows,
+            1,
         )
         filled = layouts[k].filled
-        for first in range(0, len(filled), step):
-            blocks = map(reader.block, filled[first : first + step])
+        for first in range(0, len(filled), joined):
+            blocks = map(reader.block, filled[first : first + joined])
             senders.append(Task(None, call, cuts, "send_rows", k, *blocks))
-        most_rows = max(most_rows, step * int(layouts[k].counts.max()))
+        most_rows = max(most_rows, joined * int(layouts[k].counts.max()))
     solved: list[TaskRef] = []
     for stage in range(algorithm.stages):
         if stage:
@@ -79,6 +83,11 @@ def waves(
             ]
             prefixes = graph.add("prefix", call, cuts, "contexts", stage, *summaries)
             contexts = [graph.add("context", getitem, prefixes, j) for j in range(len(arrived))]
+        if algorithm.probes:
+            each = enumerate(zip(arrived, contexts))
+            probed = [graph.add("probe", call, cuts, "probe", stage, j, *own) for j, own in each]
+            found = graph.add("probe", max, List(*probed))
+            contexts = [Task(None, call, cuts, "informed", own, found) for own in contexts]
         solved = [
             graph.add("rank", step, cuts, "solve", stage, j, slab, contexts[j])
             for j, slab in enumerate(arrived)

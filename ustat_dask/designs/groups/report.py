@@ -1,0 +1,215 @@
+"""The outcomes of all tasks as one Result, with its warnings."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..._utils.errors import PastLimit, Undefined
+from ..._utils.hashing import places_in
+from ..._utils.messages import counted
+from ...inference.conclusion import Axes, as_result, cautions
+from ...inference.dependence import TimeOrder
+from ...inference.doubts import Doubt
+from ...inference.findings import Findings
+from ...inference.links import MOST_LINKED_GROUPS, Links
+from ...inference.result import Result
+from ...inference.statistic import Statistic
+from ...samples.cells import Cells
+from ...samples.grid import MAX_CELLS
+from ...samples.keys import Labels
+from ...samples.labels import SEVERAL_KEYS, group_index
+from ...samples.sample import Sample
+from .outcome import Outcome, Remarks, Table
+from .scheme import Grouping
+
+
+class _Places(NamedTuple):
+    """Where the groups stand in the result."""
+
+    tags: np.ndarray
+    places: np.ndarray
+    cells: Cells | None
+    labels: pd.Index | None
+
+    @classmethod
+    def of(cls, outcome: Outcome, sample: Sample) -> "_Places":
+        cells = sample.grid and sample.grid.cells
+        if cells is None and not sample.groupby:
+            return cls(np.zeros(1, np.uint64), np.zeros(1, int), None, None)
+        tags, columns = Labels.joined(outcome.labels) if outcome.labels else (np.zeros(0), ())
+        if not len(tags):
+            raise Undefined("no row has a group: every key is missing")
+        places, index = np.zeros(len(tags), np.int64), None
+        if sample.groupby:
+            places, index = group_index(columns[cells is not None :], sample.keys, sample.groupby)
+        if cells is not None:
+            count = 1 if index is None else len(index)
+            if cells.size * count > MAX_CELLS:
+                raise PastLimit(
+                    f"{cells.size:,} cells of {count:,} groups are past the limit of {MAX_CELLS:,}"
+                )
+            places = places + columns[0].astype(np.int64) * count
+        return cls(tags, places, cells, index)
+
+    @property
+    def groups(self) -> int:
+        """In each cell."""
+        return 1 if self.labels is None else len(self.labels)
+
+    @property
+    def size(self) -> int:
+        return self.groups * (1 if self.cells is None else self.cells.size)
+
+    @property
+    def group_dim(self) -> Hashable:
+        if isinstance(self.labels, pd.MultiIndex):
+            return SEVERAL_KEYS
+        return None if self.labels is None else self.labels.name
+
+    @property
+    def noun(self) -> str:
+        return "cell" if self.labels is None else "group"
+
+    def axes(self) -> Axes:
+        sizes, coords = {}, xr.Coordinates()
+        if self.cells is not None:
+            sizes, coords = (
+                dict(zip(self.cells.dims, self.cells.shape)),
+                xr.Coordinates(self.cells.coords),
+            )
+        if isinstance(self.labels, pd.MultiIndex):
+            coords = coords.assign(xr.Coordinates.from_pandas_multiindex(self.labels, SEVERAL_KEYS))
+        elif self.labels is not None:
+            coords = coords.assign({self.group_dim: self.labels})
+        return Axes(sizes if self.labels is None else sizes | {self.group_dim: self.groups}, coords)
+
+    def name(self, place: int) -> str:
+        cell, group = divmod(place, self.groups)
+        parts = [] if self.cells is None else [self.cells.name(cell)]
+        if self.labels is not None:
+            values = self.labels[group] if self.labels.nlevels > 1 else (self.labels[group],)
+            parts += [f"{key}={value}" for key, value in zip(self.labels.names, values)]
+        return ", ".join(parts)
+
+    def of_tags(self, tags: np.ndarray) -> np.ndarray:
+        return self.places[places_in(self.tags, tags)]
+
+
+def reported(
+    grouping: Grouping, outcome: Outcome, sample: Sample, seed: int
+) -> tuple[Result, list[str]]:
+    """`sample` is any of the run's."""
+    spread, places = grouping.finished(outcome.pooled), _Places.of(outcome, sample)
+    remarks, classes = outcome.pooled.remarks, len(grouping.statistic.degrees)
+    failure = partial(_first_failure, outcome, places)
+    if (statistic := remarks.statistic) is None:
+        noun = "group" if grouping.averaging else places.noun
+        raise Undefined(f"no {noun} has a value{failure()}")
+    without_rows = Table(np.zeros(0, np.uint64), Findings.undefined(np.zeros((1, classes))))
+    tags, findings = Table.joined([*outcome.tables, *spread.tables, without_rows])
+    rows = np.full(places.size, len(tags))
+    rows[places.of_tags(tags)] = np.arange(len(tags))
+    findings = findings.taken(rows)
+    findings = findings._replace(cautions=(), units=_units(grouping, findings))
+    result = as_result(
+        statistic, findings, places.axes(), remarks.design[1], seed, remarks.converged
+    )
+    if places.cells is not None:
+        fullest = np.argmax(findings.tuples[:, 0])
+        n_tuples, n_total = map(int, findings.tuples[fullest])
+        result = replace(
+            result,
+            n_tuples=n_tuples,
+            n_total=n_total,
+            sizes=tuple(findings.sizes[fullest].tolist()),
+        )
+    if places.labels is not None:
+        correlation = _correlation(grouping, places, spread.pooled.links)
+        result = replace(result, _group_dim=places.group_dim, _group_correlation=correlation)
+    return result, list(_cautions(statistic, findings, remarks, places, failure))
+
+
+def _first_failure(outcome: Outcome, places: _Places) -> str:
+    """Where and why the statistic is undefined, to end a message."""
+    failures = outcome.pooled.remarks.failures
+    tags = np.array([tag for tag, _ in failures], np.uint64)
+    found = (
+        [*zip(places.of_tags(tags).tolist(), (reason for _, reason in failures))]
+        if failures
+        else []
+    )
+    place, reason = min(found, default=(None, "no row is left"))
+    if place is None:  # a group without rows reaches no task
+        solved = [table.tags for table in outcome.tables]
+        solved.append(np.array(list(outcome.pooled.spread), np.uint64))
+        reached = np.zeros(places.size, bool)
+        reached[places.of_tags(np.concatenate(solved))] = True
+        place = int(reached.argmin())
+    name = places.name(place)
+    return f"; at {name}: {reason}" if name else f"; in the first, {reason}"
+
+
+def _units(grouping: Grouping, findings: Findings) -> str:
+    """What the errors take to be independent."""
+    if grouping.tag == "position":
+        return TimeOrder.description
+    units = grouping.averaging.units if grouping.averaging else "clusters" if grouping.tag else None
+    if units in (None, "rows"):
+        return "" if units is None else "the rows of fixed groups"
+    noun, counts = ("cluster", "clusters") if units == "clusters" else ("group", "groups_used")
+    count, *others = findings.counts[counts][:2]
+    return f"{noun}s" if others or np.isnan(count) else counted(int(count), noun)
+
+
+def _correlation(
+    grouping: Grouping, places: _Places, links: Links | None
+) -> np.ndarray | str | None:
+    if grouping.tag == "position":
+        return (
+            "with serial, groups may depend on each other in ways that were not measured; to "
+            "compare them, pass stretches of time, such as weeks, as cluster"
+        )
+    if grouping.averaging.units == "rows" if grouping.averaging else grouping.tag is None:
+        return None
+    if links is None or places.groups > MOST_LINKED_GROUPS:
+        return (
+            "groups that may share clusters can be compared only if they are at most "
+            f"{MOST_LINKED_GROUPS}, and not on a grid"
+        )
+    return links.correlation(places.tags[np.argsort(places.places)])
+
+
+def _cautions(
+    statistic: Statistic,
+    findings: Findings,
+    remarks: Remarks,
+    places: _Places,
+    failure: Callable[[], str],
+) -> Iterator[str]:
+    doubts, several = (
+        findings.numbers["_doubts"],
+        places.cells is not None or places.labels is not None,
+    )
+    own = [
+        *statistic.traits.cautions,
+        *remarks.cautions,
+        *cautions(statistic, findings, remarks.cap),
+    ]
+    if (doubts & Doubt.ONE_CLUSTER.value).any():
+        own.append("a sample or class lies in one cluster, so its errors are NaN")
+    if "groups_used" in findings.counts and (doubts & Doubt.NO_ERROR.value).any():
+        own.append(
+            "a fixed group has too few rows for an error of its own, so the errors are NaN; "
+            "average='tuples' needs none"
+        )
+    yield from (
+        f"in some {places.noun}s, {text}" if several else text for text in dict.fromkeys(own)
+    )
+    if undefined := np.count_nonzero(doubts[:, 0] & Doubt.UNDEFINED.value):
+        count = counted(int(undefined), places.noun)
+        yield f"the statistic is undefined, and NaN, in {count}{failure()}"

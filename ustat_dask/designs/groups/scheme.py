@@ -1,0 +1,226 @@
+"""The steps of a run by groups: a task takes whole segments, and sweeps over all of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from ..._utils.errors import Undefined
+from ..._utils.hashing import numbered
+from ..._utils.jit import read_only
+from ..._utils.sorting import group_by, sort_order
+from ...inference.dependence import Clusters, Dependence, EachRow, Influence, TimeOrder, most_tags
+from ...inference.findings import Findings, judged
+from ...inference.links import MOST_LINKED_GROUPS, Links
+from ...inference.statistic import Statistic
+from ...samples.keys import Keyed, Labels
+from ...samples.rows import Tag, concatenate, take
+from ...samples.values import Role
+from ..policy import Policy
+from ..sorted.algorithm import joined
+from .averaging import Averaging, Totals
+from .each_group import findings_of_swept
+from .outcome import Alone, ByRow, Outcome, Pooled, Remarks, SolveAlone, Table
+from .routes import Routes
+from .segments import Segments
+from .solved import Solved
+from .sweeps import sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    statistic: Statistic
+    policy: Policy
+    roles: tuple[Role, ...]
+    samples: int
+    tag: Tag | None
+    time: TimeOrder
+    """Of the whole tables, or of a grid's cell. It applies if the tag is a position."""
+    averaging: Averaging | None
+    renumbers: bool
+    """Whether each group's rows are a series of their own, with the positions 0, 1, 2 and so on."""
+    routes: Routes = field(default_factory=Routes)
+    linked: bool = False
+    """Whether to keep what tells how the groups depend on each other."""
+    known: Mapping[int, Totals] | None = None
+    """For a run that finds each row's influence: the totals of the spread groups."""
+
+    @property
+    def dependence(self) -> Dependence:
+        """For a segment that is solved alone."""
+        if self.known is not None:
+            return EachRow()
+        if self.tag is None or (self.averaging and self.averaging.units != "rows"):
+            return Dependence()
+        return Clusters(most_tags(self.statistic.width)) if self.tag == "id" else self.time
+
+    def solve(self, solve_alone: SolveAlone, lots: Sequence[tuple[int, Keyed]]) -> Outcome:
+        """From some rows, each with the number of their sample, that hold whole segments."""
+        labels = [Labels.joined([own.labels for _, own in lots])] if lots else []
+        if (segments := self._segments(lots)) is None:
+            return Outcome(labels, [], Pooled())
+        segments, lengths = self._in_time(segments)
+        by_row = self.known is not None or not self.averaging or self.averaging.units == "rows"
+        statistic, swept, left = sweep(segments, self.policy, self.roles, by_row)
+        remarks, alone = Remarks(), dict[int, Alone]()
+        if swept is not None and swept.defined.any():
+            remarks = Remarks(
+                statistic, (int(segments.sizes[swept.defined].sum(axis=1).max()), "complete")
+            )
+        solved = Solved(segments.keys, segments.sizes, alone, segments, swept)
+
+        def alone_at(segment: int) -> None:
+            dependence = self.dependence
+            if lengths is not None:
+                dependence = replace(self.time, lengths=tuple(lengths[segment].tolist()))
+            alone[segment] = solve_alone(segments.rows_of(segment), dependence)
+
+        for segment in np.flatnonzero(left).tolist():
+            with suppress(Undefined):
+                alone_at(segment)
+        for segment in np.flatnonzero(~solved.defined)[:1].tolist():
+            try:  # only to learn why
+                alone_at(segment)
+            except Undefined as error:
+                remarks = remarks._replace(
+                    failures=((int(solved.group_tags[segment]), str(error)),)
+                )
+            alone.pop(segment, None)
+        return self.concluded(solved, remarks, lengths)._replace(labels=labels)
+
+    def _segments(self, lots: Sequence[tuple[int, Keyed]]) -> Segments | None:
+        """None if there are no rows."""
+        if not (lots := [(k, own) for k, own in lots if len(own.rows[0])]):
+            return None
+        by_sample = [[own.rows for k, own in lots if k == s] for s in range(self.samples)]
+        rows = [concatenate(own or [take(lots[0][1].rows, slice(0))]) for own in by_sample]
+        keys = joined([own.keys for _, own in sorted(lots, key=lambda lot: lot[0])])
+        return Segments.of(self.statistic, rows, keys, self.tag is not None)
+
+    def part_of_oversized(self, lots: Sequence[tuple[int, Keyed]]) -> Segments | None:
+        """Such a segment keeps the positions of its table or cell."""
+        segments = self._segments(lots)
+        return segments and replace(self, renumbers=False)._in_time(segments)[0]
+
+    def on_its_group(
+        self, statistic: Statistic, solved: Solved
+    ) -> Callable[[Influence], Influence] | None:
+        """For an oversized stratum: what turns its rows' influence into that on its group."""
+        if self.averaging is None or self.known is None:
+            return None
+        strata, whole = (
+            solved.strata(statistic, self.averaging),
+            self.known[int(solved.group_tags[0])],
+        )
+        gaps = (strata.values - whole.mean) * (self.averaging.average == "tuples")
+        offsets = np.divide(statistic.degrees, strata.sizes[0])[:, None] * gaps
+        return partial(_scaled, strata.weights.item() / whole.sums["weight"].item(), offsets)
+
+    def _in_time(self, segments: Segments) -> tuple[Segments, np.ndarray | None]:
+        """With each row's position in its series; and per segment, the lengths of the series."""
+        if self.tag != "position" or self.known is not None or segments.tags is None:
+            return segments, None
+        series = np.take(self.time.series, segments.records["classes"])
+        if not self.renumbers:
+            tags = segments.tags % np.array(self.time.lengths, np.uint64)[series]
+            lengths = np.tile(self.time.lengths, (segments.count, 1))
+            return replace(segments, tags=tags), lengths
+        count = len(self.time.lengths)
+        by_series, edges = group_by(segments.numbers * count + series, segments.count * count)
+        in_time, lengths = by_series[sort_order(segments.tags[by_series], edges)[0]], np.diff(edges)
+        tags = np.empty_like(segments.tags)
+        tags[in_time] = np.arange(len(tags)) - edges[:-1].repeat(lengths)
+        return replace(segments, tags=tags), lengths.reshape(-1, count)
+
+    def concluded(
+        self, solved: Solved, remarks: Remarks, lengths: np.ndarray | None = None
+    ) -> Outcome:
+        for own in solved.alone.values():
+            remarks = remarks.merge(Remarks.of(own))
+        statistic = remarks.statistic or self.statistic
+        if self.averaging is not None:
+            outcome = self._averaged(self.averaging, statistic, solved)
+        elif self.known is not None:
+            rows = solved.row_influence(statistic)
+            outcome = Outcome([], [], Pooled(), ByRow(rows.samples, rows.tags, rows.influence))
+        else:
+            outcome = self._each_group(statistic, solved, lengths)
+        return outcome._replace(pooled=outcome.pooled._replace(remarks=remarks))
+
+    def _each_group(
+        self, statistic: Statistic, solved: Solved, lengths: np.ndarray | None
+    ) -> Outcome:
+        tags, swept, undefined = solved.group_tags, solved.swept, ~solved.defined
+        tables, links = [Table(tags[undefined], Findings.undefined(solved.sizes[undefined]))], []
+        linked = self.linked and len(tags) <= MOST_LINKED_GROUPS
+        if solved.segments is not None and swept is not None and swept.defined.any():
+            time = None if lengths is None else (self.time, lengths)
+            findings, by_cluster = findings_of_swept(statistic, solved.segments, swept, time)
+            tables.append(Table(tags[swept.defined], findings))
+            if linked and by_cluster is not None:
+                links.append(Links.of(by_cluster, tags[swept.defined]))
+        for segment, own in solved.alone.items():
+            findings = judged(own.statistic, own.found, own.verdict)
+            tables.append(Table(tags[segment : segment + 1], findings))
+            if linked:
+                links.append(Links.of_one(int(tags[segment]), own.influence))
+        return Outcome(
+            [], [Table.joined(tables)], Pooled(links=Links.joined(links) if links else None)
+        )
+
+    def _averaged(self, averaging: Averaging, statistic: Statistic, solved: Solved) -> Outcome:
+        groups, first = numbered(read_only(solved.group_tags))
+        tags, strata = solved.group_tags[first], solved.strata(statistic, averaging)
+        totals = Totals.of(strata, groups, len(tags), statistic.degrees)
+        spread = np.flatnonzero(np.isin(tags, self.routes.spread)).tolist()
+        if averaging.units == "rows" or self.known is not None:
+            unbiased = self.known is None and averaging.time is None
+            columns = averaging.of_rows(
+                strata, groups, solved.row_influence(statistic), totals, unbiased
+            )
+        else:
+            units = solved.keys["strata"] if averaging.units == "strata" else solved.cluster_tags()
+            columns = averaging.of_strata(strata, groups, units, totals)
+        mean, weight = totals.mean, totals.sums["weight"].copy()
+        if self.known is not None:
+            for g in spread:
+                if weight[g]:
+                    known = self.known[int(tags[g])]
+                    mean[g], weight[g] = known.mean[0], known.sums["weight"][0]
+            rows = columns.influence(mean - totals.centre, weight)
+            assert rows.tags is not None
+            return Outcome([], [], Pooled(), ByRow(rows.samples, rows.tags, rows.influence))
+        pooled = Pooled(
+            spread={int(tags[g]): averaging.spread(totals, columns, g, self.linked) for g in spread}
+        )
+        whole, defined = ~np.isin(tags, self.routes.spread), weight[:, 0] > 0
+        tables = [Table(tags[whole & ~defined], totals.taken(whole & ~defined).undefined())]
+        if (done := whole & defined).any():
+            rows = columns.influence(mean - totals.centre, weight).of_groups(done)
+            findings, by_cluster = averaging.finish(statistic, totals.taken(done), rows)
+            tables.append(Table(tags[done], findings))
+            if self.linked and by_cluster is not None and len(tags) <= MOST_LINKED_GROUPS:
+                pooled = pooled._replace(links=Links.of(by_cluster, tags[done]))
+        return Outcome([], [Table.joined(tables)], pooled)
+
+    def finished(self, pooled: Pooled) -> Outcome:
+        """The groups that were spread, now that all their strata are in."""
+        tables, links = [], [] if pooled.links is None else [pooled.links]
+        for tag, own in pooled.spread.items():
+            assert self.averaging is not None
+            findings = own.totals.undefined()
+            if own.summaries and pooled.remarks.statistic is not None:
+                findings, influence = self.averaging.finish_spread(pooled.remarks.statistic, own)
+                if self.linked:
+                    links.append(Links.of_one(tag, influence))
+            tables.append(Table(np.array([tag], np.uint64), findings))
+        return Outcome([], tables, pooled._replace(links=Links.joined(links) if links else None))
+
+
+def _scaled(factor: float, offsets: np.ndarray, influence: Influence) -> Influence:
+    return {
+        k: own._replace(sums=factor * (own.sums + own.rows[:, None, None] * offsets[k]))
+        for k, own in influence.items()
+    }

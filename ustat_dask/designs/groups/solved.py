@@ -1,0 +1,161 @@
+"""The segments of a task once they are solved, in a sweep or alone."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.errors import InputError, Option
+from ...inference.doubts import Doubt
+from ...inference.findings import judged
+from ...inference.statistic import Statistic
+from ...samples.rows import join
+from .averaging import Averaging, RowInfluence, Strata, masses_of, merged_masses
+from .outcome import Alone
+from .segments import Segments, Swept
+from .sweeps import tuples_in
+
+
+class Outline(NamedTuple):
+    """What must be known of a segment whose rows no task can hold, besides its statistic."""
+
+    keys: dict[str, np.ndarray]
+    masses: np.ndarray
+    sizes: np.ndarray
+    tags: np.ndarray
+    """The least and the greatest of its rows' tags, if they have any."""
+
+    @classmethod
+    def of(cls, segments: Segments) -> "Outline":
+        return cls(segments.keys, _masses(segments), segments.sizes, _ends(segments.tags))
+
+    def merge(self, other: "Outline") -> "Outline":
+        masses, tags = merged_masses(self.masses, other.masses), np.append(self.tags, other.tags)
+        return Outline(self.keys, masses, self.sizes + other.sizes, _ends(tags))
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    keys: dict[str, np.ndarray]
+    sizes: np.ndarray
+    alone: dict[int, Alone]
+    """By segment."""
+    segments: Segments | None = None
+    swept: Swept | None = None
+    outline: Outline | None = None
+    """In place of `segments`, for one that no task can hold."""
+
+    @property
+    def defined(self) -> np.ndarray:
+        defined = (
+            np.zeros(len(self.sizes), bool) if self.swept is None else self.swept.defined.copy()
+        )
+        defined[list(self.alone)] = True
+        return defined
+
+    @property
+    def group_tags(self) -> np.ndarray:
+        """Without groups, all strata are of one."""
+        return self.keys.get("groups", np.zeros(len(self.sizes), np.uint64))
+
+    def cluster_tags(self) -> np.ndarray:
+        """Of each stratum, which must lie in one cluster."""
+        if self.segments is None:
+            assert self.outline is not None
+            of_rows, of_strata = self.outline.tags, self.outline.tags[:1]
+            agree = (of_rows == of_strata).all()
+        else:
+            of_strata, numbers = np.empty(self.segments.count, np.uint64), self.segments.numbers
+            of_strata[numbers] = self.segments.tags
+            agree = (of_strata[numbers] == self.segments.tags).all()
+        if not agree:
+            raise InputError(
+                "some group of ", Option("within"), " has rows in two clusters, but ",
+                Option("cluster"), " must be coarser, so that each group lies in one. Without it, "
+                "the groups are the units of the error",
+            )  # fmt: skip
+        return of_strata
+
+    def strata(self, statistic: Statistic, averaging: Averaging) -> Strata:
+        shape, swept = (len(self.sizes), statistic.means_shape[0]), self.swept
+        values, drawn, doubts = np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint16)
+        tuples = tuples_in(statistic, self.sizes)[:, None].repeat(2, axis=1)
+        told, counts = np.full(shape[0], np.nan), {}
+        if swept is not None and swept.defined.any():
+            values, counts = (
+                np.where(swept.defined[:, None], swept.values, 0),
+                dict(swept.counts or {}),
+            )
+            told = told if swept.tuple_weights is None else swept.tuple_weights
+        for segment, own in self.alone.items():
+            found = own.found
+            values[segment], drawn[segment] = (
+                found.value,
+                np.where(found.rare, np.nan, found.mc_variance),
+            )
+            doubts[segment] = (
+                judged(statistic, found, own.verdict).numbers["_doubts"] & _OF_THE_DRAW
+            )
+            tuples[segment, 0], told[segment] = found.n_tuples, found.tuple_weight
+            for name, count in found.counts.items():
+                if name == "clusters":
+                    continue
+                counts.setdefault(name, np.zeros(shape[0], np.int64))[segment] = count
+        weights = averaging.weights(self._masses, statistic.degrees, told)
+        return Strata(
+            values, np.where(self.defined, weights, 0), self.sizes, tuples, drawn, doubts, counts
+        )
+
+    def _masses(self) -> np.ndarray:
+        if self.segments is not None:
+            return _masses(self.segments)
+        assert self.outline is not None
+        return self.outline.masses
+
+    @np.errstate(divide="ignore")
+    def row_influence(self, statistic: Statistic) -> RowInfluence:
+        """Of every row of the defined segments. A row may have several entries, which add up."""
+        segments, swept, shares = (
+            self.segments,
+            self.swept,
+            np.divide(statistic.degrees, self.sizes),
+        )
+        width = statistic.means_shape[0]
+        none = np.zeros(0, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.uint64)
+        parts = [RowInfluence(*none, np.zeros((0, width)), np.zeros(0))]
+        if segments is not None and swept is not None and swept.defined.any():
+            at, classes, tags = segments.numbers, segments.records["classes"], segments.tags
+            own_shares = shares[at, classes] if swept.shares is None else swept.shares
+            rows = np.flatnonzero(swept.defined[at])
+            assert tags is not None
+            parts.append(
+                RowInfluence(
+                    *(own[rows] for own in (at, classes, tags, swept.influence, own_shares))
+                )
+            )
+        for segment, alone in self.alone.items():
+            for k, (tags, rows, sums, *_) in alone.influence.items():
+                at, classes = np.full(len(tags), segment), np.full(len(tags), k, np.uint8)
+                parts.append(
+                    RowInfluence(at, classes, tags, sums.mean(axis=1), rows * shares[segment, k])
+                )
+        return RowInfluence(*map(join, zip(*parts)))
+
+
+_OF_THE_DRAW = (Doubt.RARE | Doubt.CAPPED).value
+
+
+def _ends(tags: np.ndarray | None) -> np.ndarray:
+    return (
+        np.zeros(0, np.uint64)
+        if tags is None or not len(tags)
+        else np.array([tags.min(), tags.max()])
+    )
+
+
+def _masses(segments: Segments) -> np.ndarray:
+    records, degrees = segments.records, segments.statistic.degrees
+    if "weights" not in records:
+        return masses_of(segments.sizes, None, None, max(degrees))
+    parts = segments.numbers * len(degrees) + records["classes"]
+    return masses_of(segments.sizes, parts, records["weights"], max(degrees))

@@ -1,0 +1,215 @@
+"""The height of the ROC curve at some false-positive rates, with its error.
+
+At a rate, a row has passed the threshold, or has not, or has in part if it ties with it. The
+height is the share of the positives that have. A negative that has passed moves the threshold, and
+so lowers the height by the slope of the curve.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._utils.jit import compiled
+from ..._utils.sorting import sort_order
+from ..._utils.sums import either, merged
+from ...inference.dependence import Dependence, Influence
+from ...inference.estimate import Estimate
+from ...inference.moments import Powers
+from ...inference.statistic import Statistic
+from ...inference.summaries import as_one_half
+from ...inference.tag_sums import TagSums
+from ...kernels.contract import Exact
+from .algorithm import Records, is_point, keys_of, picked
+from .line import labelled
+from .partial_area import OnTheCurve
+
+_SLOPE_ERRORS = 2
+"""The slope is taken across so many standard errors of the rate, each way."""
+_ROUNDING = 1e-13
+"""Rates that differ by less are the same."""
+
+
+class Passed(NamedTuple):
+    """Of the rows of one class, with the scores and then the rates on the last two axes."""
+
+    sums: np.ndarray
+    """With p for how far a row has passed: of w p, of w^2 p and of w^2 p^2."""
+    beside: np.ndarray
+    """Of w p just before each rate, and at both ends of its slope."""
+    thresholds: np.ndarray
+    """The lowest score that has passed whole, and the negated rate at that score."""
+    squares: float
+    """Of the weights."""
+    by_tag: TagSums | None
+    """Of w p, and with the weights for rows."""
+
+    def merge(self, other: "Passed") -> "Passed":
+        return Passed(
+            self.sums + other.sums,
+            self.beside + other.beside,
+            np.minimum(self.thresholds, other.thresholds),
+            self.squares + other.squares,
+            either(self.by_tag, other.by_tag),
+        )
+
+
+class CurveSums(NamedTuple):
+    classes: dict[int, Passed]
+
+    def merge(self, other: "CurveSums") -> "CurveSums":
+        return CurveSums(merged(self.classes, other.classes))
+
+
+class Curve(OnTheCurve):
+    """Its records also have each score as a float, for the thresholds."""
+
+    slope_ends: np.ndarray
+
+    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+        super().__init__(statistic, exact, dependence)
+        self.rates = np.array(exact.rates)
+        self.sent_bytes += 16 * self.stages
+        self.working_bytes += 32 + 64 * self.stages
+
+    def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
+        prepared, rates = super().prepared(totals, keys), self.rates
+        negatives = prepared.counts[0]
+        reach = np.maximum(_SLOPE_ERRORS * np.sqrt(rates * (1 - rates) / negatives), 1 / negatives)
+        prepared.slope_ends = np.clip([rates - reach, rates + reach], 0, 1)
+        return prepared
+
+    def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
+        keys, records = self.in_order(stage, slab, records)
+        start, end, *_ = self.pieces(keys, records, is_point(slab), context).T
+        records |= {f"start {stage}": start.copy(), f"end {stage}": end.copy()}
+        if stage + 1 < self.stages:
+            return records
+        scores = [
+            {name: records[f"{name} {j}"] for name in ("start", "end")} for j in range(self.stages)
+        ]
+        return self.summed(records, scores)
+
+    def solve_score(self, j: int, records: Records) -> Records:
+        order, keys = sort_order(records[keys_of(j)])
+        spans = np.empty((2, len(keys)))
+        spans[:, order] = self.pieces(keys, labelled(records, order), False, None)[:, :2].T
+        return {"start": spans[0], "end": spans[1]}
+
+    def summed(self, records: Records, scores: Sequence[Records]) -> CurveSums:  # type: ignore[override]
+        by_class = {k: np.flatnonzero(records["classes"] == k) for k in (0, 1)}
+        return CurveSums(
+            {
+                k: self._passed(k, picked(records, rows), [picked(own, rows) for own in scores])
+                for k, rows in by_class.items()
+                if len(rows)
+            }
+        )
+
+    def _passed(self, k: int, records: Records, scores: Sequence[Records]) -> Passed:
+        weights = records.get("weights", np.ones(len(records["classes"]))) / self.weights[k]
+        rates, shape = self.rates, (len(scores), len(self.rates))
+        units, tags, dependence = np.zeros(len(weights), np.int32), None, self.dependence
+        if "tags" in records:
+            units, tags, dependence = dependence.units(k, records["tags"])
+        by_unit = np.zeros((1 if tags is None else len(tags), *shape))
+        sums, beside, thresholds = (
+            np.empty((3, *shape)),
+            np.empty((3, *shape)),
+            np.empty((2, *shape)),
+        )
+        for j, own in enumerate(scores):
+            rows = own["start"], own["end"], weights
+            by_unit[:, j], sums[1:, j] = _passed_by_unit(*rows, rates, units, len(by_unit))
+            if k:
+                beside[:, j] = [
+                    _heights(*rows, at) for at in (rates - 2 * _ROUNDING, *self.slope_ends)
+                ]
+            thresholds[:, j] = _lowest(own["end"], records[f"score {j}"], rates)
+        sums[0], by_tag = by_unit.sum(axis=0), None
+        if tags is not None:
+            masses = np.bincount(units, weights, len(tags))
+            by_tag = dependence.sums(k, tags, by_unit.reshape(len(tags), -1, 1), masses)
+        return Passed(sums, beside if k else np.zeros(()), thresholds, (weights**2).sum(), by_tag)
+
+    def _factors(self, state: CurveSums) -> list[np.ndarray]:
+        """Per class, what a row's passing does to the height."""
+        _, lower, upper = state.classes[1].beside
+        slope = (upper - lower) / np.diff(self.slope_ends, axis=0)
+        return [-slope.ravel(), np.ones(slope.size)]
+
+    def finish(self, state: CurveSums) -> Estimate:  # type: ignore[override]
+        influence, classes = [], [state.classes[0], state.classes[1]]
+        for own, factor, count in zip(classes, self._factors(state), self.counts):
+            mean, first, second = own.sums.reshape(3, -1)
+            squares = second - 2 * mean * first + mean**2 * own.squares
+            root = np.abs(factor) * np.sqrt(np.where(squares > 1e-12 * own.squares, squares, 0))
+            influence.append(
+                Powers(count, root, np.zeros(len(root)), np.full(len(root), 1 / count))
+            )
+        heights, before = (_rounded(own[0].ravel()) for own in classes[1][:2])
+        found = Estimate.complete(heights, influence, [int(n) for n in self.counts], (1, 1))
+        thresholds, reached = np.minimum(classes[0].thresholds, classes[1].thresholds)
+        extras = {"threshold": thresholds, "tpr_left": before, "reached": np.maximum(-reached, 0)}
+        return replace(found, extras={name: own.ravel() for name, own in extras.items()})
+
+    def influence(self, part: CurveSums, whole: CurveSums) -> Influence:  # type: ignore[override]
+        factors = self._factors(whole)
+        return {
+            k: as_one_half(
+                own.by_tag.centred_along(
+                    whole.classes[k].sums[0].reshape(-1, 1), factors[k][:, None]
+                )
+            )
+            for k, own in part.classes.items()
+            if own.by_tag is not None
+        }
+
+
+def _rounded(heights: np.ndarray) -> np.ndarray:
+    """The shares of all positives add up to 1 only nearly."""
+    return np.where(heights > 1 - 1e-10, 1.0, heights)
+
+
+def _heights(
+    start: np.ndarray, end: np.ndarray, weights: np.ndarray, rates: np.ndarray
+) -> np.ndarray:
+    order, heights = np.argsort(rates), np.empty(len(rates))
+    units = np.zeros(len(start), np.int32)
+    (heights[order],), _ = _passed_by_unit(start, end, weights, rates[order], units, 1)
+    return heights
+
+
+@compiled
+def _passed_by_unit(
+    start: np.ndarray,
+    end: np.ndarray,
+    weights: np.ndarray,
+    rates: np.ndarray,
+    units: np.ndarray,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """At rising rates: the sums of w p by unit, and those of w^2 p and w^2 p^2."""
+    steps, in_part = np.zeros((count, len(rates) + 1)), np.zeros((count, len(rates)))
+    square_steps, squares = np.zeros(len(rates) + 1), np.zeros((2, len(rates)))
+    for i in range(len(start)):
+        whole, weight = np.searchsorted(rates, end[i] - _ROUNDING), weights[i]
+        steps[units[i], whole] += weight
+        square_steps[whole] += weight * weight
+        while whole and rates[whole - 1] > start[i] + _ROUNDING:
+            whole -= 1
+            passed = weight * (rates[whole] - start[i]) / (end[i] - start[i])
+            in_part[units[i], whole] += passed
+            squares[0, whole] += weight * passed
+            squares[1, whole] += passed * passed
+    for unit in range(count):
+        in_part[unit] += np.cumsum(steps[unit, :-1])
+    return in_part, squares + np.cumsum(square_steps[:-1])
+
+
+def _lowest(end: np.ndarray, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    lowest, whole = np.full((2, len(rates) + 1), np.inf), np.searchsorted(rates, end - _ROUNDING)
+    np.minimum.at(lowest[0], whole, scores)
+    np.minimum.at(lowest[1], whole, -end)
+    return np.minimum.accumulate(lowest[:, :-1], axis=1)

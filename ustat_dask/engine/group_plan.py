@@ -1,0 +1,187 @@
+"""The plan of a run with `groupby`, `within` or `preserve_dims`."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from dask.task_spec import List
+
+from .._utils import memory
+from .._utils.aliases import PerRow
+from .._utils.errors import Undefined
+from .._utils.messages import counted
+from ..designs import policy as policies
+from ..designs.groups.averaging import Average, Averaging, UnitKind
+from ..designs.groups.report import reported
+from ..designs.groups.routes import SURVEYED_PER_TASK, Routes, Survey
+from ..designs.groups.scheme import Grouping
+from ..designs.groups.segments import segment_tags
+from ..designs.policy import Policy, Step
+from ..designs.scheme import Problem
+from ..inference.dependence import TimeOrder, most_tags
+from ..inference.links import MOST_LINKED_GROUPS
+from ..inference.result import Result
+from ..samples.layout import Layout
+from . import counting
+from .group_run import GroupRun
+from .job import Built, Job
+from .plan import Plan
+from .shapes import groups
+
+_LEAST_TASKS = 16
+_LEAST_SORTED_ROWS, _LEAST_ROWS = 2**17, 2**12
+"""Fewer are not worth a task: if they are sorted, and if each of their tuples is visited."""
+
+
+class GroupPlan(Plan):
+    """Its design and tuples are those of the largest group or stratum, as a survey shows it."""
+
+    def __init__(
+        self,
+        job: Job,
+        policy: Policy,
+        seeded: bool,
+        influence: bool,
+        averaged: tuple[Average, UnitKind] | None,
+    ) -> None:
+        super().__init__(job, policy, seeded, influence)
+        self._averaged, self._rows = averaged, sum(job.table_lengths)
+        if not self._rows:
+            raise Undefined(f"{job.samples[0].name} has no rows, so the statistic is undefined")
+        counting.checked_parts(job.samples, job.progress)
+
+    @cached_property
+    def _working_bytes(self) -> int:
+        """For each row of a task."""
+        statistic = self._job.statistic
+        exact, row_bytes = statistic.exact(), max(own.row_bytes for own in self._job.samples)
+        columns = statistic.width if exact is None else exact.orders * len(statistic.column_names)
+        return 3 * row_bytes + 48 + 24 * columns
+
+    @cached_property
+    def _most_rows(self) -> int:
+        return max(2 * memory.SLAB_BYTES // self._working_bytes, 1)
+
+    @cached_property
+    def _task_rows(self) -> int:
+        least = _LEAST_ROWS if self._job.statistic.exact() is None else _LEAST_SORTED_ROWS
+        return min(max(self._rows // _LEAST_TASKS, least), self._most_rows)
+
+    @property
+    def _rate(self) -> float:
+        return min(SURVEYED_PER_TASK / min(self._task_rows, self._rows), 1)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return groups.survey(self._job.samples, self._rate, self._job.progress)
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        job, routes = self._job, Routes()
+        first, statistic = job.samples[0], job.statistic
+        if self._rows > self._task_rows and not groups.in_patches(job.samples):
+            routes = Routes.of(self._survey, self._rate, self._task_rows, self._most_rows)
+        lengths = [own.grid.rows for own in job.samples if own.grid] or job.table_lengths
+        time = TimeOrder(tuple(job.tables), tuple(lengths), most_tags(statistic.width))
+        averaging, shares_units = None, first.tag == "id"
+        if self._averaged is not None:
+            averaging = Averaging(*self._averaged, time if first.tag == "position" else None)
+            shares_units = averaging.units != "rows"
+        return Grouping(
+            statistic,
+            self._policy,
+            first.roles,
+            len(job.samples),
+            first.tag,
+            time,
+            averaging,
+            renumbers=bool(first.groupby) and averaging is None,
+            routes=routes,
+            linked=shares_units
+            and bool(first.groupby)
+            and routes.groups_seen <= MOST_LINKED_GROUPS
+            and not first.grid,
+        )
+
+    def _solve(self) -> tuple[Result, list[str]]:
+        job, grouping = self._job, self._grouping
+        outcome = GroupRun(job, grouping).outcome()
+        seed = job.seed if self._seeded or outcome.pooled.remarks.drew else 0
+        result, cautions = reported(grouping, outcome, job.samples[0], seed)
+        if self._influence:
+            known = {tag: own.totals for tag, own in outcome.pooled.spread.items()}
+            by_row = replace(grouping, tag="position", known=known)
+            shape = (outcome.pooled.remarks.statistic or job.statistic).shape
+            arrays = GroupRun(job.tagged("position"), by_row).influence_values(shape)
+            arrays = [self._on_grid(k, own) for k, own in enumerate(arrays)]
+            result = replace(result, influence=arrays[0] if len(arrays) == 1 else tuple(arrays))
+        return result, cautions
+
+    def _on_grid(self, k: int, values: PerRow) -> PerRow:
+        if (grid := self._job.samples[k].grid) is None:
+            return values
+        (last, _), *_ = *self._job.statistic.axes, ("statistic", ())
+        dims = (*grid.cells.dims, grid.row_dim, *(last for _ in values.shape[1:]))
+        values = values.reshape(*grid.cells.shape, grid.rows, *values.shape[1:])
+        return xr.DataArray(values, grid.cells.coords, dims, "influence")
+
+    @cached_property
+    def _printed_run(self) -> GroupRun:
+        return GroupRun(self._job, self._grouping)
+
+    @cached_property
+    def _first(self) -> tuple[Step, Built]:
+        job, run, share = self._job, self._printed_run, 1.0
+        if not groups.in_patches(job.samples) or job.samples[0].keys:
+            _, counts = np.unique(segment_tags(self._survey.keys), return_counts=True)
+            share = counts.max(initial=0) / self._rate / self._rows
+            sizes = [
+                own.length * min(share, 1) / job.tables.count(t)
+                for own, t in zip(job.samples, job.tables)
+            ]
+        else:
+            sizes = [own.grid.rows for own in job.samples if own.grid]
+        statistic = job.statistic.replaced(support="all")
+        layouts = [Layout.of_counts([max(round(n), d)]) for n, d in zip(sizes, statistic.degrees)]
+        row_bytes = tuple(own.row_bytes for own in job.samples)
+        problem = Problem(statistic, tuple(layouts), row_bytes, job.seed)
+        step, output = (
+            self._policy.first(problem),
+            run.graph.add("collect", list, List(*run.wanted)),
+        )
+        return step, Built(policies.build(problem, step), run.graph, output, list(run.readers))
+
+    @property
+    def passes(self) -> int:
+        return 1
+
+    @property
+    def peak_memory(self) -> int:
+        readers = self._printed_run.readers
+        rows = self._task_rows
+        if groups.in_patches(self._job.samples):
+            rows = sum(reader.block_rows for reader in readers)
+        return (
+            max(reader.read_bytes for reader in readers)
+            + min(rows, self._rows) * self._working_bytes
+        )
+
+    def _lines(self) -> list[tuple[str, str]]:
+        (kernel, *rest), first, routes = (
+            super()._lines(),
+            self._job.samples[0],
+            self._grouping.routes,
+        )
+        lines = []
+        if first.grid is not None:
+            sizes = zip(first.grid.cells.dims, first.grid.cells.shape)
+            cells = " x ".join(f"{n:,} {dim}" for dim, n in sizes)
+            lines.append(("cells", f"{cells}; rows and tuples are per cell"))
+        if first.keys:
+            keys = ", ".join(key.name for key in first.keys)
+            lines.append(("groups", f"by {keys}; rows and tuples are about those of the largest"))
+        if routes.oversized:
+            count = counted(len(routes.oversized), "group")
+            lines.append(("set aside", f"{count} too large for a task, for passes of their own"))
+        return [kernel, *lines, *rest]

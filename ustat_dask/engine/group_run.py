@@ -1,0 +1,176 @@
+"""One pass of a run by groups: all tasks at once, then each segment that no task could hold."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import reduce
+from operator import attrgetter
+from typing import NamedTuple
+
+from dask.task_spec import Task, TaskRef
+
+from .._utils.errors import Undefined
+from ..designs import policy as policies
+from ..designs.groups.outcome import Alone, Outcome, Remarks
+from ..designs.groups.scheme import Grouping
+from ..designs.groups.solved import Outline, Solved
+from ..inference.dependence import Dependence
+from ..samples.keys import Keyed
+from . import influence, schedulers
+from .alone import Block, KeptJob, Setting, as_alone
+from .graph import Graph
+from .job import Job
+from .kept import Folder, Kept, Stored, fetched, stored
+from .reading import SampleReader
+from .shapes.groups import arrivals
+from .shapes.steps import step
+
+_ROW_NANOSECONDS = 100.0
+
+
+class _SetAside(NamedTuple):
+    """Some rows of an oversized segment."""
+
+    outline: Outline | None
+    blocks: list[Block]
+    """Per sample."""
+
+    def without_rows(self) -> "_SetAside":
+        return _SetAside(self.outline, [block._replace(kept=()) for block in self.blocks])
+
+
+class Oversized(NamedTuple):
+    outline: Outline
+    blocks: list[list[Block]]
+    """Per sample."""
+
+
+class GroupRun:
+    """Its graph is built at once, so that a plan can tell what it costs."""
+
+    def __init__(self, job: Job, grouping: Grouping) -> None:
+        self.job, self.grouping, self.graph = job, grouping, job.graph()
+        graph, by_row = self.graph, grouping.known is not None
+        self.readers = [SampleReader(graph, sample) for sample in job.samples]
+        self._setting = Setting(job.statistic, tuple(job.forms), grouping.policy, job.seed)
+        arrived = arrivals(graph, grouping, self.readers)
+        lazy = graph.client is None and not all(reader.at_hand for reader in self.readers)
+        self._folder = Folder() if lazy and (by_row or arrived.oversized) else None
+        path = self._folder and self._folder.path
+        shared, setting = (
+            graph.constant("design", grouping),
+            graph.constant("design", self._setting),
+        )
+        alone = Task(None, getattr, setting, "solve")
+        solved = [graph.add("groups", step, shared, "solve", alone, own) for own in arrived.whole]
+        self.wanted: list[TaskRef] = []
+        """By the client."""
+        if by_row:
+            self._kept = [graph.add("influence", _by_row, own, path) for own in solved]
+        else:
+            self._kept = []
+            self.wanted = [
+                graph.merge([graph.add("pool", getattr, own, "pooled") for own in solved])
+            ]
+            self.wanted += [
+                graph.add("table", attrgetter("labels", "tables"), own) for own in solved
+            ]
+        self._parts = list(map(len, arrived.oversized))
+        for node in (node for own in arrived.oversized for node in own):
+            aside = graph.add("set-aside", _set_aside, shared, setting, node, path)
+            self.wanted.append(graph.add("set-aside", _SetAside.without_rows, aside))
+            self._kept += [
+                graph.add("set-aside", _rows_of, aside, k) for k in range(len(self.readers))
+            ]
+
+    @property
+    def nanoseconds(self) -> float:
+        rows = sum(self.job.table_lengths)
+        return rows * _ROW_NANOSECONDS * (1 if self.job.statistic.exact() else 100)
+
+    def _run(self, lifetime: ExitStack) -> tuple[list, list[Kept], list[Oversized]]:
+        """What the tasks that had whole segments gave and kept, and the oversized segments."""
+        graph, label = self.graph, f"{self.job.statistic.name}, groups"
+        done = graph.keep(
+            [*self.wanted, *self._kept], label, self.job.progress, lifetime, self.nanoseconds
+        )
+        given, kept = done[: len(self.wanted)], done[len(self.wanted) :]
+        if graph.client is not None:
+            with schedulers.waiting_for_cluster():
+                given = graph.client.gather(given)
+        parts, samples = sum(self._parts), len(self.readers)
+        asides, rows = iter(given[len(given) - parts :]), iter(kept[len(kept) - parts * samples :])
+        oversized = []
+        for count in self._parts:
+            own = [next(asides) for _ in range(count)]
+            blocks = [[block._replace(kept=next(rows)) for block in aside.blocks] for aside in own]
+            if outlines := [aside.outline for aside in own if aside.outline is not None]:
+                by_sample = [[block for block in each if block.size] for each in zip(*blocks)]
+                oversized.append(Oversized(reduce(Outline.merge, outlines), by_sample))
+        return given[: len(given) - parts], kept[: len(kept) - parts * samples], oversized
+
+    def _job_of(self, segment: Oversized, dependence: Dependence) -> KeptJob:
+        client, progress = self.graph.client, self.job.progress
+        return KeptJob(self._setting, segment.blocks, dependence, client, progress)
+
+    def outcome(self) -> Outcome:
+        """Of all groups, with those that were spread still pooled."""
+        with ExitStack() as lifetime:
+            (pooled, *given), _, oversized = self._run(lifetime)
+            labels, tables = ([own for each in lists for own in each] for lists in zip(*given))
+            for segment in oversized:
+                outline, alone, remarks = segment.outline, dict[int, Alone](), Remarks()
+                solved = Solved(outline.keys, outline.sizes, alone, outline=outline)
+                try:
+                    alone[0] = as_alone(
+                        self._job_of(segment, self.grouping.dependence).last_round()
+                    )
+                except Undefined as error:
+                    remarks = Remarks(failures=((int(solved.group_tags[0]), str(error)),))
+                own = self.grouping.concluded(solved, remarks)
+                tables, pooled = tables + own.tables, pooled.merge(own.pooled)
+        return Outcome(labels, tables, pooled)
+
+    def influence_values(self, shape: tuple[int, ...]) -> list:
+        """Per table, each row's influence on its group. The job's tags must be positions."""
+        with ExitStack() as lifetime:
+            _, kept, oversized = self._run(lifetime)
+            graph, output = self.job.graph(), influence.Output.of(self.job, shape)
+            waves = self._senders(graph, graph.constant("output", output), kept, oversized)
+            return influence.collected(self.job, graph, output, waves, self.nanoseconds)
+
+    def _senders(
+        self, graph: Graph, output: TaskRef, kept: Sequence[Kept], oversized: Sequence[Oversized]
+    ) -> influence.Senders:
+        yield [Task(None, influence.send_rows, output, fetched(graph, own)) for own in kept]
+        for segment in oversized:
+            try:
+                last = self._job_of(segment, Dependence()).last_round()
+            except Undefined:
+                continue
+            job, outline = self._job_of(segment, self.grouping.dependence), segment.outline
+            problem = replace(last.scheme.problem, dependence=self.grouping.dependence)
+            scheme, readers = policies.build(problem, last.step), job.readers(graph, problem)
+            solved = Solved(outline.keys, outline.sizes, {0: as_alone(last)}, outline=outline)
+            change = self.grouping.on_its_group(problem.statistic, solved)
+            yield from influence.senders_of(
+                graph, scheme, last.state, output, readers, True, change
+            )
+
+
+def _by_row(outcome: Outcome, folder: str | None) -> Stored:
+    return stored(tuple(outcome.by_row or ()), folder)
+
+
+def _set_aside(
+    grouping: Grouping, setting: Setting, lots: Sequence[tuple[int, Keyed]], folder: str | None
+) -> _SetAside:
+    if (segments := grouping.part_of_oversized(lots)) is None:
+        return _SetAside(None, [Block((), 0, None)] * grouping.samples)
+    each = zip(setting.forms, segments.rows_of(0))
+    blocks = [Block.of(form, rows, folder) for form, rows in each]
+    return _SetAside(Outline.of(segments), blocks)
+
+
+def _rows_of(aside: _SetAside, k: int) -> Kept:
+    return aside.blocks[k].kept

@@ -1,0 +1,83 @@
+"""Groups: a survey of the keys, one exchange, and a task for each set of whole segments.
+
+The patches of a grid hold whole groups already, and so need neither survey nor exchange.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from dask.task_spec import List, Task
+
+from ...designs.groups.routes import Survey, unpacked
+from ...designs.groups.scheme import Grouping
+from ...samples.keys import Keyed
+from ...samples.sample import Sample
+from ..exchange import exchange
+from ..graph import Graph, call
+from ..parcels import Received
+from ..reading import SampleReader
+
+
+class Arrivals(NamedTuple):
+    """Nodes that give some rows, each lot with the number of its sample."""
+
+    whole: list[Task]
+    """Each has whole segments."""
+    oversized: list[list[Task]]
+    """For each segment that no task could hold, its parts."""
+
+
+def in_patches(samples: Sequence[Sample]) -> bool:
+    return all(own.grid is not None and own.grid.patches is not None for own in samples)
+
+
+def survey(samples: Sequence[Sample], rate: float, show: bool | None) -> Survey:
+    """The keys of this share of the rows. Nothing else is read, and each table only once."""
+    graph, sampled = Graph.over(samples), []
+    for sample in {own.table or k: own for k, own in enumerate(samples)}.values():
+        keys = Sample(sample.name, sample.keys or sample.fields[:1], True)
+        vars(keys)["blocks"] = sample.blocks
+        reader, clean = SampleReader(graph, keys), partial(sample.key_cleaner.sampled, rate)
+        sampled += [
+            graph.add("sample-keys", Survey, reader.block_by(clean, block))
+            for block in range(len(sample.blocks))
+        ]
+    return graph.run(graph.merge(sampled), "survey the groups", show)
+
+
+def arrivals(graph: Graph, grouping: Grouping, readers: Sequence[SampleReader]) -> Arrivals:
+    blocks = [
+        [own.block_by(own.sample.key_cleaner, block) for block in range(len(own.sample.blocks))]
+        for own in readers
+    ]
+    if in_patches([reader.sample for reader in readers]):
+        return Arrivals([_lots([[own] for own in patch]) for patch in zip(*blocks)], [])
+    routes = grouping.routes
+    if routes.receivers == 1:
+        return Arrivals([_lots(blocks)], [])
+    shared = graph.constant("routes", routes)
+    senders = [
+        Task(None, call, shared, "cut", k, block) for k, own in enumerate(blocks) for block in own
+    ]
+    sent = [own.row_bytes + 8 * (2 + (grouping.tag is not None)) for own in readers]
+    graph.bytes_moved += sum(size * own.sample.length for size, own in zip(sent, readers))
+    most_bytes = max(size * own.block_rows for size, own in zip(sent, readers))
+    at_hand = all(reader.at_hand for reader in readers)
+    received = exchange(graph, "send-groups", senders, routes.receivers, most_bytes, at_hand)
+    nodes = [Task(None, _unpacked, own) for own in received]
+    oversized = {j for receivers in routes.oversized for j in receivers}
+    whole = [node for j, node in enumerate(nodes) if j not in oversized]
+    return Arrivals(whole, [[nodes[j] for j in own] for own in routes.oversized])
+
+
+def _lots(blocks: Sequence[Sequence[Task]]) -> Task:
+    return Task(None, _numbered, *(List(*own) for own in blocks))
+
+
+def _numbered(*samples: Sequence[Keyed]) -> list[tuple[int, Keyed]]:
+    return [(k, block) for k, blocks in enumerate(samples) for block in blocks]
+
+
+def _unpacked(received: Received) -> list[tuple[int, Keyed]]:
+    return [unpacked(parcel) for _, parcel in received]

@@ -1,0 +1,185 @@
+"""The plans of the rank statistics: their arguments as one table, and its classes."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._utils.errors import InputError, Option, PastLimit, Undefined
+from .._utils.messages import listed, positive_number
+from .._utils.options import omits
+from ..designs.options import Complete
+from ..designs.policy import Policy
+from ..designs.sorted.scheme import check_rows
+from ..engine import counting
+from ..engine.plan import Plan
+from ..inference.moments import MOST_COMPARED
+from ..samples.sample import Extras, check_field, title
+from ..samples.values import plain_label
+from .arguments import Options
+from .keys import named_keys, several
+from .plans import planned, samples_of
+from .rank_forms import ClassOrder, Concordance, OfTable, PartialAuc, TauA, TauB
+from .splitting import checked_labels, in_own_order
+
+_SURELY_FEW_ROWS = 10**8
+_NUMERIC = "y_score", "risk", "y", "baseline", "sample_weight"
+
+ClassesOf = Callable[[np.ndarray, Any], Sequence[Hashable]]
+"""From the distinct labels and their dtype."""
+
+
+class Table:
+    """The arguments of a rank statistic, as one sample."""
+
+    def __init__(self, columns: dict[str, Any], scores: str, options: Options) -> None:
+        """`scores` names the argument that may be several."""
+        options.check_time([options.dim])
+        given = {name: column for name, column in columns.items() if column is not None}
+        columns, self.options = options.resolved(given, _NUMERIC)
+        if names := getattr(getattr(columns.get("time"), "dtype", None), "names", None):
+            raise TypeError(
+                f"time is a structured array with the fields {listed(names)}; pass its time "
+                f"field, and its event field as event=, as in concordance(y[{names[-1]!r}], "
+                f"risk=..., event=y[{names[0]!r}])"
+            )
+        by_model = several(columns[scores], scores) or {}
+        self.models = list(by_model)
+        if len(by_model) > MOST_COMPARED:
+            raise PastLimit(f"{scores} has {len(by_model):,} columns; the limit is {MOST_COMPARED}")
+        fields = []
+        for argument, column in columns.items():
+            if argument == scores and by_model:
+                fields += [
+                    (argument, f"{argument} ({model!r})", own) for model, own in by_model.items()
+                ]
+            else:
+                fields.append((argument, _named(argument, column), column))
+        self.arguments = [argument for argument, _, _ in fields]
+        own = self.options
+        within = list(named_keys("within", own.within).values())
+        extras = Extras(None, named_keys("groupby", own.groupby), within, own.ids)
+        fields += [(option, _named(option, column), column) for option, column in extras.named()]
+        _, field_names, items = zip(*fields)
+        name = f"({', '.join(field_names)})"
+        samples = samples_of([items], [field_names], [(name, True)], [own.dim], [extras], own)
+        (self.sample,) = counting.measured(samples, own.progress)
+
+    def check_rows(self, statistic: OfTable) -> None:
+        """Refuse too many rows before any is read. Which are missing takes a pass to tell."""
+        if self.sample.length > _SURELY_FEW_ROWS and not self.sample.is_keyed:
+            check_rows(statistic, statistic.bind([self.sample])[0].exact(), self.sample.length)
+
+    def with_classes(self, statistic: ClassOrder, least: int, classes_of: ClassesOf) -> ClassOrder:
+        """Every group has the classes of the whole table, which are `least` or more."""
+        self.check_rows(statistic.of_classes(range(least)))
+        field = self.sample.fields[self.arguments.index("y_true")]
+        check_field(field, "class")
+        omit, progress = omits(self.options.nan_policy), self.options.progress
+        self.label_counts = counting.label_counts(self.sample, field, omit, progress)
+        return statistic.of_classes(
+            classes_of(counting.distinct(self.label_counts), field.dtypes[0])
+        )
+
+    def with_two_classes(self, statistic: ClassOrder, pos_label: Hashable) -> ClassOrder:
+        return self.with_classes(statistic, 2, partial(_two_classes, pos_label=pos_label))
+
+    def plan(self, statistic: OfTable) -> Plan:
+        self.check_rows(statistic)
+        return planned(statistic, [self.sample], self.options, Policy(Complete(), None, None))
+
+
+def _named(argument: str, column: Any) -> str:
+    return argument if title(column) == f" ({argument!r})" else argument + title(column)
+
+
+def scored(y_true: Any, y_score: Any, weights: Any, baseline: Any, options: Options) -> Table:
+    columns = {"y_score": y_score, "baseline": baseline, "y_true": y_true, "sample_weight": weights}
+    _check_given(y_true=y_true, y_score=y_score)
+    return Table(columns, "y_score", options)
+
+
+def _check_given(**columns: Any) -> None:
+    for name, column in columns.items():
+        if column is None:
+            raise TypeError(f"{name} has no rows: pass a list, an array or a table")
+
+
+def plan_auc(
+    y_true: Any,
+    y_score: Any,
+    pos_label: Any,
+    weights: Any,
+    baseline: Any,
+    max_fpr: float | None,
+    options: Options,
+) -> Plan:
+    if max_fpr is not None and positive_number("max_fpr", max_fpr) > 1:
+        raise InputError(Option("max_fpr"), f" is a rate, so at most 1, not {max_fpr!r}")
+    table = scored(y_true, y_score, weights, baseline, options)
+    statistic = ClassOrder("auc", table.arguments, table.models)
+    if max_fpr is not None and max_fpr < 1:
+        statistic = PartialAuc(float(max_fpr), table.arguments, table.models)
+    return table.plan(table.with_two_classes(statistic, pos_label))
+
+
+def plan_vus(
+    y_true: Any, y_score: Any, labels: Any, weights: Any, baseline: Any, options: Options
+) -> Plan:
+    def classes_of(held: np.ndarray, dtype: Any) -> Sequence[Hashable]:
+        classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
+        counting.check_labels(held, classes, "y_true")
+        _check_classes(classes)
+        return classes
+
+    table = scored(y_true, y_score, weights, baseline, options)
+    least = 2 if labels is None else len(checked_labels(labels))
+    statistic = ClassOrder("vus", table.arguments, table.models)
+    return table.plan(table.with_classes(statistic, least, classes_of))
+
+
+def plan_kendall_tau(
+    x: Any, y: Any, variant: str, weights: Any, baseline: Any, options: Options
+) -> Plan:
+    if variant not in ("a", "b"):
+        raise ValueError(f"variant must be 'a' or 'b', not {variant!r}")
+    _check_given(x=x, y=y)
+    table = Table({"x": x, "y": y, "baseline": baseline, "sample_weight": weights}, "y", options)
+    return table.plan(
+        (TauA if variant == "a" else TauB)("kendall_tau", table.arguments, table.models)
+    )
+
+
+def plan_concordance(
+    time: Any, risk: Any, event: Any, weights: Any, baseline: Any, options: Options
+) -> Plan:
+    _check_given(time=time, risk=risk)
+    columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
+    table = Table(columns | {"sample_weight": weights}, "risk", options)
+    return table.plan(Concordance("concordance", table.arguments, table.models))
+
+
+def _check_classes(labels: Sequence[Any]) -> None:
+    if len(labels) < 2:
+        held = f"only one class, {labels[0]!r}" if len(labels) else "no class"
+        raise Undefined(f"y_true holds {held}, so the statistic is undefined")
+
+
+def _two_classes(held: np.ndarray, dtype: Any, pos_label: Any) -> list[Any]:
+    labels = list(held) if held.dtype.kind in "mM" else held.tolist()
+    _check_classes(labels)
+    if len(labels) > 2:
+        raise ValueError(
+            f"y_true holds {len(labels):,} classes ({listed(labels)}), but auc takes two; "
+            "the labels come first, the scores second, and vus ranks more classes"
+        )
+    if pos_label is None:
+        if labels in ([0, 1], [-1, 1]):
+            return labels
+        if getattr(dtype, "ordered", False):
+            return in_own_order(held, dtype, "y_true")
+        raise ValueError(f"y_true holds {listed(labels)}; name the positive one with pos_label")
+    if (pos_label := plain_label(pos_label)) not in labels:
+        raise ValueError(f"pos_label is {pos_label!r}, but y_true holds {listed(labels)}")
+    return labels if labels[1] == pos_label else labels[::-1]
