@@ -16,7 +16,7 @@ import pytest
 import xarray as xr
 import zarr
 from distributed import Future
-from helpers import SAMPLED, chunked, quiet, small_memory
+from helpers import SAMPLED, chunked, quiet, small_memory, tasks_of
 from scipy.spatial.distance import pdist
 from sklearn.model_selection import GridSearchCV
 
@@ -75,6 +75,23 @@ def test_grids_and_tests_on_workers(client):
     with dask.config.set(scheduler="sync"):
         cell = ud.kendall_tau(field[:, 3, 4], field[:, 0, 4] ** 2)
     assert grid.estimate[3, 4] == cell.estimate
+
+
+@pytest.mark.filterwarnings("ignore:in some groups")
+@pytest.mark.parametrize("options", [{"groupby": "site"}, {"within": "site", "average": "tuples"}])
+def test_groups_on_workers(client, options):
+    """The first site is too large for a task, so its rows wait on the workers."""
+    x, y, *_ = X[:3000].T
+    columns = {"x": x, "y": y + x > 0, "site": np.arange(3000) % 50 * (np.arange(3000) % 3 == 0)}
+    with tasks_of(400, 400):
+        lazy = {name: chunked(own, 700) for name, own in columns.items()}
+        result = ud.auc("y", "x", data=lazy, influence=True, **options)
+        influence = result.influence.compute()
+    with dask.config.set(scheduler="sync"):
+        expected = ud.auc("y", "x", data=columns, influence=True, **options)
+    np.testing.assert_allclose(result.estimate, expected.estimate)
+    np.testing.assert_allclose(result.standard_error, expected.standard_error)
+    np.testing.assert_allclose(influence, expected.influence, atol=1e-12)
 
 
 def test_only_partial_sums_reach_the_client(client, store, monkeypatch):

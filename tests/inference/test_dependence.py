@@ -354,7 +354,8 @@ def test_grids(lazy):
         ends = [end[cell] for end in grid.confidence_interval(method="adjusted")]
         assert ends == pytest.approx(alone.confidence_interval(method="adjusted"))
         assert grid.influence[cell].values == pytest.approx(alone.influence)
-        assert serial.standard_error[cell] == ud.ustat("gini", own, serial=True).standard_error
+        expected = ud.ustat("gini", own, serial=True).standard_error
+        assert serial.standard_error[cell].item() == pytest.approx(expected, rel=1e-12)
         assert gini.standard_error[cell] == ud.ustat("gini", own, cluster=IDS).standard_error
 
 

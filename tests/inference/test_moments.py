@@ -29,7 +29,7 @@ def test_merged_moments_are_those_of_all_rows(scale, cuts, columns):
             np.einsum("isa,isb->sab", centred, centred)
         )
     s2, s3, s4 = (((centred * direction).sum(axis=2) ** power).sum(axis=0) for power in (2, 3, 4))
-    size, root, third, fourth, _ = fourth.powers(direction)
+    size, root, third, fourth, *_ = fourth.powers(direction)
     assert size == 300
     assert np.array([root / scale, third, fourth]) == pytest.approx(
         np.array([s2**0.5, s3 / s2**1.5, s4 / s2**2])

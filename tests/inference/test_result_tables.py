@@ -431,4 +431,3 @@ def test_json_and_equality():
     assert facts["levels"] == {"group": ["country", "day"]}
     assert json.dumps(facts["counts"]["clusters"]) == "[10, null, 30, 40, 50, 60]"
     assert single(counts={}) == single(counts={"n": 6, "positives": 3})
-    assert single(counts={"n": 6, "events": 2}) != single(counts={"n": 6, "events": 3})

@@ -15,6 +15,7 @@ from helpers import ROOT, python
         "bench_gossip.py simulator bound",
         "bench_learn.py five_gaussians mq2008",
         "bench_scale.py graphs",
+        "bench_tables.py",
     ],
 )
 def test_benchmarks(line):

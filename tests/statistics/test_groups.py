@@ -258,7 +258,7 @@ def test_a_plan_has_no_task_for_each_group():
     [
         ({"groupby": GROUP[:-1]}, "differ in length.*groupby has 399"),
         ({"groupby": "country"}, "groupby: .*no column 'country'"),
-        ({"groupby": "y"}, "no group has a value; at y=False: the class True"),
+        ({"groupby": "y"}, "no group has a value; at y=True: the class False"),
         ({"groupby": np.c_[LEVEL, USER]}, "one value a row is needed"),
         ({"groupby": []}, "empty list"),
         ({"groupby": {"model": "group"}}, "key named 'model'"),

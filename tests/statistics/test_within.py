@@ -23,7 +23,7 @@ def log_of(rng, users, rows=12, heavy=0.0):
     skill, level = rng.normal(1, 0.7, users)[user], rng.normal(size=users)[user]
     a, b = np.round(rng.normal(y * skill + level, size=(2, len(user))), 1)
     time, weight = rng.integers(15, size=len(y)) - a.round(), rng.lognormal(0, 0.5, len(y))
-    columns = dict(user=user, y=y, a=a, b=b, time=time, w=weight, town=user // 3)
+    columns = {"user": user, "y": y, "a": a, "b": b, "time": time, "w": weight, "town": user // 3}
     return pd.DataFrame(columns | {"country": rng.choice(["fr", "de"], len(y), p=[0.8, 0.2])})
 
 

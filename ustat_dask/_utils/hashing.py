@@ -34,21 +34,22 @@ def _both(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 @compiled
 def numbered(tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct tags as they first come: each row's number, each number's first row."""
-    numbers, first = np.empty(len(tags), np.int32), np.empty(len(tags), np.int64)
+    numbers, first = np.empty(len(tags), np.uint32), np.empty(len(tags), np.int64)
     distinct, count, done, bits = np.empty(len(tags), np.uint64), 0, 0, 6
     while done < len(tags):  # a table that grows as it fills stays in cache the longest
         bits += 2
-        slots = np.full(1 << bits, -1, np.int32)
+        slots, slot = np.full(1 << bits, -1, np.int32), np.int64(-1)
         for number in range(count):
             slots[_slot(distinct[number], slots, distinct, bits)] = number
         while done < len(tags) and 3 * count < len(slots):
-            slot = _slot(tags[done], slots, distinct, bits)
+            if slot < 0 or tags[done] != tags[done - 1]:
+                slot = np.int64(_slot(tags[done], slots, distinct, bits))
             if slots[slot] < 0:
                 slots[slot], distinct[count], first[count] = count, tags[done], done
                 count += 1
-            numbers[done] = slots[slot]
+            numbers[np.uint64(done)] = slots[np.uint64(slot)]
             done += 1
-    return numbers, first[:count].copy()
+    return numbers.view(np.int32), first[:count].copy()
 
 
 @per_row

@@ -1,8 +1,10 @@
 """Stable orders of integer keys."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from .jit import compiled, per_row
+from .jit import compiled, per_row, read_only
 
 _COUNTED, _INSERTED = 32, 12
 """Up to so many keys, a segment is sorted by counting, and a bucket is left to insertion."""
@@ -127,3 +129,43 @@ def group_by(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
         order[ends[keys[i]]] = i
         ends[keys[i]] += 1
     return order, edges
+
+
+def grouped(
+    arrays: Sequence[np.ndarray], keys: np.ndarray, n_keys: int
+) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """The arrays in the order that `group_by` gives, and its edges.
+
+    Putting each row in its place reads the arrays once; taking them in order would many times.
+    """
+    if (keys[1:] >= keys[:-1]).all():
+        return tuple(arrays), np.searchsorted(keys, np.arange(n_keys + 1, dtype=keys.dtype))
+    places, edges = _places_by(read_only(keys.astype(np.int32, copy=False)).view(np.uint32), n_keys)
+    arranged = tuple(np.empty(own.shape, own.dtype) for own in arrays)
+    for own, out in zip(arrays, arranged):
+        if own.size == len(own) and own.itemsize in (1, 2, 4, 8):
+            bits = f"u{own.itemsize}"
+            _put(read_only(own).reshape(-1).view(bits), places, out.reshape(-1).view(bits))
+        else:
+            out[places] = own
+    return arranged, edges
+
+
+@compiled
+def _places_by(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
+    counts, places = np.zeros(n_keys, np.uint32), np.empty(len(keys), np.uint32)
+    for i in range(len(keys)):
+        places[i] = counts[keys[i]]
+        counts[keys[i]] += 1
+    edges = np.zeros(n_keys + 1, np.int64)
+    for key in range(n_keys):
+        edges[key + 1], counts[key] = edges[key] + counts[key], edges[key]
+    for i in range(len(keys)):
+        places[i] += counts[keys[i]]
+    return places, edges
+
+
+@compiled
+def _put(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(values)):
+        out[places[i]] = values[i]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.hashing import combined, numbered
-from .._utils.jit import compiled, read_only
-from .._utils.sorting import group_by
+from .._utils.jit import per_row, read_only
+from .._utils.sorting import group_by, grouped
 from .._utils.sums import sums_by
 from .dependence import DataError, TimeOrder, cosines_for, doubts_of_clusters
 from .moments import Powers, are_compared, bessel
@@ -65,8 +65,11 @@ class Units(NamedTuple):
     def powers(self) -> list[Powers]:
         """Per sample, with the groups on the first axis of each array."""
         (groups, samples), width = self.shape, self.influence.shape[1]
-        parts = read_only(self.parts.astype(np.int64, copy=False))
-        sums = _powers(parts, read_only(self.influence), groups * samples, are_compared(width))
+        (values,), edges = grouped([self.influence], self.parts, groups * samples)
+        powers = np.zeros((3, groups * samples, width))
+        products = np.zeros((groups * samples, *[width * are_compared(width)] * 2))
+        _powers(values.T.astype(float, order="C"), edges, powers, products)
+        sums = np.diff(edges).astype(float), *powers, products
         sizes, roots, thirds, fourths, products = (
             own.reshape(groups, samples, *own.shape[1:]).swapaxes(0, 1) for own in sums
         )
@@ -188,43 +191,30 @@ def _of_equal_series(
             yield which, error(which)
 
 
-@compiled
+@per_row
 def _powers(
-    parts: np.ndarray, values: np.ndarray, count: int, compared: bool
-) -> tuple[np.ndarray, ...]:
-    """Per part: its size, the three numbers of `Powers`, and any products."""
-    width = values.shape[1]
-    sizes, sums = np.zeros(count), np.zeros((count, width, 6))  # first, mean, scale, s2, s3, s4
-    products = np.zeros((count, width, width) if compared else (count, 0, 0))
-    for i in range(len(parts)):
-        p = np.uint64(parts[i])
-        for j in range(width):
-            if not sizes[p]:
-                sums[p, j, 0] = values[i, j]
-            gap = values[i, j] - sums[p, j, 0]
-            sums[p, j, 1] += gap
-            sums[p, j, 2] += abs(gap)
-        sizes[p] += 1
-    for part in range(count):
-        for j in range(width):
-            sums[part, j, 1] = sums[part, j, 0] + sums[part, j, 1] / max(sizes[part], 1)
-            sums[part, j, 2] = 1 / max(sums[part, j, 2], 1e-300)
-    for i in range(len(parts)):
-        p = np.uint64(parts[i])
-        for j in range(width):
-            gap = values[i, j] - sums[p, j, 1]
-            z = gap * sums[p, j, 2]
-            sums[p, j, 3] += z * z
-            sums[p, j, 4] += z * z * z
-            sums[p, j, 5] += z * z * z * z
-            for other in range(products.shape[2]):
-                products[p, j, other] += gap * (values[i, other] - sums[p, other, 1])
-    powers = np.zeros((3, count, width))
-    for part in range(count):
-        for j in range(width):
-            root = np.sqrt(sums[part, j, 3])
-            if root != 0:
-                powers[0, part, j] = root / sums[part, j, 2]
-                powers[1, part, j] = sums[part, j, 4] / root**3
-                powers[2, part, j] = sums[part, j, 5] / root**4
-    return sizes, powers[0], powers[1], powers[2], products
+    values: np.ndarray, edges: np.ndarray, powers: np.ndarray, products: np.ndarray
+) -> None:
+    """It fills in the three numbers of `Powers`, and any products. It centres `values`."""
+    for part in range(len(edges) - 1):
+        first, last = edges[part], edges[part + 1]
+        for j in range(len(values) if last > first else 0):
+            own, anchor = values[j, first:last], values[j, first]
+            shift = distance = second = third = fourth = 0.0
+            for i in range(len(own)):
+                shift += own[i] - anchor
+                distance += abs(own[i] - anchor)
+            mean, inverse = anchor + shift / len(own), 1 / max(distance, 1e-300)
+            for i in range(len(own)):
+                own[i] -= mean
+                z = own[i] * inverse
+                second, third, fourth = second + z * z, third + z * z * z, fourth + z * z * z * z
+            if second != 0:
+                powers[0, part, j] = np.sqrt(second) / inverse
+                powers[1, part, j] = third / (second * np.sqrt(second))
+                powers[2, part, j] = fourth / second**2
+            for earlier in range(min(j + 1, products.shape[2])):
+                other, total = values[earlier, first:last], 0.0
+                for i in range(len(own)):
+                    total += own[i] * other[i]
+                products[part, j, earlier] = products[part, earlier, j] = total

@@ -405,9 +405,12 @@ class Result:
         if not isinstance(other, Result):
             return False
         own, others = self.to_dict(), other.to_dict()
-        if not (self.counts and other.counts):  # an earlier release saved none
-            del own["counts"], others["counts"]
+        # The names of the counts depend on the call, and old files have none.
+        del own["counts"], others["counts"]
         return own == others
+
+    def __setstate__(self, state: Mapping[str, object]) -> None:
+        vars(self).update({"counts": {}, **state})  # an earlier release pickled none
 
     def __hash__(self) -> int:
         return hash((self.kernel, self.design, self.sizes, self.seed))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._utils.jit import compiled, read_only
+from ..._utils.jit import compiled, per_row, read_only
 from ..._utils.sorting import group_by, sort_order
 from ..._utils.sums import segment_sums
 from ...kernels.contract import Exact
@@ -16,6 +16,9 @@ from ..sorted.ordering import project_masses, project_two
 from ..sorted.partial_area import level_at, pieces_of, project_partial
 from ..sorted.plane import pair_columns, pair_counts, with_active
 from .segments import Segments, Swept
+
+_MOST_COUNTED = 128
+"""The pairs of a segment of so many rows are counted sooner than its rows are sorted."""
 
 
 def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
@@ -31,6 +34,10 @@ def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         np.zeros((len(scores), len(masses))),
         np.zeros((len(scores), edges[-1] * by_row)),
     )
+    if masses.shape[1] == 2 and exact.max_fpr == 1 and not (by_row or statistic.weighted):
+        values = np.array([_bare_aucs(keys, records["classes"], edges) for keys in scores])
+        values /= np.maximum(2.0 * segments.sizes[:, 0] * segments.sizes[:, 1], 1)
+        return Swept(against_baseline(statistic, values).T, segments.has_tuples, np.zeros((0, 0)))
     for j, keys in enumerate(scores):
         order, keys = sort_order(keys, edges)
         given = read_only(keys), order, *classes_and_weights(records), edges
@@ -47,6 +54,53 @@ def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     weights, classes = segments.records["weights"], segments.records["classes"]
     with np.errstate(invalid="ignore"):
         return swept._replace(shares=weights / masses[segments.numbers, classes], weights=weights)
+
+
+def _bare_aucs(keys: np.ndarray, classes: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Per segment, twice the pairs whose positive scores higher, and once those that tie."""
+    sizes, halves = np.diff(edges), np.zeros(len(edges) - 1)
+    _count_pairs(
+        read_only(keys), read_only(classes), edges, np.empty((2, _MOST_COUNTED), keys.dtype), halves
+    )
+    if (long := sizes > _MOST_COUNTED).any():
+        rows, edges = long.repeat(sizes), np.append(0, np.cumsum(sizes[long]))
+        order, keys = sort_order(keys[rows], edges)
+        halves[long] = _count_sorted(keys, classes[rows].take(order), edges)
+    return halves
+
+
+@per_row
+def _count_pairs(
+    keys: np.ndarray, positive: np.ndarray, edges: np.ndarray, room: np.ndarray, halves: np.ndarray
+) -> None:
+    negatives, positives = room[0], room[1]
+    for s in range(len(halves)):
+        if edges[s + 1] - edges[s] > _MOST_COUNTED:
+            continue
+        n = m = np.uint64(0)
+        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
+            negatives[n] = positives[m] = keys[i]
+            n, m = n + np.uint64(1 - positive[i]), m + np.uint64(positive[i])
+        count = 0
+        for high in range(m):
+            key = positives[high]
+            for low in range(n):
+                count += (negatives[low] < key) + (negatives[low] <= key)
+        halves[s] = count
+
+
+@compiled
+def _count_sorted(keys: np.ndarray, positive: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    halves = np.zeros(len(edges) - 1)
+    for s in range(len(halves)):
+        count = below = seen = tied_positives = 0
+        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
+            same = i > edges[s] and keys[i] == keys[i - np.uint64(1)]
+            below, tied_positives = below if same else seen, tied_positives * same
+            count += below + seen if positive[i] else tied_positives
+            seen, tied_positives = seen + 1 - positive[i], tied_positives + positive[i]
+        halves[s] = count
+    return halves
 
 
 @compiled

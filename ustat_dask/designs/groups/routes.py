@@ -13,9 +13,9 @@ import numpy as np
 
 from ..._utils.hashing import mixed
 from ..._utils.jit import compiled, per_row, read_only
-from ..._utils.sorting import group_by
+from ..._utils.sorting import grouped
 from ...samples.keys import Keyed, Labels
-from ...samples.rows import take
+from ...samples.rows import Rows, take
 from ..sorted.algorithm import Parcel, joined
 from .segments import segment_tags
 
@@ -74,24 +74,20 @@ class Routes(NamedTuple):
         rows, keys, labels = block
         segments = segment_tags(keys)
         whole = keys["groups"] if len(keys) == 2 else segments
-        order, edges = self._by_receiver(whole, segments, self.large)
-        named, named_edges = self._by_receiver(labels.tags, labels.tags, _NO_TAGS)
+        by_row = (*rows, *(keys[name] for name in _KEYS if name in keys))
+        by_row, edges = self._by_receiver(by_row, whole, segments, self.large)
+        by_group = (labels.tags, *labels.columns)
+        by_group, group_edges = self._by_receiver(by_group, labels.tags, labels.tags, _NO_TAGS)
         head = np.array([k, len(rows), *(name in keys for name in _KEYS)])
-        for j in np.flatnonzero(np.diff(edges) + np.diff(named_edges)).tolist():
-            by_row = take(
-                (*rows, *(keys[name] for name in _KEYS if name in keys)),
-                order[edges[j] : edges[j + 1]],
-            )
-            by_group = take(
-                (labels.tags, *labels.columns), named[named_edges[j] : named_edges[j + 1]]
-            )
-            yield j, [head, *by_row, *by_group]
+        for j in np.flatnonzero(np.diff(edges) + np.diff(group_edges)).tolist():
+            own, named = slice(*edges[j : j + 2]), slice(*group_edges[j : j + 2])
+            yield j, [head, *take(by_row, own), *take(by_group, named)]
 
     def _by_receiver(
-        self, groups: np.ndarray, segments: np.ndarray, large: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        arrays = map(read_only, (groups, segments, self.spread, large, self.firsts))
-        return group_by(_receivers(*arrays, self.shared), self.receivers)
+        self, arrays: Rows, groups: np.ndarray, segments: np.ndarray, large: np.ndarray
+    ) -> tuple[Rows, np.ndarray]:
+        given = map(read_only, (groups, segments, self.spread, large, self.firsts))
+        return grouped(arrays, _receivers(*given, self.shared), self.receivers)
 
 
 def unpacked(parcel: Parcel) -> tuple[int, Keyed]:
@@ -125,13 +121,18 @@ def _receivers(
 ) -> np.ndarray:
     receivers, turns = np.empty(len(groups), np.int32), np.zeros(len(large), np.int64)
     for i in range(len(groups)):
+        receivers[i] = _share(groups[i], shared)
+    for i in range(len(groups) if len(spread) else 0):
+        if groups[i] != segments[i] and _place(spread, groups[i]) >= 0:
+            receivers[i] = _share(segments[i], shared)
+    for i in range(len(groups) if len(large) else 0):
         j = _place(large, segments[i])
         if j >= 0:
             receivers[i] = firsts[j] + turns[j]
             turns[j] = turns[j] + 1 if receivers[i] + 1 < firsts[j + 1] else 0
-            continue
-        tag = groups[i]
-        if tag != segments[i] and _place(spread, tag) >= 0:
-            tag = segments[i]
-        receivers[i] = (mixed(tag) >> np.uint64(32)) * np.uint64(shared) >> np.uint64(32)
     return receivers
+
+
+@compiled
+def _share(tag: np.uint64, shared: int) -> np.uint64:
+    return (mixed(tag) >> np.uint64(32)) * np.uint64(shared) >> np.uint64(32)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._utils.hashing import combined, numbered
 from ..._utils.jit import compiled, read_only
-from ..._utils.sorting import group_by
+from ..._utils.sorting import grouped
 from ...inference.statistic import Statistic
 from ...samples.rows import Rows, join, take
 from ..sorted.algorithm import Records, joined
@@ -45,18 +45,13 @@ class Segments:
         tagged: bool,
     ) -> "Segments":
         numbers, first = numbered(read_only(segment_tags(keys)))
-        arranged, edges = [], []
-        for rows, own in zip(samples, np.split(numbers, _tops(samples)[1:-1])):
-            if (own[1:] >= own[:-1]).all():
-                edges.append(np.searchsorted(own, np.arange(len(first) + 1, dtype=own.dtype)))
-            else:
-                order, own_edges = group_by(own, len(first))
-                rows = take(rows, order)
-                edges.append(own_edges)
-            arranged.append(rows)
+        by_sample = zip(samples, np.split(numbers, _tops(samples)[1:-1]))
+        arranged, edges = zip(*(grouped(rows, own, len(first)) for rows, own in by_sample))
         tags = join([rows[-1] for rows in arranged]) if tagged else None
         fields = [rows[:-1] if tagged else rows for rows in arranged]
-        return cls(statistic, fields, edges, tags, {name: own[first] for name, own in keys.items()})
+        return cls(
+            statistic, fields, list(edges), tags, {name: own[first] for name, own in keys.items()}
+        )
 
     @property
     def count(self) -> int:
@@ -130,6 +125,10 @@ def _tops(samples: Sequence[Rows]) -> np.ndarray:
 def _count_classes(classes: np.ndarray, edges: np.ndarray, count: int) -> np.ndarray:
     sizes = np.zeros((len(edges) - 1, count), np.int64)
     for s in range(len(sizes)):
-        for i in range(edges[s], edges[s + 1]):
-            sizes[s, classes[np.uint64(i)]] += 1
+        own = classes[edges[s] : edges[s + 1]]
+        for k in range(count):
+            size = 0
+            for i in range(len(own)):
+                size += own[i] == k
+            sizes[s, k] = size
     return sizes

@@ -10,6 +10,8 @@ from ..._utils.jit import compiled, per_row, read_only
 from ..._utils.sorting import run_starts, sort_order
 from .algorithm import Records, keys_of, picked, without
 
+_FEW_WORDS = 24
+
 
 def in_x_order(records: Records, edges: np.ndarray) -> Records:
     """The records less their x, with "starts" true at each run of tied rows, and "places"."""
@@ -75,21 +77,28 @@ def _places(order: np.ndarray, starts: np.ndarray, edges: np.ndarray) -> np.ndar
     """Per row: its place in its segment's order, and the range of places of its ties."""
     places = np.empty((len(order), 3), np.int32)
     for s in range(len(edges) - 1):
-        first, low = edges[s], 0
-        for high in range(1, edges[s + 1] - first + 1):
-            if first + high == len(order) or starts[first + high]:
-                for place in range(low, high):
-                    row = np.uint64(order[first + place])
-                    places[row, 0], places[row, 1], places[row, 2] = place, low, high
-                low = high
+        rows, begins = order[edges[s] : edges[s + 1]], starts[edges[s] : edges[s + 1]]
+        low, high = 0, len(rows)
+        for place in range(len(rows)):
+            low = place if begins[place] else low
+            places[np.uint64(rows[place]), 0], places[np.uint64(rows[place]), 1] = place, low
+        for step in range(len(rows)):
+            place = len(rows) - 1 - step
+            places[np.uint64(rows[np.uint64(place)]), 2] = high
+            high = place if begins[np.uint64(place)] else high
     return places
 
 
 # A set of places is one bit a place, with a Fenwick tree over the words, so that it stays in cache.
+# For few words, plain running counts are faster: their loop always takes as many steps.
 @per_row
 def _insert(bits: np.ndarray, tree: np.ndarray, place: int) -> None:
     bits[place >> 6] |= np.uint64(1) << np.uint64(place & 63)
     node = (place >> 6) + 1
+    if len(tree) <= _FEW_WORDS:
+        for later in range(len(tree)):
+            tree[later] += later >= node
+        return
     while node < len(tree):
         tree[np.uint64(node)] += 1
         node += node & -node
@@ -105,6 +114,8 @@ def _below(bits: np.ndarray, tree: np.ndarray, place: int) -> int:
     word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
     count = np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
     node = place >> 6
+    if len(tree) <= _FEW_WORDS:
+        return int(count + tree[np.uint64(node)])
     while node:
         count += tree[np.uint64(node)]
         node &= node - 1
