@@ -44,7 +44,7 @@ class Job:
 
     def check(self, done):
         assert done.returncode == 0, done.stderr
-        assert json.loads(done.stdout) == self.expected
+        assert json.loads(done.stdout).items() >= self.expected.items()
 
 
 @pytest.fixture(scope="session")

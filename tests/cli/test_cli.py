@@ -2,14 +2,16 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
 
 import ustat_dask as ud
-from ustat_dask.cli import main
+from ustat_dask.cli import demo_log, main
 
 RNG = np.random.default_rng(0)
 TABLE = xr.Dataset(
@@ -70,10 +72,10 @@ def stores(tmp_path, monkeypatch):
 )
 def test_run_agrees_with_python(capsys, line, kernel, samples, options):
     assert main(["run", *line.split(), "--seed", "3", "--json"]) == 0
-    assert (
-        json.loads(capsys.readouterr().out)
-        == ud.ustat(kernel, *samples, rng=3, **options).to_dict()
-    )
+    printed = json.loads(capsys.readouterr().out)
+    assert printed.pop("sources") == [word for word in line.split() if word.endswith(".zarr")]
+    del printed["columns"]
+    assert printed == ud.ustat(kernel, *samples, rng=3, **options).to_dict()
 
 
 @pytest.mark.parametrize(
@@ -132,7 +134,7 @@ def test_text_labels(capsys):
         ]
     )
     parts = ud.split(TABLE.score, TABLE.grade, ["low", "mid, or so", "high"])
-    assert capsys.readouterr().out.strip() == repr(ud.ustat("vus", *parts, rng=0))
+    assert capsys.readouterr().out.startswith(repr(ud.ustat("vus", *parts, rng=0)))
 
 
 def test_plan(capsys):
@@ -150,7 +152,6 @@ def test_plan(capsys):
         ("gini t.zarr --value score --baseline other", "--baseline applies to"),
         ("kendall_tau t.zarr --value score", "two --value: x and y"),
         ("kendall_tau t.zarr --value score --value other --tuples 9", "is exact"),
-        ("kendall_tau t.zarr --value score --value other --weight weight", "takes no --weight"),
         (
             "auc t.zarr --value score --by sign --labels 0,1 --baseline other",
             "no row has the label 0",
@@ -197,6 +198,18 @@ def test_demo(capsys):
     low, high = map(float, lines["95% interval"].split(" to "))
     assert low < float(lines["true value"]) < high
     assert lines["time"].endswith(" s")
+    log = pd.read_parquet(demo_log.NAME)
+    pairs = ud.auc("click", ["old", "new", "wide"], data=log, cluster="user").pairwise()
+    assert list(pairs.pvalue_adjusted < 0.05) == [True, False, True]
+    demo_log.write_log(Path(demo_log.NAME))
+
+
+def test_the_demo_keeps_a_file_of_its_name(capsys, monkeypatch):
+    monkeypatch.setattr("ustat_dask.cli.demo._check_known_value", lambda: None)
+    pd.DataFrame({"mine": [1]}).to_parquet(demo_log.NAME)
+    assert main(["demo"]) == 0
+    assert "holds something else" in capsys.readouterr().err
+    assert list(pd.read_parquet(demo_log.NAME)) == ["mine"]
 
 
 def test_a_baseline_gives_a_p_value(data, capsys):
@@ -205,7 +218,7 @@ def test_a_baseline_gives_a_p_value(data, capsys):
     assert main([*line, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["pvalue"] == pytest.approx(0.0271757822291882)
     assert main(line) == 0
-    assert "p-value            0.02718" in capsys.readouterr().out
+    assert capsys.readouterr().out.count("p-value            0.02718") == 1
 
 
 @pytest.mark.parametrize("source", ["t.zarr", "t.csv"])

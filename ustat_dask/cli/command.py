@@ -6,7 +6,8 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NoReturn
 
 from .. import __version__
@@ -14,17 +15,24 @@ from .._utils.errors import InputError, Option
 
 _FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
 _FLAGS = {
+    "adjust": "--adjust",
+    "average": "--average",
     "cluster": "--cluster",
     "decimal": "--decimal",
     "design": "--design",
     "dim": "--dim",
     "encoding": "--encoding",
+    "fpr": "--fpr",
+    "groupby": "--groupby",
     "labels": "--labels",
+    "max_fpr": "--max-fpr",
     "n_tuples": "--tuples",
     "nan_policy": "--nan-policy",
+    "preserve_dims": "--preserve",
     "rng": "--seed",
     "serial": "--serial",
     "tolerance": "--tolerance",
+    "within": "--within",
 }
 """By the name of the argument in Python."""
 
@@ -65,11 +73,34 @@ def _number(text: str) -> int | float:
 _number.__name__ = "number"  # argparse names the type in its message
 
 
+def _rates(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of rates like 0.01,0.1") from None
+
+
+def _rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no rate above 0 and up to 1")
+
+
+def _names(text: str) -> list[str]:
+    names = [word.strip() for word in text.split(",")]
+    if not all(names) or len(set(names)) < len(names):
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of distinct names like lat,lon")
+    return names
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="ustat", description="U-statistics with error bars, out of core.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("demo", help="estimate a known value from a small store made on the spot")
+    commands.add_parser(
+        "demo", help="write demo-log.parquet, compare its models, and check a known value"
+    )
     convert = commands.add_parser(
         "convert", help="write a file as a Zarr store", allow_abbrev=False
     )
@@ -81,15 +112,31 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "statistic",
         help="variance, gini, distance, scatter, triplet, kendall, auc, vus, energy, mmd, "
-        "kendall_tau (values: x, y) or concordance (values: time, risk and maybe event)",
+        "roc_curve, kendall_tau (values: x, y) or concordance (values: time, risk and maybe event)",
     )
     sources = f"one per sample: a Zarr store's path or URL, or a file ({_FORMATS})"
     add("sources", nargs="+", metavar="source", help=sources)
-    add("--value", action="append", metavar="NAME", help="a column or variable; repeat for several")
+    repeated = partial(add, action="append", default=[], metavar="NAME")
+    repeated("--value", help="a column or variable; repeat for a sample's fields or features")
+    repeated("--score", help="a model's score, risk or y; repeat for several models")
     add("--by", metavar="NAME", help="split one source into samples by this variable")
     add("--labels", metavar="A,B", help="the labels of --by to use, negative or lowest first")
     add("--baseline", metavar="NAME", help="a second score: print the paired difference")
     add("--weight", metavar="NAME", help="a variable of sampling weights")
+    add("--max-fpr", type=_rate, metavar="R", help="auc only up to this false-positive rate")
+    add("--fpr", type=_rates, metavar="R,R", help="the false-positive rates of roc_curve")
+    repeated("--groupby", help="a result for each value of this key; repeat for several keys")
+    repeated("--within", help="use only the tuples whose rows share this key; may be repeated")
+    add("--average", metavar="A", help="what a group of --within weighs: groups, rows or tuples")
+    add("--fixed", action="store_true", help="the groups of --within are fixed, rows independent")
+    add("--preserve", type=_names, default=[], metavar="DIM,DIM", help="a result for each cell")
+    add("--pairwise", action="store_true", help="compare every two models, and test all at once")
+    add("--along", metavar="NAME", help="let --pairwise compare the groups of this --groupby key")
+    add(
+        "--adjust",
+        choices=["holm", "bonferroni", "fdr", "none"],
+        help="how the p-values of --pairwise allow for their number; default: holm",
+    )
     add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
     add("--serial", action="store_true", help="rows are in time order, and may be autocorrelated")
     add("--adjusted", action="store_true", help="allow for skew and few rows in interval and test")
@@ -109,6 +156,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
     add("--plan", action="store_true", help="print the plan and stop")
     add("--json", action="store_true", help="print JSON")
+    add(
+        "--output", metavar="PATH", help="write the rows as .csv, .tsv, .parquet, .json, .zarr, .nc"
+    )
+    add("--output-pairs", metavar="PATH", help="write the rows of --pairwise, in the same formats")
     for command in convert, run:
         add = command.add_argument
         add("--encoding", default="utf-8", help="of a text table, such as cp1252; default: utf-8")
@@ -117,6 +168,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _as_flag(option: Option) -> str:
+    if option == Option("cluster", False):
+        return "--fixed"
     if option.name not in _FLAGS:
         return str(option)
     return _FLAGS[option.name] if option.value is None else f"{_FLAGS[option.name]} {option.value}"
@@ -157,9 +210,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _one_line("warning", message)
             if arguments.command == "demo":
-                from . import demo
+                from . import demo, run
 
-                demo.main()
+                demo.main(lambda words: run.run(_parser().parse_args(words)))
             elif arguments.command == "convert":
                 from . import convert
 

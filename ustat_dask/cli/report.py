@@ -1,45 +1,127 @@
-"""A result as `ustat run` prints it."""
+"""What `ustat run` has found, in the forms that it prints and writes."""
 
 import json
 import math
 from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from .._utils.aliases import Json, PerRow
+from .._utils.views import Lines
 from ..inference.intervals import Method
-from ..inference.result import Result, as_printed
+from ..inference.printing import as_printed
+from ..inference.result import Result
+from ..io.reports import as_records
+from . import tables
+from .comparisons import Comparisons, compared
+from .sources import Source, group_keys
 
 MOST_ROWS_LISTED = 100_000
 
 
-def report(result: Result, arguments: Namespace) -> str:
+class Report(NamedTuple):
+    """Millions of groups make each form costly, so it is only made on demand."""
+
+    text: str
+    origin: dict[str, Json]
+    """The sources, and their columns by role."""
+    facts: Callable[[], dict[str, Json]]
+    frame: Callable[[], pd.DataFrame]
+    dataset: Callable[[], xr.Dataset]
+    is_table: bool = True
+    comparisons: Comparisons | None = None
+
+    def all_facts(self) -> dict[str, Json]:
+        return self.facts() | self.origin | (self.comparisons.facts() if self.comparisons else {})
+
+    def as_json(self) -> str:
+        rows = {"rows": as_records(self.frame())} if self.is_table else {}
+        return json.dumps(self.all_facts() | rows, allow_nan=False)
+
+
+def result_report(result: Result, sources: Sequence[Source], arguments: Namespace) -> Report:
     method: Method = "adjusted" if arguments.adjusted else "normal"
-    facts, lines = result.to_dict(method), list(result._lines(adjusted=arguments.adjusted))
-    if arguments.baseline is not None:
-        pvalue = float(result.test(0, method=method).pvalue)
-        facts["pvalue"] = None if math.isnan(pvalue) else pvalue
-        kind = "adjusted, two-sided" if arguments.adjusted else "two-sided"
-        lines.append(("p-value", f"{pvalue:.4g} ({kind}, of no difference)"))
-    if result.influence is not None:
-        tables = result.influence if isinstance(result.influence, tuple) else (result.influence,)
-        listed: list[Json] = []
-        for source, row, value in _most_influential(tables, arguments.influence):
-            listed.append({"source": source + 1, "row": row, "influence": value})
-            place = f"row {row}" if len(tables) == 1 else f"row {row} of source {source + 1}"
-            lines.append(("influence" if len(listed) == 1 else "", f"{value:+.3g}  {place}"))
-        facts["influence"] = listed
-    if arguments.json:
-        return json.dumps(facts, allow_nan=False)
-    return as_printed(lines)
+    is_table, comparisons = np.ndim(result.estimate) > 0, None
+    influential, influence_lines = _influence(result, arguments.influence)
+    below = [*_origin_lines(sources), *influence_lines]
+    if is_table:
+        text = tables.of_result(result, arguments.adjusted, below)
+    else:
+        text = f"{result._printed(adjusted=arguments.adjusted)}\n{as_printed(below)}"
+    if arguments.pairwise:
+        keys = dict(zip(arguments.groupby, group_keys(sources[0], arguments)))
+        comparisons = compared(result, keys.get(arguments.along, "model"), arguments.adjust)
+        text += f"\n\n{comparisons.as_text()}"
+
+    def facts() -> dict[str, Json]:
+        found = result.to_dict(method)
+        if arguments.baseline is not None:
+            pvalue = result.test(0, method=method).pvalue
+            found["pvalue"] = np.where(np.isnan(pvalue), np.array(None), pvalue).tolist()
+        return found if arguments.influence is None else found | {"influence": influential}
+
+    return Report(
+        text,
+        _origin(sources),
+        facts,
+        lambda: result.to_frame(method=method),
+        lambda: result.to_dataset(method=method),
+        is_table,
+        comparisons,
+    )
 
 
-def _most_influential(tables: tuple[PerRow, ...], count: int) -> list[tuple[int, int, float]]:
+def curve_report(curve: xr.Dataset, sources: Sequence[Source]) -> Report:
+    frame = tables.frame_of(curve)
+    facts = {"kernel": "roc_curve", "error_from": curve.attrs["error_from"]}
+    below = [("error from", facts["error_from"]), *_origin_lines(sources)]
+    text = tables.of_curve(frame, below)
+    return Report(text, _origin(sources), lambda: facts, lambda: frame, lambda: curve)
+
+
+def _origin(sources: Sequence[Source]) -> dict[str, Json]:
+    return {"sources": [source.name for source in sources], "columns": dict(_columns(sources))}
+
+
+def _origin_lines(sources: Sequence[Source]) -> Lines:
+    roles = "; ".join(f"{role} {', '.join(names)}" for role, names in _columns(sources).items())
+    lines = [("source", source.name) for source in sources] + [("columns", roles)] * bool(roles)
+    return [(name, text if text.isprintable() else repr(text)) for name, text in lines]
+
+
+def _columns(sources: Sequence[Source]) -> dict[str, list[str]]:
+    """Sources may spell a name differently, or each hold one variable under its own name."""
+    columns: dict[str, list[str]] = {}
+    for source in sources:
+        for role, variables in source.roles.items():
+            names = columns.setdefault(role, [])
+            names += [str(own.name) for own in variables if own.name not in names]
+    return columns
+
+
+def _influence(result: Result, count: int) -> tuple[list[Json], Lines]:
+    if result.influence is None:
+        return [], []
+    arrays = result.influence if isinstance(result.influence, tuple) else (result.influence,)
+    listed: list[Json] = []
+    lines = []
+    for source, row, value in _most_influential(arrays, count):
+        listed.append({"source": source + 1, "row": row, "influence": value})
+        place = f"row {row}" if len(arrays) == 1 else f"row {row} of source {source + 1}"
+        lines.append(("influence" if len(listed) == 1 else "", f"{value:+.3g}  {place}"))
+    return listed, lines
+
+
+def _most_influential(arrays: tuple[PerRow, ...], count: int) -> list[tuple[int, int, float]]:
     """The source, the row from 0, and its value. Each chunk gives only its own best."""
     found = []
-    for source, table in enumerate(tables):
+    for source, table in enumerate(arrays):
         values = da.asarray(table)
         sizes = da.fmax(abs(values), -1)
         (rows,) = dask.compute(da.argtopk(sizes, min(count, len(values))))

@@ -1,46 +1,34 @@
-"""`ustat run`: from flags to samples, and to a result as text."""
+"""`ustat run`: from flags to a result, as text and as files."""
 
 import json
 from argparse import Namespace
-from contextlib import nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
 
-from .._utils.errors import UnlistedLabels
-from .._utils.messages import listed, positive_integer, warn
+from .._utils.errors import PastLimit
+from .._utils.messages import positive_integer, warn
+from .._utils.views import as_text
 from ..engine.plan import Plan
-from ..kernels.ranks import VUS
-from ..kernels.registry import BUILT_IN, as_kernel
-from ..samples.sample import beside
-from ..statistics import rank_plans
-from ..statistics.arguments import Options
-from ..statistics.general import plan_ustat, policy_of
-from ..statistics.splitting import split
-from .report import MOST_ROWS_LISTED, report
-from .sources import Source, read_source
+from . import output
+from .checks import OF_CLASSES, OF_PAIRS, check_flags, sampling_flags, sorting_flags
+from .kernel_plans import kernel_plan
+from .rank_plans import curve, plan_of_classes, plan_of_pairs
+from .report import MOST_ROWS_LISTED, curve_report, result_report
+from .sources import Source, options_of, read_source
 
 _CONNECT_SECONDS = 10
-_RANK_STATISTICS = {
-    "kendall_tau": ((2,), "two --value: x and y"),
-    "concordance": ((2, 3), "two or three --value: time, risk and event"),
-}
 
 
 def run(arguments: Namespace) -> str:
-    if arguments.by is None and arguments.labels is not None:
-        raise ValueError("--labels needs --by")
-    if arguments.by is not None and len(arguments.sources) > 1:
-        raise ValueError(f"--by splits one source, but there are {len(arguments.sources)}")
-    if arguments.baseline is not None and arguments.statistic not in ("auc", "vus", "concordance"):
-        raise ValueError(
-            f"--baseline applies to auc, vus and concordance, not to {arguments.statistic}"
-        )
+    check_flags(arguments)
+    options_of(arguments, [])
     if arguments.influence is not None:
         arguments.influence = positive_integer("--influence", arguments.influence, MOST_ROWS_LISTED)
+    output.check_paths(arguments)
     with _connected(arguments.scheduler):
-        return _answer(arguments)
+        return _answer(arguments, [read_source(own, arguments) for own in arguments.sources])
 
 
-def _connected(address: str | None) -> Any:
+def _connected(address: str | None) -> AbstractContextManager[object]:
     if address is None:
         return nullcontext()
     from distributed import Client
@@ -55,76 +43,36 @@ def _connected(address: str | None) -> Any:
     return client
 
 
-def _text(plan: Plan, arguments: Namespace) -> str:
-    if arguments.plan:
-        return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan)
-    return report(plan.run(), arguments)
+def _answer(arguments: Namespace, sources: list[Source]) -> str:
+    if arguments.statistic == "roc_curve":
+        report = curve_report(curve(arguments, sources[0]), sources)
+    elif arguments.plan:
+        return _plan_text(arguments, sources)
+    else:
+        report = result_report(_plan(arguments, sources).run(), sources, arguments)
+    output.write(report, arguments)
+    return report.as_json() if arguments.json else report.text
 
 
-def _answer(arguments: Namespace) -> str:
-    if arguments.statistic not in (*BUILT_IN, *_RANK_STATISTICS):
-        known = listed(sorted([*BUILT_IN, *_RANK_STATISTICS]), 20)
-        raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {known}")
-    sources = [read_source(source, arguments) for source in arguments.sources]
-    if arguments.statistic in _RANK_STATISTICS:
-        return _text(_rank_plan(arguments, sources), arguments)
-    labels = None if arguments.labels is None else sources[0].parse_labels(arguments.labels)
-    try:
-        return _text(_kernel_plan(arguments, sources, labels), arguments)
-    except UnlistedLabels:
-        # The engine counts the labels anyway, so only a table with others is scanned for them.
-        assert labels is not None
-        sources = [sources[0].with_labels(labels)]
-    return _text(_kernel_plan(arguments, sources, labels), arguments)
+def _plan_text(arguments: Namespace, sources: list[Source]) -> str:
+    """A plan of a table's classes counts rows for tuples. A kernel's plan knows the classes."""
+    of_classes = arguments.statistic in OF_CLASSES
+    by_kernel = of_classes and not sorting_flags(arguments)
+    plan = (kernel_plan if by_kernel else _plan)(arguments, sources)
+    unknown = ("tuples", "n_tuples", "n_total") if of_classes and not by_kernel else ()
+    if arguments.json:
+        facts = {key: own for key, own in plan.to_dict().items() if key not in unknown}
+        return json.dumps(facts, allow_nan=False)
+    return as_text([line for line in plan._lines() if line[0] not in unknown])
 
 
-def _kernel_plan(arguments: Namespace, sources: list[Source], labels: list[Any] | None) -> Plan:
-    kernel = as_kernel(arguments.statistic)
-    if kernel.roles == ("vector",):
-        sources = [source.as_features() for source in sources]
-    if isinstance(kernel, VUS) and arguments.baseline is not None:
-        if len(sources[0].fields) > 1:
-            raise ValueError(f"{kernel.name} with --baseline takes one --value, the score")
-        kernel = kernel.against_baseline()
-        sources = [source._replace(fields=(*source.fields, source.baseline)) for source in sources]
-    first, weights = sources[0], [source.weight for source in sources]
-    samples: Any = [source.sample for source in sources]
-    dim = [source.dim for source in sources] if len(sources) > 1 else first.dim
-    if arguments.by is not None:
-        samples, dim = split(first.sample, first.by, labels, dim=dim), None
-        if arguments.statistic == "auc" and len(samples) != 2:
-            held = listed(part.label for part in samples)
-            raise ValueError(f"auc takes 2 classes, but --by {arguments.by!r} has {held}")
-        samples = [beside(part, first.left_out) for part in samples]
-        weights *= len(samples)
-    policy = policy_of(arguments.design, arguments.tuples, arguments.tolerance)
-    ids = [source.cluster for source in sources] if len(sources) > 1 else first.cluster
-    options = _options(arguments, dim, None if arguments.cluster is None else ids)
-    return plan_ustat(kernel, samples, policy, arguments.seed, weights, options)
-
-
-def _options(arguments: Namespace, dim: Any, cluster: Any) -> Options:
-    return Options(
-        cluster=cluster,
-        serial=arguments.serial,
-        influence=arguments.influence is not None,
-        nan_policy=arguments.nan_policy,
-        dim=dim,
-    )
-
-
-def _rank_plan(arguments: Namespace, sources: list[Source]) -> Plan:
-    name, (source, *others) = arguments.statistic, sources
-    if arguments.design not in ("auto", "complete") or arguments.tuples is not None:
-        raise ValueError(f"{name} is exact, so --design and --tuples cannot apply")
-    if source.weight is not None:
-        raise ValueError(f"{name} takes no --weight")
-    counts, usage = _RANK_STATISTICS[name]
-    if others or len(source.fields) not in counts or source.by is not None:
-        raise ValueError(f"{name} takes one source with {usage}")
-    options = _options(arguments, source.dim, source.cluster)
-    if name == "kendall_tau":
-        x, y = source.fields
-        return rank_plans.plan_kendall_tau(x, y, "b", None, None, options)
-    time, risk, event = (*source.fields, None)[:3]
-    return rank_plans.plan_concordance(time, risk, event, None, source.baseline, options)
+def _plan(arguments: Namespace, sources: list[Source]) -> Plan:
+    if arguments.statistic in OF_PAIRS:
+        return plan_of_pairs(arguments, sources[0])
+    if arguments.statistic in OF_CLASSES and arguments.by and not sampling_flags(arguments):
+        try:
+            return plan_of_classes(arguments, sources[0])
+        except PastLimit:  # a kernel can draw tuples from more rows than can be sorted
+            if sorting_flags(arguments):
+                raise
+    return kernel_plan(arguments, sources)

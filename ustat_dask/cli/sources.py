@@ -1,115 +1,141 @@
 """The variables that the flags of `ustat run` pick from a store or a file."""
 
-import csv
 from argparse import Namespace
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast
 
-import numpy as np
-import pyarrow as pa
+import xarray as xr
 
-from .._utils.messages import counted, listed, warn
-from ..engine import counting
+from .._utils.aliases import Array
+from .._utils.messages import listed
 from ..io import stores
 from ..io.catalogue import Catalogue, catalogue_at
-from ..io.names import letters, unused
-from ..io.tables import column_types
+from ..io.names import unused
 from ..io.tables.text import Spelling
 from ..kernels.registry import BUILT_IN
 from ..samples.features import as_features
-from ..samples.sample import as_sample
+from ..samples.labels import SEVERAL_KEYS
+from ..statistics.arguments import Options
+
+_ROLES = "by", "value", "score", "baseline", "weight", "cluster", "groupby", "within"
+"""The flags that name variables."""
 
 
 class Source(NamedTuple):
-    fields: tuple[Any, ...]
-    by: Any = None
-    baseline: Any = None
-    weight: Any = None
-    cluster: Any = None
-    dim: Any = None
-    left_out: tuple[Any, ...] = ()
-    """The labels of `by` that were not asked for."""
+    name: str
+    """Free of credentials."""
+    values: tuple[Array, ...]
+    roles: Mapping[str, Sequence[xr.DataArray]] = {}
+    """The variables of each flag that names some."""
 
     @property
-    def sample(self) -> Any:
-        return self.fields if len(self.fields) > 1 else self.fields[0]
+    def scores(self) -> Sequence[xr.DataArray]:
+        return self.roles.get("score", ())
+
+    @property
+    def models(self) -> xr.DataArray | dict[str, xr.DataArray]:
+        """One score is no list of models."""
+        return self.scores[0] if len(self.scores) == 1 else self.named("score")
+
+    @property
+    def by(self) -> xr.DataArray | None:
+        return self.one("by")
+
+    @property
+    def baseline(self) -> xr.DataArray | None:
+        return self.one("baseline")
+
+    @property
+    def weight(self) -> xr.DataArray | None:
+        return self.one("weight")
+
+    @property
+    def sample(self) -> Array | tuple[Array, ...]:
+        """As a kernel takes it."""
+        fields = *self.values, *self.scores, *self.roles.get("baseline", ())
+        return fields if len(fields) > 1 else fields[0]
+
+    def one(self, role: str) -> xr.DataArray | None:
+        return next(iter(self.roles.get(role, ())), None)
+
+    def named(self, role: str) -> dict[str, xr.DataArray]:
+        return {str(column.name): column for column in self.roles.get(role, ())}
 
     def as_features(self) -> "Source":
         """Several columns as one matrix, for a kernel that takes nothing else."""
-        if len(self.fields) == 1 or any(field.ndim != 1 for field in self.fields):
+        fields = self.roles.get("value", ())
+        if len(fields) < 2 or any(field.ndim != 1 for field in fields):
             return self
-        if len({field.shape + field.dims for field in self.fields}) > 1:
+        if len({field.shape + field.dims for field in fields}) > 1:
             raise ValueError("the variables of --value do not share one dimension")
         columns: dict[str, object] = {}
-        for field in self.fields:  # a variable may be given twice
-            columns[unused(field.name, columns)] = field
-        return self._replace(fields=(as_features(columns, labelled=False),))
-
-    def with_labels(self, labels: list[Any]) -> "Source":
-        """Set the other labels aside, and say so."""
-        counts = self._label_counts()
-        held = counting.distinct(counts)
-        others = held[~np.isin(held, labels)]
-        spellings = {letters(label): label for label in labels if isinstance(label, str)}
-        for other in others.tolist():
-            if isinstance(other, str) and letters(other) in spellings:
-                raise ValueError(
-                    f"{self.by.name!r} holds both {spellings[letters(other)]!r} and {other!r}; "
-                    "spell them alike, or tell them apart by more than case"
-                )
-        rows = sum(int(n[np.isin(found, others)].sum()) for found, n in counts)
-        warn(
-            f"--labels leaves out {counted(rows, 'row')}, where {self.by.name!r} is "
-            f"{listed(others.tolist())}"
-        )
-        return self._replace(left_out=tuple(others))
-
-    def parse_labels(self, text: str) -> list[Any]:
-        """As values of the type of `by`."""
-        words = [word.strip() for word in next(csv.reader([text], skipinitialspace=True), [])]
-        try:
-            return _as_type(words, self.by.dtype)
-        except (KeyError, ValueError, OverflowError):
-            name, dtype = self.by.name, self.by.dtype
-        if not len(counting.distinct(self._label_counts())):
-            raise ValueError(f"{name!r} has no label: it is empty, or all its values are missing")
-        raise ValueError(f"--labels {text} does not fit {name!r}, which is {dtype}")
-
-    def _label_counts(self) -> counting.LabelCounts:
-        (sample,) = counting.measured([as_sample(self.by, 0, None, True)], None)
-        return counting.label_counts(sample, sample.fields[0], True, None)
-
-
-def _as_type(words: list[str], dtype: np.dtype) -> list[Any]:
-    kind, truths = dtype.kind, {"true": "1", "false": "0"}
-    if kind in "bf":  # a column of booleans with gaps is one of floats
-        words = [truths.get(word.lower(), word) for word in words]
-    if kind == "b":
-        return [{"1": True, "0": False}[word] for word in words]
-    if kind == "M":  # spelt in any way that a table may spell them
-        words = column_types.typed(pa.array(words)).to_numpy(False).astype(str).tolist()
-    labels = np.array(words).astype(dtype if kind in "iufmM" else "S" if kind == "S" else str)
-    return list(labels) if kind in "mM" else labels.tolist()
+        for field in fields:  # a variable may be given twice
+            columns[unused(str(field.name), columns)] = field
+        return self._replace(values=(cast(Array, as_features(columns, labelled=False)),))
 
 
 def read_source(source: str, arguments: Namespace) -> Source:
-    others = [arguments.by, arguments.baseline, arguments.weight, arguments.cluster]
+    given = {role: getattr(arguments, role) for role in _ROLES}
+    wanted = {role: [own] if isinstance(own, str) else own or [] for role, own in given.items()}
     catalogue = catalogue_at(source, Spelling(arguments.encoding, arguments.decimal))
     if not isinstance(catalogue, Catalogue):
         array, name = catalogue
-        if arguments.value or any(others):
+        if any(wanted.values()):
             raise ValueError(f"{name!r} is a single array, so it has no variables to name")
-        return Source((stores.lazy(array, name),), dim=arguments.dim)
-    named = [key and catalogue.key(key) for key in others]
-    values = [catalogue.key(key) for key in arguments.value or ()]
-    if not values:
-        values = [key for key in catalogue.candidates() if key not in named]
-        if len(values) != 1:
-            held = listed(values, 30)
-            raise ValueError(f"{catalogue.name!r} has the variables {held}; pick with --value")
+        return Source(name, (stores.lazy(array, name),))
+    keys = {role: list(map(catalogue.key, names)) for role, names in wanted.items()}
+    for role in "score", "groupby", "within":
+        if twice := {key for key in keys[role] if keys[role].count(key) > 1}:
+            raise ValueError(f"--{role} names {listed(sorted(twice))} twice")
+    if not keys["value"] and not keys["score"]:
+        keys["value"] = [_only_other(catalogue, _all_of(keys))]
     labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
-    numeric = [*(values[:-1] if labelled else values), *filter(None, named[1:3])]
-    columns = catalogue.read([*values, *filter(None, named)], numeric)
-    by, baseline, weight, cluster = (key and columns[key] for key in named)
-    return Source(
-        tuple(columns[key] for key in values), by, baseline, weight, cluster, arguments.dim
+    numeric = keys["value"][: -1 if labelled else None]
+    numeric += keys["score"] + keys["baseline"] + keys["weight"]
+    read = catalogue.read_labelled if arguments.preserve or arguments.groupby else catalogue.read
+    columns = read(_all_of(keys), numeric)
+    roles = {role: [columns[key] for key in own] for role, own in keys.items() if own}
+    return Source(catalogue.name, tuple(roles.get("value", ())), roles)
+
+
+def _all_of(keys: Mapping[str, list[str]]) -> list[str]:
+    return list(dict.fromkeys(key for own in keys.values() for key in own))
+
+
+def _only_other(catalogue: Catalogue, named: list[str]) -> str:
+    others = [key for key in catalogue.candidates() if key not in named]
+    if len(others) != 1:
+        held = listed(others, 30)
+        raise ValueError(f"{catalogue.name!r} has the variables {held}; pick with --value")
+    return others[0]
+
+
+def group_keys(source: Source, arguments: Namespace) -> dict[str, xr.DataArray]:
+    """One that is named like another dimension of the result gains an underscore."""
+    taken = [*arguments.preserve, *(["model"] if len(arguments.score) > 1 else [])]
+    taken += [SEVERAL_KEYS] if len(arguments.groupby) > 1 else []
+    taken += ["fpr"] if arguments.statistic == "roc_curve" else []
+    keys: dict[str, xr.DataArray] = {}
+    for name, column in source.named("groupby").items():
+        keys[unused(name, [*taken, *keys])] = column
+    return keys
+
+
+def options_of(arguments: Namespace, sources: Sequence[Source]) -> Options:
+    """With no sources, it only checks the flags."""
+
+    def each(given: object, columns: list[object]) -> object:
+        return None if not given else columns[0] if len(columns) == 1 else columns
+
+    ids = each(arguments.cluster, [own.one("cluster") for own in sources])
+    return Options(
+        groupby=each(arguments.groupby, [group_keys(own, arguments) for own in sources]),
+        within=each(arguments.within, [own.named("within") for own in sources]),
+        average=arguments.average,
+        cluster=False if arguments.fixed else ids,
+        serial=arguments.serial,
+        influence=arguments.influence is not None,
+        nan_policy=arguments.nan_policy,
+        dim=each(True, [arguments.dim] * len(sources)),
+        preserve_dims=tuple(arguments.preserve),
     )

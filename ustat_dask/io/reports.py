@@ -75,13 +75,18 @@ def write_report(
             with new.open("wb") as file:  # pandas would take some paths for URLs
                 table.to_parquet(file, engine="pyarrow", index=bool(labels))
         elif suffix == ".json":
-            described["rows"] = _for_json(_flat(frame)[0].to_dict("records"))
+            described["rows"] = as_records(frame)
             new.write_text(json.dumps(described, allow_nan=False) + "\n", encoding="utf-8")
         else:
             stored = _storable(_as_dataset(frame) if dataset is None else dataset)
             write = _write_zarr if suffix == ".zarr" else _write_netcdf
             write(new, stored.assign_attrs(described))
         check_report_path(path)  # something may have been put there since
+
+
+def as_records(frame: pd.DataFrame) -> Json:
+    """Its rows with their labels, as plain values for JSON."""
+    return _for_json(_flat(frame)[0].to_dict("records"))
 
 
 def _target(path: aliases.Path) -> Path:

@@ -86,16 +86,22 @@ def curve_of(
     confidence_level: float,
     options: Options,
 ) -> xr.Dataset:
-    rates = None if fpr is None else _checked_rates(fpr)
+    rates = None if fpr is None else checked_rates(fpr)
     table = rank_plans.scored(y_true, y_score, weights, None, options)
     statistic = table.with_two_classes(
         RocCurve("roc_curve", table.arguments, table.models), pos_label
     )
     assert isinstance(statistic, RocCurve)
+    return traced(table, statistic, rates, confidence_level)
+
+
+def traced(
+    table: rank_plans.Table, statistic: RocCurve, rates: np.ndarray | None, confidence_level: float
+) -> xr.Dataset:
     if rates is None and table.sample.is_keyed:
         rates = np.arange(_POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1)
     elif rates is None:
-        tagged = options.serial or options.cluster is not None
+        tagged = table.options.serial or table.options.cluster is not None
         rates = _corners(table, statistic, _POINTS_WITH_TAGS if tagged else MOST_POINTS)
     result, cautions = table.plan(statistic.at(np.sort(rates)))._solve()
     for caution in cautions:
@@ -104,7 +110,7 @@ def curve_of(
     return _as_dataset(result, confidence_level).sel(fpr=rates)
 
 
-def _checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
+def checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
     rates = np.atleast_1d(fpr)
     if rates.ndim > 1 or rates.dtype.kind not in "iuf" or not len(rates):
         raise TypeError("fpr must be a false-positive rate, or a list of them")

@@ -1,0 +1,123 @@
+"""Which flags of `ustat run` go together. They are checked before anything is read."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from .._utils.messages import listed, warn
+from ..kernels.registry import BUILT_IN
+
+OF_CLASSES = "auc", "vus", "roc_curve"
+OF_PAIRS = "kendall_tau", "concordance"
+_APPLIES_TO = {
+    "score": (*OF_CLASSES, *OF_PAIRS),
+    "baseline": ("auc", "vus", *OF_PAIRS),
+    "max_fpr": ("auc",),
+    "fpr": ("roc_curve",),
+}
+_NEEDS = {
+    "labels": "by",
+    "fixed": "within",
+    "along": "pairwise",
+    "adjust": "pairwise",
+    "output_pairs": "pairwise",
+}
+_EXCLUDES = {
+    "fixed": ("cluster",),
+    "plan": ("output", "output_pairs"),
+    "influence": ("groupby", "preserve"),
+}
+_NOT_FOR_CURVES = "pairwise", "adjusted", "influence", "plan"
+
+
+def check_flags(arguments: Namespace) -> None:
+    known = sorted({*BUILT_IN, *OF_CLASSES, *OF_PAIRS})
+    if arguments.statistic not in known:
+        raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 20)}")
+    for faults in _of_any_statistic, _of_scores, _of_comparisons, _of_the_design:
+        if fault := next(faults(arguments), None):
+            raise ValueError(fault)
+    if arguments.statistic in OF_PAIRS and (flags := sampling_flags(arguments)):
+        # Scripts for earlier releases may pass these, and the exact value meets them.
+        warn(f"{arguments.statistic} is exact, so it has no use for {' or '.join(flags)}")
+
+
+def sampling_flags(arguments: Namespace) -> list[str]:
+    """Those given that speak of drawing tuples."""
+    flags = [] if arguments.design in ("auto", "complete") else ["--design"]
+    return flags + _given(arguments, "tuples", "tolerance", "seed")
+
+
+def sorting_flags(arguments: Namespace) -> list[str]:
+    """Those given that only the exact statistic of one table's classes can serve."""
+    flags = ["a second --score"] if len(arguments.score) > 1 else []
+    return flags + _given(arguments, "max_fpr", *(["preserve"] if arguments.by else []))
+
+
+def _given(arguments: Namespace, *names: str) -> list[str]:
+    values = {_flag(name): getattr(arguments, name) for name in names}
+    return [flag for flag, own in values.items() if own is not False and own not in (None, [])]
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _of_any_statistic(arguments: Namespace) -> Iterator[str]:
+    name = arguments.statistic
+    for flag, statistics in _APPLIES_TO.items():
+        if _given(arguments, flag) and name not in statistics:
+            yield f"{_flag(flag)} applies to {listed(statistics)}, not to {name}"
+    for flag in _given(arguments, *_NOT_FOR_CURVES) if name == "roc_curve" else ():
+        yield f"{flag} does not apply to roc_curve"
+    for flag, needed in _NEEDS.items():
+        if _given(arguments, flag) and not _given(arguments, needed):
+            yield f"{_flag(flag)} needs {_flag(needed)}"
+    for flag, others in _EXCLUDES.items():
+        for other in _given(arguments, *others) if _given(arguments, flag) else ():
+            yield f"give {_flag(flag)} or {other}, not both"
+    if arguments.by is not None and len(arguments.sources) > 1:
+        yield f"--by splits one source, but there are {len(arguments.sources)}"
+    if arguments.by is not None and arguments.preserve and name not in OF_CLASSES:
+        yield f"--preserve beside --by applies to {listed(OF_CLASSES)}; give a source per sample"
+
+
+def _of_scores(arguments: Namespace) -> Iterator[str]:
+    name, values, scores = arguments.statistic, len(arguments.value), len(arguments.score)
+    if name in OF_CLASSES:
+        if values + bool(scores) > 1:
+            yield f"{name} takes one --value, the score; for several models give each as --score"
+        needing = [name] if name == "roc_curve" else sorting_flags(arguments)
+        if needing and arguments.by is None:
+            yield f"{needing[0]} needs one source, and --by for the class of each row"
+    elif name in OF_PAIRS:
+        counts, usage = {
+            "kendall_tau": ((2,), "two --value: x and y; --score may stand for y"),
+            "concordance": (
+                (2, 3),
+                "two or three --value: time, risk and event; --score may stand for the risk",
+            ),
+        }[name]
+        if len(arguments.sources) > 1 or values + bool(scores) not in counts or arguments.by:
+            yield f"{name} takes one source, no --by, and {usage}"
+    if scores > 1 and arguments.influence is not None:
+        yield "--influence lists the rows that move one estimate, so give one --score"
+
+
+def _of_comparisons(arguments: Namespace) -> Iterator[str]:
+    if arguments.pairwise and arguments.along is None and len(arguments.score) < 2:
+        yield "--pairwise compares several --score, or with --along the groups of a --groupby"
+    if arguments.along is not None and arguments.along not in arguments.groupby:
+        held = (
+            f"which has {listed(arguments.groupby)}" if arguments.groupby else "but none is given"
+        )
+        yield f"--along {arguments.along} must name a key of --groupby, {held}"
+
+
+def _of_the_design(arguments: Namespace) -> Iterator[str]:
+    name, flags = arguments.statistic, sampling_flags(arguments)
+    if name in OF_PAIRS and {"--design", "--tuples"}.intersection(flags):
+        yield f"{name} is exact, so --design and --tuples cannot apply"
+    elif flags and name == "roc_curve":
+        yield f"{name} is exact, so {flags[0]} cannot apply"
+    elif flags and name in OF_CLASSES and (sorting := sorting_flags(arguments)):
+        yield f"with {sorting[0]}, {name} is exact, so {flags[0]} cannot apply"

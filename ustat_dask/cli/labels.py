@@ -1,0 +1,80 @@
+"""`--labels`: the classes that it names, and the rows that it leaves out."""
+
+import csv
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xarray as xr
+
+from .._utils.messages import counted, listed, warn
+from ..engine import counting
+from ..io.names import letters
+from ..io.tables import column_types
+from ..samples.sample import as_sample
+
+
+def parse_labels(text: str, by: xr.DataArray) -> list[Hashable]:
+    """As values of the type of `by`."""
+    words = [word.strip() for word in next(csv.reader([text], skipinitialspace=True), [])]
+    try:
+        return _as_type(words, by.dtype)
+    except (KeyError, ValueError, OverflowError):
+        pass
+    if by.ndim == 1 and not len(counting.distinct(label_counts(by))):
+        raise ValueError(f"{by.name!r} has no label: it is empty, or all its values are missing")
+    raise ValueError(f"--labels {text} does not fit {by.name!r}, which is {by.dtype}")
+
+
+def label_counts(by: xr.DataArray) -> counting.LabelCounts:
+    (sample,) = counting.measured([as_sample(by, 0, None, True)], None)
+    return counting.label_counts(sample, sample.fields[0], True, None)
+
+
+def others_than(
+    labels: Sequence[Hashable], by: xr.DataArray, counts: counting.LabelCounts
+) -> list[Hashable]:
+    """The labels to set aside. A warning counts their rows."""
+    held = counting.distinct(counts)
+    others = held[~np.isin(held, np.array(labels))]
+    spellings = {letters(label): label for label in labels if isinstance(label, str)}
+    for other in others.tolist():
+        if isinstance(other, str) and letters(other) in spellings:
+            raise ValueError(
+                f"{by.name!r} holds both {spellings[letters(other)]!r} and {other!r}; "
+                "spell them alike, or tell them apart by more than case"
+            )
+    rows = sum(int(n[np.isin(found, others)].sum()) for found, n in counts)
+    warn(
+        f"--labels leaves out {counted(rows, 'row')}, where {by.name!r} is "
+        f"{listed(others.tolist())}"
+    )
+    return list(others)
+
+
+def is_kept(by: xr.DataArray, left_out: Sequence[Hashable]) -> xr.DataArray:
+    """True also for a missing label, which is for --nan-policy to judge."""
+    kept: xr.DataArray = xr.apply_ufunc(
+        _is_none_of, by, kwargs={"labels": left_out}, dask="parallelized", output_dtypes=[bool]
+    )
+    return kept
+
+
+def _is_none_of(values: np.ndarray, labels: Sequence[Hashable]) -> np.ndarray:
+    flat = np.asarray(values).ravel()
+    if flat.dtype.kind in "biufmM":
+        return ~np.isin(flat, np.array(labels)).reshape(values.shape)
+    return ~pd.Index(flat.astype(object), object).isin(labels).reshape(values.shape)
+
+
+def _as_type(words: list[str], dtype: np.dtype) -> list[Hashable]:
+    kind, truths = dtype.kind, {"true": "1", "false": "0"}
+    if kind in "bf":  # a column of booleans with gaps is one of floats
+        words = [truths.get(word.lower(), word) for word in words]
+    if kind == "b":
+        return [{"1": True, "0": False}[word] for word in words]
+    if kind == "M":  # spelt in any way that a table may spell them
+        words = column_types.typed(pa.array(words)).to_numpy(False).astype(str).tolist()
+    labels = np.array(words).astype(dtype if kind in "iufmM" else "S" if kind == "S" else str)
+    return list(labels) if kind in "mM" else labels.tolist()
