@@ -2,13 +2,14 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 from helpers import ROOT, python
 
-from ustat_dask.cli import main
+from ustat_dask.cli import demo_log, main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -17,12 +18,18 @@ def code_of(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 
 
+def write_log_for(page, folder):
+    if demo_log.NAME in page.read_text():
+        demo_log.write_log(folder / demo_log.NAME)
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_manual(page, tmp_path, monkeypatch, capsys):
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()
     monkeypatch.chdir(tmp_path)
+    write_log_for(page, tmp_path)
     # Not runpy, under which the workers of a page's cluster would each run the page again.
     exec(compile(code_of(page), f"<the code of {page.name}>", "exec"), {"__name__": "__main__"})
     printed = capsys.readouterr().out
@@ -34,6 +41,7 @@ def test_manual(page, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda p: p.stem)
 def test_manual_in_a_new_interpreter(page, tmp_path):
     """There a page cannot lean on what other tests have imported."""
+    write_log_for(page, tmp_path)
     python("-W", "error::UserWarning", "-c", code_of(page), cwd=tmp_path)
 
 
@@ -52,6 +60,9 @@ def write_files():
         wide = ("row", "feature"), rng.normal(shift, size=(90, 3))
         store = table.drop_vars(["outcome", "origin"]).assign(X=wide, images=wide)
         store.to_zarr(f"{name}.zarr", consolidated=False)
+    grid = {"sst": (("time", "lat", "lon"), rng.normal(size=(40, 2, 3)))}
+    xr.Dataset(grid, {"time": range(40)}).to_zarr("sst.zarr", consolidated=False)
+    demo_log.write_log(Path(demo_log.NAME))
 
 
 def test_commands(cluster, tmp_path, monkeypatch, capsys):
@@ -65,3 +76,7 @@ def test_commands(cluster, tmp_path, monkeypatch, capsys):
     for line in lines:
         assert main(shlex.split(line, comments=True)) == 0, line
         assert line.startswith("convert") or "95% interval" in capsys.readouterr().out
+    for line, shown in re.findall(r"```console\n\$ ustat (.*?)\n(.*?)```", text, re.DOTALL):
+        capsys.readouterr()
+        assert main(shlex.split(line)) == 0, line
+        assert capsys.readouterr().out == shown
