@@ -66,7 +66,7 @@ def test_one_score_is_a_plain_score(run):
 def test_a_plan_gives_no_wrong_count_of_tuples(run):
     found = run("auc log.parquet --by click --score old --plan --json")
     assert found["n_tuples"] == LOG.click.value_counts().prod()
-    assert "n_tuples" not in run(f"auc {TWO} --plan --json")
+    assert run(f"auc {TWO} --plan --json")["n_tuples"] == found["n_tuples"]
     assert "peak memory" in run(f"auc {TWO} --groupby country --plan")
 
 

@@ -81,7 +81,7 @@ def test_grids_and_tests_on_workers(client):
 @pytest.mark.parametrize("options", [{"groupby": "site"}, {"within": "site", "average": "tuples"}])
 def test_groups_on_workers(client, options):
     """The first site is too large for a task, so its rows wait on the workers."""
-    x, y, *_ = X[:3000].T
+    x, y = np.random.default_rng(0).normal(size=(2, 3000))
     columns = {"x": x, "y": y + x > 0, "site": np.arange(3000) % 50 * (np.arange(3000) % 3 == 0)}
     with tasks_of(400, 400):
         lazy = {name: chunked(own, 700) for name, own in columns.items()}

@@ -356,7 +356,8 @@ def test_grids(lazy):
         assert grid.influence[cell].values == pytest.approx(alone.influence)
         expected = ud.ustat("gini", own, serial=True).standard_error
         assert serial.standard_error[cell].item() == pytest.approx(expected, rel=1e-12)
-        assert gini.standard_error[cell] == ud.ustat("gini", own, cluster=IDS).standard_error
+        alone = ud.ustat("gini", own, cluster=IDS)
+        assert float(gini.standard_error[cell]) == pytest.approx(alone.standard_error, rel=1e-12)
 
 
 def test_select_and_minimize():

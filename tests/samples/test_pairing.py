@@ -254,6 +254,9 @@ def sign_product(a, b):
 def test_columns_that_dask_fails_to_optimise_together():
     t = merged().astype({"tie": str}).categorize("tie")
     assert ud.auc(t.y, t.s).estimate == pytest.approx(AUC)
+    expected = ud.auc("y", "s", data=t.compute(), groupby="tie").estimate
+    found = ud.auc(t.y, t.s, groupby=t.tie).estimate
+    np.testing.assert_allclose(found.sortby("tie"), expected.sortby("tie"))
 
 
 @pytest.fixture(scope="module")

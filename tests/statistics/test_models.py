@@ -190,3 +190,19 @@ def test_equal_models_seldom_have_a_winner():
         pairs = ud.auc(y, scores, cluster=user, groupby=user // 60).pairwise()
     assert 0.035 <= (pairs.pvalue < 0.05).mean() <= 0.07
     assert stats.kstest(pairs.pvalue, "uniform").pvalue > 0.001
+
+
+def test_any_name_of_a_model():
+    y, score = [0, 1, 0, 1, 1, 0], np.array([1, 2, 3, 4, 5, 6])
+    for names in [("tree", 3), ("tree", 5)], [1, "b"]:
+        frame = ud.auc(y, dict(zip(names, [score, -score]))).to_frame()
+        assert list(frame.index) == names
+        assert list(frame.estimate) == pytest.approx([5 / 9, 4 / 9])
+
+
+def test_scores_without_names_or_table():
+    y, score = [0, 1, 0, 1, 1, 0], np.arange(6)
+    with pytest.raises(TypeError, match="name them in a mapping"):
+        ud.auc(y, [score, -score])
+    with pytest.raises(ValueError, match="need their table, as data="):
+        ud.auc(y, ["old", "new"])

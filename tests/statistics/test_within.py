@@ -204,3 +204,23 @@ def test_one_group_gives_no_error():
         result = ud.auc("y", "a", data=LOG, within=np.zeros(len(LOG)), average="rows")
     assert np.isnan(result.standard_error)
     assert result.estimate == pytest.approx(roc_auc_score(LOG.y, LOG.a))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_weights_past_the_range_of_their_products(scale):
+    with pytest.raises(ValueError, match="rescale"):
+        ud.auc(LOG.y, LOG.a, sample_weight=LOG.w * scale, within=LOG.user, average="tuples")
+
+
+def test_one_group_has_no_error():
+    with pytest.warns(UserWarning, match="only one group of within") as caught:
+        result = ud.auc(LOG.y, LOG.a, within=np.zeros(len(LOG)), average="rows")
+    assert len(caught) == 1
+    assert result.estimate == pytest.approx(roc_auc_score(LOG.y, LOG.a))
+    assert np.isnan(result.standard_error)
+
+
+def test_a_multiindex_is_several_keys():
+    keys = pd.MultiIndex.from_frame(LOG[["user", "country"]])
+    expected = ud.auc("y", "a", data=LOG, within=["user", "country"], average="rows")
+    assert ud.auc(LOG.y, LOG.a, within=keys, average="rows") == expected

@@ -36,7 +36,7 @@ def optimised(collections: Sequence[object], fuse: bool) -> tuple[Tasks, list[li
     expression = collections_to_expr(list(collections))
     try:
         expression = expression.optimize(fuse=fuse)
-    except KeyError:  # it dropped a column that a step needs, as it does under `categorize`
+    except (KeyError, ValueError):  # it dropped a column that a step needs, as under `categorize`
         expression = expression.lower_completely()
     return as_nodes(expression.__dask_graph__()), expression.__dask_keys__()
 

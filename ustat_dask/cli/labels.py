@@ -12,6 +12,7 @@ from .._utils.messages import counted, listed, warn
 from ..engine import counting
 from ..io.names import letters
 from ..io.tables import column_types
+from ..samples.layout import LabelCounts
 from ..samples.sample import as_sample
 
 
@@ -27,13 +28,13 @@ def parse_labels(text: str, by: xr.DataArray) -> list[Hashable]:
     raise ValueError(f"--labels {text} does not fit {by.name!r}, which is {by.dtype}")
 
 
-def label_counts(by: xr.DataArray) -> counting.LabelCounts:
+def label_counts(by: xr.DataArray) -> LabelCounts:
     (sample,) = counting.measured([as_sample(by, 0, None, True)], None)
     return counting.label_counts(sample, sample.fields[0], True, None)
 
 
 def others_than(
-    labels: Sequence[Hashable], by: xr.DataArray, counts: counting.LabelCounts
+    labels: Sequence[Hashable], by: xr.DataArray, counts: LabelCounts
 ) -> list[Hashable]:
     """The labels to set aside. A warning counts their rows."""
     held = counting.distinct(counts)

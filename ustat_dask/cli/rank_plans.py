@@ -63,7 +63,8 @@ def _with_classes(arguments: Namespace, source: Source) -> tuple[Table, ClassOrd
     except UnlistedLabels:
         assert labels is not None
         kept = is_kept(by, others_than(labels, by, table.label_counts))
-        return _table(arguments, source, kept), statistic.of_classes(checked_labels(labels))
+        statistic = statistic.of_classes(checked_labels(labels), table.label_counts)
+        return _table(arguments, source, kept), statistic
 
 
 def _statistic(arguments: Namespace, table: Table) -> ClassOrder:

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 
 from .._utils.errors import PastLimit
 from .._utils.messages import positive_integer, warn
-from .._utils.views import as_text
 from ..engine.plan import Plan
 from . import output
 from .checks import OF_CLASSES, OF_PAIRS, check_flags, sampling_flags, sorting_flags
@@ -55,15 +54,8 @@ def _answer(arguments: Namespace, sources: list[Source]) -> str:
 
 
 def _plan_text(arguments: Namespace, sources: list[Source]) -> str:
-    """A plan of a table's classes counts rows for tuples. A kernel's plan knows the classes."""
-    of_classes = arguments.statistic in OF_CLASSES
-    by_kernel = of_classes and not sorting_flags(arguments)
-    plan = (kernel_plan if by_kernel else _plan)(arguments, sources)
-    unknown = ("tuples", "n_tuples", "n_total") if of_classes and not by_kernel else ()
-    if arguments.json:
-        facts = {key: own for key, own in plan.to_dict().items() if key not in unknown}
-        return json.dumps(facts, allow_nan=False)
-    return as_text([line for line in plan._lines() if line[0] not in unknown])
+    plan = _plan(arguments, sources)
+    return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan)
 
 
 def _plan(arguments: Namespace, sources: list[Source]) -> Plan:

@@ -75,8 +75,8 @@ def _text(
     flag_for_all: str,
 ) -> str:
     rows, gap = frame, None
-    if len(frame) > printing._MOST_ROWS:
-        gap = printing._ROWS_AT_AN_END
+    if len(frame) > printing.MOST_ROWS:
+        gap = printing.ROWS_AT_AN_END
         rows, below = frame.iloc[np.r_[:gap, -gap:0]], [_shown(len(frame), flag_for_all), *below]
     keys = [
         Column(str(name), _labels(rows.index.get_level_values(level)), "label")
@@ -88,7 +88,7 @@ def _text(
 
 
 def _shown(count: int, flag: str) -> tuple[str, str]:
-    return "shown", f"{2 * printing._ROWS_AT_AN_END} of {count:,} rows; {flag} has them all"
+    return "shown", f"{2 * printing.ROWS_AT_AN_END} of {count:,} rows; {flag} has them all"
 
 
 def _labels(labels: pd.Index) -> list[str]:
@@ -98,9 +98,9 @@ def _labels(labels: pd.Index) -> list[str]:
 
 
 def _estimates(rows: pd.DataFrame, key: str, heading: str) -> list[Column]:
-    decimals = printing._decimals(rows[key].to_numpy(), rows["standard_error"].to_numpy())
+    decimals = printing.decimals_for(rows[key].to_numpy(), rows["standard_error"].to_numpy())
     estimates, lows, highs, errors = (
-        list(map(printing._rounded, rows[own], decimals))
+        list(map(printing.rounded, rows[own], decimals))
         for own in (key, "low", "high", "standard_error")
     )
     width = max(map(len, highs))
@@ -114,4 +114,4 @@ def _estimates(rows: pd.DataFrame, key: str, heading: str) -> list[Column]:
 
 
 def _pvalues(heading: str, pvalues: pd.Series) -> Column:
-    return Column(heading, list(map(printing._pvalue, pvalues)))
+    return Column(heading, list(map(printing.pvalue_text, pvalues)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._utils import memory
 from ..inference.dependence import Dependence, Influence, revised
-from ..inference.estimate import Estimate, count_tuples
+from ..inference.estimate import Estimate
 from ..inference.statistic import Statistic
 from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows
@@ -35,7 +35,7 @@ class Problem:
 
     @cached_property
     def n_total(self) -> int:
-        return count_tuples(self.sizes, self.statistic.degrees)
+        return self.statistic.count_tuples(self.sizes)
 
     def rng(self, *stream: int) -> np.random.Generator:
         """Streams are keyed by their place in the work, never by who runs them or when."""

@@ -12,7 +12,7 @@ from .._utils.errors import InputChanged, PastLimit, UnlistedLabels
 from .._utils.messages import listed
 from ..samples.fields import Field, check_lengths
 from ..samples.frames import is_lazy_frame
-from ..samples.layout import Layout
+from ..samples.layout import LabelCounts, Layout, rows_with
 from ..samples.lazy_work import PERSIST, LazyWork
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 MAX_SEGMENTS = 20_000_000
 """Distinct labels summed over the blocks: the client and every worker hold their counts."""
-
-LabelCounts = list[tuple[np.ndarray, np.ndarray]]
 
 
 def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
@@ -174,8 +172,8 @@ def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> lis
             field = sample.fields[sample.roles.index("label")]
             found.append(Layout.of_labels(label_counts(sample, field, sample.omit, show)))
         elif sample.part is not None:
-            label, counts = plain_label(sample.part.label), tables[id(sample.part._by)]
-            found.append(Layout.of_counts([n[held == label].sum() for held, n in counts]))
+            label = plain_label(sample.part.label)
+            found.append(Layout.of_counts(rows_with(label, tables[id(sample.part._by)])))
         else:
             found.append(Layout.of_counts([stop - start for start, stop in sample.blocks]))
     return found

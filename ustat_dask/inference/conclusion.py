@@ -1,7 +1,7 @@
 """From findings to a Result, with a warning wherever its errors could mislead."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +37,10 @@ class Axes(NamedTuple):
         return array.assign_coords({dim: _as_labels(labels) for dim, labels in own})
 
 
-def _as_labels(labels: object) -> np.ndarray:
-    return np.asarray(labels, object if len(set(map(type, labels))) > 1 else None)  # type: ignore[call-overload]
+def _as_labels(labels: Sequence[Hashable]) -> np.ndarray:
+    if len(set(map(type, labels))) > 1 or isinstance(labels[0], tuple):
+        return np.fromiter(labels, object)
+    return np.asarray(labels)
 
 
 def shaped(values: np.ndarray, several: bool) -> float | np.ndarray:

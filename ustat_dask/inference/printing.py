@@ -18,8 +18,8 @@ from .intervals import Method
 if TYPE_CHECKING:
     from .result import Interval, Result
 
-_MOST_ROWS = 60
-_ROWS_AT_AN_END = 10
+MOST_ROWS = 60
+ROWS_AT_AN_END = 10
 _MOST_DECIMALS = 10
 _SHARED_DECADES = 3
 """Rows whose errors are within so many powers of ten get the same number of decimals."""
@@ -66,7 +66,7 @@ def error_lines(result: "Result", digits: int, adjusted: bool) -> Lines:
 
 def table_of(result: "Result", adjusted: bool) -> Table:
     axes, sampled = Axes(result), is_sampled(result)
-    gap = _ROWS_AT_AN_END if axes.size > _MOST_ROWS else None
+    gap = ROWS_AT_AN_END if axes.size > MOST_ROWS else None
     shown = np.arange(axes.size) if gap is None else np.r_[:gap, axes.size - gap : axes.size]
     rows = flattened(result, axes, shown)
     method: Method = "adjusted" if adjusted else "normal"
@@ -83,7 +83,7 @@ def table_of(result: "Result", adjusted: bool) -> Table:
         columns.append(Column(_heading(name), [_count(n) for n in np.asarray(rows.counts[name])]))
     if result._paired:
         heading = "p-value (adjusted test)" if adjusted else "p-value"
-        columns.append(Column(heading, [_pvalue(own) for own in pvalues(rows, method)]))
+        columns.append(Column(heading, [pvalue_text(own) for own in pvalues(rows, method)]))
     if any(texts := row_notes(rows, method).tolist()):
         columns.append(Column("note", texts, "text"))
     below = list(_shared_counts(result, axes, varying))
@@ -99,10 +99,10 @@ def table_of(result: "Result", adjusted: bool) -> Table:
 
 
 def _estimate_columns(rows: "Result", adjusted: bool) -> Iterator[Column]:
-    decimals = _decimals(np.asarray(rows.estimate), np.asarray(rows.standard_error))
+    decimals = decimals_for(np.asarray(rows.estimate), np.asarray(rows.standard_error))
 
     def texts(values: Values) -> list[str]:
-        return [_rounded(value, own) for value, own in zip(np.asarray(values), decimals)]
+        return [rounded(value, own) for value, own in zip(np.asarray(values), decimals)]
 
     def spans(interval: "Interval") -> list[str]:
         lows, highs = map(texts, interval)
@@ -117,7 +117,7 @@ def _estimate_columns(rows: "Result", adjusted: bool) -> Iterator[Column]:
     yield Column("standard error", texts(rows.standard_error))
 
 
-def _decimals(estimates: np.ndarray, errors: np.ndarray) -> list[int | None]:
+def decimals_for(estimates: np.ndarray, errors: np.ndarray) -> list[int | None]:
     """Enough for two digits of each error. None where nothing tells."""
     own = [1 - math.floor(math.log10(error)) if 0 < error < math.inf else None for error in errors]
     known = [count for count in own if count is not None]
@@ -128,7 +128,7 @@ def _decimals(estimates: np.ndarray, errors: np.ndarray) -> list[int | None]:
     return [None if hidden else max(known) for hidden in lost]
 
 
-def _rounded(value: float, decimals: int | None) -> str:
+def rounded(value: float, decimals: int | None) -> str:
     if decimals is None or not math.isfinite(value):
         return f"{value:.6g}"
     if decimals <= _MOST_DECIMALS and abs(value) < 1e12:
@@ -145,7 +145,7 @@ def _digits(estimate: Values, error: Values) -> int:
     return int(np.clip(needed[np.isfinite(needed)].max(initial=6), 6, 16))
 
 
-def _pvalue(pvalue: float) -> str:
+def pvalue_text(pvalue: float) -> str:
     if math.isnan(pvalue):
         return ""
     return "<0.0001" if pvalue < 1e-4 else f"{pvalue:.4f}"
@@ -179,6 +179,8 @@ def _shared_counts(result: "Result", axes: Axes, varying: list[str]) -> Iterator
         yield _sizes_line(result)
     each = " in each cell" if axes.grid_dims else " in each group"
     for name, own in result.counts.items():
+        if name == "clusters" and result._units[:1].isdigit():
+            continue  # the line on the error has them
         if name not in varying and np.size(own) and (text := _count(np.asarray(own).flat[0])):
             several = isinstance(own, xr.DataArray) and own.size > 1
             yield "rows" if name == "n" else _heading(name), text + each if several else text

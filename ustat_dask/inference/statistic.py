@@ -84,6 +84,10 @@ class Statistic:
         """What an algorithm that sorts needs of some rows of sample k, besides their keys."""
         return {"classes": np.full(len(rows[0]), k, np.uint8)}
 
+    def count_tuples(self, sizes: Sequence[int]) -> int:
+        """All of them, given the rows of each sample that is read."""
+        return math.prod(map(math.comb, sizes, self.degrees))
+
     @property
     def slots(self) -> list[int]:
         return contract.slots_of(self.degrees)

@@ -13,6 +13,7 @@ from .._utils.messages import listed, positive_integer, positive_number
 from .._utils.options import seed_of
 from .._utils.views import Lines
 from ..engine import counting
+from ..samples.layout import LabelCounts
 from ..samples.sample import as_sample
 from . import reservoir, sgd
 from .batches import Batches
@@ -264,7 +265,7 @@ class _Falling:
         return self.first * (self.steps + 1 - step) / self.steps
 
 
-def _check_labels(counts: counting.LabelCounts) -> None:
+def _check_labels(counts: LabelCounts) -> None:
     labels = counting.distinct(counts)
     if len(labels) < 2:
         raise Undefined(f"y holds only one class, {listed(labels.tolist())}; a metric needs two")

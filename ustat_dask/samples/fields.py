@@ -159,7 +159,10 @@ def check_lengths(fields: Sequence[Field], sample: str) -> None:
     lengths = [sum(field.chunks) for field in fields if field.chunks is not None]
     if len(set(lengths)) > 1:
         each = ", ".join(f"{f.name} has {sum(f.chunks):,}" for f in fields if f.chunks is not None)
-        raise ValueError(f"{sample}: its arrays differ in length ({each} rows)")
+        short = [f for f in fields if f.chunks is not None and sum(f.chunks) == min(lengths)]
+        names = not short[0].lazy and short[0].dtypes[0].kind in "OU"
+        hint = "; names of columns need their table, as data=" if names else ""
+        raise ValueError(f"{sample}: its arrays differ in length ({each} rows){hint}")
 
 
 def _is_table(data: Any) -> bool:

@@ -8,6 +8,14 @@ import numpy as np
 
 from .rows import join
 
+LabelCounts = Sequence[tuple[np.ndarray, np.ndarray]]
+"""Per block, its distinct labels and the rows of each."""
+
+
+def rows_with(label: object, counts: LabelCounts) -> list[int]:
+    """Per block."""
+    return [rows[held == label].sum() for held, rows in counts]
+
 
 def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values of sorted labels, and the edges of their runs."""
@@ -37,8 +45,7 @@ class Layout:
         return cls(array, filled, np.zeros(len(filled), np.int64), array[filled])
 
     @classmethod
-    def of_labels(cls, blocks: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Layout":
-        """From each block's distinct labels and their counts."""
+    def of_labels(cls, blocks: LabelCounts) -> "Layout":
         if not blocks:
             return cls.of_counts([])
         _, groups = np.unique(join([labels for labels, _ in blocks]), return_inverse=True)

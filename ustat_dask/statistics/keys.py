@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from .._utils.errors import InputError, Option
@@ -39,6 +40,8 @@ def named_keys(option: str, given: Any) -> dict[Hashable, Any]:
     """One key or several, each under its name."""
     if given is None:
         return {}
+    if isinstance(given, pd.MultiIndex):
+        given = [given.get_level_values(level) for level in range(given.nlevels)]
     if (keys := several(given, option)) is not None:
         return keys
     arrays = list(given) if lists_arrays(given) else [given]

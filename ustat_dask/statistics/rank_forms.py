@@ -11,6 +11,7 @@ from ..designs.sorted.partial_area import least_area
 from ..inference.statistic import Statistic
 from ..kernels.contract import Exact, SortedForm
 from ..kernels.ranks import Orders
+from ..samples.layout import LabelCounts, rows_with
 from ..samples.rows import Rows
 from ..samples.sample import Sample, with_roles
 from ..samples.values import Role, plain_label
@@ -61,16 +62,21 @@ class ClassOrder(OfTable):
 
     form: SortedForm = "increasing"
     labels: list[Hashable]
+    class_sizes: tuple[int, ...]
 
-    def of_classes(self, labels: Sequence[Hashable]) -> Self:
+    def of_classes(self, labels: Sequence[Hashable], counts: LabelCounts = ()) -> Self:
         plain = list(map(plain_label, labels))
         sizes = [f"n_{label}" for label in labels]
         return self.replaced(
             labels=plain,
+            class_sizes=tuple(int(sum(rows_with(own, counts))) for own in plain),
             degrees=(1,) * len(plain),
             sample_names=tuple(f"the class {label!r} of y_true" for label in plain),
             size_names=tuple(sizes) if self.name.startswith("vus") else ("negatives", "positives"),
         )
+
+    def count_tuples(self, sizes: Sequence[int]) -> int:
+        return math.prod(self.class_sizes)
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         labels = self._field(rows, "y_true")

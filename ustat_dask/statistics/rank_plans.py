@@ -18,7 +18,7 @@ from ..inference.moments import MOST_COMPARED
 from ..samples.sample import Extras, check_field, title
 from ..samples.values import plain_label
 from .arguments import Options
-from .keys import named_keys, several
+from .keys import lists_arrays, named_keys, several
 from .plans import planned, samples_of
 from .rank_forms import ClassOrder, Concordance, OfTable, PartialAuc, TauA, TauB
 from .splitting import checked_labels, in_own_order
@@ -44,6 +44,7 @@ class Table:
                 f"field, and its event field as event=, as in concordance(y[{names[-1]!r}], "
                 f"risk=..., event=y[{names[0]!r}])"
             )
+        _check_named(columns, scores)
         by_model = several(columns[scores], scores) or {}
         self.models = list(by_model)
         if len(by_model) > MOST_COMPARED:
@@ -78,9 +79,8 @@ class Table:
         check_field(field, "class")
         omit, progress = omits(self.options.nan_policy), self.options.progress
         self.label_counts = counting.label_counts(self.sample, field, omit, progress)
-        return statistic.of_classes(
-            classes_of(counting.distinct(self.label_counts), field.dtypes[0])
-        )
+        classes = classes_of(counting.distinct(self.label_counts), field.dtypes[0])
+        return statistic.of_classes(classes, self.label_counts)
 
     def with_two_classes(self, statistic: ClassOrder, pos_label: Hashable) -> ClassOrder:
         return self.with_classes(statistic, 2, partial(_two_classes, pos_label=pos_label))
@@ -88,6 +88,17 @@ class Table:
     def plan(self, statistic: OfTable) -> Plan:
         self.check_rows(statistic)
         return planned(statistic, [self.sample], self.options, Policy(Complete(), None, None))
+
+
+def _check_named(columns: dict[str, Any], scores: str) -> None:
+    given = columns[scores]
+    if not lists_arrays(given) or not 1 < len(given) <= MOST_COMPARED:
+        return
+    if all(np.ndim(own) == 1 for own in given) and len(given[0]) > len(given):
+        raise TypeError(
+            f"{scores} is a list of {len(given)} arrays; to compare scores, name them in a "
+            "mapping, as in {'old': ..., 'new': ...}"
+        )
 
 
 def _named(argument: str, column: Any) -> str:

@@ -25,6 +25,7 @@ from .each_group import estimate_from
 Average = Literal["groups", "rows", "tuples"]
 UnitKind = Literal["strata", "clusters", "rows"]
 _ROUNDING = 1e-14
+_MOST_DECADES = 140
 
 
 class Strata(NamedTuple):
@@ -61,6 +62,8 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, strata: Strata, groups: np.ndarray, count: int, degrees: Sequence[int]) -> "Totals":
         used, weights = strata.weights > 0, strata.weights[:, None]
+        if (np.abs(np.log10(strata.weights[used])) > _MOST_DECADES).any():
+            raise BadValue("a group's weights are too large or small to square; rescale them")
         each = {
             "weight": weights,
             "weighted": weights * strata.values,
@@ -74,8 +77,6 @@ class Totals(NamedTuple):
         sums = {
             name: sums_by(groups, own.reshape(len(own), -1), count) for name, own in each.items()
         }
-        if np.isinf(sums["weight"]).any():
-            raise BadValue("the weights of the tuples overflow float64; rescale them")
         doubts = np.zeros((count, strata.values.shape[1]), np.uint16)
         np.bitwise_or.at(
             doubts, groups[doubted := strata.doubts.any(axis=1)], strata.doubts[doubted]

@@ -18,7 +18,6 @@ from ...inference.doubts import Doubt
 from ...inference.findings import Findings
 from ...inference.links import MOST_LINKED_GROUPS, Links
 from ...inference.result import Result
-from ...inference.statistic import Statistic
 from ...samples.cells import Cells
 from ...samples.grid import MAX_CELLS
 from ...samples.keys import Labels
@@ -131,7 +130,7 @@ def reported(
     if places.labels is not None:
         correlation = _correlation(grouping, places, spread.pooled.links)
         result = replace(result, _group_dim=places.group_dim, _group_correlation=correlation)
-    return result, list(_cautions(statistic, findings, remarks, places, failure))
+    return result, list(_cautions(grouping, findings, remarks, places, failure))
 
 
 def _first_failure(outcome: Outcome, places: _Places) -> str:
@@ -185,7 +184,7 @@ def _correlation(
 
 
 def _cautions(
-    statistic: Statistic,
+    grouping: Grouping,
     findings: Findings,
     remarks: Remarks,
     places: _Places,
@@ -195,14 +194,21 @@ def _cautions(
         findings.numbers["_doubts"],
         places.cells is not None or places.labels is not None,
     )
+    statistic, units = remarks.statistic, grouping.averaging and grouping.averaging.units
+    assert statistic is not None
     own = [
         *statistic.traits.cautions,
         *remarks.cautions,
         *cautions(statistic, findings, remarks.cap),
     ]
     if (doubts & Doubt.ONE_CLUSTER.value).any():
-        own.append("a sample or class lies in one cluster, so its errors are NaN")
-    if "groups_used" in findings.counts and (doubts & Doubt.NO_ERROR.value).any():
+        own.append(
+            "only one group of within has a value, so the errors are NaN; cluster=False takes its "
+            "rows as the units"
+            if units == "strata"
+            else "a sample or class lies in one cluster, so its errors are NaN"
+        )
+    if units == "rows" and (doubts & Doubt.NO_ERROR.value).any():
         own.append(
             "a fixed group has too few rows for an error of its own, so the errors are NaN; "
             "average='tuples' needs none"

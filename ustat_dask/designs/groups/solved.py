@@ -102,6 +102,7 @@ class Solved:
                     continue
                 counts.setdefault(name, np.zeros(shape[0], np.int64))[segment] = count
         weights = averaging.weights(self._masses, statistic.degrees, told)
+        weights = np.maximum(weights, np.finfo(float).tiny)  # 0 would mark it as undefined
         return Strata(
             values, np.where(self.defined, weights, 0), self.sizes, tuples, drawn, doubts, counts
         )
