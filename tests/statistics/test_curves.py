@@ -136,3 +136,16 @@ def test_bad_rates(rates):
 def test_bad_max_fpr(rate):
     with pytest.raises(ValueError, match="max_fpr"):
         ud.auc(Y, SCORES, max_fpr=rate)
+
+
+def test_a_threshold_among_ties_tells_its_own_rate():
+    y, score = np.arange(40) % 2, np.arange(40) // 8
+    point = ud.roc_curve(y, score, fpr=0.3).squeeze()
+    assert point.threshold_fpr == pytest.approx((score[y == 0] >= point.threshold.item()).mean())
+    assert point.threshold_fpr < 0.3
+
+
+def test_a_cluster_of_several_columns():
+    table = {"y": [0, 1, 0, 1], "s": [1, 2, 3, 4], "a": [1, 1, 2, 2], "b": [1, 2, 1, 2]}
+    with pytest.raises(ValueError, match="join them into one"):
+        ud.roc_curve("y", "s", data=table, cluster=["a", "b"])

@@ -48,13 +48,13 @@ def _with_classes(arguments: Namespace, source: Source) -> tuple[Table, ClassOrd
     labels = None if arguments.labels is None else parse_labels(arguments.labels, by)
 
     def classes_of(held: np.ndarray, dtype: object) -> Sequence[Hashable]:
-        classes = checked_labels(in_own_order(held, dtype, flag) if labels is None else labels)
+        classes = in_own_order(held, dtype, flag) if labels is None else labels
         if len(classes) < 2 or (name != "vus" and len(classes) > 2):
             count = "2 classes or more" if name == "vus" else "2 classes"
             holder = flag if labels is None else "--labels"
             raise ValueError(f"{name} takes {count}, but {holder} has {listed(classes)}")
-        counting.check_labels(held, classes, flag)
-        return classes
+        counting.check_labels(held, checked_labels(classes), flag)
+        return checked_labels(classes)
 
     table = _table(arguments, source, None)
     statistic = _statistic(arguments, table)

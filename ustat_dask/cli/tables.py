@@ -62,6 +62,7 @@ def of_curve(curve: pd.DataFrame, below: Lines) -> str:
         own = _estimates(rows, "tpr", "tpr")
         if "threshold" in rows:
             own.append(Column("threshold", [f"{score:.6g}" for score in rows["threshold"]]))
+            own.append(Column("its fpr", [f"{rate:.4g}" for rate in rows["threshold_fpr"]]))
         return own
 
     return _text("roc_curve", curve, columns, below, "--output")

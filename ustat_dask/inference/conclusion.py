@@ -124,7 +124,7 @@ def cautions(statistic: Statistic, findings: Findings, cap: int | None) -> Itera
     elif Doubt.AT_A_BOUND in doubts:
         cure = ""
         if math.isfinite(high - low):
-            cure = " The adjusted one, confidence_interval(method='adjusted'), allows for that."
+            cure = " The adjusted one, method='adjusted' or --adjusted, allows for that."
         yield (
             f"{name} is at a bound of its range, as under perfect separation. The interval is "
             f"degenerate: its width of 0 understates the uncertainty.{cure}"

@@ -55,7 +55,10 @@ def roc(curve: xr.Dataset, ax: "Axes | None" = None) -> "Axes":
     for number, place in enumerate(np.ndindex(*shape)):
         fpr, tpr, low, high = _corners(curve.isel(dict(zip(dims, place))))
         colour, style = f"C{number % _COLOURS}", _STYLES[number // _COLOURS]
-        (line,) = ax.plot(fpr, tpr, style, color=colour, marker="o" if len(fpr) == 1 else "")
+        lone = curve.sizes["fpr"] == 1
+        (line,) = ax.plot(fpr, tpr, style, color=colour, marker="o" * lone, markevery=[-1])
+        if lone:  # a band would have no width
+            ax.vlines(fpr[-1], low[-1], high[-1], colour)
         band = ax.fill_between(
             fpr, low, high, color=colour, alpha=0.08 if beside else 0.2, linewidth=0
         )

@@ -1,7 +1,7 @@
 """Cluster ids of any type as 64-bit tags. Equal ids get equal tags, however they are stored."""
 
 import numbers
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -27,6 +27,11 @@ def as_ids(given: _Given) -> _Given | pd.Series | np.ndarray:
     """Tuples as text, since a column of them would be taken for a matrix."""
     if isinstance(given, tuple | list) and any(getattr(own, "ndim", 0) for own in given[:1]):
         raise ValueError(f"cluster holds {len(given)} arrays, but {ONE_ID}")
+    if isinstance(given, Mapping):
+        raise ValueError(
+            f"cluster names {len(given)} columns, but takes one id a row; join them into one, as "
+            "in table.groupby(names).ngroup()"
+        )
     if isinstance(given, list):
         if not any(isinstance(value, tuple) for value in given[:1]):
             return given

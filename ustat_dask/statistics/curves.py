@@ -64,7 +64,8 @@ def roc_curve(
     xarray.Dataset
         Along "fpr": the true-positive rate `tpr`, with its `standard_error` and its band from `low`
         to `high`. Where the curve rises straight up, `tpr` is the top and `tpr_left` the foot.
-        `threshold` is the lowest score, as a float, that lets no more negatives through.
+        `threshold` is the lowest score, as a float, that lets no more negatives through. The rows
+        that score at least that have the rate `threshold_fpr`, which is lower among ties.
 
     Examples
     --------
@@ -124,7 +125,7 @@ def checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
 def _corners(table: rank_plans.Table, statistic: RocCurve, most: int) -> np.ndarray:
     """Rates that some threshold gives, from a first run on evenly spaced ones."""
     even = np.linspace(0, 1, max(most // max(len(table.models), 1), 2))
-    reached = table.plan(statistic.at(even))._quietly().counts["reached"]
+    reached = table.plan(statistic.at(even))._quietly().counts["threshold_fpr"]
     return np.unique(np.append(reached, [0, 1]).round(15))
 
 
@@ -132,7 +133,7 @@ def _as_dataset(result: Result, confidence_level: float) -> xr.Dataset:
     low, high = result.confidence_interval(confidence_level)
     variables = {"tpr": result.estimate, "low": low, "high": high}
     variables |= {"standard_error": result.standard_error}
-    variables |= {name: own for name, own in result.counts.items() if name != "reached"}
+    variables |= result.counts
     attributes = {FORMAT_ATTRIBUTE: FORMAT_VERSION, "statistic": result.kernel}
     attributes |= {"confidence_level": confidence_level, "error_from": result._units or "rows"}
     return xr.Dataset(variables, attrs=attributes)

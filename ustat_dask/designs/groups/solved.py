@@ -72,7 +72,7 @@ class Solved:
             raise InputError(
                 "some group of ", Option("within"), " has rows in two clusters, but ",
                 Option("cluster"), " must be coarser, so that each group lies in one. Without it, "
-                "the groups are the units of the error",
+                "the groups are taken as independent, and the error misses what they share",
             )  # fmt: skip
         return of_strata
 

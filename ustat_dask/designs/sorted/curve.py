@@ -151,7 +151,8 @@ class Curve(OnTheCurve):
         heights, before = (_rounded(own[0].ravel()) for own in classes[1][:2])
         found = Estimate.complete(heights, influence, [int(n) for n in self.counts], (1, 1))
         thresholds, reached = np.minimum(classes[0].thresholds, classes[1].thresholds)
-        extras = {"threshold": thresholds, "tpr_left": before, "reached": np.maximum(-reached, 0)}
+        extras = {"threshold": thresholds, "tpr_left": before}
+        extras["threshold_fpr"] = np.maximum(-reached, 0)
         return replace(found, extras={name: own.ravel() for name, own in extras.items()})
 
     def influence(self, part: CurveSums, whole: CurveSums) -> Influence:  # type: ignore[override]
