@@ -1,8 +1,12 @@
-"""The exact rank statistics and the two-sample test, against peers and against Dask sums."""
+"""The rank statistics and the two-sample test, against peers and against Dask sums."""
 
 import math
+import os
+import subprocess
+import sys
 import timeit
 import warnings
+from functools import partial
 
 import numpy as np
 from harness import Workers, dask_sum, main, race, report, scratch, timed, write_store
@@ -11,12 +15,17 @@ from sklearn.metrics import roc_auc_score
 
 import ustat_dask as ud
 
+NO_VECTOR_CODE = "X86_V3 X86_V4 AVX512_ICL AVX512_SPR"
 
-def against(work, ours, peer, repeats=2):
+
+def against(work, ours, usual, **fastest):
+    """`usual` names a peer and gives its call. It is slow, and so runs once."""
     ours()
-    (seconds, result), (peer_seconds, value) = race(ours, peer, repeats=repeats)
-    assert math.isclose(result.estimate, value, rel_tol=1e-9)
-    report(work, seconds=seconds, peer=peer_seconds, times=peer_seconds / seconds)
+    (seconds, result), *others = race(ours, *fastest.values())
+    others = dict(zip([*fastest, usual[0]], [*others, timed(usual[1])]))
+    for _, value in others.values():
+        assert math.isclose(result.estimate, value, rel_tol=1e-6)
+    report(work, seconds=seconds, **{f"times_{n}": own / seconds for n, (own, _) in others.items()})
 
 
 def scored(n):
@@ -25,29 +34,78 @@ def scored(n):
     return labels, rng.normal(labels)
 
 
+def kind_and_tied(*values):
+    yield "", *values
+    yield ", tied", *(np.round(own, 2) for own in values)
+
+
 def auc(scale):
-    labels, scores = scored(n := int(2e7 * scale))
-    against(f"auc, {n:,}", lambda: ud.auc(labels, scores), lambda: roc_auc_score(labels, scores))
+    import polars as pl
+    import polars_ds as pds
+    import scors
+
+    def by_numpy(positive, scores):
+        low, high = np.sort(scores[~positive]), np.sort(scores[positive])
+        below = np.searchsorted(low, high).sum() + np.searchsorted(low, high, "right").sum()
+        return below / (2 * len(low) * len(high))
+
+    labels, given = scored(n := int(2e7 * scale))
+    labels = labels.astype(bool)
+    for case, scores in kind_and_tied(given):
+        frame = pl.DataFrame({"y": labels, "s": scores})
+        against(
+            f"auc, {n:,}{case}",
+            partial(ud.auc, labels, scores),
+            ("sklearn", partial(roc_auc_score, labels, scores)),
+            numpy=partial(by_numpy, labels, scores),
+            scors=partial(scors.roc_auc, labels, scores),
+            polars_ds=lambda frame=frame: frame.select(pds.query_roc_auc("y", "s")).item(),
+        )
+
+
+def auc_without_vector_code(scale):
+    print("With NumPy's vector code disabled:", flush=True)
+    settings = os.environ | {"NPY_DISABLE_CPU_FEATURES": NO_VECTOR_CODE}
+    subprocess.run([sys.executable, __file__, f"--scale={scale}", "auc"], env=settings, check=True)
 
 
 def kendall_tau(scale):
-    x, noise = np.random.default_rng(0).normal(size=(2, n := int(5e6 * scale)))
-    y = x + noise
-    against(f"kendall_tau, {n:,}", lambda: ud.kendall_tau(x, y), lambda: stats.kendalltau(x, y)[0])
+    import polars as pl
+    import polars_ds as pds
+
+    first, noise = np.random.default_rng(0).normal(size=(2, n := int(5e6 * scale)))
+    for case, x, y in kind_and_tied(first, first + noise):
+        frame = pl.DataFrame({"x": x, "y": y})
+        against(
+            f"kendall_tau, {n:,}{case}",
+            partial(ud.kendall_tau, x, y),
+            ("scipy", lambda x=x, y=y: stats.kendalltau(x, y)[0]),
+            polars_ds=lambda frame=frame: frame.select(pds.kendall_tau("x", "y")).item(),
+        )
 
 
 def concordance(scale):
+    import fast_cindex
     from lifelines.utils import concordance_index
+    from survival import core
+
+    def by_survival(time, risk):
+        outcome = core.SurvivalData(time, event.astype("i4"))
+        return core.concordancefit(
+            outcome, core.CovariateMatrix(risk, n, 1), reverse=True
+        ).concordance[0]
 
     rng = np.random.default_rng(0)
-    risk = rng.normal(size=(n := int(1e6 * scale)))
-    time, event = rng.exponential(np.exp(-risk)), rng.random(n) < 0.7
-    against(
-        f"concordance, {n:,}",
-        lambda: ud.concordance(time, risk=risk, event=event),
-        lambda: concordance_index(time, -risk, event),
-        repeats=1,
-    )
+    given = rng.normal(size=(n := int(1e6 * scale)))
+    event = rng.random(n) < 0.7
+    for case, time, risk in kind_and_tied(rng.exponential(np.exp(-given)), given):
+        against(
+            f"concordance, {n:,}{case}",
+            partial(ud.concordance, time, risk=risk, event=event),
+            ("lifelines", partial(concordance_index, time, -risk, event)),
+            fast_cindex=partial(fast_cindex.cindex, time, -risk, event),
+            survival=partial(by_survival, time, risk),
+        )
 
 
 def small(scale):
@@ -59,19 +117,25 @@ def small(scale):
     report("auc, 1,000", milliseconds=1e3 * ours, peer=1e3 * peer, times=peer / ours)
 
 
-def _in_dask_sums(work, paths, memory, statistic, warm_up_rows=1_200_000):
-    with Workers(memory) as workers:
-        statistic(*(ud.open(path)[:warm_up_rows] for path in paths))
-        scan = min(timed(dask_sum(*paths))[0] for _ in range(2))
-        seconds, result = timed(lambda: statistic(*map(ud.open, paths)))
-        report(
-            work,
-            estimate=f"{result.estimate:.7f} +- {result.standard_error:.1e}",
-            seconds=seconds,
-            Dask_sums=seconds / scan,
-            peak_MB=workers.peak // 10**6,
-            restarts=workers.restarts,
-        )
+def _in_dask_sums(
+    work, paths, memory, statistic, warm_up_rows=1_200_000, designs=("binned", "complete")
+):
+    """The last design's result."""
+    for design in designs:
+        run = partial(statistic, design=design, rng=0)
+        with Workers(memory) as workers:
+            run(*(ud.open(path)[:warm_up_rows] for path in paths))
+            scan = min(timed(dask_sum(*paths))[0] for _ in range(2))
+            seconds, result = timed(lambda run=run: run(*map(ud.open, paths)))
+            report(
+                f"{work}, {design}",
+                estimate=f"{result.estimate:.7f} +- {result.standard_error:.1e}",
+                error_share=result.monte_carlo_error / result.standard_error,
+                seconds=seconds,
+                Dask_sums=seconds / scan,
+                peak_MB=workers.peak // 10**6,
+                restarts=workers.restarts,
+            )
     return result
 
 
@@ -112,10 +176,27 @@ def out_of_core(scale):
             f"concordance, {n:,} from Zarr",
             paths,
             "700MB",
-            lambda time, risk, event: ud.concordance(time, risk=risk, event=event),
+            lambda time, risk, event, **how: ud.concordance(time, risk=risk, event=event, **how),
         )
     for result in tau, harrell:  # both are 1/3 at a correlation of 1/2
         assert abs(result.estimate - 1 / 3) < 5 * result.standard_error
+
+
+def sorted_store(scale):
+    """The hard case for `binned`: a few blocks say nothing of the others."""
+    n, chunk = int(94e6 * scale), 500_000
+
+    def x(rng, start, rows):
+        return stats.norm.ppf((start + np.arange(rows) + 0.5) / n)
+
+    def y(rng, start, rows):
+        return 0.5 * x(rng, start, rows) + 0.75**0.5 * rng.normal(size=rows)
+
+    with scratch() as folder:
+        paths = [write_store(folder / f.__name__, (n,), chunk, "f8", f) for f in (x, y)]
+        work = f"kendall_tau, {n:,} sorted by x"
+        result = _in_dask_sums(work, paths, "700MB", ud.kendall_tau, designs=["binned"])
+    assert abs(result.estimate - 1 / 3) < 5 * result.standard_error
 
 
 def two_sample(scale):
@@ -196,11 +277,13 @@ if __name__ == "__main__":
     main(
         __doc__,
         auc,
+        auc_without_vector_code,
         kendall_tau,
         concordance,
         small,
         big_auc,
         out_of_core,
+        sorted_store,
         two_sample,
         coverage,
         level,

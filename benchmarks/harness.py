@@ -33,7 +33,10 @@ def main(description, *parts):
 
 
 def report(work, **figures):
-    print(f"{work}: " + ", ".join(f"{k.replace('_', ' ')} {_text(v)}" for k, v in figures.items()))
+    print(
+        f"{work}: " + ", ".join(f"{k.replace('_', ' ')} {_text(v)}" for k, v in figures.items()),
+        flush=True,
+    )
 
 
 def _text(value):

@@ -20,7 +20,7 @@ from ustat_dask._utils import memory
 from ustat_dask.designs.sorted.scheme import Sorting
 from ustat_dask.engine.group_plan import GroupPlan
 
-SAMPLED = ["replacement", "without_replacement", "bernoulli", "subsample", "balanced"]
+SAMPLED = ["replacement", "without_replacement", "bernoulli", "subsample", "balanced", "partition"]
 
 
 ROOT = Path(__file__).parents[1]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from dask.callbacks import Callback
 from dask.utils import key_split
-from helpers import SAMPLED, chunked
+from helpers import SAMPLED, chunked, quiet, small_memory
 
 import ustat_dask as ud
 
@@ -162,3 +162,18 @@ def test_progress(capsys):
 def test_a_plan_draws_its_graph(tmp_path):
     ud.plan("distance", X, design="balanced").visualize(str(tmp_path / "plan.svg"))
     assert "meet" in (tmp_path / "plan.svg").read_text()
+
+
+@pytest.mark.parametrize("design", ["replacement", "without_replacement", "bernoulli"])
+def test_few_wide_rows_are_read_again_rather_than_sent(design):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(60, 2000)), rng.normal(0.1, size=(45, 2000))
+    options = {"design": design, "n_tuples": 1200, "rng": 0}
+    with small_memory(20 * 16_000), quiet():
+        plan = ud.plan("distance", chunked(x, 20), **options)
+        assert plan.passes == 2 and plan.bytes_moved < x.nbytes
+        far, near = (
+            ud.ustat("energy", *own, **options, cluster=[np.arange(60) // 2, None])
+            for own in [(chunked(x, 20), chunked(y, 20)), (x, y)]
+        )
+    assert far == near

@@ -175,7 +175,7 @@ def assert_changes_are_noticed():
 def test_input_that_changes_between_passes():
     assert_changes_are_noticed()
     z = unseeded((400, 2))
-    with pytest.raises(ValueError, match="changed during the run"):
+    with pytest.raises(ValueError, match="changed during the run"), small_memory(1024):
         ud.learn.KPartiteRanker().fit(z, np.arange(400) % 2)
     z = z.persist()
     assert ud.auc(z[:, 0] > 0, z[:, 1]).estimate == pytest.approx(

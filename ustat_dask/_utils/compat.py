@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from dask.task_spec import Task
     from dask.typing import Key
     from distributed import Client, Future
+    from numba.core.base import BaseContext as Context  # noqa: F401
+    from numba.core.typing.templates import Signature  # noqa: F401
 
 T = TypeVar("T")
 Tasks = dict["Key", Any]

@@ -8,7 +8,7 @@ from .jit import compiled, per_row, read_only
 
 _COUNTED, _INSERTED = 32, 12
 """Up to so many keys, a segment is sorted by counting, and a bucket is left to insertion."""
-_MOST_BUCKETS = 2**11
+_MOST_BUCKETS, _STREAMS, _BUCKETS_PER_KEY = 2**14, 2**9, 4
 
 
 def sort_order(keys: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -20,79 +20,99 @@ def sort_order(keys: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.nd
     return order, in_order
 
 
-def run_starts(values: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
-    """True where a value differs from the one before, or begins a segment."""
-    starts = np.ones(len(values) + 1, bool)
-    np.not_equal(values[1:], values[:-1], out=starts[1:-1])
-    if edges is not None:
-        starts[edges] = True
-    return starts[:-1]
+def sort_keys(keys: np.ndarray) -> None:
+    """In place. NumPy's own sort is fast only on some processors."""
+    _sort(keys, None, np.array([0, len(keys)]))
 
 
 @compiled
-def _sort(keys: np.ndarray, order: np.ndarray, edges: np.ndarray) -> None:
+def _sort(keys: np.ndarray, order: np.ndarray | None, edges: np.ndarray) -> None:
     """Keys are dealt into buckets by their leading bits, and large buckets again."""
     longest = 0
     for s in range(len(edges) - 1):
         longest = max(longest, edges[s + 1] - edges[s])
-    spare = np.empty(longest, keys.dtype), np.empty(longest, order.dtype)
-    ends, waiting = np.empty(_MOST_BUCKETS, np.int64), np.empty((2**15, 2), np.int64)
+    spare = np.empty(longest, keys.dtype), np.empty(0 if order is None else longest, np.int64)
+    ends, waiting = np.empty(_MOST_BUCKETS, np.uint32), np.empty((2**15, 2), np.uint64)
     for s in range(len(edges) - 1):
-        first, last = edges[s], edges[s + 1]
-        waiting[0, 0], waiting[0, 1], count = first, last, 1
+        waiting[0, 0], waiting[0, 1], count = edges[s], edges[s + 1], 1
         while count:
             count -= 1
             start, stop = waiting[count, 0], waiting[count, 1]
             if stop - start <= _COUNTED:
                 _by_counting(keys, order, start, stop, spare)
                 continue
-            low = 0
-            for bucket in range(_deal(keys[start:stop], order[start:stop], spare, ends)):
+            low = np.uint32(0)
+            for bucket in range(_deal(keys, order, start, stop, spare, ends)):
                 if ends[bucket] - low > _INSERTED:
                     waiting[count, 0], waiting[count, 1] = start + low, start + ends[bucket]
                     count += 1
                 low = ends[bucket]
-        if last - first > _COUNTED:
-            _by_insertion(keys[first:last], order[first:last])
+        if edges[s + 1] - edges[s] > _COUNTED:
+            _by_insertion(keys, order, np.uint64(edges[s]), np.uint64(edges[s + 1]))
 
 
 @per_row
-def _by_counting(keys: np.ndarray, order: np.ndarray, start: int, stop: int, spare: tuple) -> None:
+def _by_counting(
+    keys: np.ndarray, order: np.ndarray | None, start: np.uint64, stop: np.uint64, spare: tuple
+) -> None:
     """A key's place is the number of keys before it, which takes no branch to count."""
     (held, rows), n = spare, stop - start
     for i in range(n):
-        held[i], rows[i] = keys[start + i], order[start + i]
+        held[i] = keys[start + i]
+        if order is not None:
+            rows[i] = order[start + i]
     for i in range(n):
         key, place = held[i], start
         for j in range(n):
-            place += (held[j] < key) | ((held[j] == key) & (j < i))
-        keys[np.uint64(place)], order[np.uint64(place)] = key, rows[i]
+            place += np.uint64((held[j] < key) | ((held[j] == key) & (j < i)))
+        keys[place] = key
+        if order is not None:
+            order[place] = rows[i]
 
 
 @per_row
-def _by_insertion(keys: np.ndarray, order: np.ndarray) -> None:
+def _by_insertion(
+    keys: np.ndarray, order: np.ndarray | None, start: np.uint64, stop: np.uint64
+) -> None:
     one = np.uint64(1)
-    for i in range(1, len(keys)):
-        key, row, j = keys[i], order[i], np.uint64(i)
-        while j > 0 and keys[j - one] > key:
-            keys[j], order[j] = keys[j - one], order[j - one]
+    for i in range(start + one, stop):
+        key, j = keys[i], np.uint64(i)
+        if keys[j - one] <= key:
+            continue
+        row = 0 if order is None else order[i]
+        while j > start and keys[j - one] > key:
+            keys[j] = keys[j - one]
+            if order is not None:
+                order[j] = order[j - one]
             j -= one
-        keys[j], order[j] = key, row
+        keys[j] = key
+        if order is not None:
+            order[j] = row
 
 
 @per_row
-def _deal(keys: np.ndarray, order: np.ndarray, spare: tuple, ends: np.ndarray) -> int:
+def _deal(
+    keys: np.ndarray,
+    order: np.ndarray | None,
+    start: np.uint64,
+    stop: np.uint64,
+    spare: tuple,
+    ends: np.ndarray,
+) -> int:
     """Return the number of buckets, with their `ends`; or 0 if the keys are now in order."""
-    (held, rows), n = spare, len(keys)
-    least = most = keys[0]
+    (held, rows), n, own = spare, stop - start, keys[start:stop]
+    least = most = own[0]
     falls = 0
     for i in range(n):
-        least, most = min(least, keys[i]), max(most, keys[i])
-    for i in range(n - 1):
-        falls += keys[i + 1] < keys[i]
+        least, most = min(least, own[i]), max(most, own[i])
+    for i in range(len(own) - 1):
+        falls += own[i + 1] < own[i]
     if not falls:
         return 0
-    span, shift, limit = np.uint64(most - least), np.uint64(0), np.uint64(min(2 * n, len(ends)))
+    # Only in cache may there be a bucket for every key.
+    limit = np.uint64(min(_BUCKETS_PER_KEY * len(own), len(ends)))
+    limit = limit if len(own) <= len(ends) else np.uint64(_STREAMS)
+    span, shift = np.uint64(most - least), np.uint64(0)
     while shift < 48 and span >> (shift + np.uint64(8)) >= limit:
         shift += np.uint64(8)
     while span >> shift >= limit:
@@ -101,18 +121,21 @@ def _deal(keys: np.ndarray, order: np.ndarray, spare: tuple, ends: np.ndarray) -
     for bucket in range(buckets):
         ends[bucket] = 0
     for i in range(n):
-        ends[np.uint64(keys[i] - least) >> shift] += 1
+        ends[np.uint64(own[i] - least) >> shift] += 1
     for bucket in range(buckets):
         ends[bucket], passed = passed, passed + ends[bucket]
     for i in range(n):
-        own = np.uint64(keys[i] - least) >> shift
-        place = np.uint64(ends[own])
-        held[place], rows[place] = keys[i], order[i]
-        ends[own] += 1
+        at = np.uint64(own[i] - least) >> shift
+        place = ends[at]
+        held[place] = own[i]
+        if order is not None:
+            rows[place] = order[start + i]
+        ends[at] += 1
     for i in range(n):
-        keys[i] = held[i]
-    for i in range(n):
-        order[i] = rows[i]
+        own[i] = held[i]
+    if order is not None:
+        for i in range(n):
+            order[start + i] = rows[i]
     return int(buckets) if shift else 0
 
 
@@ -141,7 +164,7 @@ def grouped(
     if (keys[1:] >= keys[:-1]).all():
         return tuple(arrays), np.searchsorted(keys, np.arange(n_keys + 1, dtype=keys.dtype))
     places, edges = _places_by(read_only(keys.astype(np.int32, copy=False)).view(np.uint32), n_keys)
-    arranged = tuple(np.empty(own.shape, own.dtype) for own in arrays)
+    arranged = empty_like_all(arrays)
     for own, out in zip(arrays, arranged):
         if own.size == len(own) and own.itemsize in (1, 2, 4, 8):
             bits = f"u{own.itemsize}"
@@ -149,6 +172,13 @@ def grouped(
         else:
             out[places] = own
     return arranged, edges
+
+
+def empty_like_all(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """In one piece of memory: NumPy gives a large one huge pages, which are cheaper to touch."""
+    starts = np.cumsum([0, *(own.nbytes + -own.nbytes % 64 for own in arrays)])
+    room = np.empty(starts[-1], np.uint8)
+    return tuple(np.ndarray(own.shape, own.dtype, room, at) for own, at in zip(arrays, starts))
 
 
 @compiled

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from .._utils.messages import listed, warn
+from .._utils.messages import listed
 from ..kernels.registry import BUILT_IN
 
 OF_CLASSES = "auc", "vus", "roc_curve"
@@ -36,15 +36,16 @@ def check_flags(arguments: Namespace) -> None:
     for faults in _of_any_statistic, _of_scores, _of_comparisons, _of_the_design:
         if fault := next(faults(arguments), None):
             raise ValueError(fault)
-    if arguments.statistic in OF_PAIRS and (flags := sampling_flags(arguments)):
-        # Scripts for earlier releases may pass these, and the exact value meets them.
-        warn(f"{arguments.statistic} is exact, so it has no use for {' or '.join(flags)}")
 
 
 def sampling_flags(arguments: Namespace) -> list[str]:
-    """Those given that speak of drawing tuples."""
-    flags = [] if arguments.design in ("auto", "complete") else ["--design"]
-    return flags + _given(arguments, "tuples", "tolerance", "seed")
+    """Those given that ask for tuples to be drawn, which only a kernel can do."""
+    flags = (
+        []
+        if arguments.design in ("auto", "complete", "binned")
+        else [f"--design {arguments.design}"]
+    )
+    return flags + _given(arguments, "tuples")
 
 
 def sorting_flags(arguments: Namespace) -> list[str]:
@@ -115,9 +116,7 @@ def _of_comparisons(arguments: Namespace) -> Iterator[str]:
 
 def _of_the_design(arguments: Namespace) -> Iterator[str]:
     name, flags = arguments.statistic, sampling_flags(arguments)
-    if name in OF_PAIRS and {"--design", "--tuples"}.intersection(flags):
-        yield f"{name} is exact, so --design and --tuples cannot apply"
-    elif flags and name == "roc_curve":
-        yield f"{name} is exact, so {flags[0]} cannot apply"
+    if flags and name in (*OF_PAIRS, "roc_curve"):
+        yield f"{name} takes every pair, so {flags[0]} cannot apply"
     elif flags and name in OF_CLASSES and (sorting := sorting_flags(arguments)):
-        yield f"with {sorting[0]}, {name} is exact, so {flags[0]} cannot apply"
+        yield f"with {sorting[0]}, {name} takes every pair, so {flags[0]} cannot apply"

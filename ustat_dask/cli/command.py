@@ -146,8 +146,8 @@ def _parser() -> argparse.ArgumentParser:
         "--design",
         default="auto",
         metavar="D",
-        help="auto (default), complete, replacement, without_replacement, bernoulli, subsample "
-        "or balanced",
+        help="auto (default), complete, replacement, without_replacement, bernoulli, subsample, "
+        "balanced, partition or binned",
     )
     add("--tuples", type=_number, metavar="N", help="how many tuples; beside --tolerance, a cap")
     add("--tolerance", type=float, metavar="T", help="the Monte Carlo error to reach")

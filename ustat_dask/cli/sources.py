@@ -138,4 +138,7 @@ def options_of(arguments: Namespace, sources: Sequence[Source]) -> Options:
         nan_policy=arguments.nan_policy,
         dim=each(True, [arguments.dim] * len(sources)),
         preserve_dims=tuple(arguments.preserve),
+        design=arguments.design,
+        tolerance=arguments.tolerance,
+        rng=arguments.seed,
     )

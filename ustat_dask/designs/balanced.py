@@ -20,7 +20,7 @@ from .._utils.sums import Added, add_at
 from ..samples.rows import Picked, Rows, take
 from .numbering import hashed, make_distinct
 from .replicates import PoolSums, Replicated, Replicates, RowMeans, split_budget
-from .scheme import Problem
+from .scheme import Problem, Scan
 
 
 class Pooled(NamedTuple):
@@ -37,7 +37,9 @@ _JOB_NANOSECONDS = 2e8
 _RUN_BYTES = 8 * 2**20
 
 
-class BalancedTuples(Replicated):
+class BalancedTuples(Scan, Replicated):
+    name = "balanced"
+
     def __init__(self, problem: Problem, n_tuples: int, replicates: int | None) -> None:
         self.problem = problem
         sizes, largest = problem.sizes, max(problem.sizes)

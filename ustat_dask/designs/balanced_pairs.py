@@ -20,7 +20,7 @@ from ..kernels.geometric import PairKernel
 from ..samples.rows import Rows, take
 from .numbering import take_turns
 from .replicates import Replicated, Replicates, RowMeans, split_budget
-from .scheme import Problem
+from .scheme import Problem, Scan
 
 MAX_LABELS = 1000
 _SMALL_POOL_BYTES = 16 * 2**20
@@ -48,7 +48,8 @@ class Group(NamedTuple):
         return self.partners * self.strips
 
 
-class BalancedPairs(Replicated):
+class BalancedPairs(Scan, Replicated):
+    name = "balanced"
     within_weight = 1.0
 
     def __init__(

@@ -25,7 +25,7 @@ from ..inference.variety import RARE
 from ..samples.rows import Picked, Rows
 from .draws import Draws, bucket_sums
 from .numbering import MAX_RANK, permuted
-from .scheme import Estimator, Home, Problem, TupleBlocks
+from .scheme import ByValues, Estimator, Home, Problem, TupleBlocks
 from .spaces import AllTuples, space_of
 
 MAX_TUPLES = 10**11
@@ -37,7 +37,7 @@ _SLOT_BYTES = 32  # a slot's number, its place in the order of arrival, and its 
 
 def distinct_count(problem: Problem, name: str, wanted: int, random: bool) -> int:
     """How many distinct tuples to draw: as wanted, or so many on average."""
-    _check_count(wanted)
+    check_count(wanted)
     space = space_of(problem)
     size = space.size
     everything = round(size / space.fraction) if space.fraction < 1 else size
@@ -56,7 +56,7 @@ def distinct_count(problem: Problem, name: str, wanted: int, random: bool) -> in
     return min(int(count), MAX_TUPLES)
 
 
-def _check_count(n_tuples: int) -> None:
+def check_count(n_tuples: int) -> None:
     if n_tuples > MAX_TUPLES:
         raise PastLimit(
             f"{counted(n_tuples, 'tuple')} drawn one by one are past the limit of "
@@ -72,7 +72,7 @@ class Sampler(TupleBlocks):
     """Whether tuples may be grouped by the stored block of their first row."""
 
     def __init__(self, problem: Problem, name: str, n_tuples: int, distinct: bool = False) -> None:
-        _check_count(n_tuples)
+        check_count(n_tuples)
         self.problem, self.name, self.distinct = problem, name, distinct
         self.space = space = space_of(problem)
         self.n_tuples = n_tuples
@@ -152,7 +152,7 @@ class Drawn(NamedTuple):
         )
 
 
-class Independent(Sampler, Estimator):
+class Independent(Sampler, ByValues, Estimator):
     """A row's influence value is the sum of the residuals of its tuples, over all tuples drawn."""
 
     def __init__(self, problem: Problem, name: str, n_tuples: int, distinct: bool = False) -> None:
@@ -161,8 +161,9 @@ class Independent(Sampler, Estimator):
             self.scanned = range(len(problem.sizes))
         self.drawn_share = n_tuples / self.space.size if distinct else 0.0
 
-    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Drawn:
-        values = self.columns(picked)
+    def of_values(
+        self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
+    ) -> Drawn:
         drawn = self.summed(block, tuples, picked, values)
         if block or drawn.draws is None:
             return drawn
@@ -177,13 +178,8 @@ class Independent(Sampler, Estimator):
         return np.split(tuples, np.cumsum(self.statistic.degrees)[:-1])
 
     def columns(self, picked: Sequence[Picked]) -> np.ndarray:
-        statistic, count = self.statistic, len(picked[0].at)
-        slots = [Picked(self.problem.dependence.split(rows)[0], at) for rows, at in picked]
-        values, size = np.empty((count, statistic.width)), statistic.batch
-        for start in range(0, count, size):
-            batch = slice(start, start + size)
-            values[batch] = statistic.columns([Picked(rows, at[batch]) for rows, at in slots])
-        return values
+        split = self.problem.dependence.split
+        return self.statistic.in_batches([Picked(split(rows)[0], at) for rows, at in picked])
 
     def summed(
         self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray

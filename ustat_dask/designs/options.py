@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from .._utils import memory
-from .._utils.errors import PastLimit
-from .._utils.messages import counted, listed, positive_integer
-from . import independent, replicates, subsample
+from .._utils.messages import listed, positive_integer
+from . import independent, partition, replicates, subsample
 from .balanced import BalancedTuples
 from .balanced_pairs import MAX_LABELS, BalancedPairs, pairs_per_partner
+from .binned import scheme as binned
 from .complete import complete
 from .scheme import Estimator, Problem
 from .spaces import space_of
@@ -31,6 +31,10 @@ class Rounds:
     most: int = 128
     least_cap: int = 10**8
     limit: int = independent.MAX_TUPLES
+    most_growth: float = math.inf
+    """From one round to the next."""
+    advice: str = ""
+    """What to do at the cap, if `n_tuples` cannot raise it."""
 
     @property
     def cap(self) -> int:
@@ -60,6 +64,8 @@ class Design:
 @dataclass(frozen=True)
 class Auto(Design):
     """`complete` when that is cheap, else `balanced` for pairs and `replacement` for the rest.
+
+    It takes `partition` in place of `replacement` where that would read the store many times.
 
     Examples
     --------
@@ -202,10 +208,7 @@ class Balanced(Design):
             scheme = super().build(problem, budget)
             scheme.note = "A pool would seldom hold the labels needed: tuples are drawn by label."
             return scheme
-        if budget > replicates.MAX_TUPLES:
-            raise PastLimit(
-                f"{counted(budget, 'tuple')} are past the limit of {replicates.MAX_TUPLES:.0e}"
-            )
+        replicates.check_count(budget)
         if (pairs := problem.statistic.on_tiles) is not None:
             return BalancedPairs(problem, pairs, budget, self.replicates)
         return BalancedTuples(problem, budget, self.replicates)
@@ -221,6 +224,62 @@ def _has_pools(problem: Problem) -> bool:
         return False
     row_bytes = max(problem.row_bytes[0], 8 * pairs.features)
     return labels * _LEAST_POOL_ROWS * row_bytes <= memory.POOL_BYTES
+
+
+@dataclass(frozen=True)
+class Partition(Design):
+    """The rows are dealt at random into hands, once, and tuples are formed within each hand.
+
+    It suits any degrees, and further tuples move no row.
+
+    Examples
+    --------
+    >>> X, label = np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 4
+    >>> result = ud.ustat("triplet", (X, label), design=ud.designs.Partition(), rng=0)
+    >>> result.monte_carlo_error < result.standard_error / 4
+    True
+    """
+
+    name = "partition"
+
+    def rounds(self, problem: Problem) -> Rounds:
+        rows, cost = max(problem.sizes), problem.statistic.nanoseconds
+        return Rounds(rows, cost, first=8, most=1024)
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        independent.check_count(budget)
+        return partition.PartitionHands(problem, budget)
+
+
+@dataclass(frozen=True)
+class Binned(Design):
+    """For rank statistics: every row is counted in a histogram, and no row moves.
+
+    A random pool of rows corrects for what the bins hide, and gives the Monte Carlo error.
+
+    Examples
+    --------
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 100_000))
+    >>> result = ud.kendall_tau(x, x + noise, design=ud.designs.Binned(), rng=0)
+    >>> print(f"{result:.2f}", result.monte_carlo_error < result.standard_error / 4)
+    0.50 True
+    """
+
+    name = "binned"
+
+    def rounds(self, problem: Problem) -> Rounds:
+        """Its budget is the rows of its pool. A later round gains most from its better bins."""
+        root = max(math.isqrt(sum(problem.sizes)), 2**10)
+        advice = "design='complete' is exact"
+        return Rounds(root, 0, first=32, most=2**13, least_cap=0, most_growth=4, advice=advice)
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        binned.check_statistic(problem.statistic)
+        if sum(problem.sizes) > min(budget, binned.MOST_POOL_ROWS):
+            return binned.BinnedScans(problem, budget)
+        scheme = complete(problem)
+        scheme.note = "A pool would hold every row, so they are sorted, which is exact."
+        return scheme
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,7 +322,17 @@ class Subsample(Design):
 
 BY_NAME: dict[str, type[Design]] = {
     kind.name: kind
-    for kind in (Auto, Complete, Replacement, WithoutReplacement, Bernoulli, Subsample, Balanced)
+    for kind in (
+        Auto,
+        Complete,
+        Replacement,
+        WithoutReplacement,
+        Bernoulli,
+        Subsample,
+        Balanced,
+        Partition,
+        Binned,
+    )
 }
 
 

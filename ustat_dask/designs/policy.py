@@ -12,8 +12,9 @@ import numpy as np
 
 from .._utils.errors import InputError, Option, Undefined
 from ..inference.estimate import Estimate, Verdict
+from . import partition
 from .complete import shortcut
-from .options import Auto, Balanced, Complete, Design, Replacement
+from .options import Auto, Balanced, Binned, Complete, Design, Partition, Replacement
 from .scheme import Estimator, Problem
 from .spaces import space_of
 from .tiles import all_tiles_nanoseconds
@@ -45,9 +46,9 @@ class Policy:
     tolerance: float | None
 
     def __post_init__(self) -> None:
-        if isinstance(self.design, Complete) and self.n_tuples is not None:
+        if isinstance(self.design, Complete | Binned) and self.n_tuples is not None:
             raise InputError(
-                Option("design", "complete"),
+                Option("design", self.design.name),
                 " takes every tuple, so ",
                 Option("n_tuples"),
                 " cannot apply",
@@ -72,7 +73,7 @@ class Policy:
             else:
                 design, why = Replacement(), "too many tuples to visit"
         if not self.adaptive:
-            return Step(design, self.n_tuples or 0, why)
+            return self._or_partition(problem, Step(design, self.n_tuples or 0, why))
         least = _LEAST_PARTNERS * design.rounds(problem).per_row
         if self._chose(design) and self.cap(problem, design) < least:
             design, why = Replacement(), "n_tuples is too few for every row to meet a pool"
@@ -97,7 +98,18 @@ class Policy:
         cheap = all_tiles_nanoseconds(problem) <= max(CHEAP_NANOSECONDS, 2 * sampled)
         if cheap and (self.n_tuples is None or problem.n_total <= self.n_tuples):
             return Step(Complete(), 0, "every tuple costs little more than a sample of them")
-        return step
+        return self._or_partition(problem, step)
+
+    def _or_partition(self, problem: Problem, step: Step) -> Step:
+        if not isinstance(self.design, Auto) or not isinstance(step.design, Replacement):
+            return step
+        design, budget = Partition(), step.budget
+        if self.adaptive:
+            rounds = design.rounds(problem)
+            budget = min(max(budget, rounds.first * rounds.per_row), self.cap(problem, design))
+        if not (partition.takes_waves(problem, step.budget) and partition.suits(problem, budget)):
+            return step
+        return Step(design, budget, "independent tuples would move rows again and again")
 
     def after(
         self, problem: Problem, step: Step, scheme: Estimator, found: Estimate
@@ -110,13 +122,15 @@ class Policy:
             budget = min(_ENOUGH_PER_ROW * sum(problem.sizes), self.cap(problem, Replacement()))
             why = "the event is rare, or the estimate near a bound of the kernel's range"
             return self._or_complete(problem, Step(Replacement(), budget, why))
-        cap = self.cap(problem, step.design)
-        enough = min(_ENOUGH_PER_ROW * step.design.rounds(problem).per_row, cap)
-        growth = self._growth(found, degenerate, enough / step.budget)
+        cap, rounds = self.cap(problem, step.design), step.design.rounds(problem)
+        enough = min(_ENOUGH_PER_ROW * rounds.per_row, cap)
+        growth = min(self._growth(found, degenerate, enough / step.budget), rounds.most_growth)
         if growth <= 1:
             return Verdict(degenerate, self.tolerance is not None or not degenerate.any())
         if step.budget >= cap or (problem.round and not scheme.can_grow):
-            return Verdict(degenerate & (step.budget >= enough), False, int(found.n_tuples))
+            return Verdict(
+                degenerate & (step.budget >= enough), False, int(found.n_tuples), rounds.advice
+            )
         budget = math.ceil(min(step.budget * growth, cap))
         return self._or_complete(problem, step._replace(budget=budget))
 
@@ -124,9 +138,10 @@ class Policy:
         """By how much the budget must grow for the worst statistic; at most 1 if not at all."""
         mc = found.mc_variance
         share = ERROR_SHARE**2 / (1 - ERROR_SHARE**2)
-        aim = share * found.data_variance if self.tolerance is None else self.tolerance**2
+        aim = np.maximum(share * found.data_variance, found.negligible)
+        aim = aim if self.tolerance is None else np.full_like(aim, self.tolerance**2)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            growth = np.where(mc <= aim, 0.0, _MARGIN * mc / np.maximum(aim, 0))
+            growth = np.where(mc <= aim, 0.0, _MARGIN * mc / aim)
         if self.tolerance is None:
             growth = np.where(np.isnan(found.data_variance), 0.0, growth)
             growth = np.where(degenerate, until_enough, growth)

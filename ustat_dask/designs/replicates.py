@@ -1,7 +1,7 @@
-"""What the two forms of `balanced` share: independent pools, and the errors they reveal.
+"""What `balanced` and `partition` share: independent replicates, and the errors they reveal.
 
 Each replicate gives every row its projection: the sum over the row's slots of the kernel's mean
-against that replicate's pool. How the replicates' estimates differ is the Monte Carlo error, and
+with that replicate's partners. How the replicates' estimates differ is the Monte Carlo error, and
 the products of projections across replicates give the data variance free of that noise.
 """
 
@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.errors import PastLimit
+from .._utils.messages import counted
 from .._utils.sums import Added, either, merged
 from ..inference.dependence import Influence
 from ..inference.estimate import Estimate
@@ -20,19 +22,27 @@ from ..inference.moments import Moments, across, along, are_compared, diagonal
 from ..inference.tag_sums import TagSums
 from ..inference.tails import tails_of
 from ..inference.variety import RARE, Variety
-from .scheme import Estimator, Problem, Scan
+from .scheme import Estimator, Problem
 
 MAX_TUPLES = 10**14
 MIN_REPLICATES, USUAL_REPLICATES, MAX_REPLICATES = 4, 32, 64
 
 
+def check_count(n_tuples: int) -> None:
+    if n_tuples > MAX_TUPLES:
+        raise PastLimit(f"{counted(n_tuples, 'tuple')} are past the limit of {MAX_TUPLES:.0e}")
+
+
 def split_budget(
-    per_row: float, replicates: int | None, most: int = USUAL_REPLICATES
+    per_row: float,
+    replicates: int | None,
+    most: int = USUAL_REPLICATES,
+    least: int = MIN_REPLICATES,
 ) -> tuple[int, int]:
     """Replicates, and partners per row in each, that spend at most `per_row` where they can."""
     if replicates is not None:
         return replicates, max(int(per_row / replicates), 1)
-    total = max(int(per_row), MIN_REPLICATES)
+    total = max(int(per_row), least)
     partners = math.ceil(total / most)
     return max((total // partners, partners), (most, total // most), key=math.prod)
 
@@ -96,24 +106,44 @@ class PoolSums(NamedTuple):
         return PoolSums(self.sums + other.sums, self.tags)
 
 
+class Spread(NamedTuple):
+    """The covariance of one replicate's estimates. Those of independent parts add up."""
+
+    covariance: np.ndarray
+    joint: np.ndarray | None
+    """Across statistics that are compared."""
+
+    @classmethod
+    def of(cls, estimates: np.ndarray) -> "Spread":
+        """From the shape (replicates, statistics, columns)."""
+        joint = Moments.joint(estimates)
+        return cls(Moments.of(estimates).covariance, None if joint is None else joint.covariance)
+
+    def merge(self, other: "Spread") -> "Spread":
+        joint = None if self.joint is None else self.joint + other.joint
+        return Spread(self.covariance + other.covariance, joint)
+
+
 class Replicates(NamedTuple):
     scanned: dict[int, RowMeans]
     unscanned: dict[int, PoolSums]
-    within_pool: Added | None = None
+    totals: Added | None = None
+    """Per replicate, of the tuples that the design also counts apart from any row."""
+    spread: Spread | None = None
 
     def merge(self, other: "Replicates") -> "Replicates":
         return Replicates(
             merged(self.scanned, other.scanned),
             merged(self.unscanned, other.unscanned),
-            either(self.within_pool, other.within_pool),
+            either(self.totals, other.totals),
+            either(self.spread, other.spread),
         )
 
 
-class Replicated(Scan, Estimator):
-    name = "balanced"
+class Replicated(Estimator):
     replicates: int
     within_weight: float
-    """What the sums within the pool are multiplied by, before they leave the estimate."""
+    """What the `totals` are multiplied by, before they leave the estimate."""
 
     @property
     @abstractmethod
@@ -127,8 +157,8 @@ class Replicated(Scan, Estimator):
         """Each replicate's means of the columns."""
         rows = [state.scanned[k] for k in sorted(state.scanned)]
         estimates = self._by_replicate(np.sum([own.each.mean for own in rows], axis=0))
-        if state.within_pool is not None:
-            estimates -= self.within_weight * self._by_replicate(state.within_pool.array)
+        if state.totals is not None:
+            estimates -= self.within_weight * self._by_replicate(state.totals.array)
         return estimates
 
     def _row_means(self, state: Replicates, k: int) -> RowMeans:
@@ -140,10 +170,10 @@ class Replicated(Scan, Estimator):
     @np.errstate(over="ignore", invalid="ignore")
     def finish(self, state: Replicates) -> Estimate:
         statistic, count, each = self.statistic, self.replicates, self._estimates(state)
-        estimates = Moments.of(each)
-        value, gradient = statistic.finalize(estimates.mean), statistic.gradient(estimates.mean)
+        means, spread = Moments.of(each).mean, state.spread or Spread.of(each)
+        value, gradient = statistic.finalize(means), statistic.gradient(means)
         rows = [self._row_means(state, k) for k in range(len(self.problem.sizes))]
-        data, raw = np.zeros((2, *estimates.covariance.shape))
+        data, raw = np.zeros((2, *spread.covariance.shape))
         noise = np.zeros(gradient.shape)
         for own, n, n_patterns in zip(rows, self.problem.sizes, self.patterns):
             single = own.each.covariance.reshape(count, *data.shape).mean(axis=0)
@@ -157,12 +187,12 @@ class Replicated(Scan, Estimator):
         unusual = np.sum([own.variety.unusual for own in rows], axis=0).reshape(-1, *noise.shape)
         # An unusual row in a pool makes many rows look unusual. If the estimates agree all the
         # same, no two unusual rows have met, and their variance of 0 means nothing.
-        agree = diagonal(estimates.covariance) <= 1e-12 * np.abs(diagonal(data))
+        agree = diagonal(spread.covariance) <= 1e-12 * np.abs(diagonal(data))
         unmet = (unusual[1:].min(axis=0) < RARE) & agree
         found = Estimate(
             value=value,
             data_variance=along(data, gradient),
-            mc_variance=np.maximum(along(estimates.covariance, gradient), 0) / count,
+            mc_variance=np.maximum(along(spread.covariance, gradient), 0) / count,
             tails=tails_of(
                 [own.total.powers(gradient / own.total.size, statistic.weighted) for own in rows]
             ),
@@ -173,14 +203,14 @@ class Replicated(Scan, Estimator):
             noise_floor=(3 * np.sqrt(noise) * gradient**2).sum(axis=1),
             raw_variance=along(raw, gradient),
         )
-        if (joint := Moments.joint(each)) is None:
+        if spread.joint is None:
             return found
         by_row = sum(own.joint.covariance / own.joint.size for own in rows if own.joint)
         clean = 2 * np.asarray(by_row)[-1:] - np.sum(by_row, axis=0)
         return replace(
             found,
             data_covariance=across(clean, gradient) / (count * (count - 1)),
-            mc_covariance=across(joint.covariance, gradient) / count,
+            mc_covariance=across(spread.joint, gradient) / count,
         )
 
     def influence(self, part: Replicates, whole: Replicates) -> Influence:

@@ -23,8 +23,13 @@ class Route(NamedTuple):
         return arrival
 
 
+def locate(layout: Layout, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's block, and its position there."""
+    return _locate(read_only(numbers), *map(read_only, layout.directory))
+
+
 def route(layout: Layout, numbers: np.ndarray) -> Route:
-    blocks, positions = _locate(read_only(numbers), *map(read_only, layout.directory))
+    blocks, positions = locate(layout, numbers)
     order, edges = group_by(blocks, len(layout.counts))
     positions = positions[order]
     asked = np.flatnonzero(np.diff(edges)).tolist()

@@ -5,7 +5,7 @@ return states with a `merge` method. An `Estimator` turns the merged state into 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -28,6 +28,8 @@ class Problem:
     seed: int
     round: int = 0
     dependence: Dependence = field(default_factory=Dependence)
+    lesson: object = None
+    """What the round before has found that helps this one."""
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -92,6 +94,10 @@ class Estimator(Scheme):
     def influence(self, part: Any, whole: Any) -> Influence:
         """What the state of some steps adds to each tag, given the merged state of all."""
 
+    def lesson(self, state: Any) -> object:
+        """For the problem of the next round."""
+        return None
+
     def with_dependence(self, found: Estimate, state: Any) -> Estimate:
         """The estimate, with the problem's kind of error."""
         dependence = self.problem.dependence
@@ -126,6 +132,51 @@ class Scan(Scheme):
         """The state of one block of sample k."""
 
 
+class Stage(NamedTuple):
+    """Of `Scans`. Its steps are named, so that a task can look them up."""
+
+    visit: str
+    """The step (known, k, block, rows) that gives the state of a block."""
+    blocks: Sequence[tuple[int, int]]
+    """With their samples."""
+    learn: str = ""
+    """The step (known, merged state) that gives what the next stage knows. The last has none."""
+    job: str = ""
+    """A step (known, number) that gives a state without reading any row."""
+    jobs: int = 0
+
+
+class Scans(Scheme):
+    """Passes over the blocks. What one has found is broadcast to the next."""
+
+    stages: Sequence[Stage]
+    """The first knows None."""
+    broadcast_bytes = 0
+
+    @property
+    def all_blocks(self) -> list[tuple[int, int]]:
+        return [(k, block) for k, own in enumerate(self.problem.layouts) for block in own.filled]
+
+
+class Dealing(Scheme):
+    """One exchange deals the rows into hands, and each hand is then evaluated by itself."""
+
+    hands: int
+    dealt: Sequence[int]
+    """The samples that are dealt. Every hand has the others whole."""
+
+    @abstractmethod
+    def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Sequence[np.ndarray]]]:
+        """The parcels of a stored block, each with its hand. Every round deals alike."""
+
+    @abstractmethod
+    def picked_up(self, hand: int, parcels: Sequence[Sequence[np.ndarray]]) -> Rows:
+        """The fields of all dealt samples, one sample after the other."""
+
+    @abstractmethod
+    def evaluate(self, hand: int, fields: Rows, *whole: Rows) -> Any: ...
+
+
 class TupleBlocks(Scheme):
     """Independent blocks of tuples, each of which names its rows by number."""
 
@@ -147,6 +198,22 @@ class TupleBlocks(Scheme):
 
     @abstractmethod
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any: ...
+
+
+class ByValues(TupleBlocks):
+    """Tuple blocks whose state needs only the tuples' values, wherever those were computed."""
+
+    @abstractmethod
+    def columns(self, picked: Sequence[Picked]) -> np.ndarray: ...
+
+    @abstractmethod
+    def of_values(
+        self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
+    ) -> Any:
+        """Of the rows in `picked`, it reads only the tags."""
+
+    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any:
+        return self.of_values(block, tuples, picked, self.columns(picked))
 
 
 class Revisited(TupleBlocks):

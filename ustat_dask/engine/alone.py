@@ -50,7 +50,6 @@ class KeptReader(Reader):
         self.at_hand = all(isinstance(block.kept, tuple) for block in blocks)
 
     def block(self, index: int) -> Task:
-        self.reads += 1
         return Task(None, _first, fetched(self.graph, self._blocks[index].kept), self._fields)
 
 

@@ -147,7 +147,7 @@ def label_counts(sample: Sample, field: Field, omit: bool, show: bool | None) ->
     """Per block of the sample, the distinct values of one field. Nothing else is read."""
     alone = Sample(sample.name, (field,), False, omit, ("class",))
     vars(alone)["blocks"] = sample.blocks
-    return _count(alone, 0, show)
+    return _count([(alone, 0)], show)[0]
 
 
 def checked_parts(samples: Sequence[Sample], show: bool | None) -> dict[int, LabelCounts]:
@@ -163,11 +163,16 @@ def checked_parts(samples: Sequence[Sample], show: bool | None) -> dict[int, Lab
 def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> list[Layout]:
     """Where the rows are. Only a `thorough` count reads the values, to drop rows with NaN."""
     tables, found = checked_parts(samples, show), []
-    for sample in samples:
+    read = {
+        k: (own, own.roles.index("label") if "label" in own.roles else None)
+        for k, own in enumerate(samples)
+        if (thorough and own.omit) or ("label" in own.roles and own.part is not None)
+    }
+    counted = dict(zip(read, _count(list(read.values()), show)))
+    for k, sample in enumerate(samples):
         labelled = "label" in sample.roles
-        if (thorough and sample.omit) or (labelled and sample.part is not None):
-            counts = _count(sample, sample.roles.index("label") if labelled else None, show)
-            found.append(Layout.of_labels(counts) if labelled else Layout.of_counts(counts))
+        if k in counted:
+            found.append((Layout.of_labels if labelled else Layout.of_counts)(counted[k]))
         elif labelled:
             field = sample.fields[sample.roles.index("label")]
             found.append(Layout.of_labels(label_counts(sample, field, sample.omit, show)))
@@ -230,18 +235,21 @@ def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
         )
 
 
-def _count(sample: Sample, label: int | None, show: bool | None) -> list[Any]:
-    if sample.in_memory and len(sample.blocks) == 1:  # a graph would cost more than the count
-        rows = sample.cleaner(0, [[field.data] for field in sample.stored])
-        return [_count_block(rows, label, sample.name, 1)]
-    graph = Graph.over([sample])
-    reader = SampleReader(graph, sample)
-    blocks = range(len(sample.blocks))
-    counts = [
-        graph.add("count", _count_block, reader.block(b), label, sample.name, len(blocks))
-        for b in blocks
-    ]
-    return _collect(graph, counts, "count rows" if label is None else "count labels", show)
+def _count(samples: Sequence[tuple[Sample, int | None]], show: bool | None) -> list[list[Any]]:
+    """Per sample and block, its rows; or its labels, for a sample that comes with their field."""
+    if all(own.in_memory and len(own.blocks) == 1 for own, _ in samples):
+        return [  # a graph would cost more than the count
+            [_count_block(own.cleaner(0, [[f.data] for f in own.stored]), label, own.name, 1)]
+            for own, label in samples
+        ]
+    graph, counts = Graph.over([own for own, _ in samples]), []
+    for reader, label in [(SampleReader(graph, own), label) for own, label in samples]:
+        name, blocks = reader.sample.name, len(reader.sample.blocks)
+        each = map(reader.shared_block, range(blocks))
+        counts.append(
+            List(*(graph.add("count", _count_block, b, label, name, blocks) for b in each))
+        )
+    return _collect(graph, counts, "count rows" if samples[0][1] is None else "count labels", show)
 
 
 def _count_block(rows: Rows, label: int | None, name: str, blocks: int) -> Any:

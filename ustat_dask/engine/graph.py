@@ -2,8 +2,8 @@
 
 import tempfile
 import uuid
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial, reduce
@@ -45,6 +45,24 @@ def call(target: Any, method: str, *arguments: Any) -> Any:
     return getattr(target, method)(*arguments)
 
 
+class Carried:
+    """Results that one graph leaves for the next, and what keeps them until the run ends."""
+
+    def __init__(self, lifetime: ExitStack) -> None:
+        self.lifetime = lifetime
+        self.results: list[Any] = []
+        self.folder: str | None = None
+        """On a local scheduler, where those of lazy input wait."""
+
+    def made_folder(self) -> str:
+        if self.folder is None:
+            parent = dask.config.get("temporary_directory", None)
+            self.folder = self.lifetime.enter_context(
+                tempfile.TemporaryDirectory(None, "ustat-", parent)
+            )
+        return self.folder
+
+
 class Graph:
     """Passes over the samples run one after the other, so that no chunk is held between them."""
 
@@ -57,6 +75,18 @@ class Graph:
         self.largest_chunk = 0, ""
         """The bytes of the largest chunk that a task reads, and the name of its field."""
         self.ledger = Ledger()
+        self.readers: Counter[Hashable] = Counter()
+        """Per table, the samples that lie in it."""
+        self.reads: defaultdict[Hashable, float] = defaultdict(float)
+        """Per table, how many times its rows are read."""
+        self.shared_reads: dict[Hashable, tuple[TaskRef | None, set[object]]] = {}
+        """Since the last barrier: a read of a table's block, and the samples that have had it."""
+        self.design: TaskRef | None = None
+        """The key of its scheme, if it has one."""
+        self.carried: Carried | None = None
+        """If another graph of the same run may follow: what they pass on."""
+        self.holding: list[TaskRef] = []
+        """Results to leave in `carried`. They must be those of a barrier."""
         self._counts: Counter[str] = Counter()
         self._stores: set[Reader] = set()
         self._adopted: set[LazyWork] = set()
@@ -86,9 +116,17 @@ class Graph:
         self.tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
+    def replace(self, ref: TaskRef, value: object) -> None:
+        """Give a constant another value."""
+        self.tasks[ref.key] = DataNode(ref.key, value)
+
     def spill_folder(self) -> TaskRef:
         """On a local scheduler, a folder that lasts for one stage."""
         return self._folder("spill")
+
+    def carried_folder(self) -> TaskRef:
+        """The same, but it lasts as long as `carried`."""
+        return self._folder("carried")
 
     def report_folder(self) -> TaskRef | None:
         """The same for fingerprints. Its value is None where tasks can reach the ledger."""
@@ -121,6 +159,7 @@ class Graph:
     def barrier(self, result: TaskRef, *others: TaskRef) -> TaskRef:
         """Finish these results, and leave them on the workers, before any later task starts."""
         self.barriers.append([ref.key for ref in (result, *others)])
+        self.shared_reads = {}
         return result
 
     def delayed(self, output: TaskRef) -> Delayed:
@@ -142,7 +181,10 @@ class Graph:
         with ExitStack() as stack:
             if self.client is not None:
                 stack.enter_context(schedulers.waiting_for_cluster())
-            (value,) = self.keep([output], label, show, stack, nanoseconds)
+            lifetime = self.carried.lifetime if self.carried and self.holding else stack
+            value, *held = self.keep([output, *self.holding], label, show, lifetime, nanoseconds)
+            if self.carried and held:
+                self.carried.results = held
             return value if self.client is None else value.result()
 
     def keep(
@@ -191,6 +233,8 @@ class Graph:
         folders = dict(self._folders)
         if threads or get is dask.get:
             folders.pop("reports", None)
+        if self.carried and (ref := folders.pop("carried", None)):
+            tasks[ref.key] = DataNode(ref.key, self.carried.made_folder())
         parent = dask.config.get("temporary_directory", None)
         for stage, title in staged:
             with ExitStack() as stack:

@@ -106,7 +106,8 @@ class GroupPlan(Plan):
 
     def _solve(self) -> tuple[Result, list[str]]:
         job, grouping = self._job, self._grouping
-        outcome = GroupRun(job, grouping).outcome()
+        printed = "_printed_run" in vars(self) and self._take(self._printed_run.graph)
+        outcome = (self._printed_run if printed else GroupRun(job, grouping)).outcome()
         seed = job.seed if self._seeded or outcome.pooled.remarks.drew else 0
         result, cautions = reported(grouping, outcome, job.samples[0], seed)
         if self._influence:

@@ -124,7 +124,7 @@ def senders_of(
         yield [Task(None, _send_influence, shared, design, part, state, change) for part in wave]
     if drops_rows:  # a row that no tuple drew has the influence 0, and a dropped one none
         yield [
-            Task(None, _send_zeros, shared, k, reader.block(block))
+            Task(None, _send_zeros, shared, k, reader.shared_block(block))
             for k, reader in enumerate(readers)
             for block in reader.filled
         ]

@@ -19,7 +19,7 @@ from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
 from ..samples.sample import Sample
 from . import counting, shapes
-from .graph import Graph
+from .graph import Carried, Graph
 from .reading import Form, Reader, SampleReader
 from .shapes.steps import fetch
 from .shapes.tuple_blocks import check_size
@@ -120,15 +120,19 @@ class Job:
         label = f"{problem.statistic.name}, pilot"
         return graph.run(graph.add("calibrate", use, rows), label, self.progress)
 
-    def build(self, scheme: Scheme) -> Built:
+    def build(self, scheme: Scheme, carried: Carried | None = None) -> Built:
         check_size(scheme)
         graph = self.graph()
+        graph.carried = carried
         readers = self.readers(graph, scheme.problem)
         return Built(scheme, graph, shapes.build(graph, scheme, readers), readers)
 
     def run(self, scheme: Scheme, label: str | None = None, quiet: bool = False) -> Any:
         """The scheme's merged state."""
-        _, graph, output, _ = self.build(scheme)
+        return self.run_built(self.build(scheme), label, quiet)
+
+    def run_built(self, built: Built, label: str | None = None, quiet: bool = False) -> Any:
+        scheme, graph, output, _ = built
         if label is None:
             label = f"{self.statistic.name}, {scheme.name}"
             label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""

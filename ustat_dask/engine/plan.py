@@ -18,9 +18,10 @@ from ..inference.conclusion import conclude
 from ..inference.dependence import EachRow
 from ..inference.result import Result
 from . import shapes
+from .graph import Graph
 from .influence import influence_values
 from .job import Built, Job
-from .rounds import draws, run_rounds
+from .rounds import draws, first_graph, run_rounds
 
 _ERRORS = {"id": "from clusters of rows", "position": "from rows in time order"}
 
@@ -38,7 +39,7 @@ class Plan:
     n_tuples : int
         The tuples that it will use.
     passes : int
-        The most times that a sample is read.
+        The most times that a sample is read. The parts of a `split` table count as one.
     bytes_moved : int
         Between tasks. What is broadcast counts once, though every worker gets it.
     n_tasks : int
@@ -58,6 +59,7 @@ class Plan:
     ) -> None:
         # Unless the user has `seeded` it, a run that draws nothing reports the seed 0.
         self._job, self._policy, self._seeded, self._influence = job, policy, seeded, influence
+        self._has_run = False
 
     @property
     def design(self) -> str:
@@ -69,10 +71,8 @@ class Plan:
 
     @property
     def passes(self) -> int:
-        """The most times that a sample is read."""
-        scheme, _, _, readers = self._built
-        layouts = scheme.problem.layouts
-        return max(math.ceil(r.reads / len(at.filled)) for r, at in zip(readers, layouts))
+        """The most times that a sample, or the table of some parts, is read."""
+        return math.ceil(round(max(self._built.graph.reads.values()), 6))
 
     @property
     def bytes_moved(self) -> int:
@@ -135,7 +135,7 @@ class Plan:
 
     def _solve(self) -> tuple[Result, list[str]]:
         step, scheme, state, found, verdict, of_rounds = run_rounds(
-            self._job, self._policy, self._counted
+            self._job, self._policy, self._counted, self._unused_round()
         )
         problem, found = scheme.problem, scheme.with_dependence(found, state)
         seed = self._seed_of(problem, step)
@@ -143,6 +143,17 @@ class Plan:
         if self._influence:
             result = replace(result, influence=self._influence_of(problem, step, state))
         return result, [*cautions, *of_rounds]
+
+    def _unused_round(self) -> tuple[Step, Built] | None:
+        """The round that was printed, if it is fit to run."""
+        if "_first" not in vars(self) or self._built.scheme.problem is not self._counted:
+            return None
+        return self._first if self._take(self._built.graph) else None
+
+    def _take(self, graph: Graph) -> bool:
+        """A graph runs once, and only on the scheduler that it was built for."""
+        fit, self._has_run = not self._has_run, True
+        return fit and graph.client is self._job.graph().client
 
     def _influence_of(
         self, problem: Problem, step: Step, state: object
@@ -169,7 +180,7 @@ class Plan:
     def _first(self) -> tuple[Step, Built]:
         def first(problem: Problem) -> tuple[Step, Built]:
             step = self._policy.first(problem)
-            return step, self._job.build(policy.build(problem, step))
+            return step, first_graph(self._job, self._policy, policy.build(problem, step))
 
         if self._omits:
             # Dropping rows with NaN takes a pass over the values, which a plan can do without.
@@ -222,7 +233,10 @@ class Plan:
             tolerance = self._policy.tolerance
             aim = "a quarter of the standard error" if tolerance is None else f"{tolerance:g}"
             cap = counted(self._policy.cap(problem, step.design), "tuple")
-            lines.append(("aim", f"Monte Carlo error below {aim}, in rounds of up to {cap}"))
+            rounds = (
+                "in rounds" if step.design.rounds(problem).advice else f"in rounds of up to {cap}"
+            )
+            lines.append(("aim", f"Monte Carlo error below {aim}, {rounds}"))
         extra = " (and one to drop rows with NaN)" if self._omits else ""
         if problem.statistic.pilot(problem.sizes) is not None:
             extra += " (after a pilot on a few rows)"

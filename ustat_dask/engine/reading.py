@@ -9,7 +9,7 @@ import bisect
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, product
 from typing import Any, NamedTuple
@@ -136,10 +136,15 @@ class Reader(ABC):
         self, graph: Graph, layout: Layout | None, cleaner: Cleaner, row_bytes: int
     ) -> None:
         self.graph, self.layout, self.cleaner, self.row_bytes = graph, layout, cleaner, row_bytes
-        self.reads = 0
+        self.table: Hashable = object()
+        """It is the same for the readers of the parts of one table."""
 
     @abstractmethod
     def block(self, index: int) -> Task: ...
+
+    def shared_block(self, index: int) -> Task:
+        """For a pass in which every sample uses each block once. A table's parts share the read."""
+        return self.block(index)
 
     @property
     def filled(self) -> list[int]:
@@ -156,7 +161,7 @@ class Reader(ABC):
         """All rows in the order of their numbers."""
         assert self.layout is not None
         self.graph.bytes_moved += self.layout.size * self.row_bytes
-        blocks: list[Any] = [self.block(block) for block in self.layout.filled]
+        blocks: list[Any] = [self.shared_block(block) for block in self.layout.filled]
         if len(blocks) > 1:
             blocks = [self.graph.add("read", tuple, block) for block in blocks]
         return self.graph.add("gather", _gathered, self.cleaner, *blocks)
@@ -169,16 +174,20 @@ class SampleReader(Reader):
         self._work = next((field.work for field in sample.stored if field.lazy), None)
         assert sample.in_memory or self._work is not None, "the sample has not been measured"
         self._fields = [FieldReader(graph, field, self._work) for field in sample.stored]
+        if sample.table is not None:
+            self.table = sample.table, *(field.lazy and field.token for field in sample.stored)
+        graph.readers[self.table] += 1
 
-    def block(self, index: int) -> Task:
-        self.reads += 1
+    def block(self, index: int, shared: bool = False) -> Task:
         count = None if self.layout is None else int(self.layout.counts[index])
-        return self._range(*self.sample.blocks[index], count, self.cleaner)
+        return self._range(*self.sample.blocks[index], count, self.cleaner, shared)
+
+    def shared_block(self, index: int) -> Task:
+        return self.block(index, True)
 
     def block_by(self, clean: Clean, index: int) -> Task:
-        """What another function than the sample's cleaner makes of a block."""
-        self.reads += 1
-        return self._range(*self.sample.blocks[index], None, clean)
+        """As `shared_block`, with another function in place of the sample's cleaner."""
+        return self._range(*self.sample.blocks[index], None, clean, True)
 
     def chunk_lengths(self, index: int) -> Task:
         """Per field, the rows of this chunk; None for a field with fewer chunks."""
@@ -201,17 +210,30 @@ class SampleReader(Reader):
     def whole(self) -> TaskRef:
         if not self.at_hand or self.layout is None:
             return super().whole()
-        self.reads += len(self.layout.filled)
-        rows = self._range(0, self.sample.length, self.layout.size, self.cleaner)
+        rows = self._range(0, self.sample.length, self.layout.size, self.cleaner, True)
         return self.graph.add("read", _gathered, self.cleaner, rows)
 
-    def _range(self, start: int, stop: int, count: int | None, clean: Clean) -> Task:
+    def _range(self, start: int, stop: int, count: int | None, clean: Clean, shared: bool) -> Task:
         held = [None if f.field.lazy else f.in_memory(start, stop) for f in self._fields]
-        read = None
-        if not self.sample.in_memory:
-            cuts = [list(f.cuts(start, stop)) if f.field.lazy else [] for f in self._fields]
-            read = self._read(cuts)
+        if shared and self.graph.readers[self.table] > 1:
+            read: Task | TaskRef | None = self._shared_read(start, stop)
+        else:
+            read = self._own_read(start, stop)
         return Task(None, _cleaned, clean, self.sample.name, start, count, read, *held)
+
+    def _shared_read(self, start: int, stop: int) -> TaskRef | None:
+        reads, place = self.graph.shared_reads, (self.table, start, stop)
+        if place not in reads or self in reads[place][1]:
+            own = self._own_read(start, stop)
+            reads[place] = None if own is None else self.graph.add("read", _as_it_is, own), set()
+        reads[place][1].add(self)
+        return reads[place][0]
+
+    def _own_read(self, start: int, stop: int) -> Task | None:
+        self.graph.reads[self.table] += (stop - start) / self.sample.length
+        if self.sample.in_memory:
+            return None
+        return self._read([list(f.cuts(start, stop)) if f.field.lazy else [] for f in self._fields])
 
     def _read(self, cuts: Sequence[Sequence[_Cut]]) -> Task:
         """A node that gives each field's pieces, and reports their fingerprints."""
@@ -284,6 +306,10 @@ def _own_ancestors(tasks: Tasks, users: Counter[Key], wanted: Sequence[Key]) -> 
             inner_users.update(inputs)
             ready += [needed for needed in inputs if inner_users[needed] == users[needed]]
     return own
+
+
+def _as_it_is(pieces: list[list[Piece]]) -> list[list[Piece]]:
+    return pieces
 
 
 def _gathered(cleaner: Cleaner, *blocks: Rows) -> Rows:

@@ -58,7 +58,10 @@ def conclude(
     """The result, and the warnings that go with it."""
     findings = judged(statistic, found, verdict)
     result = as_result(statistic, findings, Axes({}), design, seed, verdict.converged)
-    return result, [*statistic.traits.cautions, *cautions(statistic, findings, verdict.cap)]
+    return result, [
+        *statistic.traits.cautions,
+        *cautions(statistic, findings, verdict.cap, verdict.advice),
+    ]
 
 
 def as_result(
@@ -96,7 +99,9 @@ def as_result(
     )
 
 
-def cautions(statistic: Statistic, findings: Findings, cap: int | None) -> Iterator[str]:
+def cautions(
+    statistic: Statistic, findings: Findings, cap: int | None, advice: str = ""
+) -> Iterator[str]:
     name, (low, high) = statistic.name, statistic.bounds
     doubts = Doubt(int(np.bitwise_or.reduce(findings.numbers["_doubts"], axis=None)))
     yield from findings.cautions
@@ -106,7 +111,9 @@ def cautions(statistic: Statistic, findings: Findings, cap: int | None) -> Itera
             "value. So rare an event gives no error bar, and the errors are NaN; raise n_tuples "
             "or use design='complete'."
         )
-    if cap is not None:
+    if advice:
+        yield f"{name}: work stopped before the Monte Carlo error met its aim; {advice}."
+    elif cap is not None:
         yield (
             f"{name}: work stopped at its cap of {counted(cap, 'tuple')}, before the "
             "Monte Carlo error met its aim; n_tuples beside tolerance sets another cap."

@@ -33,6 +33,8 @@ class Estimate:
     mc_freedom: float = math.inf
     noise_floor: np.ndarray | float = 0.0
     """The data variance that noise and second-order terms could give a degenerate kernel."""
+    negligible: float = 0.0
+    """A Monte Carlo variance that is small enough, however small that of the data is."""
     raw_variance: np.ndarray | None = None
     """The data variance without the correction for Monte Carlo noise."""
     effective_sizes: Sequence[float | np.ndarray] | None = None
@@ -92,6 +94,8 @@ class Verdict(NamedTuple):
     converged: bool
     cap: int | None = None
     """The tuples at which work stopped short of its aim."""
+    advice: str = ""
+    """For that case, from a design whose cap is not one of tuples."""
 
 
 def count_tuples(sizes: Sequence[int], degrees: Sequence[int]) -> int:

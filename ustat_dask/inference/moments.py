@@ -111,6 +111,16 @@ class Moments(NamedTuple):
         return cls(counts.sum(), 2, anchor, scale, sums)
 
     @classmethod
+    def of_cells(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
+        """Of order 4 and one statistic, where row i of the values counts `counts[i]` times."""
+        size = counts.sum()
+        anchor = values[0] + counts @ (values - values[0]) / size
+        scale = np.maximum(counts @ np.abs(values - anchor) / size, _LEAST_SCALE)
+        z = np.vstack([np.ones(len(values)), ((values - anchor) / scale).T])
+        pairs = (z[:, None] * z).reshape(-1, len(values))
+        return cls(size, 4, anchor[None], scale[None], ((pairs * counts) @ pairs.T).reshape(1, -1))
+
+    @classmethod
     def of_powers(cls, anchor: float, unit: float, powers: np.ndarray) -> "Moments":
         """Of one column, from the sums of the powers 0 to 4 of (column - anchor) / unit."""
         sums = powers.take(_distinct_products(2)[1])

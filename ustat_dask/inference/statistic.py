@@ -34,6 +34,8 @@ class Statistic:
     sample_names: tuple[str, ...] = ()
     size_names: tuple[str, ...] = ()
     """What a table calls the rows of each sample, if not n_1, n_2 and so on."""
+    class_sizes: tuple[int, ...] = ()
+    """If its samples are the classes of one table: the rows of each."""
     axes: tuple[tuple[str, Sequence[Hashable]], ...] = ()
     """If its values have labels: the name and the labels of each of their dimensions."""
     counted_column: int | None = None
@@ -46,6 +48,14 @@ class Statistic:
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:
         """On a batch of tuples, as finite float64 of shape (tuples, width)."""
         raise TypeError(f"{self.name} is not evaluated tuple by tuple")
+
+    def in_batches(self, slots: Sequence[Picked]) -> np.ndarray:
+        """`columns` on any number of tuples."""
+        values, size = np.empty((len(slots[0].at), self.width)), self.batch
+        for start in range(0, len(values), size):
+            batch = slice(start, start + size)
+            values[batch] = self.columns([Picked(rows, at[batch]) for rows, at in slots])
+        return values
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
         """The statistics, from the means of their columns over all tuples."""
@@ -86,7 +96,7 @@ class Statistic:
 
     def count_tuples(self, sizes: Sequence[int]) -> int:
         """All of them, given the rows of each sample that is read."""
-        return math.prod(map(math.comb, sizes, self.degrees))
+        return math.prod(map(math.comb, self.class_sizes or sizes, self.degrees))
 
     @property
     def slots(self) -> list[int]:

@@ -94,8 +94,9 @@ class Joint(Independent):
     grouped = False
     statistic: Candidates
 
-    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Compared:  # type: ignore[override]
-        values = self.columns(picked)
+    def of_values(  # type: ignore[override]
+        self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
+    ) -> Compared:
         differing = np.array([(values != column[:, None]).sum(axis=0) for column in values.T])
         drawn = self.summed(block, tuples, picked, values)
         return Compared(drawn, Added(differing), () if block else self.bucket_sums(tuples, values))

@@ -8,11 +8,12 @@ from typing import Any, Self, get_args
 import numpy as np
 import xarray as xr
 
-from .._utils.aliases import Table
+from .._utils.aliases import Seed, Table
 from .._utils.errors import InputError, Option
 from .._utils.messages import listed, warn
 from .._utils.options import omits
 from ..designs.groups.averaging import Average
+from ..designs.options import Design
 from ..samples.row_dims import as_names
 from ..samples.sample import Part
 from ..samples.table import with_columns
@@ -34,6 +35,9 @@ class Options:
     dim: Any = None
     preserve_dims: Any = ()
     progress: bool | None = None
+    design: Design | str | None = None
+    tolerance: float | None = None
+    rng: Seed = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:

@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from .._utils.aliases import Array, Dims, Keys, Scores, Table
+from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
 from .._utils.errors import InputError, Option, PastLimit
 from .._utils.messages import warn
 from ..designs.groups.averaging import Average
+from ..designs.options import Design
 from ..inference.result import Result
 from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from . import rank_plans
@@ -31,6 +32,9 @@ def roc_curve(
     pos_label: Hashable = None,
     sample_weight: Array | None = None,
     confidence_level: float = 0.95,
+    design: Design | str | None = None,
+    tolerance: float | None = None,
+    rng: Seed = None,
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
@@ -44,6 +48,7 @@ def roc_curve(
     """The share of the positives that a score finds, at each share of the negatives let through.
 
     Every point lies exactly on the curve of all the rows. Tied scores make a straight piece of it.
+    Under the design "binned", a point is off by no more than its `monte_carlo_error`.
 
     Parameters
     ----------
@@ -51,8 +56,9 @@ def roc_curve(
         As for `auc`. Several scores give a curve each, along "model".
     fpr : float or sequence of float, optional
         The false-positive rates. By default they are up to 2,048 of the curve's corners, or 128
-        with `cluster` or `serial`. Groups share 101 evenly spaced rates.
-    data, pos_label, sample_weight
+        with `cluster` or `serial`. Groups share 101 evenly spaced rates, and under the design
+        "binned" the rates are evenly spaced too.
+    data, pos_label, sample_weight, design, tolerance, rng
         As for `auc`.
     confidence_level : float, default 0.95
         Of the band. It holds at each point by itself, not for the whole curve at once.
@@ -103,7 +109,9 @@ def traced(
         rates = np.arange(_POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1)
     elif rates is None:
         tagged = table.options.serial or table.options.cluster is not None
-        rates = _corners(table, statistic, _POINTS_WITH_TAGS if tagged else MOST_POINTS)
+        most = _POINTS_WITH_TAGS if tagged else MOST_POINTS
+        rates = np.linspace(0, 1, max(most // max(len(table.models), 1), 2))
+        rates = rates if table.is_binned(statistic) else _corners(table, statistic, rates)
     result, cautions = table.plan(statistic.at(np.sort(rates)))._solve()
     for caution in cautions:
         if "at a bound" not in caution:  # as every curve is at its ends
@@ -122,9 +130,8 @@ def checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
     return rates.astype(float)
 
 
-def _corners(table: rank_plans.Table, statistic: RocCurve, most: int) -> np.ndarray:
+def _corners(table: rank_plans.Table, statistic: RocCurve, even: np.ndarray) -> np.ndarray:
     """Rates that some threshold gives, from a first run on evenly spaced ones."""
-    even = np.linspace(0, 1, max(most // max(len(table.models), 1), 2))
     reached = table.plan(statistic.at(even))._quietly().counts["threshold_fpr"]
     return np.unique(np.append(reached, [0, 1]).round(15))
 
@@ -133,7 +140,10 @@ def _as_dataset(result: Result, confidence_level: float) -> xr.Dataset:
     low, high = result.confidence_interval(confidence_level)
     variables = {"tpr": result.estimate, "low": low, "high": high}
     variables |= {"standard_error": result.standard_error}
+    if result.design != "complete":
+        variables |= {"monte_carlo_error": result.monte_carlo_error}
     variables |= result.counts
     attributes = {FORMAT_ATTRIBUTE: FORMAT_VERSION, "statistic": result.kernel}
     attributes |= {"confidence_level": confidence_level, "error_from": result._units or "rows"}
+    attributes |= {} if result.design == "complete" else {"seed": str(result.seed)}
     return xr.Dataset(variables, attrs=attributes)

@@ -62,7 +62,6 @@ class ClassOrder(OfTable):
 
     form: SortedForm = "increasing"
     labels: list[Hashable]
-    class_sizes: tuple[int, ...]
 
     def of_classes(self, labels: Sequence[Hashable], counts: LabelCounts = ()) -> Self:
         plain = list(map(plain_label, labels))
@@ -74,9 +73,6 @@ class ClassOrder(OfTable):
             sample_names=tuple(f"the class {label!r} of y_true" for label in plain),
             size_names=tuple(sizes) if self.name.startswith("vus") else ("negatives", "positives"),
         )
-
-    def count_tuples(self, sizes: Sequence[int]) -> int:
-        return math.prod(self.class_sizes)
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         labels = self._field(rows, "y_true")

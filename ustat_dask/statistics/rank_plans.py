@@ -8,10 +8,10 @@ import numpy as np
 
 from .._utils.errors import InputError, Option, PastLimit, Undefined
 from .._utils.messages import listed, positive_number
-from .._utils.options import omits
-from ..designs.options import Complete
+from .._utils.options import omits, seed_of
+from ..designs.options import Auto, Binned, Complete, Design, as_design
 from ..designs.policy import Policy
-from ..designs.sorted.scheme import check_rows
+from ..designs.sorted.scheme import can_bin, check_rows
 from ..engine import counting
 from ..engine.plan import Plan
 from ..inference.moments import MOST_COMPARED
@@ -36,6 +36,9 @@ class Table:
     def __init__(self, columns: dict[str, Any], scores: str, options: Options) -> None:
         """`scores` names the argument that may be several."""
         options.check_time([options.dim])
+        self._design, self._tolerance = _checked_design(options.design), options.tolerance
+        if options.tolerance is not None:
+            self._tolerance = positive_number("tolerance", options.tolerance)
         given = {name: column for name, column in columns.items() if column is not None}
         columns, self.options = options.resolved(given, _NUMERIC)
         if names := getattr(getattr(columns.get("time"), "dtype", None), "names", None):
@@ -69,7 +72,11 @@ class Table:
 
     def check_rows(self, statistic: OfTable) -> None:
         """Refuse too many rows before any is read. Which are missing takes a pass to tell."""
-        if self.sample.length > _SURELY_FEW_ROWS and not self.sample.is_keyed:
+        if (
+            self.sample.length > _SURELY_FEW_ROWS
+            and not self.sample.is_keyed
+            and not self.is_binned(statistic)
+        ):
             check_rows(statistic, statistic.bind([self.sample])[0].exact(), self.sample.length)
 
     def with_classes(self, statistic: ClassOrder, least: int, classes_of: ClassesOf) -> ClassOrder:
@@ -87,7 +94,30 @@ class Table:
 
     def plan(self, statistic: OfTable) -> Plan:
         self.check_rows(statistic)
-        return planned(statistic, [self.sample], self.options, Policy(Complete(), None, None))
+        own, binned = self.options, self.is_binned(statistic)
+        policy = Policy(Binned() if binned else Complete(), None, self._tolerance)
+        seeded = own.rng is not None or not binned
+        seed = seed_of(own.rng) if binned or own.rng is not None else 0
+        return planned(statistic, [self.sample], own, policy, seed, seeded)
+
+    def is_binned(self, statistic: OfTable) -> bool:
+        """A tolerance chooses it wherever it applies; elsewhere the exact value meets that."""
+        if self._design is not None:
+            return isinstance(self._design, Binned)
+        applies = not self.sample.is_keyed and can_bin(statistic.exact())
+        return self._tolerance is not None and applies
+
+
+def _checked_design(given: Design | str | None) -> Design | None:
+    design = None if given is None else as_design(given)
+    if design is None or isinstance(design, Auto):
+        return None
+    if not isinstance(design, Complete | Binned):
+        raise InputError(
+            "a rank statistic of a table takes every pair, by ", Option("design", "complete"),
+            f" or 'binned', not {design.name!r}; ustat_dask.ustat draws tuples",
+        )  # fmt: skip
+    return design
 
 
 def _check_named(columns: dict[str, Any], scores: str) -> None:

@@ -1,10 +1,11 @@
-"""Exact rank statistics of a table's columns, with their standard errors."""
+"""Rank statistics of a table's columns, with their standard errors."""
 
 from collections.abc import Hashable, Sequence
 from typing import Literal
 
-from .._utils.aliases import Array, Dims, Keys, Scores, Table
+from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
 from ..designs.groups.averaging import Average
+from ..designs.options import Design
 from ..inference.result import Result
 from .arguments import Options
 from .rank_plans import plan_auc, plan_concordance, plan_kendall_tau, plan_vus
@@ -19,6 +20,9 @@ def auc(
     max_fpr: float | None = None,
     sample_weight: Array | None = None,
     baseline: Array | None = None,
+    design: Design | str | None = None,
+    tolerance: float | None = None,
+    rng: Seed = None,
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
@@ -55,6 +59,14 @@ def auc(
     baseline : array, optional
         Other scores of the same rows. The result is then the paired difference, `y_score` minus
         `baseline`, and its `test(0)` is DeLong's test.
+    design : {"complete", "binned"}, optional
+        "complete" sorts the rows, which is exact. "binned" only counts them, which is several times
+        faster on a large store, and adds a small Monte Carlo error. The default is "complete",
+        unless there is a `tolerance`.
+    tolerance : float, optional
+        The Monte Carlo error to reach. By default, a quarter of the standard error.
+    rng : int or numpy.random.Generator, optional
+        The seed of "binned".
     groupby : array, or several, optional
         A key for each row: there is a result for each group of rows that share it, along a
         dimension named after the key. Where the statistic is undefined, it is NaN.
@@ -77,7 +89,7 @@ def auc(
     Returns
     -------
     Result
-        The exact value with its standard error.
+        The value with its standard error.
 
     Examples
     --------
@@ -110,6 +122,9 @@ def vus(
     labels: Sequence[Hashable] | None = None,
     sample_weight: Array | None = None,
     baseline: Array | None = None,
+    design: Design | str | None = None,
+    tolerance: float | None = None,
+    rng: Seed = None,
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
@@ -135,13 +150,15 @@ def vus(
         The classes, lowest first. Numbers, booleans and ordered categoricals need none.
     baseline : array, optional
         Other scores of the same rows. The result is then `y_score` minus `baseline`.
+    design, tolerance, rng
+        As for `auc`.
     groupby, within, average, cluster, serial, influence, nan_policy, dim, preserve_dims, progress
         As for `auc`.
 
     Returns
     -------
     Result
-        The exact value with its standard error.
+        The value with its standard error.
 
     Examples
     --------
@@ -160,6 +177,9 @@ def kendall_tau(
     variant: str = "b",
     sample_weight: Array | None = None,
     baseline: Array | None = None,
+    design: Design | str | None = None,
+    tolerance: float | None = None,
+    rng: Seed = None,
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
@@ -181,13 +201,15 @@ def kendall_tau(
         As for `auc`.
     variant : {"b", "a"}, default "b"
         "b" corrects for ties, as SciPy does. "a" divides by all pairs.
+    design, tolerance, rng
+        As for `auc`.
     groupby, within, average, cluster, serial, influence, nan_policy, dim, preserve_dims, progress
         As for `auc`.
 
     Returns
     -------
     Result
-        The exact value with its standard error.
+        The value with its standard error.
 
     Examples
     --------
@@ -206,6 +228,9 @@ def concordance(
     event: Array | None = None,
     sample_weight: Array | None = None,
     baseline: Array | None = None,
+    design: Design | str | None = None,
+    tolerance: float | None = None,
+    rng: Seed = None,
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
@@ -232,13 +257,15 @@ def concordance(
         none is. An event precedes a censoring at the same time.
     baseline : array, optional
         Other risks of the same rows. The result is then `risk` minus `baseline`.
+    design, tolerance, rng
+        As for `auc`.
     groupby, within, average, cluster, serial, influence, nan_policy, dim, preserve_dims, progress
         As for `auc`.
 
     Returns
     -------
     Result
-        The exact value with its standard error.
+        The value with its standard error.
 
     Examples
     --------

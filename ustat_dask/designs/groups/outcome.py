@@ -49,7 +49,7 @@ class Remarks(NamedTuple):
 
     @classmethod
     def of(cls, alone: Alone) -> "Remarks":
-        design, (_, converged, cap) = (int(sum(alone.found.sizes)), alone.design), alone.verdict
+        design, (_, converged, cap, _) = (int(sum(alone.found.sizes)), alone.design), alone.verdict
         return cls(alone.statistic, design, alone.drew, converged, cap, alone.cautions)
 
     def merge(self, other: "Remarks") -> "Remarks":

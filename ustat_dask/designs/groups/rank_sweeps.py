@@ -9,7 +9,7 @@ from ..._utils.sorting import group_by, sort_order
 from ..._utils.sums import segment_sums
 from ...kernels.contract import Exact
 from ...samples.rows import join
-from ..sorted.agreements import in_x_order, pairs_of, signs_of
+from ..sorted.agreements import signs_of, with_levels
 from ..sorted.algorithm import keys_of, picked
 from ..sorted.line import against_baseline, classes_and_weights, tally_of
 from ..sorted.ordering import project_masses, project_two
@@ -168,13 +168,13 @@ def sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     statistic, (rows,), (edges,) = segments.statistic, segments.rows, segments.edges
     sizes = np.diff(edges)
     records = {keys_of(stage): keys for stage, keys in enumerate(exact.numbers(rows))}
-    records = in_x_order(with_active(records | segments.records), edges)
+    records = with_active(records | segments.records)
     everyone, scales = sizes, np.ones(len(sizes))
     if statistic.weighted:
         everyone, exponents = np.frexp(segment_sums(records["weights"], edges))
         scales = np.ldexp(1.0, -exponents)
         records["weights"] = records["weights"] * scales.repeat(sizes)
-    records |= pairs_of(records, edges)
+    records = with_levels(records, edges)
     scores = [signs_of(records, records[keys_of(j)], edges) for j in range(1, exact.orders)]
     columns = pair_columns(statistic, records, scores, everyone.repeat(sizes))
     totals = np.array([[segment_sums(own, edges) for own in each] for each in columns])
@@ -184,10 +184,10 @@ def sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     values, directions = np.zeros(totals.shape[:2]), np.zeros(totals.shape)
     values[defined] = statistic.finalize(means)
     directions[defined] = statistic.gradient(means) * 2 / pairs[defined]
-    influence, places = np.zeros((len(columns), edges[-1] * by_row)), records["places"]
+    influence = np.zeros((len(columns), edges[-1] * by_row))
     for j, c in np.ndindex(totals.shape[1:]) if by_row else ():
         centres, factors = totals[:, j, c] / sizes, directions[:, j, c].copy()
-        _add_centred(columns[j][c], places, edges, centres, factors, influence[j])
+        _add_centred(columns[j][c], edges, centres, factors, influence[j])
     counts = (segment_sums(records[name], edges).astype(np.int64) for name in ("active", "pairs"))
     swept = Swept(values, defined, influence.T, counts=pair_counts(statistic, *counts))
     if (counted := statistic.counted_column) is None:
@@ -195,16 +195,13 @@ def sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     swept = swept._replace(tuple_weights=totals[:, 0, counted] / 2 / scales**2)
     if not by_row:
         return swept
-    shares, weights = np.empty((2, len(places)))
-    shares[places] = columns[0][counted] * (2 / totals[:, 0, counted]).repeat(sizes)
-    weights[places] = columns[0][0]
-    return swept._replace(shares=shares, weights=weights if statistic.weighted else None)
+    shares = columns[0][counted] * (2 / totals[:, 0, counted]).repeat(sizes)
+    return swept._replace(shares=shares, weights=columns[0][0] if statistic.weighted else None)
 
 
 @compiled
 def _add_centred(
     column: np.ndarray,
-    places: np.ndarray,
     edges: np.ndarray,
     centres: np.ndarray,
     factors: np.ndarray,
@@ -212,4 +209,4 @@ def _add_centred(
 ) -> None:
     for s in range(len(centres)):
         for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
-            out[np.uint64(places[i])] += (column[i] - centres[s]) * factors[s]
+            out[i] += (column[i] - centres[s]) * factors[s]

@@ -1,221 +1,162 @@
-"""For rows in the order of x: the pairs that each is in, and how many of them y orders alike.
+"""The pairs that each row is in, and how many of them y orders as x does.
 
-Every function takes segments, and lets no pair cross their edges. With weights, a row counts its
-partners by theirs.
+A row's level is its place among the distinct values of x. A pair counts if its rows differ in
+level and the lower one is active. Every function takes segments, and lets no pair cross their
+edges. With weights, a row counts its partners by theirs.
 """
 
 import numpy as np
 
 from ..._utils.jit import compiled, per_row, read_only
-from ..._utils.sorting import run_starts, sort_order
-from .algorithm import Records, keys_of, picked, without
+from ..._utils.prefix_sums import add, below, room_for
+from ..._utils.sorting import sort_order
+from .algorithm import Records, keys_of, without
 
-_FEW_WORDS = 24
-
-
-def in_x_order(records: Records, edges: np.ndarray) -> Records:
-    """The records less their x, with "starts" true at each run of tied rows, and "places"."""
-    x, active, rest = records[keys_of(0)], records["active"], without(records, keys_of(0))
-    if active.all():
-        order, x = sort_order(x, edges)
-        rest = picked(without(rest, "active"), order) | {"active": active}
-        return rest | {"starts": run_starts(x, edges), "places": order}
-    events_first, _ = sort_order((~active).astype(x.dtype), edges)
-    order, x = sort_order(x[events_first], edges)
-    order = events_first[order]
-    rest = picked(rest, order)
-    return rest | {"starts": run_starts(x, edges) | run_starts(rest["active"]), "places": order}
+_OF_A_ROW = "levels", "active", "weights"
 
 
-def pairs_of(records: Records, edges: np.ndarray) -> Records:
-    """Per row, the "pairs" that count; with weights also the "pair weights"."""
-    given = read_only(records["starts"]), read_only(records["active"]), read_only(edges)
-    found = {"pairs": _pairs(*given, None, np.empty(edges[-1], np.int64))}
+def with_levels(records: Records, edges: np.ndarray) -> Records:
+    """The records with "levels" in place of x, and with the "pairs" of each row."""
+    order, x = sort_order(records[keys_of(0)], edges)
+    levels = _levels(x, order, read_only(records["active"]), read_only(edges))
+    records = without(records, keys_of(0)) | {"levels": levels}
+    records["pairs"] = _partners_of(records, edges, None, 1)
     if "weights" in records:
-        found["pair weights"] = _pairs(*given, read_only(records["weights"]), np.empty(edges[-1]))
-    return found
+        records["pair weights"] = _partners_of(records, edges, records["weights"], 1)
+    return records
 
 
 def signs_of(records: Records, y: np.ndarray, edges: np.ndarray) -> Records:
     """Per row, its "signs", and the "ties" that it has in y, itself included."""
-    order, in_order = sort_order(y, edges)
-    places = _places(order, run_starts(in_order, edges), read_only(edges))
-    given = read_only(records["starts"]), places, read_only(records["active"]), read_only(edges)
-    if "weights" in records:
-        signs, ties = _weighted_signs(*given, read_only(records["weights"]))
-        return {"signs": signs, "ties": ties}
-    return {
-        "signs": _signs(*given, not records["active"].all()),
-        "ties": places[:, 2] - places[:, 1],
-    }
+    order, y = sort_order(y, edges)
+    in_order = {name: records[name].take(order) for name in _OF_A_ROW if name in records}
+    signs = _partners_of(in_order, edges, in_order.get("weights"), -1)
+    ties, (levels, active) = np.empty_like(signs), (in_order[name] for name in _OF_A_ROW[:2])
+    _sweep(
+        y, levels, active, read_only(edges), in_order.get("weights"), not active.all(), signs, ties
+    )
+    found = {"signs": np.empty_like(signs), "ties": np.empty_like(signs)}
+    _put_back(order, signs, ties, *found.values())
+    return found
+
+
+def _partners_of(
+    records: Records, edges: np.ndarray, weights: np.ndarray | None, sign: int
+) -> np.ndarray:
+    """A row's partners in higher levels, plus `sign` times those in lower ones."""
+    out = np.empty(edges[-1], np.int32 if weights is None else np.float64)
+    weights = None if weights is None else read_only(weights)
+    _partners(*map(read_only, (records["levels"], records["active"], edges)), weights, sign, out)
+    return out
 
 
 @compiled
-def _pairs(
-    starts: np.ndarray,
+def _levels(x: np.ndarray, order: np.ndarray, active: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """At one x, the rows that are not active stand a level above those that are."""
+    levels = np.empty(len(x), np.int32)
+    for s in range(len(edges) - 1):
+        level, first, last = 0, np.uint64(edges[s]), np.uint64(edges[s + 1])
+        while first < last:
+            stop = _end_of_run(x, first, last)
+            both = False
+            for i in range(first + np.uint64(1), stop):
+                both |= active[np.uint64(order[i])] != active[np.uint64(order[first])]
+            for i in range(first, stop):
+                row = np.uint64(order[i])
+                levels[row] = level + (both and not active[row])
+            level, first = level + 1 + both, stop
+    return levels
+
+
+@per_row
+def _end_of_run(keys: np.ndarray, first: np.uint64, last: np.uint64) -> np.uint64:
+    stop = first + np.uint64(1)
+    while stop < last and keys[stop] == keys[first]:
+        stop += np.uint64(1)
+    return stop
+
+
+@per_row
+def _count_levels(levels: np.ndarray, first: int, last: int) -> int:
+    highest = 0
+    for i in range(np.uint64(first), np.uint64(last)):
+        highest = max(highest, levels[i])
+    return highest + 1
+
+
+@compiled
+def _partners(
+    levels: np.ndarray,
     active: np.ndarray,
     edges: np.ndarray,
     weights: np.ndarray | None,
-    pairs: np.ndarray,
-) -> np.ndarray:
-    for s in range(len(edges) - 1):
-        seen = earlier = 0
-        for i in range(edges[s], edges[s + 1]):
-            earlier = seen if starts[i] else earlier
-            pairs[i] = earlier
-            seen += active[i] * (1 if weights is None else weights[i])
-        seen = later = 0
-        for i in range(edges[s + 1] - 1, edges[s] - 1, -1):
-            pairs[i] += later * active[i]
-            seen += 1 if weights is None else weights[i]
-            later = seen if starts[i] else later
-    return pairs
-
-
-@compiled
-def _places(order: np.ndarray, starts: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Per row: its place in its segment's order, and the range of places of its ties."""
-    places = np.empty((len(order), 3), np.int32)
-    for s in range(len(edges) - 1):
-        rows, begins = order[edges[s] : edges[s + 1]], starts[edges[s] : edges[s + 1]]
-        low, high = 0, len(rows)
-        for place in range(len(rows)):
-            low = place if begins[place] else low
-            places[np.uint64(rows[place]), 0], places[np.uint64(rows[place]), 1] = place, low
-        for step in range(len(rows)):
-            place = len(rows) - 1 - step
-            places[np.uint64(rows[np.uint64(place)]), 2] = high
-            high = place if begins[np.uint64(place)] else high
-    return places
-
-
-# A set of places is one bit a place, with a Fenwick tree over the words, so that it stays in cache.
-# For few words, plain running counts are faster: their loop always takes as many steps.
-@per_row
-def _insert(bits: np.ndarray, tree: np.ndarray, place: int) -> None:
-    bits[place >> 6] |= np.uint64(1) << np.uint64(place & 63)
-    node = (place >> 6) + 1
-    if len(tree) <= _FEW_WORDS:
-        for later in range(len(tree)):
-            tree[later] += later >= node
-        return
-    while node < len(tree):
-        tree[np.uint64(node)] += 1
-        node += node & -node
-
-
-@per_row
-def _below(bits: np.ndarray, tree: np.ndarray, place: int) -> int:
-    word = bits[place >> 6] & ((np.uint64(1) << np.uint64(place & 63)) - np.uint64(1))
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    word = (word & np.uint64(0x3333333333333333)) + (
-        (word >> np.uint64(2)) & np.uint64(0x3333333333333333)
-    )
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    count = np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
-    node = place >> 6
-    if len(tree) <= _FEW_WORDS:
-        return int(count + tree[np.uint64(node)])
-    while node:
-        count += tree[np.uint64(node)]
-        node &= node - 1
-    return int(count)
-
-
-@compiled
-def _signs(
-    starts: np.ndarray, places: np.ndarray, active: np.ndarray, edges: np.ndarray, censored: bool
-) -> np.ndarray:
-    signs, most = np.empty(len(starts), np.int64), (len(starts) >> 6) + 2
-    bits, trees = np.empty((2, most), np.uint64), np.empty((2, most), np.int32)
-    for s in range(len(edges) - 1):
-        own, words = slice(edges[s], edges[s + 1]), ((edges[s + 1] - edges[s]) >> 6) + 2
-        for word in range(words):
-            bits[0, word] = bits[1, word] = trees[0, word] = trees[1, word] = 0
-        seen = bits[0], trees[0, :words], bits[int(censored)], trees[int(censored), :words]
-        _sweep(starts[own], places[own], active[own], censored, seen, signs[own])
-    return signs
-
-
-@per_row
-def _sweep(
-    starts: np.ndarray,
-    places: np.ndarray,
-    active: np.ndarray,
-    censored: bool,
-    seen: tuple,
-    signs: np.ndarray,
+    sign: int,
+    out: np.ndarray,
 ) -> None:
-    """Sweep up x, a run of ties at a time. What lies above a row is what has not been seen."""
-    n, (bits, tree, active_bits, active_tree) = len(starts), seen
-    first = actives = under = up_to = 0
-    for stop in range(1, n + 1):
-        if stop < n and not starts[stop]:
-            continue
-        for i in range(first, stop):
-            low, high = places[i, 1], places[i, 2]
-            under = _below(active_bits, active_tree, low)
-            up_to = _below(active_bits, active_tree, high) if high - low > 1 else under
-            signs[i] = under - (actives - up_to)
-        for i in range(first, stop):
-            _insert(bits, tree, places[i, 0])
-            if censored and active[i]:
-                _insert(active_bits, active_tree, places[i, 0])
-            actives += active[i]
-        for i in range(first, stop):
-            if active[i]:
-                low, high = places[i, 1], places[i, 2]
-                if censored or stop - first > 1:
-                    under = _below(bits, tree, low)
-                    up_to = _below(bits, tree, high) - 1 if high - low > 1 else under
-                signs[i] += (n - high) - (stop - up_to - 1) - (low - under)
-        first = stop
+    masses = np.empty((_count_levels(levels, 0, len(levels)), 2), out.dtype)
+    for s in range(len(edges) - 1):
+        first, last = np.uint64(edges[s]), np.uint64(edges[s + 1])
+        count = _count_levels(levels, edges[s], edges[s + 1])
+        for level in range(count):
+            masses[level, 0] = masses[level, 1] = 0
+        for i in range(first, last):
+            mass = 1 if weights is None else weights[i]
+            masses[np.uint64(levels[i]), 0] += mass * active[i]
+            masses[np.uint64(levels[i]), 1] += mass
+        lower = higher = 0
+        for level in range(count):
+            mirrored = np.uint64(count - 1 - level)
+            masses[level, 0], lower = lower, lower + masses[level, 0]
+            masses[mirrored, 1], higher = higher, higher + masses[mirrored, 1]
+        for i in range(first, last):
+            own = np.uint64(levels[i])
+            out[i] = masses[own, 1] * active[i] + sign * masses[own, 0]
 
 
 @compiled
-def _weighted_signs(
-    starts: np.ndarray,
-    places: np.ndarray,
+def _sweep(
+    y: np.ndarray,
+    levels: np.ndarray,
     active: np.ndarray,
     edges: np.ndarray,
-    weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A sweep up x meets each row with the active ones below, and one down with all above."""
-    signs, ties, room = np.zeros(len(starts)), np.empty(len(starts)), np.empty(len(starts) + 1)
+    weights: np.ndarray | None,
+    censored: bool,
+    signs: np.ndarray,
+    ties: np.ndarray,
+) -> None:
+    """Sweep up y. `signs` starts as if every partner lay above the row in y.
+
+    A partner turns one step when the sweep reaches the row, and another when it has passed it.
+    """
+    everyone = np.empty(room_for(_count_levels(levels, 0, len(levels))), signs.dtype)
+    actives = np.empty_like(everyone) if censored else everyone
     for s in range(len(edges) - 1):
-        first, last = edges[s], edges[s + 1]
-        tree, n = room[: last - first + 1], last - first
-        for upward in True, False:
-            tree[:], total, waiting = 0.0, 0.0, 0
-            for step in range(n):
-                i = first + step if upward else last - 1 - step
-                while waiting < step and starts[i if upward else i + 1]:
-                    passed = first + waiting if upward else last - 1 - waiting
-                    weight, waiting = weights[passed] * (active[passed] or not upward), waiting + 1
-                    total += weight
-                    _add_weight(tree, places[passed, 0], weight)
-                net = _weight_below(tree, places[i, 1]) + _weight_below(tree, places[i, 2]) - total
-                signs[i] += net if upward else -net * active[i]
-        tree[:] = 0.0
-        for i in range(first, last):
-            tree[places[i, 1]] += weights[i]
-        for i in range(first, last):
-            ties[i] = tree[places[i, 1]]
-    return signs, ties
+        first, last, seen = np.uint64(edges[s]), np.uint64(edges[s + 1]), 0
+        count = _count_levels(levels, edges[s], edges[s + 1])
+        for place in range(room_for(count)):
+            everyone[place] = actives[place] = 0
+        while first < last:
+            stop, tied = _end_of_run(y, first, last), 0
+            steps = 2 if stop - first == 1 else 1  # a row is no partner of its own
+            for i in range(first, stop):
+                lower, up_to = below(actives, everyone, count, levels[i])
+                signs[i] += steps * (lower - active[i] * (seen - up_to))
+            for i in range(first, stop):
+                mass = 1 if weights is None else weights[i]
+                add(everyone, count, levels[i], mass)
+                if censored:
+                    add(actives, count, levels[i], mass * active[i])
+                tied += mass
+            seen, ties[first] = seen + tied, tied
+            for i in range(first, stop if steps == 1 else first):
+                lower, up_to = below(actives, everyone, count, levels[i])
+                signs[i], ties[i] = signs[i] + lower - active[i] * (seen - up_to), tied
+            first = stop
 
 
-@per_row
-def _add_weight(tree: np.ndarray, place: int, weight: float) -> None:
-    node = place + 1
-    while node < len(tree):
-        tree[node] += weight
-        node += node & -node
-
-
-@per_row
-def _weight_below(tree: np.ndarray, place: int) -> float:
-    weight, node = 0.0, np.int64(place)
-    while node:
-        weight += tree[node]
-        node &= node - 1
-    return weight
+@compiled
+def _put_back(
+    order: np.ndarray, one: np.ndarray, other: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> None:
+    for i in range(len(order)):
+        first[np.uint64(order[i])], second[np.uint64(order[i])] = one[i], other[i]

@@ -14,8 +14,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._utils.jit import compiled, read_only
-from ..._utils.sorting import group_by
+from ..._utils.bins import Bins, with_points
+from ..._utils.jit import compiled
+from ..._utils.sorting import grouped
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
@@ -56,6 +57,8 @@ class Algorithm(ABC):
     working_bytes: int
     """Per row of a slab that is being solved."""
     max_receivers = 20_000
+    rows_travel = True
+    """If not, its parcels stay in memory, and nothing is gained by making them small."""
     probes = False
     """If so, the contexts end with the largest number that `probe` gives for any slab."""
 
@@ -149,12 +152,15 @@ class Algorithm(ABC):
         self, stage: int, records: Records, splitters: np.ndarray
     ) -> Iterator[tuple[int, Parcel]]:
         """Receiver j gets the keys below splitter j, and a share of those equal to it."""
-        keys, names = read_only(records[keys_of(stage)]), sorted(records)
-        receivers = _receivers(keys, read_only(splitters), copies(splitters))
-        order, edges = group_by(receivers, len(splitters) + 1)
+        keys, names = records[keys_of(stage)], sorted(records)
+        bins = Bins.of(with_points(splitters))
+        firsts = np.searchsorted(splitters, np.append(bins.edges.dtype.type(0), bins.edges))
+        shares = np.ones(bins.size, np.int64)
+        shares[bins.of_keys(splitters)] = copies(splitters)
+        receivers = _receivers(bins.of_keys(keys), firsts, shares)
+        arrays, edges = grouped([records[name] for name in names], receivers, len(splitters) + 1)
         for j in np.flatnonzero(np.diff(edges)).tolist():
-            own = picked(records, order[edges[j] : edges[j + 1]])
-            yield j, [np.array(names, "S"), *(own[name] for name in names)]
+            yield j, [np.array(names, "S"), *(own[edges[j] : edges[j + 1]] for own in arrays)]
 
     def slabs(
         self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
@@ -164,7 +170,9 @@ class Algorithm(ABC):
             return {}
         names = parcels[0][0].astype(str).tolist()
         records = joined([dict(zip(names, parcel[1:])) for parcel in parcels])
-        if j == len(splitters) or not (tied := records[keys_of(stage)] == splitters[j]).any():
+        # Ties that one receiver holds whole may stay among its other keys.
+        shared = j < len(splitters) and copies(splitters)[j] > 1
+        if not shared or not (tied := records[keys_of(stage)] == splitters[j]).any():
             return {2 * j: records}
         point = {point_slab(splitters, j): picked(records, np.flatnonzero(tied))}
         if tied.all():
@@ -182,18 +190,13 @@ def copies(splitters: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _receivers(keys: np.ndarray, splitters: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    receivers = np.empty(len(keys), np.int64)
-    turns = np.zeros(len(splitters), np.int64)
-    for i in range(len(keys)):
-        j, size = 0, len(splitters)
-        while size > 1:  # a binary search without branches
-            half = size >> 1
-            j += half * (splitters[j + half - 1] < keys[i])
-            size -= half
-        j += splitters[j] < keys[i]
-        receivers[i] = j
-        if j < len(splitters) and splitters[j] == keys[i]:
-            receivers[i] += turns[j]
-            turns[j] = turns[j] + 1 if turns[j] + 1 < shares[j] else 0
+def _receivers(bins: np.ndarray, firsts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The rows of a bin go in turn to its `shares` receivers."""
+    receivers, turns = np.empty(len(bins), np.int32), np.zeros(len(firsts), np.int64)
+    for i in range(len(bins)):
+        own = bins[i]
+        receivers[i] = firsts[own]
+        if shares[own] > 1:
+            receivers[i] += turns[own]
+            turns[own] = turns[own] + 1 if turns[own] + 1 < shares[own] else 0
     return receivers

@@ -27,7 +27,7 @@ from .partial_area import OnTheCurve
 
 _SLOPE_ERRORS = 2
 """The slope is taken across so many standard errors of the rate, each way."""
-_ROUNDING = 1e-13
+SAME_RATE = 1e-13
 """Rates that differ by less are the same."""
 
 
@@ -63,7 +63,10 @@ class CurveSums(NamedTuple):
 
 
 class Curve(OnTheCurve):
-    """Its records also have each score as a float, for the thresholds."""
+    """Its records also have each score as a float, for the thresholds.
+
+    A record that stands for many rows has the sum of the "squares" of their weights.
+    """
 
     slope_ends: np.ndarray
 
@@ -109,6 +112,7 @@ class Curve(OnTheCurve):
 
     def _passed(self, k: int, records: Records, scores: Sequence[Records]) -> Passed:
         weights = records.get("weights", np.ones(len(records["classes"]))) / self.weights[k]
+        squares = records["squares"] / self.weights[k] ** 2 if "squares" in records else weights**2
         rates, shape = self.rates, (len(scores), len(self.rates))
         units, tags, dependence = np.zeros(len(weights), np.int32), None, self.dependence
         if "tags" in records:
@@ -121,17 +125,17 @@ class Curve(OnTheCurve):
         )
         for j, own in enumerate(scores):
             rows = own["start"], own["end"], weights
-            by_unit[:, j], sums[1:, j] = _passed_by_unit(*rows, rates, units, len(by_unit))
+            by_unit[:, j], sums[1:, j] = _passed_by_unit(*rows, squares, rates, units, len(by_unit))
             if k:
                 beside[:, j] = [
-                    _heights(*rows, at) for at in (rates - 2 * _ROUNDING, *self.slope_ends)
+                    _heights(*rows, at) for at in (rates - 2 * SAME_RATE, *self.slope_ends)
                 ]
             thresholds[:, j] = _lowest(own["end"], records[f"score {j}"], rates)
         sums[0], by_tag = by_unit.sum(axis=0), None
         if tags is not None:
             masses = np.bincount(units, weights, len(tags))
             by_tag = dependence.sums(k, tags, by_unit.reshape(len(tags), -1, 1), masses)
-        return Passed(sums, beside if k else np.zeros(()), thresholds, (weights**2).sum(), by_tag)
+        return Passed(sums, beside if k else np.zeros(()), thresholds, squares.sum(), by_tag)
 
     def _factors(self, state: CurveSums) -> list[np.ndarray]:
         """Per class, what a row's passing does to the height."""
@@ -178,7 +182,7 @@ def _heights(
 ) -> np.ndarray:
     order, heights = np.argsort(rates), np.empty(len(rates))
     units = np.zeros(len(start), np.int32)
-    (heights[order],), _ = _passed_by_unit(start, end, weights, rates[order], units, 1)
+    (heights[order],), _ = _passed_by_unit(start, end, weights, weights, rates[order], units, 1)
     return heights
 
 
@@ -187,6 +191,7 @@ def _passed_by_unit(
     start: np.ndarray,
     end: np.ndarray,
     weights: np.ndarray,
+    weight_squares: np.ndarray,
     rates: np.ndarray,
     units: np.ndarray,
     count: int,
@@ -195,22 +200,22 @@ def _passed_by_unit(
     steps, in_part = np.zeros((count, len(rates) + 1)), np.zeros((count, len(rates)))
     square_steps, squares = np.zeros(len(rates) + 1), np.zeros((2, len(rates)))
     for i in range(len(start)):
-        whole, weight = np.searchsorted(rates, end[i] - _ROUNDING), weights[i]
+        whole, weight = np.searchsorted(rates, end[i] - SAME_RATE), weights[i]
         steps[units[i], whole] += weight
-        square_steps[whole] += weight * weight
-        while whole and rates[whole - 1] > start[i] + _ROUNDING:
+        square_steps[whole] += weight_squares[i]
+        while whole and rates[whole - 1] > start[i] + SAME_RATE:
             whole -= 1
-            passed = weight * (rates[whole] - start[i]) / (end[i] - start[i])
-            in_part[units[i], whole] += passed
-            squares[0, whole] += weight * passed
-            squares[1, whole] += passed * passed
+            passed = (rates[whole] - start[i]) / (end[i] - start[i])
+            in_part[units[i], whole] += weight * passed
+            squares[0, whole] += weight_squares[i] * passed
+            squares[1, whole] += weight_squares[i] * passed * passed
     for unit in range(count):
         in_part[unit] += np.cumsum(steps[unit, :-1])
     return in_part, squares + np.cumsum(square_steps[:-1])
 
 
 def _lowest(end: np.ndarray, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    lowest, whole = np.full((2, len(rates) + 1), np.inf), np.searchsorted(rates, end - _ROUNDING)
+    lowest, whole = np.full((2, len(rates) + 1), np.inf), np.searchsorted(rates, end - SAME_RATE)
     np.minimum.at(lowest[0], whole, scores)
     np.minimum.at(lowest[1], whole, -end)
     return np.minimum.accumulate(lowest[:, :-1], axis=1)

@@ -17,15 +17,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..._utils.errors import Undefined
-from ..._utils.sorting import run_starts, sort_order
+from ..._utils.jit import compiled, read_only
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
 from ...samples.rows import Rows
-from .agreements import in_x_order, pairs_of, signs_of
-from .algorithm import Algorithm, Records, is_point, keys_of, picked, without
+from .agreements import signs_of, with_levels
+from .algorithm import Algorithm, Records, is_point, keys_of, without
 
 
 class PairSums(NamedTuple):
@@ -114,7 +114,7 @@ class Plane(Algorithm):
         prepared.everyone = everyone
         return prepared
 
-    def _scaled(self, records: Records) -> Records:
+    def scaled(self, records: Records) -> Records:
         if "weights" not in records:
             return records
         return records | {"weights": records["weights"] * self.scale}
@@ -124,8 +124,7 @@ class Plane(Algorithm):
         return self.scores
 
     def arranged(self, records: Records) -> Records:
-        records = in_x_order(self._scaled(records), _whole(records))
-        return without(records, "places") | pairs_of(records, _whole(records))
+        return with_levels(self.scaled(records), _whole(records))
 
     def solve_score(self, j: int, records: Records) -> Records:
         return signs_of(records, records[keys_of(1 + j)], _whole(records))
@@ -135,11 +134,12 @@ class Plane(Algorithm):
 
     def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
         """By band, all rows and the active ones: their counts, then any weights."""
-        bands, active = records["bands"], records["active"]
-        masses = [np.ones(1), *([records["weights"]] if "weights" in records else [])]
-        both = np.ones(len(active)), active
-        sums = [[np.bincount(bands, own * mass, 3 * receivers) for own in both] for mass in masses]
-        return np.array(sums, self._dtype)
+        sums = np.zeros((1 + self.statistic.weighted, 2, 3 * receivers), self._dtype)
+        given = read_only(records["bands"]), read_only(records["active"])
+        _add_by_band(*given, None, sums[0])
+        if self.statistic.weighted:
+            _add_by_band(*given, read_only(records["weights"]), sums[1])
+        return sums
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Across]:
         wide = np.promote_types(self._dtype, np.int64)
@@ -157,9 +157,7 @@ class Plane(Algorithm):
             return self._solve_x(slab, records)
         found = {"signs": np.zeros(1, int), "ties": np.full(len(records["active"]), context.ties)}
         if not is_point(slab):
-            order, bands = sort_order(records["bands"].astype(np.uint32))
-            records = picked(records, order)
-            found = self.solve_score(stage - 1, records | {"starts": run_starts(bands)})
+            found = self.solve_score(stage - 1, records | {"levels": records["bands"].astype("i4")})
         records, signs = without(records, keys_of(stage)), f"signs {stage}"
         found["signs"] = found["signs"] + records[signs] + _across(context.signs, records)
         records[signs] = found["signs"].astype(self._dtype)
@@ -179,16 +177,16 @@ class Plane(Algorithm):
         count = len(records["active"])
         bands = np.full(count, 3 * (slab // 2), np.uint16)
         if is_point(slab):  # at one time, events come before censorings
-            records, bands = self._scaled(records), bands + 1 + ~records["active"]
+            records, bands = self.scaled(records), bands + 1 + ~records["active"]
             records, none = without(records, keys_of(0)), np.zeros(count, self._dtype)
-            records |= dict.fromkeys(["pairs", "pair weights"][: 1 + self.statistic.weighted], none)
+            records["pairs"] = np.zeros(count, np.int32)
+            records |= {"pair weights": none} if self.statistic.weighted else {}
             signs = [none] * self.scores
         else:
             records = self.arranged(records)
             signs = [self.solve_score(j, records)["signs"] for j in range(self.scores)]
-        records |= {f"signs {j}": own.astype(self._dtype) for j, own in enumerate(signs, 1)}
-        pairs = records["pairs"].astype(np.int32)
-        return without(records, "starts") | {"bands": bands, "pairs": pairs}
+        records |= {f"signs {j}": own for j, own in enumerate(signs, 1)}
+        return without(records, "levels") | {"bands": bands}
 
     def summed(self, records: Records, scores: Sequence[Records]) -> PairSums:
         columns = pair_columns(self.statistic, records, scores, self.everyone)
@@ -247,5 +245,23 @@ def _by_band(counts: np.ndarray) -> np.ndarray:
 
 
 def _across(by_band: np.ndarray, records: Records) -> np.ndarray:
-    lower, higher = by_band.astype(np.promote_types(by_band.dtype, np.int64))
-    return lower[records["bands"]] + higher[records["bands"]] * records["active"]
+    wide = by_band.astype(np.promote_types(by_band.dtype, np.int64))
+    return _looked_up(wide, read_only(records["bands"]), read_only(records["active"]))
+
+
+@compiled
+def _looked_up(by_band: np.ndarray, bands: np.ndarray, active: np.ndarray) -> np.ndarray:
+    out = np.empty(len(bands), by_band.dtype)
+    for i in range(len(bands)):
+        out[i] = by_band[0, bands[i]] + by_band[1, bands[i]] * active[i]
+    return out
+
+
+@compiled
+def _add_by_band(
+    bands: np.ndarray, active: np.ndarray, weights: np.ndarray | None, sums: np.ndarray
+) -> None:
+    for i in range(len(bands)):
+        mass = 1 if weights is None else weights[i]
+        sums[0, bands[i]] += mass
+        sums[1, bands[i]] += mass * active[i]

@@ -32,6 +32,9 @@ _BY_FORM: dict[str, type[Algorithm]] = {
     "curve": Curve,
 }
 _KEYS_PER_SLAB = 256
+_CORES, _LEAST_ROWS = 64, 2**16
+"""Up to so many cores each get a slab, if it has so many rows."""
+_COSTLY_ROWS = 10**7
 _LARGEST_SLAB_BYTES = 320 * 2**20
 
 
@@ -42,6 +45,10 @@ def algorithm_for(statistic: Statistic, exact: Exact, dependence: Dependence) ->
     if exact.form == "increasing" and len(statistic.degrees) == 2 and bare:
         return TwoClasses(statistic, exact, dependence)
     return _BY_FORM[exact.form](statistic, exact, dependence)
+
+
+def can_bin(exact: Exact) -> bool:
+    return exact.form in ("increasing", "agreement", "curve") and exact.max_fpr == 1
 
 
 def most_rows(statistic: Statistic, exact: Exact) -> int:
@@ -55,8 +62,8 @@ def check_rows(statistic: Statistic, exact: Exact, rows: int) -> None:
         raise PastLimit(
             f"the exact {statistic.name} of {counted(rows, 'row')} is past the limit of "
             f"{most:,} rows; ",
-            Option("design", "balanced"),
-            " estimates a kernel from two passes",
+            Option("design", "binned" if can_bin(exact) else "balanced"),
+            " estimates it from two passes",
         )
 
 
@@ -151,14 +158,17 @@ class Arranged(NamedTuple):
 
 class Sorting(Estimator):
     name = "complete"
-    note = "The kernel has an exact algorithm that sorts."
 
     def __init__(self, problem: Problem, algorithm: Algorithm) -> None:
         self.problem, self.algorithm, self.n_tuples = problem, algorithm, problem.n_total
         self.rows = sum(problem.sizes)
         self.slab_rows = max(memory.SLAB_BYTES // algorithm.working_bytes, 1)
-        self.receivers = min(math.ceil(self.rows / self.slab_rows), algorithm.max_receivers)
+        slabs = max(math.ceil(self.rows / self.slab_rows), min(self.rows // _LEAST_ROWS, _CORES))
+        self.receivers = min(slabs, algorithm.max_receivers)
         check_rows(problem.statistic, algorithm.exact, self.rows)
+        self.note = "The kernel has an exact algorithm that sorts."
+        if self.rows > _COSTLY_ROWS and can_bin(algorithm.exact):
+            self.note += " It moves every row; the design 'binned' would only scan them."
 
     @property
     def nanoseconds(self) -> float:
@@ -199,12 +209,13 @@ class Sorting(Estimator):
         keys = (np.concatenate(list(map(sample, algorithm.keys(s, records)))) for s in stages)
         return KeySample(algorithm.totals(records), tuple(keys), algorithm.sketch(records))
 
-    def cuts(self, sampled: KeySample) -> Cuts:
+    def cuts(self, sampled: KeySample, rows_travel: bool) -> Cuts:
         quantiles = np.arange(1, self.receivers)
         splitters = [
             np.sort(keys)[quantiles * len(keys) // self.receivers] for keys in sampled.keys
         ]
         algorithm = self.algorithm.knowing(sampled.sketch)
+        algorithm.rows_travel = rows_travel
         return Cuts(algorithm.prepared(sampled.totals, sampled.keys[0]), splitters)
 
     def finish(self, state: Sums) -> Estimate:

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ..._utils.bins import Bins, with_points
 from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import empty_like_all, sort_keys
 from ...inference.dependence import Dependence
 from ...inference.moments import Moments
 from ...inference.statistic import Statistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
 from ...samples.rows import Rows
-from .algorithm import Parcel, Records, copies, is_point, keys_of, point_slab
+from .algorithm import Parcel, Records, is_point, keys_of, point_slab
 from .line import LineSums
 from .ordering import Ordering
 
@@ -48,24 +50,20 @@ class TwoClasses(Ordering):
     def cut(
         self, stage: int, records: Records, splitters: np.ndarray
     ) -> Iterator[tuple[int, Parcel]]:
-        classes, edges = self.keys(stage, records), []
-        for keys in classes:
-            keys.sort()
-            starts = np.append(0, np.searchsorted(keys, splitters, "right"))
-            edges.append((starts, np.append(np.searchsorted(keys, splitters), len(keys))))
-        shares = np.append(copies(splitters), 1)
-        j = 0
-        while j <= len(splitters):
-            # Ties are only counted, so the first receiver that shares them takes them all.
-            after = j + shares[j]
-            runs = [keys[starts[j] : stops[j]] for keys, (starts, stops) in zip(classes, edges)]
-            ties = [
-                starts[after] - stops[j] if after < len(starts) else 0 for starts, stops in edges
-            ]
-            counts = np.array([*map(len, runs), *ties], np.int64)
-            if counts.any():
-                yield j, (counts, *(_steps(read_only(run)) for run in runs))
-            j = int(after)
+        bins, classes = Bins.of(with_points(splitters)), self.keys(stage, records)
+        dealt = empty_like_all(classes)
+        edges = np.array(list(map(bins.deal, classes, dealt)))
+        # Per receiver, the rows before its keys, before those equal to its splitter, and after.
+        points = np.append(bins.of_keys(splitters), bins.size)
+        stops, ends = edges[:, points], edges[:, np.minimum(points + 1, bins.size)]
+        starts = np.minimum(np.hstack([[[0], [0]], ends[:, :-1]]), stops)
+        # Ties are only counted, so the first receiver that shares them takes them all.
+        counts = (
+            np.vstack([stops - starts, ends - stops]).T * (np.diff(points, prepend=-1) > 0)[:, None]
+        )
+        for j in np.flatnonzero(counts.any(axis=1)).tolist():
+            runs = dealt[0][starts[0, j] : stops[0, j]], dealt[1][starts[1, j] : stops[1, j]]
+            yield j, (counts[j], *(map(_packed, runs) if self.rows_travel else runs))
 
     def slabs(
         self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
@@ -75,7 +73,10 @@ class TwoClasses(Ordering):
         for k, name in enumerate(_CLASSES):
             keys = np.empty(counts[:, k].sum(), splitters.dtype)
             for parcel, count, stop in zip(parcels, counts[:, k], np.cumsum(counts[:, k])):
-                _retrace(read_only(parcel[1 + k]), keys[stop - count : stop])
+                if self.rows_travel:
+                    _retrace(read_only(parcel[1 + k]), keys[stop - count : stop])
+                else:
+                    keys[stop - count : stop] = parcel[1 + k]
             records[name] = keys
         slabs = {2 * j: records} if counts[:, :2].any() else {}
         if counts[:, 2:].any():
@@ -97,8 +98,8 @@ class TwoClasses(Ordering):
         anchors, pairs = counts[::-1] / 2, counts.prod() / 2
         if not is_point(slab) and counts.all():
             negatives, positives = self.keys(stage, records)
-            negatives.sort()
-            positives.sort()
+            sort_keys(negatives)
+            sort_keys(positives)
             (above, below), powers[:, 1:] = _merge(negatives, positives)
             anchors = np.array([above, below])
             pairs = counts[1] * below + powers[1, 1] / 2
@@ -109,6 +110,11 @@ class TwoClasses(Ordering):
             k: Summary(Moments.of_powers(anchors[k], 0.5, powers[k])) for k in (0, 1) if counts[k]
         }
         return LineSums(np.array([pairs]), summaries, {})
+
+
+def _packed(keys: np.ndarray) -> np.ndarray:
+    sort_keys(keys)
+    return _steps(read_only(keys))
 
 
 @compiled

@@ -10,13 +10,21 @@ from types import ModuleType
 from dask.task_spec import TaskRef
 
 from ..._utils import memory
-from ...designs.scheme import Relay, Scan, Scheme, Tiles, TupleBlocks
+from ...designs.scheme import Dealing, Relay, Scan, Scans, Scheme, Tiles, TupleBlocks
 from ...designs.sorted.scheme import Sorting
 from ..graph import Graph
 from ..reading import Readers
-from . import relay, scan, sorting, tiles, tuple_blocks
+from . import dealing, relay, scan, scans, sorting, tiles, tuple_blocks
 
-_MODULES = {Scan: scan, Relay: relay, TupleBlocks: tuple_blocks, Tiles: tiles, Sorting: sorting}
+_MODULES = {
+    Scan: scan,
+    Scans: scans,
+    Dealing: dealing,
+    Relay: relay,
+    TupleBlocks: tuple_blocks,
+    Tiles: tiles,
+    Sorting: sorting,
+}
 
 
 def _module(scheme: Scheme) -> ModuleType:
@@ -32,8 +40,9 @@ def waves(
 
 def build(graph: Graph, scheme: Scheme, readers: Readers) -> TaskRef:
     """Add the scheme's tasks, and return the key of its merged state."""
-    states = waves(graph, scheme, graph.constant("design", scheme), readers)
-    return graph.merge([graph.barrier(graph.merge(wave)) for wave in states])
+    graph.design = graph.constant("design", scheme)
+    states = waves(graph, scheme, graph.design, readers)
+    return graph.merge([graph.barrier(graph.merge(wave), *graph.holding) for wave in states])
 
 
 def peak_memory(scheme: Scheme, readers: Readers) -> int:

@@ -1,30 +1,61 @@
 """The graph of an algorithm that sorts: a sample of the keys, then one exchange per key."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from operator import getitem
 from typing import Any
 
+import numpy as np
 from dask.task_spec import List, Task, TaskRef
 
 from ..._utils import memory
 from ...designs.sorted.scheme import Sorting
+from ...samples.rows import take
 from ..exchange import exchange
 from ..graph import Graph, call
-from ..reading import Readers
+from ..reading import Reader, Readers
 from .steps import step
 
+_LEAST_SENDERS, _LEAST_ROWS, _MOST_ROWS = 16, 2**17, 2**20
 
-def in_one_task(scheme: Sorting, readers: Readers) -> bool:
+
+def _at_hand(scheme: Sorting, readers: Readers) -> bool:
     small = scheme.rows * scheme.algorithm.working_bytes <= memory.AT_HAND_BYTES
-    # Rows with tags are sorted faster in slabs: they stay in cache, and every core gets some.
-    small = small and (not scheme.problem.dependence.tagged or scheme.algorithm.scores_apart > 1)
-    return scheme.receivers == 1 or (small and all(reader.at_hand for reader in readers))
+    return small and all(reader.at_hand for reader in readers)
+
+
+def _is_whole(scheme: Sorting, readers: Readers) -> bool:
+    """Several scores in memory share out the work by score, which spares an exchange for each."""
+    by_score = scheme.algorithm.scores_apart > 1 and _at_hand(scheme, readers)
+    return scheme.receivers == 1 or by_score
 
 
 def working_memory(scheme: Sorting, readers: Readers) -> int:
-    if in_one_task(scheme, readers):
+    if _is_whole(scheme, readers) or _at_hand(scheme, readers):
         return scheme.rows * scheme.algorithm.working_bytes
     return max(reader.read_bytes for reader in readers) + scheme.task_bytes
+
+
+def _senders(scheme: Sorting, k: int, reader: Reader) -> list[list[Task]]:
+    """The blocks of each. It has a parcel for every receiver, so it is as large as a slab."""
+    rows = min(scheme.slab_rows, 2 * memory.BLOCK_BYTES // reader.row_bytes)
+    joined, blocks = (
+        max(rows // reader.block_rows, 1),
+        list(map(reader.shared_block, reader.filled)),
+    )
+    return [blocks[first : first + joined] for first in range(0, len(blocks), joined)]
+
+
+def _slices(graph: Graph, reader: Reader) -> list[Task]:
+    """Of rows in memory, so that every core has some to send."""
+    assert reader.layout is not None
+    slices, most = [], np.clip(reader.layout.size // _LEAST_SENDERS, _LEAST_ROWS, _MOST_ROWS)
+    for block in reader.filled:
+        rows = graph.place("read", reader.shared_block(block))
+        count = int(reader.layout.counts[block])
+        tops = np.linspace(0, count, -(-count // most) + 1).astype(int).tolist()
+        slices += [Task(None, take, rows, slice(*own)) for own in pairwise(tops)]
+    return slices
 
 
 def _in_memory(
@@ -43,37 +74,35 @@ def _in_memory(
 def waves(
     graph: Graph, scheme: Sorting, shared: TaskRef, readers: Readers
 ) -> Iterator[list[TaskRef]]:
-    if in_one_task(scheme, readers):
+    if _is_whole(scheme, readers):
         yield _in_memory(graph, scheme, shared, [reader.whole() for reader in readers])
         return
-    layouts, algorithm = scheme.problem.layouts, scheme.algorithm
-    sampled = [
-        graph.add("sample-keys", call, shared, "sample_keys", k, block, reader.block(block))
-        for k, reader in enumerate(readers)
-        for block in layouts[k].filled
+    algorithm, at_hand = scheme.algorithm, _at_hand(scheme, readers)
+    lots = [
+        _slices(graph, reader) if at_hand else list(map(reader.shared_block, reader.filled))
+        for reader in readers
     ]
-    cuts = graph.barrier(graph.add("splitters", call, shared, "cuts", graph.merge(sampled)))
+    sampled = [
+        graph.add("sample-keys", call, shared, "sample_keys", k, number, rows)
+        for k, own in enumerate(lots)
+        for number, rows in enumerate(own)
+    ]
+    cuts = graph.add("splitters", call, shared, "cuts", graph.merge(sampled), not at_hand)
+    if not at_hand:
+        graph.barrier(cuts)
     senders, most_rows = [], 0
     for k, reader in enumerate(readers):
-        # Every sender has a parcel for every receiver, so senders are as large as slabs.
-        joined = max(
-            min(scheme.slab_rows, 2 * memory.BLOCK_BYTES // reader.row_bytes) // reader.block_rows,
-            1,
-        )
-        filled = layouts[k].filled
-        for first in range(0, len(filled), joined):
-            blocks = map(reader.block, filled[first : first + joined])
-            senders.append(Task(None, call, cuts, "send_rows", k, *blocks))
-        most_rows = max(most_rows, joined * int(layouts[k].counts.max()))
+        each = [[own] for own in lots[k]] if at_hand else _senders(scheme, k, reader)
+        senders += [Task(None, call, cuts, "send_rows", k, *blocks) for blocks in each]
+        most_rows = max(most_rows, len(each[0]) * int(scheme.problem.layouts[k].counts.max()))
     solved: list[TaskRef] = []
     for stage in range(algorithm.stages):
         if stage:
             senders = [Task(None, call, cuts, "send", stage, own) for own in solved]
             most_rows = scheme.rows // scheme.receivers
-        arrived = exchange(
-            graph, "send-keys", senders, scheme.receivers, most_rows * algorithm.sent_bytes
-        )
-        graph.bytes_moved += scheme.rows * algorithm.sent_bytes
+        most_bytes = most_rows * algorithm.sent_bytes
+        arrived = exchange(graph, "send-keys", senders, scheme.receivers, most_bytes, at_hand)
+        graph.bytes_moved += 0 if at_hand else scheme.rows * algorithm.sent_bytes
         contexts: list[Any] = [{}] * len(arrived)
         if algorithm.summarises(stage):
             # A slab is read from the exchange's files twice, rather than held in between.
@@ -84,8 +113,8 @@ def waves(
             prefixes = graph.add("prefix", call, cuts, "contexts", stage, *summaries)
             contexts = [graph.add("context", getitem, prefixes, j) for j in range(len(arrived))]
         if algorithm.probes:
-            each = enumerate(zip(arrived, contexts))
-            probed = [graph.add("probe", call, cuts, "probe", stage, j, *own) for j, own in each]
+            slabs = enumerate(zip(arrived, contexts))
+            probed = [graph.add("probe", call, cuts, "probe", stage, j, *own) for j, own in slabs]
             found = graph.add("probe", max, List(*probed))
             contexts = [Task(None, call, cuts, "informed", own, found) for own in contexts]
         solved = [

@@ -28,7 +28,7 @@ def visits(
     """The state of each stored block of some samples."""
     name = "scan" if pool is None else "meet-pool"
     return [
-        graph.add(name, step, shared, "visit", pool, k, block, readers[k].block(block))
+        graph.add(name, step, shared, "visit", pool, k, block, readers[k].shared_block(block))
         for k in samples
         for block in readers[k].filled
     ]
@@ -60,7 +60,9 @@ def fetch(
     pieces = []
     for k, reader in enumerate(readers):
         wanted = reader.filled if blocks is None else blocks[k]
-        picks = [graph.add(f"pick-{name}", _pick, routes, k, b, reader.block(b)) for b in wanted]
+        picks = [
+            graph.add(f"pick-{name}", _pick, routes, k, b, reader.shared_block(b)) for b in wanted
+        ]
         pieces.append(List(*picks))
     return Task(None, _assemble, routes, List(*pieces))
 

@@ -11,13 +11,17 @@ from ..._utils import memory
 from ..._utils.errors import Option, PastLimit
 from ..._utils.messages import counted
 from ...designs.routing import Route, route
-from ...designs.scheme import Scheme, TupleBlocks
+from ...designs.scheme import ByValues, Scheme, TupleBlocks
 from ...samples.rows import Picked, Rows, concatenate, take
 from ..exchange import exchange
 from ..graph import MAX_TASKS, Graph
 from ..parcels import Parcel, Received
 from ..reading import Readers
+from . import meetings
 from .steps import held_bytes, step, visits
+
+_READS_A_MOVE = 3
+"""Moving a byte between tasks costs as much as reading so many."""
 
 
 def waves(
@@ -25,12 +29,33 @@ def waves(
 ) -> Iterator[list[TaskRef]]:
     if scheme.scanned:
         yield visits(graph, scheme.scanned, shared, readers, None)
+    far = _far(scheme, readers)
+    if isinstance(scheme, ByValues) and far and _meeting_pays(scheme, far):
+        yield meetings.states(graph, scheme, shared, readers, far)
+        return
     for wave in evaluations(graph, scheme, shared, readers):
         yield [graph.place("tuples", node) for node in wave]
 
 
+def _far(scheme: TupleBlocks, readers: Readers) -> list[int]:
+    """The samples that no task holds whole."""
+    fits = scheme.problem.fits_a_task
+    return [k for k, reader in enumerate(readers) if not (fits(k) or reader.at_hand)]
+
+
+def _meeting_pays(scheme: ByValues, far: Sequence[int]) -> bool:
+    problem = scheme.problem
+    moved = sum(int(_moved(scheme, k).sum()) * problem.row_bytes[k] for k in far)
+    read = len(_cut_in_waves(scheme, far)) * sum(
+        problem.sizes[k] * problem.row_bytes[k] for k in far
+    )
+    return meetings.cost(scheme, far) < read + _READS_A_MOVE * moved
+
+
 def working_memory(scheme: TupleBlocks, readers: Readers) -> int:
-    problem, sent = scheme.problem, 0
+    problem, sent, far = scheme.problem, 0, _far(scheme, readers)
+    if isinstance(scheme, ByValues) and far and _meeting_pays(scheme, far):
+        return held_bytes(problem) + meetings.working_memory(scheme, readers, far)
     if not all(map(problem.fits_a_task, range(len(readers)))):
         sent = min(memory.WAVE_BYTES, scheme.n_tuples * problem.statistic.row_bytes)
     sending = max(reader.read_bytes for reader in readers) + 4 * sent
@@ -70,13 +95,9 @@ def evaluations(
 ) -> Iterator[list[Task]]:
     """Per exchange, nodes that evaluate its tuple blocks. Each wave should end in a barrier."""
     problem = scheme.problem
-    whole = {
-        k: reader.whole()
-        for k, reader in enumerate(readers)
-        if problem.fits_a_task(k) or reader.at_hand
-    }
+    far = _far(scheme, readers)
+    whole = {k: reader.whole() for k, reader in enumerate(readers) if k not in far}
     held = List(*(whole.get(k) for k in range(len(readers))))
-    far = [k for k in range(len(readers)) if k not in whole]
     if not far:
         yield [Task(None, _evaluate, shared, b, held) for b in range(len(scheme.block_tuples))]
         return
@@ -89,7 +110,9 @@ def evaluations(
         requests: Any = [Task(None, _request, shared, directory, b) for b in wave]
         asked: Any = exchange(graph, "draw-tuples", requests, len(holders), 1)
         asked = [graph.add("requests", list, node) for node in asked]
-        replies = [Task(None, _reply, a, readers[k].block(b)) for a, (k, b) in zip(asked, holders)]
+        replies = [
+            Task(None, _reply, a, readers[k].shared_block(b)) for a, (k, b) in zip(asked, holders)
+        ]
         nodes = []
         for b, arrived in zip(wave, exchange(graph, "send-rows", replies, len(wave), most_bytes)):
             home = scheme.home(b)

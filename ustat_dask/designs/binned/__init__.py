@@ -1,0 +1,1 @@
+"""Rank statistics from histograms, corrected by a pool of rows."""

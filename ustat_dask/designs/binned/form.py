@@ -1,0 +1,113 @@
+"""What `binned` asks of each form of rank statistic.
+
+With its keys replaced by their bins, a table is all ties. The rows of one cell of the histogram
+then share their projection, and the algorithm that sorts can finish from those as from its own.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._utils.bins import Bins
+from ..._utils.jit import compiled, read_only
+from ..sorted.algorithm import Algorithm, Records
+
+
+class Histogram(NamedTuple):
+    """Per score."""
+
+    masses: list[np.ndarray]
+    """Their first axis may end early, where the rest is 0."""
+    least: Sequence[np.ndarray] = ()
+    """Arrays that merge by their minimum."""
+
+    def merge(self, other: "Histogram") -> "Histogram":
+        masses = list(map(_added, self.masses, other.masses))
+        return Histogram(masses, list(map(np.minimum, self.least, other.least)))
+
+
+def _added(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    shorter, longer = sorted((one, other), key=len)
+    total = longer.astype(float)
+    total[: len(shorter)] += shorter
+    return total
+
+
+def tallied(
+    shape: tuple[int, int, int], places: Sequence[np.ndarray | None], weights: np.ndarray | None
+) -> np.ndarray:
+    """The mass of each cell, from each row's place along the three axes. None stands for 0."""
+    masses = np.zeros(shape, np.uint32 if weights is None else float)
+    _tally(*(None if own is None else read_only(own) for own in (*places, weights)), masses)
+    return masses
+
+
+@compiled
+def _tally(
+    first: np.ndarray | None,
+    second: np.ndarray | None,
+    third: np.ndarray,
+    weights: np.ndarray | None,
+    masses: np.ndarray,
+) -> None:
+    for i in range(len(third)):
+        a = np.uint64(0) if first is None else np.uint64(first[i])
+        b = np.uint64(0) if second is None else np.uint64(second[i])
+        masses[a, b, np.uint64(third[i])] += 1 if weights is None else weights[i]
+
+
+class Form(ABC):
+    """A method's `algorithm` has been prepared with the totals of all rows."""
+
+    most_bins: int
+    """Of one key."""
+    is_corrected = True
+    """If not, `unseen` is all of its error."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self.statistic, self.tagged = algorithm.statistic, algorithm.dependence.tagged
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the error takes a second scan, since the cells do not tell it."""
+        several = self.statistic.shape or self.statistic.traits.paired
+        return bool(self.tagged or self.statistic.weighted or several)
+
+    @abstractmethod
+    def counted(self, records: Records, bins: Sequence[Bins]) -> Histogram: ...
+
+    @abstractmethod
+    def tables(self, algorithm: Any, histogram: Histogram) -> list[Records]:
+        """Per score, what the rows of each cell have."""
+
+    @abstractmethod
+    def of_rows(
+        self, algorithm: Any, tables: list[Records], records: Records, binned: list[np.ndarray]
+    ) -> Any:
+        """The algorithm's state of some rows, whose keys lie in the bins `binned`."""
+
+    @abstractmethod
+    def of_cells(self, algorithm: Any, tables: list[Records], histogram: Histogram) -> Any:
+        """The same of all rows, unless it `needs_rows`."""
+
+    @abstractmethod
+    def unseen(self, algorithm: Any, histogram: Histogram, bins: Sequence[Bins]) -> np.ndarray:
+        """Per statistic, a bound on what the bins can hide. It is 0 if they hide nothing."""
+
+    def closer_edges(self, algorithm: Any, histogram: Histogram, stage: int) -> np.ndarray | None:
+        """Any that another round should add to those of equal mass."""
+        return None
+
+    def totals(self, state: Any) -> np.ndarray:
+        """The sums over tuples in a state, of shape (statistics, columns)."""
+        raise TypeError("this form is not corrected")
+
+    def corrected(self, state: Any, correction: np.ndarray) -> Any:
+        """The state with this added to its totals."""
+        raise TypeError("this form is not corrected")
+
+    def slopes(self, algorithm: Any, state: Any) -> np.ndarray:
+        """Of the statistics, by the totals."""
+        raise TypeError("this form is not corrected")

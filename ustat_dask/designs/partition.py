@@ -1,0 +1,232 @@
+"""`partition`: the rows are dealt at random into hands, and tuples are formed within each hand.
+
+A hand's rows lie in a random order. A shift gives each slot an offset in that order, and so makes
+one tuple for each row of the largest sample, which is in every slot of its sample once. The rows'
+first-order effects then cancel as they do over all tuples.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils import memory
+from .._utils.sorting import grouped
+from .._utils.sums import Added, add_at
+from ..inference.estimate import Estimate
+from ..samples.layout import runs
+from ..samples.rows import Picked, Rows, concatenate, take
+from .numbering import permuted
+from .replicates import PoolSums, Replicated, Replicates, RowMeans, Spread, split_budget
+from .scheme import Dealing, Problem
+
+_LEAST_REPLICATES, _MOST_REPLICATES = 2, 8
+_CORES, _ROWS_FOR_A_CORE = 16, 2**14
+_LEAST_DEALT = 64
+"""A sample that would give a hand fewer rows goes whole to every hand."""
+_LEAST_PARTNERS = 32
+"""With fewer to choose from for each two slots, the deal itself is a fair part of the error."""
+
+
+class Deal(NamedTuple):
+    hands: int
+    dealt: list[int]
+    overfull: bool = False
+    """A small sample has kept the hands so few that a task could not hold one."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Deal":
+        sizes, degrees = problem.sizes, problem.statistic.degrees
+        needed = math.ceil(np.dot(sizes, _row_bytes(problem)) / memory.BLOCK_BYTES)
+        hands = max(needed, min(max(sizes) // _ROWS_FOR_A_CORE, _CORES))
+        # Every row of a sample that is not dealt must find a tuple in every hand.
+        most_whole = min(_LEAST_DEALT * hands, max(sizes) // hands, max(sizes) - 1)
+        dealt = [k for k, n in enumerate(sizes) if n > most_whole]
+        hands = min(hands, *(sizes[k] // degrees[k] for k in dealt))
+        return cls(hands, dealt, 2 * hands < needed)
+
+
+def _row_bytes(problem: Problem) -> np.ndarray:
+    """Per sample, with the row's projections."""
+    return np.add(problem.row_bytes, 8.0 * _MOST_REPLICATES * problem.statistic.reserved_width)
+
+
+def _label_share(problem: Problem) -> float:
+    """Of the pairs of rows, those in which the kernel need not be 0."""
+    if problem.statistic.support == "all":
+        return 1.0
+    sizes, (n,) = problem.layouts[0].group_sizes.astype(float), problem.sizes
+    return float(sizes @ (sizes - 1)) / (n * (n - 1))
+
+
+def _choices(problem: Problem, deal: Deal) -> float:
+    """The shifts that a hand has before the same pairs of rows meet again."""
+    slots = len(problem.statistic.slots)
+    rows = min(problem.sizes[k] for k in deal.dealt) / deal.hands
+    return max(rows - 1, 1) * _label_share(problem) / max(slots * (slots - 1), 1)
+
+
+def takes_waves(problem: Problem, n_tuples: int) -> bool:
+    """Whether so many independent tuples would take more than one exchange of rows."""
+    each = zip(problem.layouts, problem.statistic.degrees, problem.row_bytes)
+    return any(
+        n_tuples * degree * layout.counts.max() / layout.size * max(row_bytes, 16)
+        > memory.WAVE_BYTES
+        for k, (layout, degree, row_bytes) in enumerate(each)
+        if not problem.fits_a_task(k)
+    )
+
+
+def suits(problem: Problem, n_tuples: int) -> bool:
+    """Whether it is as precise as independent tuples, and can draw as few."""
+    deal, per_row = Deal.of(problem), n_tuples / max(problem.sizes)
+    roomy = _choices(problem, deal) >= max(_LEAST_PARTNERS, per_row)
+    return per_row >= _LEAST_REPLICATES and roomy and not deal.overfull
+
+
+class PartitionHands(Dealing, Replicated):
+    name = "partition"
+
+    def __init__(self, problem: Problem, n_tuples: int) -> None:
+        self.problem, deal, rows = problem, Deal.of(problem), max(problem.sizes)
+        self.hands, self.dealt = deal.hands, deal.dealt
+        self.replicates, self.shifts = split_budget(
+            n_tuples / rows, None, _MOST_REPLICATES, _LEAST_REPLICATES
+        )
+        self._length = np.max([self._hand_sizes(k) for k in self.dealt], axis=0)
+        """Per hand, the tuples of one shift."""
+        self._per_replicate = int(self._length.sum()) * self.shifts
+        self.n_tuples = self._per_replicate * self.replicates
+        # All tuples of the hands would still leave the error of the deal.
+        self._of_the_deal = self.replicates * self.shifts / _choices(problem, deal)
+        self._of_the_deal *= 1 - 1 / self.hands
+        self.can_grow = self._of_the_deal < 1
+        self._dealing = replace(problem, round=0)
+        self._firsts = [np.cumsum(own.counts) - own.counts for own in problem.layouts]
+        self.note = (
+            f"The rows are dealt once, into {self.hands:,} hands, and each row is in "
+            f"{self.replicates * self.shifts:,} tuples or more."
+        )
+
+    def _hand_sizes(self, k: int) -> np.ndarray:
+        return (self.problem.sizes[k] + np.arange(self.hands)[::-1]) // self.hands
+
+    @property
+    def patterns(self) -> Sequence[int]:
+        return self.problem.sizes
+
+    @property
+    def task_bytes(self) -> int:
+        rows = [n / self.hands if k in self.dealt else n for k, n in enumerate(self.problem.sizes)]
+        slots = 24 * len(self.statistic.slots) * int(self._length.max())
+        return int(4 * np.dot(rows, _row_bytes(self.problem))) + slots + 4 * memory.MIB
+
+    def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Sequence[np.ndarray]]]:
+        first, keys = int(self._firsts[k][block]), self._dealing.rng(0, k).integers(2**62, size=8)
+        places = permuted(first, first + len(rows[0]), self.problem.sizes[k], keys)
+        rows, edges = grouped(rows, places % self.hands, self.hands)
+        for hand in np.flatnonzero(np.diff(edges)).tolist():
+            yield hand, [np.array([k]), *take(rows, slice(edges[hand], edges[hand + 1]))]
+
+    def picked_up(self, hand: int, parcels: Sequence[Sequence[np.ndarray]]) -> Rows:
+        rng, fields = self._dealing.rng(1, hand), list[np.ndarray]()
+        for k in self.dealt:
+            rows = concatenate([tuple(own[1:]) for own in parcels if own[0][0] == k])
+            fields += [np.array([len(rows)]), *take(rows, rng.permutation(len(rows[0])))]
+        return tuple(fields)
+
+    def evaluate(self, hand: int, fields: Rows, *whole: Rows) -> Replicates:
+        statistic, rng = self.statistic, self.problem.rng(2, hand)
+        samples, wholes, orders = [], iter(whole), {}
+        for k in range(len(statistic.degrees)):
+            if k in self.dealt:
+                count = int(fields[0][0])
+                rows, fields = fields[1 : 1 + count], fields[1 + count :]
+            else:
+                orders[k] = rng.permutation(self.problem.sizes[k])
+                rows = take(next(wholes), orders[k])
+            samples.append(self.problem.dependence.split(rows))
+        totals, sums = self._sums([rows for rows, _ in samples], int(self._length[hand]), rng)
+        means, pooled = {}, {}
+        for k, (own, (_, tags)) in enumerate(zip(sums, samples)):
+            if k in orders:
+                back = np.argsort(orders[k])
+                pooled[k] = PoolSums(own[back], None if tags is None else tags[back])
+            else:
+                projections = own[..., :-1] * (statistic.degrees[k] / own[..., -1:])
+                means[k] = RowMeans.of(self.problem, k, np.ascontiguousarray(projections), tags)
+        spread = Spread.of(self._by_replicate(totals / self._per_replicate))
+        return Replicates(means, pooled, Added(totals), spread)
+
+    def _sums(
+        self, samples: Sequence[Rows], length: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Each replicate's totals; and per sample, sums in the shape of those of `PoolSums`."""
+        statistic, shifted = self.statistic, self._shifts(samples, length, rng)
+        totals = np.zeros((self.replicates, statistic.width))
+        sums = [np.zeros((self.replicates, len(own[0]), statistic.width + 1)) for own in samples]
+        counted = np.ones((length, statistic.width + 1))
+        for r in np.arange(self.replicates).repeat(self.shifts):
+            places, weights = next(shifted)
+            values = statistic.in_batches(
+                [Picked(samples[k], at) for k, at in zip(statistic.slots, places)]
+            )
+            counted[:, :-1] = values if weights is None else values * weights[:, None]
+            totals[r] += np.einsum("tq->q", counted[:, :-1])
+            for k, at in zip(statistic.slots, places):
+                add_at(sums[k][r], at, counted)
+        return totals, [own.transpose(1, 0, 2) for own in sums]
+
+    def _shifts(
+        self, samples: Sequence[Rows], length: int, rng: np.random.Generator
+    ) -> Iterator[tuple[list[np.ndarray], np.ndarray | None]]:
+        """Without end: the rows of each slot, and any weights of the tuples."""
+        if self.statistic.support != "all":
+            yield from _by_label(samples[0][1], len(self.statistic.slots) == 3, rng)
+        cycles = [np.arange(length + len(own[0])) % len(own[0]) for own in samples]
+        while True:
+            each = zip(cycles, samples, self.statistic.degrees)
+            yield (
+                [
+                    cycle[offset : offset + length]
+                    for cycle, rows, degree in each
+                    for offset in rng.choice(len(rows[0]), degree, replace=False)
+                ],
+                None,
+            )
+
+    def _estimates(self, state: Replicates) -> np.ndarray:
+        assert state.totals is not None
+        return self._by_replicate(state.totals.array / self._per_replicate)
+
+    def finish(self, state: Replicates) -> Estimate:
+        found, share = super().finish(state), _label_share(self.problem)
+        # The pairs that share both a label and a hand vary in number from deal to deal.
+        pairs = share * float((self._length * (self._length - 1.0)).sum()) / 2
+        uneven = (1 - share) * (1 - 1 / self.hands) / pairs if share < 1 else 0.0
+        return replace(
+            found,
+            mc_variance=found.mc_variance * (1 + self._of_the_deal) + uneven * found.value**2,
+            mc_covariance=found.mc_covariance * (1 + self._of_the_deal),
+            mc_freedom=(self.replicates - 1) * self.hands,
+        )
+
+
+def _by_label(
+    labels: np.ndarray, with_stranger: bool, rng: np.random.Generator
+) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
+    """Each row with another of its label, and weighted by the share of the tuples like it."""
+    count, order = len(labels), np.argsort(labels, kind="stable")
+    edges, rows = runs(labels[order])[1], np.arange(count)
+    sizes, run, ranks = np.diff(edges), np.empty_like(order), np.empty_like(order)
+    run[order] = np.arange(len(sizes)).repeat(sizes)
+    starts, own_sizes = edges[run], sizes[run]
+    ranks[order] = rows
+    ranks -= starts
+    weights = (own_sizes - 1) / (count - 1 - with_stranger)
+    while True:
+        offsets = rng.integers(1, np.maximum(sizes, 2))
+        places = [rows, order[starts + (ranks + offsets[run]) % own_sizes]]
+        yield places + [np.roll(rows, rng.integers(1, count))] * with_stranger, weights
