@@ -6,6 +6,7 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from harness import main, report, scratch
@@ -87,5 +88,25 @@ def start(scale):
     report("start", **{k: min(python(*c)[0] for _ in repeats) for k, c in commands.items()})
 
 
+SCRIPT = """
+import sys, pandas
+from sklearn.metrics import roc_auc_score
+table = pandas.read_csv(sys.argv[1])
+print(roc_auc_score(table.y, table.score))
+"""
+
+
+def small_run(scale):
+    """The first run compiles, and is not counted."""
+    with scratch() as folder:
+        table, rng = folder / "table.csv", np.random.default_rng(0)
+        labels = rng.integers(2, size=1000)
+        pd.DataFrame({"y": labels, "score": rng.normal(labels)}).to_csv(table, index=False)
+        ours = "-m", "ustat_dask", "run", "auc", table, "--by", "y", "--value", "score"
+        times = [(python(*ours)[0], python("-c", SCRIPT, table)[0]) for _ in range(6)]
+        seconds, script = np.min(times, axis=0)
+        report("ustat run auc, 1,000 rows", seconds=seconds, times_a_script=script / seconds)
+
+
 if __name__ == "__main__":
-    main(__doc__, convert, start)
+    main(__doc__, convert, start, small_run)

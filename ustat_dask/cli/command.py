@@ -1,6 +1,8 @@
 """The `ustat` command: its flags, and how it reports errors. It imports the rest on demand."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -14,6 +16,7 @@ from .. import __version__
 from .._utils.errors import InputError, Option
 
 _FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
+_OBJECTS_BETWEEN_SEARCHES = 500_000
 _FLAGS = {
     "adjust": "--adjust",
     "average": "--average",
@@ -204,6 +207,9 @@ def _ending_tidily() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # a process of its own, whose time would go to searching modules for garbage
+        gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
+        atexit.register(gc.freeze)
     arguments = _parser().parse_args(_joined_labels(sys.argv[1:] if argv is None else argv))
     try:
         with warnings.catch_warnings(), _ending_tidily():

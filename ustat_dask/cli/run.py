@@ -2,7 +2,10 @@
 
 import json
 from argparse import Namespace
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
+
+import dask
+import dask.threaded
 
 from .._utils.errors import PastLimit
 from .._utils.messages import positive_integer, warn
@@ -28,8 +31,8 @@ def run(arguments: Namespace) -> str:
 
 
 def _connected(address: str | None) -> AbstractContextManager[object]:
-    if address is None:
-        return nullcontext()
+    if address is None:  # left open, Dask would import all of its cluster code to look for a client
+        return dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get)
     from distributed import Client
 
     try:

@@ -56,7 +56,7 @@ class BalancedPairs(Scan, Replicated):
         self, problem: Problem, pairs: PairKernel, n_tuples: int, replicates: int | None
     ) -> None:
         self.problem, self.pairs = problem, pairs
-        self._row_bytes = self.pairs.features * np.dtype(self.pairs.sampling_dtype).itemsize + 8
+        self._row_bytes = self.pairs.features * np.dtype(self.pairs.tile_dtype).itemsize + 8
         per_row = n_tuples / pairs_per_partner(pairs, problem.sizes)
         for most, room in (
             (32, _SMALL_POOL_BYTES),
@@ -146,7 +146,7 @@ class BalancedPairs(Scan, Replicated):
         return [(self._floats(fields[0]), drawn) for fields, drawn in zip(rows, numbers)]
 
     def _floats(self, values: np.ndarray) -> np.ndarray:
-        return read_only(self.pairs.as_float(values, self.pairs.sampling_dtype))
+        return read_only(self.pairs.as_float(values, self.pairs.tile_dtype))
 
     def _pool_of(self, pool: Pool, g: int) -> tuple[np.ndarray, np.ndarray]:
         group = self.groups[g]

@@ -31,6 +31,8 @@ class Rounds:
     most: int = 128
     least_cap: int = 10**8
     limit: int = independent.MAX_TUPLES
+    margin: float = 2.0
+    """A round is this much larger than the errors of the last, with their noise, ask for."""
     most_growth: float = math.inf
     """From one round to the next."""
     advice: str = ""
@@ -244,7 +246,7 @@ class Partition(Design):
 
     def rounds(self, problem: Problem) -> Rounds:
         rows, cost = max(problem.sizes), problem.statistic.nanoseconds
-        return Rounds(rows, cost, first=8, most=1024)
+        return Rounds(rows, cost, first=8, most=1024, margin=1.3)
 
     def build(self, problem: Problem, budget: int) -> Estimator:
         independent.check_count(budget)

@@ -1,8 +1,7 @@
 """`partition`: the rows are dealt at random into hands, and tuples are formed within each hand.
 
-A hand's rows lie in a random order. A shift gives each slot an offset in that order, and so makes
-one tuple for each row of the largest sample, which is in every slot of its sample once. The rows'
-first-order effects then cancel as they do over all tuples.
+Each row of a sample is in each of its slots equally often, as nearly as the sizes allow (see
+`shifts`). The rows' first-order effects then cancel as they do over all tuples.
 """
 
 import math
@@ -13,17 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils import memory
+from .._utils.jit import compiled
 from .._utils.sorting import grouped
-from .._utils.sums import Added, add_at
+from .._utils.sums import Added
 from ..inference.estimate import Estimate
-from ..samples.layout import runs
 from ..samples.rows import Picked, Rows, concatenate, take
 from .numbering import permuted
 from .replicates import PoolSums, Replicated, Replicates, RowMeans, Spread, split_budget
 from .scheme import Dealing, Problem
+from .shifts import LabelShifts, PlainShifts, Shifts
 
 _LEAST_REPLICATES, _MOST_REPLICATES = 2, 8
 _CORES, _ROWS_FOR_A_CORE = 16, 2**14
+_RUN_TUPLES = 2**14
 _LEAST_DEALT = 64
 """A sample that would give a hand fewer rows goes whole to every hand."""
 _LEAST_PARTNERS = 32
@@ -120,8 +121,7 @@ class PartitionHands(Dealing, Replicated):
     @property
     def task_bytes(self) -> int:
         rows = [n / self.hands if k in self.dealt else n for k, n in enumerate(self.problem.sizes)]
-        slots = 24 * len(self.statistic.slots) * int(self._length.max())
-        return int(4 * np.dot(rows, _row_bytes(self.problem))) + slots + 4 * memory.MIB
+        return int(4 * np.dot(rows, _row_bytes(self.problem))) + 4 * memory.MIB
 
     def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Sequence[np.ndarray]]]:
         first, keys = int(self._firsts[k][block]), self._dealing.rng(0, k).integers(2**62, size=8)
@@ -164,38 +164,24 @@ class PartitionHands(Dealing, Replicated):
         self, samples: Sequence[Rows], length: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Each replicate's totals; and per sample, sums in the shape of those of `PoolSums`."""
-        statistic, shifted = self.statistic, self._shifts(samples, length, rng)
+        statistic, step = self.statistic, max(_RUN_TUPLES // self.shifts, 1)
         totals = np.zeros((self.replicates, statistic.width))
         sums = [np.zeros((self.replicates, len(own[0]), statistic.width + 1)) for own in samples]
-        counted = np.ones((length, statistic.width + 1))
-        for r in np.arange(self.replicates).repeat(self.shifts):
-            places, weights = next(shifted)
-            values = statistic.in_batches(
-                [Picked(samples[k], at) for k, at in zip(statistic.slots, places)]
-            )
-            counted[:, :-1] = values if weights is None else values * weights[:, None]
-            totals[r] += np.einsum("tq->q", counted[:, :-1])
-            for k, at in zip(statistic.slots, places):
-                add_at(sums[k][r], at, counted)
+        shifts: Shifts
+        if statistic.support == "all":
+            shifts = PlainShifts([len(own[0]) for own in samples], statistic.degrees, self.shifts)
+        else:
+            shifts = LabelShifts(samples[0][1], len(statistic.slots) == 3, self.shifts)
+        for r in range(self.replicates):
+            shifts.draw(rng)
+            for top in range(0, length, step):
+                places = shifts.places(top, min(top + step, length))
+                slots = [Picked(samples[k], at) for k, at in zip(statistic.slots, places)]
+                values = shifts.weighted(statistic.in_batches(slots), top)
+                totals[r] += np.einsum("tq->q", values)
+                for k, at in zip(statistic.slots, places):
+                    _add_and_count(sums[k][r], at, values)
         return totals, [own.transpose(1, 0, 2) for own in sums]
-
-    def _shifts(
-        self, samples: Sequence[Rows], length: int, rng: np.random.Generator
-    ) -> Iterator[tuple[list[np.ndarray], np.ndarray | None]]:
-        """Without end: the rows of each slot, and any weights of the tuples."""
-        if self.statistic.support != "all":
-            yield from _by_label(samples[0][1], len(self.statistic.slots) == 3, rng)
-        cycles = [np.arange(length + len(own[0])) % len(own[0]) for own in samples]
-        while True:
-            each = zip(cycles, samples, self.statistic.degrees)
-            yield (
-                [
-                    cycle[offset : offset + length]
-                    for cycle, rows, degree in each
-                    for offset in rng.choice(len(rows[0]), degree, replace=False)
-                ],
-                None,
-            )
 
     def _estimates(self, state: Replicates) -> np.ndarray:
         assert state.totals is not None
@@ -214,19 +200,14 @@ class PartitionHands(Dealing, Replicated):
         )
 
 
-def _by_label(
-    labels: np.ndarray, with_stranger: bool, rng: np.random.Generator
-) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
-    """Each row with another of its label, and weighted by the share of the tuples like it."""
-    count, order = len(labels), np.argsort(labels, kind="stable")
-    edges, rows = runs(labels[order])[1], np.arange(count)
-    sizes, run, ranks = np.diff(edges), np.empty_like(order), np.empty_like(order)
-    run[order] = np.arange(len(sizes)).repeat(sizes)
-    starts, own_sizes = edges[run], sizes[run]
-    ranks[order] = rows
-    ranks -= starts
-    weights = (own_sizes - 1) / (count - 1 - with_stranger)
-    while True:
-        offsets = rng.integers(1, np.maximum(sizes, 2))
-        places = [rows, order[starts + (ranks + offsets[run]) % own_sizes]]
-        yield places + [np.roll(rows, rng.integers(1, count))] * with_stranger, weights
+@compiled
+def _add_and_count(sums: np.ndarray, at: np.ndarray, values: np.ndarray) -> None:
+    width = values.shape[1]
+    for t in range(len(at)):
+        row = np.uint64(at[t])
+        sums[row, width] += 1
+        if width == 1:
+            sums[row, 0] += values[t, 0]
+            continue
+        for j in range(width):
+            sums[row, j] += values[t, j]

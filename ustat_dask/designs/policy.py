@@ -23,7 +23,6 @@ CHEAP_NANOSECONDS = 2e9
 ERROR_SHARE = 0.25
 """The Monte Carlo error aimed at, as a share of the standard error."""
 _LEAST_TUPLES = 2**15
-_MARGIN = 2.0
 _RARE_GROWTH = 8
 LEAST_ROWS_FOR_DEGENERACY = 100
 _LEAST_PARTNERS = 8
@@ -124,7 +123,9 @@ class Policy:
             return self._or_complete(problem, Step(Replacement(), budget, why))
         cap, rounds = self.cap(problem, step.design), step.design.rounds(problem)
         enough = min(_ENOUGH_PER_ROW * rounds.per_row, cap)
-        growth = min(self._growth(found, degenerate, enough / step.budget), rounds.most_growth)
+        growth = min(
+            self._growth(found, degenerate, enough / step.budget, rounds.margin), rounds.most_growth
+        )
         if growth <= 1:
             return Verdict(degenerate, self.tolerance is not None or not degenerate.any())
         if step.budget >= cap or (problem.round and not scheme.can_grow):
@@ -134,14 +135,16 @@ class Policy:
         budget = math.ceil(min(step.budget * growth, cap))
         return self._or_complete(problem, step._replace(budget=budget))
 
-    def _growth(self, found: Estimate, degenerate: np.ndarray, until_enough: float) -> float:
+    def _growth(
+        self, found: Estimate, degenerate: np.ndarray, until_enough: float, margin: float
+    ) -> float:
         """By how much the budget must grow for the worst statistic; at most 1 if not at all."""
         mc = found.mc_variance
         share = ERROR_SHARE**2 / (1 - ERROR_SHARE**2)
         aim = np.maximum(share * found.data_variance, found.negligible)
         aim = aim if self.tolerance is None else np.full_like(aim, self.tolerance**2)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            growth = np.where(mc <= aim, 0.0, _MARGIN * mc / aim)
+            growth = np.where(mc <= aim, 0.0, margin * mc / aim)
         if self.tolerance is None:
             growth = np.where(np.isnan(found.data_variance), 0.0, growth)
             growth = np.where(degenerate, until_enough, growth)

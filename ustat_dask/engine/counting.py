@@ -17,7 +17,7 @@ from ..samples.lazy_work import PERSIST, LazyWork
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
 from ..samples.values import Magnitude, magnitude, plain_label
-from .graph import Graph, client_for
+from .graph import Graph, building, client_for
 from .reading import Reader, SampleReader
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ def _like(field: Field, measured: dict[str, Field]) -> Field:
     return replace(field, work=measured[field.token].work, chunks=measured[field.token].chunks)
 
 
+@building()
 def _together(fields: list[Field], client: "Client | None", show: bool | None) -> list[Field]:
     work = LazyWork([field.data for field in fields], client)
     # A frame's partitions can depend on which of its columns are read.

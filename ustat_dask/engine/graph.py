@@ -1,11 +1,12 @@
 """A task graph under construction, and its execution on a cluster or on the local cores."""
 
+import gc
 import tempfile
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Self
 
@@ -39,6 +40,18 @@ def span(label: str) -> AbstractContextManager[Any]:
     import distributed
 
     return distributed.span(f"ustat {label}")
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """A graph is many objects and no garbage, so searching it for cycles only doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def call(target: Any, method: str, *arguments: Any) -> Any:

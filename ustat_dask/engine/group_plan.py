@@ -165,7 +165,7 @@ class GroupPlan(Plan):
             rows = sum(reader.block_rows for reader in readers)
         return (
             max(reader.read_bytes for reader in readers)
-            + min(rows, self._rows) * self._working_bytes
+            + min(3 * rows // 2, self._rows) * self._working_bytes  # tasks come out uneven
         )
 
     def _lines(self) -> list[tuple[str, str]]:

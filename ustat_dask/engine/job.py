@@ -19,7 +19,7 @@ from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
 from ..samples.sample import Sample
 from . import counting, shapes
-from .graph import Carried, Graph
+from .graph import Carried, Graph, building
 from .reading import Form, Reader, SampleReader
 from .shapes.steps import fetch
 from .shapes.tuple_blocks import check_size
@@ -120,6 +120,7 @@ class Job:
         label = f"{problem.statistic.name}, pilot"
         return graph.run(graph.add("calibrate", use, rows), label, self.progress)
 
+    @building()
     def build(self, scheme: Scheme, carried: Carried | None = None) -> Built:
         check_size(scheme)
         graph = self.graph()

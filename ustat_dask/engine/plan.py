@@ -17,6 +17,7 @@ from ..designs.scheme import Problem
 from ..inference.conclusion import conclude
 from ..inference.dependence import EachRow
 from ..inference.result import Result
+from ..samples.lazy_work import ancestry
 from . import shapes
 from .graph import Graph
 from .influence import influence_values
@@ -79,9 +80,9 @@ class Plan:
         """Between tasks. What is broadcast counts once, though every worker gets it."""
         return self._built.graph.bytes_moved
 
-    @property
+    @cached_property
     def n_tasks(self) -> int:
-        return len(self._collection().dask)
+        return len(ancestry(self._built.graph.tasks, [self._built.output.key]))
 
     @property
     def peak_memory(self) -> int:

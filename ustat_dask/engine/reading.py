@@ -174,6 +174,9 @@ class SampleReader(Reader):
         self._work = next((field.work for field in sample.stored if field.lazy), None)
         assert sample.in_memory or self._work is not None, "the sample has not been measured"
         self._fields = [FieldReader(graph, field, self._work) for field in sample.stored]
+        # Each pass nests the same node, which is built once.
+        self._reads: dict[tuple[int, int], Task] = {}
+        self._nodes: dict[Hashable, Task] = {}
         if sample.table is not None:
             self.table = sample.table, *(field.lazy and field.token for field in sample.stored)
         graph.readers[self.table] += 1
@@ -214,12 +217,17 @@ class SampleReader(Reader):
         return self.graph.add("read", _gathered, self.cleaner, rows)
 
     def _range(self, start: int, stop: int, count: int | None, clean: Clean, shared: bool) -> Task:
-        held = [None if f.field.lazy else f.in_memory(start, stop) for f in self._fields]
+        read: Task | TaskRef | None
         if shared and self.graph.readers[self.table] > 1:
-            read: Task | TaskRef | None = self._shared_read(start, stop)
+            read = self._shared_read(start, stop)
         else:
             read = self._own_read(start, stop)
-        return Task(None, _cleaned, clean, self.sample.name, start, count, read, *held)
+        place = start, stop, count, id(clean), getattr(read, "key", None)
+        if place not in self._nodes:
+            held = [None if f.field.lazy else f.in_memory(start, stop) for f in self._fields]
+            name = self.sample.name
+            self._nodes[place] = Task(None, _cleaned, clean, name, start, count, read, *held)
+        return self._nodes[place]
 
     def _shared_read(self, start: int, stop: int) -> TaskRef | None:
         reads, place = self.graph.shared_reads, (self.table, start, stop)
@@ -233,7 +241,10 @@ class SampleReader(Reader):
         self.graph.reads[self.table] += (stop - start) / self.sample.length
         if self.sample.in_memory:
             return None
-        return self._read([list(f.cuts(start, stop)) if f.field.lazy else [] for f in self._fields])
+        if (start, stop) not in self._reads:
+            cuts = [list(f.cuts(start, stop)) if f.field.lazy else [] for f in self._fields]
+            self._reads[start, stop] = self._read(cuts)
+        return self._reads[start, stop]
 
     def _read(self, cuts: Sequence[Sequence[_Cut]]) -> Task:
         """A node that gives each field's pieces, and reports their fingerprints."""

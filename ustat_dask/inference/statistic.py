@@ -122,7 +122,7 @@ class Statistic:
 
     @property
     def batch(self) -> int:
-        return contract.batch_size(self.row_bytes, self.reserved_width)
+        return contract.batch_size(self.row_bytes * self.traits.gathers, self.reserved_width)
 
     @property
     def nanoseconds(self) -> float:

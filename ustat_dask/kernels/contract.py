@@ -10,6 +10,7 @@ import numpy as np
 
 from .._utils.errors import BadValue
 from .._utils.messages import counted
+from ..samples.fields import Field
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, with_roles
 from ..samples.values import Role
@@ -33,6 +34,8 @@ class Traits(NamedTuple):
     """Calibration fits it to its samples, so that two groups cannot share it."""
     row_bytes: int = 8
     """Of one tuple's rows, once bound."""
+    gathers: bool = True
+    """If not, it reads the rows of a batch where they lie, so a batch may be large."""
     cautions: tuple[str, ...] = ()
     """Warnings from calibration."""
     paired: bool = False
@@ -129,6 +132,11 @@ def _roles_for(kernel: Kernel, sample: Sample) -> tuple[Role, ...]:
             fact += "; stack features into one array or DataFrame"
         raise ValueError(fact)
     return kernel.roles
+
+
+def are_floats(field: Field) -> bool:
+    """Whether compiled code can read its values as they are."""
+    return all(dtype in (np.float32, np.float64) for dtype in field.dtypes)
 
 
 def slots_of(degrees: Sequence[int]) -> list[int]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from .._utils.errors import BadValue, Undefined
 from .._utils.jit import read_only
@@ -16,9 +15,10 @@ from ..samples.sample import Sample
 from ..samples.values import Magnitude, magnitude
 from . import tiles
 from .arithmetic import ArithmeticKernel
-from .contract import Exact, not_finite
+from .contract import Exact, are_floats
 
 _BANDWIDTH_ROWS = 1000
+_LEAST_NARROW_PAIRS = 2**18
 _PILOT_BYTES = 32 * 2**20
 
 
@@ -31,6 +31,11 @@ class Term(NamedTuple):
 
 
 class _Geometric(ArithmeticKernel):
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        kernel, bound = super().bind(samples)
+        gathers = not all(are_floats(sample.fields[0]) for sample in samples)
+        return kernel._with(traits=kernel.traits._replace(gathers=gathers)), bound
+
     def _squares(self, one: Picked, other: Picked) -> np.ndarray:
         return tiles.paired_squares(*map(read_only, (*self._floats(one), *self._floats(other))))
 
@@ -50,8 +55,8 @@ class PairKernel(_Geometric):
     rate = 0.0
     features = 0
     """Of a row, once bound."""
-    sampling_dtype: type[np.floating] = np.float64
-    """Sampled tiles stay in float32 where the data lose nothing by it."""
+    tile_dtype: type[np.floating] = np.float64
+    """Tiles stay in float32 where the data lose nothing by it."""
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         kernel, bound = super().bind(samples)
@@ -62,7 +67,7 @@ class PairKernel(_Geometric):
             for dtype in field.dtypes
         )
         dtype = np.float32 if narrow else np.float64
-        return kernel._with(features=math.prod(fields[0].row_shape), sampling_dtype=dtype), bound
+        return kernel._with(features=math.prod(fields[0].row_shape), tile_dtype=dtype), bound
 
     @property
     def tile_nanoseconds(self) -> float:
@@ -75,8 +80,11 @@ class PairKernel(_Geometric):
 
     def row_sums(self, one: Rows, other: Rows | None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's sum over all pairs of two sets of rows, or over the pairs within one."""
-        a = read_only(self.as_float(one[0]))
-        b = a if other is None else read_only(self.as_float(other[0]))
+        dtype = np.float64
+        if len(one[0]) * len((other or one)[0]) >= _LEAST_NARROW_PAIRS:  # fewer cost nothing anyway
+            dtype = self.tile_dtype  # type: ignore[assignment]
+        a = read_only(self.as_float(one[0], dtype))
+        b = a if other is None else read_only(self.as_float(other[0], dtype))
         spans = np.array([[0, len(a), 0, len(b)]])
         if self.support == "same label":
             (labels, edges), (others, other_edges) = runs(one[1]), runs((other or one)[1])
@@ -157,11 +165,10 @@ class Triplet(_Geometric):
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         anchor, friend, stranger = slots
-        near, far = self._squares(anchor, friend), self._squares(anchor, stranger)
-        if np.isinf(near).any():
-            raise BadValue(not_finite(self))
+        rows = (own for slot in slots for own in self._floats(slot))
+        errors = tiles.lies_farther(*map(read_only, rows))
         label = anchor.field(1)
-        return (label == friend.field(1)) & (label != stranger.field(1)) & (near > far)
+        return errors * ((label == friend.field(1)) & (label != stranger.field(1)))
 
 
 class _TwoSample(PairKernel):
@@ -242,6 +249,8 @@ class MMD(_TwoSample):
         kernel = super().calibrate(rows)
         if self.bandwidth is not None:
             return kernel
+        from scipy.spatial.distance import pdist  # slow to import
+
         pooled = np.concatenate([kernel.as_float(part[0]) for part in rows if part])
         distances = pdist(pooled)
         if distances.max() < 1e-150 and magnitude(pooled) == Magnitude.TINY:

@@ -4,6 +4,9 @@ A tile's squared distances come from one matrix product, |a|^2 + |b|^2 - 2 a.b, 
 on the tile's first row. Where that form has cancelled, the distance is taken again directly.
 Few features need no product: differences are both exact and faster.
 
+The distances of float32 rows are taken in float32, if no square can overflow or underflow there.
+Their sums over more than one tile are in float64.
+
 `rate` picks the pair function: 0 for the distance d, otherwise exp(-rate d^2).
 """
 
@@ -13,6 +16,8 @@ from .._utils.jit import compiled, per_row, vectorised
 from .._utils.sorting import group_by
 
 TILE = 256
+_WIDE_FEATURES = 192
+_LEAST_NARROW, _MOST_NARROW = 1e-10, 1e15
 _DIRECT_FEATURES = 8
 _ROUNDER = 1.5 * 2.0**52
 
@@ -48,6 +53,28 @@ def paired_squares(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -
     for t in range(len(i)):
         squares[t] = squared_distance(a, i[t], b, j[t])
     return squares
+
+
+@vectorised
+def lies_farther(
+    a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray, c: np.ndarray, k: np.ndarray
+) -> np.ndarray:
+    """1 where a[i] lies farther from b[j] than from c[k], else 0; NaN where that overflows.
+
+    Rows of float32 are compared in it, and again in float64 where rounding could matter.
+    """
+    found, doubt = np.empty(len(i)), 2.0**-22 * (a.shape[1] + 4) if a.itemsize == 4 else 0.0
+    for t in range(len(i)):
+        x, y, z = np.uint64(i[t]), np.uint64(j[t]), np.uint64(k[t])
+        to_b = to_c = a.dtype.type(0)
+        for f in range(np.uint64(a.shape[1])):
+            one, other = a[x, f] - b[y, f], a[x, f] - c[z, f]
+            to_b, to_c = to_b + one * one, to_c + other * other
+        first, second = np.float64(to_b), np.float64(to_c)
+        if doubt and not abs(first - second) > doubt * (first + second) + 1e-30:
+            first, second = squared_distance(a, x, b, y), squared_distance(a, x, c, z)
+        found[t] = np.float64(first > second) if first < np.inf else np.nan
+    return found
 
 
 @compiled
@@ -107,25 +134,26 @@ def _squares(
 ) -> None:
     """The squared distances of a[i], the tile's row t."""
     held, left_norms, right_norms = tile
-    features = a.shape[1]
+    features, real = a.shape[1], out.dtype.type
     if features <= _DIRECT_FEATURES:
         # Three features a sweep; a missing one repeats the last with weight 0.
         for f in range(0, features, 3):
             g, h = min(f + 1, features - 1), min(f + 2, features - 1)
-            x, y, z = np.float64(a[i, f]), np.float64(a[i, g]), np.float64(a[i, h])
+            x, y, z = real(a[i, f]), real(a[i, g]), real(a[i, h])
             xs, ys, zs = held[f], held[g], held[h]
-            has_y, has_z = np.float64(g > f), np.float64(h > g)
+            has_y, has_z = real(g > f), real(h > g)
             for j in range(len(out)):
                 dx, dy, dz = x - xs[j], (y - ys[j]) * has_y, (z - zs[j]) * has_z
-                out[j] = (out[j] if f else 0.0) + dx * dx + dy * dy + dz * dz
+                out[j] = (out[j] if f else real(0)) + dx * dx + dy * dy + dz * dz
         return
-    share, floor = (2.0**-6, 1e-30) if a.itemsize == 4 else (2.0**-10, 1e-290)
-    products, norm = held[t], np.float64(left_norms[t])
-    doubtful = 0
+    narrow = a.itemsize == 4
+    share, floor = real(2.0**-6 if narrow else 2.0**-10), real(1e-30 if narrow else 1e-290)
+    products, norm = held[t], real(left_norms[t])
+    doubtful = False
     for j in range(len(out)):
         norms = norm + right_norms[j]
-        out[j] = norms - 2.0 * products[j]
-        doubtful += not out[j] > share * norms + floor
+        out[j] = norms - real(2) * products[j]
+        doubtful |= not out[j] > share * norms + floor
     if doubtful:
         for j in range(len(out)):
             if not out[j] > share * (norm + right_norms[j]) + floor:
@@ -135,7 +163,7 @@ def _squares(
 @per_row
 def _add_values(squares: np.ndarray, rate: float, sums: np.ndarray) -> float:
     """Add a row's pair values to `sums`, and return their total."""
-    total = 0.0
+    total = squares.dtype.type(0)
     if rate:
         _gaussian(squares, rate)
         for j in range(len(sums)):
@@ -149,7 +177,24 @@ def _add_values(squares: np.ndarray, rate: float, sums: np.ndarray) -> float:
     return total
 
 
-@compiled
+def _room_for_squares(rate: float, width: int, *rows: np.ndarray) -> np.ndarray:
+    narrow = not rate and all(
+        own.dtype == np.float32 and _in_range(own.reshape(-1)) for own in rows
+    )
+    return np.empty(width, np.float32 if narrow else np.float64)
+
+
+@vectorised
+def _in_range(values: np.ndarray) -> bool:
+    outside = False
+    for i in range(len(values)):
+        size = abs(values[i])
+        outside |= (size > np.float32(_MOST_NARROW)) | (
+            (size < np.float32(_LEAST_NARROW)) & (size > 0)
+        )
+    return not outside
+
+
 def sum_pairs(
     a: np.ndarray, b: np.ndarray, spans: np.ndarray, same: bool, rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -157,27 +202,37 @@ def sum_pairs(
 
     With `same`, a is b and a pair counts once, for its lower row in a and its higher in b.
     """
-    a_sums, b_sums = np.zeros(len(a)), np.zeros(len(b))
-    workspace, squares = _workspace(a, min(TILE, len(a)), min(TILE, len(b))), np.empty(TILE)
+    side = 4 * TILE if a.itemsize == 4 or a.shape[1] > _WIDE_FEATURES else TILE
+    return _sum_pairs(a, b, spans, same, rate, _room_for_squares(rate, side, a, b))
+
+
+@compiled
+def _sum_pairs(
+    a: np.ndarray, b: np.ndarray, spans: np.ndarray, same: bool, rate: float, squares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    a_sums, b_sums, side = np.zeros(len(a)), np.zeros(len(b)), len(squares)
+    workspace, in_tile = _workspace(a, min(side, len(a)), min(side, len(b))), np.empty_like(squares)
     for p, q, r, s in spans:
-        for top in range(p, q, TILE):
-            which = np.arange(top, min(top + TILE, q))
-            for start in range(top if same else r, s, TILE):
-                stop = min(start + TILE, s)
+        for top in range(p, q, side):
+            which = np.arange(top, min(top + side, q))
+            for start in range(top if same else r, s, side):
+                stop = min(start + side, s)
                 tile = _open_tile(
                     a, which, start == (top if same else r), b, start, stop, workspace
                 )
-                row, sums = squares[: stop - start], b_sums[start:stop]
+                row, sums = squares[: stop - start], in_tile[: stop - start]
+                sums[:] = 0
                 for t in range(len(which)):
                     _squares(tile, t, a, top + t, b, start, row)
                     if same and start == top:
                         a_sums[top + t] += _add_values(row[t + 1 :], rate, sums[t + 1 :])
                     else:
                         a_sums[top + t] += _add_values(row, rate, sums)
+                for j in range(len(sums)):
+                    b_sums[start + j] += sums[j]
     return a_sums, b_sums
 
 
-@compiled
 def meet_pool(
     rows: np.ndarray,
     first: int,
@@ -195,10 +250,26 @@ def meet_pool(
     Row i has the number `first + i` and meets strip `strips[i]`. In place of its own copy,
     which `numbers` reveals, it meets the next row of that replicate.
     """
-    replicates = out.shape[1]
+    squares = _room_for_squares(rate, max(TILE // out.shape[1], 1) * out.shape[1], rows, pool)
+    _meet_pool(rows, first, strips, pool, numbers, partners, rate, weight, out, squares)
+
+
+@compiled
+def _meet_pool(
+    rows: np.ndarray,
+    first: int,
+    strips: np.ndarray,
+    pool: np.ndarray,
+    numbers: np.ndarray,
+    partners: int,
+    rate: float,
+    weight: float,
+    out: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    replicates, step = out.shape[1], len(squares)
     width = partners * replicates
-    step = max(TILE // replicates, 1) * replicates
-    workspace, squares = _workspace(rows, min(TILE, len(rows)), min(step, width)), np.empty(step)
+    workspace = _workspace(rows, min(TILE, len(rows)), min(step, width))
     order, edges = group_by(strips, len(pool) // width)
     copies = np.empty(step, np.int64)
     for strip in range(len(edges) - 1):

@@ -18,7 +18,7 @@ from .._utils.messages import counted, positive_integer
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from .constants import constants_of
-from .contract import MAX_DEGREE, Kernel, evaluate, slots_of
+from .contract import MAX_DEGREE, Kernel, are_floats, evaluate, slots_of
 
 MAX_WIDTH = 10_000
 _PROBE_TUPLES = 5
@@ -122,7 +122,9 @@ class UserKernel(Kernel):
         bound, checked = super().bind(samples)
         compound = tuple(sample.compound for sample in samples)
         constants = constants_of(self.function) if self.jit else ""
-        return bound._with(compound=compound, constants=constants), checked
+        gathers = not (self.jit and all(are_floats(own) for s in samples for own in s.fields))
+        traits = bound.traits._replace(gathers=gathers)
+        return bound._with(compound=compound, constants=constants, traits=traits), checked
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
         return [np.arange(min(n, d + _PROBE_TUPLES)) for n, d in zip(sizes, self.degrees)]
@@ -190,7 +192,7 @@ class UserKernel(Kernel):
     def _call(self, slots: Sequence[Picked]) -> np.ndarray:
         count = len(slots[0].at)
         if self.jit:
-            return self._compiled_call(self._rows(slots), count)
+            return self._compiled_call(slots, count)
         return self.checked(self(*self.batches(slots)), count)
 
     def checked(self, returned: Any, count: int) -> np.ndarray:
@@ -223,14 +225,22 @@ class UserKernel(Kernel):
             field = field.astype(np.float32)
         return read_only(field)
 
-    def _compiled_call(self, batches: Sequence[Rows], count: int) -> np.ndarray:
-        names = [tuple(f"a{s}_{f}" for f in range(len(rows))) for s, rows in enumerate(batches)]
-        rows = self._arguments([tuple(f"{name}[t]" for name in slot) for slot in names])
+    def _compiled_call(self, slots: Sequence[Picked], count: int) -> np.ndarray:
+        if self.traits.gathers:
+            slots = [Picked(rows, np.arange(count)) for rows in self._rows(slots)]
+        names = [[f"a{s}_{f}" for f in range(len(slot.rows))] for s, slot in enumerate(slots)]
+        rows = self._arguments(
+            [tuple(f"{name}[at{s}[t]]" for name in own) for s, own in enumerate(names)]
+        )
         call = ", ".join(row if isinstance(row, str) else f"({', '.join(row)},)" for row in rows)
         with _lock:
-            loop = _loop(_Same(self), ", ".join(name for slot in names for name in slot), call)
+            loop = _loop(
+                _Same(self),
+                ", ".join(f"at{s}, {', '.join(own)}" for s, own in enumerate(names)),
+                call,
+            )
         try:
-            return loop(count, *(field for slot in batches for field in slot))
+            return loop(count, *(read_only(own) for rows, at in slots for own in (at, *rows)))
         except numba.core.errors.NumbaError as error:
             raise TypeError(
                 f"Numba cannot compile the kernel {self.name}. With jit=True it takes single rows "

@@ -178,6 +178,11 @@ class Sorting(Estimator):
     def task_bytes(self) -> int:
         return math.ceil(self.rows / self.receivers) * self.algorithm.working_bytes
 
+    @property
+    def sending_bytes(self) -> int:
+        """Per row of a sender: its record as made, joined and dealt, and its receiver."""
+        return 3 * max(self.algorithm.sent_bytes, self.algorithm.exact.key_bytes) + 12
+
     def solve_whole(self, *samples: Rows) -> Sums:
         algorithm, records = self._whole(samples)
         return Sums(algorithm, algorithm.solve_whole(records))

@@ -33,16 +33,22 @@ def _is_whole(scheme: Sorting, readers: Readers) -> bool:
 def working_memory(scheme: Sorting, readers: Readers) -> int:
     if _is_whole(scheme, readers) or _at_hand(scheme, readers):
         return scheme.rows * scheme.algorithm.working_bytes
-    return max(reader.read_bytes for reader in readers) + scheme.task_bytes
-
-
-def _senders(scheme: Sorting, k: int, reader: Reader) -> list[list[Task]]:
-    """The blocks of each. It has a parcel for every receiver, so it is as large as a slab."""
-    rows = min(scheme.slab_rows, 2 * memory.BLOCK_BYTES // reader.row_bytes)
-    joined, blocks = (
-        max(rows // reader.block_rows, 1),
-        list(map(reader.shared_block, reader.filled)),
+    sending = max(
+        own.read_bytes
+        + _joined(scheme, own) * own.block_rows * (own.row_bytes + scheme.sending_bytes)
+        for own in readers
     )
+    return max(sending, 3 * scheme.task_bytes // 2)  # a slab is there as parcels too
+
+
+def _joined(scheme: Sorting, reader: Reader) -> int:
+    """The blocks of a sender. It has a parcel for every receiver, so it is as large as a slab."""
+    rows = min(scheme.slab_rows, 2 * memory.BLOCK_BYTES // reader.row_bytes)
+    return min(max(rows // reader.block_rows, 1), len(reader.filled))
+
+
+def _senders(scheme: Sorting, reader: Reader) -> list[list[Task]]:
+    joined, blocks = _joined(scheme, reader), list(map(reader.shared_block, reader.filled))
     return [blocks[first : first + joined] for first in range(0, len(blocks), joined)]
 
 
@@ -92,7 +98,7 @@ def waves(
         graph.barrier(cuts)
     senders, most_rows = [], 0
     for k, reader in enumerate(readers):
-        each = [[own] for own in lots[k]] if at_hand else _senders(scheme, k, reader)
+        each = [[own] for own in lots[k]] if at_hand else _senders(scheme, reader)
         senders += [Task(None, call, cuts, "send_rows", k, *blocks) for blocks in each]
         most_rows = max(most_rows, len(each[0]) * int(scheme.problem.layouts[k].counts.max()))
     solved: list[TaskRef] = []
