@@ -74,8 +74,10 @@ def test_run_agrees_with_python(capsys, line, kernel, samples, options):
     assert main(["run", *line.split(), "--seed", "3", "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed.pop("sources") == [word for word in line.split() if word.endswith(".zarr")]
+    expected = ud.ustat(kernel, *samples, rng=3, **options).to_dict()
     del printed["columns"]
-    assert printed == ud.ustat(kernel, *samples, rng=3, **options).to_dict()
+    assert list(printed.pop("counts").values()) == list(expected.pop("counts").values())
+    assert printed == expected
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,7 @@ def test_plan(capsys):
         ("gnii a.zarr", "unknown statistic"),
         ("gini t.zarr --value score --baseline other", "--baseline applies to"),
         ("kendall_tau t.zarr --value score", "two --value: x and y"),
-        ("kendall_tau t.zarr --value score --value other --tuples 9", "is exact"),
+        ("kendall_tau t.zarr --value score --value other --tuples 9", "takes every pair"),
         (
             "auc t.zarr --value score --by sign --labels 0,1 --baseline other",
             "no row has the label 0",
@@ -274,3 +276,12 @@ def test_a_baseline_under_a_sampled_design(capsys):
 def test_a_message_keeps_a_users_words(capsys):
     assert main(["run", "gini", "t.zarr", "--value", "n_tuples"]) == 1
     assert "no variable 'n_tuples'" in capsys.readouterr().err
+
+
+def test_a_tolerance_or_its_name_chooses_binned(capsys):
+    x, noise = np.random.default_rng(0).normal(size=(2, 40_000))
+    np.savetxt("large.csv", np.c_[x > 0, x + noise], "%g", ",", header="y,score", comments="")
+    for words in ["--design", "binned"], ["--tolerance", "1e-4"]:
+        for line in "auc large.csv --by y", "kendall_tau large.csv --value y":
+            assert main(["run", *line.split(), "--value", "score", "--json", *words]) == 0
+            assert json.loads(capsys.readouterr().out)["design"] == "binned"

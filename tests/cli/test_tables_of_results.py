@@ -246,7 +246,7 @@ def test_one_estimate_in_a_file(run, output):
         ("auc log.parquet --by click --value old --value new", "give each as --score"),
         ("auc log.parquet --by click --value old --score new", "give each as --score"),
         (f"auc {TWO} --score OLD", "--score names 'old' twice"),
-        (f"auc {TWO} --tuples 100", "is exact, so --tuples cannot apply"),
+        (f"auc {TWO} --tuples 100", "takes every pair, so --tuples cannot apply"),
         (f"auc {TWO} --influence 3", "give one --score"),
         (f"auc {TWO} --within user", "--within needs --average"),
         (f"auc {TWO} --within user --average rows --serial", "add --fixed"),

@@ -12,6 +12,7 @@ from dask.utils import key_split
 from helpers import SAMPLED, chunked, quiet, small_memory
 
 import ustat_dask as ud
+from ustat_dask.engine import shapes
 
 X = np.random.default_rng(0).normal(size=(4000, 2))
 
@@ -177,3 +178,31 @@ def test_few_wide_rows_are_read_again_rather_than_sent(design):
             for own in [(chunked(x, 20), chunked(y, 20)), (x, y)]
         )
     assert far == near
+
+
+def test_a_plan_runs_the_graph_that_it_printed(monkeypatch):
+    @ud.kernel(degrees=2)
+    def gap(a, b):
+        return abs(a - b)[:, 0]
+
+    built, build = [], shapes.build
+    monkeypatch.setattr(shapes, "build", lambda *given: built.append(1) or build(*given))
+    for kernel in "distance", gap:
+        built.clear()
+        plan = ud.plan(kernel, chunked(X, 1000), n_tuples=5000, rng=0)
+        assert "tasks" in repr(plan)
+        result = plan.run()
+        assert len(built) == 1
+        assert plan.run() == result == ud.ustat(kernel, chunked(X, 1000), n_tuples=5000, rng=0)
+
+
+@pytest.mark.parametrize(("kernel", "design"), [("vus", "complete"), ("vus", "balanced")])
+def test_the_parts_of_a_table_are_read_once_a_pass(kernel, design):
+    reads = []
+    values = da.map_blocks(
+        lambda b: reads.append(len(b)) or b, chunked(X[:, 0], 500), meta=X[:0, 0]
+    )
+    with small_memory(8000):
+        plan = ud.plan(kernel, *ud.split(values, np.arange(len(X)) % 3), design=design, tolerance=1)
+        plan.run()
+    assert sum(reads) == plan.passes * len(X) == 2 * len(X)

@@ -197,3 +197,24 @@ def test_a_blas_whose_limit_is_per_thread(monkeypatch, build):
     monkeypatch.setattr(blas, "_libraries", blas._libraries.__wrapped__)
     with ThreadPoolExecutor(2) as pool:
         assert set(pool.map(before_inside_after, range(4))) == {(4, 1, 4)}
+
+
+@pytest.mark.parametrize("features", [3, 64])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e4, 1), (0, 1e-25), (0, 1e25)])
+def test_float32_distances_keep_their_digits(features, offset, scale):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(1500, features)) + offset * (np.arange(1500) // 400)[:, None]
+    rows, labels = (rows * scale).astype("f4"), np.arange(1500) // 400
+    distances = pdist(rows.astype(float))
+    result = ud.ustat("distance", rows, design="complete")
+    assert result.estimate == pytest.approx(distances.mean(), rel=1e-6)
+    within = distances * (pdist(labels[:, None]) == 0)
+    result = ud.ustat("scatter", (rows, labels), design="complete")
+    assert result.estimate == pytest.approx(within.mean(), rel=1e-6)
+
+
+def test_triplets_of_float32_rows_are_compared_as_in_float64():
+    rng = np.random.default_rng(0)
+    rows, labels = (rng.integers(3, size=(60, 20)) / 3).astype("f4"), np.arange(60) % 3
+    narrow, wide = (ud.ustat("triplet", (own, labels)) for own in (rows, rows.astype(float)))
+    assert narrow.estimate == pytest.approx(wide.estimate, rel=1e-3)

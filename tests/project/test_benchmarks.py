@@ -9,9 +9,9 @@ from helpers import ROOT, python
     "line",
     [
         "bench_accuracy.py coverage monte_carlo_error",
-        "bench_engine.py auto complete",
+        "bench_engine.py auto complete degree_three wide_rows",
         "bench_errors.py",
-        "bench_ranks.py auc kendall_tau small out_of_core coverage level",
+        "bench_ranks.py small out_of_core sorted_store coverage level",
         "bench_gossip.py simulator bound",
         "bench_learn.py five_gaussians mq2008",
         "bench_scale.py graphs",

@@ -236,7 +236,8 @@ class Partition(Design):
 
     Examples
     --------
-    >>> X, label = np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 4
+    >>> label = np.arange(5000) % 2
+    >>> X = np.random.default_rng(0).normal(label[:, None], size=(5000, 3))
     >>> result = ud.ustat("triplet", (X, label), design=ud.designs.Partition(), rng=0)
     >>> result.monte_carlo_error < result.standard_error / 4
     True
