@@ -6,6 +6,7 @@ import logging
 import tempfile
 import threading
 import time
+import tracemalloc
 from pathlib import Path
 
 import dask
@@ -53,6 +54,16 @@ def race(*functions, repeats=3):
     """Each function's best time and last result. They take turns, to share the machine's moods."""
     rounds = [[timed(function) for function in functions] for _ in range(repeats)]
     return [(min(seconds for seconds, _ in runs), runs[-1][1]) for runs in zip(*rounds)]
+
+
+def peak_megabytes(function):
+    """Of the arrays that it makes."""
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1] // 10**6
+    finally:
+        tracemalloc.stop()
 
 
 @contextlib.contextmanager

@@ -128,6 +128,10 @@ def two_sample(k):
     return lambda x1, x2, y1, y2: k(x1, x2) + k(y1, y2) - k(x1, y2) - k(x2, y1)
 
 
+def cosine(a, b):
+    return a @ b / math.hypot(*a) / math.hypot(*b)
+
+
 def triplet(a, b, c):
     return a[1] == b[1] != c[1] and math.dist(a[0], b[0]) > math.dist(a[0], c[0])
 
@@ -199,6 +203,14 @@ CASES = {
         two_sample(lambda a, b: math.exp(-(math.dist(a, b) ** 2) / 4.5)),
         _two_clouds,
     ),
+    "cosine": Case("cosine", (2,), cosine, lambda r, n: [r.normal(0.5, size=(n, 10))]),
+    "of distance": Case(
+        ud.kernels.OfDistance(lambda d: (1 / d, d < 4)),
+        (2,),
+        lambda a, b: (1 / math.dist(a, b), math.dist(a, b) < 4),
+        lambda r, n: [r.normal(size=(n, 10))],
+    ),
+    "kid": Case("kid", (2, 2), two_sample(lambda a, b: (a @ b / 2 + 1) ** 3), _two_clouds),
     "vector": Case(
         lopsided,
         (2, 1),

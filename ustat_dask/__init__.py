@@ -12,10 +12,14 @@ if TYPE_CHECKING:
     from .io.opening import open
     from .kernels.user import kernel
     from .statistics.curves import roc_curve
+    from .statistics.distance_correlation import distance_correlation
     from .statistics.general import plan, ustat
+    from .statistics.landmarks.independence import independence_test
     from .statistics.ranks import auc, concordance, kendall_tau, vus
+    from .statistics.silhouette.function import silhouette
     from .statistics.splitting import split
     from .statistics.two_sample import two_sample_test
+    from .statistics.verification.function import verification
 
 __all__ = [
     "Plan",
@@ -24,8 +28,10 @@ __all__ = [
     "bounds",
     "concordance",
     "designs",
+    "distance_correlation",
     "exposure",
     "gossip",
+    "independence_test",
     "kendall_tau",
     "kernel",
     "kernels",
@@ -34,10 +40,12 @@ __all__ = [
     "plan",
     "plot",
     "roc_curve",
+    "silhouette",
     "split",
     "testing",
     "two_sample_test",
     "ustat",
+    "verification",
     "vus",
 ]
 
@@ -47,14 +55,18 @@ _HOMES = {
     "Result": "inference.result",
     "auc": "statistics.ranks",
     "concordance": "statistics.ranks",
+    "distance_correlation": "statistics.distance_correlation",
+    "independence_test": "statistics.landmarks.independence",
     "kendall_tau": "statistics.ranks",
     "kernel": "kernels.user",
     "open": "io.opening",
     "plan": "statistics.general",
     "roc_curve": "statistics.curves",
+    "silhouette": "statistics.silhouette.function",
     "split": "statistics.splitting",
     "two_sample_test": "statistics.two_sample",
     "ustat": "statistics.general",
+    "verification": "statistics.verification.function",
     "vus": "statistics.ranks",
 }
 

@@ -19,10 +19,19 @@ from ustat_dask.inference.result import Interval, TestResult
 from ustat_dask.kernels.contract import Kernel
 from ustat_dask.learn.objectives import Objective
 from ustat_dask.samples.sample import Part
+from ustat_dask.statistics.landmarks.independence import IndependenceResult
 from ustat_dask.statistics.two_sample import TwoSampleResult
 
 ROOT = Path(ud.__file__).parent
-RETURNED = [ExposureResult, Interval, Objective, Part, TestResult, TwoSampleResult]
+RETURNED = [
+    ExposureResult,
+    IndependenceResult,
+    Interval,
+    Objective,
+    Part,
+    TestResult,
+    TwoSampleResult,
+]
 """Classes that users get, and that no `__all__` lists."""
 RESULTS = [*RETURNED, ud.Plan, ud.Result, ud.learn.Fit, ud.learn.Selection, ud.gossip.GossipResult]
 """Users do not make these, so they have Attributes in place of Parameters."""

@@ -8,15 +8,22 @@ from ..kernels.registry import BUILT_IN
 
 OF_CLASSES = "auc", "vus", "roc_curve"
 OF_PAIRS = "kendall_tau", "concordance"
+OF_TWO_FIELDS = "distance_correlation", "independence_test"
+OF_EMBEDDINGS = "verification", "silhouette", *OF_TWO_FIELDS
 _APPLIES_TO = {
-    "score": (*OF_CLASSES, *OF_PAIRS),
+    "against": OF_TWO_FIELDS,
+    "kernel": OF_TWO_FIELDS,
+    "far": ("verification",),
+    "metric": ("verification",),
+    "sample_size": ("silhouette",),
+    "between": tuple(BUILT_IN),
+    "score": (*OF_CLASSES, *OF_PAIRS, "verification", "silhouette"),
     "baseline": ("auc", "vus", *OF_PAIRS),
     "max_fpr": ("auc",),
     "fpr": ("roc_curve",),
 }
 _NEEDS = {
     "labels": "by",
-    "fixed": "within",
     "along": "pairwise",
     "adjust": "pairwise",
     "output_pairs": "pairwise",
@@ -26,14 +33,24 @@ _EXCLUDES = {
     "plan": ("output", "output_pairs"),
     "influence": ("groupby", "preserve"),
 }
-_NOT_FOR_CURVES = "pairwise", "adjusted", "influence", "plan"
+_OF_A_RESULT = "pairwise", "adjusted", "influence", "plan"
+_NOT_FOR = {
+    "roc_curve": _OF_A_RESULT,
+    "verification": ("weight", "labels", "tolerance"),
+    "silhouette": ("weight", "labels", "tuples"),
+    "distance_correlation": ("weight", "by"),
+    "independence_test": (
+        *_OF_A_RESULT,
+        *("weight", "by", "tuples", "tolerance", "groupby", "within", "preserve"),
+    ),
+}
 
 
 def check_flags(arguments: Namespace) -> None:
-    known = sorted({*BUILT_IN, *OF_CLASSES, *OF_PAIRS})
+    known = sorted({*BUILT_IN, *OF_CLASSES, *OF_PAIRS, *OF_EMBEDDINGS})
     if arguments.statistic not in known:
-        raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 20)}")
-    for faults in _of_any_statistic, _of_scores, _of_comparisons, _of_the_design:
+        raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 30)}")
+    for faults in _of_any_statistic, _of_scores, _of_embeddings, _of_comparisons, _of_the_design:
         if fault := next(faults(arguments), None):
             raise ValueError(fault)
 
@@ -45,7 +62,7 @@ def sampling_flags(arguments: Namespace) -> list[str]:
         if arguments.design in ("auto", "complete", "binned")
         else [f"--design {arguments.design}"]
     )
-    return flags + _given(arguments, "tuples")
+    return flags + _given(arguments, "tuples", "between")
 
 
 def sorting_flags(arguments: Namespace) -> list[str]:
@@ -68,8 +85,10 @@ def _of_any_statistic(arguments: Namespace) -> Iterator[str]:
     for flag, statistics in _APPLIES_TO.items():
         if _given(arguments, flag) and name not in statistics:
             yield f"{_flag(flag)} applies to {listed(statistics)}, not to {name}"
-    for flag in _given(arguments, *_NOT_FOR_CURVES) if name == "roc_curve" else ():
-        yield f"{flag} does not apply to roc_curve"
+    for flag in _given(arguments, *_NOT_FOR.get(name, ())):
+        yield f"{flag} does not apply to {name}"
+    if arguments.fixed and not _given(arguments, "within", "between"):
+        yield "--fixed needs --within or --between"
     for flag, needed in _NEEDS.items():
         if _given(arguments, flag) and not _given(arguments, needed):
             yield f"{_flag(flag)} needs {_flag(needed)}"
@@ -78,7 +97,11 @@ def _of_any_statistic(arguments: Namespace) -> Iterator[str]:
             yield f"give {_flag(flag)} or {other}, not both"
     if arguments.by is not None and len(arguments.sources) > 1:
         yield f"--by splits one source, but there are {len(arguments.sources)}"
-    if arguments.by is not None and arguments.preserve and name not in OF_CLASSES:
+    if (
+        arguments.by is not None
+        and arguments.preserve
+        and name not in (*OF_CLASSES, *OF_EMBEDDINGS)
+    ):
         yield f"--preserve beside --by applies to {listed(OF_CLASSES)}; give a source per sample"
 
 
@@ -102,6 +125,18 @@ def _of_scores(arguments: Namespace) -> Iterator[str]:
             yield f"{name} takes one source, no --by, and {usage}"
     if scores > 1 and arguments.influence is not None:
         yield "--influence lists the rows that move one estimate, so give one --score"
+
+
+def _of_embeddings(arguments: Namespace) -> Iterator[str]:
+    name, sources = arguments.statistic, len(arguments.sources)
+    if name in OF_TWO_FIELDS and sources + bool(arguments.against) != 2:
+        yield f"{name} takes two sources with the same rows, or one with --value and --against"
+    if name == "verification" and (not arguments.by or (arguments.value and arguments.score)):
+        yield "verification takes --by for the identity, and --value or else a --score per encoder"
+    if name == "silhouette" and (sources > 1 or bool(arguments.by) == bool(arguments.score)):
+        yield "silhouette takes one source, and --by for the labels or else a --score per labelling"
+    if name in OF_EMBEDDINGS and name != "distance_correlation" and arguments.design != "auto":
+        yield f"--design does not apply to {name}"
 
 
 def _of_comparisons(arguments: Namespace) -> Iterator[str]:

@@ -20,19 +20,24 @@ _OBJECTS_BETWEEN_SEARCHES = 500_000
 _FLAGS = {
     "adjust": "--adjust",
     "average": "--average",
+    "between": "--between",
     "cluster": "--cluster",
     "decimal": "--decimal",
     "design": "--design",
     "dim": "--dim",
     "encoding": "--encoding",
+    "far": "--far",
     "fpr": "--fpr",
     "groupby": "--groupby",
+    "kernel": "--kernel",
     "labels": "--labels",
     "max_fpr": "--max-fpr",
+    "metric": "--metric",
     "n_tuples": "--tuples",
     "nan_policy": "--nan-policy",
     "preserve_dims": "--preserve",
     "rng": "--seed",
+    "sample_size": "--sample-size",
     "serial": "--serial",
     "tolerance": "--tolerance",
     "within": "--within",
@@ -114,24 +119,35 @@ def _parser() -> argparse.ArgumentParser:
     add = run.add_argument
     add(
         "statistic",
-        help="variance, gini, distance, scatter, triplet, kendall, auc, vus, energy, mmd, "
-        "roc_curve, kendall_tau (values: x, y) or concordance (values: time, risk and maybe event)",
+        help="variance, gini, distance, cosine, scatter, triplet, kendall, auc, vus, energy, mmd, "
+        "kid, roc_curve, kendall_tau (values: x, y), concordance (values: time, risk and maybe "
+        "event), verification, silhouette, distance_correlation or independence_test",
     )
     sources = f"one per sample: a Zarr store's path or URL, or a file ({_FORMATS})"
     add("sources", nargs="+", metavar="source", help=sources)
     repeated = partial(add, action="append", default=[], metavar="NAME")
     repeated("--value", help="a column or variable; repeat for a sample's fields or features")
     repeated("--score", help="a model's score, risk or y; repeat for several models")
-    add("--by", metavar="NAME", help="split one source into samples by this variable")
+    repeated("--against", help="a feature that --value may depend on; may be repeated")
+    add("--by", metavar="NAME", help="the variable of each row's class, identity or cluster")
     add("--labels", metavar="A,B", help="the labels of --by to use, negative or lowest first")
     add("--baseline", metavar="NAME", help="a second score: print the paired difference")
     add("--weight", metavar="NAME", help="a variable of sampling weights")
     add("--max-fpr", type=_rate, metavar="R", help="auc only up to this false-positive rate")
     add("--fpr", type=_rates, metavar="R,R", help="the false-positive rates of roc_curve")
+    add("--far", type=_rates, metavar="R,R", help="the false-accept rates of verification")
+    add("--metric", metavar="M", help="of verification: cosine (default) or euclidean")
+    add(
+        "--kernel",
+        metavar="K",
+        help="of distance_correlation: distance (default), gaussian, linear",
+    )
+    add("--sample-size", type=_number, metavar="N", help="the rows that silhouette measures")
     repeated("--groupby", help="a result for each value of this key; repeat for several keys")
     repeated("--within", help="use only the tuples whose rows share this key; may be repeated")
+    add("--between", metavar="NAME", help="use only the tuples whose rows all differ in this key")
     add("--average", metavar="A", help="what a group of --within weighs: groups, rows or tuples")
-    add("--fixed", action="store_true", help="the groups of --within are fixed, rows independent")
+    add("--fixed", action="store_true", help="the groups of --within or --between are fixed")
     add("--preserve", type=_names, default=[], metavar="DIM,DIM", help="a result for each cell")
     add("--pairwise", action="store_true", help="compare every two models, and test all at once")
     add("--along", metavar="NAME", help="let --pairwise compare the groups of this --groupby key")

@@ -4,6 +4,7 @@ import json
 import math
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import NamedTuple
 
 import dask
@@ -17,7 +18,9 @@ from .._utils.views import Lines
 from ..inference.intervals import Method
 from ..inference.printing import as_printed
 from ..inference.result import Result
+from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from ..io.reports import as_records
+from ..statistics.landmarks.independence import IndependenceResult
 from . import tables
 from .comparisons import Comparisons, compared
 from .sources import Source, group_keys
@@ -83,6 +86,21 @@ def curve_report(curve: xr.Dataset, sources: Sequence[Source]) -> Report:
     below = [("error from", facts["error_from"]), *_origin_lines(sources)]
     text = tables.of_curve(frame, below)
     return Report(text, _origin(sources), lambda: facts, lambda: frame, lambda: curve)
+
+
+def test_report(found: IndependenceResult, sources: Sequence[Source]) -> Report:
+    facts = asdict(found)
+    row = pd.DataFrame([facts | {"seed": str(found.seed)}], pd.Index(["test"], name="row"))
+    text = as_printed([*found._lines(), *_origin_lines(sources)])
+    attributes = {FORMAT_ATTRIBUTE: FORMAT_VERSION}
+    return Report(
+        text,
+        _origin(sources),
+        lambda: facts,
+        lambda: row,
+        lambda: row.to_xarray().assign_attrs(attributes),
+        False,
+    )
 
 
 def _origin(sources: Sequence[Source]) -> dict[str, Json]:

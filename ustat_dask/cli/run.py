@@ -11,10 +11,11 @@ from .._utils.errors import PastLimit
 from .._utils.messages import positive_integer, warn
 from ..engine.plan import Plan
 from . import output
-from .checks import OF_CLASSES, OF_PAIRS, check_flags, sampling_flags, sorting_flags
+from .checks import OF_CLASSES, OF_EMBEDDINGS, OF_PAIRS, check_flags, sampling_flags, sorting_flags
+from .embedding_plans import independence, plan_of_embeddings
 from .kernel_plans import kernel_plan
 from .rank_plans import curve, plan_of_classes, plan_of_pairs
-from .report import MOST_ROWS_LISTED, curve_report, result_report
+from .report import MOST_ROWS_LISTED, curve_report, result_report, test_report
 from .sources import Source, options_of, read_source
 
 _CONNECT_SECONDS = 10
@@ -48,6 +49,8 @@ def _connected(address: str | None) -> AbstractContextManager[object]:
 def _answer(arguments: Namespace, sources: list[Source]) -> str:
     if arguments.statistic == "roc_curve":
         report = curve_report(curve(arguments, sources[0]), sources)
+    elif arguments.statistic == "independence_test":
+        report = test_report(independence(arguments, sources), sources)
     elif arguments.plan:
         return _plan_text(arguments, sources)
     else:
@@ -62,6 +65,8 @@ def _plan_text(arguments: Namespace, sources: list[Source]) -> str:
 
 
 def _plan(arguments: Namespace, sources: list[Source]) -> Plan:
+    if arguments.statistic in OF_EMBEDDINGS:
+        return plan_of_embeddings(arguments, sources)
     if arguments.statistic in OF_PAIRS:
         return plan_of_pairs(arguments, sources[0])
     if arguments.statistic in OF_CLASSES and arguments.by and not sampling_flags(arguments):

@@ -17,7 +17,18 @@ from ..samples.features import as_features
 from ..samples.labels import SEVERAL_KEYS
 from ..statistics.arguments import Options
 
-_ROLES = "by", "value", "score", "baseline", "weight", "cluster", "groupby", "within"
+_ROLES = (
+    "by",
+    "value",
+    "score",
+    "against",
+    "baseline",
+    "weight",
+    "cluster",
+    "groupby",
+    "within",
+    "between",
+)
 """The flags that name variables."""
 
 
@@ -61,13 +72,13 @@ class Source(NamedTuple):
     def named(self, role: str) -> dict[str, xr.DataArray]:
         return {str(column.name): column for column in self.roles.get(role, ())}
 
-    def as_features(self) -> "Source":
-        """Several columns as one matrix, for a kernel that takes nothing else."""
-        fields = self.roles.get("value", ())
+    def as_features(self, role: str = "value") -> "Source":
+        """With a flag's columns as one matrix for its values, for a kernel that takes just that."""
+        fields = self.roles.get(role, ())
         if len(fields) < 2 or any(field.ndim != 1 for field in fields):
-            return self
+            return self._replace(values=tuple(fields) or self.values)
         if len({field.shape + field.dims for field in fields}) > 1:
-            raise ValueError("the variables of --value do not share one dimension")
+            raise ValueError(f"the variables of --{role} do not share one dimension")
         columns: dict[str, object] = {}
         for field in fields:  # a variable may be given twice
             columns[unused(str(field.name), columns)] = field
@@ -87,11 +98,14 @@ def read_source(source: str, arguments: Namespace) -> Source:
     for role in "score", "groupby", "within":
         if twice := {key for key in keys[role] if keys[role].count(key) > 1}:
             raise ValueError(f"--{role} names {listed(sorted(twice))} twice")
-    if not keys["value"] and not keys["score"]:
+    of_labels = arguments.statistic == "silhouette"
+    if not keys["value"] and (of_labels or not keys["score"]):
         keys["value"] = [_only_other(catalogue, _all_of(keys))]
     labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
     numeric = keys["value"][: -1 if labelled else None]
-    numeric += keys["score"] + keys["baseline"] + keys["weight"]
+    numeric += (
+        ([] if of_labels else keys["score"]) + keys["against"] + keys["baseline"] + keys["weight"]
+    )
     read = catalogue.read_labelled if arguments.preserve or arguments.groupby else catalogue.read
     columns = read(_all_of(keys), numeric)
     roles = {role: [columns[key] for key in own] for role, own in keys.items() if own}
@@ -131,6 +145,9 @@ def options_of(arguments: Namespace, sources: Sequence[Source]) -> Options:
     return Options(
         groupby=each(arguments.groupby, [group_keys(own, arguments) for own in sources]),
         within=each(arguments.within, [own.named("within") for own in sources]),
+        between=each(arguments.between, [own.one("between") for own in sources])
+        if sources
+        else arguments.between,
         average=arguments.average,
         cluster=False if arguments.fixed else ids,
         serial=arguments.serial,

@@ -16,8 +16,9 @@ from .._utils import memory
 from .._utils.jit import read_only
 from .._utils.sums import Added
 from ..kernels import tiles
-from ..kernels.geometric import PairKernel
+from ..kernels.geometric import TileKernel
 from ..samples.rows import Rows, take
+from . import pair_sums
 from .numbering import take_turns
 from .replicates import Replicated, Replicates, RowMeans, split_budget
 from .scheme import Problem, Scan
@@ -29,7 +30,7 @@ _RUN_ROWS = 2**17
 _JOB_NANOSECONDS = 5e7
 _TILE_ROWS = 64
 
-Pool = Sequence[tuple[np.ndarray, np.ndarray]]
+Pool = Sequence[tuple[Rows, np.ndarray]]
 """Per sample: rows and their numbers, group after group, the replicates interleaved."""
 
 
@@ -53,7 +54,7 @@ class BalancedPairs(Scan, Replicated):
     within_weight = 1.0
 
     def __init__(
-        self, problem: Problem, pairs: PairKernel, n_tuples: int, replicates: int | None
+        self, problem: Problem, pairs: TileKernel, n_tuples: int, replicates: int | None
     ) -> None:
         self.problem, self.pairs = problem, pairs
         self._row_bytes = self.pairs.features * np.dtype(self.pairs.tile_dtype).itemsize + 8
@@ -80,7 +81,9 @@ class BalancedPairs(Scan, Replicated):
         across = sum(groups[own].size * groups[other].partners
                      for own, met in self.meetings.items() for other, _ in met)  # fmt: skip
         self.n_tuples = self.replicates * (within + across)
-        jobs = math.ceil(self.replicates * within * self.pairs.tile_nanoseconds / _JOB_NANOSECONDS)
+        jobs = math.ceil(
+            self.replicates * within * self.statistic.tile_nanoseconds / _JOB_NANOSECONDS
+        )
         self.pool_jobs = min(jobs, self.replicates)
         self.note = f"Each row meets {partners} partners in each of {self.replicates} pools."
 
@@ -118,16 +121,20 @@ class BalancedPairs(Scan, Replicated):
 
     @property
     def nanoseconds(self) -> float:
-        return self.n_tuples * self.pairs.tile_nanoseconds
+        return self.n_tuples * self.statistic.tile_nanoseconds
 
     @property
     def task_bytes(self) -> int:
         rows = max(int(layout.counts.max()) for layout in self.problem.layouts)
-        return 2 * self.pool_bytes + min(rows, self._run_rows) * self._run_row_bytes
+        return (
+            2 * self.pool_bytes
+            + pair_sums.tile_bytes(self.statistic)
+            + min(rows, self._run_rows) * self._run_row_bytes
+        )
 
     @property
     def _run_row_bytes(self) -> int:
-        return self._row_bytes + 8 * self.replicates + 48
+        return self._row_bytes + 8 * self.replicates * self.statistic.width + 48
 
     @property
     def _run_rows(self) -> int:
@@ -143,28 +150,42 @@ class BalancedPairs(Scan, Replicated):
         return [np.concatenate(parts) for parts in numbers]
 
     def make_pool(self, rows: Sequence[Rows], numbers: Sequence[np.ndarray]) -> Pool:
-        return [(self._floats(fields[0]), drawn) for fields, drawn in zip(rows, numbers)]
+        split = self.problem.dependence.split
+        return [(self._prepared(split(own)[0]), drawn) for own, drawn in zip(rows, numbers)]
 
-    def _floats(self, values: np.ndarray) -> np.ndarray:
-        return read_only(self.pairs.as_float(values, self.pairs.tile_dtype))
+    def _prepared(self, rows: Rows) -> Rows:
+        """Compiled loops want floats."""
+        if self.statistic.compiled is None:
+            return rows
+        return (read_only(self.pairs.as_float(rows[0], self.pairs.tile_dtype)),)
 
-    def _pool_of(self, pool: Pool, g: int) -> tuple[np.ndarray, np.ndarray]:
+    def _pool_of(self, pool: Pool, g: int) -> tuple[Rows, np.ndarray]:
         group = self.groups[g]
         span = slice(group.pool_start, group.pool_start + group.height * self.replicates)
         rows, numbers = pool[group.sample]
-        return read_only(rows[span]), read_only(numbers[span])
+        return tuple(map(read_only, take(rows, span))), read_only(numbers[span])
 
     def visit_pool(self, pool: Pool, job: int) -> Replicates:
-        within = np.zeros((self.replicates, 1))
+        within = np.zeros((self.replicates, self.statistic.width))
         for r in range(job, self.replicates, self.pool_jobs):
             for a, b, weight in self.terms:
                 one, other = (
-                    read_only(self._pool_of(pool, g)[0][r :: self.replicates]) for g in (a, b)
+                    tuple(
+                        map(
+                            read_only,
+                            take(self._pool_of(pool, g)[0], slice(r, None, self.replicates)),
+                        )
+                    )
+                    for g in (a, b)
                 )
-                spans = np.array([[0, len(one), 0, len(other)]])
-                sums, _ = tiles.sum_pairs(one, other, spans, a == b, self.pairs.rate)
-                within[r] += weight * sums.sum() / self._pool_pairs(a, b)
+                within[r] += weight * self._total(one, other, a == b) / self._pool_pairs(a, b)
         return Replicates({}, {}, Added(within))
+
+    def _total(self, one: Rows, other: Rows, same: bool) -> np.ndarray:
+        if (compiled := self.statistic.compiled) is None:
+            return pair_sums.row_sums(self.statistic, one, None if same else other)[0].sum(axis=0)
+        spans = np.array([[0, len(one[0]), 0, len(other[0])]])
+        return tiles.sum_pairs(one[0], other[0], spans, same, compiled.rate)[0].sum()
 
     def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
         return Replicates({k: reduce(RowMeans.merge, self._runs(pool, k, block, rows))}, {})
@@ -178,29 +199,30 @@ class BalancedPairs(Scan, Replicated):
             for run in range(runs):
                 top, bottom = (count * s // runs for s in (run, run + 1))
                 own = take(rows, slice(offset + top, offset + bottom))
-                (values, *_), tags = self.problem.dependence.split(own)
+                fields, tags = self.problem.dependence.split(own)
                 first = int(layout.segment_first[segment]) + top
-                projections = self._meet(pool, g, first, self._floats(values))
-                yield RowMeans.of(self.problem, k, projections[:, :, None], tags)
+                projections = self._meet(pool, g, first, self._prepared(fields))
+                yield RowMeans.of(self.problem, k, projections, tags)
 
-    def _meet(self, pool: Pool, g: int, first: int, rows: np.ndarray) -> np.ndarray:
-        group = self.groups[g]
-        projections = np.zeros((len(rows), self.replicates))
+    def _meet(self, pool: Pool, g: int, first: int, rows: Rows) -> np.ndarray:
+        group, count, statistic = self.groups[g], len(rows[0]), self.statistic
+        out = np.zeros((count, self.replicates, statistic.width))
         for met, weight in self.meetings.get(g, []):
-            other = self.groups[met]
-            weight *= self.problem.sizes[group.sample] / group.size / other.partners
-            # Row numbers of another sample can match by chance; -1 keeps them apart.
-            tiles.meet_pool(
-                rows,
-                first if met == g else -len(rows) - 1,
-                self._strips(g, met, first - group.first, len(rows)),
-                *self._pool_of(pool, met),
-                other.partners,
-                self.pairs.rate,
-                weight,
-                projections,
+            (pooled, numbers), partners = self._pool_of(pool, met), self.groups[met].partners
+            weight *= self.problem.sizes[group.sample] / group.size / partners
+            # Row numbers of another sample can match by chance; negative ones keep them apart.
+            which = (
+                first if met == g else -count - 1,
+                self._strips(g, met, first - group.first, count),
             )
-        return projections
+            if statistic.compiled is None:
+                pair_sums.meet_pool(
+                    statistic, rows, *which, (pooled, numbers), partners, weight, out
+                )
+            else:
+                rate, sums = statistic.compiled.rate, out.reshape(count, -1)
+                tiles.meet_pool(rows[0], *which, pooled[0], numbers, partners, rate, weight, sums)
+        return out
 
     def _strips(self, g: int, met: int, first: int, count: int) -> np.ndarray:
         group, strips = self.groups[g], self.groups[met].strips
@@ -216,7 +238,7 @@ class BalancedPairs(Scan, Replicated):
         return [sum(group.strips for group in self.groups if group.sample == k) for k in samples]
 
 
-def pairs_per_partner(pairs: PairKernel, sizes: Sequence[int]) -> float:
+def pairs_per_partner(pairs: TileKernel, sizes: Sequence[int]) -> float:
     """The pairs that one partner for every row comes to, those within the pool included."""
     return sum(
         1.5 * sizes[a] if a == b else sizes[a] + sizes[b] + math.sqrt(sizes[a] * sizes[b])

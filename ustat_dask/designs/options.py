@@ -13,9 +13,11 @@ from .balanced_pairs import MAX_LABELS, BalancedPairs, pairs_per_partner
 from .binned import scheme as binned
 from .complete import complete
 from .scheme import Estimator, Problem
-from .spaces import space_of
+from .spaces import ignoring_labels, share_apart, space_of
 
 _LEAST_POOL_ROWS = 16
+_LEAST_SHARE, _LEAST_SHARE_ON_TILES = 0.9, 0.5
+"""If fewer tuples count, drawing just those by label does better."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Rounds:
     """This and `most` are in tuples for each row."""
     most: int = 128
     least_cap: int = 10**8
+    least: int = 2**15
+    """Tuples in the first."""
     limit: int = independent.MAX_TUPLES
     margin: float = 2.0
     """A round is this much larger than the errors of the last, with their noise, ask for."""
@@ -190,7 +194,8 @@ class Balanced(Design):
         """Whether it does better than independent tuples."""
         statistic = problem.statistic
         pairs = statistic.on_tiles is not None or sum(statistic.degrees) == 2
-        return pairs and _has_pools(problem)
+        least_share = _LEAST_SHARE if statistic.on_tiles is None else _LEAST_SHARE_ON_TILES
+        return pairs and _has_pools(problem) and share_apart(problem) >= least_share
 
     def rounds(self, problem: Problem) -> Rounds:
         pairs = problem.statistic.on_tiles
@@ -198,7 +203,7 @@ class Balanced(Design):
             return Rounds(sum(problem.sizes), problem.statistic.nanoseconds, first=64, most=512)
         return Rounds(
             math.ceil(pairs_per_partner(pairs, problem.sizes)),
-            pairs.tile_nanoseconds,
+            problem.statistic.tile_nanoseconds,
             first=96,
             most=2048,
             least_cap=10**9,
@@ -211,6 +216,7 @@ class Balanced(Design):
             scheme.note = "A pool would seldom hold the labels needed: tuples are drawn by label."
             return scheme
         replicates.check_count(budget)
+        problem = ignoring_labels(problem)
         if (pairs := problem.statistic.on_tiles) is not None:
             return BalancedPairs(problem, pairs, budget, self.replicates)
         return BalancedTuples(problem, budget, self.replicates)
@@ -219,7 +225,7 @@ class Balanced(Design):
 def _has_pools(problem: Problem) -> bool:
     """A kernel that is 0 across labels needs a pool for each."""
     pairs = problem.statistic.on_tiles
-    if problem.statistic.support == "all":
+    if problem.statistic.support in ("all", "different labels"):
         return True
     labels = len(problem.layouts[0].group_sizes)
     if pairs is None or labels > MAX_LABELS:
@@ -251,7 +257,7 @@ class Partition(Design):
 
     def build(self, problem: Problem, budget: int) -> Estimator:
         independent.check_count(budget)
-        return partition.PartitionHands(problem, budget)
+        return partition.PartitionHands(ignoring_labels(problem), budget)
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,13 @@ from .numbering import permuted
 from .replicates import PoolSums, Replicated, Replicates, RowMeans, Spread, split_budget
 from .scheme import Dealing, Problem
 from .shifts import LabelShifts, PlainShifts, Shifts
+from .spaces import ignoring_labels, share_apart
 
 _LEAST_REPLICATES, _MOST_REPLICATES = 2, 8
 _CORES, _ROWS_FOR_A_CORE = 16, 2**14
 _RUN_TUPLES = 2**14
+_LEAST_SHARE = 0.5
+"""Of the tuples that count under `between`. Fewer are drawn by label."""
 _LEAST_DEALT = 64
 """A sample that would give a hand fewer rows goes whole to every hand."""
 _LEAST_PARTNERS = 32
@@ -82,6 +85,9 @@ def takes_waves(problem: Problem, n_tuples: int) -> bool:
 
 def suits(problem: Problem, n_tuples: int) -> bool:
     """Whether it is as precise as independent tuples, and can draw as few."""
+    if share_apart(problem) < _LEAST_SHARE:
+        return False
+    problem = ignoring_labels(problem)
     deal, per_row = Deal.of(problem), n_tuples / max(problem.sizes)
     roomy = _choices(problem, deal) >= max(_LEAST_PARTNERS, per_row)
     return per_row >= _LEAST_REPLICATES and roomy and not deal.overfull
@@ -137,7 +143,7 @@ class PartitionHands(Dealing, Replicated):
             fields += [np.array([len(rows)]), *take(rows, rng.permutation(len(rows[0])))]
         return tuple(fields)
 
-    def evaluate(self, hand: int, fields: Rows, *whole: Rows) -> Replicates:
+    def evaluate(self, hand: int, known: None, fields: Rows, *whole: Rows) -> Replicates:
         statistic, rng = self.statistic, self.problem.rng(2, hand)
         samples, wholes, orders = [], iter(whole), {}
         for k in range(len(statistic.degrees)):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.errors import InputError, Option, Undefined
+from ..inference.between import NO_TUPLE
 from ..inference.estimate import Estimate, Verdict
 from . import partition
 from .complete import shortcut
@@ -22,7 +23,8 @@ from .tiles import all_tiles_nanoseconds
 CHEAP_NANOSECONDS = 2e9
 ERROR_SHARE = 0.25
 """The Monte Carlo error aimed at, as a share of the standard error."""
-_LEAST_TUPLES = 2**15
+_PATIENT_NANOSECONDS = 2e10
+"""Up to this cost, a round may look for an effect that only Monte Carlo noise hides."""
 _RARE_GROWTH = 8
 LEAST_ROWS_FOR_DEGENERACY = 100
 _LEAST_PARTNERS = 8
@@ -30,6 +32,7 @@ _LEAST_PARTNERS = 8
 _ENOUGH_PER_ROW = 16
 """Noise hides a small first-order variance until every row has had so many tuples."""
 _ERRORS_TO_A_BOUND = 4
+_ERRORS_TO_AN_EFFECT = 4
 
 
 class Step(NamedTuple):
@@ -77,7 +80,7 @@ class Policy:
         if self._chose(design) and self.cap(problem, design) < least:
             design, why = Replacement(), "n_tuples is too few for every row to meet a pool"
         rounds = design.rounds(problem)
-        budget = max(rounds.first * rounds.per_row, _LEAST_TUPLES)
+        budget = max(rounds.first * rounds.per_row, rounds.least)
         return self._or_complete(problem, Step(design, min(budget, self.cap(problem, design)), why))
 
     def _chose(self, design: Design) -> bool:
@@ -126,6 +129,10 @@ class Policy:
         growth = min(
             self._growth(found, degenerate, enough / step.budget, rounds.margin), rounds.most_growth
         )
+        if self.tolerance is None and _may_hide_an_effect(problem, found, degenerate):
+            affordable = min(_PATIENT_NANOSECONDS / max(rounds.nanoseconds, 1), cap) / step.budget
+            if scheme.can_grow and affordable >= 2:
+                growth = max(growth, min(affordable, _RARE_GROWTH))
         if growth <= 1:
             return Verdict(degenerate, self.tolerance is not None or not degenerate.any())
         if step.budget >= cap or (problem.round and not scheme.can_grow):
@@ -154,6 +161,8 @@ class Policy:
 def build(problem: Problem, step: Step) -> Estimator:
     statistic = problem.statistic
     if statistic.support != "all" and not space_of(problem).size:
+        if statistic.support == "different labels":
+            raise Undefined(NO_TUPLE)
         needs = "two rows with one label"
         if statistic.support == "same and other label":
             needs += " and a third with another"
@@ -166,6 +175,12 @@ def _degenerate(problem: Problem, found: Estimate) -> np.ndarray:
     if found.exact and min(problem.sizes) < LEAST_ROWS_FOR_DEGENERACY:
         return np.zeros(len(found.value), bool)
     return (found.data_variance < found.noise_floor) & ~found.rare
+
+
+def _may_hide_an_effect(problem: Problem, found: Estimate, degenerate: np.ndarray) -> bool:
+    """A degenerate kernel's error is nearly all the draw's, so more tuples keep lowering it."""
+    hidden = np.abs(found.value) < _ERRORS_TO_AN_EFFECT * np.sqrt(found.mc_variance)
+    return problem.statistic.traits.degenerate_at_zero and bool((degenerate & hidden).any())
 
 
 def _near_a_bound(problem: Problem, found: Estimate) -> bool:

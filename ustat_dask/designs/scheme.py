@@ -164,6 +164,8 @@ class Dealing(Scheme):
     hands: int
     dealt: Sequence[int]
     """The samples that are dealt. Every hand has the others whole."""
+    passes = 1
+    """Over the hands. What one has found is broadcast to the next."""
 
     @abstractmethod
     def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Sequence[np.ndarray]]]:
@@ -174,7 +176,11 @@ class Dealing(Scheme):
         """The fields of all dealt samples, one sample after the other."""
 
     @abstractmethod
-    def evaluate(self, hand: int, fields: Rows, *whole: Rows) -> Any: ...
+    def evaluate(self, hand: int, known: Any, fields: Rows, *whole: Rows) -> Any:
+        """The first pass knows None."""
+
+    def learn(self, known: Any, state: Any) -> Any:
+        """From the merged state of a pass, what the next knows."""
 
 
 class TupleBlocks(Scheme):

@@ -3,9 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from ..inference.estimate import Estimate
+from ..samples.layout import Layout
+from .different_labels import DifferentLabels
 from .numbering import combinations, make_distinct
 from .scheme import Problem
 
@@ -39,7 +43,35 @@ def space_of(problem: Problem) -> Space:
     statistic = problem.statistic
     if statistic.support == "all":
         return AllTuples(problem.sizes, statistic.degrees, statistic.symmetric)
+    if statistic.support == "different labels":
+        return ApartTuples(problem)
     return LabelTuples(problem.layouts[0].group_sizes, statistic.support == "same and other label")
+
+
+def share_apart(problem: Problem) -> float:
+    """Of all tuples, those whose rows differ in their labels, if that is asked of them."""
+    if problem.statistic.support != "different labels":
+        return 1.0
+    return DifferentLabels(problem.layouts, problem.statistic.degrees).count / problem.n_total
+
+
+def ignoring_labels(problem: Problem) -> Problem:
+    """For a design that does not draw by them: the other tuples have the weight 0."""
+    if problem.statistic.support != "different labels":
+        return problem
+    layouts = tuple(Layout.of_counts(layout.counts.tolist()) for layout in problem.layouts)
+    return replace(problem, layouts=layouts, statistic=problem.statistic.replaced(support="all"))
+
+
+def with_tuples_that_count(problem: Problem, found: Estimate) -> Estimate:
+    if problem.statistic.support == "all":
+        return found
+    space = space_of(problem)
+    if isinstance(space, ApartTuples):
+        count = space.labels.count
+        used = count if found.exact else found.n_tuples
+        return replace(found, n_tuples=used, n_total=count, tuple_weight=float(count))
+    return replace(found, share_that_counts=space.fraction)
 
 
 class AllTuples(Space):
@@ -136,3 +168,27 @@ class LabelTuples(Space):
 
     def excess(self, tuples: np.ndarray) -> np.ndarray:
         return self._excess[np.searchsorted(self.starts, tuples, side="right") - 1].sum(axis=0)
+
+
+class ApartTuples(Space):
+    """Tuples whose rows all differ in their labels. Its statistics are means over just these."""
+
+    def __init__(self, problem: Problem) -> None:
+        degrees, self._ordered = problem.statistic.degrees, not problem.statistic.symmetric
+        self.labels = labels = DifferentLabels(problem.layouts, degrees)
+        self.size = labels.count * (labels.orders if self._ordered else 1)
+        # Roughly: they only size the waves, and the noise that a variance must stand out from.
+        everyone, self._shares = labels.sizes.sum(axis=0), []
+        odds = (1 - (everyone - 1) / everyone.sum()) ** (sum(degrees) - 1)
+        for places, layout, degree in zip(labels.places, problem.layouts, degrees):
+            self._shares.append(degree * odds[places] / (odds[places] @ layout.group_sizes))
+            self.unevenness += layout.group_sizes @ (self._shares[-1] - degree / layout.size) ** 2
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return self.labels.draw(rng, count, self._ordered)
+
+    def unrank(self, ranks: np.ndarray) -> np.ndarray:
+        return self.labels.unrank(ranks, self._ordered)
+
+    def shares(self, k: int) -> np.ndarray:
+        return self._shares[k]

@@ -26,9 +26,10 @@ from ..inference.moments import Moments, Powers, diagonal
 from ..inference.statistic import Statistic
 from ..inference.summaries import Summary, as_one_half
 from ..inference.variety import Variety
-from ..kernels.geometric import PairKernel
+from ..kernels.geometric import TileKernel
 from ..samples.rows import Picked, Rows, concatenate, take
 from .numbering import advance
+from .pair_sums import row_sums, tile_bytes
 from .scheme import Estimator, Problem, RowRange, Tiles
 from .spaces import space_of
 
@@ -186,7 +187,7 @@ class AllTiles(Tiles, Estimator):
         row = self.statistic.row_bytes + 16 * (
             _features(self.problem) + self.statistic.reserved_width
         )
-        return max(span.size for span in self.ranges) * row + 4 * 2**20
+        return max(span.size for span in self.ranges) * row + tile_bytes(self.statistic) + 4 * 2**20
 
     def ranges_of(self, job: int) -> list[int]:
         return sorted(set(self.jobs[job][1]))
@@ -217,10 +218,10 @@ class AllTiles(Tiles, Estimator):
         return columns.reshape(len(columns), *self.statistic.means_shape)
 
     def _pair_sums(
-        self, pairs: PairKernel, term: int, slots: tuple[int, ...], rows: dict[int, Rows]
-    ) -> tuple[float, dict[int, np.ndarray]]:
+        self, pairs: TileKernel, term: int, slots: tuple[int, ...], rows: dict[int, Rows]
+    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         a, b = slots
-        a_sums, b_sums = pairs.row_sums(rows[a], None if a == b else rows[b])
+        a_sums, b_sums = row_sums(self.statistic, rows[a], None if a == b else rows[b])
         sums = {a: a_sums + b_sums} if a == b else {a: a_sums, b: b_sums}
         # Terms differ in their numbers of pairs, so their row sums are weighted before they add.
         weight = pairs.terms[term].weight * (self._counts[0] / self._counts[term])
@@ -229,8 +230,8 @@ class AllTiles(Tiles, Estimator):
             n, degree = self.sizes[k], pairs.degrees[k]
             # Where a term leaves out one of a sample's slots, the row's partner there offsets it.
             offset = 1.0 if pairs.terms[term][:2].count(k) == degree else (n - degree) / (n - 1)
-            sums[u] = weight * offset * sums[u][:, None]
-        return a_sums.sum(), sums
+            sums[u] = weight * offset * sums[u]
+        return a_sums.sum(axis=0), sums
 
     def _tuple_sums(
         self, slots: tuple[int, ...], rows: dict[int, Rows]
@@ -382,7 +383,7 @@ def _evaluations(problem: Problem, sizes: Sequence[int]) -> int:
 
 def _tuple_cost(problem: Problem) -> float:
     pairs = problem.statistic.on_tiles
-    return problem.statistic.nanoseconds if pairs is None else pairs.tile_nanoseconds
+    return problem.statistic.nanoseconds if pairs is None else problem.statistic.tile_nanoseconds
 
 
 def _limit(problem: Problem) -> int:

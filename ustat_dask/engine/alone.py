@@ -125,7 +125,7 @@ class KeptJob(Job):
 
 
 def as_alone(last: LastRound) -> Alone:
-    step, scheme, state, found, verdict, cautions = last
+    _, scheme, state, found, verdict, cautions = last
     dependence, statistic = scheme.problem.dependence, scheme.statistic
     influence = scheme.influence(state, state) if dependence.tagged else {}
     if isinstance(dependence, TimeOrder):  # as for any rows, the tags are to be positions
@@ -135,5 +135,5 @@ def as_alone(last: LastRound) -> Alone:
         }
     if not isinstance(dependence, EachRow):
         found = scheme.with_dependence(found, state)
-    drew, cautions = draws(scheme.problem, step), (*statistic.traits.cautions, *cautions)
+    drew, cautions = draws(scheme), (*statistic.traits.cautions, *cautions)
     return Alone(statistic, found, verdict, scheme.name, drew, influence, cautions)

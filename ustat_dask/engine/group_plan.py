@@ -1,5 +1,6 @@
 """The plan of a run with `groupby`, `within` or `preserve_dims`."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -156,6 +157,10 @@ class GroupPlan(Plan):
     @property
     def passes(self) -> int:
         return 1
+
+    @property
+    def seconds(self) -> float:
+        return math.nan
 
     @property
     def peak_memory(self) -> int:

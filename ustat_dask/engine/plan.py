@@ -13,7 +13,7 @@ from .._utils.messages import counted, warn
 from .._utils.views import as_html, as_text
 from ..designs import policy
 from ..designs.policy import Policy, Step
-from ..designs.scheme import Problem
+from ..designs.scheme import Problem, Scheme
 from ..inference.conclusion import conclude
 from ..inference.dependence import EachRow
 from ..inference.result import Result
@@ -23,6 +23,7 @@ from .graph import Graph
 from .influence import influence_values
 from .job import Built, Job
 from .rounds import draws, first_graph, run_rounds
+from .timing import duration, estimated_seconds
 
 _ERRORS = {"id": "from clusters of rows", "position": "from rows in time order"}
 
@@ -47,6 +48,9 @@ class Plan:
         In its Dask graph.
     peak_memory : int
         An estimate, in bytes, for the largest task.
+    seconds : float
+        A rough time, from a pilot that reads one block and times the kernel on a few of its rows.
+        It is NaN with groups, or where the pilot fails.
 
     Examples
     --------
@@ -88,6 +92,17 @@ class Plan:
     def peak_memory(self) -> int:
         """An estimate, in bytes, for the largest task."""
         return shapes.peak_memory(self._built.scheme, self._built.readers)
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds
+
+    @cached_property
+    def _seconds(self) -> float:
+        try:
+            return estimated_seconds(self._job, self._built)
+        except ValueError:  # bad rows are for the run to name
+            return math.nan
 
     def visualize(self, filename: str | None = None, **options: object) -> object:
         """Draw the task graph. It needs the `plot` extra and the Graphviz program.
@@ -139,7 +154,7 @@ class Plan:
             self._job, self._policy, self._counted, self._unused_round()
         )
         problem, found = scheme.problem, scheme.with_dependence(found, state)
-        seed = self._seed_of(problem, step)
+        seed = self._seed_of(scheme)
         result, cautions = conclude(problem.statistic, found, verdict, scheme.name, seed)
         if self._influence:
             result = replace(result, influence=self._influence_of(problem, step, state))
@@ -163,8 +178,8 @@ class Plan:
         arrays = influence_values(self._job.tagged("position"), scheme, state)
         return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
-    def _seed_of(self, problem: Problem, step: Step) -> int:
-        return problem.seed if self._seeded or draws(problem, step) else 0
+    def _seed_of(self, scheme: Scheme) -> int:
+        return scheme.problem.seed if self._seeded or draws(scheme) else 0
 
     def _collection(self) -> Any:
         return self._built.graph.delayed(self._built.output)
@@ -216,7 +231,7 @@ class Plan:
             "why": self._first[0].why,
             "n_total": problem.n_total,
             **{name: getattr(self, name) for name in names},
-            "seed": self._seed_of(problem, self._first[0]),
+            "seed": self._seed_of(self._built.scheme),
         }
 
     def _lines(self) -> list[tuple[str, str]]:
@@ -238,6 +253,9 @@ class Plan:
                 "in rounds" if step.design.rounds(problem).advice else f"in rounds of up to {cap}"
             )
             lines.append(("aim", f"Monte Carlo error below {aim}, {rounds}"))
+        rounds_too = (
+            " for the first round" if self._policy.adaptive and scheme.name != "complete" else ""
+        )
         extra = " (and one to drop rows with NaN)" if self._omits else ""
         if problem.statistic.pilot(problem.sizes) is not None:
             extra += " (after a pilot on a few rows)"
@@ -251,7 +269,12 @@ class Plan:
             ("bytes moved", format_bytes(self.bytes_moved)),
             ("tasks", f"{self.n_tasks:,}"),
             ("peak memory", f"about {format_bytes(self.peak_memory)} per task"),
-            ("seed", str(self._seed_of(problem, step))),
+            ("seed", str(self._seed_of(scheme))),
+            *(
+                []
+                if math.isnan(self.seconds)
+                else [("time", f"about {duration(self.seconds)}{rounds_too}")]
+            ),
         ]
 
     def __repr__(self) -> str:

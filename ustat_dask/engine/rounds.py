@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from .._utils.messages import counted
 from ..designs import policy as policies
-from ..designs.options import Complete
 from ..designs.policy import Policy, Step
-from ..designs.scheme import Estimator, Problem
+from ..designs.scheme import Dealing, Estimator, Problem, Scheme
+from ..designs.spaces import with_tuples_that_count
 from ..inference.estimate import Estimate, Verdict
 from .graph import Carried
 from .job import Built, Job
@@ -27,13 +27,14 @@ class LastRound(NamedTuple):
     cautions: tuple[str, ...]
 
 
-def draws(problem: Problem, step: Step) -> bool:
+def draws(scheme: Scheme) -> bool:
     """Whether the seed has any say in the result."""
-    return not isinstance(step.design, Complete) or problem.round > 0
+    return scheme.name != "complete" or scheme.problem.round > 0
 
 
 def first_graph(job: Job, policy: Policy, scheme: Estimator) -> Built:
-    return job.build(scheme, Carried(ExitStack()) if policy.adaptive else None)
+    again = policy.adaptive or (isinstance(scheme, Dealing) and scheme.passes > 1)
+    return job.build(scheme, Carried(ExitStack()) if again else None)
 
 
 def run_rounds(
@@ -60,6 +61,7 @@ def run_rounds(
             step, scheme = after, policies.build(problem, after)
             built = job.build(scheme, carried)
     job.check_underflow(found.value, found.data_variance, problem)
+    found = with_tuples_that_count(problem, found)
     return LastRound(step, scheme, state, found, after, _overspent(scheme, policy.n_tuples))
 
 

@@ -16,7 +16,8 @@ from ..engine.job import Job
 from ..inference.statistic import kernel_of
 from ..kernels.arithmetic import ArithmeticKernel
 from ..kernels.contract import Kernel
-from ..kernels.geometric import MMD, PairKernel
+from ..kernels.discrepancies import MMD
+from ..kernels.geometric import TileKernel
 from ..kernels.ranks import AUC
 from ..kernels.user import UserKernel
 from ..samples.fields import Field
@@ -137,7 +138,7 @@ def _form(field: Field) -> dict[str, Any]:
 def own_samples(
     kernel: Kernel, nodes: Any, network: Network, omit: bool, dim: Any
 ) -> list[OwnSamples]:
-    if isinstance(kernel, MMD) and kernel.bandwidth is None:
+    if isinstance(kernel, MMD) and kernel.bandwidth is None and kernel.base == "gaussian":
         raise ValueError(
             "no node sees the pooled rows that give mmd its default bandwidth; "
             "pass ustat_dask.kernels.MMD(bandwidth=...)"
@@ -231,7 +232,7 @@ def check_rows(kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray, size: M
                 f"the nodes hold {counted(count, 'row')} of sample {k + 1}, but {kernel.name} "
                 f"needs at least {degree}: the statistic is undefined"
             )
-    if len({own[0].shape[1:] for own in rows}) > 1 and isinstance(kernel, PairKernel):
+    if len({own[0].shape[1:] for own in rows}) > 1 and isinstance(kernel, TileKernel):
         raise ValueError(f"{kernel.name} needs the same features in both samples")
     if size == Magnitude.TINY and isinstance(kernel, ArithmeticKernel):
         raise BadValue(f"{kernel.name} underflows float64 on these samples; rescale them")

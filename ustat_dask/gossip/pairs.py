@@ -13,7 +13,7 @@ import numpy as np
 from .._utils.jit import compiled, read_only
 from .._utils.sums import add_at
 from ..kernels.contract import Kernel, batch_of, evaluate, not_finite, slots_of, width_of
-from ..kernels.geometric import PairKernel, Term
+from ..kernels.geometric import Term, TileKernel
 from ..samples.rows import Picked
 from .row_store import FIRST, ORIGIN, SIZE, Shelf, Windows, window_start
 
@@ -49,7 +49,7 @@ class Batch(NamedTuple):
 
 def terms_of(kernel: Kernel, means_too: bool = False) -> tuple[Term, ...]:
     """`means_too` admits a kernel of one row."""
-    if isinstance(kernel, PairKernel) and len(kernel.terms) > 1:
+    if isinstance(kernel, TileKernel) and len(kernel.terms) > 1:
         return kernel.terms
     if sum(kernel.degrees) == 2 or (sum(kernel.degrees) == 1 and means_too):
         return (Term(slots_of(kernel.degrees)[0], slots_of(kernel.degrees)[-1], 1.0),)
@@ -99,11 +99,11 @@ class Pairs:
     def _values(self, slots: tuple[Picked, Picked]) -> np.ndarray:
         if len(self.terms) == 1:
             return evaluate(self.kernel, slots)
-        assert isinstance(self.kernel, PairKernel)
+        assert isinstance(self.kernel, TileKernel)
         values = self.kernel.pair_values(*slots)
         if not np.isfinite(values).all():
             raise ValueError(not_finite(self.kernel))
-        return values[:, None]
+        return values.reshape(len(values), -1)
 
     def within(self, shelf: Shelf, blocks: np.ndarray) -> np.ndarray:
         """What each block gives by itself: exactly for a mean, or for a block that is small."""

@@ -43,7 +43,8 @@ class Axes:
         counted = self.group_dim, *getattr(result.counts.get("n"), "dims", ())
         last = self.dims[-1] if self.dims else None
         self.value_dim = last if last in ("model", "statistic") and last not in counted else None
-        self.grid_dims = [dim for dim in self.dims if dim not in (self.group_dim, self.value_dim)]
+        of_values = self.value_dim, *({"statistic"} - set(counted))
+        self.grid_dims = [dim for dim in self.dims if dim not in (self.group_dim, *of_values)]
 
     def spread(self, values: Values) -> np.ndarray:
         """A view with the estimate's shape."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,11 @@ def conclude(
     """The result, and the warnings that go with it."""
     findings = judged(statistic, found, verdict)
     result = as_result(statistic, findings, Axes({}), design, seed, verdict.converged)
+    if found.share_that_counts < 1:
+        mean = shaped(found.value / found.share_that_counts, bool(statistic.shape))
+        result = replace(result, counts={**result.counts, "mean_of_comparable": mean})
+    if found.curve is not None:
+        result = replace(result, _curve=found.curve)
     return result, [
         *statistic.traits.cautions,
         *cautions(statistic, findings, verdict.cap, verdict.advice),
@@ -73,7 +79,7 @@ def as_result(
     fields = {name: axes.labelled(name, own, statistic) for name, own in numbers.items()}
     extras = {name: fields.pop(name) for name in numbers if name not in Result.__annotations__}
     if covariance is not None:
-        covariance = covariance.reshape(*np.shape(fields["estimate"]), -1)
+        covariance = _along_the_last(covariance, np.shape(fields["estimate"]))
     counts = {"n": sizes.sum(axis=1)}
     if sizes.shape[1] > 1:
         names = statistic.size_names or [f"n_{k + 1}" for k in range(sizes.shape[1])]
@@ -97,6 +103,14 @@ def as_result(
         _paired=statistic.traits.paired,
         _covariance=covariance,
     )
+
+
+def _along_the_last(covariance: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Of values on two dimensions, only those along the last are compared."""
+    blocks = covariance.reshape(
+        len(covariance), *(covariance.shape[-1] // shape[-1], shape[-1]) * 2
+    )
+    return np.einsum("gsasb->gsab", blocks).reshape(*shape, -1)
 
 
 def cautions(

@@ -266,28 +266,32 @@ class TimeOrder(Dependence):
     def for_width(self, width: int) -> Self:
         return replace(self, most=most_tags(width))
 
+    def cosines(self, influence: Influence, series: int) -> tuple[np.ndarray, np.ndarray, int]:
+        """The cosine sums of a series, the sums by run behind them, and how many are due."""
+        runs = np.zeros((self.runs(series), *influence[0].sums.shape[1:]))
+        filled = np.zeros(len(runs), bool)
+        for k, own in influence.items():
+            if self.series[k] == series:
+                runs[own.tags.astype(np.int64)] += own.sums
+                filled[own.tags.astype(np.int64)] = True
+        kept, count = _without_long_gaps(filled, self.lengths[series])
+        return fft.dct(runs[kept], axis=0)[1 : count + 1] / math.sqrt(2), runs[kept], count
+
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
         """Several groups with the same rows may come as one more axis before the statistics."""
         counts, products, stretches, cautions, weighted = [], [], [], [], []
-        for series, length in enumerate(self.lengths):
-            runs = np.zeros((self.runs(series), *influence[0].sums.shape[1:]))
-            filled = np.zeros(len(runs), bool)
-            for k, own in influence.items():
-                if self.series[k] == series:
-                    runs[own.tags.astype(np.int64)] += own.sums
-                    filled[own.tags.astype(np.int64)] = True
-            kept, count = _without_long_gaps(filled, length)
-            if len(kept) < 2:
+        for series in range(len(self.lengths)):
+            cosines, runs, count = self.cosines(influence, series)
+            if len(runs) < 2:
                 name = names[self.series.index(series)]
                 cautions.append(f"the rows of {name} span too little time for an error bar")
-            cosines = fft.dct(runs[kept], axis=0)[1 : count + 1] / math.sqrt(2)
             counts.append(count)
             products.append(_products(cosines) / len(cosines))
             weighted.append((np.divide(1, len(cosines)), cosines))
             # Stretches as long as the shortest wave are nearly independent.
-            starts = np.unique(np.arange(count + 1) * len(kept) // (count + 1))
-            stretches.append(_powers(np.add.reduceat(runs[kept], starts)))
+            starts = np.unique(np.arange(count + 1) * len(runs) // (count + 1))
+            stretches.append(_powers(np.add.reduceat(runs, starts)))
         variance, raw = np.sum(products, axis=0)
         welch = sum((own[1] / raw) ** 2 / count for own, count in zip(products, counts))
         freedom = np.where(raw > 0, np.divide(1, welch), min(counts))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import xarray as xr
 
 from .moments import Powers
 from .tails import Tails, tails_of
@@ -54,6 +55,10 @@ class Estimate:
     """All tuples, unless the sizes tell."""
     tuple_weight: float = math.nan
     """Of all tuples that count, unless the weights of the rows tell."""
+    share_that_counts: float = 1.0
+    """Of all tuples. The kernel is 0 on the others."""
+    curve: xr.Dataset | None = None
+    """For a plot."""
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Further numbers for each statistic, such as thresholds."""
 

@@ -32,7 +32,7 @@ class Families:
         if isinstance(correlation, str):
             raise ValueError(correlation)
         self.independent = self.of_groups and correlation is None
-        self._between = correlation if self.of_groups else _kept_covariance(result, self.axes)
+        self._between = correlation if self.of_groups else kept_covariance(result, self.axes)
         self._axis = self.axes.dims.index(self.dim)
         keys = [] if self.level is None else self.axes.keys_of(self.dim)
         self._other_levels = [key for key in keys if key.name != self.level]
@@ -138,14 +138,14 @@ def labelled_covariance(result: "Result") -> xr.DataArray:
             "the variance of one is standard_error ** 2"
         )
     unknown = np.isnan(axes.spread(result.standard_error))
-    values = _kept_covariance(result, axes)
+    values = kept_covariance(result, axes)
     values = np.where(unknown[..., None] | unknown[..., None, :], np.nan, values)
     (other,) = apart(["other"], [*axes.dims, *axes.estimate.coords])
     found = xr.DataArray(values, axes.estimate.coords, (*axes.dims, other), "covariance")
     return found.assign_coords({other: axes.estimate[axes.value_dim].values})
 
 
-def _kept_covariance(result: "Result", axes: Axes) -> np.ndarray:
+def kept_covariance(result: "Result", axes: Axes) -> np.ndarray:
     if result._covariance is not None:
         return result._covariance
     if (count := axes.shape[-1]) == 1:

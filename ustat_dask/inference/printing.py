@@ -34,6 +34,9 @@ def lines_of(result: "Result", adjusted: bool) -> Lines:
     axes, digits = Axes(result), _digits(result.estimate, result.standard_error)
     lines = [(result.kernel, marked_estimate(result, digits))]
     lines += error_lines(result, digits, adjusted)
+    if "mean_of_comparable" in result.counts:
+        mean = numbers_as_text(result.counts["mean_of_comparable"], 6)
+        lines.append(("comparable tuples", f"{mean}, the mean over those whose labels fit"))
     if result._paired:
         lines.append(("p-value", _pvalue_line(flattened(result, axes), adjusted)))
     lines += [_design_line(result), _sizes_line(result)]

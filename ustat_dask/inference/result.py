@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from .._utils.aliases import Json, PerRow, Values
 from .._utils.views import Lines, as_html
 from . import frames, printing
 from .contrasts import Adjustment, pairwise_frame
+from .delta_method import applied
 from .equality import wald_test
 from .families import Families, labelled_covariance
 from .intervals import Alternative, Method, Uncertain, check_method
@@ -144,6 +146,8 @@ class Result:
     """The dimension that `groupby` made."""
     _group_correlation: np.ndarray | str | None = None
     """Of shape (groups, groups, values); None if they are independent, or why it is unknown."""
+    _curve: xr.Dataset | None = None
+    """The ROC curve behind the values, if they come from one."""
 
     @property
     def covariance(self) -> xr.DataArray:
@@ -214,8 +218,8 @@ class Result:
             raise ValueError(f"the null value must be finite, not {null!r}")
         if self._degenerate_at_zero and np.any(np.equal(null, 0)):
             raise ValueError(
-                f"{self.kernel} is degenerate when the distributions are equal, so its error bar "
-                "gives no test of 0; use ustat_dask.two_sample_test"
+                f"{self.kernel} is degenerate when it is 0, so its error bar gives no test of 0; "
+                "use ustat_dask.two_sample_test, or independence_test"
             )
         statistic, pvalue = self._applied(lambda own, at: own.test(at, alternative), method, null)
         return TestResult(_named(statistic, "statistic"), _named(pvalue, "pvalue"))
@@ -280,6 +284,33 @@ class Result:
         families = Families(self, along)
         statistic, pvalue = map(families.labelled, wald_test(families))
         return TestResult(_named(statistic, "statistic"), _named(pvalue, "pvalue"))
+
+    def apply(self, function: Callable[..., ArrayLike], name: str | None = None) -> "Result":
+        """A smooth function of the values, such as a ratio or a logarithm, with its error.
+
+        The error is by the delta method, so the function should be nearly straight within a few
+        standard errors. The Monte Carlo error of a function of several values is an upper bound.
+
+        Parameters
+        ----------
+        function : callable
+            It takes one argument for each model, or for each of a kernel's values. With groups or
+            cells, the arguments are arrays. It returns one value, or a tuple of several.
+        name : str, optional
+            What the new result is called.
+
+        Returns
+        -------
+        Result
+            It keeps any groups and cells.
+
+        Examples
+        --------
+        >>> spread = ud.ustat("variance", np.arange(100)).apply(np.sqrt)
+        >>> print(f"{spread:.1f} +- {spread.standard_error:.1f}")
+        29.0 +- 1.3
+        """
+        return applied(self, function, name)
 
     def _applied(
         self,

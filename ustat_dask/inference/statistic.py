@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels import contract
 from ..kernels.contract import Exact, Kernel, Support, Traits
-from ..kernels.geometric import PairKernel
+from ..kernels.geometric import PairKernel, TileKernel
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 
@@ -42,12 +42,21 @@ class Statistic:
     """If tuples count unequally, the column that tells how much each does."""
     weighted = False
     """If so, its first column is the weight of a tuple."""
-    on_tiles: PairKernel | None = None
-    """The kernel, if its one column can be summed a tile of pairs at a time."""
+    on_tiles: TileKernel | None = None
+    """The kernel, if the columns can be had a `tile` of pairs at a time."""
+    compiled: PairKernel | None = None
+    """The same, if its compiled loops sum the one column."""
 
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:
         """On a batch of tuples, as finite float64 of shape (tuples, width)."""
         raise TypeError(f"{self.name} is not evaluated tuple by tuple")
+
+    def tile(
+        self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
+    ) -> list[np.ndarray]:
+        """Each column on every row of a with every row of b. The `skipped` pairs mean nothing."""
+        assert self.on_tiles is not None
+        return self.on_tiles.tile(a[0], b[0], dtype, skipped)
 
     def in_batches(self, slots: Sequence[Picked]) -> np.ndarray:
         """`columns` on any number of tuples."""
@@ -128,6 +137,11 @@ class Statistic:
     def nanoseconds(self) -> float:
         return contract.tuple_nanoseconds(self.degrees, self.row_bytes)
 
+    @property
+    def tile_nanoseconds(self) -> float:
+        assert self.on_tiles is not None
+        return self.on_tiles.tile_nanoseconds + self.width - self.means_shape[0]
+
     def replaced(self, **attributes: object) -> Self:
         other = copy.copy(self)
         vars(other).update(attributes)
@@ -157,7 +171,8 @@ class Mean(OfKernel):
     def _take(self, kernel: Kernel) -> None:
         super()._take(kernel)
         self.support = kernel.support
-        self.on_tiles = kernel if isinstance(kernel, PairKernel) else None
+        self.on_tiles = kernel if isinstance(kernel, TileKernel) else None
+        self.compiled = kernel if isinstance(kernel, PairKernel) else None
 
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:
         return contract.evaluate(self.kernel, slots)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils.errors import Undefined
 from ..kernels.contract import MAX_DEGREE, Exact, Kernel, evaluate
+from ..kernels.geometric import TileKernel
 from ..samples.rows import Picked, Rows, take
 from ..samples.sample import Sample, check_field
 from ..samples.values import Role
@@ -37,12 +38,38 @@ class WeightedMean(OfKernel):
         super().__init__(kernel)
         self.has_weights = tuple(has_weights)
 
+    def _take(self, kernel: Kernel) -> None:
+        super()._take(kernel)
+        of_pairs = kernel.degrees == (2,) and kernel.support == "all"
+        self.on_tiles = kernel if isinstance(kernel, TileKernel) and of_pairs else None
+
+    def _weights(self, k: int, rows: Rows) -> np.ndarray:
+        return rows[-1]
+
+    def _scaled(self, k: int, weights: np.ndarray) -> np.ndarray:
+        return weights.astype(np.float64) / (self.probed_weights[k] or 1)
+
+    def tile(
+        self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
+    ) -> list[np.ndarray]:
+        weights = np.ones((len(a[0]), len(b[0])))
+        if self.has_weights[0]:
+            weights = np.outer(*(self._scaled(0, self._weights(0, own)) for own in (a, b)))
+        columns = []
+        for values, centre, scale in zip(
+            super().tile(a, b, dtype, skipped), self.centre, self.scale
+        ):
+            values = np.subtract(values, centre, dtype=np.float64)
+            values *= 1 / scale
+            columns += [weights, values * weights, values]
+        return columns
+
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:
         weights, plain = np.ones(len(slots[0].at)), []
         for slot, k in zip(slots, self.slots):
             plain.append(Picked(self._plain(k, slot.rows), slot.at))
             if self.has_weights[k]:
-                weights *= slot.field(-1).astype(np.float64) / (self.probed_weights[k] or 1)
+                weights *= self._scaled(k, self._weights(k, slot.rows).take(slot.at))
         out = np.empty((len(weights), *self.means_shape))
         out[:, :, _WEIGHT] = weights[:, None]
         out[:, :, _VALUE] = (evaluate(self.kernel, plain) - self.centre) / self.scale
@@ -104,16 +131,23 @@ class WeightedMean(OfKernel):
         if any(len(fields[0]) for fields in own):
             kernel = kernel.calibrate([fields if len(fields[0]) else () for fields in own])
         slots = [
-            Picked(plain[k], len(own[k][0]) + np.arange(_PROBE_TUPLES) + s)
+            Picked(rows[k], len(own[k][0]) + np.arange(_PROBE_TUPLES) + s)
             for k, degree in enumerate(self.degrees)
             for s in range(degree)
         ]
-        values = evaluate(kernel, slots)
-        centre = np.sort(values, axis=0)[_PROBE_TUPLES // 2]
+        values = self._probed(kernel, slots)
+        centre = np.sort(values, axis=0)[len(values) // 2]
         scale = np.abs(values - centre).max(axis=0)
         scale = np.where(scale > 0, scale, np.where(centre, np.abs(centre), 1.0))
-        weights = [float(own[-1].max()) if has else 1.0 for own, has in zip(rows, self.has_weights)]
+        weights = [
+            float(self._weights(k, rows[k]).max()) if has else 1.0
+            for k, has in enumerate(self.has_weights)
+        ]
         return self.with_kernel(kernel).replaced(centre=centre, scale=scale, probed_weights=weights)
+
+    def _probed(self, kernel: Kernel, slots: Sequence[Picked]) -> np.ndarray:
+        plain = [Picked(self._plain(k, rows), at) for k, (rows, at) in zip(self.slots, slots)]
+        return evaluate(kernel, plain)
 
     def uncentred(self) -> Self:
         return self.replaced(centre=0 * self.centre, scale=np.abs(self.centre) + self.scale)
@@ -123,7 +157,11 @@ class WeightedMean(OfKernel):
         return exact if exact is not None and exact.form == "increasing" else None
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        weights = rows[-1].astype(np.float64) if self.has_weights[k] else np.ones(len(rows[0]))
+        weights = (
+            self._weights(k, rows).astype(np.float64)
+            if self.has_weights[k]
+            else np.ones(len(rows[0]))
+        )
         return {**super().beside_keys(k, rows), "weights": weights}
 
     def _plain(self, k: int, rows: Rows) -> Rows:

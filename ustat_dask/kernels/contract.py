@@ -20,7 +20,7 @@ MAX_DEGREE = 16
 _BATCH_BYTES = 2**20
 _LEAST_BATCH, _MOST_BATCH = 32, 2**14
 
-Support = Literal["all", "same label", "same and other label"]
+Support = Literal["all", "same label", "same and other label", "different labels"]
 SortedForm = Literal["gaps", "increasing", "agreement", "curve"]
 
 
@@ -45,15 +45,17 @@ class Traits(NamedTuple):
 class Exact(NamedTuple):
     """A form of kernel whose mean over all tuples needs no visit to each."""
 
-    form: Literal["variance"] | SortedForm
+    form: Literal["variance", "dot", "centred"] | SortedForm
     numbers: Callable[[Rows], list[np.ndarray]]
-    """Of some rows: floats for "variance", and for the others the keys of each order."""
+    """Of some rows: the keys of each order if it sorts, else floats."""
     orders: int = 1
     key_bytes: int = 8
     max_fpr: float = 1.0
     """For "increasing" of two samples: the false-positive rate up to which the area counts."""
     rates: tuple[float, ...] = ()
     """For "curve": the false-positive rates of its points, rising."""
+    of_squares: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()
+    """For "centred": per field, its function of the squared distances."""
 
 
 class Kernel:

@@ -6,20 +6,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._utils.errors import BadValue, Undefined
 from .._utils.jit import read_only
-from .._utils.messages import positive_number
 from ..samples.layout import runs
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
-from ..samples.values import Magnitude, magnitude
 from . import tiles
 from .arithmetic import ArithmeticKernel
-from .contract import Exact, are_floats
+from .contract import are_floats
 
-_BANDWIDTH_ROWS = 1000
 _LEAST_NARROW_PAIRS = 2**18
-_PILOT_BYTES = 32 * 2**20
+"""Fewer pairs cost next to nothing, and so are taken in float64."""
 
 
 class Term(NamedTuple):
@@ -36,7 +32,7 @@ class _Geometric(ArithmeticKernel):
         gathers = not all(are_floats(sample.fields[0]) for sample in samples)
         return kernel._with(traits=kernel.traits._replace(gathers=gathers)), bound
 
-    def _squares(self, one: Picked, other: Picked) -> np.ndarray:
+    def squares(self, one: Picked, other: Picked) -> np.ndarray:
         return tiles.paired_squares(*map(read_only, (*self._floats(one), *self._floats(other))))
 
     def _floats(self, slot: Picked) -> tuple[np.ndarray, np.ndarray]:
@@ -48,11 +44,10 @@ class _Geometric(ArithmeticKernel):
         return self.as_float(values, dtype), np.arange(len(values))
 
 
-class PairKernel(_Geometric):
-    """A sum of `terms` in one function of the distance, which `rate` picks (see `tiles`)."""
+class TileKernel(_Geometric):
+    """A sum of `terms` in one function of two rows, which matrix products give a tile at a time."""
 
     terms: tuple[Term, ...]
-    rate = 0.0
     features = 0
     """Of a row, once bound."""
     tile_dtype: type[np.floating] = np.float64
@@ -74,15 +69,38 @@ class PairKernel(_Geometric):
         """A rough cost of one pair in a tile."""
         return 1 + self.features / 16
 
+    def dtype_for(self, pairs: int) -> type[np.floating]:
+        return self.tile_dtype if pairs >= _LEAST_NARROW_PAIRS else np.float64
+
     def pair_values(self, one: Picked, other: Picked) -> np.ndarray:
-        squares = self._squares(one, other)
+        """The function of two rows, on a batch of pairs."""
+        raise TypeError(f"{type(self).__name__} does not define its values")
+
+    def tile(
+        self, a: np.ndarray, b: np.ndarray, dtype: type[np.floating], skipped: np.ndarray | None
+    ) -> list[np.ndarray]:
+        """Each of its values on every row of a with every row of b. The `skipped` mean nothing."""
+        raise TypeError(f"{type(self).__name__} does not define its tiles")
+
+
+class PairKernel(TileKernel):
+    """Its function of the distance is compiled, and `rate` picks it (see `tiles`)."""
+
+    rate = 0.0
+
+    def tile(
+        self, a: np.ndarray, b: np.ndarray, dtype: type[np.floating], skipped: np.ndarray | None
+    ) -> list[np.ndarray]:
+        squares = tiles.square_tile(self.as_float(a, dtype), self.as_float(b, dtype))
+        return [np.exp(-self.rate * squares) if self.rate else np.sqrt(squares, out=squares)]
+
+    def pair_values(self, one: Picked, other: Picked) -> np.ndarray:
+        squares = self.squares(one, other)
         return np.exp(-self.rate * squares) if self.rate else np.sqrt(squares)
 
     def row_sums(self, one: Rows, other: Rows | None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's sum over all pairs of two sets of rows, or over the pairs within one."""
-        dtype = np.float64
-        if len(one[0]) * len((other or one)[0]) >= _LEAST_NARROW_PAIRS:  # fewer cost nothing anyway
-            dtype = self.tile_dtype  # type: ignore[assignment]
+        dtype = self.dtype_for(len(one[0]) * len((other or one)[0]))
         a = read_only(self.as_float(one[0], dtype))
         b = a if other is None else read_only(self.as_float(other[0], dtype))
         spans = np.array([[0, len(a), 0, len(b)]])
@@ -169,95 +187,3 @@ class Triplet(_Geometric):
         errors = tiles.lies_farther(*map(read_only, rows))
         label = anchor.field(1)
         return errors * ((label == friend.field(1)) & (label != stranger.field(1)))
-
-
-class _TwoSample(PairKernel):
-    degrees = (2, 2)
-    roles = ("vector",)
-    usage = "X, Y"
-    traits = PairKernel.traits._replace(degenerate_at_zero=True)
-
-    def values(self, slots: Sequence[Picked]) -> np.ndarray:
-        x1, x2, y1, y2 = slots
-        pair = self.pair_values
-        across, within_x, within_y = (term.weight for term in self.terms)
-        crossed = pair(x1, y1) + pair(x1, y2) + pair(x2, y1) + pair(x2, y2)
-        return across * crossed / 4 + within_x * pair(x1, x2) + within_y * pair(y1, y2)
-
-
-class Energy(_TwoSample):
-    """The unbiased energy distance, 2 d(X, Y) - d(X, X') - d(Y, Y'). It can be negative.
-
-    Examples
-    --------
-    >>> X = np.linspace(0, 1, 50)[:, None]
-    >>> print(f"{ud.ustat(ud.kernels.Energy(), X, X + 2):.2f}")
-    3.31
-    """
-
-    name = "energy"
-    terms = (Term(0, 1, 2.0), Term(0, 0, -1.0), Term(1, 1, -1.0))
-
-    def exact(self) -> Exact | None:
-        return Exact("gaps", self._keys_on_a_line) if self.features == 1 else None
-
-
-class MMD(_TwoSample):
-    """The unbiased squared maximum mean discrepancy of two samples. It can be negative.
-
-    Two rows at the distance d have the similarity exp(-d^2 / (2 bandwidth^2)).
-
-    Parameters
-    ----------
-    bandwidth : float, optional
-        By default the median non-zero distance among 1,000 pooled rows. They are drawn at random
-        but not from `rng`, so that every seed estimates the same statistic.
-
-    Examples
-    --------
-    >>> X = np.linspace(0, 1, 50)[:, None]
-    >>> print(f"{ud.ustat(ud.kernels.MMD(bandwidth=1.0), X, X + 2):.2f}")
-    1.50
-    """
-
-    name = "mmd"
-    bounds = (-2.0, 2.0)
-    terms = (Term(0, 1, -2.0), Term(0, 0, 1.0), Term(1, 1, 1.0))
-
-    def __init__(self, bandwidth: float | None = None) -> None:
-        self.bandwidth = None if bandwidth is None else positive_number("bandwidth", bandwidth)
-        self.traits = self.traits._replace(adapts_to_rows=bandwidth is None)
-        if self.bandwidth is not None and not 1e-150 < self.bandwidth < 1e150:
-            raise ValueError(f"the bandwidth {bandwidth} has no square in float64; rescale")
-
-    def __repr__(self) -> str:
-        return f"MMD(bandwidth={self.bandwidth})"
-
-    @property
-    def rate(self) -> float:  # type: ignore[override]
-        assert self.bandwidth is not None
-        return 0.5 / self.bandwidth**2
-
-    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
-        if self.bandwidth is not None:
-            return super().pilot(sizes)
-        count = min(sum(sizes), _BANDWIDTH_ROWS, max(_PILOT_BYTES // (8 * self.features), 32))
-        pooled = np.random.default_rng(0).choice(sum(sizes), count, replace=False)
-        return [pooled[pooled < sizes[0]], pooled[pooled >= sizes[0]] - sizes[0]]
-
-    def calibrate(self, rows: Sequence[Rows]) -> Self:
-        kernel = super().calibrate(rows)
-        if self.bandwidth is not None:
-            return kernel
-        from scipy.spatial.distance import pdist  # slow to import
-
-        pooled = np.concatenate([kernel.as_float(part[0]) for part in rows if part])
-        distances = pdist(pooled)
-        if distances.max() < 1e-150 and magnitude(pooled) == Magnitude.TINY:
-            raise BadValue("mmd underflows float64 on these samples; rescale them")
-        if not distances.any():
-            raise Undefined(
-                "mmd has no default bandwidth, because the rows drawn from samples 1 and 2 are "
-                "all equal; pass ustat_dask.kernels.MMD(bandwidth=...)"
-            )
-        return kernel._with(bandwidth=MMD(np.median(distances[distances > 0])).bandwidth)

@@ -7,15 +7,18 @@ from .._utils.messages import listed
 from .contract import Kernel
 
 BUILT_IN: dict[str, type[Kernel]] = {
-    kind.name: kind for kind in (getattr(kernels, name) for name in kernels.__all__)
+    kind.name: kind
+    for kind in (getattr(kernels, name) for name in kernels.__all__)
+    if hasattr(kind, "name")
 }
+_FUNCTIONS = "kendall_tau", "concordance", "distance_correlation", "silhouette", "verification"
 
 
 def as_kernel(kernel: Any) -> Kernel:
     if isinstance(kernel, Kernel):
         return kernel
     if isinstance(kernel, str):
-        if kernel in ("kendall_tau", "concordance"):
+        if kernel in _FUNCTIONS:
             raise ValueError(f"{kernel} is no kernel; call ustat_dask.{kernel}")
         if kernel not in BUILT_IN:
             raise ValueError(f"unknown kernel {kernel!r}; choose {listed(sorted(BUILT_IN), 20)}")

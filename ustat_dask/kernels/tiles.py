@@ -10,9 +10,11 @@ Their sums over more than one tile are in float64.
 `rate` picks the pair function: 0 for the distance d, otherwise exp(-rate d^2).
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from .._utils.jit import compiled, per_row, vectorised
+from .._utils.jit import compiled, per_row, read_only, vectorised
 from .._utils.sorting import group_by
 
 TILE = 256
@@ -177,10 +179,14 @@ def _add_values(squares: np.ndarray, rate: float, sums: np.ndarray) -> float:
     return total
 
 
+def suit_float32(*rows: np.ndarray) -> bool:
+    """Whether no product of their values, or of differences, can overflow or underflow there."""
+    floats = (own for own in rows if own.dtype == np.float32)
+    return all(_in_range(read_only(own).reshape(-1)) for own in floats)
+
+
 def _room_for_squares(rate: float, width: int, *rows: np.ndarray) -> np.ndarray:
-    narrow = not rate and all(
-        own.dtype == np.float32 and _in_range(own.reshape(-1)) for own in rows
-    )
+    narrow = not rate and rows[0].dtype == np.float32 and suit_float32(*rows)
     return np.empty(width, np.float32 if narrow else np.float64)
 
 
@@ -193,6 +199,33 @@ def _in_range(values: np.ndarray) -> bool:
             (size < np.float32(_LEAST_NARROW)) & (size > 0)
         )
     return not outside
+
+
+def square_tile(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The squared distances of every row of a to every row of b."""
+    a, b = read_only(a), read_only(b.astype(a.dtype, copy=False))
+    out = np.empty((len(a), len(b)), _room_for_squares(0, 0, a, b).dtype)
+    _square_tile(a, b, out)
+    return out
+
+
+@compiled
+def _square_tile(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    tile = _open_tile(a, np.arange(len(a)), True, b, 0, len(b), _workspace(a, len(a), len(b)))
+    for i in range(len(a)):
+        _squares(tile, i, a, i, b, 0, out[i])
+
+
+def side_for(features: int) -> int:
+    """Of a tile that NumPy works on: it should stay in cache, unless its product costs far more."""
+    return 4 * TILE if features > _WIDE_FEATURES else 2 * TILE
+
+
+def tiles_of(rows: int, others: int | None, side: int) -> Iterator[tuple[slice, slice]]:
+    """They hold each pair of two sets of rows; or, of one set, each pair in one order or both."""
+    for top in range(0, rows, side):
+        for start in range(top, rows, side) if others is None else range(0, others, side):
+            yield slice(top, min(top + side, rows)), slice(start, min(start + side, others or rows))
 
 
 def sum_pairs(

@@ -75,7 +75,11 @@ def _encoded(value: Any, arrays: dict[str, Any], optional: list[Any]) -> Any:
         arrays[key] = np.asarray(value)
         return {"array" if isinstance(value, np.ndarray) else "scalar": key}
     if isinstance(value, Result):
-        held = {f.name: getattr(value, f.name) for f in fields(value) if f.name != "influence"}
+        held = {
+            f.name: getattr(value, f.name)
+            for f in fields(value)
+            if f.name not in ("influence", "_curve")
+        }
         optional.append(_encoded({name: held.pop(name) for name in _OPTIONAL}, arrays, optional))
         return {"result": _encoded(held, arrays, optional)}
     if isinstance(value, dict):

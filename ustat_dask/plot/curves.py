@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._utils.messages import listed
+from ..inference.result import Result
 from .axes import axes
 from .labels import label_of, legend
 
@@ -17,13 +18,14 @@ _MOST_CURVES, _LEGEND_INSIDE = 30, 6
 _STYLES, _COLOURS = ("-", "--", "-."), 10
 
 
-def roc(curve: xr.Dataset, ax: "Axes | None" = None) -> "Axes":
+def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
     """Draw ROC curves, each with its pointwise confidence band.
 
     Parameters
     ----------
-    curve : xarray.Dataset
-        From `roc_curve`, with up to 30 curves over all its models and groups.
+    curve : xarray.Dataset or Result
+        From `roc_curve`, with up to 30 curves over all its models and groups. Or from
+        `verification`: its curves are drawn on a logarithmic axis, with an interval at each `far`.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, in a new figure.
 
@@ -40,7 +42,10 @@ def roc(curve: xr.Dataset, ax: "Axes | None" = None) -> "Axes":
     >>> ud.plot.roc(curve).get_xlabel()
     'false-positive rate'
     """
+    if isinstance(curve, Result) and curve.kernel == "verification":
+        return _of_verification(curve, ax)
     _check(curve)
+    assert isinstance(curve, xr.Dataset)
     dims = [dim for dim in curve["tpr"].dims if dim != "fpr"]
     shape = [curve.sizes[dim] for dim in dims]
     count = math.prod(shape)
@@ -73,9 +78,36 @@ def roc(curve: xr.Dataset, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _check(curve: xr.Dataset) -> None:
+def _of_verification(result: Result, ax: "Axes | None") -> "Axes":
+    if result._curve is None or not isinstance(result.estimate, xr.DataArray):
+        raise ValueError("with groups, verification keeps no curve; draw it with plot.intervals")
+    names = [str(name) for name in result.estimate["statistic"].values[2:]]
+    far = [float(name.partition("@")[2]) for name in names]
+    shown = (
+        np.reshape(own, (2 + len(far), -1))[2:].T
+        for own in map(np.asarray, (result.estimate, *result.confidence_interval()))
+    )
+    models = result.estimate.indexes.get("model", ["verification"])
+    ax, entries = axes(ax, size=(6, 4.5)), []
+    for number, (model, heights, rates, low, high) in enumerate(
+        zip(models, result._curve["tar"], *shown)
+    ):
+        colour = f"C{number % _COLOURS}"
+        (line,) = ax.plot(heights["far"], heights, _STYLES[number // _COLOURS], color=colour)
+        ax.plot(far, rates, "o", color=colour, markersize=4)
+        ax.vlines(far, low, high, colour)
+        entries.append((line, label_of(model)))
+    ax.set(xscale="log", ylim=(-0.01, 1.01), xlabel="false-accept rate", ylabel="true-accept rate")
+    legend(ax, entries, beside=len(entries) > _LEGEND_INSIDE)
+    return ax
+
+
+def _check(curve: object) -> None:
     if not isinstance(curve, xr.Dataset):
-        raise TypeError(f"this draws the Dataset from roc_curve, not a {type(curve).__name__}")
+        raise TypeError(
+            "this draws the Dataset from roc_curve, or the result of verification, "
+            f"not a {type(curve).__name__}"
+        )
     if absent := [key for key in ("fpr", "tpr", "low", "high") if key not in curve.variables]:
         raise ValueError(f"the curve has no {listed(absent)}, only {listed(curve.variables)}")
     if "fpr" not in curve["tpr"].dims or not (np.diff(curve["fpr"].values) > 0).all():

@@ -37,6 +37,8 @@ class Layout:
     segment_block: np.ndarray
     segment_group: np.ndarray
     segment_count: np.ndarray
+    labels: np.ndarray | None = None
+    """Per group."""
 
     @classmethod
     def of_counts(cls, counts: Sequence[int]) -> "Layout":
@@ -48,12 +50,13 @@ class Layout:
     def of_labels(cls, blocks: LabelCounts) -> "Layout":
         if not blocks:
             return cls.of_counts([])
-        _, groups = np.unique(join([labels for labels, _ in blocks]), return_inverse=True)
+        distinct, groups = np.unique(join([labels for labels, _ in blocks]), return_inverse=True)
         return cls(
             np.array([counts.sum() for _, counts in blocks], np.int64),
             np.repeat(np.arange(len(blocks)), [len(counts) for _, counts in blocks]),
             groups,
             np.concatenate([counts for _, counts in blocks]).astype(np.int64),
+            distinct,
         )
 
     @cached_property

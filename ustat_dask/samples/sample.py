@@ -182,10 +182,13 @@ class Extras(NamedTuple):
     groupby: Mapping[Hashable, object] = {}
     within: Sequence[object] = ()
     ids: object = None
+    between: object = None
+    """It becomes one more field, after any weights."""
 
     def named(self) -> list[tuple[str, object]]:
         """Each array with its option, in the order in which they follow the fields."""
-        each = [("weights", self.weights), *(("groupby", key) for key in self.groupby.values())]
+        each = [("weights", self.weights), ("between", self.between)]
+        each += [*(("groupby", key) for key in self.groupby.values())]
         each += [*(("within", key) for key in self.within), ("cluster", as_ids(self.ids))]
         return [(option, own) for option, own in each if own is not None]
 

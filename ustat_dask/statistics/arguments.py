@@ -27,6 +27,7 @@ class Options:
     data: Table | None = None
     groupby: Any = None
     within: Any = None
+    between: Any = None
     average: Average | None = None
     cluster: Any = None
     serial: bool = False
@@ -53,11 +54,11 @@ class Options:
         omits(self.nan_policy)
         self._check_within()
         if isinstance(self.cluster, bool | np.bool_) and (
-            self.within is None or self.cluster is not False
+            (self.within is None and self.between is None) or self.cluster is not False
         ):
             raise TypeError(
                 "cluster takes an id for each row, or None for independent rows; only beside "
-                "within may it be False"
+                "within or between may it be False"
             )
         if self.serial and self.ids is not None:
             raise InputError(
@@ -102,7 +103,12 @@ class Options:
         """Some arguments and these options, with the columns of `data` in place of their names."""
         if self.data is None:
             return dict(arguments), self
-        own = {"groupby": self.groupby, "within": self.within, "cluster": self.cluster}
+        own = {
+            "groupby": self.groupby,
+            "within": self.within,
+            "cluster": self.cluster,
+            "between": self.between,
+        }
         columns: dict[str, Any] = with_columns(self.data, {**arguments, **own}, numeric)
         options = replace(self, **{name: columns.pop(name) for name in own})
         return columns, options

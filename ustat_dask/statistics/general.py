@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from .._utils.aliases import Dims, Keys, Seed, Table
+from .._utils.errors import InputError, Option
 from .._utils.messages import positive_integer, positive_number
 from .._utils.options import omits, seed_of
 from ..designs.groups.averaging import Average
 from ..designs.options import Design, as_design
 from ..designs.policy import Policy
 from ..engine.plan import Plan
+from ..inference.between import Between
 from ..inference.result import Result
-from ..inference.statistic import Mean
+from ..inference.statistic import Mean, Statistic
 from ..inference.weighted import WeightedMean
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
@@ -35,6 +37,7 @@ def ustat(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
+    between: PerSample = None,
     cluster: PerSample | Literal[False] = None,
     serial: bool = False,
     influence: bool = False,
@@ -77,6 +80,9 @@ def ustat(
         is False, which says that the groups are fixed and the rows independent.
     average : {"groups", "rows", "tuples"}, optional
         Needed beside `within`. The groups weigh alike, or by their rows, or by their tuples.
+    between : array, or one per sample, optional
+        A key for each row: only the tuples whose rows all differ in it count, and the result is the
+        mean over those. Its groups are the units of the error, as those of `within` are.
     cluster : array, or one array or None per sample, optional
         An id for each row, of any type. Rows that share one, in any sample, may depend on each
         other. The parts from `split` take the ids of the whole table. It changes only the error.
@@ -135,6 +141,7 @@ def plan(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
+    between: PerSample = None,
     cluster: PerSample | Literal[False] = None,
     serial: bool = False,
     influence: bool = False,
@@ -146,12 +153,13 @@ def plan(
     """What `ustat` would do with these arguments.
 
     It reads nothing but labels and keys, and chunks whose lengths are unknown, a block at a time.
+    Printing it reads one block more, to estimate the time.
 
     Parameters
     ----------
     kernel, *samples, data, design, n_tuples, tolerance, rng, weights, groupby, within, average
         As for `ustat`.
-    cluster, serial, influence, nan_policy, dim, preserve_dims, progress
+    between, cluster, serial, influence, nan_policy, dim, preserve_dims, progress
         As for `ustat`.
 
     Returns
@@ -191,7 +199,14 @@ def plan_ustat(
     dims, extras = dims_of(options.dim, items), _extras(items, weights, options)
     options.check_time(dims)
     weighted = [own.weights is not None for own in extras]
-    statistic = WeightedMean(chosen, weighted) if any(weighted) else Mean(chosen)
+    statistic: Statistic = WeightedMean(chosen, weighted) if any(weighted) else Mean(chosen)
+    if options.between is not None:
+        if any(weighted) and options.average == "tuples":
+            raise InputError(
+                "with weights and ", Option("between"), ", the weight of a group's tuples is not "
+                "known; choose another ", Option("average"),
+            )  # fmt: skip
+        statistic = Between(chosen, weighted)
     if not preserved(options.preserve_dims):
         omit = omits(options.nan_policy)
         samples = [sample_with(*own, omit) for own in zip(extras, items, names, dims)]
@@ -217,5 +232,18 @@ def _extras(items: Sequence[Any], weights: Any, options: Options) -> list[Extras
     if len({(len(one), len(other)) for one, other in zip(groupby, within)}) > 1:
         raise ValueError("groupby and within must give every sample as many keys as the first")
     ids = by_sample("cluster", options.ids, items, one_table)
+    between = [_one_key(own) for own in by_sample("between", options.between, items, one_table)]
+    if options.between is not None:
+        if any(own is None for own in between):
+            raise ValueError("between needs a key for every sample")
+        if options.cluster is None and options.within is None and not options.serial:
+            ids = between
     keys = (list(own.values()) for own in within)
-    return list(map(Extras, per_sample("weights", weights, count), groupby, keys, ids))
+    return list(map(Extras, per_sample("weights", weights, count), groupby, keys, ids, between))
+
+
+def _one_key(given: Any) -> Any:
+    first, *others = named_keys("between", given).values() or [None]
+    if others:
+        raise InputError(Option("between"), " takes one key; join several into one column first")
+    return first

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.errors import InputError, Option, PastLimit, Undefined
+from .._utils.errors import InputError, Option, Undefined
 from .._utils.messages import listed, positive_number
 from .._utils.options import omits, seed_of
 from ..designs.options import Auto, Binned, Complete, Design, as_design
@@ -15,11 +15,12 @@ from ..designs.sorted.scheme import can_bin, check_rows
 from ..engine import counting
 from ..engine.plan import Plan
 from ..inference.moments import MOST_COMPARED
-from ..samples.sample import Extras, check_field, title
+from ..samples.sample import check_field
 from ..samples.values import plain_label
 from .arguments import Options
-from .keys import lists_arrays, named_keys, several
-from .plans import planned, samples_of
+from .keys import lists_arrays, several
+from .one_table import check_given, check_models, named_fields, one_sample
+from .plans import planned
 from .rank_forms import ClassOrder, Concordance, OfTable, PartialAuc, TauA, TauB
 from .splitting import checked_labels, in_own_order
 
@@ -50,25 +51,13 @@ class Table:
         _check_named(columns, scores)
         by_model = several(columns[scores], scores) or {}
         self.models = list(by_model)
-        if len(by_model) > MOST_COMPARED:
-            raise PastLimit(f"{scores} has {len(by_model):,} columns; the limit is {MOST_COMPARED}")
-        fields = []
+        check_models(scores, len(by_model))
+        fields, self.arguments = [], list[str]()
         for argument, column in columns.items():
-            if argument == scores and by_model:
-                fields += [
-                    (argument, f"{argument} ({model!r})", own) for model, own in by_model.items()
-                ]
-            else:
-                fields.append((argument, _named(argument, column), column))
-        self.arguments = [argument for argument, _, _ in fields]
-        own = self.options
-        within = list(named_keys("within", own.within).values())
-        extras = Extras(None, named_keys("groupby", own.groupby), within, own.ids)
-        fields += [(option, _named(option, column), column) for option, column in extras.named()]
-        _, field_names, items = zip(*fields)
-        name = f"({', '.join(field_names)})"
-        samples = samples_of([items], [field_names], [(name, True)], [own.dim], [extras], own)
-        (self.sample,) = counting.measured(samples, own.progress)
+            own = named_fields(argument, column, by_model if argument == scores else {})
+            fields += own
+            self.arguments += [argument] * len(own)
+        self.sample = one_sample(fields, self.options)
 
     def check_rows(self, statistic: OfTable) -> None:
         """Refuse too many rows before any is read. Which are missing takes a pass to tell."""
@@ -131,20 +120,10 @@ def _check_named(columns: dict[str, Any], scores: str) -> None:
         )
 
 
-def _named(argument: str, column: Any) -> str:
-    return argument if title(column) == f" ({argument!r})" else argument + title(column)
-
-
 def scored(y_true: Any, y_score: Any, weights: Any, baseline: Any, options: Options) -> Table:
     columns = {"y_score": y_score, "baseline": baseline, "y_true": y_true, "sample_weight": weights}
-    _check_given(y_true=y_true, y_score=y_score)
+    check_given(y_true=y_true, y_score=y_score)
     return Table(columns, "y_score", options)
-
-
-def _check_given(**columns: Any) -> None:
-    for name, column in columns.items():
-        if column is None:
-            raise TypeError(f"{name} has no rows: pass a list, an array or a table")
 
 
 def plan_auc(
@@ -185,7 +164,7 @@ def plan_kendall_tau(
 ) -> Plan:
     if variant not in ("a", "b"):
         raise ValueError(f"variant must be 'a' or 'b', not {variant!r}")
-    _check_given(x=x, y=y)
+    check_given(x=x, y=y)
     table = Table({"x": x, "y": y, "baseline": baseline, "sample_weight": weights}, "y", options)
     return table.plan(
         (TauA if variant == "a" else TauB)("kendall_tau", table.arguments, table.models)
@@ -195,7 +174,7 @@ def plan_kendall_tau(
 def plan_concordance(
     time: Any, risk: Any, event: Any, weights: Any, baseline: Any, options: Options
 ) -> Plan:
-    _check_given(time=time, risk=risk)
+    check_given(time=time, risk=risk)
     columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
     table = Table(columns | {"sample_weight": weights}, "risk", options)
     return table.plan(Concordance("concordance", table.arguments, table.models))

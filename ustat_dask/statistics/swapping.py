@@ -7,7 +7,8 @@ import numpy as np
 
 from ..inference.statistic import Statistic
 from ..kernels.contract import Kernel, evaluate, not_finite
-from ..kernels.geometric import PairKernel
+from ..kernels.geometric import TileKernel
+from ..kernels.pair_functions import PairFunction
 from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Rows, concatenate
 from ..samples.sample import Sample
@@ -23,7 +24,10 @@ class Swapping(Statistic):
 
     def __init__(self, kernel: Kernel) -> None:
         built_in = kernel.traits.degenerate_at_zero
-        if not built_in and (kernel.roles is not None or kernel.degrees not in ((2,), (1, 1))):
+        if not built_in and (
+            (kernel.roles is not None and not isinstance(kernel, PairFunction))
+            or kernel.degrees not in ((2,), (1, 1))
+        ):
             raise ValueError(
                 "the kernel of a two-sample test is 'energy', 'mmd', or a decorated similarity "
                 f"of two rows (degrees=2), not {kernel.name}"
@@ -63,6 +67,6 @@ class Swapping(Statistic):
         return values
 
     def _similarity(self, one: Picked, other: Picked) -> np.ndarray:
-        if isinstance(self.kernel, PairKernel):
+        if isinstance(self.kernel, TileKernel) and self.built_in:
             return self.kernel.terms[1].weight * self.kernel.pair_values(one, other)
         return evaluate(self.kernel, [one, other])[:, 0]

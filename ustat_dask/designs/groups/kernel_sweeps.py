@@ -41,7 +41,7 @@ def sweep_pairs(segments: Segments, row_sums: RowSums, chosen: np.ndarray) -> Sw
             # Where a term leaves out one of a sample's slots, the row's partner there offsets it.
             factor = weight * (2.0 if a == b else (n - degrees[k]) / (n - 1)) / pairs
             influence[tops[k] : tops[k + 1]] += (own - (totals / n).repeat(n)) * factor.repeat(n)
-    return Swept(values[:, None], chosen, influence[:, None])
+    return Swept(np.clip(values, *segments.statistic.bounds)[:, None], chosen, influence[:, None])
 
 
 def sums_of_squares(segments: Segments, exact: Exact) -> RowSums:
@@ -58,6 +58,17 @@ def sums_of_squares(segments: Segments, exact: Exact) -> RowSums:
         squares = (gaps - (segment_sums(gaps, edges) / sizes).repeat(sizes)) ** 2
         sums = (squares * sizes.repeat(sizes) + segment_sums(squares, edges).repeat(sizes)) / 2
         return sums, sums
+
+    return row_sums
+
+
+def sums_of_products(segments: Segments, exact: Exact) -> RowSums:
+    """For inner products."""
+
+    def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+        (points,) = exact.numbers(segments.rows[0])
+        others = segment_sums(points, segments.edges[0])[segments.numbers] - points
+        return (np.einsum("if,if->i", points, others),) * 2
 
     return row_sums
 
@@ -133,6 +144,8 @@ def sweep_tuples(segments: Segments, chosen: np.ndarray, tuples: np.ndarray) -> 
     if (counted := statistic.counted_column) is None:
         return swept
     weights = by_row[:, 0, counted]
+    if statistic.support == "different labels":
+        swept = swept._replace(tuple_weights=means[:, 0, counted] * tuples)
     return swept._replace(shares=weights / (means[:, 0, counted] * tuples)[at], weights=weights)
 
 

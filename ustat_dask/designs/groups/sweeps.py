@@ -34,7 +34,7 @@ def sweep(
     A sweep takes every tuple, so it takes the segments for which the policy would do that.
     """
     statistic, wanted = segments.statistic, segments.has_tuples
-    if statistic.support != "all":
+    if statistic.support.startswith("same"):
         wanted = wanted & _has_comparable(segments, roles.index("label"))
     complete = isinstance(policy.design, Auto | Complete) and policy.n_tuples is None
     if not (complete and wanted.any()) or statistic.traits.adapts_to_rows:
@@ -56,7 +56,11 @@ def _swept(segments: Segments, chosen: np.ndarray, by_row: bool) -> tuple[Swept 
         return rank_sweeps.sweep_classes(segments, exact, by_row), chosen
     if exact.form == "agreement":
         return rank_sweeps.sweep_agreement(segments, exact, by_row), chosen
-    sums = {"variance": kernel_sweeps.sums_of_squares, "gaps": kernel_sweeps.sums_of_gaps}
+    sums = {
+        "variance": kernel_sweeps.sums_of_squares,
+        "gaps": kernel_sweeps.sums_of_gaps,
+        "dot": kernel_sweeps.sums_of_products,
+    }
     if exact.form not in sums:
         return None, np.zeros_like(chosen)
     return kernel_sweeps.sweep_pairs(segments, sums[exact.form](segments, exact), chosen), chosen
@@ -64,7 +68,7 @@ def _swept(segments: Segments, chosen: np.ndarray, by_row: bool) -> tuple[Swept 
 
 def _of_cheap_ones(segments: Segments, chosen: np.ndarray) -> tuple[Swept | None, np.ndarray]:
     statistic, sizes = segments.statistic, segments.sizes.T.astype(float)
-    tuples, pairs = tuples_in(statistic, segments.sizes), statistic.on_tiles
+    tuples, pairs = tuples_in(statistic, segments.sizes), statistic.compiled
     if pairs is not None and statistic.support == "all":
         count = sum(
             sizes[a] * (sizes[b] if a != b else (sizes[a] - 1) / 2) for a, b, _ in pairs.terms
@@ -73,8 +77,12 @@ def _of_cheap_ones(segments: Segments, chosen: np.ndarray) -> tuple[Swept | None
         row_sums = kernel_sweeps.sums_by_tiles(segments, pairs, chosen)
         return kernel_sweeps.sweep_pairs(segments, row_sums, chosen), chosen
     orders = 1 if statistic.symmetric else special.factorial(statistic.degrees).prod()
-    # Alone, a kernel of labels skips the tuples on which it is 0, and soon makes up for its plan.
-    most = CHEAP_NANOSECONDS if statistic.support == "all" else _PLAN_NANOSECONDS
+    # Alone, a kernel of labels skips tuples and one of tiles is faster, which soon pays for a plan.
+    most = (
+        _PLAN_NANOSECONDS
+        if statistic.on_tiles or statistic.support.startswith("same")
+        else CHEAP_NANOSECONDS
+    )
     chosen = chosen & (tuples * orders * statistic.nanoseconds <= most)
     return kernel_sweeps.sweep_tuples(segments, chosen, tuples) if chosen.any() else None, chosen
 

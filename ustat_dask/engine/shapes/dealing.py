@@ -18,14 +18,19 @@ def waves(
     graph: Graph, scheme: Dealing, shared: TaskRef, readers: Readers
 ) -> Iterator[list[TaskRef]]:
     whole = [reader.whole() for k, reader in enumerate(readers) if k not in scheme.dealt]
-    if graph.carried is not None and graph.carried.results:
-        hands = [fetched(graph, own) for own in graph.carried.results]
-    else:
-        hands = _dealt(graph, scheme, shared, readers)
-    yield [
-        graph.add("tuples", step, shared, "evaluate", j, hand, *whole)
-        for j, hand in enumerate(hands)
-    ]
+    known: TaskRef | None = None
+    hands = [fetched(graph, own) for own in (graph.carried.results if graph.carried else ())]
+    for left in reversed(range(scheme.passes)):
+        if not (hands and graph.carried):  # with nowhere to keep them, they are dealt again
+            hands = _dealt(graph, scheme, shared, readers)
+        states = [
+            graph.add("tuples", step, shared, "evaluate", j, known, hand, *whole)
+            for j, hand in enumerate(hands)
+        ]
+        if left:
+            learnt = graph.add("learn", step, shared, "learn", known, graph.merge(states))
+            known = graph.barrier(learnt, *graph.holding)
+    yield states
 
 
 def _dealt(graph: Graph, scheme: Dealing, shared: TaskRef, readers: Readers) -> list[Task]:

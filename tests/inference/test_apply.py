@@ -1,0 +1,41 @@
+import math
+
+import numpy as np
+import pytest
+
+import ustat_dask as ud
+
+RNG = np.random.default_rng(0)
+Y = RNG.integers(2, size=2000)
+SCORES, GROUP = {"a": RNG.normal(Y), "b": RNG.normal(Y / 2)}, RNG.integers(3, size=2000)
+
+
+def test_a_difference_is_that_of_a_baseline_also_by_group():
+    for options in {}, {"groupby": GROUP}, {"cluster": np.arange(2000) // 4}:
+        applied = ud.auc(Y, SCORES, **options).apply(lambda a, b: a - b)
+        paired = ud.auc(Y, SCORES["a"], baseline=SCORES["b"], **options)
+        np.testing.assert_allclose(applied.estimate, paired.estimate)
+        np.testing.assert_allclose(applied.confidence_interval(), paired.confidence_interval())
+        assert len(applied.to_frame()) == len(paired.to_frame()) and "f(auc)" in repr(applied)
+
+
+def test_several_outputs_keep_their_covariance():
+    both = ud.auc(Y, SCORES).apply(lambda a, b: (np.log(a), np.log(b)), name="log auc")
+    ratio = ud.auc(Y, SCORES).apply(lambda a, b: a / b).apply(np.log)
+    assert both.pairwise()["standard_error"].item() == pytest.approx(ratio.standard_error, 1e-6)
+
+
+def test_the_interval_of_a_ratio_covers():
+    kernel, covered = ud.kernels.OfDistance(lambda d: (d, d < 1)), 0
+    for seed in range(200):
+        x = np.random.default_rng(seed).normal(size=200)
+        low, high = ud.ustat(kernel, x).apply(lambda mean, near: mean / near).confidence_interval()
+        covered += low < 2 / np.sqrt(np.pi) / math.erf(0.5) < high
+    assert 0.9 < covered / 200 < 0.99
+
+
+def test_refusals():
+    with pytest.raises(TypeError, match="2 values, so apply needs a function of 2 arguments"):
+        ud.auc(Y, SCORES).apply(np.log)
+    with pytest.raises(ValueError, match="not finite at"):
+        ud.auc(Y, SCORES["a"]).apply(lambda auc: np.log(-auc))

@@ -1,0 +1,186 @@
+"""The distance covariances of two fields over all 4-tuples, from two rounds of sums over pairs.
+
+With a and b for the two fields' functions of a pair, the first gives each row its sums of a, b, ab,
+aa and bb. Those give the statistic. The second gives its sums of a and b times its partners' sums,
+and so what the statistic would be without that row.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils import memory
+from .._utils.errors import Option, PastLimit
+from .._utils.jit import vectorised
+from .._utils.sums import Added
+from ..inference.dependence import Influence
+from ..inference.estimate import Estimate
+from ..inference.summaries import Summary
+from ..kernels.contract import Exact
+from ..kernels.tiles import TILE, side_for, square_tile, tiles_of
+from ..samples.rows import Rows
+from .gathering import Gathered, Gathering
+from .scheme import Estimator, Problem, Scans, Stage
+
+_CHEAP_NANOSECONDS, _JOB_NANOSECONDS, _MOST_JOBS = 4e10, 1e8, 1024
+_ROW_BYTES = 256
+"""Of a row's sums, in a few copies."""
+
+
+def _nanoseconds(problem: Problem) -> float:
+    return problem.sizes[0] ** 2 * (5 + problem.row_bytes[0] / 100)
+
+
+def _fits(problem: Problem) -> bool:
+    return problem.sizes[0] * (problem.row_bytes[0] + _ROW_BYTES) <= memory.POOL_BYTES
+
+
+def is_cheap(problem: Problem) -> bool:
+    return _fits(problem) and _nanoseconds(problem) <= _CHEAP_NANOSECONDS
+
+
+class Known(NamedTuple):
+    points: list[np.ndarray]
+    tags: np.ndarray | None
+    sums: np.ndarray
+    """Of both rounds, so far. The rows are on its last axis."""
+
+
+class Solved(NamedTuple):
+    means: np.ndarray
+    summary: Summary
+
+
+class CentredPairs(Scans, Estimator):
+    name = "complete"
+    note = "It has an exact algorithm that visits every pair twice."
+
+    def __init__(self, problem: Problem, exact: Exact) -> None:
+        if not _fits(problem):
+            raise PastLimit(
+                f"the exact {problem.statistic.name} holds all rows in each task; these are "
+                f"past the limit of {memory.POOL_BYTES // memory.MIB} MiB; ",
+                Option("design", "auto"), " draws tuples",
+            )  # fmt: skip
+        self.problem, self.n_tuples, self._exact = problem, problem.n_total, exact
+        self._gathering = Gathering(problem.layouts, None)
+        self._jobs = min(math.ceil(_nanoseconds(problem) / _JOB_NANOSECONDS), _MOST_JOBS)
+        self.broadcast_bytes = problem.sizes[0] * problem.row_bytes[0]
+        self.stages = [
+            Stage("gather", self._gathering.blocks, "hold"),
+            Stage("", [], "note_sums", "sum_pairs", self._jobs),
+            Stage("", [], "note_sums", "sum_partners", self._jobs),
+            Stage("", [], "", "solve", 1),
+        ]
+
+    @property
+    def nanoseconds(self) -> float:
+        return _nanoseconds(self.problem)
+
+    @property
+    def task_bytes(self) -> int:
+        return self.problem.sizes[0] * (3 * self.problem.row_bytes[0] + 2 * _ROW_BYTES) + 2**25
+
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
+        return self._gathering.picked(k, block, rows)
+
+    def hold(self, known: None, gathered: Gathered) -> Known:
+        rows, tags = self.problem.dependence.split(gathered.of_sample(0))
+        return Known(self._exact.numbers(rows), tags, np.zeros((0, len(rows[0]))))
+
+    def note_sums(self, known: Known, sums: Added) -> Known:
+        return known._replace(sums=np.vstack([known.sums, sums.array]))
+
+    def _tiles(
+        self, known: Known, job: int
+    ) -> Iterator[tuple[slice, slice, np.ndarray, np.ndarray]]:
+        side = max(side_for(max(own.shape[1] for own in known.points)) // 2, TILE)
+        for rows, others in islice(
+            tiles_of(len(known.points[0]), None, side), job, None, self._jobs
+        ):
+            each = zip(known.points, self._exact.of_squares)
+            a, b = (function(square_tile(own[rows], own[others])) for own, function in each)
+            yield rows, others, a, b
+
+    def sum_pairs(self, known: Known, job: int) -> Added:
+        sums = np.zeros((5, self.problem.sizes[0]))
+        for rows, others, a, b in self._tiles(known, job):
+            _add_pairs(a, b, rows.start, others.start, sums)
+        return Added(sums)
+
+    def sum_partners(self, known: Known, job: int) -> Added:
+        """Of a times the partners' sums of a and of b, then the same of b."""
+        sums, first = np.zeros((2, 2, self.problem.sizes[0])), known.sums[:2]
+        for rows, others, *tiles in self._tiles(known, job):
+            for own, tile in zip(sums, tiles):
+                own[:, rows] += (tile @ first[:, others].T).T
+                if rows != others:  # a row with itself gives 0
+                    own[:, others] += first[:, rows] @ tile
+        return Added(sums.reshape(4, -1))
+
+    def solve(self, known: Known, job: int) -> Solved:
+        (n,), (a, b, ab, aa, bb, a_a, a_b, b_a, b_b) = self.problem.sizes, known.sums
+        each = (a, b, ab, a_b + b_a), (a, a, aa, 2 * a_a), (b, b, bb, 2 * b_b)
+        means, influence = zip(*(_covariance(*own, n) for own in each))
+        summary = Summary.of(
+            self.problem.dependence, 0, np.transpose(influence)[:, None], known.tags
+        )
+        return Solved(np.array([means]), summary)
+
+    def finish(self, state: Solved) -> Estimate:
+        statistic = self.statistic
+        influence = [state.summary.powers(statistic.gradient(state.means))]
+        return Estimate.complete(
+            statistic.finalize(state.means), influence, self.problem.sizes, (4,)
+        )
+
+    def influence(self, part: Solved, whole: Solved) -> Influence:
+        return {0: part.summary.influence(whole.summary, self.statistic.gradient(whole.means))}
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _covariance(
+    a: np.ndarray, b: np.ndarray, ab: np.ndarray, crossed: np.ndarray, n: int
+) -> tuple[float, np.ndarray]:
+    """Szekely and Rizzo's (2014) unbiased one, and each row's influence on it."""
+
+    def scaled(n: int, t: np.ndarray, dot: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return (t - 2 * dot / (n - 2) + a * b / ((n - 1) * (n - 2))) / n
+
+    t, dot, all_a, all_b = ab.sum(), a @ b, a.sum(), b.sum()
+    value = scaled(n, t, dot, all_a, all_b) / (n - 3)
+    without = scaled(n - 1, t - 2 * ab, dot - a * b + ab - crossed, all_a - 2 * a, all_b - 2 * b)
+    rounding = 1e-13 * abs(t) / n**2
+    return float(value) * (abs(value) > rounding), ((n - 4) * value - without) / n
+
+
+@vectorised
+def _add_pairs(a: np.ndarray, b: np.ndarray, top: int, start: int, sums: np.ndarray) -> None:
+    """On the diagonal, only the pairs above it count."""
+    for i in range(len(a)):
+        first = i + 1 if top == start else 0
+        xs, ys, at = a[i, first:], b[i, first:], start + first
+        of_a, of_b, of_ab, of_aa, of_bb = (
+            sums[0, at:],
+            sums[1, at:],
+            sums[2, at:],
+            sums[3, at:],
+            sums[4, at:],
+        )
+        own_a = own_b = own_ab = own_aa = own_bb = 0.0
+        for j in range(len(xs)):
+            x, y = xs[j], ys[j]
+            own_a, own_b, own_ab = own_a + x, own_b + y, own_ab + x * y
+            own_aa, own_bb = own_aa + x * x, own_bb + y * y
+        for j in range(len(xs)):
+            of_a[j] += xs[j]
+            of_aa[j] += xs[j] * xs[j]
+        for j in range(len(xs)):
+            of_b[j] += ys[j]
+            of_bb[j] += ys[j] * ys[j]
+            of_ab[j] += xs[j] * ys[j]
+        for c, own in enumerate((own_a, own_b, own_ab, own_aa, own_bb)):
+            sums[c, top + i] += own

@@ -1,0 +1,63 @@
+"""The mean inner product of all pairs, from two scans: one for the sum of the rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._utils.sums import Added
+from ..inference.dependence import Influence
+from ..inference.estimate import Estimate
+from ..inference.summaries import Summary
+from ..kernels.contract import Exact
+from ..samples.rows import Rows, take
+from .scheme import Estimator, Problem, Scans, Stage
+
+_RUN_VALUES = 2**18
+
+
+class DotScans(Scans, Estimator):
+    name = "complete"
+    note = "The kernel has an exact algorithm that takes two scans."
+
+    def __init__(self, problem: Problem, exact: Exact) -> None:
+        self.problem, self.n_tuples, self._exact = problem, problem.n_total, exact
+        self.stages = [
+            Stage("add_rows", self.all_blocks, "total"),
+            Stage("project", self.all_blocks),
+        ]
+
+    @property
+    def nanoseconds(self) -> float:
+        return float(self.problem.sizes[0] * self.problem.row_bytes[0])
+
+    @property
+    def task_bytes(self) -> int:
+        return 32 * _RUN_VALUES + 32 * int(self.problem.layouts[0].counts.max())
+
+    def _runs(self, rows: Rows) -> Iterator[np.ndarray]:
+        step = max(_RUN_VALUES // rows[0].shape[1], 1)
+        for top in range(0, len(rows[0]), step):
+            yield self._exact.numbers(take(rows, slice(top, top + step)))[0]
+
+    def add_rows(self, known: None, k: int, block: int, rows: Rows) -> Added:
+        return Added(np.sum([points.sum(axis=0) for points in self._runs(rows)], axis=0))
+
+    def total(self, known: None, sums: Added) -> np.ndarray:
+        return sums.array
+
+    def project(self, total: np.ndarray, k: int, block: int, rows: Rows) -> Summary:
+        rows, tags = self.problem.dependence.split(rows)
+        sums = [own @ total - np.einsum("if,if->i", own, own) for own in self._runs(rows)]
+        return Summary.of(self.problem.dependence, k, np.concatenate(sums)[:, None, None], tags)
+
+    @property
+    def _direction(self) -> np.ndarray:
+        return np.array([[1 / self.n_tuples]])
+
+    def finish(self, state: Summary) -> Estimate:
+        sizes, bounds = self.problem.sizes, self.statistic.bounds
+        value = np.clip(state.moments.mean[0] / (sizes[0] - 1), *bounds)
+        return Estimate.complete(value, [state.powers(self._direction)], sizes, (2,))
+
+    def influence(self, part: Summary, whole: Summary) -> Influence:
+        return {0: part.influence(whole, self._direction)}

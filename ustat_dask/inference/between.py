@@ -1,0 +1,95 @@
+"""The mean of any kernel over the tuples whose rows all differ in a key."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from .._utils.errors import Undefined
+from ..kernels.contract import Kernel, Support, width_of
+from ..samples.rows import Picked, Rows
+from ..samples.sample import Sample, check_field
+from .weighted import WeightedMean
+
+NO_TUPLE = "no tuple has rows that all differ in the key of between, so the mean is undefined"
+
+
+class Between(WeightedMean):
+    """Other tuples have the weight 0, and never reach the kernel. The key is the last field."""
+
+    support: Support = "different labels"
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        keys = [sample.fields[-1] for sample in samples]
+        for key in keys:
+            check_field(key, "label")
+        if {"i", "U"} <= {_kind_of(dtype) for key in keys for dtype in key.dtypes}:
+            raise TypeError("the keys of between are numbers in one sample and text in another")
+        statistic, bound = super().bind([replace(own, fields=own.fields[:-1]) for own in samples])
+        return statistic, [
+            replace(own, fields=sample.fields, roles=(*own.roles, "label"))
+            for own, sample in zip(bound, samples)
+        ]
+
+    def _plain(self, k: int, rows: Rows) -> Rows:
+        return super()._plain(k, rows[:-1])
+
+    def _weights(self, k: int, rows: Rows) -> np.ndarray:
+        return rows[-2]
+
+    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
+        counts, columns = _all_differ(slots), np.zeros((len(slots[0].at), self.width))
+        if counts.any():
+            columns[counts] = super().columns([Picked(rows, at[counts]) for rows, at in slots])
+        return columns
+
+    def tile(
+        self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
+    ) -> list[np.ndarray]:
+        alike = a[-1][:, None] == b[-1]  # a row with itself is among them
+        if alike.all():
+            return [np.zeros(alike.shape)] * self.width
+        columns = super().tile(a, b, dtype, alike)
+        for column in columns:
+            column[alike] = 0
+        return columns
+
+    def _probed(self, kernel: Kernel, slots: Sequence[Picked]) -> np.ndarray:
+        if not (counts := _all_differ(slots)).any():
+            return np.zeros((1, width_of(kernel)))
+        return super()._probed(kernel, [Picked(rows, at[counts]) for rows, at in slots])
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
+        """Rows are numbered key by key, so the first few would all share theirs."""
+        own = self.kernel.pilot(sizes) or [np.zeros(0, int)] * len(sizes)
+        numbers = super().pilot(sizes)
+        for drawn, first, n in zip(numbers, own, sizes):
+            drawn[len(first) :] = np.resize(
+                np.random.default_rng(0).choice(n, min(n, 17), False), len(drawn) - len(first)
+            )
+        return numbers
+
+    def _ratio(self, means: np.ndarray) -> np.ndarray:
+        if self.undefined(means).any() and not any(self.has_weights):
+            raise Undefined(NO_TUPLE)
+        return super()._ratio(means)
+
+    def exact(self) -> None:
+        return None
+
+
+def _kind_of(dtype: object) -> str:
+    """It is "i" for numbers and "U" for text. Objects may hold either."""
+    kind = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    if str(kind).startswith(("str", "<U", "String", "large_string")):
+        return "U"
+    return "i" if getattr(kind, "kind", "O") in "biuf" else "O"
+
+
+def _all_differ(slots: Sequence[Picked]) -> np.ndarray:
+    differ = np.ones(len(slots[0].at), bool)
+    for one, other in combinations([slot.field(-1) for slot in slots], 2):
+        differ &= one != other
+    return differ

@@ -1,0 +1,148 @@
+"""A smooth function of a result's values, with the error that its slopes give it."""
+
+import inspect
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from .._utils.aliases import Values
+from .._utils.errors import Undefined
+from .._utils.messages import counted
+from .axes import Axes
+from .doubts import Doubt, flagged
+from .families import kept_covariance
+
+if TYPE_CHECKING:
+    from .result import Result
+
+_STEP, _LEAST_STEP = 1e-3, 1e-8
+"""As shares of the standard error, and of the estimate."""
+_KEPT = (
+    "design",
+    "n_tuples",
+    "n_total",
+    "sizes",
+    "seed",
+    "converged",
+    "approximate",
+    "_units",
+    "_group_dim",
+)
+_UNKNOWN_BETWEEN_GROUPS = "after apply, groups that share clusters can no longer be compared"
+_NOT_INHERITED = Doubt.OUTSIDE | Doubt.ALIKE | Doubt.SKEWED
+
+
+class _Function:
+    """From values of shape (rows, inputs) to values of shape (rows, outputs)."""
+
+    def __init__(self, function: Callable[..., ArrayLike], inputs: int, on_arrays: bool) -> None:
+        self.function, self.on_arrays, self.several = function, on_arrays, False
+        try:
+            with suppress(ValueError):  # some built-in functions have no signature
+                inspect.signature(function).bind(*range(inputs))
+            fits = getattr(function, "nin", inputs) == inputs
+        except TypeError:
+            fits = False
+        if not fits:
+            raise TypeError(
+                f"this result has {counted(inputs, 'value')}, so apply needs a function of "
+                f"{counted(inputs, 'argument')}"
+            )
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        returned = self.function(*(values.T if self.on_arrays else values[0]))
+        self.several = isinstance(returned, tuple | list) or np.ndim(returned) > self.on_arrays
+        found = np.array(returned if self.several else [returned], float)
+        if found.shape[1:] != (len(values),) * self.on_arrays:
+            raise ValueError("the function of apply must return one value, or a tuple of them")
+        return found.reshape(len(found), -1).T
+
+
+def applied(result: "Result", function: Callable[..., ArrayLike], name: str | None) -> "Result":
+    from .result import Result
+
+    axes = Axes(result)
+    inputs = 1 if axes.value_dim is None else axes.shape[-1]
+    outer = (
+        axes.estimate if axes.value_dim is None else axes.estimate[..., 0].drop_vars(axes.value_dim)
+    )
+
+    def by_row(values: Values) -> np.ndarray:
+        return axes.flat(values).reshape(-1, inputs)
+
+    values, errors = by_row(result.estimate), by_row(result.standard_error)
+    call = _Function(function, inputs, outer.ndim > 0)
+    found, slopes = call(values), _slopes(call, values, errors)
+    if not outer.ndim and not np.isfinite(found).all():
+        raise Undefined(f"the function of apply is not finite at {values[0].tolist()}")
+    given = errors[:, :, None] ** 2 if inputs == 1 else kept_covariance(result, axes)
+    used, unknown = slopes != 0, np.isnan(errors)[:, None]
+    covariance = slopes @ np.nan_to_num(given.reshape(-1, inputs, inputs)) @ slopes.swapaxes(1, 2)
+    error = np.sqrt(np.maximum(np.diagonal(covariance, axis1=1, axis2=2), 0))
+    error = np.where((used & unknown).any(axis=2) | ~np.isfinite(found + error), np.nan, error)
+    drawn = np.where(used, np.abs(slopes) * by_row(result.monte_carlo_error)[:, None], 0).sum(
+        axis=2
+    )
+
+    def least(values: Values) -> np.ndarray:
+        return np.where(used, by_row(values)[:, None], math.inf).min(axis=2)
+
+    def labelled(values: np.ndarray) -> Values:
+        if not outer.ndim:
+            return values[0] if call.several else values.item()
+        dims, own = (
+            (*outer.dims, "statistic")[: outer.ndim + call.several],
+            values.reshape(*outer.shape, -1),
+        )
+        return xr.DataArray(own if call.several else own[..., 0], outer.coords, dims)
+
+    doubts = np.bitwise_or.reduce(by_row(result._doubts).astype(np.uint16)[:, None] * used, axis=2)
+    doubts = doubts & (~_NOT_INHERITED).value | flagged(Doubt.UNDEFINED, ~np.isfinite(found))
+    # With one value behind it, a function keeps that value's skew.
+    skews = by_row(0.0 if result._skew is None else result._skew)[:, None]
+    skew = np.where(used, np.sign(slopes) * skews, 0).sum(axis=2) * (used.sum(axis=2) == 1)
+    return Result(
+        **{own: getattr(result, own) for own in _KEPT},
+        kernel=name or f"{_name_of(function)}({result.kernel})",
+        estimate=labelled(np.where(np.isfinite(found), found, np.nan)),
+        standard_error=labelled(error),
+        monte_carlo_error=labelled(np.minimum(drawn, error)),
+        counts={
+            n: own
+            for n, own in result.counts.items()
+            if _fits(own, outer) and n != "mean_of_comparable"
+        },
+        _freedom=labelled(least(result._freedom)),
+        _adjusted_freedom=labelled(least(result._adjusted_freedom)),
+        _skew=labelled(skew),
+        _doubts=labelled(doubts),
+        _covariance=covariance.reshape(*outer.shape, *covariance.shape[1:])
+        if call.several
+        else None,
+        _group_correlation=None if result._group_correlation is None else _UNKNOWN_BETWEEN_GROUPS,
+    )
+
+
+def _slopes(call: _Function, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Of shape (rows, outputs, inputs), by central differences."""
+    steps = np.fmax(_STEP * errors, _LEAST_STEP * np.abs(values))
+    steps, slopes = np.where(steps > 0, steps, _LEAST_STEP), []
+    for j, unit in enumerate(np.eye(values.shape[1])):
+        up, down = (values + sign * steps * unit for sign in (1, -1))
+        with np.errstate(invalid="ignore"):
+            slopes.append((call(up) - call(down)) / (up - down)[:, j, None])
+    return np.stack(slopes, axis=-1)
+
+
+def _name_of(function: Callable[..., ArrayLike]) -> str:
+    return getattr(function, "__name__", "f").replace("<lambda>", "f")
+
+
+def _fits(counts: Values, outer: xr.DataArray) -> bool:
+    return set(getattr(counts, "dims", range(np.ndim(counts)))) <= set(outer.dims)

@@ -1,0 +1,1 @@
+"""Tests that map every row to its similarities with a few random rows, the landmarks."""

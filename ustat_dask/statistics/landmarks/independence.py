@@ -1,0 +1,237 @@
+"""Whether two sets of features of the same rows are independent."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.aliases import Array, Dims, Seed, Table
+from ..._utils.errors import Undefined
+from ..._utils.options import seed_of
+from ..._utils.sums import either
+from ..._utils.views import as_html
+from ...designs.gathering import Gathered, Gathering
+from ...designs.scheme import Problem, Scans, Stage
+from ...engine.job import Job
+from ...inference.dependence import TimeOrder
+from ...inference.tag_sums import TagSums
+from ...kernels.tiles import square_tile
+from ...samples.rows import Rows, take
+from ..arguments import Options
+from ..distance_correlation import Measure, OfTwoFields, of_squares, two_fields
+from . import null
+from .features import FeatureMap, landmarks_for
+
+_PILOT_ROWS, _RUN_ROWS = 2048, 2**13
+_RANK, _RANK_WITH_TAGS = 64, 12
+"""Of each side's features. Every cluster has a sum for each pair of them."""
+_RESAMPLES = 999
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndependenceResult:
+    """What `independence_test` found.
+
+    Attributes
+    ----------
+    statistic : float
+        About the distance correlation, as far as the landmarks show it.
+    pvalue : float
+        Small values speak against independence.
+    seed : int
+        Pass it as `rng` to replay the test.
+    n : int
+        The rows used.
+
+    Examples
+    --------
+    >>> ud.independence_test(np.arange(50), np.arange(50) % 7, rng=0).n
+    50
+    """
+
+    statistic: float
+    pvalue: float
+    seed: int
+    n: int
+
+    def _lines(self) -> list[tuple[str, str]]:
+        lines = [("p-value", f"{self.pvalue:.4g}"), ("statistic", f"{self.statistic:.6g}")]
+        return [*lines, ("rows", f"{self.n:,}"), ("seed", str(self.seed))]
+
+    def _repr_html_(self) -> str:
+        return as_html("Test of independence", self._lines())
+
+
+class Independence(OfTwoFields):
+    degrees = (4,)
+
+    @property
+    def width(self) -> int:
+        """Of the sums by tag."""
+        return (_RANK_WITH_TAGS + 1) ** 2
+
+
+class Products(NamedTuple):
+    sums: np.ndarray
+    """Of the products of (1, the features of X, 1, those of Y)."""
+    by_tag: TagSums | None
+    """Of the products of (1, those of X) with (1, those of Y)."""
+
+    def merge(self, other: "Products") -> "Products":
+        return Products(self.sums + other.sums, either(self.by_tag, other.by_tag))
+
+
+class Known(NamedTuple):
+    statistic: OfTwoFields
+    maps: list[FeatureMap]
+    everyone: list[np.ndarray] | None
+    """The features of all rows, if they are few enough to be permuted."""
+
+
+def _similarity(measure: Measure, unit: float, rows: Rows, landmarks: Rows) -> np.ndarray:
+    return -of_squares(measure, unit, square_tile(rows[0], landmarks[0]))
+
+
+class IndependenceScans(Scans):
+    """The statistic is the sum of squares of the covariances of X's features with Y's."""
+
+    name = "landmarks"
+    statistic: Independence
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, (n,) = problem, problem.sizes
+        self.n_tuples = n
+        numbers = problem.rng(0).choice(n, min(n, _PILOT_ROWS), False, shuffle=False)
+        self._gathering = Gathering(problem.layouts, [numbers])
+        self.stages = [
+            Stage("gather", self._gathering.blocks, "map_features"),
+            Stage("add_products", self.all_blocks, "decide"),
+            Stage("", [], "", "report", 1),
+        ]
+
+    @property
+    def nanoseconds(self) -> float:
+        return 5000.0 * self.n_tuples
+
+    @property
+    def task_bytes(self) -> int:
+        return 2**26
+
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
+        return self._gathering.picked(k, block, rows)
+
+    def map_features(self, known: None, gathered: Gathered) -> Known:
+        rows, tags = self.problem.dependence.split(gathered.of_sample(0))
+        statistic, rng, maps = self.statistic.calibrate([rows]), self.problem.rng(1), []
+        for name, points, unit in zip("XY", statistic.points(rows), statistic.units):
+            # Each side has landmarks of its own, so that its features know nothing of the pairing.
+            distinct = np.unique(points, axis=0)
+            if len(distinct) < 2:
+                raise Undefined(f"{name} is constant, or nearly so, and the test is undefined")
+            count = landmarks_for(points.shape[1])
+            chosen = distinct if len(distinct) <= count else rng.permutation(points)[:count]
+            whole = FeatureMap.of(partial(_similarity, statistic.measure, unit), (chosen,))
+            maps.append(whole.leading((points,), _RANK if tags is None else _RANK_WITH_TAGS))
+        everyone = None
+        if tags is None and len(rows[0]) == self.problem.sizes[0]:
+            everyone = [own((points,)) for own, points in zip(maps, statistic.points(rows))]
+        return Known(statistic, maps, everyone)
+
+    def add_products(self, known: Known, k: int, block: int, rows: Rows) -> Products:
+        total = None
+        for top in range(0, len(rows[0]), _RUN_ROWS):
+            run, tags = self.problem.dependence.split(take(rows, slice(top, top + _RUN_ROWS)))
+            each = zip(known.maps, known.statistic.points(run))
+            x, y = (np.column_stack([np.ones(len(own)), to((own,))]) for to, own in each)
+            both, by_tag = np.hstack([x, y]), None
+            if tags is not None:
+                by_tag = self.problem.dependence.sums(0, tags, x[:, :, None] * y[:, None])
+            total = either(total, Products(both.T @ both, by_tag))
+        assert total is not None
+        return total
+
+    def decide(self, known: Known, products: Products) -> tuple[float, float]:
+        (n,), cut = self.problem.sizes, 1 + known.maps[0].matrix.shape[1]
+        means = products.sums[0] / n
+        covariance = products.sums / n - np.outer(means, means)
+        x, y = slice(1, cut), slice(cut + 1, None)
+        statistic = float((covariance[x, y] ** 2).sum())
+        weights = np.outer(*(np.linalg.eigvalsh(covariance[own, own]) for own in (x, y))).ravel()
+        effect = (statistic - weights.sum() / (n - 1)) / max(np.sqrt(weights @ weights), 1e-300)
+        if products.by_tag is not None:
+            left, right = (
+                np.column_stack([-own, np.eye(len(own))]) for own in (means[x], means[y])
+            )
+            sums = (left @ products.by_tag.sums @ right.T / n).reshape(
+                len(products.by_tag.tags), -1
+            )
+            return effect, self._of_dependent_rows(statistic, products.by_tag._replace(sums=sums))
+        pvalue = null.tail(statistic, weights / (n - 1))
+        if known.everyone is not None:
+            one, other = (own - own.mean(axis=0) for own in known.everyone)
+            rng = self.problem.rng(2)
+            resampled = [
+                ((one.T @ other[rng.permutation(n)] / n) ** 2).sum() for _ in range(_RESAMPLES)
+            ]
+            pvalue = null.among_resamples(statistic, np.array(resampled), pvalue)
+        return effect, pvalue
+
+    def _of_dependent_rows(self, statistic: float, sums: TagSums) -> float:
+        dependence = self.problem.dependence
+        if isinstance(dependence, TimeOrder):
+            centred = sums.sums - np.outer(sums.rows / sums.rows.sum(), sums.sums.sum(axis=0))
+            cosines = dependence.cosines({0: sums._replace(sums=centred)}, 0)[0]
+            return null.of_units(statistic, cosines / np.sqrt(len(cosines)), True)
+        return null.of_units(statistic, sums.sums[sums.rows > 0], False)
+
+    def report(self, decided: tuple[float, float], job: int) -> tuple[float, float]:
+        return decided
+
+
+def independence_of(X: object, Y: object, kernel: Measure, options: Options) -> IndependenceResult:
+    statistic = Independence("independence_test", kernel)
+    sample, options = two_fields(X, Y, options)
+    job = Job(statistic, [sample], seed_of(options.rng), options.progress)
+    job = job.tagged("position") if options.serial else job.by_cluster()
+    scheme = IndependenceScans(job.problem())
+    effect, pvalue = job.run(scheme)
+    return IndependenceResult(
+        statistic=float(effect), pvalue=pvalue, seed=job.seed, n=scheme.n_tuples
+    )
+
+
+def independence_test(
+    X: Array,
+    Y: Array,
+    kernel: Measure = "distance",
+    *,
+    data: Table | None = None,
+    rng: Seed = None,
+    cluster: Array | None = None,
+    serial: bool = False,
+    nan_policy: str = "raise",
+    dim: Dims = None,
+    progress: bool | None = None,
+) -> IndependenceResult:
+    """Test that two sets of features of the same rows are independent. It takes about two scans.
+
+    Parameters
+    ----------
+    X, Y, kernel
+        As for `distance_correlation`.
+    data, rng, cluster, serial, nan_policy, dim, progress
+        As for `ustat`.
+
+    Returns
+    -------
+    IndependenceResult
+        With `statistic` and `pvalue`.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=500)
+    >>> ud.independence_test(x, x**2, rng=0).pvalue < 1e-10
+    True
+    """
+    return independence_of(X, Y, kernel, Options.of(locals()))

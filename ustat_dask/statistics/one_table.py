@@ -1,0 +1,73 @@
+"""The arguments of a statistic of one table's columns, as one sample."""
+
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from .._utils.errors import PastLimit
+from ..engine import counting
+from ..inference.moments import MOST_COMPARED
+from ..samples.sample import Extras, Sample, title
+from ..samples.table import Columns, as_features
+from .arguments import Options
+from .keys import named_keys
+from .plans import samples_of
+
+
+def field_name(argument: str, column: Any) -> str:
+    return argument if title(column) == f" ({argument!r})" else argument + title(column)
+
+
+def check_given(**columns: Any) -> None:
+    for name, column in columns.items():
+        if column is None:
+            raise TypeError(f"{name} has no rows: pass a list, an array or a table")
+
+
+def check_models(argument: str, count: int, most: int = MOST_COMPARED) -> None:
+    if count > most:
+        raise PastLimit(f"{argument} has {count:,} columns; the limit is {most}")
+
+
+def as_matrix(given: Any) -> Any:
+    """A list of names is one field with those features."""
+    return as_features(given) if isinstance(given, Columns) else given
+
+
+def by_name(argument: str, given: Any) -> dict[Hashable, Any]:
+    """The matrices of a mapping. It is empty for one matrix, which may be a frame or a Dataset."""
+    if not isinstance(given, Mapping) or isinstance(given, Columns | xr.Dataset):
+        return {}
+    if not given:
+        raise ValueError(f"{argument} is an empty mapping; it needs a column")
+    return {name: as_matrix(own) for name, own in given.items()}
+
+
+def named_fields(argument: str, one: Any, models: Mapping[Hashable, Any]) -> list[tuple[str, Any]]:
+    if not models:
+        return [(field_name(argument, one), one)]
+    return [(f"{argument} ({model!r})", own) for model, own in models.items()]
+
+
+class Resolved(NamedTuple):
+    columns: dict[str, Any]
+    options: Options
+
+    @classmethod
+    def of(cls, columns: dict[str, Any], numeric: Collection[str], options: Options) -> "Resolved":
+        check_given(**columns)
+        options.check_time([options.dim])
+        return cls(*options.resolved(columns, numeric))
+
+
+def one_sample(fields: list[tuple[str, Any]], options: Options, ids: Any = None) -> Sample:
+    """From named fields. `ids` are the units of the error, unless the options name others."""
+    within = list(named_keys("within", options.within).values())
+    ids = ids if options.ids is None else options.ids
+    extras = Extras(None, named_keys("groupby", options.groupby), within, ids)
+    fields = [*fields, *((field_name(option, own), own) for option, own in extras.named())]
+    names, items = zip(*fields)
+    kind = f"({', '.join(names)})", True
+    samples = samples_of([items], [names], [kind], [options.dim], [extras], options)
+    return counting.measured(samples, options.progress)[0]

@@ -1,0 +1,1 @@
+"""How well a labelling fits the distances between rows."""

@@ -1,0 +1,318 @@
+"""The exact silhouettes of some rows, or of all, each from its distances to every row.
+
+A row moves the mean by its own silhouette, and by what it adds to the mean distances of the others.
+A few thousand of those others tell the second part.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils import memory
+from ..._utils.errors import BadValue, Option, PastLimit, Undefined
+from ..._utils.jit import read_only, vectorised
+from ..._utils.sums import Added
+from ...designs.gathering import Gathered, Gathering
+from ...designs.options import Design, Rounds
+from ...designs.scheme import Estimator, Problem, Scans, Stage
+from ...inference.dependence import Influence
+from ...inference.estimate import Estimate, covariance_of
+from ...inference.statistic import Statistic
+from ...inference.summaries import Summary
+from ...kernels.geometric import Distance
+from ...kernels.tiles import side_for, square_tile, tiles_of
+from ...samples.rows import Rows
+
+_CHEAP_NANOSECONDS = 4e10
+_LEAST_ROWS, _STRIP_ROWS = 10_000, 2048
+_WITNESSES, _WITNESSES_A_LABEL = 2048, 400
+
+
+class Labellings(Statistic):
+    """Of rows (features, then each labelling's label)."""
+
+    distance: Distance
+    held: Sequence[np.ndarray]
+    """Per labelling, its distinct labels, rising."""
+    names: Sequence[str]
+
+
+def _most_rows(problem: Problem, against_themselves: bool) -> int:
+    """Rows that are measured against the blocks have a sum for every label in each task."""
+    statistic = problem.statistic
+    assert isinstance(statistic, Labellings)
+    sums = 0 if against_themselves else 32 * sum(map(len, statistic.held))
+    return memory.POOL_BYTES // (8 * statistic.distance.features + 48 * len(statistic.held) + sums)
+
+
+@dataclass(frozen=True)
+class MeasuredRows(Design):
+    """Its budget is rows."""
+
+    name = "subsample"
+    rows: int | None
+    aims: bool
+
+    @property
+    def fixes_tuples(self) -> bool:
+        return not self.aims
+
+    def rounds(self, problem: Problem) -> Rounds:
+        (n,) = problem.sizes
+        most = n if n <= _most_rows(problem, True) else _most_rows(problem, False)
+        advice = "no more rows fit in a task, so raise the tolerance"
+        return Rounds(1000, 0, first=2, most=0, least_cap=most, least=0, advice=advice)
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        assert isinstance(problem.statistic, Labellings)
+        (n,), most = problem.sizes, _most_rows(problem, False)
+        affordable = int(_CHEAP_NANOSECONDS / (n * problem.statistic.distance.tile_nanoseconds / 2))
+        rows = min(budget if self.aims else self.rows or max(affordable, _LEAST_ROWS), n)
+        if rows > _most_rows(problem, rows == n):
+            if self.rows is not None:
+                raise PastLimit(Option("sample_size"), f" is past the limit of {most:,} such rows")
+            rows = most
+        return SilhouetteScans(problem, rows)
+
+
+class Measures(NamedTuple):
+    """Per labelling and measured row."""
+
+    own: np.ndarray
+    """Its mean distance to the other rows of its label."""
+    other: np.ndarray
+    nearest: np.ndarray
+    """The label of `other`."""
+
+    def merge(self, other: "Measures") -> "Measures":
+        return Measures(*map(np.hstack, zip(self, other)))
+
+    @np.errstate(invalid="ignore")
+    def silhouettes(self) -> np.ndarray:
+        """A row alone with its label has an `own` of NaN, and a row like all others 0 / 0."""
+        return np.nan_to_num((self.other - self.own) / np.maximum(self.own, self.other))
+
+
+class Known(NamedTuple):
+    points: np.ndarray
+    codes: np.ndarray
+    """Per labelling and row: its label's place among those of all labellings."""
+    tags: np.ndarray | None
+    counts: np.ndarray
+    """Of each label, among all rows once those are known."""
+    measures: Measures | None = None
+
+
+class Summed(NamedTuple):
+    silhouettes: Summary
+    moves: Summary
+    """Of what each row does to the mean of all."""
+
+    def merge(self, other: "Summed") -> "Summed":
+        return Summed(self.silhouettes.merge(other.silhouettes), self.moves.merge(other.moves))
+
+
+class SilhouetteScans(Scans, Estimator):
+    statistic: Labellings
+    influence_holds_the_draw = True
+
+    def __init__(self, problem: Problem, rows: int) -> None:
+        self.problem, self.n_tuples, (n,) = problem, rows, problem.sizes
+        self.name = "complete" if rows == n else "subsample"
+        numbers = None if rows == n else [problem.rng(0).choice(n, rows, False, shuffle=False)]
+        self._gathering, self._strips = Gathering(problem.layouts, numbers), -(-rows // _STRIP_ROWS)
+        self._firsts = np.cumsum([0, *map(len, self.statistic.held)])
+        self._dtype = self.statistic.distance.dtype_for(rows * n)
+        self.broadcast_bytes = rows * problem.row_bytes[0]
+        measure = Stage("add_distances", self.all_blocks, "measure_sums")
+        if rows == n:
+            measure = Stage("", [], "note_measures", "measure_strip", self._strips)
+        self.stages = [
+            Stage("gather", self._gathering.blocks, "hold"),
+            measure,
+            Stage("", [], "", "sum_strip", self._strips),
+        ]
+        self.note = f"{rows:,} rows are measured against all."
+
+    @property
+    def nanoseconds(self) -> float:
+        return self.n_tuples * self.problem.sizes[0] * self.statistic.distance.tile_nanoseconds
+
+    @property
+    def task_bytes(self) -> int:
+        summed = _STRIP_ROWS if self.name == "complete" else self.n_tuples
+        rows = self.n_tuples + int(self.problem.layouts[0].counts.max())
+        return (
+            16 * rows * self.statistic.distance.features
+            + 24 * summed * int(self._firsts[-1])
+            + 2**25
+        )
+
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
+        return self._gathering.picked(k, block, rows)
+
+    def _coded(self, rows: Rows) -> Known:
+        (values, *labels), tags = self.problem.dependence.split(rows)
+        codes = np.array(list(map(np.searchsorted, self.statistic.held, labels)))
+        codes += self._firsts[:-1, None]
+        counts = np.bincount(codes.ravel(), minlength=self._firsts[-1])
+        return Known(self.statistic.distance.as_float(values, self._dtype), codes, tags, counts)
+
+    def hold(self, known: None, gathered: Gathered) -> Known:
+        return self._coded(gathered.of_sample(0))
+
+    def _sums(self, rows: Known, measured: np.ndarray) -> np.ndarray:
+        """Per label, the sums of its rows' distances to each measured row."""
+        sums = np.zeros((self._firsts[-1], len(measured)))
+        for own, met in tiles_of(len(rows.points), len(measured), side_for(measured.shape[1])):
+            squares = square_tile(rows.points[own], measured[met])
+            _add_by_label(squares, read_only(rows.codes[:, own]), met.start, sums)
+        return sums
+
+    def _strip(self, strip: int) -> slice:
+        return slice(*(self.n_tuples * s // self._strips for s in (strip, strip + 1)))
+
+    def measure_strip(self, known: Known, strip: int) -> Measures:
+        own = self._strip(strip)
+        return self._measures(
+            self._sums(known, known.points[own]), known.counts, known.codes[:, own]
+        )
+
+    def note_measures(self, known: Known, measures: Measures) -> Known:
+        return known._replace(measures=measures)
+
+    def add_distances(self, known: Known, k: int, block: int, rows: Rows) -> Added:
+        coded = self._coded(rows)
+        return Added(np.column_stack([self._sums(coded, known.points), coded.counts]))
+
+    def measure_sums(self, known: Known, added: Added) -> Known:
+        sums, counts = added.array[:, :-1], added.array[:, -1]
+        return known._replace(counts=counts, measures=self._measures(sums, counts, known.codes))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _measures(self, sums: np.ndarray, counts: np.ndarray, codes: np.ndarray) -> Measures:
+        rows, each = np.arange(sums.shape[1]), []
+        for name, own, first, stop in zip(
+            self.statistic.names, codes, self._firsts, self._firsts[1:]
+        ):
+            if not 1 < (held := np.count_nonzero(counts[first:stop])) < self.problem.sizes[0]:
+                fact = "one cluster" if held == 1 else "a cluster for every row"
+                raise Undefined(f"{name} has {fact}, so the silhouette is undefined")
+            means = np.nan_to_num(
+                sums[first:stop] / counts[first:stop, None], nan=np.inf, posinf=np.inf
+            )
+            means[own - first, rows] = np.inf
+            nearest = means.argmin(axis=0)
+            each.append(
+                (sums[own, rows] / (counts[own] - 1), means[nearest, rows], nearest + first)
+            )
+        if not np.isfinite(sums).all():
+            raise BadValue("the silhouette overflows float64 on these rows; rescale them")
+        return Measures(*map(np.array, zip(*each)))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def sum_strip(self, known: Known, strip: int) -> Summed:
+        assert known.measures is not None
+        own, (n,) = self._strip(strip), self.problem.sizes
+        most = max(_WITNESSES, _WITNESSES_A_LABEL * int(np.diff(self._firsts).max()))
+        witnesses = (
+            self.problem.rng(1).permutation(self.n_tuples)[:most]
+            if most < self.n_tuples
+            else np.arange(self.n_tuples)
+        )
+        codes, (a, b, nearest) = (
+            known.codes[:, witnesses],
+            (m[:, witnesses] for m in known.measures),
+        )
+        # A witness's slopes by one of its distances, times the rows that it stands for.
+        scale = n / len(witnesses) / np.maximum(a, b) ** 2
+        slopes = [-b * scale / (known.counts[codes] - 1), a * scale / known.counts[nearest]]
+        terms = np.nan_to_num(
+            np.stack([codes, nearest, *slopes, a, b], axis=-1), posinf=0, neginf=0
+        )
+        moves, points = np.zeros_like(known.codes[:, own], float), known.points[own]
+        labels = known.codes[:, own].astype(float)
+        for met, rows in tiles_of(len(witnesses), len(points), side_for(points.shape[1])):
+            squares = square_tile(known.points[witnesses[met]], points[rows])
+            _add_moves(squares, read_only(terms[:, met]), labels, rows.start, moves)
+        here = np.flatnonzero((own.start <= witnesses) & (witnesses < own.stop))
+        moves[:, witnesses[here] - own.start] += (
+            terms[:, here, 2] * terms[:, here, 4]
+        )  # met themselves
+        silhouettes = Measures(*(m[:, own] for m in known.measures)).silhouettes()
+        dependence, tags = self.problem.dependence, None if known.tags is None else known.tags[own]
+        return Summed(
+            Summary.of(dependence, 0, silhouettes.T[:, :, None], None),
+            Summary.of(dependence, 0, (silhouettes + moves).T[:, :, None], tags),
+        )
+
+    @property
+    def _direction(self) -> np.ndarray:
+        return np.full(self.statistic.means_shape, 1 / self.n_tuples)
+
+    def finish(self, state: Summed) -> Estimate:
+        drawn, moves = (own.powers(self._direction) for own in state)
+        value, share = state.silhouettes.moments.mean[:, 0], self.n_tuples / self.problem.sizes[0]
+        found = Estimate.complete(value, [moves], self.problem.sizes, (1,))
+        if share == 1:
+            return found
+        mc_covariance = covariance_of([drawn], np.array([1 - share]))
+        return replace(
+            found,
+            data_variance=share * moves.variance,
+            data_covariance=covariance_of([moves], np.array([share])),
+            mc_variance=(1 - share) * drawn.variance,
+            mc_covariance=0.0 if mc_covariance is None else mc_covariance,
+            mc_freedom=self.n_tuples - 1,
+            n_tuples=self.n_tuples,
+            exact=False,
+        )
+
+    def with_dependence(self, found: Estimate, state: Summed) -> Estimate:
+        """Its influence values hold the draw of whole moves, but only the silhouettes feel it."""
+        moves, left_out = (
+            state.moves.powers(self._direction),
+            1 - self.n_tuples / self.problem.sizes[0],
+        )
+        covariance = covariance_of([moves], np.array([left_out]))
+        held = replace(
+            found,
+            mc_variance=left_out * moves.variance,
+            mc_covariance=0.0 if covariance is None else covariance,
+        )
+        revised = super().with_dependence(held, state)
+        return replace(revised, mc_variance=found.mc_variance, mc_covariance=found.mc_covariance)
+
+    def influence(self, part: Summed, whole: Summed) -> Influence:
+        return {0: part.moves.influence(whole.moves, self._direction)}
+
+
+@vectorised
+def _add_by_label(squares: np.ndarray, codes: np.ndarray, start: int, sums: np.ndarray) -> None:
+    for i in range(len(squares)):
+        row = squares[i]
+        for j in range(len(row)):
+            row[j] = np.sqrt(row[j])
+        for labelling in range(len(codes)):
+            own = sums[codes[labelling, i], start:]
+            for j in range(len(row)):
+                own[j] += row[j]
+
+
+@vectorised
+def _add_moves(
+    squares: np.ndarray, terms: np.ndarray, labels: np.ndarray, start: int, moves: np.ndarray
+) -> None:
+    """Each witness has its label and the nearest, its slopes by each, and its means of each."""
+    for w in range(len(squares)):
+        row = squares[w]
+        for i in range(len(row)):
+            row[i] = np.sqrt(row[i])
+        for labelling in range(len(terms)):
+            own, nearest, by_own, by_other, a, b = terms[labelling, w]
+            held, out = labels[labelling, start:], moves[labelling, start:]
+            for i in range(len(row)):
+                of_own = by_own * (row[i] - a) if held[i] == own else 0.0
+                out[i] += by_other * (row[i] - b) if held[i] == nearest else of_own

@@ -1,0 +1,1 @@
+"""How well embeddings tell the pairs of one identity from all others."""
