@@ -28,6 +28,7 @@ from ...samples.rows import Rows
 _CHEAP_NANOSECONDS = 4e10
 _LEAST_ROWS, _STRIP_ROWS = 10_000, 2048
 _WITNESSES, _WITNESSES_A_LABEL = 2048, 400
+_FEW_LABELS, _FEW_SUMS = 64, 2**21
 
 
 class Labellings(Statistic):
@@ -127,7 +128,10 @@ class SilhouetteScans(Scans, Estimator):
         self._dtype = self.statistic.distance.dtype_for(rows * n)
         self.broadcast_bytes = rows * problem.row_bytes[0]
         measure = Stage("add_distances", self.all_blocks, "measure_sums")
-        if rows == n:
+        labels = self._firsts[-1]
+        if rows == n and labels <= _FEW_LABELS and labels * n <= _FEW_SUMS:
+            measure = Stage("", [], "measure_sums", "add_strip", self._strips)
+        elif rows == n:
             measure = Stage("", [], "note_measures", "measure_strip", self._strips)
         self.stages = [
             Stage("gather", self._gathering.blocks, "hold"),
@@ -148,6 +152,7 @@ class SilhouetteScans(Scans, Estimator):
             16 * rows * self.statistic.distance.features
             + 24 * summed * int(self._firsts[-1])
             + 2**25
+            + 8 * _FEW_SUMS
         )
 
     def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
@@ -179,6 +184,27 @@ class SilhouetteScans(Scans, Estimator):
         return self._measures(
             self._sums(known, known.points[own]), known.counts, known.codes[:, own]
         )
+
+    def add_strip(self, known: Known, strip: int) -> Added:
+        """It meets the next half of the strips, and each distance serves both of its rows."""
+        own, count = self._strip(strip), self._strips
+        mine = known._replace(points=known.points[own], codes=known.codes[:, own])
+        sums = np.zeros((self._firsts[-1], self.n_tuples + 1))
+        sums[:, own], sums[:, -1] = self._sums(mine, mine.points), known.counts * (strip == 0)
+        for step in range(1, count // 2 + 1):
+            if 2 * step < count or strip < step:  # opposite strips meet once
+                self._add_both_ways(known, own, self._strip((strip + step) % count), sums)
+        return Added(sums)
+
+    def _add_both_ways(self, known: Known, own: slice, other: slice, sums: np.ndarray) -> None:
+        points, others = known.points[own], known.points[other]
+        has_label = np.zeros((len(others), len(sums)), points.dtype)
+        has_label[np.arange(len(others)), known.codes[:, other]] = 1
+        for rows, met in tiles_of(len(points), len(others), side_for(points.shape[1])):
+            tile = square_tile(points[rows], others[met])
+            codes = read_only(known.codes[:, own][:, rows])
+            _add_by_label(tile, codes, other.start + met.start, sums)  # it takes the roots
+            sums[:, own][:, rows] += (tile @ has_label[met]).T
 
     def note_measures(self, known: Known, measures: Measures) -> Known:
         return known._replace(measures=measures)
