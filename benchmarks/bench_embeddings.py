@@ -16,6 +16,7 @@ from harness import (
     timed,
     write_store,
 )
+from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_score
 
 import ustat_dask as ud
@@ -82,9 +83,13 @@ def distance_correlation(scale):
 
     X, noise = np.random.default_rng(0).normal(size=(2, n := int(20_000 * math.sqrt(scale)), 10))
     Y = X + 2 * noise
-    ours, peer = (
-        partial(f, X, Y) for f in (ud.distance_correlation, dcor.u_distance_correlation_sqr)
-    )
+    ours = partial(ud.distance_correlation, X, Y)
+
+    def peer():
+        """dcor's own distances would take 30 GB, so SciPy's are handed to it."""
+        a, b = (dcor.u_centered(own := cdist(rows, rows), out=own) for rows in (X, Y))
+        return dcor.u_product(a, b) / math.sqrt(dcor.u_product(a, a) * dcor.u_product(b, b))
+
     against(f"distance_correlation, {n:,} x (10 + 10)", ours, peer, 1e-9)
 
 

@@ -1,4 +1,4 @@
-"""Choose the number of clusters by the silhouette, with all candidates measured on the same rows."""
+"""Choose the number of clusters by the silhouette, with all candidates on the same rows."""
 
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs

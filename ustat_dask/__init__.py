@@ -13,11 +13,14 @@ if TYPE_CHECKING:
     from .kernels.user import kernel
     from .statistics.curves import roc_curve
     from .statistics.distance_correlation import distance_correlation
+    from .statistics.drift.function import drift
     from .statistics.general import plan, ustat
     from .statistics.landmarks.independence import independence_test
+    from .statistics.quantiles.function import quantile
     from .statistics.ranks import auc, concordance, kendall_tau, vus
     from .statistics.silhouette.function import silhouette
     from .statistics.splitting import split
+    from .statistics.trends.function import trend
     from .statistics.two_sample import two_sample_test
     from .statistics.verification.function import verification
 
@@ -29,6 +32,7 @@ __all__ = [
     "concordance",
     "designs",
     "distance_correlation",
+    "drift",
     "exposure",
     "gossip",
     "independence_test",
@@ -39,10 +43,12 @@ __all__ = [
     "open",
     "plan",
     "plot",
+    "quantile",
     "roc_curve",
     "silhouette",
     "split",
     "testing",
+    "trend",
     "two_sample_test",
     "ustat",
     "verification",
@@ -56,14 +62,17 @@ _HOMES = {
     "auc": "statistics.ranks",
     "concordance": "statistics.ranks",
     "distance_correlation": "statistics.distance_correlation",
+    "drift": "statistics.drift.function",
     "independence_test": "statistics.landmarks.independence",
     "kendall_tau": "statistics.ranks",
     "kernel": "kernels.user",
     "open": "io.opening",
     "plan": "statistics.general",
+    "quantile": "statistics.quantiles.function",
     "roc_curve": "statistics.curves",
     "silhouette": "statistics.silhouette.function",
     "split": "statistics.splitting",
+    "trend": "statistics.trends.function",
     "two_sample_test": "statistics.two_sample",
     "ustat": "statistics.general",
     "verification": "statistics.verification.function",

@@ -10,6 +10,7 @@ from helpers import ROOT, python
     [
         "bench_accuracy.py coverage monte_carlo_error",
         "bench_engine.py auto complete degree_three wide_rows",
+        "bench_change.py level power stores flights trend_map",
         "bench_embeddings.py functions kid silhouette verification coverage",
         "bench_errors.py",
         "bench_ranks.py small out_of_core sorted_store coverage level",

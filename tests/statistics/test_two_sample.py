@@ -35,7 +35,9 @@ def test_the_statistic_is_unbiased_for_the_energy_distance():
     rng = np.random.default_rng(0)
     x, y = sorted_rows(rng, 40), sorted_rows(rng, 70, 1)
     exact = 2 * cdist(x, y).mean() - cdist(x, x).sum() / (40 * 39) - cdist(y, y).sum() / (70 * 69)
-    results = [ud.two_sample_test(x, y, n_resamples=9, rng=seed) for seed in range(400)]
+    results = [
+        ud.two_sample_test(x, y, method="cyclic", n_resamples=9, rng=seed) for seed in range(400)
+    ]
     values = np.array([result.statistic for result in results])
     assert abs(values.mean() - exact) < 4 * values.std() / 20
     assert (results[0].sizes, results[0].n_tuples) == ((40, 40), 40 * 19)

@@ -10,9 +10,12 @@ OF_CLASSES = "auc", "vus", "roc_curve"
 OF_PAIRS = "kendall_tau", "concordance"
 OF_TWO_FIELDS = "distance_correlation", "independence_test"
 OF_EMBEDDINGS = "verification", "silhouette", *OF_TWO_FIELDS
+OF_CHANGE = "two_sample_test", "quantile", "trend"
 _APPLIES_TO = {
     "against": OF_TWO_FIELDS,
-    "kernel": OF_TWO_FIELDS,
+    "kernel": (*OF_TWO_FIELDS, "two_sample_test", "quantile"),
+    "q": ("quantile",),
+    "per": ("trend",),
     "far": ("verification",),
     "metric": ("verification",),
     "sample_size": ("silhouette",),
@@ -39,6 +42,9 @@ _NOT_FOR = {
     "verification": ("weight", "labels", "tolerance"),
     "silhouette": ("weight", "labels", "tuples"),
     "distance_correlation": ("weight", "by"),
+    "quantile": ("weight", "within", "average", "tolerance", "influence"),
+    "trend": ("weight", "by", "average", "fixed", "tuples", "tolerance", "influence"),
+    "two_sample_test": (*_OF_A_RESULT, "weight", "tolerance", "groupby", "within", "preserve"),
     "independence_test": (
         *_OF_A_RESULT,
         *("weight", "by", "tuples", "tolerance", "groupby", "within", "preserve"),
@@ -47,10 +53,17 @@ _NOT_FOR = {
 
 
 def check_flags(arguments: Namespace) -> None:
-    known = sorted({*BUILT_IN, *OF_CLASSES, *OF_PAIRS, *OF_EMBEDDINGS})
+    known = sorted({*BUILT_IN, *OF_CLASSES, *OF_PAIRS, *OF_EMBEDDINGS, *OF_CHANGE})
     if arguments.statistic not in known:
         raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 30)}")
-    for faults in _of_any_statistic, _of_scores, _of_embeddings, _of_comparisons, _of_the_design:
+    for faults in (
+        _of_any_statistic,
+        _of_scores,
+        _of_embeddings,
+        _of_change,
+        _of_comparisons,
+        _of_the_design,
+    ):
         if fault := next(faults(arguments), None):
             raise ValueError(fault)
 
@@ -136,6 +149,16 @@ def _of_embeddings(arguments: Namespace) -> Iterator[str]:
     if name == "silhouette" and (sources > 1 or bool(arguments.by) == bool(arguments.score)):
         yield "silhouette takes one source, and --by for the labels or else a --score per labelling"
     if name in OF_EMBEDDINGS and name != "distance_correlation" and arguments.design != "auto":
+        yield f"--design does not apply to {name}"
+
+
+def _of_change(arguments: Namespace) -> Iterator[str]:
+    name = arguments.statistic
+    if name == "trend" and (len(arguments.sources) > 1 or len(arguments.value) != 2):
+        yield "trend takes one source and two --value: y, and then the time"
+    if name == "quantile" and arguments.kernel is None:
+        yield "quantile needs --kernel, such as distance"
+    if name in OF_CHANGE and arguments.design != "auto":
         yield f"--design does not apply to {name}"
 
 

@@ -17,6 +17,7 @@ from .._utils.errors import InputError, Option
 
 _FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
 _OBJECTS_BETWEEN_SEARCHES = 500_000
+_ADJUSTMENTS = "holm", "bonferroni", "fdr", "none"
 _FLAGS = {
     "adjust": "--adjust",
     "average": "--average",
@@ -35,7 +36,9 @@ _FLAGS = {
     "metric": "--metric",
     "n_tuples": "--tuples",
     "nan_policy": "--nan-policy",
+    "per": "--per",
     "preserve_dims": "--preserve",
+    "q": "--q",
     "rng": "--seed",
     "sample_size": "--sample-size",
     "serial": "--serial",
@@ -121,7 +124,8 @@ def _parser() -> argparse.ArgumentParser:
         "statistic",
         help="variance, gini, distance, cosine, scatter, triplet, kendall, auc, vus, energy, mmd, "
         "kid, roc_curve, kendall_tau (values: x, y), concordance (values: time, risk and maybe "
-        "event), verification, silhouette, distance_correlation or independence_test",
+        "event), verification, silhouette, distance_correlation, independence_test, "
+        "two_sample_test, quantile or trend (values: y, x)",
     )
     sources = f"one per sample: a Zarr store's path or URL, or a file ({_FORMATS})"
     add("sources", nargs="+", metavar="source", help=sources)
@@ -140,8 +144,11 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--kernel",
         metavar="K",
-        help="of distance_correlation: distance (default), gaussian, linear",
+        help="of distance_correlation: distance (default), gaussian, linear; of two_sample_test: "
+        "energy (default), mmd, kid; of quantile: a kernel's name",
     )
+    add("--q", type=_rates, metavar="Q,Q", help="the shares below each quantile; default: 0.5")
+    add("--per", metavar="UNIT", help="the unit of a trend over dates, such as year or day")
     add("--sample-size", type=_number, metavar="N", help="the rows that silhouette measures")
     repeated("--groupby", help="a result for each value of this key; repeat for several keys")
     repeated("--within", help="use only the tuples whose rows share this key; may be repeated")
@@ -153,14 +160,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--along", metavar="NAME", help="let --pairwise compare the groups of this --groupby key")
     add(
         "--adjust",
-        choices=["holm", "bonferroni", "fdr", "none"],
+        choices=_ADJUSTMENTS,
         help="how the p-values of --pairwise allow for their number; default: holm",
     )
-    add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
-    add("--serial", action="store_true", help="rows are in time order, and may be autocorrelated")
     add("--adjusted", action="store_true", help="allow for skew and few rows in interval and test")
     add("--influence", type=_number, metavar="N", help="list the N rows of the most influence")
-    add("--dim", metavar="NAME", help="the dimension of the rows")
     add(
         "--design",
         default="auto",
@@ -170,20 +174,45 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--tuples", type=_number, metavar="N", help="how many tuples; beside --tolerance, a cap")
     add("--tolerance", type=float, metavar="T", help="the Monte Carlo error to reach")
-    add("--seed", type=int, metavar="S", help="replay a run")
-    add("--nan-policy", default="raise", metavar="P", help="raise (default), or omit the rows")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
     add("--plan", action="store_true", help="print the plan and stop")
-    add("--json", action="store_true", help="print JSON")
-    add(
-        "--output", metavar="PATH", help="write the rows as .csv, .tsv, .parquet, .json, .zarr, .nc"
-    )
     add("--output-pairs", metavar="PATH", help="write the rows of --pairwise, in the same formats")
-    for command in convert, run:
+    drift = _drift_command(
+        commands.add_parser("drift", help="find the columns that have changed", allow_abbrev=False)
+    )
+    for command in run, drift:
+        _add_shared_flags(command)
+    for command in convert, run, drift:
         add = command.add_argument
         add("--encoding", default="utf-8", help="of a text table, such as cp1252; default: utf-8")
         add("--decimal", metavar="MARK", help="the decimal mark of a text table: . or ,")
     return parser
+
+
+def _drift_command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    add = command.add_argument
+    add("source", help=f"a Zarr store's path or URL, or a file ({_FORMATS})")
+    add("second", nargs="?", metavar="reference", help="a second source, to compare with")
+    add("--reference", metavar="LABEL", help="or the group of --groupby to compare with")
+    repeated = partial(add, action="append", default=[], metavar="NAME")
+    repeated("--groupby", help="compare each value of this key; repeat for several keys")
+    repeated("--value", help="a column to compare; may be repeated; default: all")
+    add("--adjust", choices=_ADJUSTMENTS, default="holm", help="of the p-values; default: holm")
+    command.set_defaults(output_pairs=None, seed=0)
+    return command
+
+
+def _add_shared_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
+    add("--serial", action="store_true", help="rows are in time order, and may be autocorrelated")
+    add("--dim", metavar="NAME", help="the dimension of the rows")
+    add("--seed", type=int, metavar="S", help="replay a run")
+    add("--nan-policy", default="raise", metavar="P", help="raise (default), or omit the rows")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
+    add("--json", action="store_true", help="print JSON")
+    add(
+        "--output", metavar="PATH", help="write the rows as .csv, .tsv, .parquet, .json, .zarr, .nc"
+    )
 
 
 def _as_flag(option: Option) -> str:
@@ -239,6 +268,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 from . import convert
 
                 print(convert.convert(arguments))
+            elif arguments.command == "drift":
+                from . import drift
+
+                print(drift.drift(arguments))
             else:
                 from . import run
 

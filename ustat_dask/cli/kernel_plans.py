@@ -11,7 +11,9 @@ from ..kernels.ranks import VUS
 from ..kernels.registry import as_kernel
 from ..samples.sample import SampleLike, beside
 from ..statistics.general import plan_ustat, policy_of
+from ..statistics.quantiles.function import plan_quantile
 from ..statistics.splitting import split
+from ..statistics.two_sample import TwoSampleResult, two_sample_test
 from .labels import label_counts, others_than, parse_labels
 from .sources import Source, options_of
 
@@ -36,7 +38,7 @@ def _plan(
     labels: Sequence[Hashable] | None,
     left_out: Sequence[Hashable],
 ) -> Plan:
-    kernel = as_kernel(arguments.statistic)
+    kernel = as_kernel(arguments.kernel or arguments.statistic)
     if kernel.roles == ("vector",):
         sources = [source.as_features() for source in sources]
     if isinstance(kernel, VUS) and arguments.baseline is not None:
@@ -51,5 +53,30 @@ def _plan(
             raise ValueError(f"auc takes 2 classes, but --by {arguments.by!r} has {held}")
         samples = [beside(part, left_out) for part in parts]
         weights, options = weights * len(parts), replace(options, dim=None)
+    if arguments.statistic == "quantile":
+        q = arguments.q or [0.5]
+        return plan_quantile(kernel, samples, q if q[1:] else q[0], arguments.tuples, options)
     policy = policy_of(arguments.design, arguments.tuples, arguments.tolerance)
     return plan_ustat(kernel, tuple(samples), policy, arguments.seed, weights, options)
+
+
+def two_samples(arguments: Namespace, sources: list[Source]) -> TwoSampleResult:
+    options, first = options_of(arguments, sources), sources[0]
+    samples: list[SampleLike] = [source.as_features().sample for source in sources]
+    if first.by is not None:
+        labels = None if arguments.labels is None else parse_labels(arguments.labels, first.by)
+        others = () if labels is None else others_than(labels, first.by, label_counts(first.by))
+        parts = split(samples[0], first.by, labels, dim=arguments.dim)  # type: ignore[arg-type]
+        samples = [beside(part, others) for part in parts]
+    if len(samples) != 2:
+        raise ValueError("two_sample_test takes two sources, or one with two labels of --by")
+    return two_sample_test(
+        *samples,
+        kernel=arguments.kernel or "energy",
+        n_tuples=arguments.tuples,
+        rng=arguments.seed,
+        cluster=options.cluster,
+        serial=arguments.serial,
+        nan_policy=arguments.nan_policy,
+        dim=arguments.dim if first.by is None else None,
+    )

@@ -21,6 +21,7 @@ from ..inference.result import Result
 from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from ..io.reports import as_records
 from ..statistics.landmarks.independence import IndependenceResult
+from ..statistics.two_sample import TwoSampleResult
 from . import tables
 from .comparisons import Comparisons, compared
 from .sources import Source, group_keys
@@ -88,9 +89,10 @@ def curve_report(curve: xr.Dataset, sources: Sequence[Source]) -> Report:
     return Report(text, _origin(sources), lambda: facts, lambda: frame, lambda: curve)
 
 
-def test_report(found: IndependenceResult, sources: Sequence[Source]) -> Report:
+def test_report(found: IndependenceResult | TwoSampleResult, sources: Sequence[Source]) -> Report:
     facts = asdict(found)
-    row = pd.DataFrame([facts | {"seed": str(found.seed)}], pd.Index(["test"], name="row"))
+    cells = {name: own for name, own in facts.items() if name != "sizes"}
+    row = pd.DataFrame([cells | {"seed": str(found.seed)}], pd.Index(["test"], name="row"))
     text = as_printed([*found._lines(), *_origin_lines(sources)])
     attributes = {FORMAT_ATTRIBUTE: FORMAT_VERSION}
     return Report(

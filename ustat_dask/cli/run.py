@@ -10,10 +10,11 @@ import dask.threaded
 from .._utils.errors import PastLimit
 from .._utils.messages import positive_integer, warn
 from ..engine.plan import Plan
+from ..statistics.trends.function import as_trend, plan_trend
 from . import output
 from .checks import OF_CLASSES, OF_EMBEDDINGS, OF_PAIRS, check_flags, sampling_flags, sorting_flags
 from .embedding_plans import independence, plan_of_embeddings
-from .kernel_plans import kernel_plan
+from .kernel_plans import kernel_plan, two_samples
 from .rank_plans import curve, plan_of_classes, plan_of_pairs
 from .report import MOST_ROWS_LISTED, curve_report, result_report, test_report
 from .sources import Source, options_of, read_source
@@ -23,15 +24,16 @@ _CONNECT_SECONDS = 10
 
 def run(arguments: Namespace) -> str:
     check_flags(arguments)
-    options_of(arguments, [])
+    if arguments.statistic != "trend":  # its seasons need no --average
+        options_of(arguments, [])
     if arguments.influence is not None:
         arguments.influence = positive_integer("--influence", arguments.influence, MOST_ROWS_LISTED)
     output.check_paths(arguments)
-    with _connected(arguments.scheduler):
+    with connected(arguments.scheduler):
         return _answer(arguments, [read_source(own, arguments) for own in arguments.sources])
 
 
-def _connected(address: str | None) -> AbstractContextManager[object]:
+def connected(address: str | None) -> AbstractContextManager[object]:
     if address is None:  # left open, Dask would import all of its cluster code to look for a client
         return dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get)
     from distributed import Client
@@ -51,10 +53,14 @@ def _answer(arguments: Namespace, sources: list[Source]) -> str:
         report = curve_report(curve(arguments, sources[0]), sources)
     elif arguments.statistic == "independence_test":
         report = test_report(independence(arguments, sources), sources)
+    elif arguments.statistic == "two_sample_test":
+        report = test_report(two_samples(arguments, sources), sources)
     elif arguments.plan:
         return _plan_text(arguments, sources)
     else:
-        report = result_report(_plan(arguments, sources).run(), sources, arguments)
+        result = _plan(arguments, sources).run()
+        result = as_trend(result) if arguments.statistic == "trend" else result
+        report = result_report(result, sources, arguments)
     output.write(report, arguments)
     return report.as_json() if arguments.json else report.text
 
@@ -67,6 +73,10 @@ def _plan_text(arguments: Namespace, sources: list[Source]) -> str:
 def _plan(arguments: Namespace, sources: list[Source]) -> Plan:
     if arguments.statistic in OF_EMBEDDINGS:
         return plan_of_embeddings(arguments, sources)
+    if arguments.statistic == "trend":
+        options = options_of(Namespace(**vars(arguments) | {"within": []}), sources)
+        y, x = sources[0].values
+        return plan_trend(y, x, arguments.per, sources[0].named("within") or None, options)
     if arguments.statistic in OF_PAIRS:
         return plan_of_pairs(arguments, sources[0])
     if arguments.statistic in OF_CLASSES and arguments.by and not sampling_flags(arguments):

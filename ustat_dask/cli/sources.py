@@ -101,8 +101,11 @@ def read_source(source: str, arguments: Namespace) -> Source:
     of_labels = arguments.statistic == "silhouette"
     if not keys["value"] and (of_labels or not keys["score"]):
         keys["value"] = [_only_other(catalogue, _all_of(keys))]
-    labelled = "label" in (getattr(BUILT_IN.get(arguments.statistic), "roles", None) or ())
-    numeric = keys["value"][: -1 if labelled else None]
+    kernel = BUILT_IN.get(arguments.kernel or arguments.statistic)
+    last_may_be_text = (
+        "label" in (getattr(kernel, "roles", None) or ()) or arguments.statistic == "trend"
+    )
+    numeric = keys["value"][: -1 if last_may_be_text else None]
     numeric += (
         ([] if of_labels else keys["score"]) + keys["against"] + keys["baseline"] + keys["weight"]
     )

@@ -68,6 +68,19 @@ def of_curve(curve: pd.DataFrame, below: Lines) -> str:
     return _text("roc_curve", curve, columns, below, "--output")
 
 
+def of_drift(found: pd.DataFrame, adjust: str) -> str:
+    def columns(rows: pd.DataFrame) -> list[Column]:
+        def shares(name: str) -> Column:
+            return Column(name.replace("_", " in "), [f"{own:.4f}" for own in rows[name]])
+
+        own = [shares("effect"), _pvalues("p-value", rows["pvalue"])]
+        own += [_pvalues(f"p-value ({adjust})", rows["pvalue_adjusted"])] * (adjust != "none")
+        own += [shares("missing"), shares("missing_reference")]
+        return own + [Column("note", list(rows["note"]), "text")] * any(rows["note"])
+
+    return _text("drift", found, columns, [], "--output")
+
+
 def _text(
     title: str,
     frame: pd.DataFrame,

@@ -143,10 +143,12 @@ class PartitionHands(Dealing, Replicated):
             fields += [np.array([len(rows)]), *take(rows, rng.permutation(len(rows[0])))]
         return tuple(fields)
 
-    def evaluate(self, hand: int, known: None, fields: Rows, *whole: Rows) -> Replicates:
-        statistic, rng = self.statistic, self.problem.rng(2, hand)
+    def _samples(
+        self, fields: Rows, whole: Sequence[Rows], rng: np.random.Generator
+    ) -> tuple[list[tuple[Rows, np.ndarray | None]], dict[int, np.ndarray]]:
+        """The rows and tags of each; and the random order of those that the hand has whole."""
         samples, wholes, orders = [], iter(whole), {}
-        for k in range(len(statistic.degrees)):
+        for k in range(len(self.statistic.degrees)):
             if k in self.dealt:
                 count = int(fields[0][0])
                 rows, fields = fields[1 : 1 + count], fields[1 + count :]
@@ -154,6 +156,39 @@ class PartitionHands(Dealing, Replicated):
                 orders[k] = rng.permutation(self.problem.sizes[k])
                 rows = take(next(wholes), orders[k])
             samples.append(self.problem.dependence.split(rows))
+        return samples, orders
+
+    def tuples_of(self, hand: int, fields: Rows, whole: Sequence[Rows]) -> Iterator[list[Picked]]:
+        """Those that `evaluate` takes, run by run."""
+        rng = self.problem.rng(2, hand)
+        samples = [rows for rows, _ in self._samples(fields, whole, rng)[0]]
+        runs = self._runs(samples, self._shifts(samples), int(self._length[hand]), rng)
+        return (slots for _, _, slots in runs)
+
+    def _shifts(self, samples: Sequence[Rows]) -> Shifts:
+        statistic = self.statistic
+        if statistic.support == "all":
+            return PlainShifts([len(own[0]) for own in samples], statistic.degrees, self.shifts)
+        return LabelShifts(samples[0][1], len(statistic.slots) == 3, self.shifts)
+
+    def _runs(
+        self, samples: Sequence[Rows], shifts: Shifts, length: int, rng: np.random.Generator
+    ) -> Iterator[tuple[int, int, list[Picked]]]:
+        """Each with its replicate and its first row."""
+        step = max(_RUN_TUPLES // self.shifts, 1)
+        for r in range(self.replicates):
+            shifts.draw(rng)
+            for top in range(0, length, step):
+                places = shifts.places(top, min(top + step, length))
+                yield (
+                    r,
+                    top,
+                    [Picked(samples[k], at) for k, at in zip(self.statistic.slots, places)],
+                )
+
+    def evaluate(self, hand: int, known: None, fields: Rows, *whole: Rows) -> Replicates:
+        statistic, rng = self.statistic, self.problem.rng(2, hand)
+        samples, orders = self._samples(fields, whole, rng)
         totals, sums = self._sums([rows for rows, _ in samples], int(self._length[hand]), rng)
         means, pooled = {}, {}
         for k, (own, (_, tags)) in enumerate(zip(sums, samples)):
@@ -170,23 +205,14 @@ class PartitionHands(Dealing, Replicated):
         self, samples: Sequence[Rows], length: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Each replicate's totals; and per sample, sums in the shape of those of `PoolSums`."""
-        statistic, step = self.statistic, max(_RUN_TUPLES // self.shifts, 1)
+        statistic, shifts = self.statistic, self._shifts(samples)
         totals = np.zeros((self.replicates, statistic.width))
         sums = [np.zeros((self.replicates, len(own[0]), statistic.width + 1)) for own in samples]
-        shifts: Shifts
-        if statistic.support == "all":
-            shifts = PlainShifts([len(own[0]) for own in samples], statistic.degrees, self.shifts)
-        else:
-            shifts = LabelShifts(samples[0][1], len(statistic.slots) == 3, self.shifts)
-        for r in range(self.replicates):
-            shifts.draw(rng)
-            for top in range(0, length, step):
-                places = shifts.places(top, min(top + step, length))
-                slots = [Picked(samples[k], at) for k, at in zip(statistic.slots, places)]
-                values = shifts.weighted(statistic.in_batches(slots), top)
-                totals[r] += np.einsum("tq->q", values)
-                for k, at in zip(statistic.slots, places):
-                    _add_and_count(sums[k][r], at, values)
+        for r, top, slots in self._runs(samples, shifts, length, rng):
+            values = shifts.weighted(statistic.in_batches(slots), top)
+            totals[r] += np.einsum("tq->q", values)
+            for k, slot in zip(statistic.slots, slots):
+                _add_and_count(sums[k][r], slot.at, values)
         return totals, [own.transpose(1, 0, 2) for own in sums]
 
     def _estimates(self, state: Replicates) -> np.ndarray:

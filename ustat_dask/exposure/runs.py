@@ -13,6 +13,7 @@ from .._utils.errors import Undefined
 from .._utils.messages import counted, positive_integer, warn
 from ..designs.policy import ERROR_SHARE
 from ..engine.job import Job
+from ..inference.histograms import Histogram, edges_between
 from ..inference.moments import Powers
 from ..inference.summaries import Centred, weighted_direction
 from ..inference.variety import RARE
@@ -22,7 +23,7 @@ from .contamination import Measured, Pair
 from .schemes import MAX_TUPLES, Averaging, Consume, Drawing, Totals
 from .statistic import Exposures, Measurements
 from .survey import Survey
-from .tallies import Histogram, Levels, Shares, Tally, edges_between, limits_passed, summarised
+from .tallies import Levels, Shares, Tally, limits_passed, summarised
 
 _LEAST_TUPLES = 2**16
 _OCTAVES = 40
@@ -129,13 +130,9 @@ class Draw(NamedTuple):
         ranks = np.maximum(np.ceil(np.round(q * self.n_tuples, 6)), 1)
         while True:
             found: Histogram = self.scan(partial(Histogram.of, edges))
-            at = found.bins(ranks)
-            crowded = found.counts[at] > np.sqrt(self.n_tuples * q * (1 - q)) / 8
-            wide = np.unique(at[crowded & (found.least[at] < found.greatest[at])])
-            if not len(wide):
-                return found.greatest[at], found
-            finer = [edges_between(found.least[b], found.greatest[b], 1024) for b in wide]
-            edges = np.unique(np.concatenate([edges, *finer]))
+            if (finer := found.narrowed(edges, ranks, q)) is None:
+                return found.greatest[found.bins(ranks)], found
+            edges = finer
 
 
 class Settled(NamedTuple):

@@ -13,13 +13,14 @@ from .._utils.messages import warn
 from ..inference.conclusion import shaped
 from ..inference.dependence import Clusters, DataError
 from ..inference.findings import underflows
+from ..inference.histograms import Histogram
 from ..inference.moments import Powers
 from ..inference.summaries import weighted_direction
 from ..inference.tails import tails_of
 from ..inference.variety import RARE
 from .result import ExposureResult
 from .runs import Data, Settled, survey_influence
-from .tallies import Histogram, Shares
+from .tallies import Shares
 
 Points = tuple[str, np.ndarray] | None
 

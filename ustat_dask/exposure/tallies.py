@@ -14,7 +14,6 @@ from ..learn.point_scan import BATCH_POINTS, Summarise, merge_all
 from .schemes import Consumers
 from .statistic import Batch, Measurements
 
-BINS = 2**14
 _TAIL_BUCKETS = 2**10
 """Independent consumers are joined in so many, which keeps the skew of their sum."""
 
@@ -234,42 +233,3 @@ class Gathered(NamedTuple):
 
     def merge(self, other: "Gathered") -> "Gathered":
         return Gathered(self.parts + other.parts)
-
-
-class Histogram(NamedTuple):
-    """Of one substance, between given edges, with each bin's least and greatest exposure."""
-
-    counts: np.ndarray
-    least: np.ndarray
-    greatest: np.ndarray
-
-    @classmethod
-    def of(cls, edges: np.ndarray, points: np.ndarray) -> "Histogram":
-        values = np.sort(points[:, 0])
-        cuts = np.concatenate([[0], np.searchsorted(values, edges), [len(values)]])
-        counts = np.diff(cuts)
-        least = np.where(counts, values.take(cuts[:-1], mode="clip"), np.inf)
-        return cls(counts, least, np.where(counts, values[cuts[1:] - 1], -np.inf))
-
-    def merge(self, other: "Histogram") -> "Histogram":
-        ends = np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest)
-        return Histogram(self.counts + other.counts, *ends)
-
-    def bins(self, ranks: np.ndarray) -> np.ndarray:
-        """Of the exposures with these ranks, the lowest being 1."""
-        return np.searchsorted(self.counts.cumsum(), ranks)
-
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
-        """Interpolated within a bin."""
-        total = self.counts.sum()
-        ranks = np.clip(np.ceil(shares * total), 1, total)
-        at = self.bins(ranks)
-        behind = (self.counts.cumsum()[at] - ranks) / np.maximum(self.counts[at] - 1, 1)
-        return self.greatest[at] - behind * (self.greatest[at] - self.least[at])
-
-
-def edges_between(low: float, high: float, count: int = BINS) -> np.ndarray:
-    """Evenly spaced among the floats, so about geometric. The last is `high` itself."""
-    first, last = np.array([low, high]).view(np.int64).tolist()
-    steps = np.arange(count) * max((last - first) // count, 1)
-    return np.unique(np.maximum(last - steps, first)).view(np.float64)

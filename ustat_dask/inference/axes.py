@@ -42,7 +42,9 @@ class Axes:
         # A key or a grid's dimension may be called "model" too, but then the counts have it.
         counted = self.group_dim, *getattr(result.counts.get("n"), "dims", ())
         last = self.dims[-1] if self.dims else None
-        self.value_dim = last if last in ("model", "statistic") and last not in counted else None
+        self.value_dim = (
+            last if last in ("model", "statistic", "q") and last not in counted else None
+        )
         of_values = self.value_dim, *({"statistic"} - set(counted))
         self.grid_dims = [dim for dim in self.dims if dim not in (self.group_dim, *of_values)]
 

@@ -42,7 +42,8 @@ def flattened(result: "Result", axes: Axes, positions: np.ndarray | None = None)
         doubts |= flagged(Doubt.CAPPED, not result.converged)
         doubts |= flagged(Doubt.DEGENERATE, result.approximate)
     arrays["_doubts"] = doubts | flagged(Doubt.UNDEFINED, np.isnan(arrays["estimate"]))
-    return replace(result, counts=counts, **arrays)  # type: ignore[arg-type]
+    rungs = tuple(axes.flat(own, positions) for own in result._rungs)
+    return replace(result, counts=counts, _rungs=rungs, **arrays)  # type: ignore[arg-type]
 
 
 def columns_of(result: "Result", axes: Axes, level: float, method: Method) -> dict[str, np.ndarray]:

@@ -14,6 +14,7 @@ from .doubts import Doubt
 from .estimate import Estimate, Verdict
 from .findings import Findings, judged
 from .result import Result
+from .rungs import RUNG_NAMES
 from .statistic import Statistic
 from .variety import RARE
 
@@ -78,6 +79,7 @@ def as_result(
     covariance = numbers.pop("_covariance", None)
     fields = {name: axes.labelled(name, own, statistic) for name, own in numbers.items()}
     extras = {name: fields.pop(name) for name in numbers if name not in Result.__annotations__}
+    rungs = tuple(extras.pop(name) for name in RUNG_NAMES if name in extras)
     if covariance is not None:
         covariance = _along_the_last(covariance, np.shape(fields["estimate"]))
     counts = {"n": sizes.sum(axis=1)}
@@ -102,6 +104,7 @@ def as_result(
         _units=findings.units,
         _paired=statistic.traits.paired,
         _covariance=covariance,
+        _rungs=rungs,
     )
 
 

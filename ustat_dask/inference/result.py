@@ -20,6 +20,7 @@ from .equality import wald_test
 from .families import Families, labelled_covariance
 from .intervals import Alternative, Method, Uncertain, check_method
 from .printing import as_printed
+from .rungs import Rungs
 
 __all__ = ["Interval", "Result", "TestResult", "as_printed"]
 
@@ -148,6 +149,8 @@ class Result:
     """Of shape (groups, groups, values); None if they are independent, or why it is unknown."""
     _curve: xr.Dataset | None = None
     """The ROC curve behind the values, if they come from one."""
+    _rungs: tuple[Values, ...] = ()
+    """For a quantile: the ends of its intervals, which both methods give."""
 
     @property
     def covariance(self) -> xr.DataArray:
@@ -314,14 +317,14 @@ class Result:
 
     def _applied(
         self,
-        function: Callable[[Uncertain, np.ndarray], tuple[np.ndarray, np.ndarray]],
+        function: Callable[[Uncertain | Rungs, np.ndarray], tuple[np.ndarray, np.ndarray]],
         method: Method,
         null: Values = 0.0,
     ) -> tuple[Values, Values]:
         """A function of plain arrays, with the dimensions of any DataArray."""
         check_method(method)
-        if method == "normal":
-            known: list[Values] = [self._freedom]
+        if method == "normal" or self._rungs:
+            known: list[Values] = [self._freedom, *self._rungs]
         elif self._skew is None:
             raise ValueError(
                 "this result was saved by an earlier release, without what the adjusted interval "
@@ -332,6 +335,8 @@ class Result:
 
         def on_arrays(*values: Values) -> tuple[np.ndarray, np.ndarray]:
             at, estimate, error, freedom, *tails = map(np.asarray, values)
+            if self._rungs:
+                return function(Rungs.of(self._bounds, estimate, error, *tails), at)
             return function(Uncertain(estimate, error, freedom, self._bounds, *tails), at)
 
         given = null, self.estimate, self.standard_error, *known

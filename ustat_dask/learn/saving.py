@@ -78,7 +78,7 @@ def _encoded(value: Any, arrays: dict[str, Any], optional: list[Any]) -> Any:
         held = {
             f.name: getattr(value, f.name)
             for f in fields(value)
-            if f.name not in ("influence", "_curve")
+            if f.name not in ("influence", "_curve", "_rungs")
         }
         optional.append(_encoded({name: held.pop(name) for name in _OPTIONAL}, arrays, optional))
         return {"result": _encoded(held, arrays, optional)}

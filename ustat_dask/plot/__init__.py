@@ -1,11 +1,13 @@
 """Figures. They need Matplotlib, which the `plot` extra installs."""
 
 from .curves import roc
+from .drifts import drift
 from .estimates import intervals
 from .exposure import exceedance_curve, projections, region
 from .gossip import gossip_error, gossip_network
 
 __all__ = [
+    "drift",
     "exceedance_curve",
     "gossip_error",
     "gossip_network",

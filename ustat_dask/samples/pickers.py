@@ -35,6 +35,8 @@ class Picker(NamedTuple):
     """A name as the table spells it, or a ValueError."""
     read: Callable[[Sequence[str], Sequence[str]], Mapping[str, object]]
     """The columns of some keys, given those among them that must be numbers."""
+    values: Sequence[Hashable] = ()
+    """If some of those held are an index or coordinates: the others."""
 
 
 def picker_of(data: Table) -> Picker:
@@ -46,7 +48,7 @@ def picker_of(data: Table) -> Picker:
     if isinstance(data, zarr.Group):
         return _of_catalogue(Group(data, "data"))
     if isinstance(data, xr.Dataset):
-        return _exact(data.variables, data.__getitem__)
+        return _exact(data.variables, data.__getitem__)._replace(values=list(data.data_vars))
     if isinstance(data, Mapping):
         return _exact(data, lambda key: _named(data[key], key))
     if isinstance(data, pd.DataFrame) or (is_lazy_frame(data) and hasattr(type(data), "assign")):
@@ -58,7 +60,9 @@ def picker_of(data: Table) -> Picker:
 
 
 def _of_catalogue(catalogue: Catalogue) -> Picker:
-    return Picker(list(catalogue.held), catalogue.key, catalogue.read_labelled)
+    return Picker(
+        list(catalogue.held), catalogue.key, catalogue.read_labelled, catalogue.candidates()
+    )
 
 
 def _exact(names: Iterable[Hashable], column: Callable[[str], object]) -> Picker:
@@ -88,7 +92,8 @@ def _of_frame(frame: "pd.DataFrame | dd.DataFrame") -> Picker:
             return frame.index.to_series()
         return pd.Series(frame.index.get_level_values(key), frame.index, name=key)
 
-    return _exact([*columns, *(n for n in levels if n is not None and n not in columns)], column)
+    names = [*columns, *(n for n in levels if n is not None and n not in columns)]
+    return _exact(names, column)._replace(values=columns)
 
 
 def _of_polars(frame: "pl.DataFrame | pl.LazyFrame") -> Picker:

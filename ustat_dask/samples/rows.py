@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.errors import BadValue, MissingValue, Option
+from .gaps import WITH_GAPS, with_gaps
 from .indexes import check_indexes, has_own_index
 from .tags import id_tags, own_tags
 from .values import Piece, Plain, Role, plain
@@ -119,6 +120,12 @@ class Cleaner:
             check_indexes(indexes, self.name)
 
     def _column(self, f: int, pieces: Sequence[Piece]) -> Plain:
+        if self.roles[f] in WITH_GAPS:
+            if self.zeros_masked[f]:
+                raise ValueError(f"{self.field_names[f]} {ZEROS_MASKED}")
+            return join(
+                [with_gaps(own, self.roles[f], self.field_names[f]) for own in pieces]
+            ), None
         if self.roles[f] == "order" and self.categories and self.categories[f] is not None:
             pieces = [self._categorical(f, np.ravel(piece)) for piece in pieces]
         if self.roles[f] == "id":
@@ -158,7 +165,7 @@ class Cleaner:
             raise BadValue(f"{self.field_names[f]} has an infinite value")
         if role == "weight" and values.size and values.min() < 0:
             raise BadValue(f"{self.field_names[f]} has a negative value, {values.min()}")
-        if role == "vector":
+        if role in ("vector", "vector or gap"):
             values = values.reshape(len(values), int(np.prod(values.shape[1:])))
         elif role != "any":
             values = values.reshape(len(values))

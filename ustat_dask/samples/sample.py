@@ -283,7 +283,7 @@ def title(item: Any) -> str:
 
 def check_field(field: Field, role: Role) -> None:
     """Refuse what the metadata already shows to be wrong."""
-    if role not in ("vector", "any") and math.prod(field.row_shape) != 1:
+    if role not in ("vector", "vector or gap", "any") and math.prod(field.row_shape) != 1:
         fact = f"{field.name} has rows of shape {field.row_shape}, but one value a row is needed"
         if role == "id":
             fact += f"; {ONE_ID}"

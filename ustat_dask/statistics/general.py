@@ -18,7 +18,16 @@ from ..inference.weighted import WeightedMean
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
 from ..samples.grid import preserved
-from ..samples.sample import Extras, Part, PerSample, SampleLike, named_fields, sample_with, title
+from ..samples.sample import (
+    Extras,
+    Part,
+    PerSample,
+    Sample,
+    SampleLike,
+    named_fields,
+    sample_with,
+    title,
+)
 from ..samples.table import Columns, as_samples
 from .arguments import Options, by_sample, dims_of, per_sample
 from .keys import holds_rows, named_keys
@@ -191,14 +200,8 @@ def policy_of(design: Any, n_tuples: int | None, tolerance: float | None) -> Pol
 def plan_ustat(
     kernel: Any, items: tuple[Any, ...], policy: Policy, rng: Any, weights: Any, options: Options
 ) -> Plan:
-    chosen, names = as_kernel(kernel), [f"sample {k + 1}" for k in range(len(items))]
-    given, options = options.resolved({**dict(zip(names, items)), "weights": weights}, ["weights"])
-    weights, items = given.pop("weights"), tuple(as_samples(list(given.values())))
-    if isinstance(weights, Columns):
-        weights = list(weights.values())
-    dims, extras = dims_of(options.dim, items), _extras(items, weights, options)
-    options.check_time(dims)
-    weighted = [own.weights is not None for own in extras]
+    chosen = as_kernel(kernel)
+    samples, weighted, options = samples_for_a_kernel(items, weights, options)
     statistic: Statistic = WeightedMean(chosen, weighted) if any(weighted) else Mean(chosen)
     if options.between is not None:
         if any(weighted) and options.average == "tuples":
@@ -207,6 +210,20 @@ def plan_ustat(
                 "known; choose another ", Option("average"),
             )  # fmt: skip
         statistic = Between(chosen, weighted)
+    return planned(statistic, samples, options, policy, seed_of(rng), rng is not None)
+
+
+def samples_for_a_kernel(
+    items: Sequence[Any], weights: Any, options: Options
+) -> tuple[list[Sample], list[bool], Options]:
+    """With which of them have weights, and the options with columns in place of their names."""
+    names = [f"sample {k + 1}" for k in range(len(items))]
+    given, options = options.resolved({**dict(zip(names, items)), "weights": weights}, ["weights"])
+    weights, items = given.pop("weights"), tuple(as_samples(list(given.values())))
+    if isinstance(weights, Columns):
+        weights = list(weights.values())
+    dims, extras = dims_of(options.dim, items), _extras(items, weights, options)
+    options.check_time(dims)
     if not preserved(options.preserve_dims):
         omit = omits(options.nan_policy)
         samples = [sample_with(*own, omit) for own in zip(extras, items, names, dims)]
@@ -218,7 +235,7 @@ def plan_ustat(
         fields, field_names = zip(*map(named_fields, items, names, extras))
         kinds = [(name + title(item), isinstance(item, tuple)) for name, item in zip(names, items)]
         samples = samples_of(fields, field_names, kinds, dims, extras, options)
-    return planned(statistic, samples, options, policy, seed_of(rng), rng is not None)
+    return samples, [own.weights is not None for own in extras], options
 
 
 def _extras(items: Sequence[Any], weights: Any, options: Options) -> list[Extras]:

@@ -13,6 +13,8 @@ from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Rows, concatenate
 from ..samples.sample import Sample
 
+_LEAST_NARROW_PAIRS = 2**24
+
 
 class Swapping(Statistic):
     """h = k(x, x') + k(y, y') - k(x, y') - k(y, x') for a similarity k.
@@ -65,6 +67,26 @@ class Swapping(Statistic):
         if not np.isfinite(values).all():
             raise ValueError(not_finite(self.kernel))
         return values
+
+    @property
+    def features(self) -> int:
+        return self.kernel.features if isinstance(self.kernel, TileKernel) else self.row_bytes // 16
+
+    def similarities(self, pairs: int, rows: Rows, others: Rows) -> np.ndarray:
+        """Of every row with every other, in a run of so many pairs."""
+        kernel, shape = self.kernel, (len(rows[0]), len(others[0]))
+        if not isinstance(kernel, TileKernel):
+            i, j = np.divmod(np.arange(shape[0] * shape[1]), shape[1])
+            batches = (slice(top, top + self.batch) for top in range(0, len(i), self.batch))
+            each = [self._similarity(Picked(rows, i[at]), Picked(others, j[at])) for at in batches]
+            return np.concatenate(each).reshape(shape)
+        dtype = kernel.tile_dtype if pairs > _LEAST_NARROW_PAIRS else np.float64
+        (tile,) = kernel.tile(rows[0], others[0], dtype, None)
+        if self.built_in and kernel.terms[1].weight < 0:
+            np.negative(tile, out=tile)
+        if not np.isfinite(tile.sum()):
+            raise ValueError(not_finite(kernel))
+        return tile if tile.dtype.kind == "f" else tile.astype(float)
 
     def _similarity(self, one: Picked, other: Picked) -> np.ndarray:
         if isinstance(self.kernel, TileKernel) and self.built_in:

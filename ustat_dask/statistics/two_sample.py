@@ -1,21 +1,29 @@
 """Whether two samples come from one distribution."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from .._utils.aliases import Dims, Seed, Table
+from .._utils.errors import InputError, Option
 from .._utils.messages import positive_integer, warn
 from .._utils.options import omits, seed_of
-from .._utils.views import as_html
+from .._utils.views import Lines, as_html
+from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..kernels.contract import Kernel
+from ..kernels.geometric import TileKernel
 from ..kernels.registry import as_kernel
-from ..samples.sample import SampleLike, as_sample
-from ..samples.table import as_samples, with_columns
-from .arguments import dims_of
+from ..samples.sample import PerSample, SampleLike, as_sample
+from ..samples.table import as_samples
+from .arguments import Options, by_sample, dims_of
+from .landmarks.features import landmarks_for
+from .landmarks.two_samples import PERMUTED_ROWS, Decided, TwoSampleScans
 from .swapping import Swapping
-from .wild_bootstrap import WildBootstrap
+from .wild_bootstrap import WildBootstrap, check_sizes
+
+_WIDE_FEATURES = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +33,7 @@ class TwoSampleResult:
     Attributes
     ----------
     statistic : float
-        Unbiased for the energy distance or the squared MMD.
+        The energy distance or the squared MMD: unbiased, or as far as the landmarks show it.
     pvalue : float
         Small values speak against one distribution.
     seed : int
@@ -34,11 +42,13 @@ class TwoSampleResult:
         The tuples behind the statistic, and the resamples behind the p-value.
     sizes : (int, int)
         The rows used of each sample.
+    method : str
+        "landmarks" or "cyclic".
 
     Examples
     --------
     >>> ud.two_sample_test(np.arange(50.0), np.arange(80.0), rng=0).sizes
-    (50, 50)
+    (50, 80)
     """
 
     statistic: float
@@ -47,15 +57,20 @@ class TwoSampleResult:
     n_tuples: int
     n_resamples: int
     sizes: tuple[int, int]
+    method: str = "cyclic"
 
-    def _repr_html_(self) -> str:
-        lines = [
-            ("p-value", f"{self.pvalue:.4g}, from {self.n_resamples:,} resamples"),
+    def _lines(self) -> Lines:
+        resamples = f", from {self.n_resamples:,} resamples" if self.n_resamples else ""
+        return [
+            ("p-value", f"{self.pvalue:.4g}{resamples}"),
             ("statistic", f"{self.statistic:.6g}, on {self.n_tuples:,} tuples"),
             ("rows", " + ".join(f"{n:,}" for n in self.sizes)),
+            ("method", self.method),
             ("seed", str(self.seed)),
         ]
-        return as_html("Two-sample test", lines)
+
+    def _repr_html_(self) -> str:
+        return as_html("Two-sample test", self._lines())
 
 
 def two_sample_test(
@@ -66,14 +81,15 @@ def two_sample_test(
     kernel: Kernel | str = "energy",
     n_tuples: int | None = None,
     n_resamples: int = 999,
+    method: Literal["landmarks", "cyclic"] | None = None,
     rng: Seed = None,
+    cluster: PerSample = None,
+    serial: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
     progress: bool | None = None,
 ) -> TwoSampleResult:
-    """Test that the rows of `x` and `y` have one distribution, in time linear in `n_tuples`.
-
-    It uses equally many random rows of each, so all of the smaller sample.
+    """Test that the rows of `x` and `y` have one distribution, in time linear in the rows.
 
     Parameters
     ----------
@@ -86,10 +102,14 @@ def two_sample_test(
         A name, an `MMD` object, or a decorated function of two rows that is larger the more alike
         they are, such as minus a distance.
     n_tuples : int, optional
-        More give more power. The default is 4 million or 16 a row, whichever is more.
+        For the cyclic test, which it chooses. The default is 4 million or 16 a row, if more.
     n_resamples : int, default 999
-        The least p-value is 1 / (n_resamples + 1).
-    rng, nan_policy, dim, progress
+        Of the cyclic test, whose least p-value is 1 / (n_resamples + 1); or the permutations of up
+        to 4,096 independent rows.
+    method : {"landmarks", "cyclic"}, optional
+        The first uses every row, and its p-value has no floor. It is the default, except for a
+        decorated kernel, and for a few thousand rows of over 256 features.
+    rng, cluster, serial, nan_policy, dim, progress
         As for `ustat`.
 
     Returns
@@ -100,32 +120,74 @@ def two_sample_test(
     Examples
     --------
     >>> x, y = np.random.default_rng(0).normal(size=(2, 100))
-    >>> ud.two_sample_test(x, y + 2, rng=0).pvalue
-    0.001
+    >>> ud.two_sample_test(x, y + 2, rng=0).pvalue < 1e-10
+    True
     """
     n_tuples = None if n_tuples is None else positive_integer("n_tuples", n_tuples)
     n_resamples = positive_integer("n_resamples", n_resamples)
-    omit, similarity = omits(nan_policy), as_kernel(kernel)
+    if method not in (None, "landmarks", "cyclic"):
+        raise InputError(Option("method"), f" must be 'landmarks' or 'cyclic', not {method!r}")
+    options, similarity = Options.of(locals()), as_kernel(kernel)
+    cyclic, dependent = method == "cyclic" or n_tuples is not None, serial or cluster is not None
+    if cyclic and (dependent or method == "landmarks"):
+        raise InputError(
+            Option("n_tuples"), " and ", Option("method", "cyclic"), " ask for the cyclic test, "
+            "which needs independent rows; the landmarks take every row, and allow for ",
+            Option("cluster"), " and ", Option("serial"),
+        )  # fmt: skip
     numeric = ("x", "y") if similarity.roles == ("vector",) else ()
-    items = as_samples(list(with_columns(data, {"x": x, "y": y}, numeric).values()))
-    dims = dims_of(dim, items)
-    samples = [as_sample(item, k, dims[k], omit, name="xy"[k]) for k, item in enumerate(items)]
+    given, options = options.resolved({"x": x, "y": y}, numeric)
+    items = as_samples(list(given.values()))
+    dims, ids = dims_of(dim, items), by_sample("cluster", options.ids, items, data is not None)
+    options.check_time(dims)
+    omit = omits(nan_policy)
+    samples = [
+        as_sample(own, k, dims[k], omit, None, ids[k], "xy"[k]) for k, own in enumerate(items)
+    ]
     job = Job(Swapping(similarity), samples, seed_of(rng), progress)
+    job = job.tagged("position") if serial else job.by_cluster()
     problem = job.problem()
+    if cyclic or not (method or dependent or _suits_landmarks(problem)):
+        method, found, sizes = "cyclic", *_cyclic(job, problem, n_tuples, n_resamples)
+    else:
+        method, found, sizes = "landmarks", _by_landmarks(job, problem, n_resamples), problem.sizes
+    job.check_underflow(found.statistic, 0.0 if found.statistic == 0 else np.inf)
+    if found.looks_like_a_distance:
+        warn(
+            f"{job.statistic.name} looks like a distance; the test needs a similarity, such as its "
+            "negative"
+        )
+    return TwoSampleResult(
+        statistic=found.statistic,
+        pvalue=found.pvalue,
+        seed=job.seed,
+        n_tuples=found.n_tuples,
+        n_resamples=found.n_resamples,
+        sizes=(sizes[0], sizes[1]),
+        method=method,
+    )
+
+
+def _suits_landmarks(problem: Problem) -> bool:
+    """They can miss what a user's kernel sees, and some directions among very many features."""
+    statistic = problem.statistic
+    assert isinstance(statistic, Swapping)
+    all_are_landmarks = sum(problem.sizes) <= landmarks_for(statistic.features)
+    few_and_wide = statistic.features > _WIDE_FEATURES and max(problem.sizes) <= PERMUTED_ROWS
+    return isinstance(statistic.kernel, TileKernel) and (all_are_landmarks or not few_and_wide)
+
+
+def _by_landmarks(job: Job, problem: Problem, n_resamples: int) -> Decided:
+    check_sizes(problem, n_resamples)
+    found: Decided = job.run(TwoSampleScans(job.calibrated(problem), n_resamples))
+    return found
+
+
+def _cyclic(
+    job: Job, problem: Problem, n_tuples: int | None, n_resamples: int
+) -> tuple[Decided, tuple[int, ...]]:
     WildBootstrap(problem, n_tuples, n_resamples)  # refuses before the pilot reads anything
     scheme = WildBootstrap(job.calibrated(problem), n_tuples, n_resamples)
     statistic, pvalue, far_below = scheme.outcome(job.run(scheme))
-    job.check_underflow(statistic, 0.0 if statistic == 0 else np.inf)
-    if far_below:
-        warn(
-            f"the statistic lies far below its resamples, so {job.statistic.name} looks like a "
-            "distance; the test needs a similarity, such as its negative"
-        )
-    return TwoSampleResult(
-        statistic=float(statistic),
-        pvalue=float(pvalue),
-        seed=job.seed,
-        n_tuples=scheme.n_tuples,
-        n_resamples=n_resamples,
-        sizes=(scheme.units, scheme.units),
-    )
+    found = Decided(float(statistic), float(pvalue), far_below, scheme.n_tuples, n_resamples)
+    return found, (scheme.units, scheme.units)

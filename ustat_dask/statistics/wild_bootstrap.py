@@ -36,21 +36,24 @@ class SignedSums(NamedTuple):
         return SignedSums(self.sums + other.sums, self.magnitude + other.magnitude)
 
 
+def check_sizes(problem: Problem, n_resamples: int) -> None:
+    if (rows := min(problem.sizes)) < 3:
+        k = problem.sizes.index(rows)
+        raise Undefined(f"{'xy'[k]} has {counted(rows, 'row')}, but the test needs at least 3")
+    if n_resamples > MAX_RESAMPLES:
+        raise ValueError(f"the test takes n_resamples at most {MAX_RESAMPLES:,}")
+
+
 class WildBootstrap(TupleBlocks):
     name = "wild bootstrap"
 
     def __init__(self, problem: Problem, n_tuples: int | None, n_resamples: int) -> None:
         self.problem, self.n_resamples = problem, n_resamples
+        check_sizes(problem, n_resamples)
         units = min(problem.sizes)
-        if units < 3:
-            k = problem.sizes.index(units)
-            raise Undefined(f"{'xy'[k]} has {counted(units, 'row')}, but the test needs at least 3")
         wanted = n_tuples or max(_DEFAULT_TUPLES, _DEFAULT_PER_UNIT * units)
-        if not 3 <= wanted <= MAX_TUPLES or n_resamples > MAX_RESAMPLES:
-            raise ValueError(
-                f"n_tuples must be from 3 to {MAX_TUPLES:.0e}, and n_resamples at most "
-                f"{MAX_RESAMPLES:,}"
-            )
+        if not 3 <= wanted <= MAX_TUPLES:
+            raise ValueError(f"n_tuples must be from 3 to {MAX_TUPLES:.0e}")
         self.units = units = min(units, wanted)
         most = max(memory.TUPLE_BLOCK_BYTES // (self.statistic.row_bytes + 64 + _RESAMPLES // 8), 6)
         size = min(max(units // 16, _LEAST_UNITS, 4 * (wanted // units)), most)

@@ -63,6 +63,8 @@ def findings_of_swept(
         found = revised(statistic, found, serial_error(units, time[0], time[1][defined]))
     elif units.tags is not None:
         found = revised(statistic, found, cluster_error(units, together := units.by_tag()))
+    if swept.conclude is not None:
+        found = swept.conclude(found)
     return judged(statistic, found, verdict), together
 
 

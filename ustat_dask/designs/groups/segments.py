@@ -1,6 +1,6 @@
 """The rows of a task, arranged so that those of each group or stratum lie together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from ..._utils.hashing import combined, numbered
 from ..._utils.jit import compiled, read_only
 from ..._utils.sorting import grouped
+from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...samples.rows import Rows, join, take
 from ..sorted.algorithm import Records, joined
@@ -115,6 +116,8 @@ class Swept(NamedTuple):
     """Of all tuples of each segment, if the weights of its rows do not tell."""
     noise_floor: np.ndarray | float = 0.0
     counts: dict[str, np.ndarray] | None = None
+    conclude: Callable[[Estimate], Estimate] | None = None
+    """A last step for the defined segments, once their influence values have given an error."""
 
 
 def _tops(samples: Sequence[Rows]) -> np.ndarray:

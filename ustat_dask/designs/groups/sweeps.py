@@ -1,6 +1,6 @@
 """Which segments of a task are solved together in a sweep, and by which."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -10,12 +10,20 @@ from ..._utils.jit import read_only
 from ...inference.statistic import Statistic
 from ...samples.rows import take
 from ...samples.values import TINY, Role, can_be_tiny
-from ..options import Auto, Complete
+from ..options import Auto, Complete, Design
 from ..policy import CHEAP_NANOSECONDS, Policy
 from . import kernel_sweeps, rank_sweeps
 from .segments import Segments, Swept
 
 _PLAN_NANOSECONDS = 2e6
+
+
+@dataclass(frozen=True)
+class Sweeping(Design):
+    """A design that brings its own sweep."""
+
+    def sweep(self, segments: Segments) -> Swept:
+        raise NotImplementedError
 
 
 def tuples_in(statistic: Statistic, sizes: np.ndarray) -> np.ndarray:
@@ -34,6 +42,8 @@ def sweep(
     A sweep takes every tuple, so it takes the segments for which the policy would do that.
     """
     statistic, wanted = segments.statistic, segments.has_tuples
+    if isinstance(policy.design, Sweeping):
+        return statistic, policy.design.sweep(segments), np.zeros_like(wanted)
     if statistic.support.startswith("same"):
         wanted = wanted & _has_comparable(segments, roles.index("label"))
     complete = isinstance(policy.design, Auto | Complete) and policy.n_tuples is None

@@ -43,6 +43,8 @@ class FeatureMap(NamedTuple):
         kept = values > max(_ROUNDING * np.abs(values).max(), 1e-13 * np.abs(among).max())
         negative = -values[values < 0].sum() / np.abs(values).sum() if np.ptp(among) else 0.0
         matrix = centring @ vectors[:, kept] / np.sqrt(values[kept])
+        if not kept.any() and not negative:  # one row: how far others lie from it is all there is
+            matrix = np.full((len(among), 1), 1 / len(among))
         return cls(similarity, landmarks, among.mean(axis=0), matrix, negative)
 
     def similarities(self, rows: Rows) -> Iterator[np.ndarray]:

@@ -1,0 +1,90 @@
+"""One column of one group against the reference, from their sums by unit."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from ...inference.dependence import cosines_for
+from ..landmarks import null
+from .encodings import GAPS, OWN, ROWS, Binned, Contrast, Encoding
+
+Units = Literal["rows", "clusters", "runs"]
+
+
+class Compared(NamedTuple):
+    effect: float
+    pvalue: float
+    missing: float
+    missing_reference: float
+    n: int
+    kind: str
+    note: str
+
+
+def compared(encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: Units) -> Compared:
+    """`sums` has the shape (2, units, columns): the group, and then the reference.
+
+    The values and the gaps have a test each, and the smaller p-value counts double.
+    """
+    rows, gaps, totals = sums[..., ROWS], sums[..., GAPS], sums.sum(axis=1)
+    missing, present = totals[:, GAPS] / totals[:, ROWS], totals[:, ROWS] - totals[:, GAPS]
+    effect, pvalues, note = abs(missing[0] - missing[1]), [], ""
+    if missing.any() and present.any():
+        pvalues.append(
+            _fisher(totals[:, GAPS], totals[:, ROWS])
+            if units == "rows"
+            else _of_dependent_rows(rows, gaps[..., None], units)
+        )
+    if not present.all():
+        note = "no values" if not present[0] else "no values in the reference"
+    elif contrast := encoding.contrast(present, totals[:, OWN] / present[:, None], products):
+        effect = max(effect, contrast.effect)
+        if units == "rows":
+            pvalues.append(_of_independent_rows(encoding, contrast, present, totals[:, OWN]))
+        else:
+            pvalues.append(_of_dependent_rows(rows - gaps, sums[..., OWN] @ contrast.matrix, units))
+    elif not pvalues:
+        note = "constant"
+    pvalue = min(len(pvalues) * np.min(pvalues), 1.0) if pvalues else math.nan
+    if pvalues and math.isnan(pvalue):
+        note = "one cluster gives no test" if units == "clusters" else "too little time for a test"
+    return Compared(
+        effect, pvalue, missing[0], missing[1], int(totals[0, ROWS]), encoding.kind, note
+    )
+
+
+def _fisher(hits: np.ndarray, rows: np.ndarray) -> float:
+    from scipy.stats import hypergeom  # slow to import
+
+    from_shares = rows.sum(), hits.sum(), rows[0]
+    fewer = hits[0] / rows[0] < hits[1] / rows[1]
+    tail = (
+        hypergeom.cdf(hits[0], *from_shares) if fewer else hypergeom.sf(hits[0] - 1, *from_shares)
+    )
+    return min(2 * float(tail), 1.0)
+
+
+def _of_independent_rows(
+    encoding: Encoding, contrast: Contrast, sizes: np.ndarray, totals: np.ndarray
+) -> float:
+    if isinstance(encoding, Binned) and len(filled := np.flatnonzero(totals.sum(axis=0))) == 2:
+        return _fisher(totals[:, filled[0]], sizes)
+    gap = (totals[0] / sizes[0] - totals[1] / sizes[1]) @ contrast.matrix
+    weights = np.linalg.eigvalsh(contrast.matrix.T @ contrast.covariance @ contrast.matrix)
+    return null.tail(gap @ gap, weights * sizes.sum() ** 2 / sizes.prod() / (sizes.sum() - 1))
+
+
+def _of_dependent_rows(rows: np.ndarray, sums: np.ndarray, units: Units) -> float:
+    if np.count_nonzero(rows, axis=1).min() < 2:
+        return math.nan
+    sizes = rows.sum(axis=1)
+    means = sums.sum(axis=1) / sizes[:, None]
+    centres = means if units == "runs" else np.average(means, 0, sizes)[None]
+    moves = (sums - rows[..., None] * centres[:, None]) / sizes[:, None, None]
+    moves, square = (moves[0] - moves[1])[rows.any(axis=0)], ((means[0] - means[1]) ** 2).sum()
+    if units == "clusters":
+        return null.of_units(square, moves, False)
+    count = int(cosines_for(sizes.sum(), len(moves)))
+    return null.of_units(square, fft.dct(moves, axis=0)[1 : count + 1] / math.sqrt(2 * count), True)

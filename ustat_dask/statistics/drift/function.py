@@ -1,0 +1,166 @@
+"""`drift`."""
+
+from ...samples.values import Role
+from typing import cast
+import os
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..._utils.aliases import Array, Dims, Keys, Seed, Table
+from ..._utils.errors import InputError, Option, PastLimit, Undefined
+from ..._utils.messages import listed
+from ..._utils.options import seed_of
+from ...engine import counting
+from ...engine.job import Job
+from ...inference.axes import apart
+from ...inference.contrasts import Adjustment, adjusted_pvalues
+from ...samples.labels import group_index
+from ...samples.sample import Sample, check_field, with_roles
+from ..arguments import Options
+from .comparison import Compared
+from .scheme import Drift, DriftScans
+from .tables import check_reference, column_names, sample_of, shared_role
+
+_MOST_GROUPS = 2**17
+
+
+class _Groups:
+    """All combinations of the keys' labels, numbered as the scheme does."""
+
+    def __init__(self, sample: Sample, names: Sequence[Hashable], progress: bool | None) -> None:
+        keys, self.held = sample.fields[len(sample.fields) - len(names) :], []
+        for key in keys:
+            check_field(key, "class")
+            self.held.append(
+                counting.distinct(counting.label_counts(sample, key, sample.omit, progress))
+            )
+        if (count := np.prod(list(map(len, self.held)), dtype=float)) > _MOST_GROUPS:
+            raise PastLimit(f"the keys make {count:,.0f} groups; the limit is {_MOST_GROUPS:,}")
+        self.places, self.index = np.zeros(1, int), None
+        if keys and count:
+            columns = [own.ravel() for own in np.meshgrid(*self.held, indexing="ij")]
+            self.places, self.index = group_index(columns, keys, names)
+
+    def number_of(self, label: object) -> int | None:
+        if self.index is None or not (pd.api.types.is_scalar(label) or isinstance(label, tuple)):
+            return None
+        hits = np.zeros(len(self.index), bool)
+        with suppress(KeyError, TypeError, pd.errors.InvalidIndexError):
+            hits[self.index.get_loc(label)] = True
+        if not hits.any() and isinstance(label, str):  # as it is typed in a shell
+            spelt = self.index.to_frame().astype(str).agg(",".join, axis=1).to_numpy()
+            hits = (spelt == label) | (spelt == f"{label}.0")
+        return int(np.flatnonzero(hits[self.places])[0]) if hits.sum() == 1 else None
+
+
+def _check_is_a_table(reference: object, groups: _Groups) -> None:
+    if isinstance(reference, str) and (groups.index is None or "://" in reference):
+        return
+    if isinstance(reference, str) and os.path.exists(os.path.expanduser(reference)):
+        return
+    if reference is None or pd.api.types.is_scalar(reference) or isinstance(reference, tuple):
+        if groups.index is None:
+            raise InputError(
+                f"the reference {reference!r} is no table; a group's label needs ",
+                Option("groupby"),
+            )
+        raise ValueError(
+            f"the reference {reference!r} is not one of the groups {listed(groups.index)}"
+        )
+
+
+def _as_frame(
+    found: dict[int, list[Compared]], groups: _Groups, names: Sequence[str]
+) -> pd.DataFrame:
+    numbers = sorted(found, key=groups.places.__getitem__)
+    frame = pd.DataFrame([row for number in numbers for row in found[number]])
+    if groups.index is None:
+        return frame.set_axis(pd.Index(names, name="column"))
+    labels = groups.index[groups.places[numbers].repeat(len(names))]
+    levels = [labels.get_level_values(level) for level in range(labels.nlevels)]
+    titles = apart(labels.names, ["column", "pvalue_adjusted", *frame.columns])
+    columns = list(names) * len(numbers)
+    return frame.set_axis(pd.MultiIndex.from_arrays([*levels, columns], names=[*titles, "column"]))
+
+
+def drift(
+    data: Table,
+    reference: Table | Hashable,
+    groupby: Keys | None = None,
+    columns: Sequence[str] | None = None,
+    adjust: Adjustment = "holm",
+    *,
+    cluster: Array | None = None,
+    serial: bool = False,
+    rng: Seed = 0,
+    nan_policy: str = "raise",
+    dim: Dims = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Which columns of a table differ from a reference, and by how much. It takes two scans.
+
+    Numbers, dates, text, categories and vectors are all compared, and so is the share missing.
+
+    Parameters
+    ----------
+    data : table or path
+        As for `ustat`.
+    reference : table, path or label
+        A table with the same columns; or, beside `groupby`, the label of one group.
+    groupby : name or array, or several, optional
+        Each group is compared with the reference.
+    columns : list of str, optional
+        By default all but those that `groupby` and `cluster` name.
+    adjust : {"holm", "bonferroni", "fdr", None}, default "holm"
+        How `pvalue_adjusted` allows for all the p-values in the frame.
+    cluster, serial, dim, progress
+        As for `ustat`. With two tables, `cluster` names a column that both have.
+    rng : int or numpy.random.Generator, default 0
+        It picks the rows that set the bins, and so moves a result only a little.
+    nan_policy : {"raise", "omit"}, default "raise"
+        For a missing key or id. A gap in a column is never an error.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by any groups and "column". `effect` runs from 0, for no change, to 1, for no
+        overlap. It also has `pvalue`, `pvalue_adjusted`, the shares `missing` and
+        `missing_reference`, the group's rows `n`, the column's `kind`, and a `note`.
+
+    Examples
+    --------
+    >>> before = {"age": np.arange(100), "town": ["a", "b"] * 50}
+    >>> after = {"age": np.arange(100), "town": ["a", "c"] * 50}
+    >>> ud.drift(after, before).effect.to_dict()
+    {'age': 0.0, 'town': 0.5}
+    """
+    options = replace(Options.of(locals()), data=None)
+    options.check_time([dim])
+    if adjust not in ("holm", "bonferroni", "fdr", None):
+        raise InputError(
+            Option("adjust"), f" must be 'holm', 'bonferroni', 'fdr' or None: {adjust!r}"
+        )
+    names = column_names(data, columns, options)
+    sample, keys = sample_of(data, names, options, "data")
+    samples, groups = [sample], _Groups(sample, keys, progress)
+    if (number := groups.number_of(reference)) is None:
+        _check_is_a_table(reference, groups)
+        table = cast(Table, reference)
+        if cluster is not None and not isinstance(cluster, str):
+            raise TypeError("with two tables, cluster must name a column that both have")
+        check_reference(table, [*names, *([cluster] if cluster else [])])
+        samples.append(sample_of(table, names, replace(options, groupby=None), "reference")[0])
+    roles = [shared_role([own.fields[f] for own in samples]) for f in range(len(names))]
+    of_keys: list[Role] = ["class"] * len(keys)
+    samples = [with_roles(own, [*roles, *of_keys][: len(own.fields)]) for own in samples]
+    job = Job(Drift(roles, groups.held, number), samples, seed_of(rng), progress)
+    job = job.tagged("position") if serial else job.by_cluster()
+    if not (found := job.run(DriftScans(job.problem()))):
+        raise Undefined("drift needs rows in the reference, and in at least one other group")
+    frame = _as_frame(found, groups, names)
+    frame.insert(2, "pvalue_adjusted", adjusted_pvalues(frame["pvalue"].to_numpy(), adjust))
+    return frame

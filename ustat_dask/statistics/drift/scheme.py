@@ -1,0 +1,143 @@
+"""Two scans for all columns and groups: some random rows give the encodings, and all are added."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.errors import PastLimit
+from ...designs.gathering import Gathered, Gathering
+from ...designs.scheme import Problem, Scans, Stage
+from ...inference.dependence import TimeOrder
+from ...inference.statistic import Statistic
+from ...samples.rows import Rows, concatenate, take
+from ...samples.values import Role
+from .comparison import Compared, Units, compared
+from .encodings import BY_ROLE, MOST_WIDTH, ROWS, Encoding
+
+_PILOT_ROWS, _PILOT_BYTES = 2**14, 2**25
+_LEAST_UNITS, _MOST_UNITS = 32, 1024
+"""Clusters are joined in buckets, and rows in time order in runs."""
+_USUAL_SUMS, MAX_SUMS = 2**22, 2**25
+
+
+class Drift(Statistic):
+    """Of rows (the columns, then any keys). A second sample is the reference, and has no keys."""
+
+    name = "drift"
+
+    def __init__(
+        self, roles: Sequence[Role], held: Sequence[np.ndarray], reference: int | None
+    ) -> None:
+        """`held` has each key's labels. Groups are numbered through all their combinations."""
+        self.roles, self.held, self.groups = roles, held, math.prod(map(len, held))
+        self.degrees = (1,) if reference is not None else (1, 1)
+        self.reference = self.groups if reference is None else reference
+        self.groups += reference is None
+
+
+class Sums(NamedTuple):
+    by_unit: list[np.ndarray]
+    products: list[np.ndarray]
+
+    def merge(self, other: "Sums") -> "Sums":
+        return Sums(*(list(map(np.add, *both)) for both in zip(self, other)))
+
+
+class DriftScans(Scans):
+    name = "scans"
+    statistic: Drift
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.n_tuples, dependence = problem, sum(problem.sizes), problem.dependence
+        self._units: Units = "clusters" if dependence.tagged else "rows"
+        self._units = "runs" if isinstance(dependence, TimeOrder) else self._units
+        roles, groups = self.statistic.roles, self.statistic.groups
+        least = _LEAST_UNITS if dependence.tagged else 1
+        self._sums = MOST_WIDTH * (least * len(roles) + MOST_WIDTH * roles.count("vector or gap"))
+        if groups * self._sums > MAX_SUMS:
+            raise PastLimit(
+                f"{groups:,} groups are past the limit of {MAX_SUMS // self._sums:,} for these "
+                f"{len(roles):,} columns; take fewer columns at a time"
+            )
+        count, rng = (
+            min(_PILOT_ROWS, max(_PILOT_BYTES // max(problem.row_bytes), 256)),
+            problem.rng(0),
+        )
+        numbers = [rng.choice(n, min(n, count), False, shuffle=False) for n in problem.sizes]
+        self._gathering = Gathering(problem.layouts, numbers)
+        self.stages = [
+            Stage("gather", self._gathering.blocks, "encode"),
+            Stage("add_rows", self.all_blocks, "compare"),
+            Stage("", [], "", "report", 1),
+        ]
+
+    @property
+    def nanoseconds(self) -> float:
+        return 50.0 * self.n_tuples * len(self.statistic.roles)
+
+    @property
+    def task_bytes(self) -> int:
+        return 24 * max(self._sums * self.statistic.groups, _USUAL_SUMS)
+
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
+        return self._gathering.picked(k, block, rows)
+
+    def _split(self, k: int, rows: Rows) -> tuple[Rows, np.ndarray, np.ndarray | None]:
+        """The columns, each row's group, and its tag."""
+        (rows, tags), statistic = self.problem.dependence.split(rows), self.statistic
+        groups = np.full(len(rows[0]), statistic.reference if k else 0)
+        for held, key in zip(statistic.held, rows[len(statistic.roles) :]):
+            groups = groups * len(held) + np.searchsorted(held, key)
+        return rows[: len(statistic.roles)], groups, tags
+
+    def encode(self, known: None, gathered: Gathered) -> list[Encoding]:
+        each = [self._split(k, gathered.of_sample(k)) for k in range(len(self.problem.sizes))]
+        *columns, groups = concatenate([(*columns, groups) for columns, groups, _ in each])
+        order = self.problem.rng(1).permutation(len(groups))
+        reference = groups[order] == self.statistic.reference
+        return [
+            BY_ROLE[role](own, own[reference])
+            for role, own in zip(self.statistic.roles, take(tuple(columns), order))
+        ]
+
+    def _count_units(self, encodings: Sequence[Encoding]) -> int:
+        fitting = _USUAL_SUMS // (self.statistic.groups * sum(own.width + 2 for own in encodings))
+        return 1 if self._units == "rows" else min(max(fitting, _LEAST_UNITS), _MOST_UNITS)
+
+    def add_rows(self, encodings: list[Encoding], k: int, block: int, rows: Rows) -> Sums:
+        (columns, groups, tags), dependence = self._split(k, rows), self.problem.dependence
+        count, units = self.statistic.groups, self._count_units(encodings)
+        places = groups * units
+        if isinstance(dependence, TimeOrder):  # a second table follows the first
+            assert tags is not None
+            each = units // len(dependence.lengths)
+            places += k * each + tags.astype(np.int64) * each // dependence.lengths[k]
+        elif tags is not None:
+            places += (tags % np.uint64(units)).astype(np.int64)
+        both = list(zip(encodings, columns))
+        return Sums(
+            [
+                own.sums(values, places, count * units).reshape(count, units, -1)
+                for own, values in both
+            ],
+            [own.products(values, groups, count) for own, values in both],
+        )
+
+    def compare(self, encodings: list[Encoding], sums: Sums) -> dict[int, list[Compared]]:
+        """By group, column after column. It is empty if the reference has no rows."""
+        reference, filled = self.statistic.reference, sums.by_unit[0][..., ROWS].sum(axis=1) > 0
+        return {
+            group: [
+                compared(
+                    own, by_unit[[group, reference]], products[[group, reference]], self._units
+                )
+                for own, by_unit, products in zip(encodings, *sums)
+            ]
+            for group in np.flatnonzero(filled & filled[reference]).tolist()
+            if group != reference
+        }
+
+    def report(self, found: dict[int, list[Compared]], job: int) -> dict[int, list[Compared]]:
+        return found

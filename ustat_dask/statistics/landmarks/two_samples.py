@@ -1,0 +1,210 @@
+"""The two-sample test that uses every row: how far apart the samples' mean features lie."""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.errors import BadValue
+from ..._utils.sums import either, merged
+from ...designs.gathering import Gathered, Gathering
+from ...designs.scheme import Problem, Scans, Stage
+from ...inference.dependence import TimeOrder
+from ...inference.tag_sums import TagSums
+from ...samples.layout import Layout
+from ...samples.rows import Rows, concatenate, take
+from ..swapping import Swapping
+from . import null
+from .features import FeatureMap, landmarks_for
+
+PERMUTED_ROWS = 4096
+_PILOT_BLOCKS, _RUN_ROWS = 4, 2**13
+_COVARIANCE_PRODUCTS = 2**31
+"""The covariance of the features comes from as many rows as this many products allow."""
+
+
+class Known(NamedTuple):
+    to_features: FeatureMap
+    everyone: np.ndarray | None
+    """The features of all rows, if they are few enough to be permuted."""
+
+
+class Sums(NamedTuple):
+    similarities: np.ndarray
+    products: np.ndarray
+    """Of (1, the features), over some random rows."""
+    by_tag: TagSums | None
+
+    def merge(self, other: "Sums") -> "Sums":
+        both = self.similarities + other.similarities, self.products + other.products
+        return Sums(*both, either(self.by_tag, other.by_tag))
+
+
+class BySample(NamedTuple):
+    sums: dict[int, Sums]
+
+    def merge(self, other: "BySample") -> "BySample":
+        return BySample(merged(self.sums, other.sums))
+
+
+class Decided(NamedTuple):
+    statistic: float
+    pvalue: float
+    looks_like_a_distance: bool
+    n_tuples: int
+    n_resamples: int
+
+
+def _from_few_blocks(layout: Layout, count: int, rng: np.random.Generator) -> np.ndarray:
+    blocks = rng.permutation(layout.filled)
+    blocks = blocks[
+        : max(_PILOT_BLOCKS, np.searchsorted(layout.counts[blocks].cumsum(), count) + 1)
+    ]
+    sizes = layout.counts[blocks]
+    places = rng.choice(sizes.sum(), count, False, shuffle=False)
+    at = np.searchsorted(sizes.cumsum(), places, "right")
+    return places + (layout.counts.cumsum()[blocks] - sizes.cumsum())[at]
+
+
+class TwoSampleScans(Scans):
+    name = "landmarks"
+    statistic: Swapping
+
+    def __init__(self, problem: Problem, n_resamples: int) -> None:
+        self.problem, self._n_resamples, total = problem, n_resamples, sum(problem.sizes)
+        self._landmarks = landmarks_for(self.statistic.features)
+        self._dependence = problem.dependence.for_width(self._landmarks)
+        self.n_tuples, rng = total * self._landmarks, problem.rng(0)
+        # The landmarks must know nothing of which sample a row is in.
+        first = int((rng.choice(total, min(total, PERMUTED_ROWS), False) < problem.sizes[0]).sum())
+        counts = first, min(total, PERMUTED_ROWS) - first
+        numbers = [_from_few_blocks(*own, rng) for own in zip(problem.layouts, counts)]
+        self._gathering = Gathering(problem.layouts, numbers)
+        self.stages = [
+            Stage("gather", self._gathering.blocks, "map_features"),
+            Stage("add_features", self.all_blocks, "decide"),
+            Stage("", [], "", "report", 1),
+        ]
+
+    @property
+    def nanoseconds(self) -> float:
+        return 5.0 * self.n_tuples
+
+    @property
+    def task_bytes(self) -> int:
+        return 2**27
+
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
+        return self._gathering.picked(k, block, rows)
+
+    def map_features(self, known: None, gathered: Gathered) -> Known:
+        rows, tags = self._dependence.split(
+            concatenate(list(filter(None, map(gathered.of_sample, (0, 1)))))
+        )
+        order = self.problem.rng(1).permutation(len(rows[0]))
+        chosen = take(rows, np.fromiter(_distinct(rows, order), int)[: self._landmarks])
+        to_features = FeatureMap.of(partial(self.statistic.similarities, self.n_tuples), chosen)
+        permuted = tags is None and len(order) == sum(self.problem.sizes)
+        return Known(to_features, to_features(rows) if permuted else None)
+
+    def add_features(self, known: Known, k: int, block: int, rows: Rows) -> BySample:
+        (rows, tags), to_features = self._dependence.split(rows), known.to_features
+        total, by_tag = np.zeros(len(to_features.centre)), None
+        for top in range(0, len(rows[0]), _RUN_ROWS):
+            run = slice(top, top + _RUN_ROWS)
+            if tags is None:
+                total += sum(
+                    own.sum(axis=0).astype(float)
+                    for own in to_features.similarities(take(rows, run))
+                )
+                continue
+            similarities = np.vstack(list(to_features.similarities(take(rows, run))), dtype=float)
+            total += similarities.sum(axis=0)
+            by_tag = either(by_tag, self._dependence.sums(k, tags[run], similarities))
+        return BySample({k: Sums(total, self._products(to_features, k, block, rows), by_tag)})
+
+    def _products(self, to_features: FeatureMap, k: int, block: int, rows: Rows) -> np.ndarray:
+        rng, count = self.problem.rng(2, k, block), len(rows[0])
+        rate = min(
+            _COVARIANCE_PRODUCTS / 2 / len(to_features.centre) ** 2 / self.problem.sizes[k], 1
+        )
+        chosen = rng.choice(count, rng.binomial(count, rate), False, shuffle=False)
+        products = np.zeros((to_features.matrix.shape[1] + 1,) * 2)
+        for top in range(0, len(chosen), _RUN_ROWS):
+            features = to_features(take(rows, chosen[top : top + _RUN_ROWS]))
+            features = np.column_stack([np.ones(len(features)), features])
+            products += features.T @ features
+        return products
+
+    def decide(self, known: Known, state: BySample) -> Decided:
+        sizes, to_features = np.array(self.problem.sizes, float), known.to_features
+        sums = state.sums[0], state.sums[1]
+        means = np.array([own.similarities for own in sums]) / sizes[:, None]
+        gap, shares = (means[0] - means[1]) @ to_features.matrix, sizes / sizes.sum()
+        spreads = [_covariance(own.products) for own in sums]
+        square, resamples = float(gap @ gap), 0
+        if not np.isfinite(square + sum(map(np.trace, spreads))):
+            raise BadValue(
+                f"{self.statistic.name} overflows float64 on these samples; rescale them"
+            )
+        unbiased = square - sum(np.trace(own) / max(n - 1, 1) for own, n in zip(spreads, sizes))
+        if self._dependence.tagged:
+            pvalue = self._of_dependent_rows(square, sums, means, to_features.matrix)
+        else:
+            pooled = np.tensordot(shares, spreads, 1) + shares.prod() * np.outer(gap, gap)
+            pvalue = null.tail(
+                square, np.linalg.eigvalsh(pooled) / shares.prod() / (sizes.sum() - 1)
+            )
+        if known.everyone is not None:
+            resamples = self._n_resamples
+            observed, *others = self._permuted(known.everyone)
+            pvalue = null.among_resamples(observed[0], np.concatenate(others), pvalue)
+        n_tuples = int(sizes.sum()) * len(to_features.centre)
+        return Decided(
+            float(unbiased), pvalue, to_features.negative_share > 0.5, n_tuples, resamples
+        )
+
+    def _permuted(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        """The squared gap as it is, and then with the rows dealt to the samples at random."""
+        rng, (n, m) = self.problem.rng(3), self.problem.sizes
+        signs, features = np.repeat([1 / n, -1 / m], [n, m]), features - features[0]
+        yield ((signs[None] @ features) ** 2).sum(axis=1)
+        for top in range(0, self._n_resamples, 256):
+            dealt = rng.permuted(np.tile(signs, (min(256, self._n_resamples - top), 1)), axis=1)
+            yield ((dealt @ features) ** 2).sum(axis=1)
+
+    def _of_dependent_rows(
+        self, square: float, sums: tuple[Sums, Sums], means: np.ndarray, matrix: np.ndarray
+    ) -> float:
+        dependence, (n, m), moves = self._dependence, self.problem.sizes, {}
+        serial = isinstance(dependence, TimeOrder)
+        for k, (own, weight) in enumerate(zip(sums, (1 / n, -1 / m))):
+            assert own.by_tag is not None
+            centre = means[k] if serial else np.average(means, 0, (n, m))
+            centred = own.by_tag.sums - np.outer(own.by_tag.rows, centre)
+            moves[k] = own.by_tag._replace(sums=weight * centred @ matrix)
+        if isinstance(dependence, TimeOrder):
+            cosines = [dependence.cosines(moves, own)[0] for own in set(dependence.series)]
+            return null.of_units(
+                square, np.vstack([own / len(own) ** 0.5 for own in cosines]), True
+            )
+        units = reduce(TagSums.merge, moves.values())
+        return null.of_units(square, units.sums[units.rows > 0], False)
+
+    def report(self, decided: Decided, job: int) -> Decided:
+        return decided
+
+
+def _distinct(rows: Rows, order: np.ndarray) -> Iterator[int]:
+    """In tied data, random landmarks would repeat the common rows and miss the rare ones."""
+    seen = set()
+    for i in order.tolist():
+        if (key := tuple(field[i : i + 1].tobytes() for field in rows)) not in seen:
+            seen.add(key)
+            yield i
+
+
+def _covariance(products: np.ndarray) -> np.ndarray:
+    means = products / max(products[0, 0], 1)
+    return means[1:, 1:] - np.outer(means[0, 1:], means[0, 1:])

@@ -1,0 +1,1 @@
+"""Sen's slope and the Mann-Kendall test."""

@@ -1,0 +1,137 @@
+"""The slopes of given ranks in one long series, whose rows lie as in `signs`.
+
+Two rows have a slope below b if y - b x puts them out of order, which a merge sort counts. Once few
+slopes lie between two values of b, they are the swaps that lead from one order to the other.
+"""
+
+import numpy as np
+
+from ..._utils.jit import compiled
+
+_LISTED_A_ROW, _SAMPLED, _LEAST_SAMPLED = 4, 2**16, 16
+_STEPS_TO_A_TIE = 5
+
+
+class LongSeries:
+    def __init__(self, x: np.ndarray, y: np.ndarray, seasons: np.ndarray, slopes: int) -> None:
+        self._x, self._y, self._seasons = x, y, seasons
+        self._centred = x - np.median(x), y - np.median(y)
+        self._unit = np.median(np.abs(self._centred[1])) or np.abs(self._centred[1]).max()
+        self._unit /= np.ptp(x)
+        rng = np.random.default_rng(0)
+        i = rng.integers(len(x), size=_SAMPLED)
+        season = np.searchsorted(seasons, i, "right")
+        self._sample = np.sort(self._between(i, rng.integers(seasons[season - 1], seasons[season])))
+        steps = np.diff(np.unique(x))
+        steepest = 2 * np.ptp(y) / steps.min()
+        self._below = {-steepest: 0, steepest: slopes}
+        """By b, the slopes below it."""
+        self._slopes, self._listed = slopes, (0, np.zeros(0))
+
+    def _between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        i, j = i[differ := self._x[i] != self._x[j]], j[differ]
+        return (self._y[j] - self._y[i]) / (self._x[j] - self._x[i])
+
+    def _keys(self, b: float) -> np.ndarray:
+        return self._centred[1] - b * self._centred[0]
+
+    def _order(self, b: float) -> np.ndarray:
+        order, self._below[b] = _sorted(self._keys(b), self._seasons)
+        return order
+
+    def _bracket(self, rank: int) -> tuple[float, float]:
+        high = min(b for b, below in self._below.items() if below > rank)
+        return max(b for b in self._below if b < high), high
+
+    def select(self, rank: int) -> float:
+        step = 0
+        while True:
+            first, listed = self._listed
+            if first <= rank < first + len(listed):
+                return float(listed[rank - first])
+            low, high = self._bracket(rank)
+            first, inside = self._below[low], self._below[high] - self._below[low]
+            if inside <= _LISTED_A_ROW * len(self._x) and len(listed := self._list(low, high)):
+                self._listed = first, listed
+                return float(listed[min(rank - first, len(listed) - 1)])
+            if high - low <= 4 * self._rounding(high):
+                return self._one_between(low, high)
+            for b in self._guesses(step, rank, low, high):
+                self._order(b if low < b < high else (low + high) / 2)
+            step += 1
+
+    def _rounding(self, b: float) -> float:
+        return 1e-10 * max(abs(b), self._unit)
+
+    def _guesses(self, step: int, rank: int, low: float, high: float) -> list[float]:
+        if step >= _STEPS_TO_A_TIE:  # very many pairs may share one slope
+            slope = self._one_between(low, high)
+            return [slope - self._rounding(slope), slope + self._rounding(slope)]
+        first, last = self._below[low], self._below[high]
+        # Aiming a little past the rank, on the side of the farther end, brings that end near.
+        past = len(self._x) * (1 if last - rank > rank - first else -1)
+        share = min(max((rank + past - first) / (last - first), 0), 1)
+        sampled = self._sample[(self._sample > low) & (self._sample < high)]
+        between = sampled if len(sampled) > _LEAST_SAMPLED else sampled[:0]
+        return [float(np.quantile(np.r_[low, between, high], share))]
+
+    def _one_between(self, low: float, high: float) -> float:
+        """From neighbours in the order of `low` that `high` puts the other way round."""
+        order, keys = self._order(low), self._keys(high)
+        swapped = keys[order[:-1]] > keys[order[1:]]
+        swapped[self._seasons[1:-1] - 1] = False
+        slopes = np.sort(self._between(order[:-1][swapped], order[1:][swapped]))
+        return float(slopes[len(slopes) // 2]) if len(slopes) else (low + high) / 2
+
+    def _list(self, low: float, high: float) -> np.ndarray:
+        order, room = self._order(low), 2 * _LISTED_A_ROW * len(self._x)
+        return np.sort(_swaps(self._x, self._y, self._keys(high), order, self._seasons, room))
+
+
+@compiled
+def _sorted(keys: np.ndarray, seasons: np.ndarray) -> tuple[np.ndarray, int]:
+    """A stable order of each season's rows, and the pairs that it turns round."""
+    order, found, turned = np.arange(len(keys)), np.arange(len(keys)), 0
+    other_keys, other_order = np.empty_like(keys), np.empty_like(order)
+    for season in range(len(seasons) - 1):
+        start, end, width = seasons[season], seasons[season + 1], 1
+        a, a_order, b, b_order = keys, order, other_keys, other_order
+        while width < end - start:
+            for first in range(start, end, 2 * width):
+                middle, last = min(first + width, end), min(first + 2 * width, end)
+                i, j, t = first, middle, first
+                while i < middle and j < last:
+                    right = a[np.uint64(j)] < a[np.uint64(i)]
+                    taken, at = np.uint64(j if right else i), np.uint64(t)
+                    b[at], b_order[at] = a[taken], a_order[taken]
+                    turned += right * (middle - i)
+                    i, j, t = i + 1 - right, j + right, t + 1
+                for rest in range(i, middle) if i < middle else range(j, last):
+                    b[t], b_order[t], t = a[rest], a_order[rest], t + 1
+            a, a_order, b, b_order, width = b, b_order, a, a_order, 2 * width
+        found[start:end] = a_order[start:end]
+    return found, turned
+
+
+@compiled
+def _swaps(
+    x: np.ndarray,
+    y: np.ndarray,
+    keys: np.ndarray,
+    order: np.ndarray,
+    seasons: np.ndarray,
+    room: int,
+) -> np.ndarray:
+    """The slopes of the pairs that an insertion sort by `keys` swaps; none if they are too many."""
+    slopes, count = np.empty(room), 0
+    for season in range(len(seasons) - 1):
+        for at in range(seasons[season] + 1, seasons[season + 1]):
+            j, place = order[at], at
+            while place > seasons[season] and keys[order[place - 1]] > keys[j]:
+                i = order[place] = order[place - 1]
+                if count == room:
+                    return slopes[:0]
+                slopes[count] = (y[j] - y[i]) / (x[j] - x[i])
+                count, place = count + (x[j] > x[i]), place - 1
+            order[place] = j
+    return slopes[:count]

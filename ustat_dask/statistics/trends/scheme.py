@@ -1,0 +1,145 @@
+"""A task takes whole series: all those of its groups or cells, or the only one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..._utils.errors import BadValue, PastLimit, Undefined
+from ...designs.gathering import Gathered, Gathering
+from ...designs.groups.segments import Segments, Swept
+from ...designs.groups.sweeps import Sweeping
+from ...designs.scheme import Estimator, Problem, Scans, Stage
+from ...inference.dependence import Influence, revised
+from ...inference.estimate import Estimate
+from ...inference.statistic import Statistic
+from ...inference.summaries import Summary
+from ...samples.rows import Rows
+from ...samples.sample import Sample, with_roles
+from ...samples.values import EXACT
+from .series import Series
+
+MAX_ROWS = 10**7
+_WORKING_BYTES = 256
+
+
+class Trend(Statistic):
+    """Of rows (y, x, and any keys of their season)."""
+
+    name = "trend"
+    degrees = (2,)
+    names: Sequence[str]
+    unit: np.timedelta64 | None = None
+    """Of x, if it holds times."""
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        (sample,) = samples
+        bound = with_roles(sample, ["number", "order", *("class" for _ in sample.fields[2:])])  # type: ignore[list-item]
+        return self.replaced(names=[field.name for field in sample.fields]), [bound]
+
+    def series(self, rows: Rows, edges: np.ndarray) -> Series:
+        y, x, *keys = rows
+        if y.dtype.kind in "iu" and max(-int(y.min()), int(y.max())) > EXACT:
+            raise BadValue(
+                f"{self.names[0]} holds integers that float64 rounds; subtract an offset"
+            )
+        season = None
+        for key in keys:
+            distinct, codes = np.unique(key, return_inverse=True)
+            season = codes if season is None else season * len(distinct) + codes
+        times, origin = self._from_origin(x)
+        return Series(times, y.astype(float), season, edges, origin)
+
+    def _from_origin(self, x: np.ndarray) -> tuple[np.ndarray, float]:
+        """Times and long integers are subtracted before they are rounded."""
+        if self.unit is not None:
+            since = x - np.datetime64(0, "D") if x.dtype.kind == "M" else x
+            day, days = np.timedelta64(1, "D"), self.unit / np.timedelta64(1, "D")
+            return (since - since.min()) / day / days, since.min() / day / days
+        if x.dtype.kind in "iu" and x.itemsize == 8:
+            return (x - x.min()).astype(np.uint64).astype(float), float(x.min())
+        if np.isinf(x := x.astype(float)).any():
+            raise BadValue(f"{self.names[1]} has an infinite value")
+        return x, 0.0
+
+
+@dataclass(frozen=True)
+class AllSlopes(Sweeping):
+    name = "complete"
+
+    @property
+    def fixes_tuples(self) -> bool:
+        return True
+
+    def build(self, problem: Problem, budget: int) -> Estimator:
+        if (n := problem.sizes[0]) > MAX_ROWS:
+            raise PastLimit(
+                f"a series of {n:,} rows is past the limit of {MAX_ROWS:,} for a trend; take means "
+                "over stretches of time first"
+            )
+        return OneSeries(problem)
+
+    def sweep(self, segments: Segments) -> Swept:
+        assert isinstance(segments.statistic, Trend)
+        series = segments.statistic.series(segments.rows[0], segments.edges[0])
+        influence = series.fit(segments.tags is not None)[:, None]
+        return Swept(series.slope[:, None], series.defined, influence, conclude=series.concluded)
+
+
+class Fitted(NamedTuple):
+    estimate: Estimate
+    influence: Influence
+
+
+class OneSeries(Scans, Estimator):
+    name = "complete"
+    statistic: Trend
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.n_tuples = problem, problem.n_total
+        self._gathering = Gathering(problem.layouts, None)
+        self.stages = [Stage("gather", self.all_blocks, "fit"), Stage("", [], "", "report", 1)]
+
+    @property
+    def nanoseconds(self) -> float:
+        return 1e4 * self.problem.sizes[0]
+
+    @property
+    def task_bytes(self) -> int:
+        return _WORKING_BYTES * self.problem.sizes[0] + 2**25
+
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
+        return self._gathering.picked(k, block, rows)
+
+    def fit(self, known: None, gathered: Gathered) -> Fitted:
+        """The interval needs the rows again once the error is known, so that is found here too."""
+        statistic, dependence, sizes = self.statistic, self.problem.dependence, self.problem.sizes
+        rows, tags = dependence.split(gathered.of_sample(0))
+        series = statistic.series(rows, np.array([0, *sizes]))
+        if not series.defined.all():
+            name, where = (
+                statistic.names[int(series.slopes[0] == 0)],
+                " in each season" * (len(rows) > 2),
+            )
+            raise Undefined(f"{name} is constant{where}, so the trend is undefined")
+        summary = Summary.of(dependence, 0, series.fit(tags is not None)[:, None, None], tags)
+        of_s = Estimate.complete(series.slope, [summary.powers(np.ones((1, 1)))], sizes, (2,))
+        influence = {}
+        if tags is not None:
+            influence = {0: summary.influence(summary, np.ones((1, 1)))}
+            of_s = revised(statistic, of_s, dependence.error(influence, statistic.sample_names))
+        return Fitted(series.concluded(of_s), influence)
+
+    def report(self, fitted: Fitted, job: int) -> Fitted:
+        return fitted
+
+    def finish(self, state: Fitted) -> Estimate:
+        return state.estimate
+
+    def influence(self, part: Fitted, whole: Fitted) -> Influence:
+        """On S. It tells only how groups that share clusters are correlated."""
+        return part.influence
+
+    def with_dependence(self, found: Estimate, state: Fitted) -> Estimate:
+        return found
