@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import xarray as xr
 from helpers import ROOT, python
 from sklearn.metrics import pairwise_distances
 
@@ -41,6 +42,21 @@ def test_mnist_scatter_from_worker_processes(data, cluster, tmp_path, capsys):
     assert run("--design", "complete")["estimate"] == pytest.approx(exact, rel=1e-12)
     drawn = run("--design", "balanced", "--seed", "0")
     assert abs(drawn["estimate"] - exact) < 4 * drawn["monte_carlo_error"]
+
+
+def test_flights_drift(example, data, tmp_path):
+    printed = example("flights_drift.py", data / "tables/flights.csv.gz", tmp_path / "drift.png")
+    assert "0.0505" in printed and (tmp_path / "drift.png").exists()
+
+
+def test_trend_map(example, tmp_path):
+    time = xr.date_range("2000", periods=240, freq="MS")
+    values = np.random.default_rng(0).normal(size=(240, 2, 3))
+    values[:, 0] += np.arange(240)[:, None] / 40
+    grid = xr.DataArray(values, {"time": time, "lat": [0, 1], "lon": [0, 1, 2]})
+    grid.to_dataset(name="air").to_zarr(tmp_path / "air.zarr", consolidated=False)
+    printed = example("trend_map.py", tmp_path / "air.zarr", "air", tmp_path / "map.png")
+    assert printed.startswith("3 of 6 cells")
 
 
 def test_own_kernel(example):

@@ -66,6 +66,8 @@ def test_a_long_series_and_a_perfect_line():
     y, x = noisy(0, 20_000)
     slope = ud.trend(y, x).estimate
     assert abs(stats.kendalltau(x, y - slope * x).statistic) < 2e-8
+    whole = np.round(y + 0.9 * np.round(x)), np.round(x)  # millions of pairs share the slope 1
+    assert ud.trend(*whole).estimate == 1
     assert tuple(ud.trend(3 * np.arange(5000), np.arange(5000)).confidence_interval()) == (3, 3)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..inference.statistic import Statistic
 from ..kernels.contract import Kernel, evaluate, not_finite
-from ..kernels.geometric import TileKernel
+from ..kernels.geometric import PairKernel, TileKernel
 from ..kernels.pair_functions import PairFunction
 from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Rows, concatenate
@@ -87,6 +87,12 @@ class Swapping(Statistic):
         if not np.isfinite(tile.sum()):
             raise ValueError(not_finite(kernel))
         return tile if tile.dtype.kind == "f" else tile.astype(float)
+
+    def compiled_sums(self, rows: Rows, others: Rows) -> np.ndarray | None:
+        """For each of the others, the sum of its `similarities`, if a compiled loop gives that."""
+        if not isinstance(self.kernel, PairKernel):
+            return None
+        return self.kernel.terms[1].weight * self.kernel.row_sums(others, rows)[0]
 
     def _similarity(self, one: Picked, other: Picked) -> np.ndarray:
         if isinstance(self.kernel, TileKernel) and self.built_in:

@@ -110,19 +110,17 @@ class TwoSampleScans(Scans):
 
     def add_features(self, known: Known, k: int, block: int, rows: Rows) -> BySample:
         (rows, tags), to_features = self._dependence.split(rows), known.to_features
-        total, by_tag = np.zeros(len(to_features.centre)), None
-        for top in range(0, len(rows[0]), _RUN_ROWS):
-            run = slice(top, top + _RUN_ROWS)
-            if tags is None:
-                total += sum(
-                    own.sum(axis=0).astype(float)
-                    for own in to_features.similarities(take(rows, run))
-                )
-                continue
-            similarities = np.vstack(list(to_features.similarities(take(rows, run))), dtype=float)
-            total += similarities.sum(axis=0)
-            by_tag = either(by_tag, self._dependence.sums(k, tags[run], similarities))
-        return BySample({k: Sums(total, self._products(to_features, k, block, rows), by_tag)})
+        products, by_tag = self._products(to_features, k, block, rows), None
+        total = self.statistic.compiled_sums(rows, to_features.landmarks) if tags is None else None
+        if total is not None:
+            return BySample({k: Sums(total, products, None)})
+        total, top = np.zeros(len(to_features.centre)), 0
+        for run in to_features.similarities(rows):
+            run, top = run.astype(float, copy=False), top + len(run)
+            total += run.sum(axis=0)
+            if tags is not None:
+                by_tag = either(by_tag, self._dependence.sums(k, tags[top - len(run) : top], run))
+        return BySample({k: Sums(total, products, by_tag)})
 
     def _products(self, to_features: FeatureMap, k: int, block: int, rows: Rows) -> np.ndarray:
         rng, count = self.problem.rng(2, k, block), len(rows[0])

@@ -4,12 +4,13 @@ Two rows have a slope below b if y - b x puts them out of order, which a merge s
 slopes lie between two values of b, they are the swaps that lead from one order to the other.
 """
 
+import math
+
 import numpy as np
 
 from ..._utils.jit import compiled
 
 _LISTED_A_ROW, _SAMPLED, _LEAST_SAMPLED = 4, 2**16, 16
-_STEPS_TO_A_TIE = 5
 
 
 class LongSeries:
@@ -44,7 +45,7 @@ class LongSeries:
         return max(b for b in self._below if b < high), high
 
     def select(self, rank: int) -> float:
-        step = 0
+        before = math.inf
         while True:
             first, listed = self._listed
             if first <= rank < first + len(listed):
@@ -56,24 +57,31 @@ class LongSeries:
                 return float(listed[min(rank - first, len(listed) - 1)])
             if high - low <= 4 * self._rounding(high):
                 return self._one_between(low, high)
-            for b in self._guesses(step, rank, low, high):
-                self._order(b if low < b < high else (low + high) / 2)
-            step += 1
+            for b in self._guesses(rank, low, high, stalled=inside > before / 2):
+                if low < b < high:
+                    self._order(b)
+            before = inside
 
     def _rounding(self, b: float) -> float:
         return 1e-10 * max(abs(b), self._unit)
 
-    def _guesses(self, step: int, rank: int, low: float, high: float) -> list[float]:
-        if step >= _STEPS_TO_A_TIE:  # very many pairs may share one slope
-            slope = self._one_between(low, high)
-            return [slope - self._rounding(slope), slope + self._rounding(slope)]
-        first, last = self._below[low], self._below[high]
-        # Aiming a little past the rank, on the side of the farther end, brings that end near.
-        past = len(self._x) * (1 if last - rank > rank - first else -1)
-        share = min(max((rank + past - first) / (last - first), 0), 1)
+    def _guesses(self, rank: int, low: float, high: float, stalled: bool) -> list[float]:
+        """One on either side of the rank's slope, and clear of it, as very many may share it."""
+        first, inside = self._below[low], self._below[high] - self._below[low]
         sampled = self._sample[(self._sample > low) & (self._sample < high)]
-        between = sampled if len(sampled) > _LEAST_SAMPLED else sampled[:0]
-        return [float(np.quantile(np.r_[low, between, high], share))]
+        share, sides = (rank - first) / inside, np.array([-1, 1])
+        if len(sampled) > _LEAST_SAMPLED:
+            shares = np.clip(share + sides * 1.5 / math.sqrt(len(sampled)), 0, 1)
+            below, above = np.quantile(sampled, shares, method="nearest")
+        elif stalled:
+            below = above = self._one_between(low, high)
+        else:
+            below, above = low + (high - low) * (share + sides * max(len(self._x) / inside, 0.004))
+        guesses = [below - self._rounding(below), above + self._rounding(above)]
+        if stalled:
+            middle = sampled[len(sampled) // 2] if len(sampled) else (low + high) / 2
+            guesses += [middle + side * self._rounding(middle) for side in sides]
+        return guesses
 
     def _one_between(self, low: float, high: float) -> float:
         """From neighbours in the order of `low` that `high` puts the other way round."""
