@@ -51,17 +51,21 @@ def write_files():
     labels = {"ill": [0, 1], "event": [0, 1], "outcome": ["control", "case"]}
     labels |= {"origin": ["JFK", "LGA"], "label": [0, 1, 2], "clicked": [0, 1], "user": range(9)}
     columns = {name: rng.choice(kinds, 90) for name, kinds in labels.items()}
-    for name in "marker", "new", "old", "x", "y", "time", "risk", "dep_delay", "score":
+    for name in "marker", "new", "old", "x", "y", "time", "risk", "dep_delay", "score", "sediment":
         columns[name] = rng.random(90)
     table = xr.Dataset({name: ("row", values) for name, values in columns.items()})
+    table["person"] = "row", np.arange(90) // 3
+    table.to_pandas().assign(date=xr.date_range("2000", periods=90)).to_csv("river.csv")
     for name in "trial.csv", "t.csv", "flights.csv.gz":
         table.to_pandas().to_csv(name, index=False)
-    for shift, name in enumerate(["log", "mnist", "old", "new", "t"]):
+    for shift, name in enumerate(["log", "mnist", "old", "new", "t", "faces"]):
         wide = ("row", "feature"), rng.normal(shift, size=(90, 3))
         store = table.drop_vars(["outcome", "origin"]).assign(X=wide, images=wide)
         store.to_zarr(f"{name}.zarr", consolidated=False)
     grid = {"sst": (("time", "lat", "lon"), rng.normal(size=(40, 2, 3)))}
-    xr.Dataset(grid, {"time": range(40)}).to_zarr("sst.zarr", consolidated=False)
+    xr.Dataset(grid, {"time": xr.date_range("2000", periods=40)}).to_zarr(
+        "sst.zarr", consolidated=False
+    )
     demo_log.write_log(Path(demo_log.NAME))
 
 

@@ -150,8 +150,21 @@ def test_split_and_plan_read_no_values():
 
     values = chunked(X, 10).map_blocks(forbidden, meta=X[:0])
     parts = ud.split(values, chunked(LABELS % 2, 25))
-    assert "40 rows" in repr(ud.plan("energy", *parts))
-    assert "at most" in repr(ud.plan("mmd", *parts, nan_policy="omit"))
+    assert ud.plan("energy", *parts).to_dict()["sizes"][0] == 40
+    assert ud.plan("mmd", *parts, nan_policy="omit").to_dict()["sizes"][0] == 40
+
+
+def test_a_printed_plan_reads_one_block_for_its_time():
+    read = []
+
+    def noted(block):
+        read.append(len(block))
+        return block
+
+    with small_memory(500):
+        plan = ud.plan("distance", chunked(X, 20).map_blocks(noted, meta=X[:0]), nan_policy="omit")
+        assert "at most" in repr(plan) and "time" in repr(plan)
+    assert plan.seconds > 0 and len(read) == 1
 
 
 def test_a_plan_of_known_chunks_computes_nothing():

@@ -33,7 +33,7 @@ def test_every_kind_of_column_counts():
     after.price *= 1.3
     after.loc[:59, "town"] = "new"
     after["count"] = after["count"].mask(after.index < 90)
-    after["vector"] = [own + [0, 0.3, 0] for own in after.vector]
+    after["vector"] = [own + np.array([0, 0.3, 0]) for own in after.vector]
     found = ud.drift(after, before)
     assert list(found.index[found.pvalue_adjusted < 1e-4]) == ["price", "count", "town", "vector"]
     distance = stats.ks_2samp(after.price, before.price).statistic
@@ -87,6 +87,13 @@ def test_it_finds_the_cancellations_of_february(data):
     found = ud.drift(flights, 1, groupby="month").loc[2]
     assert found.missing["dep_time"] == pytest.approx(1261 / 24951)
     assert found.pvalue_adjusted["dep_time"] < 1e-50 and found.pvalue_adjusted["distance"] > 0.5
+
+
+def test_notes_tell_what_an_effect_leaves_out():
+    x = np.arange(5000.0)
+    after = {"id": np.char.add("a", x.astype(str)), "x": np.where(x % 10, x, np.nan)}
+    notes = ud.drift(after, {"id": x.astype(str), "x": x}).note
+    assert notes["id"].startswith("many categories") and "the share missing" in notes["x"]
 
 
 def test_bad_input_to_drift():

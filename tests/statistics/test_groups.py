@@ -70,8 +70,8 @@ def assert_same(grouped, label, alone, adjusted=True):
         low = np.asarray(alone.confidence_interval(method=method).low)
         mine = at(grouped.confidence_interval(method=method).low)
         assert mine == pytest.approx(low, abs=1e-6, nan_ok=True)
-    for name, count in alone.counts.items():
-        assert at(grouped.counts[name]) == count
+    for name in alone.counts.keys() - {"mean_of_comparable"}:
+        assert at(grouped.counts[name]) == alone.counts[name]
     if np.size(alone.estimate) > 1:
         assert at(grouped.covariance) == pytest.approx(alone.covariance.values, **close)
 

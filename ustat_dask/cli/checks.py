@@ -54,6 +54,8 @@ _NOT_FOR = {
 
 def check_flags(arguments: Namespace) -> None:
     known = sorted({*BUILT_IN, *OF_CLASSES, *OF_PAIRS, *OF_EMBEDDINGS, *OF_CHANGE})
+    if arguments.statistic == "drift":
+        raise ValueError("drift is a command of its own; see ustat drift --help")
     if arguments.statistic not in known:
         raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 30)}")
     for faults in (

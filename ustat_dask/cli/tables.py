@@ -13,6 +13,8 @@ from ..inference import printing
 from ..inference.axes import apart
 from ..inference.result import Result
 
+_LARGEST = 40
+
 
 def frame_of(variables: Mapping[str, Values] | xr.Dataset) -> pd.DataFrame:
     """A row for each value of the first, with a level for each key. Others may lack dimensions."""
@@ -78,6 +80,9 @@ def of_drift(found: pd.DataFrame, adjust: str) -> str:
         own += [shares("missing"), shares("missing_reference")]
         return own + [Column("note", list(rows["note"]), "text")] * any(rows["note"])
 
+    if len(found) > printing.MOST_ROWS:
+        shown = f"the {_LARGEST} largest effects of {len(found):,}; --output has them all"
+        return _text("drift", found.nlargest(_LARGEST, "effect"), columns, [("shown", shown)], "")
     return _text("drift", found, columns, [], "--output")
 
 

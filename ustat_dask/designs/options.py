@@ -351,5 +351,5 @@ def as_design(design: Design | str) -> Design:
     if not isinstance(design, str):
         raise TypeError(f"design must be a name or an object from ustat_dask.designs: {design!r}")
     if design not in BY_NAME:
-        raise ValueError(f"unknown design {design!r}; choose {listed(BY_NAME)}")
+        raise ValueError(f"unknown design {design!r}; choose {listed(BY_NAME, len(BY_NAME))}")
     return BY_NAME[design]()

@@ -104,7 +104,7 @@ def meet_pool(
                     skipped = np.zeros((len(which), met.stop - start), bool)
                     skipped[copies, places] = True
                     others = Picked(pooled, (start + places + replicates) % len(numbers))
-                    instead = statistic.columns([Picked(own, copies), others])
+                    instead = statistic.on_pairs(Picked(own, copies), others)
                     np.add.at(out, (which[copies], places % replicates), weight * instead)
                     if skipped.all():
                         continue

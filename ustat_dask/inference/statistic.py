@@ -58,6 +58,13 @@ class Statistic:
         assert self.on_tiles is not None
         return self.on_tiles.tile(a[0], b[0], dtype, skipped)
 
+    def on_pairs(self, one: Picked, other: Picked) -> np.ndarray:
+        """What `tile` gives, for a batch of pairs. It has the shape (pairs, width)."""
+        assert self.on_tiles is not None
+        if self.degrees == (2,):
+            return self.columns([one, other])
+        return self.on_tiles.pair_values(one, other).reshape(len(one.at), -1)
+
     def in_batches(self, slots: Sequence[Picked]) -> np.ndarray:
         """`columns` on any number of tuples."""
         values, size = np.empty((len(slots[0].at), self.width)), self.batch

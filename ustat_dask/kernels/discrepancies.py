@@ -187,7 +187,7 @@ class KID(MMD):
     --------
     >>> X = np.random.default_rng(0).normal(size=(500, 8))
     >>> print(f"{ud.ustat(ud.kernels.KID(), X[:250], X[250:] + 1):.0f}")
-    13
+    8
     """
 
     name = "kid"

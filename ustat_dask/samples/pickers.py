@@ -35,7 +35,7 @@ class Picker(NamedTuple):
     """A name as the table spells it, or a ValueError."""
     read: Callable[[Sequence[str], Sequence[str]], Mapping[str, object]]
     """The columns of some keys, given those among them that must be numbers."""
-    values: Sequence[Hashable] = ()
+    values: Callable[[], Sequence[Hashable]] | None = None
     """If some of those held are an index or coordinates: the others."""
 
 
@@ -48,7 +48,9 @@ def picker_of(data: Table) -> Picker:
     if isinstance(data, zarr.Group):
         return _of_catalogue(Group(data, "data"))
     if isinstance(data, xr.Dataset):
-        return _exact(data.variables, data.__getitem__)._replace(values=list(data.data_vars))
+        return _exact(data.variables, data.__getitem__)._replace(
+            values=lambda: list(data.data_vars)
+        )
     if isinstance(data, Mapping):
         return _exact(data, lambda key: _named(data[key], key))
     if isinstance(data, pd.DataFrame) or (is_lazy_frame(data) and hasattr(type(data), "assign")):
@@ -61,7 +63,7 @@ def picker_of(data: Table) -> Picker:
 
 def _of_catalogue(catalogue: Catalogue) -> Picker:
     return Picker(
-        list(catalogue.held), catalogue.key, catalogue.read_labelled, catalogue.candidates()
+        list(catalogue.held), catalogue.key, catalogue.read_labelled, catalogue.candidates
     )
 
 
@@ -93,7 +95,7 @@ def _of_frame(frame: "pd.DataFrame | dd.DataFrame") -> Picker:
         return pd.Series(frame.index.get_level_values(key), frame.index, name=key)
 
     names = [*columns, *(n for n in levels if n is not None and n not in columns)]
-    return _exact(names, column)._replace(values=columns)
+    return _exact(names, column)._replace(values=lambda: columns)
 
 
 def _of_polars(frame: "pl.DataFrame | pl.LazyFrame") -> Picker:

@@ -12,6 +12,7 @@ from .._utils.options import omits, seed_of
 from .._utils.views import Lines, as_html
 from ..designs.scheme import Problem
 from ..engine.job import Job
+from ..inference.printing import as_printed
 from ..kernels.contract import Kernel
 from ..kernels.geometric import TileKernel
 from ..kernels.registry import as_kernel
@@ -68,6 +69,9 @@ class TwoSampleResult:
             ("method", self.method),
             ("seed", str(self.seed)),
         ]
+
+    def __str__(self) -> str:
+        return as_printed(self._lines())
 
     def _repr_html_(self) -> str:
         return as_html("Two-sample test", self._lines())

@@ -40,6 +40,8 @@ def compared(encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: 
     if not present.all():
         note = "no values" if not present[0] else "no values in the reference"
     elif contrast := encoding.contrast(present, totals[:, OWN] / present[:, None], products):
+        of_gaps = f"the effect is the share missing; that of the values is {contrast.effect:.2g}"
+        note = "; ".join(filter(None, [of_gaps * bool(effect > contrast.effect), contrast.note]))
         effect = max(effect, contrast.effect)
         if units == "rows":
             pvalues.append(_of_independent_rows(encoding, contrast, present, totals[:, OWN]))

@@ -19,7 +19,7 @@ MOST_WIDTH = 200
 _EDGES, _NAMED, _SHARED, _RANK = 32, 96, 32, 128
 _RARE_ROWS = 5
 """A category counts as having at least so many in the smaller group, lest one row weigh much."""
-_RUN_ROWS = 2**13
+_FAIR_SHARE, _RUN_ROWS = 0.02, 2**13
 
 
 class Contrast(NamedTuple):
@@ -30,6 +30,7 @@ class Contrast(NamedTuple):
     covariance: np.ndarray
     """Of those columns, in both together."""
     effect: float
+    note: str = ""
 
 
 class Encoding(ABC):
@@ -76,7 +77,12 @@ class Binned(Encoding):
         own, effect = self._weighed(pooled[filled], (means[0] - means[1])[filled], sizes.min())
         matrix = np.zeros((self.width, own.shape[1]))
         matrix[filled] = own
-        return Contrast(matrix, np.diag(pooled) - np.outer(pooled, pooled), effect)
+        return Contrast(
+            matrix, np.diag(pooled) - np.outer(pooled, pooled), effect, self._note(pooled)
+        )
+
+    def _note(self, pooled: np.ndarray) -> str:
+        return ""
 
 
 class Numbers(Binned):
@@ -115,6 +121,10 @@ class Categories(Binned):
         at = np.searchsorted(self._named, values, "right") - 1
         shared = len(self._named) + (values % np.uint64(_SHARED)).astype(np.int64)
         return np.where(self._named[at] == values, at, shared) - 1
+
+    def _note(self, pooled: np.ndarray) -> str:
+        shared = pooled[-_SHARED:].sum() > _FAIR_SHARE
+        return "many categories, so the effect may be larger" if shared else ""
 
     def _weighed(
         self, pooled: np.ndarray, gap: np.ndarray, rows: float

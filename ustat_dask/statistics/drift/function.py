@@ -1,11 +1,10 @@
 """`drift`."""
 
-from ...samples.values import Role
-from typing import cast
 import os
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from ...inference.axes import apart
 from ...inference.contrasts import Adjustment, adjusted_pvalues
 from ...samples.labels import group_index
 from ...samples.sample import Sample, check_field, with_roles
+from ...samples.values import Role
 from ..arguments import Options
 from .comparison import Compared
 from .scheme import Drift, DriftScans
@@ -127,9 +127,11 @@ def drift(
     Returns
     -------
     DataFrame
-        Indexed by any groups and "column". `effect` runs from 0, for no change, to 1, for no
-        overlap. It also has `pvalue`, `pvalue_adjusted`, the shares `missing` and
-        `missing_reference`, the group's rows `n`, the column's `kind`, and a `note`.
+        Indexed by any groups and "column". `effect` runs from 0, for no change, to 1. For numbers
+        it is Kolmogorov and Smirnov's distance, and for categories the share of rows that would
+        have to change; or it is the change in the share missing, if that is larger. The frame also
+        has `pvalue`, `pvalue_adjusted`, the shares `missing` and `missing_reference`, the group's
+        rows `n`, the column's `kind`, and a `note`.
 
     Examples
     --------

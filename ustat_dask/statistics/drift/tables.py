@@ -27,7 +27,8 @@ def column_names(data: Table, columns: Sequence[str] | str | None, options: Opti
     else:
         keys = options.groupby if isinstance(options.groupby, list | tuple) else [options.groupby]
         taken = {picker.key(key) for key in (*keys, options.cluster) if isinstance(key, str)}
-        names = [name for name in picker.values or picker.held if name not in taken]  # type: ignore[misc]
+        held = picker.values() if picker.values else picker.held
+        names = [name for name in held if name not in taken]  # type: ignore[misc]
     if not all(isinstance(name, str) for name in names):
         raise TypeError("drift needs columns whose names are text; rename them")
     if not names or len(set(names)) < len(names):

@@ -15,6 +15,7 @@ from ...designs.gathering import Gathered, Gathering
 from ...designs.scheme import Problem, Scans, Stage
 from ...engine.job import Job
 from ...inference.dependence import TimeOrder
+from ...inference.printing import as_printed
 from ...inference.tag_sums import TagSums
 from ...kernels.tiles import square_tile
 from ...samples.rows import Rows, take
@@ -58,6 +59,9 @@ class IndependenceResult:
     def _lines(self) -> list[tuple[str, str]]:
         lines = [("p-value", f"{self.pvalue:.4g}"), ("statistic", f"{self.statistic:.6g}")]
         return [*lines, ("rows", f"{self.n:,}"), ("seed", str(self.seed))]
+
+    def __str__(self) -> str:
+        return as_printed(self._lines())
 
     def _repr_html_(self) -> str:
         return as_html("Test of independence", self._lines())

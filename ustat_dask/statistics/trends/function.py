@@ -64,10 +64,14 @@ class TrendResult(Result):
 
     def _lines(self, adjusted: bool = False) -> Lines:
         *first, design, rows = super()._lines(adjusted)
-        test = f"{self.pvalue:.4g} (Mann-Kendall, z = {self.statistic:.3f})"
+        score = f"z = {self.statistic:.3f}"
+        if self._units:
+            score = f"t = {self.statistic:.3f} with {self._freedom:.0f} degrees of freedom"
+        test = f"{self.pvalue:.4g} (Mann-Kendall, {score})"
+        origin = "" if self.kernel == Trend.name else ", at the time 0 or on 1 January 1970"
         own = [
             ("p-value", test),
-            ("intercept", f"{self.intercept:.6g}"),
+            ("intercept", f"{self.intercept:.6g}{origin}"),
             ("tau", f"{self.tau:.4f}"),
         ]
         return [*first, *own, design, rows]
@@ -86,7 +90,10 @@ def _unit(per: str | None, scale: object, name: str) -> np.timedelta64 | None:
     if scale == "numbers" and per is None:
         return None
     if scale == "numbers":
-        raise InputError(Option("per"), f" applies to dates, but {name} holds none")
+        raise InputError(
+            Option("per"),
+            f" applies to dates, but {name} holds none; pandas.to_datetime converts text",
+        )
     if not isinstance(scale, str):
         raise TypeError(f"{name} holds categories, which have no distances; pass numbers or dates")
     if not isinstance(per, str) or per not in _SECONDS | _YEARS:

@@ -151,6 +151,6 @@ def verification(
     >>> rng, person = np.random.default_rng(0), np.arange(1000) // 5
     >>> X = rng.normal(size=(200, 16))[person] + rng.normal(size=(1000, 16))
     >>> ud.verification(X, person, far=0.01).estimate.round(1).to_series().to_dict()
-    {'auc': 0.9, 'eer': 0.2, 'tar@0.01': 0.4}
+    {'auc': 0.9, 'eer': 0.1, 'tar@0.01': 0.4}
     """
     return plan_verification(X, identity, metric, far, n_tuples, Options.of(locals())).run()
