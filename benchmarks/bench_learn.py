@@ -13,9 +13,11 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 from harness import Workers, dask_sum, main, processes, race, report, scratch, timed, write_store
+from sklearn import datasets
 from sklearn.datasets import load_svmlight_file
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale as standardised
 from sklearn.svm import LinearSVC
 
@@ -23,6 +25,7 @@ import ustat_dask as ud
 from ustat_dask import gossip
 from ustat_dask.learn import KPartiteRanker, MetricLearner, minimize, risks
 
+LOSSES = "neighbours", "pairs", "triplets"
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RANKING = runpy.run_path(str(EXAMPLES / "ranking_tables.py"))
 METRIC = runpy.run_path(str(EXAMPLES / "metric_mnist.py"))
@@ -132,7 +135,7 @@ def nca(scale):
     for rank in 164, 16:
         models = {
             loss: MetricLearner(loss=loss, n_components=rank, steps=steps, random_state=0)
-            for loss in ("pairs", "triplets")
+            for loss in LOSSES
         }
         models["NCA"] = NeighborhoodComponentsAnalysis(rank, random_state=0)
         for name, model in models.items():
@@ -142,6 +145,31 @@ def nca(scale):
             report(
                 f"5-NN, {len(X):,} digits, rank {rank}, {name}", accuracy=accuracy, seconds=seconds
             )
+
+
+def neighbours(scale):
+    """The accuracy of five nearest neighbours; small tables are cross-validated."""
+
+    def pipelines(**options):
+        steps = max(int(1000 * scale), 10)
+        maps = {
+            own: MetricLearner(loss=own, steps=steps, random_state=0, **options) for own in LOSSES
+        }
+        maps = {"none": "passthrough", **maps}
+        return {name: make_pipeline(own, KNeighborsClassifier()) for name, own in maps.items()}
+
+    train, test = _digits(scale)
+    for rows, rank in (None, 32), (5000, 164), (5000, 16):
+        X, y = (own[:rows] for own in train)
+        models = pipelines(n_components=rank).items()
+        found = {name: f"{own.fit(X, y).score(*test):.4f}" for name, own in models}
+        report(f"5-NN, {len(X):,} digits, rank {rank}", **found)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    for name in "iris", "wine", "breast_cancer":
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+        models, X = pipelines().items(), standardised(X)
+        found = {name: cross_val_score(own, X, y, cv=folds).mean() for name, own in models}
+        report(f"5-NN, {name}, standardised", **found)
 
 
 def out_of_core(scale):
@@ -203,5 +231,5 @@ def dual_averaging(scale):
 
 
 if __name__ == "__main__":
-    real = [mq2008, mnist, nca, dual_averaging] if "USTAT_DATA" in os.environ else []
+    real = [mq2008, mnist, nca, neighbours, dual_averaging] if "USTAT_DATA" in os.environ else []
     main(__doc__, five_gaussians, *real, out_of_core)

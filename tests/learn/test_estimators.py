@@ -48,7 +48,15 @@ def accuracy(model, X, y):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("model", [KPartiteRanker(n_tuples=2000), quick_metric(steps=20)], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [
+        KPartiteRanker(n_tuples=2000),
+        quick_metric(steps=20),
+        MetricLearner(loss="neighbours", steps=5, batch_size=16),
+    ],
+    ids=str,
+)
 def test_scikit_learns_checks(model):
     assert "failed" not in {check["status"] for check in check_estimator(model)}
 

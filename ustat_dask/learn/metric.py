@@ -13,12 +13,12 @@ from .._utils.messages import listed, positive_integer, positive_number
 from .._utils.options import seed_of
 from .._utils.views import Lines
 from ..engine import counting
-from ..samples.layout import LabelCounts
-from ..samples.sample import as_sample
-from . import reservoir, sgd
+from ..samples.layout import LabelCounts, Layout
+from ..samples.sample import Sample, as_sample
+from . import neighbours, reservoir, sgd
 from .batches import Batches
 from .checkpoints import Checkpoint
-from .covariance import covariance_of, whitening
+from .covariance import Covariance, covariance_of, whitening
 from .estimator_input import LinearModel, refusing_nan
 from .objectives import Constraints, Training
 from .risks import PairHinge, TripletHinge
@@ -34,12 +34,13 @@ _STRIDE = 0.05
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearModel):
     """A linear map after which rows with one label are near, and others far apart.
 
-    It runs SGD on the map itself, so its metric is positive semi-definite at any rank. The features
-    are whitened first, so their scales and offsets do not matter, and there is no step to tune.
+    It runs SGD on the map itself, so its metric is positive semi-definite at any rank. It scales
+    and centres the features itself, and there is no step to tune.
 
     Parameters
     ----------
-    loss : {"pairs", "triplets"}, default "pairs"
+    loss : {"pairs", "triplets", "neighbours"}, default "pairs"
+        "neighbours" wants a row's nearest ones to share its label: take it for nearest neighbours.
         "pairs" wants squared distances below 1 within a label and above 3 between labels.
         "triplets" wants a row nearer, by 1, to one of its own label than to another. Take it if
         the labels are many, as few random pairs then share one.
@@ -50,7 +51,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
     steps : int, default 1000
         The steps of SGD.
     batch_size : int, default 256
-        The fresh tuples for each step.
+        The fresh tuples for each step. For "neighbours" they are pairs, and at most 2,048.
     checkpoint : str or path, optional
         A file in which `fit` keeps its state, and from which it resumes.
     random_state : int or numpy.random.Generator, optional
@@ -174,8 +175,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         return self
 
     def _solve(self, X: Any, y: Any, stored: Checkpoint) -> tuple[np.ndarray, int]:
-        if self.loss not in _RISKS:
-            raise ValueError(f"loss must be one of {listed(_RISKS)}, not {self.loss!r}")
+        if self.loss not in (losses := [*_RISKS, "neighbours"]):
+            raise ValueError(f"loss must be one of {listed(losses)}, not {self.loss!r}")
         d, steps = self.n_features_in_, positive_integer("steps", self.steps, sgd.MAX_STEPS)
         batch_size = positive_integer("batch_size", self.batch_size, sgd.MAX_BATCH)
         rank = (
@@ -186,13 +187,16 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         (sample,) = counting.measured(
             [as_sample((X, y), 0, None, False, name="(X, y)")], self.progress
         )
-        _check_labels(counting.label_counts(sample, sample.fields[1], False, self.progress))
+        _check_labels(
+            counts := counting.label_counts(sample, sample.fields[1], False, self.progress)
+        )
+        if self.loss == "neighbours":
+            positive_integer("batch_size", batch_size, neighbours.MAX_BATCH)
+            of_blocks = neighbours.neighbours_for(Layout.of_labels(counts).group_sizes, batch_size)
+            return self._by_neighbours(of_blocks, sample, rank, stored)
         risk = _RISKS[self.loss](factored=True)
         training = Training(risk, np.zeros((rank, d)), [sample], self._seed, self.progress)
-        drawn = Batches(training.problem, "replacement", _COVARIANCE_TUPLES)
-        covariance = training.job.run(
-            drawn.visited(covariance_of, training.risk), f"{risk.name}, whitening"
-        )
+        drawn, covariance = _covariance(training)
         scales, correlations = covariance.standardised()
         white = whitening(correlations, _RIDGE)
         start = _start(white @ correlations @ white, rank)
@@ -207,6 +211,36 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         path = sgd.descend(training, descent, "replacement", size, stored, state, lambda x, t: None)
         self.loss_curve_ = np.array(path.values) / part
         return _principal(path.x @ white * scales), training.problem.sizes[0]
+
+    def _by_neighbours(
+        self, risk: neighbours.Neighbours, sample: Sample, rank: int, stored: Checkpoint
+    ) -> tuple[np.ndarray, int]:
+        training = Training(
+            risk, np.zeros((rank, self.n_features_in_)), [sample], self._seed, self.progress
+        )
+        drawn, covariance = _covariance(training)
+        size, candidates = (
+            min(self.batch_size, drawn.most_tuples),
+            neighbours.starts(covariance, rank),
+        )
+        block, maps = (
+            Batches(training.round(1), "replacement", size),
+            [x * own for own, x in candidates],
+        )
+        losses = training.job.run(
+            block.visited(type(risk).losses, training.risk, maps), "neighbours, start"
+        )
+        scales, start = neighbours.best_start(candidates, losses.array)
+        training.refine(training.risk.at(start)._with(basis=scales))
+        part, steps = drawn.space.fraction, int(self.steps)
+        constraints = Constraints(part * positive_number("alpha", self.alpha))
+        descent = sgd.Descent(
+            training.risk, constraints, neighbours.Paced(steps), steps, False, _STRIDE
+        )
+        state = stored.resume(training, constraints, descent.settings | {"batch_size": size})
+        path = sgd.descend(training, descent, "replacement", size, stored, state, lambda x, t: None)
+        self.loss_curve_ = np.array(path.values) / part
+        return _principal(path.x * scales), training.problem.sizes[0]
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "_reservoir") and not hasattr(self, "components_"):
@@ -263,6 +297,12 @@ class _Falling:
 
     def __call__(self, step: int) -> float:
         return self.first * (self.steps + 1 - step) / self.steps
+
+
+def _covariance(training: Training) -> tuple[Batches, Covariance]:
+    drawn = Batches(training.problem, "replacement", _COVARIANCE_TUPLES)
+    label = f"{training.risk.name}, whitening"
+    return drawn, training.job.run(drawn.visited(covariance_of, training.risk), label)
 
 
 def _check_labels(counts: LabelCounts) -> None:

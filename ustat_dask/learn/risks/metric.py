@@ -38,7 +38,7 @@ def psd(matrix: ArrayLike) -> np.ndarray:
     return (vectors * np.maximum(values, 0)) @ vectors.T
 
 
-class _Mahalanobis(Differentiable, ArithmeticKernel):
+class Mahalanobis(Differentiable, ArithmeticKernel):
     """The parameters are the matrix M or, if `factored`, any L with M = L'L."""
 
     usage = "the tuple (X, label)"
@@ -85,7 +85,7 @@ class _Mahalanobis(Differentiable, ArithmeticKernel):
         raise TypeError(f"{type(self).__name__} does not define its loss")
 
 
-class PairHinge(_Mahalanobis):
+class PairHinge(Mahalanobis):
     """On a sample (X, label): max(0, 1 - y (threshold - D)), with y = 1 for one label, else -1.
 
     D is the squared distance (x - x') M (x - x'), and the parameters are the matrix M.
@@ -119,7 +119,7 @@ class PairHinge(_Mahalanobis):
         return losses, sign * (losses > 0)
 
 
-class TripletHinge(_Mahalanobis):
+class TripletHinge(Mahalanobis):
     """On a sample (X, label): max(0, margin + D(first, second) - D(first, third)).
 
     It counts where the first row shares its label with the second and not with the third, and is
