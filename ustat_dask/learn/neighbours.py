@@ -12,6 +12,7 @@ import numpy as np
 from .._utils.errors import Undefined
 from .._utils.sums import Added
 from ..samples.rows import Picked
+from ..samples.values import Role
 from .covariance import Covariance
 from .risks.contract import Total
 from .risks.metric import Mahalanobis
@@ -28,7 +29,7 @@ class Neighbours(Mahalanobis):
 
     name = "neighbours"
     degrees = (2,)
-    roles = ("vector", "class")
+    roles: tuple[Role, ...] = ("vector", "class")
     factored = True
 
     def _block(self, slots: Sequence[Picked]) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +107,7 @@ def starts(covariance: Covariance, rank: int) -> list[tuple[np.ndarray, np.ndarr
 def best_start(
     candidates: Sequence[tuple[np.ndarray, np.ndarray]], losses: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    m, s = np.unravel_index(losses.argmin(), losses.shape)
+    m, s = divmod(int(losses.argmin()), len(_SHARPNESSES))
     return candidates[m][0] * _SHARPNESSES[s], candidates[m][1]
 
 
