@@ -15,6 +15,7 @@ import numpy as np
 from harness import Workers, dask_sum, main, processes, race, report, scratch, timed, write_store
 from sklearn import datasets
 from sklearn.datasets import load_svmlight_file
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
@@ -172,6 +173,26 @@ def neighbours(scale):
         report(f"5-NN, {name}, standardised", **found)
 
 
+def weak_signal(scale):
+    rng, n = np.random.default_rng(0), int(200_000 * scale)
+    best = rng.normal(size=300) * 0.04
+    X = rng.normal(size=(2 * n, 300))
+    y = X @ best + rng.logistic(size=2 * n) > 0
+    models = KPartiteRanker(random_state=0), LogisticRegression()
+    (seconds, ours), (peer_seconds, peer) = race(
+        *(partial(own.fit, X[:n], y[:n]) for own in models)
+    )
+    auc, peer_auc = (f"{ud.auc(y[n:], own.decision_function(X[n:])):.4f}" for own in (ours, peer))
+    report(
+        f"KPartiteRanker, {n:,} x 300",
+        AUC=auc,
+        peer_AUC=peer_auc,
+        seconds=seconds,
+        peer_seconds=peer_seconds,
+        steps=ours.n_iter_,
+    )
+
+
 def out_of_core(scale):
     """Three classes of 90, 9 and 1%, on unscaled features; `best` gives the best score."""
     rows, units = int(4 * 2 * 700e6 / 256 * scale), np.geomspace(0.01, 100, 64, dtype="f4")
@@ -232,4 +253,4 @@ def dual_averaging(scale):
 
 if __name__ == "__main__":
     real = [mq2008, mnist, nca, neighbours, dual_averaging] if "USTAT_DATA" in os.environ else []
-    main(__doc__, five_gaussians, *real, out_of_core)
+    main(__doc__, five_gaussians, weak_signal, *real, out_of_core)

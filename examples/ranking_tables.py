@@ -50,7 +50,8 @@ def on_a_share(X, y, share, rng):
     classes = [np.flatnonzero(y == label) for label in np.unique(y)]
     drawn = [rng.choice(rows, round(share * len(rows)), share < 1) for rows in classes]
     rows = np.concatenate(drawn)
-    return KPartiteRanker(loss="hinge", tol=1e-4, random_state=rng).fit(X[rows], y[rows])
+    options = {"n_tuples": max(len(rows), 2**15), "tol": 1e-4, "random_state": rng}
+    return KPartiteRanker(loss="hinge", **options).fit(X[rows], y[rows])
 
 
 def on_tuples(X, y, share, rng):

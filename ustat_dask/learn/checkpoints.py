@@ -34,6 +34,10 @@ class Checkpoint:
         """A fit that was given no seed goes on with the one that it drew."""
         return self._stored["settings"]["rng"] if self._stored and rng is None else rng
 
+    def setting(self, name: str) -> object:
+        """As it is stored, or None."""
+        return self._stored["settings"].get(name) if self._stored else None
+
     def resume(self, training: Training, constraints: Constraints, settings: dict[str, Any]) -> Any:
         """The stored state, if there is one."""
         if self.path is None:

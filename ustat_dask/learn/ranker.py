@@ -1,6 +1,7 @@
 """A linear scorer for ordered classes."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from ..statistics.arguments import Options
 from ..statistics.rank_plans import plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir
+from .all_pairs import AllPairs
 from .checkpoints import Checkpoint
 from .covariance import covariance_of
 from .estimator_input import LinearModel, refusing_nan
@@ -38,7 +40,7 @@ _LEAST_VARIANCE = 1e-10
 class KPartiteRanker(LinearModel):
     """A linear score that puts K ordered classes in order: it raises the VUS, or the AUC of two.
 
-    It draws tuples with a row of every class, so a rare class counts as much as a common one, and
+    It takes all pairs of every two classes, so a rare class counts as much as a common one, and
     runs L-BFGS on whitened features, so their scales, offsets and correlations do not matter.
 
     Parameters
@@ -51,7 +53,7 @@ class KPartiteRanker(LinearModel):
     labels : sequence, optional
         The classes, lowest first. Numbers, booleans and ordered categoricals need none.
     n_tuples : int, optional
-        By default as many as rows, up to 64 MiB of them; but at least 32,768, up to 256 MiB.
+        Train on so many drawn tuples, which stay in memory. By default each step scans all rows.
     max_iter : int, default 200
         The most steps of L-BFGS.
     tol : float, default 1e-6
@@ -136,7 +138,7 @@ class KPartiteRanker(LinearModel):
         X, y = self._checked_input(X, y, reset=True)
         stored = Checkpoint(self.checkpoint)
         self._seed = seed_of(stored.seed(self.random_state))
-        self._fitted, self._fitted_rows = self._solve(split(X, y, self.labels), stored)
+        self._fitted, self._fitted_rows = self._solve(X, y, self.labels, stored)
         self.coef_, self.intercept_ = self._fitted[:-1], float(self._fitted[-1])
         return self
 
@@ -186,7 +188,7 @@ class KPartiteRanker(LinearModel):
         seen = [label for label in order if np.any(present == label)]
         check_labels(present, seen, "y")
         if len(seen) > 1:
-            coef, _ = self._solve(split(held.X, held.y, seen), Checkpoint(None))
+            coef, _ = self._solve(held.X, held.y, seen, Checkpoint(None))
             share = held.seen / (held.seen + getattr(self, "_fitted_rows", 0))
             both = share * coef + (1 - share) * getattr(self, "_fitted", 0)
             self.coef_, self.intercept_ = both[:-1], float(both[-1])
@@ -194,21 +196,34 @@ class KPartiteRanker(LinearModel):
         return self
 
     @one_blas_thread()
-    def _solve(self, parts: Sequence[Any], stored: Checkpoint) -> tuple[np.ndarray, int]:
+    def _solve(
+        self, X: Array, y: Array, labels: Sequence[Hashable] | None, stored: Checkpoint
+    ) -> tuple[np.ndarray, int]:
         """The weights followed by the intercept, and the number of rows."""
+        parts = split(X, y, labels)
         order = [plain_label(part.label) for part in parts]
         _check_classes(order)
         samples = [as_sample(part, k, None, False, name="X") for k, part in enumerate(parts)]
         start, free = np.zeros(self.n_features_in_), Constraints()
         training = Training(Ranking(self.loss), start, samples, self._seed, self.progress)
-        sizes, count = training.problem.sizes, training.tuples(self.n_tuples)
+        sizes, count = training.problem.sizes, None
+        if self.n_tuples is not None or stored.setting("n_tuples"):  # the default once drew tuples
+            count = training.tuples(self.n_tuples)
         alpha = len(start) / min(sizes)
         alpha = alpha if self.alpha is None else positive_number("alpha", self.alpha)
         steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
         settings = {"loss": self.loss, "alpha": self.alpha and alpha, "n_tuples": count}
         record = stored.resume(training, free, settings)
-        with Objective(training, "replacement", count, free) as risk:
-            covariance = risk.tuples.reduce(covariance_of, training.risk)
+        with ExitStack() as stack:
+            risk: erm.Function
+            if count is None:
+                risk = pairs = AllPairs(
+                    training, as_sample((X, y), 0, None, False, name="(X, y)"), order
+                )
+                covariance = pairs.covariance
+            else:
+                risk = drawn = stack.enter_context(Objective(training, "replacement", count, free))
+                covariance = drawn.tuples.reduce(covariance_of, training.risk)
             scales, correlations = covariance.standardised()
             basis, ridge = _whitened(correlations, alpha, self.alpha is None)
             basis *= scales[:, None]
