@@ -168,7 +168,7 @@ def test_the_deployment_script(store):
         text=True,
         timeout=120,
     )
-    assert done.stdout.strip() == repr(ud.ustat("distance", X, rng=1)), done.stderr
+    assert done.stdout.startswith(repr(ud.ustat("distance", X, rng=1)) + "\nsource"), done.stderr
 
 
 def variance_in_a_task(seed):

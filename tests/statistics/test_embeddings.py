@@ -197,7 +197,7 @@ def independent(kind, seed):
 @pytest.mark.long
 @pytest.mark.parametrize("kind", ["few", "many", "cluster", "serial"])
 def test_the_test_of_independence_holds_its_level(kind):
-    cases = (independent(kind, seed) for seed in range(250))
+    cases = (independent(kind, seed) for seed in range(1000 if kind == "cluster" else 250))
     pvalues = [ud.independence_test(*both, rng=0, **options).pvalue for both, options in cases]
     assert 0.02 < np.mean(np.array(pvalues) < 0.05) < 0.085
 
