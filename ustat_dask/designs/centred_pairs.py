@@ -21,9 +21,8 @@ from ..inference.estimate import Estimate
 from ..inference.summaries import Summary
 from ..kernels.contract import Exact
 from ..kernels.tiles import TILE, side_for, square_tile, tiles_of
-from ..samples.rows import Rows
-from .gathering import Gathered, Gathering
-from .scheme import Estimator, Problem, Scans, Stage
+from .gathering import Gathered, Gathering, GatheringScans
+from .scheme import Estimator, Problem, Stage
 
 _CHEAP_NANOSECONDS, _JOB_NANOSECONDS, _MOST_JOBS = 4e10, 1e8, 1024
 _ROW_BYTES = 256
@@ -54,7 +53,7 @@ class Solved(NamedTuple):
     summary: Summary
 
 
-class CentredPairs(Scans, Estimator):
+class CentredPairs(GatheringScans, Estimator):
     name = "complete"
     note = "It has an exact algorithm that visits every pair twice."
 
@@ -83,9 +82,6 @@ class CentredPairs(Scans, Estimator):
     @property
     def task_bytes(self) -> int:
         return self.problem.sizes[0] * (3 * self.problem.row_bytes[0] + 2 * _ROW_BYTES) + 2**25
-
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
-        return self._gathering.picked(k, block, rows)
 
     def hold(self, known: None, gathered: Gathered) -> Known:
         rows, tags = self.problem.dependence.split(gathered.of_sample(0))

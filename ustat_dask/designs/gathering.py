@@ -8,6 +8,7 @@ import numpy as np
 from ..samples.layout import Layout
 from ..samples.rows import Rows, concatenate, take
 from .routing import route
+from .scheme import Scans
 
 
 class Gathered(NamedTuple):
@@ -33,3 +34,12 @@ class Gathering:
     def picked(self, k: int, block: int, rows: Rows) -> Gathered:
         own = rows if self._places is None else take(rows, self._places[k][block])
         return Gathered({(k, block): own})
+
+
+class GatheringScans(Scans):
+    """Its first stage is "gather"."""
+
+    _gathering: Gathering
+
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
+        return self._gathering.picked(k, block, rows)

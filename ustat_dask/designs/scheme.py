@@ -140,7 +140,7 @@ class Stage(NamedTuple):
     blocks: Sequence[tuple[int, int]]
     """With their samples."""
     learn: str = ""
-    """The step (known, merged state) that gives what the next stage knows. The last has none."""
+    """The step (known, merged state) that gives what the next stage knows, or the outcome."""
     job: str = ""
     """A step (known, number) that gives a state without reading any row."""
     jobs: int = 0

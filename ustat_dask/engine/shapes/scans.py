@@ -15,17 +15,17 @@ def waves(
 ) -> Iterator[list[TaskRef]]:
     known: TaskRef | None = None
     graph.bytes_moved += scheme.broadcast_bytes
-    for visit, blocks, learn, job, jobs in scheme.stages:
+    for number, (visit, blocks, learn, job, jobs) in enumerate(scheme.stages, 1):
         states = [graph.add(_title(job), step, shared, job, known, j) for j in range(jobs)]
         states += [
             graph.add(_title(visit), step, shared, visit, known, k, b, readers[k].shared_block(b))
             for k, b in blocks
         ]
-        if not learn:
-            yield states
-            return
-        merged = graph.merge(states)
-        known = graph.barrier(graph.add(_title(learn), step, shared, learn, known, merged))
+        if learn:
+            states = [graph.add(_title(learn), step, shared, learn, known, graph.merge(states))]
+        if number < len(scheme.stages):
+            known = graph.barrier(states[0])
+    yield states
 
 
 def _title(method: str) -> str:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.errors import PastLimit
-from ...designs.gathering import Gathered, Gathering
-from ...designs.scheme import Problem, Scans, Stage
+from ...designs.gathering import Gathered, Gathering, GatheringScans
+from ...designs.scheme import Problem, Stage
 from ...inference.dependence import TimeOrder
 from ...inference.statistic import Statistic
 from ...samples.rows import Rows, concatenate, take
@@ -45,7 +45,7 @@ class Sums(NamedTuple):
         return Sums(*(list(map(np.add, *both)) for both in zip(self, other)))
 
 
-class DriftScans(Scans):
+class DriftScans(GatheringScans):
     name = "scans"
     statistic: Drift
 
@@ -70,7 +70,6 @@ class DriftScans(Scans):
         self.stages = [
             Stage("gather", self._gathering.blocks, "encode"),
             Stage("add_rows", self.all_blocks, "compare"),
-            Stage("", [], "", "report", 1),
         ]
 
     @property
@@ -80,9 +79,6 @@ class DriftScans(Scans):
     @property
     def task_bytes(self) -> int:
         return 24 * max(self._sums * self.statistic.groups, _USUAL_SUMS)
-
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
-        return self._gathering.picked(k, block, rows)
 
     def _split(self, k: int, rows: Rows) -> tuple[Rows, np.ndarray, np.ndarray | None]:
         """The columns, each row's group, and its tag."""
@@ -138,6 +134,3 @@ class DriftScans(Scans):
             for group in np.flatnonzero(filled & filled[reference]).tolist()
             if group != reference
         }
-
-    def report(self, found: dict[int, list[Compared]], job: int) -> dict[int, list[Compared]]:
-        return found

@@ -11,8 +11,8 @@ from ..._utils.errors import Undefined
 from ..._utils.options import seed_of
 from ..._utils.sums import either
 from ..._utils.views import as_html
-from ...designs.gathering import Gathered, Gathering
-from ...designs.scheme import Problem, Scans, Stage
+from ...designs.gathering import Gathered, Gathering, GatheringScans
+from ...designs.scheme import Problem, Stage
 from ...engine.job import Job
 from ...inference.dependence import TimeOrder
 from ...inference.printing import as_printed
@@ -97,7 +97,7 @@ def _similarity(measure: Measure, unit: float, rows: Rows, landmarks: Rows) -> n
     return -of_squares(measure, unit, square_tile(rows[0], landmarks[0]))
 
 
-class IndependenceScans(Scans):
+class IndependenceScans(GatheringScans):
     """The statistic is the sum of squares of the covariances of X's features with Y's."""
 
     name = "landmarks"
@@ -111,7 +111,6 @@ class IndependenceScans(Scans):
         self.stages = [
             Stage("gather", self._gathering.blocks, "map_features"),
             Stage("add_products", self.all_blocks, "decide"),
-            Stage("", [], "", "report", 1),
         ]
 
     @property
@@ -121,9 +120,6 @@ class IndependenceScans(Scans):
     @property
     def task_bytes(self) -> int:
         return 2**26
-
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
-        return self._gathering.picked(k, block, rows)
 
     def map_features(self, known: None, gathered: Gathered) -> Known:
         rows, tags = self.problem.dependence.split(gathered.of_sample(0))
@@ -188,9 +184,6 @@ class IndependenceScans(Scans):
             cosines = dependence.cosines({0: sums._replace(sums=centred)}, 0)[0]
             return null.of_units(statistic, cosines / np.sqrt(len(cosines)), True)
         return null.of_units(statistic, sums.sums[sums.rows > 0], False)
-
-    def report(self, decided: tuple[float, float], job: int) -> tuple[float, float]:
-        return decided
 
 
 def independence_of(X: object, Y: object, kernel: Measure, options: Options) -> IndependenceResult:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._utils.errors import BadValue
 from ..._utils.sums import either, merged
-from ...designs.gathering import Gathered, Gathering
-from ...designs.scheme import Problem, Scans, Stage
+from ...designs.gathering import Gathered, Gathering, GatheringScans
+from ...designs.scheme import Problem, Stage
 from ...inference.dependence import TimeOrder
 from ...inference.tag_sums import TagSums
 from ...samples.layout import Layout
@@ -67,7 +67,7 @@ def _from_few_blocks(layout: Layout, count: int, rng: np.random.Generator) -> np
     return places + (layout.counts.cumsum()[blocks] - sizes.cumsum())[at]
 
 
-class TwoSampleScans(Scans):
+class TwoSampleScans(GatheringScans):
     name = "landmarks"
     statistic: Swapping
 
@@ -84,7 +84,6 @@ class TwoSampleScans(Scans):
         self.stages = [
             Stage("gather", self._gathering.blocks, "map_features"),
             Stage("add_features", self.all_blocks, "decide"),
-            Stage("", [], "", "report", 1),
         ]
 
     @property
@@ -94,9 +93,6 @@ class TwoSampleScans(Scans):
     @property
     def task_bytes(self) -> int:
         return 2**27
-
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
-        return self._gathering.picked(k, block, rows)
 
     def map_features(self, known: None, gathered: Gathered) -> Known:
         rows, tags = self._dependence.split(
@@ -189,9 +185,6 @@ class TwoSampleScans(Scans):
             )
         units = reduce(TagSums.merge, moves.values())
         return null.of_units(square, units.sums[units.rows > 0], False)
-
-    def report(self, decided: Decided, job: int) -> Decided:
-        return decided
 
 
 def _distinct(rows: Rows, order: np.ndarray) -> Iterator[int]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..._utils.sums import add_at, either
 from ...designs import independent
-from ...designs.gathering import Gathered, Gathering
+from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.options import Design, Rounds
 from ...designs.partition import PartitionHands
 from ...designs.replicates import Replicates
-from ...designs.scheme import Estimator, Problem, Scans, Stage
+from ...designs.scheme import Estimator, Problem, Stage
 from ...designs.spaces import space_of
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
@@ -49,7 +49,7 @@ class Summed(NamedTuple):
     summaries: list[Summary]
 
 
-class AllValues(Scans, Estimator):
+class AllValues(GatheringScans, Estimator):
     name = "complete"
     statistic: ShareBelow
 
@@ -58,16 +58,12 @@ class AllValues(Scans, Estimator):
         self._gathering, self._space = Gathering(problem.layouts, None), space_of(problem)
         self.stages = [
             Stage("gather", self._gathering.blocks, "solve"),
-            Stage("", [], "", "report", 1),
         ]
 
     @property
     def task_bytes(self) -> int:
         rows = np.dot(self.problem.sizes, np.add(self.problem.row_bytes, 32 * self.statistic.width))
         return int(32 * self._space.size + 2 * rows + 2**24)
-
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
-        return self._gathering.picked(k, block, rows)
 
     def _runs(self, samples: Sequence[Rows]) -> Iterator[list[Picked]]:
         for top in range(0, self._space.size, _RUN_TUPLES):
@@ -94,9 +90,6 @@ class AllValues(Scans, Estimator):
         shares = [own.reshape(-1, *statistic.means_shape) / self._space.size for own in sums]
         summaries = [Summary.of(dependence, k, own, tags[k]) for k, own in enumerate(shares)]
         return Summed(located, shares[0].sum(axis=0) / statistic.degrees[0], summaries)
-
-    def report(self, summed: Summed, job: int) -> Summed:
-        return summed
 
     def finish(self, state: Summed) -> Estimate:
         statistic, gradient = self.statistic, self.statistic.gradient(state.means)

@@ -14,9 +14,9 @@ from ..._utils import memory
 from ..._utils.errors import BadValue, Option, PastLimit, Undefined
 from ..._utils.jit import read_only, vectorised
 from ..._utils.sums import Added
-from ...designs.gathering import Gathered, Gathering
+from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.options import Design, Rounds
-from ...designs.scheme import Estimator, Problem, Scans, Stage
+from ...designs.scheme import Estimator, Problem, Stage
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate, covariance_of
 from ...inference.statistic import Statistic
@@ -115,7 +115,7 @@ class Summed(NamedTuple):
         return Summed(self.silhouettes.merge(other.silhouettes), self.moves.merge(other.moves))
 
 
-class SilhouetteScans(Scans, Estimator):
+class SilhouetteScans(GatheringScans, Estimator):
     statistic: Labellings
     influence_holds_the_draw = True
 
@@ -154,9 +154,6 @@ class SilhouetteScans(Scans, Estimator):
             + 2**25
             + 8 * _FEW_SUMS
         )
-
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
-        return self._gathering.picked(k, block, rows)
 
     def _coded(self, rows: Rows) -> Known:
         (values, *labels), tags = self.problem.dependence.split(rows)

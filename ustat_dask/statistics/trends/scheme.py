@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils.errors import BadValue, PastLimit, Undefined
-from ...designs.gathering import Gathered, Gathering
+from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.groups.segments import Segments, Swept
 from ...designs.groups.sweeps import Sweeping
-from ...designs.scheme import Estimator, Problem, Scans, Stage
+from ...designs.scheme import Estimator, Problem, Stage
 from ...inference.dependence import Influence, revised
 from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
@@ -92,14 +92,14 @@ class Fitted(NamedTuple):
     influence: Influence
 
 
-class OneSeries(Scans, Estimator):
+class OneSeries(GatheringScans, Estimator):
     name = "complete"
     statistic: Trend
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.n_tuples = problem, problem.n_total
         self._gathering = Gathering(problem.layouts, None)
-        self.stages = [Stage("gather", self.all_blocks, "fit"), Stage("", [], "", "report", 1)]
+        self.stages = [Stage("gather", self.all_blocks, "fit")]
 
     @property
     def nanoseconds(self) -> float:
@@ -108,9 +108,6 @@ class OneSeries(Scans, Estimator):
     @property
     def task_bytes(self) -> int:
         return _WORKING_BYTES * self.problem.sizes[0] + 2**25
-
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Gathered:
-        return self._gathering.picked(k, block, rows)
 
     def fit(self, known: None, gathered: Gathered) -> Fitted:
         """The interval needs the rows again once the error is known, so that is found here too."""
@@ -130,9 +127,6 @@ class OneSeries(Scans, Estimator):
             influence = {0: summary.influence(summary, np.ones((1, 1)))}
             of_s = revised(statistic, of_s, dependence.error(influence, statistic.sample_names))
         return Fitted(series.concluded(of_s), influence)
-
-    def report(self, fitted: Fitted, job: int) -> Fitted:
-        return fitted
 
     def finish(self, state: Fitted) -> Estimate:
         return state.estimate
