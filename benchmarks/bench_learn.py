@@ -14,8 +14,9 @@ import networkx as nx
 import numpy as np
 from harness import Workers, dask_sum, main, processes, race, report, scratch, timed, write_store
 from sklearn import datasets
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_svmlight_file, load_svmlight_files
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import ndcg_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
@@ -103,6 +104,46 @@ def mq2008(scale):
                 report(f"  {name} {setting}", VUS=f"{vus:.4f}", seconds=seconds / len(folds))
 
 
+def mq2008_queries(scale):
+    """Each published part is held out in turn. The peer's time includes making its pairs."""
+    loaded = load_svmlight_files(
+        sorted((DATA / "mq2008").glob("S[1-5].txt*")), n_features=46, query_id=True
+    )
+    X, y, query = (
+        np.vstack([own.toarray() for own in loaded[::3]]),
+        *(np.concatenate(loaded[k::3]) for k in (1, 2)),
+    )
+    part = np.repeat(np.arange(5), list(map(len, loaded[1::3])))
+    folds = [[own[part != k] for own in (X, y, query)] for k in range(5 if scale > 0.1 else 1)]
+
+    def rows_by_query(query):
+        return np.split(np.arange(len(query)), np.flatnonzero(np.diff(query)) + 1)
+
+    def ours(X, y, query):
+        return KPartiteRanker().fit(X, y, within=query).coef_
+
+    def peer(X, y, query):
+        pairs = [own[np.argwhere(y[own, None] > y[own])] for own in rows_by_query(query)]
+        high, low = np.concatenate(pairs).T
+        gaps, signs = X[high] - X[low], np.arange(len(high)) % 2
+        gaps[::2] *= -1
+        return LogisticRegression(fit_intercept=False, max_iter=1000).fit(gaps, signs).coef_[0]
+
+    def ndcg(weights):
+        return np.mean(
+            [
+                ndcg_score([2 ** y[own] - 1], [X[own] @ weights[part[own[0]]]], k=10)
+                for own in rows_by_query(query)
+                if y[own].any() and part[own[0]] < len(weights)
+            ]
+        )
+
+    runs = race(*(lambda f=fit: [f(*own) for own in folds] for fit in (ours, peer)), repeats=5)
+    for name, (seconds, weights) in zip(("KPartiteRanker", "LogisticRegression"), runs):
+        found = {"NDCG_at_10": f"{ndcg(weights):.4f}", "seconds": seconds / len(folds)}
+        report(f"MQ2008 within queries, {name}", **found)
+
+
 def five_gaussians(scale):
     rng, gaps = np.random.default_rng(0), []
     for seed in range(max(int(50 * scale), 2)):
@@ -128,24 +169,22 @@ def mnist(scale):
 
 
 def nca(scale):
-    """NCA holds several n-by-n arrays."""
+    """NCA holds several n-by-n arrays: about 4 GB."""
     (X, y), (test, truth) = _digits(scale)
-    X, y, steps = X[:5000], y[:5000], max(int(1000 * scale), 10)
-    MetricLearner(steps=10).fit(X, y)
+    X, y, steps = X[:10_000], y[:10_000], max(int(1000 * scale), 10)
+    MetricLearner(loss="neighbours", steps=10).fit(X, y)
     report("5-NN, plain", accuracy=f"{KNeighborsClassifier().fit(X, y).score(test, truth):.4f}")
-    for rank in 164, 16:
-        models = {
-            loss: MetricLearner(loss=loss, n_components=rank, steps=steps, random_state=0)
-            for loss in LOSSES
-        }
-        models["NCA"] = NeighborhoodComponentsAnalysis(rank, random_state=0)
-        for name, model in models.items():
-            seconds, _ = timed(partial(model.fit, X, y))
-            near = KNeighborsClassifier().fit(model.transform(X), y)
-            accuracy = f"{near.score(model.transform(test), truth):.4f}"
-            report(
-                f"5-NN, {len(X):,} digits, rank {rank}, {name}", accuracy=accuracy, seconds=seconds
-            )
+    models = {
+        "neighbours": MetricLearner(
+            loss="neighbours", n_components=32, steps=steps, random_state=0
+        ),
+        "NCA": NeighborhoodComponentsAnalysis(32, random_state=0),
+    }
+    for name, model in models.items():
+        seconds, _ = timed(partial(model.fit, X, y))
+        near = KNeighborsClassifier().fit(model.transform(X), y)
+        accuracy = f"{near.score(model.transform(test), truth):.4f}"
+        report(f"5-NN, {len(X):,} digits, rank 32, {name}", accuracy=accuracy, seconds=seconds)
 
 
 def neighbours(scale):
@@ -194,12 +233,20 @@ def weak_signal(scale):
 
 
 def out_of_core(scale):
+    for order in "shuffled", "sorted by label":
+        _out_of_core(scale, order)
+
+
+def _out_of_core(scale, order):
     """Three classes of 90, 9 and 1%, on unscaled features; `best` gives the best score."""
     rows, units = int(4 * 2 * 700e6 / 256 * scale), np.geomspace(0.01, 100, 64, dtype="f4")
     best = np.random.default_rng(0).normal(size=64).astype("f4") / 8
 
     def labels(rng, start, count):
-        return np.searchsorted([0.9 * rows, 0.99 * rows], np.arange(start, start + count)) + 1
+        places = np.arange(start, start + count)
+        if order == "shuffled":
+            places = np.random.default_rng(start).integers(rows, size=count)
+        return np.searchsorted([0.9 * rows, 0.99 * rows], places) + 1
 
     def features(rng, y):
         return (rng.standard_normal((len(y), 64), np.float32) + y[:, None] * best + 10) * units
@@ -217,7 +264,7 @@ def out_of_core(scale):
             seconds, model = timed(lambda: KPartiteRanker(random_state=0).fit(X, y))
             peak, restarts = workers.peak // 10**6, workers.restarts
     report(
-        f"KPartiteRanker, {rows:,} x 64, sorted by label",
+        f"KPartiteRanker, {rows:,} x 64, {order}",
         VUS_below_the_optimum=ud.vus(truth, test / units @ best).estimate
         - model.score(test, truth),
         seconds=seconds,
@@ -252,5 +299,9 @@ def dual_averaging(scale):
 
 
 if __name__ == "__main__":
-    real = [mq2008, mnist, nca, neighbours, dual_averaging] if "USTAT_DATA" in os.environ else []
+    real = (
+        [mq2008, mq2008_queries, mnist, nca, neighbours, dual_averaging]
+        if "USTAT_DATA" in os.environ
+        else []
+    )
     main(__doc__, five_gaussians, weak_signal, *real, out_of_core)

@@ -27,7 +27,7 @@ def test_the_fit_minimises_the_loss_of_all_pairs(loss, client):
 
 
 def test_a_checkpoint_of_drawn_tuples_goes_on_with_them(tmp_path):
-    X, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2
+    X, y = np.random.default_rng(0).normal(size=(400, 3)), np.arange(400) % 2
     drawn, default = (
         KPartiteRanker(n_tuples=own, checkpoint=tmp_path / "c.npz").fit(X, y)
         for own in (2**15, None)

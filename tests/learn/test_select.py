@@ -1,8 +1,10 @@
 """`select`: candidates on common tuples."""
 
 import math
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import chunked
 from scipy import stats
@@ -100,3 +102,39 @@ def test_the_complexity_penalty():
 def test_bad_candidates(candidates, options, message):
     with pytest.raises(ValueError, match=message):
         select(candidates, *ud.split(*table(0)), **{"kernel": "auc", **options})
+
+
+@pytest.mark.parametrize("kernel", ["auc", "vus", "kendall"])
+def test_rank_statistics_are_exact_and_give_the_table_of_several_scores(kernel, out_of_core):
+    X, y = table(0)
+    y = y + (kernel != "auc") * (X @ [1, 0.5] > 1)
+    scores = {"first": X[:, 0], "both": X @ [1, 0.5], "rounded": X[:, 1].round().astype("i1")}
+    rows = chunked(X, 200)
+    samples = [(rows, y)] if kernel == "kendall" else ud.split(rows, y)
+    chosen = select({**SCORERS, "rounded": scores["rounded"]}, *samples, kernel=kernel)
+    exact = {"auc": ud.auc, "vus": ud.vus, "kendall": partial(ud.kendall_tau, variant="a")}
+    expected = exact[kernel](y, scores)
+    columns = ["estimate", "standard_error", "low", "high"]
+    np.testing.assert_allclose(chosen.to_frame()[columns], expected.to_frame()[columns])
+    np.testing.assert_allclose(chosen.table[columns], expected.to_frame()[columns])
+    pairs = expected.pairwise()
+    pd.testing.assert_frame_equal(chosen.pairwise(), pairs)
+    assert chosen.best == "both"
+    behind = pairs.loc[[("first", "both"), ("both", "rounded")]]
+    np.testing.assert_allclose(chosen.table.pvalue_adjusted.dropna(), behind.pvalue_adjusted)
+    np.testing.assert_allclose(chosen.table.gap_error.iloc[[0, 2]], behind.standard_error)
+    assert "best: 'both'" in repr(chosen) and "adjusted p-value" in chosen._repr_html_()
+
+
+@pytest.mark.parametrize("count", [1, 3, 70])
+def test_drawn_tuples_give_that_table_too(count):
+    X, y = table(0)
+    candidates = [X @ [1, slope] for slope in np.linspace(-3, 3, count)]
+    chosen = select(candidates, *ud.split(X, y), kernel="auc", n_tuples=50_000, rng=0)
+    assert chosen.to_frame().estimate.tolist() == [float(own) for own in chosen.results.values()]
+    assert f"best: {chosen.best}" in repr(chosen)
+    others = chosen.table.drop(chosen.best)
+    assert (others.pvalue_adjusted >= others.pvalue * (1 - 1e-6)).all()
+    if count == 3:
+        error = chosen.pairwise().standard_error[0, 2]
+        assert error == pytest.approx(chosen.difference(0, 2).standard_error)

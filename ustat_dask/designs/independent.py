@@ -26,7 +26,7 @@ from ..samples.rows import Picked, Rows
 from .draws import Draws, bucket_sums
 from .numbering import MAX_RANK, permuted
 from .scheme import ByValues, Estimator, Home, Problem, TupleBlocks
-from .spaces import AllTuples, space_of
+from .spaces import AllTuples, Space, space_of
 
 MAX_TUPLES = 10**11
 _BLOCK_TUPLES = 2**19
@@ -74,7 +74,7 @@ class Sampler(TupleBlocks):
     def __init__(self, problem: Problem, name: str, n_tuples: int, distinct: bool = False) -> None:
         check_count(n_tuples)
         self.problem, self.name, self.distinct = problem, name, distinct
-        self.space = space = space_of(problem)
+        self.space = space = self._space_of(problem)
         self.n_tuples = n_tuples
         if space.fraction < 1:
             self.note = "Tuples are drawn by label, since the kernel is 0 on all others."
@@ -101,6 +101,9 @@ class Sampler(TupleBlocks):
             parts += [even_parts(count, most) for count in drawn.tolist()]
             self._homes = np.repeat(np.arange(len(counts)), [len(part) for part in parts[1:]])
         self.block_tuples = np.concatenate(parts)
+
+    def _space_of(self, problem: Problem) -> Space:
+        return space_of(problem)
 
     @property
     def task_bytes(self) -> int:

@@ -14,7 +14,7 @@ from ..samples.fields import Field, check_lengths
 from ..samples.frames import is_lazy_frame
 from ..samples.layout import LabelCounts, Layout, rows_with
 from ..samples.lazy_work import PERSIST, LazyWork
-from ..samples.rows import Rows, join
+from ..samples.rows import Rows, join, label_fields, labels_in
 from ..samples.sample import Sample
 from ..samples.values import Magnitude, magnitude, plain_label
 from .graph import Graph, building, client_for
@@ -148,7 +148,7 @@ def label_counts(sample: Sample, field: Field, omit: bool, show: bool | None) ->
     """Per block of the sample, the distinct values of one field. Nothing else is read."""
     alone = Sample(sample.name, (field,), False, omit, ("class",))
     vars(alone)["blocks"] = sample.blocks
-    return _count([(alone, 0)], show)[0]
+    return _count([(alone, (0,))], show)[0]
 
 
 def checked_parts(samples: Sequence[Sample], show: bool | None) -> dict[int, LabelCounts]:
@@ -165,9 +165,9 @@ def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> lis
     """Where the rows are. Only a `thorough` count reads the values, to drop rows with NaN."""
     tables, found = checked_parts(samples, show), []
     read = {
-        k: (own, own.roles.index("label") if "label" in own.roles else None)
+        k: (own, label_fields(own.roles))
         for k, own in enumerate(samples)
-        if (thorough and own.omit) or ("label" in own.roles and own.part is not None)
+        if (thorough and own.omit) or own.roles.count("label") > (own.part is None)
     }
     counted = dict(zip(read, _count(list(read.values()), show)))
     for k, sample in enumerate(samples):
@@ -236,8 +236,8 @@ def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
         )
 
 
-def _count(samples: Sequence[tuple[Sample, int | None]], show: bool | None) -> list[list[Any]]:
-    """Per sample and block, its rows; or its labels, for a sample that comes with their field."""
+def _count(samples: Sequence[tuple[Sample, Sequence[int]]], show: bool | None) -> list[list[Any]]:
+    """Per sample and block, its rows; or its labels, for a sample that comes with their fields."""
     if all(own.in_memory and len(own.blocks) == 1 for own, _ in samples):
         return [  # a graph would cost more than the count
             [_count_block(own.cleaner(0, [[f.data] for f in own.stored]), label, own.name, 1)]
@@ -250,13 +250,13 @@ def _count(samples: Sequence[tuple[Sample, int | None]], show: bool | None) -> l
         counts.append(
             List(*(graph.add("count", _count_block, b, label, name, blocks) for b in each))
         )
-    return _collect(graph, counts, "count rows" if samples[0][1] is None else "count labels", show)
+    return _collect(graph, counts, "count labels" if samples[0][1] else "count rows", show)
 
 
-def _count_block(rows: Rows, label: int | None, name: str, blocks: int) -> Any:
-    if label is None:
+def _count_block(rows: Rows, label: Sequence[int], name: str, blocks: int) -> Any:
+    if not label:
         return len(rows[0])
-    labels, counts = _value_counts(rows[label])
+    labels, counts = _value_counts(labels_in(rows, label))
     if len(labels) * blocks > MAX_SEGMENTS:
         raise PastLimit(
             f"{name} has {len(labels):,} distinct labels in one of its {blocks:,} blocks; "

@@ -53,7 +53,7 @@ class GroupRun:
         graph, by_row = self.graph, grouping.known is not None
         self.readers = [SampleReader(graph, sample) for sample in job.samples]
         self._setting = Setting(job.statistic, tuple(job.forms), grouping.policy, job.seed)
-        arrived = arrivals(graph, grouping, self.readers)
+        arrived = arrivals(graph, grouping.routes, self.readers)
         lazy = graph.client is None and not all(reader.at_hand for reader in self.readers)
         self._folder = Folder() if lazy and (by_row or arrived.oversized) else None
         path = self._folder and self._folder.path

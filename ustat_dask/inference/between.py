@@ -9,6 +9,7 @@ import numpy as np
 
 from .._utils.errors import Undefined
 from ..kernels.contract import Kernel, Support, width_of
+from ..samples.fields import Field
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, check_field
 from .weighted import WeightedMean
@@ -22,14 +23,10 @@ class Between(WeightedMean):
     support: Support = "different labels"
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        keys = [sample.fields[-1] for sample in samples]
-        for key in keys:
-            check_field(key, "label")
-        if {"i", "U"} <= {_kind_of(dtype) for key in keys for dtype in key.dtypes}:
-            raise TypeError("the keys of between are numbers in one sample and text in another")
+        check_keys([sample.fields[-1] for sample in samples], "between")
         statistic, bound = super().bind([replace(own, fields=own.fields[:-1]) for own in samples])
         return statistic, [
-            replace(own, fields=sample.fields, roles=(*own.roles, "label"))
+            replace(own, fields=(*own.fields, sample.fields[-1]), roles=(*own.roles, "label"))
             for own, sample in zip(bound, samples)
         ]
 
@@ -78,6 +75,14 @@ class Between(WeightedMean):
 
     def exact(self) -> None:
         return None
+
+
+def check_keys(keys: Sequence[Field], option: str) -> None:
+    """Of one key, as each sample has it."""
+    for key in keys:
+        check_field(key, "label")
+    if {"i", "U"} <= {_kind_of(dtype) for key in keys for dtype in key.dtypes}:
+        raise TypeError(f"the keys of {option} are numbers in one sample and text in another")
 
 
 def _kind_of(dtype: object) -> str:

@@ -18,7 +18,7 @@ NO_TEST = "an error of 0 gives no test"
 
 _VISIBLE_SHIFT = 0.05
 """Views add the adjusted interval if an end moves by this share of the normal one's width."""
-_PER_ESTIMATE = (
+PER_ESTIMATE = (
     *("estimate", "standard_error", "monte_carlo_error"),
     *("_freedom", "_skew", "_adjusted_freedom", "_trials", "_doubts"),
 )
@@ -34,7 +34,7 @@ def counts_of(result: "Result") -> Mapping[str, Values]:
 
 def flattened(result: "Result", axes: Axes, positions: np.ndarray | None = None) -> "Result":
     """The same with plain arrays of one axis: all of its rows, or those at the positions."""
-    held = {name: getattr(result, name) for name in _PER_ESTIMATE}
+    held = {name: getattr(result, name) for name in PER_ESTIMATE}
     arrays = {name: axes.flat(own, positions) for name, own in held.items() if own is not None}
     counts = {name: axes.flat(own, positions) for name, own in counts_of(result).items()}
     doubts = arrays["_doubts"].astype(np.uint16)

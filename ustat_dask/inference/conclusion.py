@@ -36,10 +36,10 @@ class Axes(NamedTuple):
         values = values.reshape(*sizes.values())
         values.flags.writeable = False
         array = xr.DataArray(values, self.coords, list(sizes), name)
-        return array.assign_coords({dim: _as_labels(labels) for dim, labels in own})
+        return array.assign_coords({dim: as_labels(labels) for dim, labels in own})
 
 
-def _as_labels(labels: Sequence[Hashable]) -> np.ndarray:
+def as_labels(labels: Sequence[Hashable]) -> np.ndarray:
     if len(set(map(type, labels))) > 1 or isinstance(labels[0], tuple):
         return np.fromiter(labels, object)
     return np.asarray(labels)

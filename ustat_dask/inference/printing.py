@@ -67,10 +67,16 @@ def error_lines(result: "Result", digits: int, adjusted: bool) -> Lines:
     return lines
 
 
+def shown_rows(count: int) -> np.ndarray:
+    if count <= MOST_ROWS:
+        return np.arange(count)
+    return np.r_[:ROWS_AT_AN_END, count - ROWS_AT_AN_END : count]
+
+
 def table_of(result: "Result", adjusted: bool) -> Table:
     axes, sampled = Axes(result), is_sampled(result)
     gap = ROWS_AT_AN_END if axes.size > MOST_ROWS else None
-    shown = np.arange(axes.size) if gap is None else np.r_[:gap, axes.size - gap : axes.size]
+    shown = shown_rows(axes.size)
     rows = flattened(result, axes, shown)
     method: Method = "adjusted" if adjusted else "normal"
     varying = [name for name, own in result.counts.items() if _varies(np.asarray(own))]

@@ -117,7 +117,8 @@ class WeightedMean(OfKernel):
             if has:
                 check_field(sample.fields[-1], "weight")
                 roles.append("weight")
-            bound.append(replace(sample, roles=tuple(roles)))
+            fields = (*own.fields, sample.fields[-1]) if has else own.fields
+            bound.append(replace(own, fields=fields, roles=tuple(roles)))
         return self.with_kernel(kernel), bound
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:

@@ -6,118 +6,162 @@ and the risk is a sum over pairs of grid points. Weights from a quadratic spline
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, partial, reduce
-from itertools import combinations
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._utils.errors import BadValue, Undefined
 from .._utils.jit import per_row, read_only
 from .._utils.sums import Added, Mergeable, either
 from ..designs.scheme import Problem, Scan
 from ..engine.job import Job
-from ..inference.moments import Moments
 from ..inference.statistic import Statistic
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, with_roles
-from .covariance import Covariance
-from .objectives import Training, check_finite
+from ..samples.values import Role
+from .covariance import Covariance, counted_covariance
+from .objectives import check_finite
 from .risks import Ranking
+from .risks.contract import Total
 
 _POINTS, _SPACING, _UNIT = 601, 0.04, 2.0
 """Point j has the score UNIT sinh(SPACING (j - 300)): dense near 0, and out to 160,000."""
-_COVARIANCE_BYTES, _LEAST_COVARIANCE_ROWS, _RUN_ROWS = 2**26, 2**13, 1024
-
-Visit = Callable[[np.ndarray, np.ndarray, np.random.Generator], Mergeable]
-"""From a block's rows and their classes, the lowest being 0."""
+_COVARIANCE_BYTES, _LEAST_COVARIANCE_ROWS = 2**26, 2**13
 
 
-class _Table(Statistic):
+class Classed(NamedTuple):
+    """Some rows of the table."""
+
+    rows: np.ndarray
+    classes: np.ndarray
+    """The lowest is 0."""
+    weights: np.ndarray
+
+
+Visit = Callable[[Classed, np.random.Generator], Mergeable]
+
+
+class Table(Statistic):
+    """The fields X, y and any weights, which no kernel reads."""
+
     name = "ranking"
     degrees = (1,)
 
+    def __init__(self, risk: Ranking, labels: Sequence[Hashable]) -> None:
+        self.risk, self.labels = risk, list(labels)
+
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        return self, [with_roles(own, ["vector", "class"]) for own in samples]
+        roles: list[Role] = ["vector", "class", "weight"]
+        return self, [with_roles(own, roles[: len(own.fields)]) for own in samples]
+
+    def classed(self, rows: Rows) -> Classed:
+        classes = np.zeros(len(rows[1]), np.int64)
+        for place, label in enumerate(self.labels[1:], 1):
+            classes[rows[1] == label] = place
+        weights = rows[2].astype(np.float64) if len(rows) > 2 else np.ones(len(classes))
+        return Classed(self.risk.floats(Picked(rows, classes))[0], classes, weights)
+
+    def worth(self, sums: np.ndarray) -> np.ndarray:
+        """The rows that each class is worth, from its `weight_sums`.
+
+        As in scikit-learn a weight of 2 is a row given twice, but small weights are scaled up.
+        """
+        totals, squares = sums
+        if not totals.all():
+            label = self.labels[int(totals.argmin())]
+            raise Undefined(f"sample_weight is zero on every row of the class {label!r}")
+        if not (squares > 0).all() or not np.isfinite(squares).all():
+            raise BadValue("the squares of sample_weight do not fit float64; rescale it")
+        return np.maximum(totals, totals / squares * totals)
+
+
+def weight_sums(classed: Classed, count: int) -> np.ndarray:
+    """Of the weights and of their squares, by class."""
+    return np.array([np.bincount(classed.classes, classed.weights**p, count) for p in (1, 2)])
 
 
 class _ByClass(Scan):
     name = "all pairs"
+    statistic: Table
 
-    def __init__(self, problem: Problem, risk: Ranking, labels: np.ndarray, visit: Visit) -> None:
-        self.problem, self.n_tuples = problem, problem.sizes[0]
-        self._risk, self._labels, self._visit = risk, labels, visit
+    def __init__(self, problem: Problem, visit: Visit) -> None:
+        self.problem, self.n_tuples, self._visit = problem, problem.sizes[0], visit
 
     @property
     def task_bytes(self) -> int:
-        return 8 * len(self._labels) * _POINTS * (len(self._risk.x) + 1)
+        return 8 * len(self.statistic.labels) * _POINTS * (len(self.statistic.risk.x) + 1)
 
     def visit(self, pool: None, k: int, block: int, rows: Rows) -> Mergeable:
-        classes = np.zeros(len(rows[1]), np.int64)
-        for place, label in enumerate(self._labels[1:], 1):
-            classes[rows[1] == label] = place
-        floats, _ = self._risk.floats(Picked(rows, classes))
-        return self._visit(floats, classes, self.problem.rng(0, block))
+        return self._visit(self.statistic.classed(rows), self.problem.rng(0, block))
 
 
 class AllPairs:
-    def __init__(self, training: Training, table: Sample, labels: Sequence[Hashable]) -> None:
-        """`training` has the classes of the `table` (X, y) as samples, and has checked them."""
-        assert isinstance(training.risk, Ranking)
-        self._job = Job(_Table(), [table], training.problem.seed, training.job.progress)
-        self._risk, self._sizes = training.risk, np.array(training.problem.sizes)
-        self._scheme = partial(
-            _ByClass, self._job.problem(), self._risk, np.fromiter(labels, object)
-        )
+    """The risk as a function of the parameters."""
+
+    covariance: Covariance
+    """Every class weighs alike in it, as in `mean`."""
+    mean: np.ndarray
+    sizes: np.ndarray
+    """The rows that each class is worth."""
+
+    def __init__(self, job: Job, sizes: Sequence[int]) -> None:
+        """The job is of a `Table`, whose classes have so many rows."""
+        assert isinstance(job.statistic, Table)
+        self._job, self._risk, count = job, job.statistic.risk, len(sizes)
+        self._scheme = partial(_ByClass, job.problem())
+        self._totals = self.sizes = np.array(sizes, float)
+        if len(job.samples[0].fields) > 2:
+            sums = job.run(self._scheme(partial(_weights, count))).array
+            self._totals, self.sizes = sums[0], job.statistic.worth(sums)
         rows = max(_COVARIANCE_BYTES // (8 * len(self._risk.x)), _LEAST_COVARIANCE_ROWS)
-        rates = np.minimum(rows / len(labels) / self._sizes, 1)
-        drawn = self._job.run(self._scheme(partial(_some_rows, rates, 1 / (rates * self._sizes))))
-        self.covariance: Covariance = drawn.covariance
-        """Every class weighs alike in it."""
+        rates = np.minimum(rows / count / np.array(sizes), 1)
+        drawn = job.run(self._scheme(partial(_some_rows, rates, rows / (rates * self._totals))))
+        if drawn.covariance is None:
+            raise Undefined("sample_weight is zero on nearly every row; drop those rows")
+        self.covariance, self.mean = drawn.covariance, drawn.covariance.mean
+        self._shares = 1 / np.outer(self._totals, self._totals) / math.comb(count, 2)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        visit = partial(_on_the_grid, x, self.covariance.mean, len(self._sizes))
-        sums = self._job.run(self._scheme(visit), quiet=True).array / self._sizes[:, None, None]
-        shares, losses, slopes = sums[..., 0], _losses(self._risk.loss), np.zeros(sums.shape[:2])
-        for low, high in combinations(range(len(shares)), 2):
-            slopes[high] += losses @ shares[low]
-            slopes[low] += shares[high] @ losses
-        twice, *gradient = np.tensordot(slopes, sums, 2) / math.comb(len(shares), 2)
-        check_finite(self._risk.name, x, twice, np.array(gradient), "")
-        return twice / 2, np.array(gradient)
+        visit = partial(on_the_grid, x, self.mean, len(self.sizes))
+        sums = self._job.run(self._scheme(visit), quiet=True).array
+        value, gradient = total_of(sums, self._shares, self._risk.loss)
+        check_finite(self._risk.name, x, value, gradient, "")
+        return value, gradient
 
 
-class _Drawn(NamedTuple):
+def total_of(sums: np.ndarray, shares: np.ndarray, loss: str) -> Total:
+    """From the sums on the grid, and the weight of a pair of each lower and higher class."""
+    shares, losses = np.triu(shares, 1), _losses(loss)
+    slopes = (shares.T @ sums[..., 0]) @ losses.T + (shares @ sums[..., 0]) @ losses
+    both = np.tensordot(slopes, sums, 2)
+    return Total(both[0] / 2, both[1:])
+
+
+def _weights(count: int, classed: Classed, _: np.random.Generator) -> Added:
+    return Added(weight_sums(classed, count))
+
+
+class Drawn(NamedTuple):
     covariance: Covariance | None
 
-    def merge(self, other: "_Drawn") -> "_Drawn":
-        return _Drawn(either(self.covariance, other.covariance))
+    def merge(self, other: "Drawn") -> "Drawn":
+        return Drawn(either(self.covariance, other.covariance))
 
 
 def _some_rows(
-    rates: np.ndarray,
-    weights: np.ndarray,
-    rows: np.ndarray,
-    classes: np.ndarray,
-    rng: np.random.Generator,
-) -> _Drawn:
-    drawn = np.flatnonzero(rng.random(len(rows)) < rates[classes])
-    runs = (drawn[top : top + _RUN_ROWS] for top in range(0, len(drawn), _RUN_ROWS))
-    each = (
-        Moments.counting(rows[own, None], weights[classes[own]] / weights.min()) for own in runs
-    )
-    return _Drawn(Covariance(reduce(Moments.merge, each)) if len(drawn) else None)
+    rates: np.ndarray, factors: np.ndarray, classed: Classed, rng: np.random.Generator
+) -> Drawn:
+    rows, classes, weights = classed
+    counts = weights * factors[classes] * (rng.random(len(rows)) < rates[classes])
+    return Drawn(counted_covariance(rows, counts))
 
 
-def _on_the_grid(
-    x: np.ndarray,
-    mean: np.ndarray,
-    count: int,
-    rows: np.ndarray,
-    classes: np.ndarray,
-    _: np.random.Generator,
+def on_the_grid(
+    x: np.ndarray, mean: np.ndarray, count: int, classed: Classed, _: object = None
 ) -> Added:
     sums = np.zeros((count, _POINTS, len(x) + 1))
-    _spread(rows, classes, read_only(x), read_only(mean), np.empty(len(x)), sums)
+    _spread(*map(read_only, (*classed, x, mean)), np.empty(len(x)), sums)
     return Added(sums)
 
 
@@ -125,6 +169,7 @@ def _on_the_grid(
 def _spread(
     rows: np.ndarray,
     classes: np.ndarray,
+    weights: np.ndarray,
     x: np.ndarray,
     mean: np.ndarray,
     centred: np.ndarray,
@@ -138,7 +183,7 @@ def _spread(
             score += centred[f] * x[f]
         root = np.sqrt(_UNIT**2 + score * score)
         place = _POINTS // 2 + np.copysign(np.log((root + abs(score)) / _UNIT), score) / _SPACING
-        speed = 1 / (root * _SPACING)
+        speed = weights[i] / (root * _SPACING)
         if not 1 <= place <= _POINTS - 2:
             place, speed = 1.0 if place < 1 else _POINTS - 2.0, 0.0
         point = int(place + 0.5)
@@ -148,9 +193,9 @@ def _spread(
             sums[classes[i], point],
             sums[classes[i], point + 1],
         )
-        below[0] += down * down / 2
-        at[0] += 1 - (down * down + up * up) / 2
-        above[0] += up * up / 2
+        below[0] += weights[i] * down * down / 2
+        at[0] += weights[i] * (1 - (down * down + up * up) / 2)
+        above[0] += weights[i] * up * up / 2
         _add(below[1:], -down * speed, centred)
         _add(at[1:], (down - up) * speed, centred)
         _add(above[1:], up * speed, centred)

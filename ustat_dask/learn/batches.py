@@ -10,9 +10,10 @@ from .._utils.errors import PastLimit, Undefined
 from .._utils.messages import listed
 from ..designs.independent import Sampler, even_parts
 from ..designs.scheme import Problem, Relay, Revisited
-from ..designs.spaces import AllTuples
+from ..designs.spaces import AllTuples, Space
 from ..designs.subsample import sizes_for
 from ..samples.rows import Picked
+from .confinement import Confined, without_keys
 
 DESIGNS = "replacement", "subsample"
 
@@ -31,6 +32,11 @@ class Batches(Sampler, Revisited):
             raise ValueError(f"learning takes the design {listed(DESIGNS)}, not {design!r}")
         self._subsample = None
         if design == "subsample":
+            if isinstance(problem.statistic, Confined):
+                raise ValueError(
+                    "design='subsample' takes all tuples of a few rows, and few of those would "
+                    "count under within or between; drop it"
+                )
             statistic, self._sizes = problem.statistic, sizes_for(problem, size)
             self._subsample = AllTuples(self._sizes, statistic.degrees, statistic.symmetric)
             size = self._subsample.size
@@ -46,6 +52,11 @@ class Batches(Sampler, Revisited):
             self._free_blocks = len(self.block_tuples)
         self.scale = (self.space.fraction if self._subsample is None else 1.0) / size
         """From a batch's sum to an estimate of the mean over all tuples."""
+
+    def _space_of(self, problem: Problem) -> Space:
+        if isinstance(problem.statistic, Confined):
+            return problem.statistic.space(problem)
+        return super()._space_of(problem)
 
     @property
     def kept_bytes(self) -> int:
@@ -67,8 +78,11 @@ class Batches(Sampler, Revisited):
         return np.array([rows[k][batch, at] for k, at in zip(self.statistic.slots, places)])
 
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any:
-        slots = compact(picked)
+        slots = compact(self._without_keys(picked))
         return self._visit[0](*self._visit[1:], slots) if self._visit else slots
+
+    def _without_keys(self, picked: Sequence[Picked]) -> list[Picked]:
+        return [Picked(without_keys(self.statistic, rows), at) for rows, at in picked]
 
     def visited(self, function: Callable[..., Any], *arguments: Any) -> Self:
         other = copy.copy(self)
@@ -89,7 +103,7 @@ class Steps(Batches, Relay):
         return self
 
     def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any:
-        return picked
+        return self._without_keys(picked)
 
     def advance(self, state: Any, evaluated: Sequence[Picked]) -> Any:
         for start in range(0, len(evaluated[0].at), self.size):

@@ -1,4 +1,4 @@
-"""Scorers, partitions and maps as the columns of one built-in kernel."""
+"""Several candidates as one kernel, which has a value for each."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from .._utils.messages import counted, listed
-from ..kernels.contract import evaluate
+from ..kernels.contract import Exact, Kernel, Traits, evaluate, width_of
+from ..kernels.keys import order_keys
+from ..kernels.ranks import Orders
 from ..kernels.registry import as_kernel
 from ..samples.fields import as_fields, check_lengths, check_same_features
 from ..samples.indexes import check_indexes
-from ..samples.rows import Picked
+from ..samples.rows import Picked, Rows, take
 from ..samples.sample import Sample, check_field
 from ..samples.values import Role, plain
-from .comparison import Candidates
 
 _SCORES = "decision_function", "predict_proba", "predict"
 _KINDS: dict[str, tuple[tuple[Role, ...], Role, tuple[str, ...]]] = {
@@ -28,14 +29,61 @@ _KINDS: dict[str, tuple[tuple[Role, ...], Role, tuple[str, ...]]] = {
 """Per kernel: the roles of a sample's fields, that of a candidate's output, a model's methods."""
 
 
-class Judged(Candidates):
-    """A candidate that is an array becomes one more field of the samples."""
+class SideBySide(Kernel):
+    """Kernels of the same degrees as candidates."""
+
+    def __init__(self, kernels: Sequence[Kernel]) -> None:
+        self.kernels, first = list(kernels), kernels[0]
+        self.name, self.degrees = first.name, first.degrees
+        self.shape = (len(kernels),)
+        self.symmetric = all(kernel.symmetric for kernel in kernels)
+        self.traits = Traits(
+            row_bytes=first.traits.row_bytes,
+            adapts_to_rows=any(kernel.traits.adapts_to_rows for kernel in kernels),
+        )
+        self.bounds = min(k.bounds[0] for k in kernels), max(k.bounds[1] for k in kernels)
+        if all(kernel.support == first.support for kernel in kernels):
+            self.support = first.support
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        kernels, bound = zip(*(kernel.bind(samples) for kernel in self.kernels))
+        if len({kernel.degrees for kernel in kernels}) > 1:
+            raise ValueError("the candidates differ in their degrees, so they can share no tuple")
+        if len({tuple(sample.roles for sample in own) for own in bound}) > 1:
+            raise ValueError("the candidates take different kinds of rows; write all as functions")
+        return type(self)(kernels), bound[0]
+
+    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
+        self._asked = [kernel.pilot(sizes) for kernel in self.kernels]
+        wanted = [numbers for numbers in self._asked if numbers is not None]
+        return [np.concatenate(own) for own in zip(*wanted)] if wanted else None
+
+    def calibrate(self, rows: Sequence[Rows]) -> Self:
+        kernels, starts = [], np.zeros(len(rows), int)
+        for kernel, numbers in zip(self.kernels, self._asked):
+            if numbers is not None:
+                stops = starts + [len(own) for own in numbers]
+                own = [
+                    take(r, slice(a, b)) if b > a else () for r, a, b in zip(rows, starts, stops)
+                ]
+                kernel, starts = kernel.calibrate(own), stops
+            if width_of(kernel) > 1:
+                raise ValueError(f"the candidate {kernel.name} must give one number a tuple")
+            kernels.append(kernel)
+        return type(self)(kernels)
+
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
+        return np.hstack([evaluate(kernel, slots) for kernel in self.kernels])
+
+
+class Judged(Kernel):
+    """Scorers, partitions or maps under a built-in kernel. An array becomes one more field."""
 
     def __init__(self, name: str, candidates: Mapping[Hashable, Any], dim: Any) -> None:
         if not isinstance(name, str) or name not in _KINDS:
             raise ValueError(f"kernel must be one of {listed(_KINDS)}, not {name!r}")
         self.kernel, self.name = as_kernel(name), name
-        self.column_names = tuple(map(str, candidates))
+        self.shape, self.degrees = (len(candidates),), self.kernel.degrees
         self.bounds, self.symmetric = self.kernel.bounds, self.kernel.symmetric
         self.support = self.kernel.support if name == "triplet" else "all"
         self._dim = dim
@@ -71,20 +119,35 @@ class Judged(Candidates):
             bound.append(whole)
         row_bytes = sum(d * sample.row_bytes for d, sample in zip(degrees, bound))
         places = iter(range(len(roles), len(roles) + len(extra)))
-        return self.replaced(
+        return self._with(
             degrees=degrees,
             traits=self.traits._replace(row_bytes=row_bytes),
             _sources=[own if callable(own) else next(places) for own in self._sources],
+            _orders=Orders.of(bound),
             _columns=samples[0].fields[0].columns,
         ), bound
 
     _columns: Any
+    _orders = Orders()
 
-    @property
-    def batch(self) -> int:
-        return 8 * super().batch  # a call of a model costs a good part of a millisecond
+    def exact(self) -> Exact | None:
+        if (exact := self.kernel.exact()) is None:
+            return None
+        return Exact(exact.form, self._keys, len(self._sources) + (self.name == "kendall"))
 
-    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
+    def _keys(self, rows: Rows) -> list[np.ndarray]:
+        """Those of any y, and then of each candidate's scores."""
+        stored = dict(zip(self._orders.fields, self._orders.keys(rows)))
+        keys = [stored[1]] if self.name == "kendall" else []
+        for source, name in zip(self._sources, self._names):
+            if callable(source):
+                scores = self._output(source, name, rows[0]) if len(rows[0]) else np.zeros(0)
+                keys.append(order_keys(scores, np.dtype(float), f"the output of {name}"))
+            else:
+                keys.append(stored[source])
+        return keys
+
+    def values(self, slots: Sequence[Picked]) -> np.ndarray:
         rows, at, values = [slot.gathered() for slot in slots], np.arange(len(slots[0].at)), []
         for source, name in zip(self._sources, self._names):
             judged = []
@@ -96,7 +159,7 @@ class Judged(Candidates):
         return np.hstack(values)
 
     def _output(self, function: Callable[[Any], Any], name: str, rows: np.ndarray) -> np.ndarray:
-        role = _KINDS[self.name][1]
+        role, rows = _KINDS[self.name][1], rows.view()
         rows.flags.writeable = False
         given = rows if self._columns is None else pd.DataFrame(rows, columns=self._columns)
         values, missing = plain(np.asanyarray(function(given)), role, f"the output of {name}")

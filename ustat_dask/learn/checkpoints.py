@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._utils.messages import listed
+from ..inference.statistic import Statistic, kernel_of
 from ..kernels.contract import slots_of
 from ..samples.rows import Picked, Rows
 from . import saving
+from .confinement import outline_of, without_keys
 from .objectives import Constraints, Training
-from .risks.contract import Differentiable
+from .risks.contract import as_risk
 
 _KIND = "checkpoint"
 _PROBE_ROWS = 24
@@ -46,6 +48,7 @@ class Checkpoint:
             **settings,
             "rng": training.problem.seed,
             "the numbers of rows": list(training.problem.sizes),
+            "within or between": outline_of(training.problem),
         }
         self._probes = {"x0": training.risk.x, **_probes(training, constraints)}
         if self._stored is None:
@@ -83,7 +86,9 @@ def _probes(training: Training, constraints: Constraints) -> dict[str, np.ndarra
     near = risk.x + 0.1 * np.random.default_rng(0).normal(size=risk.x.shape)
     ends = np.arange(_PROBE_ROWS // 3)
     numbers = [np.concatenate([ends, n // 2 + ends, n - 1 - ends]) % n for n in sizes]
-    rows = training.job.rows(training.problem, numbers, partial(_on_rows, risk, near))
+    rows = training.job.rows(
+        training.problem, numbers, partial(_on_rows, training.problem.statistic, near)
+    )
     value, slope = constraints.penalised(near, 0.0, np.zeros_like(near))
     return {
         "the samples or the risk": rows,
@@ -93,7 +98,8 @@ def _probes(training: Training, constraints: Constraints) -> dict[str, np.ndarra
 
 
 @np.errstate(all="ignore")
-def _on_rows(risk: Differentiable, x: np.ndarray, rows: Sequence[Rows]) -> np.ndarray:
+def _on_rows(statistic: Statistic, x: np.ndarray, rows: Sequence[Rows]) -> np.ndarray:
+    risk, rows = as_risk(kernel_of(statistic)), [without_keys(statistic, own) for own in rows]
     tuples = np.arange(_PROBE_ROWS)
     # Neighbours share a label where rows are sorted by it, and a third of the way on they do not.
     slots = [

@@ -1,79 +1,102 @@
 """Several statistics on one common set of tuples, so that any two have a paired error."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.sums import Added, either
 from ..designs.independent import Drawn, Independent
+from ..designs.options import Auto
+from ..designs.policy import Policy
+from ..inference.between import Between
 from ..inference.conclusion import conclude
 from ..inference.dependence import revised
 from ..inference.estimate import Verdict
-from ..inference.moments import Powers
+from ..inference.moments import Powers, are_compared
 from ..inference.result import Result
-from ..inference.statistic import Statistic
+from ..inference.stacking import one_of, side_by_side
+from ..inference.statistic import Mean, Statistic
 from ..inference.tails import tails_of
 from ..inference.variety import RARE
-from ..kernels.contract import Kernel, evaluate, width_of
-from ..samples.rows import Picked, Rows, take
+from ..kernels.contract import Kernel, width_of
+from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
+from ..statistics.arguments import Options
+from ..statistics.plans import planned
 
 
-class Candidates(Statistic):
+class Comparison(ABC):
+    """The candidates of a run, and their paired differences."""
+
+    cautions: dict[str, None]
+    """Warnings, each once."""
+
+    @abstractmethod
+    def result(self, a: int) -> Result: ...
+
+    @abstractmethod
+    def difference(self, a: int, b: int) -> Result: ...
+
+    @abstractmethod
+    def together(self, names: Sequence[Hashable]) -> Result:
+        """Along "model"."""
+
+
+def by_a_plan(
+    candidates: Kernel,
+    names: Sequence[Hashable],
+    samples: Sequence[Sample],
+    options: Options,
+    n_tuples: int | None,
+    seed: int,
+) -> Comparison:
+    """As `ustat` would compute them: exactly if it can, and within or between groups."""
+    statistic: Statistic = Mean(candidates)
+    if options.between is not None:
+        statistic = Between(candidates, [False] * len(samples))
+    statistic = statistic.replaced(axes=(("model", list(names)),))
+    policy = Policy(Auto(), n_tuples, None)
+    return _Planned(*planned(statistic, samples, options, policy, seed)._solve())
+
+
+class _Planned(Comparison):
+    def __init__(self, table: Result, cautions: Sequence[str]) -> None:
+        self._table, self.cautions = table, dict.fromkeys(cautions)
+
+    def result(self, a: int) -> Result:
+        return one_of(self._table, a)
+
+    def difference(self, a: int, b: int) -> Result:
+        name, (low, high) = f"{self._table.kernel} difference", self._table._bounds
+        found = self._table.apply(lambda *values: values[a] - values[b], name)
+        return replace(found, _bounds=(low - high, high - low))
+
+    def together(self, names: Sequence[Hashable]) -> Result:
+        return self._table
+
+
+class Contrasted(Mean):
     """It has a column for each candidate, and is the combination of them that `contrast` gives."""
 
     contrast: np.ndarray
+
+    def _take(self, kernel: Kernel) -> None:
+        super()._take(kernel)
+        self.shape, self.column_names = (), tuple(map(str, range(width_of(kernel))))
+
+    @property
+    def batch(self) -> int:
+        return 8 * super().batch  # a call of a model costs a good part of a millisecond
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
         return means @ self.contrast
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
         return self.contrast[None]
-
-
-class SideBySide(Candidates):
-    """Kernels of the same degrees as candidates."""
-
-    def __init__(self, kernels: Sequence[Kernel]) -> None:
-        self.kernels, first = list(kernels), kernels[0]
-        self.name, self.degrees = first.name, first.degrees
-        self.column_names = tuple(kernel.name for kernel in kernels)
-        self.symmetric = all(kernel.symmetric for kernel in kernels)
-        self.traits = self.traits._replace(row_bytes=first.traits.row_bytes)
-        self.bounds = min(k.bounds[0] for k in kernels), max(k.bounds[1] for k in kernels)
-        if all(kernel.support == first.support for kernel in kernels):
-            self.support = first.support
-
-    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        kernels, bound = zip(*(kernel.bind(samples) for kernel in self.kernels))
-        if len({kernel.degrees for kernel in kernels}) > 1:
-            raise ValueError("the candidates differ in their degrees, so they can share no tuple")
-        if len({tuple(sample.roles for sample in own) for own in bound}) > 1:
-            raise ValueError("the candidates take different kinds of rows; write all as functions")
-        return type(self)(kernels), bound[0]
-
-    def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
-        self._asked = [kernel.pilot(sizes) for kernel in self.kernels]
-        wanted = [numbers for numbers in self._asked if numbers is not None]
-        return [np.concatenate(own) for own in zip(*wanted)] if wanted else None
-
-    def calibrate(self, rows: Sequence[Rows]) -> Self:
-        kernels, starts = [], np.zeros(len(rows), int)
-        for kernel, numbers in zip(self.kernels, self._asked):
-            if numbers is not None:
-                stops = starts + [len(own) for own in numbers]
-                own = [
-                    take(r, slice(a, b)) if b > a else () for r, a, b in zip(rows, starts, stops)
-                ]
-                kernel, starts = kernel.calibrate(own), stops
-            if width_of(kernel) > 1:
-                raise ValueError(f"the candidate {kernel.name} must give one number a tuple")
-            kernels.append(kernel)
-        return type(self)(kernels).replaced(sample_names=self.sample_names)
-
-    def columns(self, slots: Sequence[Picked]) -> np.ndarray:
-        return np.hstack([evaluate(kernel, slots) for kernel in self.kernels])
 
 
 class Compared(NamedTuple):
@@ -92,7 +115,7 @@ class Joint(Independent):
     """Independent tuples, and whether any difference of two columns is a rare event."""
 
     grouped = False
-    statistic: Candidates
+    statistic: Contrasted
 
     def of_values(  # type: ignore[override]
         self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
@@ -105,16 +128,13 @@ class Joint(Independent):
         return Compared(super().visit(pool, k, block, rows), None)
 
 
-class Comparison:
-    """The candidates of a run, and their paired differences."""
-
+class OnDrawnTuples(Comparison):
     def __init__(self, scheme: Joint, state: Compared) -> None:
         assert state.drawn.draws is not None and state.differing is not None
         self._scheme, self._drawn, self._draws = scheme, state.drawn, state.drawn.draws
         self._differing, self._alone = state.differing.array, np.eye(scheme.statistic.width)
         self._by_row = state.by_row
-        self.cautions: dict[str, None] = {}
-        """Those about the clusters, each once."""
+        self.cautions = {}
 
     def result(self, a: int) -> Result:
         statistic = self._scheme.statistic.replaced(contrast=self._alone[a])
@@ -130,7 +150,18 @@ class Comparison:
         )
         return self._result(statistic, a != b and self._differing[a, b] < RARE)
 
-    def _result(self, statistic: Candidates, rare: bool) -> Result:
+    def together(self, names: Sequence[Hashable]) -> Result:
+        each, covariance = [self.result(a) for a in range(len(names))], None
+        if are_compared(
+            len(each)
+        ):  # from the differences, so that a rare one has no error here either
+            variances = np.array([own.standard_error for own in each]) ** 2
+            covariance = (variances[:, None] + variances) / 2
+            for a, b in combinations(range(len(each)), 2):
+                covariance[[a, b], [b, a]] -= self.difference(a, b).standard_error ** 2 / 2
+        return replace(side_by_side(each, names), _covariance=covariance)
+
+    def _result(self, statistic: Contrasted, rare: bool) -> Result:
         scheme, dependence = self._scheme, self._scheme.problem.dependence
         tails = tails_of([Powers.of(own @ statistic.contrast) for own in self._by_row])
         found = scheme.estimate(statistic, self._draws, np.array([rare]), tails)

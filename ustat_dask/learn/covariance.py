@@ -50,6 +50,14 @@ def _parts(risk: Any, slots: Sequence[Picked]) -> Iterator[Moments]:
                 yield Moments.counting(rows[own, None], counts[own])
 
 
+def counted_covariance(rows: np.ndarray, counts: np.ndarray) -> Covariance | None:
+    """None if no row counts."""
+    used = np.flatnonzero(counts)
+    runs = (used[top : top + _ROWS_AT_ONCE] for top in range(0, len(used), _ROWS_AT_ONCE))
+    each = (Moments.counting(rows[own, None], counts[own]) for own in runs)
+    return Covariance(reduce(Moments.merge, each)) if len(used) else None
+
+
 def whitening(correlations: np.ndarray, ridge: float) -> np.ndarray:
     """(correlations + ridge)^(-1/2)."""
     values, vectors = np.linalg.eigh(correlations)

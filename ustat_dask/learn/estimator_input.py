@@ -57,7 +57,7 @@ class LinearModel(Model):
 
     def _forget(self) -> None:
         """A fit that fails must not leave the last one's model behind."""
-        learnt = ("_reservoir", "_fitted", "_fitted_rows", "_feature_dim")
+        learnt = ("_reservoir", "_fitted", "_fitted_rows", "_feature_dim", "_within")
         for name in [name for name in vars(self) if name.endswith("_") or name in learnt]:
             delattr(self, name)
 

@@ -1,25 +1,27 @@
 """`minimize`: from a risk and its samples to fitted parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._utils.aliases import Dims, Path, Seed
+from .._utils.aliases import Dims, Keys, Path, Seed
 from .._utils.messages import counted, listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
 from .._utils.views import Lines, as_html, as_text
 from ..engine.blas import one_blas_thread
 from ..engine.progress import bar
 from ..inference.result import Result
-from ..samples.sample import PerSample, SampleLike
+from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options
 from . import erm, saving, sgd
+from .candidates import SideBySide
 from .checkpoints import Checkpoint
-from .comparison import Comparison, Joint, SideBySide
+from .comparison import Comparison, Contrasted, Joint, OnDrawnTuples, by_a_plan
+from .confinement import Confined
 from .objectives import (
     MAX_TUPLES,
     Constraints,
@@ -156,7 +158,9 @@ def minimize(
     rng: Seed = None,
     checkpoint: Path | None = None,
     callback: Callable[[np.ndarray, int], object] | None = None,
-    cluster: PerSample = None,
+    within: Keys | None = None,
+    between: PerSample = None,
+    cluster: PerSample | Literal[False] = None,
     nan_policy: str = "raise",
     dim: Dims = None,
     progress: bool | None = None,
@@ -203,6 +207,11 @@ def minimize(
         A file in which the fit keeps its state, and from which it resumes.
     callback : callable, optional
         Called with the parameters and the step, after each step of ERM or pass of SGD.
+    within : array, or several, optional
+        A key for each row, such as a query or a user: only the tuples whose rows share it count,
+        all alike, and no other is drawn. The parts from `split` take the key of the whole table.
+    between : array, or one per sample, optional
+        A key for each row: only the tuples whose rows all differ in it count, or are drawn.
     cluster : array, or one array or None per sample, optional
         An id for each row, as for `ustat`. It changes only the error of `Fit.risk`.
     nan_policy, dim, progress
@@ -249,14 +258,18 @@ def minimize(
         positive_integer("n_tuples", n_tuples, MAX_TUPLES)
     constraints, stored = Constraints(penalty, project), Checkpoint(checkpoint)
     start = constraints.projected(as_parameters(x0, "x0"))
-    held, seed = (
-        samples_of(samples, Options(cluster=cluster, nan_policy=nan_policy, dim=dim)),
-        seed_of(stored.seed(rng)),
+    options = Options(
+        within=within,
+        between=between,
+        average=None if within is None else "tuples",
+        cluster=cluster,
+        nan_policy=nan_policy,
+        dim=dim,
+        progress=progress,
     )
-    training, report = (
-        Training(risk, start, held, seed, progress),
-        callback or (lambda x, step: None),
-    )
+    held, seed = samples_of(samples, options), seed_of(stored.seed(rng))
+    training = Training(risk, start, held, seed, progress, between is not None)
+    report = callback or (lambda x, step: None)
     settings: dict[str, Any] = {"method": method, "design": design}
     if method == "erm":
         settings["n_tuples"] = count = training.tuples(n_tuples)
@@ -271,9 +284,10 @@ def minimize(
         settings |= descent.settings | {"batch_size": size}
         state = stored.resume(training, constraints, settings)
         path = sgd.descend(training, descent, design, size, stored, state, report)
+    found = _on_fresh_tuples(training, path.x, held, options)
     return Fit(
         x=path.x,
-        risk=_final_risk(training, constraints, path.x, method),
+        risk=_final_risk(found, training.risk, constraints, path.x, method),
         history=_history(path.steps, path.values),
         converged=bool(path.converged) if method == "erm" else None,
         method=method,
@@ -309,13 +323,24 @@ def solve(
     return path
 
 
-def _final_risk(training: Training, constraints: Constraints, x: np.ndarray, method: str) -> Result:
-    """On the same fresh tuples, the fit must not be clearly worse than its start."""
-    risk, job = training.risk, training.job.by_cluster()
-    both = SideBySide([risk.at(x), risk]).replaced(sample_names=job.statistic.sample_names)
-    problem = replace(training.round(1), statistic=both, dependence=job.dependence(both))
+def _on_fresh_tuples(
+    training: Training, x: np.ndarray, samples: Sequence[Sample], options: Options
+) -> Comparison:
+    """The risk at x, and at the start."""
+    both, seed = SideBySide([training.risk.at(x), training.risk]), training.problem.seed
+    if isinstance(training.problem.statistic, Confined):
+        return by_a_plan(both, ["fit", "start"], samples, options, None, seed + 1)
+    job = training.job.by_cluster()
+    statistic = Contrasted(both).replaced(sample_names=job.statistic.sample_names)
+    problem = replace(training.round(1), statistic=statistic, dependence=job.dependence(statistic))
     scheme = Joint(problem, "replacement", training.tuples(None))
-    found = Comparison(scheme, job.run(scheme, f"{risk.name}, final risk"))
+    return OnDrawnTuples(scheme, job.run(scheme, f"{both.name}, final risk"))
+
+
+def _final_risk(
+    found: Comparison, risk: Differentiable, constraints: Constraints, x: np.ndarray, method: str
+) -> Result:
+    """On the same fresh tuples, the fit must not be clearly worse than its start."""
     after, before = (constraints.penalised(at, 0.0, 0 * at)[0] for at in (x, risk.x))
     change, first = found.difference(0, 1), float(found.result(1)) + before
     worse = float(change) + after - before - 4 * np.nan_to_num(change.monte_carlo_error)

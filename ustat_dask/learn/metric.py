@@ -203,14 +203,21 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         training.refine(training.risk.at(start)._with(basis=scales[:, None] * white))
         # Only a part of all triples counts, and the risk is as much smaller than their mean loss.
         part = drawn.space.fraction
-        constraints = Constraints(4 * part * positive_number("alpha", self.alpha))
         rate = sgd.Schedule(_Falling(_RATE / part, steps))
-        descent = sgd.Descent(training.risk, constraints, rate, steps, False, _STRIDE)
-        size = min(batch_size, drawn.most_tuples)
-        state = stored.resume(training, constraints, descent.settings | {"batch_size": size})
+        x = self._descended(training, drawn, rate, 4, stored)
+        return _principal(x @ white * scales), training.problem.sizes[0]
+
+    def _descended(
+        self, training: Training, drawn: Batches, rate: sgd.Rate, ridge: float, stored: Checkpoint
+    ) -> np.ndarray:
+        """The penalty is `ridge` times alpha."""
+        part, size = drawn.space.fraction, min(self.batch_size, drawn.most_tuples)
+        constraints = Constraints(ridge * part * positive_number("alpha", self.alpha))
+        descent = sgd.Descent(training.risk, constraints, rate, int(self.steps), False, _STRIDE)
+        state = stored.resume(training, constraints, descent.settings | {"batch_size": int(size)})
         path = sgd.descend(training, descent, "replacement", size, stored, state, lambda x, t: None)
         self.loss_curve_ = np.array(path.values) / part
-        return _principal(path.x @ white * scales), training.problem.sizes[0]
+        return path.x
 
     def _by_neighbours(
         self, risk: neighbours.Neighbours, sample: Sample, rank: int, stored: Checkpoint
@@ -219,28 +226,16 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
             risk, np.zeros((rank, self.n_features_in_)), [sample], self._seed, self.progress
         )
         drawn, covariance = _covariance(training)
-        size, candidates = (
-            min(self.batch_size, drawn.most_tuples),
-            neighbours.starts(covariance, rank),
-        )
-        block, maps = (
-            Batches(training.round(1), "replacement", size),
-            [x * own for own, x in candidates],
-        )
+        candidates = neighbours.starts(covariance, rank)
+        block = Batches(training.round(1), "replacement", min(self.batch_size, drawn.most_tuples))
+        maps = [x * own for own, x in candidates]
         losses = training.job.run(
             block.visited(type(risk).losses, training.risk, maps), "neighbours, start"
         )
         scales, start = neighbours.best_start(candidates, losses.array)
         training.refine(training.risk.at(start)._with(basis=scales))
-        part, steps = drawn.space.fraction, int(self.steps)
-        constraints = Constraints(part * positive_number("alpha", self.alpha))
-        descent = sgd.Descent(
-            training.risk, constraints, neighbours.Paced(steps), steps, False, _STRIDE
-        )
-        state = stored.resume(training, constraints, descent.settings | {"batch_size": size})
-        path = sgd.descend(training, descent, "replacement", size, stored, state, lambda x, t: None)
-        self.loss_curve_ = np.array(path.values) / part
-        return _principal(path.x * scales), training.problem.sizes[0]
+        x = self._descended(training, drawn, neighbours.Paced(int(self.steps)), 1, stored)
+        return _principal(x * scales), training.problem.sizes[0]
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "_reservoir") and not hasattr(self, "components_"):

@@ -11,14 +11,16 @@ from numpy.typing import ArrayLike
 from .._utils import memory
 from .._utils.aliases import Dims, Seed
 from .._utils.messages import positive_integer
-from .._utils.options import omits, seed_of
+from .._utils.options import seed_of
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..engine.tuple_cache import Kept
 from ..inference.statistic import Mean, kernel_of
-from ..samples.sample import Sample, SampleLike, as_sample
-from ..statistics.arguments import Options, dims_of, ids_of
+from ..samples.sample import Sample, SampleLike
+from ..statistics.arguments import Options
+from ..statistics.general import samples_for_a_kernel
 from .batches import Batches
+from .confinement import Confined
 from .risks.contract import Differentiable, as_parameters, as_risk
 
 MAX_TUPLES = 10**9
@@ -67,18 +69,25 @@ class Constraints:
 
 
 def samples_of(items: Sequence[Any], options: Options) -> list[Sample]:
-    dims, ids = dims_of(options.dim, items), ids_of(options.cluster, items)
-    omit = omits(options.nan_policy)
-    return [as_sample(item, k, dims[k], omit, ids=ids[k]) for k, item in enumerate(items)]
+    return samples_for_a_kernel(items, None, options)[0]
 
 
 class Training:
     """A risk that has been tried on its samples, whose rows have been counted."""
 
     def __init__(
-        self, risk: Any, x0: np.ndarray, samples: Sequence[Sample], seed: int, show: bool | None
+        self,
+        risk: Any,
+        x0: np.ndarray,
+        samples: Sequence[Sample],
+        seed: int,
+        show: bool | None,
+        between: bool = False,
     ) -> None:
-        self.job = Job(Mean(as_risk(risk).at(x0)), samples, seed, show)
+        """With `between`, its key is the last field of each sample."""
+        kernel, within = as_risk(risk).at(x0), len(samples[0].keys) if samples else 0
+        statistic = Confined(kernel, between, within) if between or within else Mean(kernel)
+        self.job = Job(statistic, samples, seed, show)
         self.problem: Problem = self.job.calibrated(self.job.problem())
 
     @property

@@ -2,32 +2,39 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from dataclasses import replace
+from itertools import combinations
+from types import MappingProxyType
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils.aliases import Applied, Array, Path, Seed
+from .._utils.aliases import Applied, Array, Keys, Path, Seed
 from .._utils.errors import Undefined
-from .._utils.messages import listed, positive_integer, positive_number
+from .._utils.messages import listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
 from .._utils.views import Lines
 from ..engine.blas import one_blas_thread
 from ..engine.counting import check_labels
+from ..engine.job import Job
 from ..samples.fields import as_fields
-from ..samples.sample import as_sample
+from ..samples.sample import Extras, Sample, sample_with
 from ..samples.values import plain_label
 from ..statistics.arguments import Options
+from ..statistics.keys import named_keys
 from ..statistics.rank_plans import plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir
-from .all_pairs import AllPairs
+from .all_pairs import AllPairs, Table
 from .checkpoints import Checkpoint
 from .covariance import covariance_of
 from .estimator_input import LinearModel, refusing_nan
 from .fitting import solve
+from .group_pairs import GroupPairs
 from .objectives import MAX_TUPLES, Constraints, Objective, Training
 from .risks import Ranking
 
@@ -53,7 +60,8 @@ class KPartiteRanker(LinearModel):
     labels : sequence, optional
         The classes, lowest first. Numbers, booleans and ordered categoricals need none.
     n_tuples : int, optional
-        Train on so many drawn tuples, which stay in memory. By default each step scans all rows.
+        Train on so many drawn tuples, which stay in memory. By default, or if there are no
+        more pairs than this, each step takes all pairs.
     max_iter : int, default 200
         The most steps of L-BFGS.
     tol : float, default 1e-6
@@ -91,6 +99,9 @@ class KPartiteRanker(LinearModel):
     [ 1. -1.] 1.0
     """
 
+    # With scikit-learn's routing on, a pipeline or a search passes `within` on without being asked.
+    __metadata_request__fit = __metadata_request__score = MappingProxyType({"within": True})
+
     def __init__(
         self,
         *,
@@ -109,7 +120,9 @@ class KPartiteRanker(LinearModel):
         self.random_state, self.progress = random_state, progress
 
     @refusing_nan()
-    def fit(self, X: Array, y: Array) -> Self:
+    def fit(
+        self, X: Array, y: Array, sample_weight: Array | None = None, *, within: Keys | None = None
+    ) -> Self:
         """Learn the score from rows of two or more classes.
 
         Parameters
@@ -118,6 +131,11 @@ class KPartiteRanker(LinearModel):
             NumPy, pandas, Dask, Zarr or xarray. It may be larger than memory, and in any order.
         y : array of shape (rows,)
             Each row's class.
+        sample_weight : array of shape (rows,), optional
+            A pair weighs the product of its rows' weights. A weight of 2 is a row given twice.
+        within : array of shape (rows,), or several, optional
+            A key for each row, such as its query: only the pairs whose rows share it count. A group
+            need not have every class, unless `n_tuples` is given.
 
         Returns
         -------
@@ -136,9 +154,11 @@ class KPartiteRanker(LinearModel):
         if self.n_tuples is not None:
             positive_integer("n_tuples", self.n_tuples, MAX_TUPLES)
         X, y = self._checked_input(X, y, reset=True)
+        extras = Extras(_by_row(sample_weight, X), within=_keys(within, X))
         stored = Checkpoint(self.checkpoint)
         self._seed = seed_of(stored.seed(self.random_state))
-        self._fitted, self._fitted_rows = self._solve(X, y, self.labels, stored)
+        self._fitted, self._fitted_rows = self._solve(X, y, extras, self.labels, stored)
+        self._within = within is not None
         self.coef_, self.intercept_ = self._fitted[:-1], float(self._fitted[-1])
         return self
 
@@ -171,6 +191,11 @@ class KPartiteRanker(LinearModel):
         >>> round(ranker.score(X, y), 1)
         1.0
         """
+        if getattr(self, "_within", False):
+            raise ValueError(
+                "this ranker was fitted within groups, and partial_fit keeps a sample of rows, "
+                "which would break them up; fit again on all rows"
+            )
         first = not hasattr(self, "n_features_in_")
         X, y = self._checked_input(X, y, reset=first)
         if first:
@@ -188,7 +213,7 @@ class KPartiteRanker(LinearModel):
         seen = [label for label in order if np.any(present == label)]
         check_labels(present, seen, "y")
         if len(seen) > 1:
-            coef, _ = self._solve(held.X, held.y, seen, Checkpoint(None))
+            coef, _ = self._solve(held.X, held.y, Extras(), seen, Checkpoint(None))
             share = held.seen / (held.seen + getattr(self, "_fitted_rows", 0))
             both = share * coef + (1 - share) * getattr(self, "_fitted", 0)
             self.coef_, self.intercept_ = both[:-1], float(both[-1])
@@ -197,34 +222,33 @@ class KPartiteRanker(LinearModel):
 
     @one_blas_thread()
     def _solve(
-        self, X: Array, y: Array, labels: Sequence[Hashable] | None, stored: Checkpoint
-    ) -> tuple[np.ndarray, int]:
+        self,
+        X: Array,
+        y: Array,
+        extras: Extras,
+        labels: Sequence[Hashable] | None,
+        stored: Checkpoint,
+    ) -> tuple[np.ndarray, float]:
         """The weights followed by the intercept, and the number of rows."""
         parts = split(X, y, labels)
         order = [plain_label(part.label) for part in parts]
         _check_classes(order)
-        samples = [as_sample(part, k, None, False, name="X") for k, part in enumerate(parts)]
+        keys = Extras(within=extras.within if self.n_tuples else ())
+        samples = [sample_with(keys, own, "X", None, False) for own in parts]
         start, free = np.zeros(self.n_features_in_), Constraints()
         training = Training(Ranking(self.loss), start, samples, self._seed, self.progress)
-        sizes, count = training.problem.sizes, None
-        if self.n_tuples is not None or stored.setting("n_tuples"):  # the default once drew tuples
-            count = training.tuples(self.n_tuples)
-        alpha = len(start) / min(sizes)
-        alpha = alpha if self.alpha is None else positive_number("alpha", self.alpha)
         steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
-        settings = {"loss": self.loss, "alpha": self.alpha and alpha, "n_tuples": count}
-        record = stored.resume(training, free, settings)
+        given = None if self.alpha is None else positive_number("alpha", self.alpha)
+        count = self._tuples(training, extras, stored)
         with ExitStack() as stack:
-            risk: erm.Function
-            if count is None:
-                risk = pairs = AllPairs(
-                    training, as_sample((X, y), 0, None, False, name="(X, y)"), order
-                )
-                covariance = pairs.covariance
-            else:
-                risk = drawn = stack.enter_context(Objective(training, "replacement", count, free))
-                covariance = drawn.tuples.reduce(covariance_of, training.risk)
-            scales, correlations = covariance.standardised()
+            risk = _risk_of(
+                training, sample_with(extras, (X, y), "(X, y)", None, False), order, count, stack
+            )
+            alpha = given or len(start) / risk.sizes.min()
+            settings = {"loss": self.loss, "alpha": given, "n_tuples": count}
+            settings["sample_weight or within"] = _outline(risk, extras) if stored.path else None
+            record = stored.resume(training, free, settings)
+            scales, correlations = risk.covariance.standardised()
             basis, ridge = _whitened(correlations, alpha, self.alpha is None)
             basis *= scales[:, None]
 
@@ -239,7 +263,20 @@ class KPartiteRanker(LinearModel):
         self.classes_, self.n_iter_ = pd.Index(order).to_numpy(), path.steps[-1]
         self.loss_curve_ = np.array(path.values)
         weights = basis @ path.x
-        return np.append(weights, -covariance.mean @ weights), sum(sizes)
+        return np.append(weights, -risk.mean @ weights), float(risk.sizes.sum())
+
+    def _tuples(self, training: Training, extras: Extras, stored: Checkpoint) -> int | None:
+        """How many to draw; None to take all pairs. A checkpoint of drawn tuples goes on so."""
+        pairs = sum(a * b for a, b in combinations(training.problem.sizes, 2))
+        few = self.n_tuples is not None and (self.n_tuples < pairs or bool(extras.within))
+        if not few and not stored.setting("n_tuples"):
+            return None
+        if extras.weights is not None:
+            raise ValueError(
+                "sample_weight needs all pairs, so drop n_tuples: tuples are drawn evenly, and "
+                "might all have a weight near zero"
+            )
+        return training.tuples(self.n_tuples)
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "classes_") and not hasattr(self, "coef_"):
@@ -294,18 +331,21 @@ class KPartiteRanker(LinearModel):
         return self.decision_function(X)
 
     @refusing_nan()
-    def score(self, X: Array, y: Array) -> float:
+    def score(
+        self, X: Array, y: Array, sample_weight: Array | None = None, *, within: Keys | None = None
+    ) -> float:
         """How well the scores order the classes.
 
         Parameters
         ----------
-        X, y
+        X, y, sample_weight, within
             As for `fit`, with rows of every class.
 
         Returns
         -------
         float
-            The exact volume under the ROC surface: the AUC, for two classes.
+            The exact volume under the ROC surface: the AUC, for two classes. With `within` it is
+            that of all tuples inside the groups together, as under `average="tuples"`.
 
         Examples
         --------
@@ -315,8 +355,15 @@ class KPartiteRanker(LinearModel):
         >>> round(ranker.score(X, y), 1)
         1.0
         """
+        if within is None and getattr(self, "_within", False):
+            warn(
+                "this ranker was fitted within groups, but is scored across them; pass within. "
+                "A grid search does so after sklearn.set_config(enable_metadata_routing=True)"
+            )
         scores, options = self.decision_function(X), Options(progress=self.progress)
-        return float(plan_vus(y, scores, self.classes_, None, None, options)._quietly())
+        if within is not None:
+            options = replace(options, within=within, average="tuples")
+        return float(plan_vus(y, scores, self.classes_, sample_weight, None, options)._quietly())
 
     def _lines(self) -> Lines:
         names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])
@@ -328,6 +375,54 @@ class KPartiteRanker(LinearModel):
             ("weights", ", ".join(weights)),
             *super()._lines(),
         ]
+
+
+class _DrawnTuples:
+    """The risk on tuples that are drawn once, with what `AllPairs` tells of the rows."""
+
+    def __init__(self, training: Training, objective: Objective) -> None:
+        self._objective, self.sizes = objective, np.array(training.problem.sizes)
+        self.covariance = objective.tuples.reduce(covariance_of, training.risk)
+        self.mean = self.covariance.mean
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        return self._objective(x)
+
+
+_Risk: TypeAlias = _DrawnTuples | AllPairs | GroupPairs
+
+
+def _risk_of(
+    training: Training,
+    table: Sample,
+    labels: Sequence[Hashable],
+    n_tuples: int | None,
+    lifetime: ExitStack,
+) -> _Risk:
+    if n_tuples is not None:
+        objective = Objective(training, "replacement", n_tuples, Constraints())
+        return _DrawnTuples(training, lifetime.enter_context(objective))
+    assert isinstance(training.risk, Ranking)
+    job = Job(Table(training.risk, labels), [table], training.problem.seed, training.job.progress)
+    return GroupPairs(job, lifetime) if table.keys else AllPairs(job, training.problem.sizes)
+
+
+def _outline(risk: _Risk, extras: Extras) -> str | None:
+    """What tells a checkpoint that the weights or the groups have changed."""
+    if extras.weights is None and not extras.within:
+        return None
+    return f"{risk(risk.covariance.standardised()[0])[0]:.7g}"
+
+
+def _by_row(given: Array | None, X: Array) -> Array | None:
+    """Beside a DataArray, plain values lie along its rows."""
+    if given is None or isinstance(given, xr.DataArray) or not isinstance(X, xr.DataArray):
+        return given
+    return xr.DataArray(given, dims=X.dims[:1])
+
+
+def _keys(within: Keys | None, X: Array) -> list[Array | None]:
+    return [_by_row(key, X) for key in named_keys("within", within).values()]
 
 
 def _whitened(correlations: np.ndarray, alpha: float, eased: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -2,26 +2,30 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from .._utils.aliases import Array, Dims, Key, Seed
+from .._utils.aliases import Array, Dims, Key, Keys, Seed
+from .._utils.errors import PastLimit
 from .._utils.messages import counted, listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
-from .._utils.views import titled
-from ..designs.scheme import Problem
+from .._utils.views import Column, Table
+from ..designs.groups.averaging import Average
 from ..engine.job import Job
+from ..inference import printing
+from ..inference.moments import MOST_COMPARED, are_compared
 from ..inference.result import Result
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
-from ..samples.sample import PerSample, SampleLike
+from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options, is_labelled
-from .candidates import Judged
-from .comparison import Candidates, Comparison, Joint, SideBySide
+from .candidates import Judged, SideBySide
+from .comparison import Comparison, Contrasted, Joint, OnDrawnTuples, by_a_plan
 from .objectives import samples_of
 
 MAX_CANDIDATES = 200
@@ -31,16 +35,21 @@ _LEAST_TUPLES, _MOST_TUPLES = 2**18, 10**7
 Candidate: TypeAlias = Kernel | BaseEstimator | Callable[..., ArrayLike] | Array
 
 
-class Selection:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Selection(Result):
     """The candidates of `select`, side by side.
+
+    It is a `Result` along "model", as for several scores, with `to_frame`, `pairwise` and the rest.
 
     Attributes
     ----------
     best : hashable
         The name of the candidate with the best criterion; of equals, the first.
     table : DataFrame
-        By candidate: its `estimate` and `standard_error`, its `penalty`, the `criterion` that they
-        give, and that criterion's `gap` to the best with its paired `gap_error`.
+        By candidate: its `estimate`, `standard_error`, and 95% interval from `low` to `high`; its
+        `penalty`, the `criterion` that this gives, and that criterion's `gap` to the best with its
+        paired `gap_error`. `pvalue` tests that its statistic equals that of the best, and
+        `pvalue_adjusted` allows for all pairs of candidates, and so for the choice of the best.
     results : dict of Result
         Each candidate's statistic, by name.
 
@@ -57,25 +66,7 @@ class Selection:
     best: Hashable
     table: pd.DataFrame
     results: dict[Hashable, Result]
-
-    def __init__(
-        self, names: Sequence[Hashable], found: Comparison, penalties: np.ndarray, sign: int
-    ) -> None:
-        self._found = found
-        self.results = {name: found.result(a) for a, name in enumerate(names)}
-        estimates = np.array([result.estimate for result in self.results.values()])
-        criteria = estimates + sign * penalties
-        best = int(np.argmin(sign * criteria))
-        self.best = names[best]
-        columns = {
-            "estimate": estimates,
-            "standard_error": [result.standard_error for result in self.results.values()],
-            "penalty": penalties,
-            "criterion": criteria,
-            "gap": np.abs(criteria - criteria[best]),
-            "gap_error": [found.difference(a, best).standard_error for a in range(len(names))],
-        }
-        self.table = pd.DataFrame(columns, pd.Index(names, name="candidate", tupleize_cols=False))
+    _found: Comparison
 
     def difference(self, one: Hashable, other: Hashable) -> Result:
         """One candidate's statistic minus another's, without their penalties.
@@ -104,11 +95,52 @@ class Selection:
             raise ValueError(f"there is no candidate {listed(strangers)}, only {listed(names)}")
         return self._found.difference(names.index(one), names.index(other))
 
+    def _shown(self) -> Table:
+        """The table of any result, with how far each candidate is behind."""
+        table = printing.table_of(self, adjusted=False)
+        rows = self.table.iloc[printing.shown_rows(len(self.table))]
+        decimals = printing.decimals_for(rows.estimate.to_numpy(), rows.standard_error.to_numpy())
+        columns = [
+            Column(name, list(map(printing.rounded, rows[name], decimals)))
+            for name in (["penalty", "gap"] if self.table.penalty.any() else ["gap"])
+        ]
+        pvalues = list(map(printing.pvalue_text, rows.pvalue_adjusted))
+        columns = [*table.columns, *columns, Column("adjusted p-value", pvalues)]
+        columns.sort(key=lambda column: column.kind == "text")
+        return table._replace(title=f"{table.title}, best: {self.best!r}", columns=columns)
+
     def __repr__(self) -> str:
-        return f"best: {self.best!r}\n{self.table.to_string()}"
+        return self._shown().as_text()
 
     def _repr_html_(self) -> str:
-        return titled(f"Best: {self.best!r}", self.table.to_html(float_format="{:.4g}".format))
+        return self._shown().as_html()
+
+
+def _chosen(
+    names: Sequence[Hashable], found: Comparison, penalties: np.ndarray, sign: int
+) -> Selection:
+    together, count = found.together(names), len(names)
+    table = together.to_frame()[["estimate", "standard_error", "low", "high"]]
+    table.index = pd.Index(names, name="candidate", tupleize_cols=False)
+    criteria = table.estimate.to_numpy() + sign * penalties
+    best = int(np.argmin(sign * criteria))
+    gaps = [found.difference(a, best) for a in range(count)]
+    pvalues = np.array([gap.test(0).pvalue if gap.standard_error > 0 else np.nan for gap in gaps])
+    adjusted = np.minimum(pvalues * math.comb(count, 2), 1)
+    if are_compared(count):  # Holm's rule is sharper than Bonferroni's, but needs every pair
+        pairs = np.full((count, count), np.nan)
+        pairs[np.triu_indices(count, 1)] = together.pairwise().pvalue_adjusted
+        adjusted = np.fmin(pairs[best], pairs[:, best])
+    table = table.assign(
+        penalty=penalties,
+        criterion=criteria,
+        gap=np.abs(criteria - criteria[best]),
+        gap_error=[gap.standard_error for gap in gaps],
+        pvalue=pvalues,
+        pvalue_adjusted=adjusted,
+    )
+    results = {name: found.result(a) for a, name in enumerate(names)}
+    return Selection(**vars(together), best=names[best], table=table, results=results, _found=found)
 
 
 def select(
@@ -121,12 +153,15 @@ def select(
     kernel_range: tuple[float, float] | None = None,
     n_tuples: int | None = None,
     rng: Seed = None,
-    cluster: PerSample = None,
+    within: Keys | None = None,
+    average: Average | None = None,
+    between: PerSample = None,
+    cluster: PerSample | Literal[False] = None,
     nan_policy: str = "raise",
     dim: Dims = None,
     progress: bool | None = None,
 ) -> Selection:
-    """Judge up to 200 candidates on the same independent tuples, in one run.
+    """Judge up to 200 candidates on the same tuples, in one run.
 
     Parameters
     ----------
@@ -148,9 +183,16 @@ def select(
     kernel_range : (float, float), optional
         The least and the greatest value, which `vc_dimension` needs for a kernel without bounds.
     n_tuples : int, optional
-        By default 8 a row, but from 262,144 to 10 million.
+        Draw so many tuples. Without it "auc", "vus" and "kendall" are exact, for up to 64
+        candidates. Otherwise the default is 8 a row, but from 262,144 to 10 million; beside
+        `within` or `between` it is as for `ustat`.
     rng : int or numpy.random.Generator, optional
         The seed.
+    within, between : array, optional
+        As for `ustat`: only the tuples inside a group count, or only those across groups. They
+        take up to 64 candidates.
+    average : {"groups", "rows", "tuples"}, default "tuples"
+        The weight of a group of `within`, as for `ustat`.
     cluster : array, or one array or None per sample, optional
         An id for each row, as for `ustat`. It changes only the errors, those of differences too.
     nan_policy, dim, progress
@@ -181,38 +223,69 @@ def select(
     given = _by_candidate("penalty", penalty, named)
     dimensions = _by_candidate("vc_dimension", vc_dimension, named)
     if kernel is None:
-        judged: Candidates = SideBySide(list(map(as_kernel, named.values())))
+        judged: Kernel = SideBySide(list(map(as_kernel, named.values())))
     else:
         judged = Judged(kernel, named, dim)
         if any(hasattr(candidate, "dims") for candidate in named.values()):
             # `dim` may be meant for the candidates alone: parts of a split have settled theirs.
             dim = dim if any(map(is_labelled, samples)) else None
-    held = samples_of(samples, Options(cluster=cluster, nan_policy=nan_policy, dim=dim))
-    job = Job(judged, held, seed_of(rng), progress).by_cluster()
-    problem = job.calibrated(job.problem())
-    if n_tuples is None:
-        n_tuples = min(max(_TUPLES_A_ROW * sum(problem.sizes), _LEAST_TUPLES), _MOST_TUPLES)
-    scheme = Joint(problem, "replacement", positive_integer("n_tuples", n_tuples))
+    options = Options(
+        within=within,
+        between=between,
+        average="tuples" if within is not None and average is None else average,
+        cluster=cluster,
+        nan_policy=nan_policy,
+        dim=dim,
+        progress=progress,
+    )
+    if dimensions is not None:
+        bounds = _checked_range(judged, kernel_range, dimensions, options)
+    held = samples_of(samples, options)
+    if n_tuples is not None:
+        n_tuples = positive_integer("n_tuples", n_tuples)
+    found = _compared(judged, list(named), held, options, n_tuples, seed_of(rng))
     penalties = np.zeros(len(named)) if given is None else given
     if dimensions is not None:
-        bounds = problem.statistic.bounds if kernel_range is None else kernel_range
-        penalties = _complexity(problem, scheme.n_tuples, dimensions, bounds)
+        penalties = _complexity(found.result(0), judged, dimensions, bounds)
     if maximize is None:
-        maximize = problem.statistic.name in ("auc", "vus", "kendall") and kernel is not None
-    found = Comparison(scheme, job.run(scheme, f"select among {len(named)}"))
-    chosen = Selection(list(named), found, penalties, -1 if maximize else 1)
-    job.check_underflow(
-        chosen.table.estimate.to_numpy(), chosen.table.standard_error.to_numpy() ** 2
-    )
+        maximize = kernel in ("auc", "vus", "kendall")
+    chosen = _chosen(list(named), found, penalties, -1 if maximize else 1)
     for caution in found.cautions:
         warn(caution)
-    blank = chosen.table.index[chosen.table.isna().any(axis=1)].tolist()
-    if blank and not found.cautions:
+    blank = chosen.table.index[
+        chosen.table[["standard_error", "gap_error"]].isna().any(axis=1)
+    ].tolist()
+    if blank and not found.cautions and chosen.design != "complete":
         warn(
             f"{counted(len(blank), 'candidate')} ({listed(blank)}) hardly vary over the tuples "
             "drawn, or hardly differ from the best, so some errors are NaN; raise n_tuples"
         )
     return chosen
+
+
+def _compared(
+    judged: Kernel,
+    names: Sequence[Hashable],
+    samples: Sequence[Sample],
+    options: Options,
+    n_tuples: int | None,
+    seed: int,
+) -> Comparison:
+    confined = options.within is not None or options.between is not None
+    if confined and len(names) > MOST_COMPARED:
+        raise PastLimit(f"within and between take {MOST_COMPARED} candidates, not {len(names)}")
+    if confined or (n_tuples is None and judged.exact() and len(names) <= MOST_COMPARED):
+        return by_a_plan(judged, names, samples, options, n_tuples, seed)
+    job = Job(Contrasted(judged), samples, seed, options.progress).by_cluster()
+    problem = job.calibrated(job.problem())
+    default = min(max(_TUPLES_A_ROW * sum(problem.sizes), _LEAST_TUPLES), _MOST_TUPLES)
+    scheme = Joint(problem, "replacement", n_tuples or default)
+    found = OnDrawnTuples(scheme, job.run(scheme, f"select among {len(names)}"))
+    each = np.array(
+        [[own.estimate, own.standard_error] for own in map(found.result, range(len(names)))]
+    )
+    job.check_underflow(each[:, 0], each[:, 1] ** 2)
+    return found
 
 
 def _by_candidate(name: str, given: Any, named: Mapping[Hashable, Any]) -> np.ndarray | None:
@@ -226,20 +299,29 @@ def _by_candidate(name: str, given: Any, named: Mapping[Hashable, Any]) -> np.nd
     return values
 
 
-def _complexity(
-    problem: Problem, n_tuples: int, dimensions: np.ndarray, bounds: tuple[float, float]
-) -> np.ndarray:
-    """The published last term fails when tuples far outnumber rows, so ours counts the rows too."""
-    low, high = bounds
+def _checked_range(
+    judged: Kernel, given: tuple[float, float] | None, dimensions: np.ndarray, options: Options
+) -> tuple[float, float]:
+    if options.within is not None or options.between is not None:
+        raise ValueError("the bound of vc_dimension holds for all tuples, not within or between")
+    low, high = judged.bounds if given is None else given
     if math.isinf(high - low):
-        raise ValueError(f"vc_dimension needs the kernel_range of {problem.statistic.name}")
-    width, most = positive_number("the width of kernel_range", high - low), max(-low, high)
+        raise ValueError(f"vc_dimension needs the kernel_range of {judged.name}")
+    positive_number("the width of kernel_range", high - low)
     if dimensions.min() <= 0:
         raise ValueError("each vc_dimension must be positive")
-    samples = list(zip(problem.sizes, problem.statistic.degrees))
-    kappa, log_total = min(n // d for n, d in samples), math.log(1 + problem.n_total)
+    return low, high
+
+
+def _complexity(
+    found: Result, judged: Kernel, dimensions: np.ndarray, bounds: tuple[float, float]
+) -> np.ndarray:
+    """The published last term fails when tuples far outnumber rows, so ours counts the rows too."""
+    (low, high), drawn = bounds, math.inf if found.design == "complete" else found.n_tuples
+    samples = list(zip(found.sizes, judged.degrees or [1] * len(found.sizes)))
+    kappa, log_total = min(n // d for n, d in samples), math.log(1 + found.n_total)
     data = np.sqrt(2 * dimensions * math.log1p(kappa) / kappa)
-    draw = np.sqrt(2 * (math.log(2) + dimensions * log_total) / n_tuples)
-    variance = 1 / n_tuples + sum(d * d / n for n, d in samples)
+    draw = np.sqrt(2 * (math.log(2) + dimensions * log_total) / drawn)
+    variance = 1 / drawn + sum(d * d / n for n, d in samples)
     ranks = np.arange(1, len(dimensions) + 1)
-    return 2 * most * (data + draw) + width * np.sqrt(variance * np.log(ranks))
+    return 2 * max(-low, high) * (data + draw) + (high - low) * np.sqrt(variance * np.log(ranks))

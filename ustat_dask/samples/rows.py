@@ -54,6 +54,16 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     return tuple(join(field) for field in zip(*parts))
 
 
+def label_fields(roles: Sequence[Role]) -> tuple[int, ...]:
+    return tuple(f for f, role in enumerate(roles) if role == "label")
+
+
+def labels_in(rows: Rows, fields: Sequence[int]) -> np.ndarray:
+    """Several fields make one label, as a record."""
+    columns = [rows[f] for f in fields]
+    return columns[0] if len(columns) == 1 else np.asarray(np.rec.fromarrays(columns))
+
+
 @dataclass(frozen=True)
 class Cleaner:
     """Turns the raw pieces of one block into checked rows. Small: it travels with every task."""
@@ -107,10 +117,9 @@ class Cleaner:
         return (own_tags(positions, self.place) if self.tag == "id" else positions,)
 
     def in_label_order(self, rows: Rows) -> Rows:
-        if "label" in self.roles:
-            labels = rows[self.roles.index("label")]
-            if (labels[1:] < labels[:-1]).any():
-                rows = take(rows, np.argsort(labels, kind="stable"))
+        labels = [rows[f] for f in label_fields(self.roles)]
+        if len(labels) > 1 or any((own[1:] < own[:-1]).any() for own in labels):
+            rows = take(rows, np.lexsort(labels[::-1]))
         return rows
 
     def check_alignment(self, fields: Sequence[Sequence[Any]]) -> None:

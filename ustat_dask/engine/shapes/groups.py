@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from dask.task_spec import List, Task
 
-from ...designs.groups.routes import Survey, unpacked
-from ...designs.groups.scheme import Grouping
+from ...designs.groups.routes import Routes, Survey, unpacked
 from ...samples.keys import Keyed
 from ...samples.sample import Sample
 from ..exchange import exchange
@@ -46,21 +45,20 @@ def survey(samples: Sequence[Sample], rate: float, show: bool | None) -> Survey:
     return graph.run(graph.merge(sampled), "survey the groups", show)
 
 
-def arrivals(graph: Graph, grouping: Grouping, readers: Sequence[SampleReader]) -> Arrivals:
+def arrivals(graph: Graph, routes: Routes, readers: Sequence[SampleReader]) -> Arrivals:
     blocks = [
         [own.block_by(own.sample.key_cleaner, block) for block in range(len(own.sample.blocks))]
         for own in readers
     ]
     if in_patches([reader.sample for reader in readers]):
         return Arrivals([_lots([[own] for own in patch]) for patch in zip(*blocks)], [])
-    routes = grouping.routes
     if routes.receivers == 1:
         return Arrivals([_lots(blocks)], [])
     shared = graph.constant("routes", routes)
     senders = [
         Task(None, call, shared, "cut", k, block) for k, own in enumerate(blocks) for block in own
     ]
-    sent = [own.row_bytes + 8 * (2 + (grouping.tag is not None)) for own in readers]
+    sent = [own.row_bytes + 8 * (2 + (own.sample.tag is not None)) for own in readers]
     graph.bytes_moved += sum(size * own.sample.length for size, own in zip(sent, readers))
     most_bytes = max(size * own.block_rows for size, own in zip(sent, readers))
     at_hand = all(reader.at_hand for reader in readers)

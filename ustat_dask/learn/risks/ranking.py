@@ -80,7 +80,7 @@ class Ranking(Differentiable, ArithmeticKernel):
         losses, slopes = self._losses(x, held)
         gradient = np.zeros_like(x)
         for (rows, at), own in zip(held, slopes):
-            _add_rows(gradient, rows, at, own)
+            gradient += weighted_sum(rows, np.bincount(at, own, len(rows)))
         return Total(losses.sum(), gradient)
 
     def _losses(
@@ -88,7 +88,7 @@ class Ranking(Differentiable, ArithmeticKernel):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Per tuple its loss, and per slot and tuple the loss's slope in the score."""
         x = read_only(x)
-        scores = np.array([_scores(rows, x).take(at) for rows, at in held])
+        scores = np.array([scores_of(rows, x).take(at) for rows, at in held])
         losses, slopes = np.zeros(scores.shape[1]), np.zeros_like(scores)
         for high in range(1, len(scores)):
             margins = scores[high] - scores[:high]
@@ -102,7 +102,7 @@ class Ranking(Differentiable, ArithmeticKernel):
 
 
 @vectorised
-def _scores(rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+def scores_of(rows: np.ndarray, x: np.ndarray) -> np.ndarray:
     scores = np.empty(len(rows))
     for i in range(len(rows)):
         score = 0.0
@@ -113,14 +113,13 @@ def _scores(rows: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 @vectorised
-def _add_rows(total: np.ndarray, rows: np.ndarray, at: np.ndarray, slopes: np.ndarray) -> None:
-    weights = np.zeros(len(rows))
-    for t in range(len(at)):
-        weights[at[t]] += slopes[t]
+def weighted_sum(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    total = np.zeros(rows.shape[1])
     for i in range(len(rows)):
         if weights[i]:
             for f in range(len(total)):
                 total[f] += weights[i] * rows[i, f]
+    return total
 
 
 @compiled
