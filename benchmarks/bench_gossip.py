@@ -7,11 +7,14 @@ import signal
 import threading
 import time
 import warnings
+from functools import partial
+from itertools import product
 
 import networkx as nx
 import numpy as np
 from distributed import get_task_stream
 from harness import main, processes, race, report, timed
+from scipy import special
 
 import ustat_dask as ud
 from ustat_dask import gossip
@@ -24,6 +27,17 @@ def _wine_like(n):
 
 def _small_world(n):
     return nx.connected_watts_strogatz_graph(n, 4, 0.3, seed=0)
+
+
+def _ring_with_chords(n):
+    graph = nx.cycle_graph(n)
+    graph.add_edges_from([(0, n // 2), (n // 4, 3 * n // 4), (2, 7)])
+    return graph
+
+
+def _worst(found, exact):
+    """The largest error of a node, in standard errors of the statistic of all rows."""
+    return float(abs(found.estimates - exact.estimate).max() / exact.standard_error)
 
 
 def _plain_loop(kernel, rows, graph, steps):
@@ -125,8 +139,7 @@ def actors(scale):
 
 def ring(scale):
     x = np.sort(np.random.default_rng(0).lognormal(size=12_000))
-    graph, truth = nx.circulant_graph(12, [1]), ud.ustat("gini", x).estimate
-    graph.add_edges_from([(0, 6), (3, 9), (2, 7)])
+    graph, truth = _ring_with_chords(12), ud.ustat("gini", x).estimate
     with processes(3) as client:
         for steps in int(3000 * scale) + 100, int(30_000 * scale) + 1000:
             with get_task_stream(client) as stream:
@@ -137,6 +150,70 @@ def ring(scale):
                 tasks=len(stream.data),
                 seconds=seconds,
             )
+
+
+def once(scale):
+    """The worst of ten seeds, capped at 2,000 steps and left to end."""
+    rng, graph = np.random.default_rng(0), _ring_with_chords(16)
+    x = rng.lognormal(size=16 * max(int(20_000 * scale), 600))
+    for name, rows in {"shuffled": x, "sorted": np.sort(x), "Gaussian": np.log(x)}.items():
+        exact, seeds = ud.ustat("gini", rows), range(max(int(10 * scale), 1))
+        for algorithm, steps in ("once", 2000), ("once", None), ("gosta-async", 3000):
+            options = {"graph": graph, "algorithm": algorithm, "steps": steps}
+            with warnings.catch_warnings(action="ignore"):
+                runs = [
+                    timed(partial(gossip.simulate, "gini", rows, rng=s, **options)) for s in seeds
+                ]
+            errors = [own.standard_errors / exact.standard_error - 1 for _, own in runs]
+            report(
+                f"{algorithm}, 16 nodes, {len(x):,} {name} rows, steps={steps}",
+                worst_in_standard_errors=max(_worst(own, exact) for _, own in runs),
+                standard_errors_off_by=float(np.abs(errors).max()),
+                most_steps=max(own.steps for _, own in runs),
+                seconds=min(seconds for seconds, _ in runs),
+            )
+
+
+def hospitals(scale):
+    """Five nodes on actors. The first has no case."""
+    rng, nodes = np.random.default_rng(0), {}
+    for k, size in enumerate([40, 300, 1500, 5000, 20_000]):
+        ill = rng.random(size) < 0.05 * k
+        risk = special.expit(rng.normal(1.2 * ill + 0.2 * k - 2))
+        nodes[k] = risk[~ill], risk[ill]
+    exact = ud.ustat("auc", *map(np.concatenate, zip(*nodes.values())))
+    algorithms = {"histograms": {"bins": np.linspace(0, 1, 257)}, "once": {}}
+    with processes(2):
+        for (algorithm, more), graph in product(
+            algorithms.items(), (nx.cycle_graph, nx.star_graph)
+        ):
+            network = graph(range(5))
+            run = partial(
+                gossip.run, "auc", nodes=nodes, graph=network, algorithm=algorithm, **more
+            )
+            runs = [timed(run) for _ in range(max(int(20 * scale), 1))]
+            report(
+                f"{algorithm}, five hospitals, {graph.__name__}",
+                worst_in_standard_errors=max(_worst(own, exact) for _, own in runs),
+                median_steps=float(np.median([own.steps for _, own in runs])),
+                most_steps=max(own.steps for _, own in runs),
+                seconds=float(np.median([seconds for seconds, _ in runs])),
+            )
+
+
+def steps_of_gosta(scale):
+    """The error after c max(rows a node / visitor_rows, 1) / gap steps: the median of five seeds."""
+    graphs = {"ring": nx.cycle_graph(8), "chords": _ring_with_chords(16), "world": _small_world(64)}
+    for (name, graph), each, order in product(graphs.items(), (8, 512), (np.asarray, np.sort)):
+        x = order(np.random.default_rng(0).lognormal(size=len(graph) * each))
+        unit = max(each / 64, 1) / gossip.spectral_gap(graph)
+        exact, factor = ud.ustat("gini", x), max(100 * scale, 5)
+        run = partial(gossip.simulate, "gini", x, graph=graph, steps=int(factor * unit))
+        worst = np.median([_worst(run(rng=s), exact) for s in range(max(int(5 * scale), 1))])
+        report(
+            f"GoSta, {name}, {each} rows a node, {order.__name__}, c = {factor:g}",
+            worst_in_standard_errors=worst,
+        )
 
 
 def kills(scale):
@@ -192,4 +269,4 @@ def bound(scale):
 
 
 if __name__ == "__main__":
-    main(__doc__, simulator, step_cost, actors, ring, kills, bound)
+    main(__doc__, simulator, step_cost, actors, ring, once, hospitals, steps_of_gosta, kills, bound)

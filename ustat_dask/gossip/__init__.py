@@ -1,6 +1,6 @@
 """U-statistics with no coordinator: each node of a network talks only to its neighbours.
 
-Raw rows travel between nodes, so gossip gives no privacy.
+Raw rows travel between nodes, or counts of them under "histograms", so gossip gives no privacy.
 """
 
 from .averaging import DualAveraging

@@ -116,7 +116,7 @@ class Learning(Program):
     def isolated(self) -> State:
         state = self.start()
         for _ in range(_ISOLATED_STEPS):
-            state = self._stepped(self._met(state, self.offer(state, 0)))
+            state = self._stepped(self._met(state, self.offer(state, 0, self.node)))
         return state
 
     def caught_up(self, state: State, tick: int) -> State:

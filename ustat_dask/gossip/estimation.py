@@ -1,11 +1,12 @@
 """The public functions: a network in one process, or on actors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._utils.aliases import Dims, Key, Seed
 from .._utils.errors import Undefined
@@ -17,18 +18,23 @@ from ..learn.risks.contract import as_risk
 from ..samples.sample import SampleLike
 from . import simulator, watch
 from .averaging import DualAveraging, Learning
+from .conclusion import concluded
+from .finishing import check_size
+from .histograms import Histograms, checked_edges
 from .network import Network
+from .once import POOL_ROWS, Once
 from .pairs import Pairs
-from .programs import Estimating
+from .programs import Estimating, Program
 from .result import GossipResult, Outcome, as_result, marks_of
 from .row_store import Shelf, one_node
-from .rules import MASTER, RULES, Rule, check_algorithm, check_edges
+from .rules import HISTOGRAMS, MASTER, ONCE, RULES, Rule, check_algorithm, check_edges
 from .setting import Nodes, Options, Setting
 
 if TYPE_CHECKING:
     from distributed import Client
 
 MAX_STEPS = 10**11
+_VISITOR_ROWS = 64
 
 Algorithm = str | DualAveraging
 
@@ -37,11 +43,14 @@ def simulate(
     kernel: Kernel | str,
     *samples: SampleLike,
     graph: nx.Graph,
-    steps: int,
+    steps: int | None = None,
     algorithm: Algorithm = "gosta-async",
     rng: Seed = None,
     nodes: Nodes[Key] | None = None,
-    visitor_rows: int = 64,
+    by: str | None = None,
+    labels: Sequence[Hashable] | None = None,
+    bins: ArrayLike | None = None,
+    visitor_rows: int | None = None,
     nan_policy: str = "raise",
     dim: Dims = None,
     progress: bool | None = None,
@@ -53,20 +62,31 @@ def simulate(
     kernel : str or kernel
         Any kernel of two rows, or "auc", "energy" or "mmd". For `DualAveraging`, a risk on pairs.
     *samples : array, table, path, or tuple of these
-        As for `ustat`. Consecutive rows are dealt to the nodes, in the graph's order.
+        As for `ustat`. Consecutive rows are dealt to the nodes, in the graph's order. Beside
+        `nodes`, they are the names of columns.
     graph : networkx.Graph
         Who talks to whom. It must be connected and undirected.
-    steps : int
-        Exchanges over the whole network; for "master", transfers.
+    steps : int, optional
+        Exchanges over the whole network; for "master", transfers. "once" and "histograms" stop by
+        themselves, and take it as a cap. The others need it.
     algorithm : str or DualAveraging, default "gosta-async"
-        "gosta-async", "gosta-sync", or a baseline: "u2", "master" or "boyd". With a
-        `DualAveraging`, the estimates are each node's parameters.
+        "once" gives an error bar, and ends. So does "histograms", for "auc" and "kendall", and no
+        row leaves a node. The published ones are "gosta-async" and "gosta-sync", with the baselines
+        "u2", "master" and "boyd". With a `DualAveraging`, the estimates are each node's parameters.
     rng : int or numpy.random.Generator, optional
         The seed. `GossipResult.seed` replays a run.
     nodes : dict, optional
-        In place of `samples`, each node's own sample or Zarr path, or a tuple of them.
-    visitor_rows : int, default 64
-        The most rows of a sample in one message. A node with more sends that many, at random.
+        In place of `samples`, each node's own sample or Zarr path, or a tuple of them. If `samples`
+        name columns, it is each node's table, or the path of its file.
+    by : str, optional
+        The column of those tables that splits their rows into two samples, as for "auc".
+    labels : sequence, default (0, 1)
+        The two values of `by`, the negative first. The default also takes False and True.
+    bins : array, or two for "kendall"
+        For "histograms": the rising edges of the bins. Values beyond them fall in two open bins.
+    visitor_rows : int, optional
+        The most rows of a sample in one message. A node with more sends that many, at random. The
+        default is 512 for "once", and otherwise 64.
     nan_policy, dim, progress
         As for `ustat`.
 
@@ -91,20 +111,26 @@ def simulate(
         graph=graph,
         nodes=nodes,
         rng=rng,
-        visitor_rows=visitor_rows,
+        by=by,
+        labels=labels,
+        visitor_rows=_visitor_rows(visitor_rows, algorithm),
         nan_policy=nan_policy,
         dim=dim,
         progress=progress,
     )
-    steps = positive_integer("steps", steps, MAX_STEPS)
     setting = _setting(kernel, samples, options, algorithm)
+    steps, finishing = _steps(steps, algorithm), _finishing(algorithm, setting, bins)
     pairs, shelf = setting.in_process()
     _check_boyd(algorithm, pairs, setting.counts)
     network, seed = setting.network, setting.seed
     with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
         if isinstance(algorithm, DualAveraging):
             program = partial(Learning, algorithm, pairs, setting.counts, False)
-            own = [program(one_node(shelf, k, pairs.windows), network) for k in range(len(network))]
+            outcome = simulator.step_by_step(
+                _each(program, pairs, shelf, network), network, steps, seed, draw
+            )
+        elif finishing is not None:
+            own = _each(partial(finishing, pairs), pairs, shelf, network)
             outcome = simulator.step_by_step(own, network, steps, seed, draw)
         elif algorithm == MASTER:
             outcome = simulator.with_master(pairs, shelf, network, steps, seed, draw)
@@ -118,13 +144,16 @@ def run(
     kernel: Kernel | str,
     *samples: SampleLike,
     graph: nx.Graph,
-    steps: int,
+    steps: int | None = None,
     client: "Client | None" = None,
     workers: Mapping[Key, str] | Sequence[str] | None = None,
     algorithm: Algorithm = "gosta-async",
     rng: Seed = None,
     nodes: Nodes[Key] | None = None,
-    visitor_rows: int = 64,
+    by: str | None = None,
+    labels: Sequence[Hashable] | None = None,
+    bins: ArrayLike | None = None,
+    visitor_rows: int | None = None,
     timeout: float = 15.0,
     nan_policy: str = "raise",
     dim: Dims = None,
@@ -144,7 +173,7 @@ def run(
     workers : dict or list of str, optional
         `{node: address}` pins the nodes, and a list of addresses shares them out. By default all
         workers are used.
-    algorithm, rng, nodes, visitor_rows
+    algorithm, rng, nodes, by, labels, bins, visitor_rows
         As for `simulate`. A path in `nodes` is opened by that node's worker alone.
     timeout : float, default 15
         The seconds of silence after which a worker or a node counts as lost.
@@ -171,13 +200,15 @@ def run(
         graph=graph,
         nodes=nodes,
         rng=rng,
-        visitor_rows=visitor_rows,
+        by=by,
+        labels=labels,
+        visitor_rows=_visitor_rows(visitor_rows, algorithm),
         nan_policy=nan_policy,
         dim=dim,
         progress=progress,
     )
-    steps = positive_integer("steps", steps, MAX_STEPS)
     setting = _setting(kernel, samples, options, algorithm)
+    steps, finishing = _steps(steps, algorithm), _finishing(algorithm, setting, bins)
     network = setting.network
     with setting.on_actors(client, workers, timeout) as (pairs, actors):
         _check_boyd(algorithm, pairs, setting.counts)
@@ -186,12 +217,48 @@ def run(
         if isinstance(algorithm, DualAveraging):
             program = partial(Learning, algorithm, pairs, setting.counts, True)
             values = np.size(algorithm.x0)
+        elif finishing is not None:
+            program = partial(finishing, pairs)
         elif algorithm != MASTER:
             program = partial(_program, RULES[algorithm], pairs)
         marks = marks_of(steps, len(network) * values)
         with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
-            outcome = watch.conduct(actors, network, pairs, program, marks, setting.seed, draw)
+            outcome = watch.conduct(
+                actors, network, pairs, program, marks, setting.seed, draw, finishing is not None
+            )
     return _result(outcome, setting, pairs, algorithm)
+
+
+def _steps(steps: int | None, algorithm: Algorithm) -> int:
+    if steps is None and algorithm not in (ONCE, HISTOGRAMS):
+        raise TypeError(f"{algorithm} has no end, so it needs steps; algorithm='once' needs none")
+    return MAX_STEPS if steps is None else positive_integer("steps", steps, MAX_STEPS)
+
+
+def _visitor_rows(given: int | None, algorithm: Algorithm) -> int:
+    if given is not None and algorithm == HISTOGRAMS:
+        raise TypeError("no row travels under histograms, so visitor_rows cannot apply")
+    return (POOL_ROWS if algorithm == ONCE else _VISITOR_ROWS) if given is None else given
+
+
+def _finishing(
+    algorithm: Algorithm, setting: Setting, bins: ArrayLike | None
+) -> Callable[[Pairs, Shelf, Network], Program] | None:
+    """The program of an algorithm that ends."""
+    if bins is not None and algorithm != HISTOGRAMS:
+        raise TypeError("bins apply only to algorithm='histograms'")
+    if algorithm not in (ONCE, HISTOGRAMS):
+        return None
+    check_size(setting.network, str(algorithm))
+    if algorithm == ONCE:
+        return Once
+    return partial(Histograms, checked_edges(setting.kernel, bins, len(setting.network)))
+
+
+def _each(
+    program: Callable[[Shelf, Network], Program], pairs: Pairs, shelf: Shelf, network: Network
+) -> list[Program]:
+    return [program(one_node(shelf, k, pairs.windows), network) for k in range(len(network))]
 
 
 def _program(rule: Rule, pairs: Pairs, shelf: Shelf, network: Network) -> Estimating:
@@ -218,9 +285,16 @@ def _check_boyd(algorithm: Algorithm, pairs: Pairs, counts: np.ndarray) -> None:
 
 
 def _result(outcome: Outcome, setting: Setting, pairs: Pairs, algorithm: Algorithm) -> GossipResult:
+    facts: dict[str, object] = {
+        "kernel": pairs.kernel.name,
+        "algorithm": str(algorithm),
+        "seed": setting.seed,
+    }
     last = outcome.trace[-1].reshape(len(setting.network), -1)
     if blank := int(np.isnan(last).any(axis=1).sum()) - len(outcome.lost):
-        warn(f"no pair has reached {counted(blank, 'node')}, whose estimate is NaN; raise steps")
-    facts = {"kernel": pairs.kernel.name, "algorithm": str(algorithm), "seed": setting.seed}
+        cure = "" if outcome.endings and outcome.lost else "; raise steps"
+        warn(f"no pair has reached {counted(blank, 'node')}, whose estimate is NaN{cure}")
+    if outcome.endings is not None:
+        facts["converged"], facts["_errors"] = concluded(outcome, pairs.kernel, setting.seed)
     axis = "parameter" if isinstance(algorithm, DualAveraging) else "statistic"
     return as_result(outcome, setting.network.labels, axis, **facts)

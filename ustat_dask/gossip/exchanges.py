@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .clock import Pulse
-from .node import Life, Orders
+from .node import Life, Orders, Status
 from .programs import Offer, State
+from .result import Ending
 from .row_store import Shelf
 
 
@@ -60,27 +61,36 @@ class Gossiping(Life):
         early = self._traced[: marks - 1]
         return np.array(early + [self.program.estimate(self.state)] * (marks - len(early)))
 
+    def status(self) -> Status:
+        return super().status()._replace(work=self.calls + self.program.work)
+
+    def ending(self) -> Ending:
+        return Ending(self.program.findings(self.state), self.program.is_done(self.state))
+
     async def _by_own_clock(self) -> None:
         callers = np.flatnonzero(self.orders.network.degrees).tolist()
         # Of the first so many steps of the network, this node starts its even share.
         due = (self.orders.marks + len(callers) - 1 - callers.index(self.number)) // len(callers)
         serial = 0
         for mark in due.tolist():
-            while serial < mark:
+            while serial < mark and not self.program.is_done(self.state):
                 await asyncio.sleep(self.clock.wait())
                 serial, refusals = serial + 1, 0
                 peer = self.neighbours[self.clock.rng.integers(len(self.neighbours))]
                 while not await self._try(peer, serial):
                     refusals += 1
                     await asyncio.sleep(self.clock.pause(refusals))
-                self.progress = serial / due[-1]
+                self.calls = serial
+                self.progress = max(serial / due[-1], self.program.progress(self.state))
+            if self.program.is_done(self.state):
+                return
             self._traced.append(self.program.estimate(self.state))
 
     async def _try(self, peer: int, serial: int) -> bool:
         self._free.clear()  # from now on, whoever waits for the lock waits for this call too
         async with self._lock:
             started = time.perf_counter()
-            reply = await self.ask(peer, "_asked", self._letter(serial, 0))
+            reply = await self.ask(peer, "_asked", self._letter(serial, 0, peer))
             self._free.set()
             if reply is not None:
                 await self._settle(reply, 0)
@@ -111,7 +121,7 @@ class Gossiping(Life):
         return letter.sender > self.number and not self._free.is_set()
 
     async def _reply(self, letter: Letter, slot: int) -> None:
-        self._answers[letter.sender][1].set_result(self._letter(letter.serial, slot))
+        self._answers[letter.sender][1].set_result(self._letter(letter.serial, slot, letter.sender))
         await self._settle(letter, slot)
 
     async def _by_global_clock(self) -> None:
@@ -123,7 +133,7 @@ class Gossiping(Life):
                     tick, [mark for mark in marks[len(self._traced) :] if mark < tick]
                 )
                 if caller == self.number:
-                    letter = self._letter(first + e, slot)
+                    letter = self._letter(first + e, slot, callee)
                     while (reply := await self.ask(callee, "_asked", letter)) is None:
                         await asyncio.sleep(0.1)
                     await self._settle(reply, slot)
@@ -140,12 +150,13 @@ class Gossiping(Life):
         self.state = await self.compute(self.program.caught_up, self.state, tick)
         self.progress = tick / self.orders.marks[-1]
 
-    def _letter(self, serial: int, slot: int) -> Letter:
-        offer = self.program.offer(self.state, slot)
+    def _letter(self, serial: int, slot: int, peer: int) -> Letter:
+        offer = self.program.offer(self.state, slot, peer)
         self.messages += 1
         self.bytes_sent += self.program.size(offer)
         return Letter(self.number, serial, offer, self.clock.pulse)
 
     async def _settle(self, letter: Letter, slot: int) -> None:
         self.clock.hear(letter.pulse)
-        self.state = await self.compute(self.program.settled, self.state, letter.offer, slot)
+        step, slow = self.program.settled, self.program.is_slow(letter.offer)
+        self.state = await self.compute(step, self.state, letter.offer, slot, slow=slow)

@@ -26,6 +26,7 @@ from ..samples.sample import as_sample
 from ..samples.values import Magnitude, can_be_tiny, magnitude
 from ..statistics.arguments import dims_of
 from .network import Network
+from .own_tables import ColumnNames, check_listed
 from .pairs import Pairs
 from .row_store import MAX_VISITOR_BYTES, MAX_VISITOR_ROWS, Windows, joined, row_bytes
 
@@ -89,15 +90,18 @@ class OwnSamples:
     given: Any
     omit: bool
     dim: Any
+    names: ColumnNames | None = None
+    """If so, it was given a table."""
 
     def read(self) -> Holding:
-        items = self._items()
+        items = self._items() if self.names is None else self.names.in_table(self.given)
         dims = dims_of(self.dim, items)
         samples = [as_sample(item, k, dims[k], self.omit) for k, item in enumerate(items)]
         kernel, bound = self.kernel.bind(samples)
+        check_listed(bound[0])
         forms = [[_form(field) for field in sample.fields] for sample in samples]
         held = Holding.of(row_ranges.gathered(row_ranges.in_stored_order(bound)), kernel, forms)
-        if isinstance(kernel, AUC):
+        if isinstance(kernel, AUC) and self.names is None:
             _refuse_labels(kernel, held)
         return held
 
@@ -136,14 +140,16 @@ def _form(field: Field) -> dict[str, Any]:
 
 
 def own_samples(
-    kernel: Kernel, nodes: Any, network: Network, omit: bool, dim: Any
+    kernel: Kernel, nodes: Any, network: Network, omit: bool, dim: Any, names: ColumnNames | None
 ) -> list[OwnSamples]:
     if isinstance(kernel, MMD) and kernel.bandwidth is None and kernel.base == "gaussian":
         raise ValueError(
             "no node sees the pooled rows that give mmd its default bandwidth; "
             "pass ustat_dask.kernels.MMD(bandwidth=...)"
         )
-    return [OwnSamples(kernel, given, omit, dim) for given in by_node("nodes", nodes, network)]
+    return [
+        OwnSamples(kernel, given, omit, dim, names) for given in by_node("nodes", nodes, network)
+    ]
 
 
 def by_node(name: str, mapping: Any, network: Network) -> list[Any]:

@@ -48,6 +48,10 @@ class Status(NamedTuple):
     awaits: int | None
     computing: bool
     error: BaseException | None
+    calls: int
+    """The exchanges that it has started, on its own clock."""
+    work: int = 0
+    """It grows as long as the node is not stuck."""
 
 
 class Node:
@@ -86,7 +90,7 @@ class Life(ABC):
         key = np.random.SeedSequence(orders.seed, spawn_key=(3, number))
         self.clock = Clock(np.random.default_rng(key))
         self.progress, self.done = 0.0, False
-        self.messages = self.bytes_sent = self.computing = self._computed = 0
+        self.calls = self.messages = self.bytes_sent = self.computing = self._computed = 0
         self.awaits: int | None = None
         self.error: BaseException | None = None
         self._tasks: set[asyncio.Future[Any]] = set()
@@ -107,7 +111,13 @@ class Life(ABC):
     def status(self) -> Status:
         counts = self.messages, self.bytes_sent
         return Status(
-            self.progress, self.done, *counts, self.awaits, bool(self.computing), self.error
+            self.progress,
+            self.done,
+            *counts,
+            self.awaits,
+            bool(self.computing),
+            self.error,
+            self.calls,
         )
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Future[Any]:
@@ -144,7 +154,7 @@ class Life(ABC):
             except OSError:  # the peer may or may not have had it
                 await asyncio.sleep(0.1)
 
-    async def compute(self, step: Callable[..., Any], *arguments: Any) -> Any:
+    async def compute(self, step: Callable[..., Any], *arguments: Any, slow: bool = False) -> Any:
         """Heavy arithmetic goes to a thread, so that the worker keeps answering."""
 
         def timed() -> Any:
@@ -155,7 +165,7 @@ class Life(ABC):
             return value
 
         self._computed += 1
-        slow = max(self.clock.slowest, self._last_seconds / 4) > _INLINE_SECONDS
+        slow |= max(self.clock.slowest, self._last_seconds / 4) > _INLINE_SECONDS
         if self._computed > _FIRST_STEPS and not slow:
             return timed()
         self.computing += 1

@@ -92,18 +92,20 @@ class Pairs:
         for start in range(0, len(seen), step):
             cut = slice(start, start + step)
             for term, slots, meeting, scale in self.batches(left.part(cut), right.part(cut)):
-                values = read_only(self._values(slots))
+                values = read_only(self.values(slots))
                 _add_up(seen[cut], term * (width_of(self.kernel) + 1), values, meeting, scale)
         return seen
 
-    def _values(self, slots: tuple[Picked, Picked]) -> np.ndarray:
+    def values(self, slots: tuple[Picked, Picked]) -> np.ndarray:
         if len(self.terms) == 1:
             return evaluate(self.kernel, slots)
         assert isinstance(self.kernel, TileKernel)
-        values = self.kernel.pair_values(*slots)
+        return self.finite(self.kernel.pair_values(*slots)).reshape(len(slots[0].at), -1)
+
+    def finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():
             raise ValueError(not_finite(self.kernel))
-        return values.reshape(len(values), -1)
+        return values
 
     def within(self, shelf: Shelf, blocks: np.ndarray) -> np.ndarray:
         """What each block gives by itself: exactly for a mean, or for a block that is small."""

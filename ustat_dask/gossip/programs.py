@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..inference.findings import Findings
 from . import rules
 from .pairs import Pairs, Side, alone
 from .row_store import ORIGIN, SIZE, Shelf, Visitor, visitor
@@ -14,7 +15,8 @@ _REMEMBERED_BYTES = 2**22
 
 
 class State(NamedTuple):
-    share: np.ndarray
+    share: Any
+    """What is averaged, in the program's own form. It has `nbytes`."""
     visitors: tuple[Visitor, ...]
     kept: Any
     """The program's own. It never travels."""
@@ -25,12 +27,18 @@ class State(NamedTuple):
 class Offer(NamedTuple):
     """One message."""
 
-    share: np.ndarray | None
+    share: Any
     visitor: Visitor | None
+    sender: int = 0
+    met: int = 0
+    """For "once": a bit for each node whose rows the sender has met."""
 
 
 class Program(ABC):
     """Made for one node, whose rows are on `shelf`."""
+
+    work = 0
+    """It grows during a long step, which tells that the node is not stuck."""
 
     def __init__(self, rule: Rule, pairs: Pairs, shelf: Shelf) -> None:
         self.rule, self.pairs, self.shelf = rule, pairs, shelf
@@ -53,7 +61,22 @@ class Program(ABC):
     @abstractmethod
     def estimate(self, state: State) -> np.ndarray: ...
 
-    def offer(self, state: State, slot: int) -> Offer:
+    def is_done(self, state: State) -> bool:
+        return False
+
+    def progress(self, state: State) -> float:
+        """Towards being done."""
+        return 0.0
+
+    def findings(self, state: State) -> Findings | None:
+        """The estimate with its errors, if it has any."""
+        return None
+
+    def is_slow(self, offer: Offer) -> bool:
+        """Whether settling it may take far longer than the last ones did."""
+        return False
+
+    def offer(self, state: State, slot: int, peer: int) -> Offer:
         share = state.share if self.rule.mixes else None
         return Offer(share, state.visitors[slot] if state.visitors else None)
 

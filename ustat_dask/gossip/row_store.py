@@ -88,6 +88,17 @@ def visitor(shelf: Shelf, ticket: int, windows: Windows) -> Visitor:
     return Visitor(Shelf(tuple(rows), blocks), ticket)
 
 
+def own_rows(shelf: Shelf) -> list[Rows]:
+    """From the shelf of one node: per sample, each row once."""
+    return [take(rows, slice(size)) for rows, size in zip(shelf.rows, shelf.blocks[:, 0, SIZE])]
+
+
+def pool_of(shelf: Shelf, windows: Windows) -> Visitor:
+    """The first of `own_rows`, which are in random order if there are more."""
+    rows = tuple(take(own, slice(windows.length)) for own in own_rows(shelf))
+    return Visitor(Shelf(rows, shelf.blocks), 0)
+
+
 def one_node(shelf: Shelf, block: int, windows: Windows) -> Shelf:
     blocks, rows = shelf.blocks[:, block : block + 1].copy(), []
     for own, (_, first, size) in zip(shelf.rows, blocks[:, 0].tolist()):

@@ -24,7 +24,7 @@ class Rule(NamedTuple):
         return max(self.visitors, 1)
 
 
-MASTER = "master"
+MASTER, ONCE, HISTOGRAMS = "master", "once", "histograms"
 RULES = {
     "gosta-async": Rule(synchronous=False, mixes=True, visitors=1),
     "gosta-sync": Rule(synchronous=True, mixes=True, visitors=1),
@@ -34,8 +34,8 @@ RULES = {
 
 
 def check_algorithm(name: Any) -> None:
-    if name not in (*RULES, MASTER):
-        raise ValueError(f"unknown algorithm {name!r}; choose {listed([*RULES, MASTER])}")
+    if name not in (names := [ONCE, HISTOGRAMS, *RULES, MASTER]):
+        raise ValueError(f"unknown algorithm {name!r}; choose {listed(names, len(names))}")
 
 
 def check_edges(rule: Rule, edges: int) -> None:

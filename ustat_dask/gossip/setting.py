@@ -1,13 +1,13 @@
 """The arguments that all gossip functions share, and the rows in place for a run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._utils.aliases import Key
+from .._utils.aliases import Key, Table
 from .._utils.messages import positive_number
 from .._utils.options import omits, seed_of
 from ..engine import row_ranges
@@ -25,11 +25,12 @@ from . import holdings
 from .actors import Actors, placed
 from .holdings import Deal, OwnSamples, Trial
 from .network import as_network
+from .own_tables import ColumnNames
 from .pairs import Pairs, terms_of
 from .row_store import Shelf, shelve
 
-Nodes: TypeAlias = Mapping[Key, SampleLike | tuple[SampleLike, ...]]
-"""Each node's own sample, or its samples."""
+Nodes: TypeAlias = Mapping[Key, SampleLike | tuple[SampleLike, ...] | Table]
+"""Each node's own sample, its samples, or its table."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,8 @@ class Options:
     nan_policy: str
     dim: Any
     progress: bool | None
+    by: str | None = None
+    labels: Sequence[Hashable] | None = None
 
 
 class Setting:
@@ -52,10 +55,17 @@ class Setting:
     ) -> None:
         self.network, self.seed = as_network(options.graph), seed_of(options.rng)
         self._visitor_rows = holdings.checked_visitor_rows(options.visitor_rows)
-        self._kernel, self._items, self._options = kernel, items, options
+        self.kernel, self._items, self._options = kernel, items, options
         self._means_too, self._omit = means_too, omits(options.nan_policy)
-        if bool(items) == (options.nodes is not None):
+        self._names = None
+        if items and options.nodes is not None:
+            self._items, self._names = (), ColumnNames.of(kernel, items, options.by, options.labels)
+        elif not items and options.nodes is None:
             raise TypeError("give either samples, which are dealt to the nodes, or nodes={...}")
+        if options.by is not None and self._names is None:
+            raise TypeError("by names a column of the tables in nodes, beside that of the sample")
+        if options.labels is not None and options.by is None:
+            raise TypeError("labels are those of the column that by names, which is not given")
         if kernel.degrees:  # vus has none until it has seen its samples
             terms_of(kernel, means_too)
 
@@ -97,7 +107,7 @@ class Setting:
             stack.enter_context(client.as_current())
             actors = Actors(client, labels, addresses, positive_number("timeout", timeout))
             check_cluster(client)
-            stack.enter_context(span(f"{self._kernel.name}, gossip"))
+            stack.enter_context(span(f"{self.kernel.name}, gossip"))
             stack.enter_context(actors)
             if self._items:
                 job, problem, counts = self._deal()
@@ -118,14 +128,14 @@ class Setting:
     def _deal(self) -> Deal:
         dims = dims_of(self._options.dim, self._items)
         samples = [as_sample(item, k, dims[k], self._omit) for k, item in enumerate(self._items)]
-        job = Job(Mean(self._kernel), samples, self.seed, self._options.progress)
+        job = Job(Mean(self.kernel), samples, self.seed, self._options.progress)
         terms_of(kernel_of(job.statistic), self._means_too)
         return holdings.deal(job, len(self.network))
 
     def _own_samples(self) -> list[OwnSamples]:
         options = self._options
         return holdings.own_samples(
-            self._kernel, options.nodes, self.network, self._omit, options.dim
+            self.kernel, options.nodes, self.network, self._omit, options.dim, self._names
         )
 
     def _check(

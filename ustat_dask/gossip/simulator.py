@@ -13,11 +13,12 @@ from .._utils.jit import compiled
 from ..engine.progress import Draw
 from ..kernels.contract import width_of
 from . import master, rules
+from .finishing import Finishing
 from .holdings import named, on_node
 from .network import Network
 from .pairs import Pairs, Side
 from .programs import Program, State
-from .result import Outcome, marks_of
+from .result import Ending, Outcome, marks_of
 from .row_store import Shelf
 from .rules import Rule
 
@@ -191,7 +192,7 @@ def with_master(
 def step_by_step(
     programs: Sequence[Program], network: Network, steps: int, seed: int, draw: Draw
 ) -> Outcome:
-    """For programs whose meetings depend on their state, such as gradients."""
+    """For programs whose meetings depend on their state. It stops when all nodes are done."""
     rule = programs[0].rule
     states: list[State] = []
 
@@ -203,19 +204,28 @@ def step_by_step(
         with on_node(network.labels[program.node]):
             states.append(program.start())
     marks = marks_of(steps, len(states) * math.prod(programs[0].estimate(states[0]).shape))
-    sent, trace = 0, []
+    sent, trace, unfinished = 0, [], set(range(len(states)))
     for first, edges, marked in _stretches(network, rule, seed, marks, 256):
         for place, ends in enumerate(edges.tolist(), first):
             tick, slot = divmod(place + rule.edges_per_step, rule.edges_per_step)
             for k in ends:
                 advance(k, programs[k].caught_up, tick)
-            offers = [programs[k].offer(states[k], slot) for k in ends]
+            offers = [programs[k].offer(states[k], slot, peer) for k, peer in (ends, ends[::-1])]
             for k, offer in zip(ends, offers[::-1]):
                 advance(k, programs[k].settled, offer, slot)
                 sent += programs[k].size(offer)
-        if marked:
+            unfinished -= {k for k in ends if programs[k].is_done(states[k])}
+            if not unfinished:
+                break
+        if marked or not unfinished:
             for k, program in enumerate(programs):
                 advance(k, program.caught_up, tick)
             trace.append([program.estimate(state) for program, state in zip(programs, states)])
-        draw(tick / steps)
-    return Outcome(np.array(trace), marks, 2 * steps * rule.edges_per_step, sent)
+        draw(max(tick / steps, programs[0].progress(states[0])))
+        if not unfinished:
+            break
+    outcome = Outcome(np.array(trace), marks, 2 * tick * rule.edges_per_step, sent)
+    if not isinstance(programs[0], Finishing):
+        return outcome
+    endings = (Ending(own.findings(s), own.is_done(s)) for own, s in zip(programs, states))
+    return outcome.ended(tick, dict(enumerate(endings)))

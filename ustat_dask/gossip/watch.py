@@ -29,8 +29,12 @@ def conduct(
     marks: np.ndarray,
     seed: int,
     draw: Draw,
+    ends: bool,
 ) -> Outcome:
-    """Lost nodes take shares and visitors with them, so the survivors start again without them."""
+    """Lost nodes take shares and visitors with them, so the survivors start again without them.
+
+    If the program `ends`, the last mark is only a cap.
+    """
     traffic = np.zeros(2, np.int64)
     for epoch in count():
         homes = actors.homes
@@ -43,13 +47,15 @@ def conduct(
             [(s.messages, s.bytes_sent) for s in statuses.values()], axis=0, dtype=int
         )
         traces = actors.ask("traces") if len(actors.homes) == len(homes) else {}
-        if len(traces) == len(homes):
+        endings = actors.ask("endings") if ends and traces else {}
+        if len(traces) == len(actors.homes) == len(homes):
             break
     some = next(iter(traces.values()))
     trace = np.stack([traces.get(k, np.full_like(some, np.nan)) for k in range(len(network))], 1)
     if lost:
         _warn_of_loss(orders.network, lost, program is None)
-    return Outcome(trace, marks, int(traffic[0]), int(traffic[1]), lost)
+    outcome = Outcome(trace, marks, int(traffic[0]), int(traffic[1]), lost)
+    return outcome.ended(sum(s.calls for s in statuses.values()), endings) if ends else outcome
 
 
 def _until_over(actors: Actors, nodes: int, draw: Draw) -> dict[int, Status]:
@@ -64,7 +70,7 @@ def _until_over(actors: Actors, nodes: int, draw: Draw) -> dict[int, Status]:
         if finished:  # asked once more, the counts include the very last answers
             break
         finished = all(s.done and not s.computing for s in heard.values())
-        progress = sum(status.progress for status in heard.values())
+        progress = sum(status.progress + status.work for status in heard.values())
         if progress > reached:
             reached, since = progress, time.monotonic()
         elif time.monotonic() - since > actors.timeout and len(actors.homes) == nodes:

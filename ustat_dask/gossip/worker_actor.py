@@ -15,6 +15,7 @@ from .broadcasts import Listening
 from .exchanges import Gossiping
 from .holdings import Holding, Trial
 from .node import Life, Node, Orders, Status, actor_here
+from .result import Ending
 
 _RELEASE_SECONDS = 0.2
 
@@ -83,6 +84,9 @@ class WorkerActor:
 
     async def traces(self) -> dict[int, np.ndarray]:
         return {life.number: life.trace() for life in self._lives}
+
+    async def endings(self) -> dict[int, Ending]:
+        return {life.number: life.ending() for life in self._lives if isinstance(life, Gossiping)}
 
     async def stop(self) -> None:
         for life in self._lives:

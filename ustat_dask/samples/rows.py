@@ -170,7 +170,7 @@ class Cleaner:
         arithmetic = (
             role in ("number", "vector", "weight") and values.dtype.kind == "f" and values.size
         )
-        if arithmetic and (np.isinf(values.min()) or np.isinf(values.max())):
+        if arithmetic and _has_infinity(values):
             raise BadValue(f"{self.field_names[f]} has an infinite value")
         if role == "weight" and values.size and values.min() < 0:
             raise BadValue(f"{self.field_names[f]} has a negative value, {values.min()}")
@@ -179,3 +179,11 @@ class Cleaner:
         elif role != "any":
             values = values.reshape(len(values))
         return np.ascontiguousarray(values)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _has_infinity(values: np.ndarray) -> bool:
+    """A sum takes one pass and no memory, and is finite if all values are, unless it overflows."""
+    return not np.isfinite(np.einsum(values, list(range(values.ndim)), [])) and bool(
+        np.isinf(values).any()
+    )

@@ -1,0 +1,46 @@
+"""The errors of all nodes as one Result, with a warning wherever they could mislead."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._utils.messages import counted, warn
+from ..inference.conclusion import Axes, as_result, cautions
+from ..inference.findings import Findings
+from ..inference.result import Result
+from ..inference.statistic import Mean
+from ..kernels.contract import Kernel
+from .result import BINNING_BOUND, Outcome
+
+_HARMLESS_BINNING = 0.02
+"""The bound is far above the usual cost, so a smaller one is no cause for a warning."""
+
+
+def concluded(outcome: Outcome, kernel: Kernel, seed: int) -> tuple[bool, Result | None]:
+    """Whether all nodes were done; and their errors, unless none has any."""
+    assert outcome.endings is not None
+    if unfinished := sum(not own.done for own in outcome.endings.values()):
+        warn(
+            f"{counted(unfinished, 'node')} had not finished after {outcome.marks[-1]:,} steps, "
+            "and the errors do not allow for that; raise steps, or leave it out"
+        )
+    each = {k: own.findings for k, own in outcome.endings.items() if own.findings is not None}
+    if not each:
+        return not unfinished, None
+    statistic, last = Mean(kernel), outcome.trace[-1]
+    lacking = Findings.undefined(np.zeros((1, len(kernel.degrees))))
+    findings = Findings.joined([each.get(k, lacking) for k in range(len(last))])
+    for caution in cautions(statistic, findings, None):
+        warn(caution)
+    bounds = findings.numbers.get(BINNING_BOUND, np.zeros(1))
+    if (bounds > np.fmax(findings.numbers["standard_error"], _HARMLESS_BINNING)).any():
+        warn(
+            f"so many pairs share a bin that binning may have moved {kernel.name} by up to "
+            f"{np.nanmax(bounds):.2g}, which the interval leaves out. Unless their values are "
+            "equal too, use finer bins where the values lie"
+        )
+    axes = Axes({"node": len(last)})
+    result = as_result(statistic, findings, axes, "gossip", seed, not unfinished)
+    return not unfinished, replace(
+        result, estimate=axes.labelled("estimate", last.copy(), statistic)
+    )

@@ -1,0 +1,152 @@
+"""Gossip of counts by bin, for the AUC and Kendall's tau. No row leaves a node.
+
+Rows in one bin count as tied. The statistic of the binned values, and each bin's influence value,
+follow from the counts alone.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._utils.errors import PastLimit
+from ..inference.estimate import Estimate
+from ..inference.moments import Moments
+from ..kernels.contract import Kernel
+from ..samples.rows import Rows
+from . import rules
+from .finishing import Finishing
+from .network import Network
+from .pairs import Pairs
+from .programs import State
+from .result import BINNING_BOUND
+from .row_store import Shelf, own_rows
+
+_MOST_BINS = {"increasing": 2**16, "agreement": 2**9}
+_MOST_COUNTS = 2**27
+"""Of all nodes together."""
+
+
+def checked_edges(kernel: Kernel, bins: ArrayLike | None, nodes: int) -> list[np.ndarray]:
+    """Per field."""
+    exact = kernel.exact()
+    if exact is None or exact.form not in _MOST_BINS or kernel.traits.paired:
+        raise ValueError(
+            f"histograms give auc and kendall, which only compare values, and not {kernel.name}; "
+            "use algorithm='once'"
+        )
+    if bins is None or not np.iterable(bins) or isinstance(bins, str):
+        raise ValueError(
+            "histograms need bins, the edges on which all nodes agree beforehand, such as "
+            "np.linspace(0, 1, 257): no node sees the range of the others' values"
+        )
+    given, fields = list(map(np.asarray, bins)), 1 + (exact.form == "agreement")
+    each: Sequence[ArrayLike] = (
+        given if fields == len(given) == 2 and all(own.ndim for own in given) else [given] * fields
+    )
+    edges = list(map(_rising, each))
+    if (count := max(map(len, edges)) - 1) > (most := _MOST_BINS[exact.form]):
+        raise PastLimit(f"{count:,} bins are past the limit of {most:,} for {kernel.name}")
+    if nodes * math.prod(map(len, edges)) > _MOST_COUNTS:
+        raise PastLimit(f"the nodes would hold more than {_MOST_COUNTS:,} counts; use fewer bins")
+    return edges
+
+
+def _rising(given: ArrayLike) -> np.ndarray:
+    edges = np.asarray(given)
+    numbers = edges.ndim == 1 and edges.size and edges.dtype.kind in "iuf"
+    if not numbers or np.isnan(edges).any() or not (edges[1:] > edges[:-1]).all():
+        raise ValueError("bins must be rising numbers; for kendall, also a pair of such lists")
+    return edges.astype(float)
+
+
+class Counts(NamedTuple):
+    counts: np.ndarray
+    """By class and bin, or by the bins of x and of y. The outer bins are open."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.counts.nbytes
+
+    def mixed(self, other: "Counts") -> "Counts":
+        return Counts(rules.mixed(self.counts, other.counts))
+
+
+class Histograms(Finishing[Counts]):
+    def __init__(
+        self, edges: Sequence[np.ndarray], pairs: Pairs, shelf: Shelf, network: Network
+    ) -> None:
+        super().__init__(pairs, shelf, network)
+        self._edges = edges
+
+    def start(self) -> State:
+        counts = np.squeeze([self._counted(own) for own in own_rows(self.shelf)])
+        return State(self.put_in(Counts(counts), np.zeros(self.nodes)), (), None)
+
+    def _counted(self, rows: Rows) -> np.ndarray:
+        shape = [len(own) + 1 for own in self._edges]
+        if not rows or not len(rows[0]):
+            return np.zeros(shape)
+        if strange := [own.dtype for own in rows if own.dtype.kind not in "biuf"]:
+            raise TypeError(f"histograms need numbers, not values of the type {strange[0]}")
+        places = [np.searchsorted(edges, own, "right") for edges, own in zip(self._edges, rows)]
+        cells = np.ravel_multi_index(places, shape)
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(float)
+
+    def rows(self, summary: Counts) -> float:
+        return self.nodes * summary.counts.sum()
+
+    def estimate(self, state: State) -> np.ndarray:
+        binned = self._binned(state.share.summary)
+        return np.array(np.nan if binned is None else binned.value)
+
+    def _binned(self, summary: Counts) -> "_Binned | None":
+        return (_auc if len(self._edges) == 1 else _kendall)(self.nodes * summary.counts)
+
+    def found(self, summary: Counts) -> Estimate | None:
+        if (binned := self._binned(summary)) is None:
+            return None
+        degrees, powers, sizes = self.pairs.kernel.degrees, [], []
+        for counts, means, degree in zip(binned.counts, binned.means, degrees):
+            moments = Moments.of_cells(means[counts > 0, None], counts[counts > 0])
+            powers.append(moments.powers(np.array([[degree / counts.sum()]])))
+            sizes.append(max(round(counts.sum()), degree))
+        found = Estimate.complete(np.array([binned.value]), powers, sizes, degrees)
+        return replace(found, extras={BINNING_BOUND: np.array([binned.bound])})
+
+
+class _Binned(NamedTuple):
+    value: float
+    bound: float
+    """The most by which the statistic of the values themselves can differ."""
+    counts: Sequence[np.ndarray]
+    """Per sample."""
+    means: Sequence[np.ndarray]
+    """Per sample, the mean of the kernel over the pairs of a row in each bin."""
+
+
+def _lower_less_higher(counts: np.ndarray, axis: int) -> np.ndarray:
+    """For each bin, the rows in lower bins less those in higher ones."""
+    return 2 * counts.cumsum(axis) - counts - counts.sum(axis, keepdims=True)
+
+
+def _auc(counts: np.ndarray) -> _Binned | None:
+    if not counts.any(axis=1).all():
+        return None
+    negatives, positives = shares = counts / counts.sum(axis=1, keepdims=True)
+    leads = _lower_less_higher(shares, 1)
+    means = (1 - leads[1]) / 2, (1 + leads[0]) / 2
+    value = float(np.clip(positives @ means[1], 0, 1))
+    return _Binned(value, negatives @ positives / 2, list(counts), means)
+
+
+def _kendall(counts: np.ndarray) -> _Binned | None:
+    if (n := counts.sum()) < 1.5:
+        return None
+    means = _lower_less_higher(_lower_less_higher(counts, 0), 1) / (n - 1)
+    in_x, in_y, in_both = (np.vdot(own, own - 1) for own in (counts.sum(1), counts.sum(0), counts))
+    value = float(np.clip(np.vdot(counts, means) / n, -1, 1))
+    return _Binned(value, max(in_x + in_y - in_both, 0) / (n * (n - 1)), [counts], [means])

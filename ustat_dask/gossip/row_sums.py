@@ -1,0 +1,90 @@
+"""For each of a node's rows, the sum of a pair function over a visitor's rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import batch_of, width_of
+from ..kernels.geometric import TileKernel
+from ..kernels.keys import as_floats
+from ..samples.rows import Picked, Rows, take
+from .pairs import Pairs
+
+_TILE_PAIRS = 2**17
+
+
+class Role(NamedTuple):
+    """The part that a node's own rows play in a term."""
+
+    term: int
+    own: int
+    """Their sample."""
+    guest: int
+    """That of the visitor's rows."""
+
+
+def roles_of(pairs: Pairs) -> list[Role]:
+    return [
+        Role(term, *samples)
+        for term, (p, q, _) in enumerate(pairs.terms)
+        for samples in dict.fromkeys([(p, q), (q, p)])
+    ]
+
+
+def row_sums(
+    pairs: Pairs, role: Role, own: Rows, guest: Rows, same: bool, worked: Callable[[], None]
+) -> np.ndarray:
+    """Of shape (rows, values). If `same`, the guests are the first own rows; none meets itself."""
+    exact, size, guests = pairs.kernel.exact(), len(own[0]), len(guest[0])
+    if exact is not None and exact.form == "increasing":
+        line = np.sort(guest[0])
+        below = (np.searchsorted(line, own[0], "left") + np.searchsorted(line, own[0], "right")) / 2
+        return (below if role.own else guests - below)[:, None]
+    if exact is not None and exact.form == "gaps":
+        return _gaps(*(as_floats(exact.numbers(rows)[0]) for rows in (own, guest)))[:, None]
+    sums = np.empty((size, width_of(pairs.kernel)))
+    step = max((_TILE_PAIRS if _on_tiles(pairs) else batch_of(pairs.kernel)) // guests, 1)
+    for top in range(0, size, step):
+        rows = take(own, slice(top, top + step))
+        sums[top : top + step] = matrix(pairs, role, rows, guest, top if same else None).sum(axis=1)
+        worked()
+    return sums
+
+
+def _gaps(own: np.ndarray, guest: np.ndarray) -> np.ndarray:
+    """Sums about the median keep their digits."""
+    line = np.sort(guest)
+    own, line = own - line[len(line) // 2], line - line[len(line) // 2]
+    below, running = np.searchsorted(line, own), np.append(0, line.cumsum())
+    return own * (2 * below - len(line)) + running[-1] - 2 * running[below]
+
+
+def _on_tiles(pairs: Pairs) -> bool:
+    return isinstance(pairs.kernel, TileKernel) and pairs.kernel.support == "all"
+
+
+def matrix(pairs: Pairs, role: Role, own: Rows, guest: Rows, offset: int | None) -> np.ndarray:
+    """Of shape (own, guests, values). Own row i is guest i + `offset`, and their entry is 0."""
+    kernel, shape, skipped = pairs.kernel, (len(own[0]), len(guest[0])), None
+    if offset is not None and offset < shape[1]:
+        skipped = np.eye(*shape, offset, dtype=bool)
+    if isinstance(kernel, TileKernel) and _on_tiles(pairs):
+        values = np.stack(kernel.tile(own[0], guest[0], np.float64, skipped), axis=-1)
+        if skipped is not None:
+            values[skipped] = 0
+        return pairs.finite(values)
+    i, j = np.arange(shape[0]).repeat(shape[1]), np.tile(np.arange(shape[1]), shape[0])
+    if skipped is None:
+        return _in_order(pairs, role, Picked(own, i), Picked(guest, j)).reshape(*shape, -1)
+    values, used = np.zeros((*shape, width_of(kernel))), ~skipped
+    if used.any():
+        at = used.ravel()
+        values[used] = _in_order(pairs, role, Picked(own, i[at]), Picked(guest, j[at]))
+    return values
+
+
+def _in_order(pairs: Pairs, role: Role, own: Picked, guest: Picked) -> np.ndarray:
+    if role.own == role.guest and not pairs.kernel.symmetric:
+        return (pairs.values((own, guest)) + pairs.values((guest, own))) / 2
+    return pairs.values((own, guest) if role.own <= role.guest else (guest, own))
