@@ -202,8 +202,8 @@ def hospitals(scale):
 
 
 def steps_of_gosta(scale):
-    """The error after c max(rows a node / visitor_rows, 1) / gap steps: the median of five seeds."""
-    graphs = {"ring": nx.cycle_graph(8), "chords": _ring_with_chords(16), "world": _small_world(64)}
+    """After c max(rows a node / visitor_rows, 1) / gap steps: the median of five seeds."""
+    graphs = {"ring": nx.cycle_graph(8), "chords": _ring_with_chords(16), "world": _small_world(32)}
     for (name, graph), each, order in product(graphs.items(), (8, 512), (np.asarray, np.sort)):
         x = order(np.random.default_rng(0).lognormal(size=len(graph) * each))
         unit = max(each / 64, 1) / gossip.spectral_gap(graph)

@@ -35,7 +35,8 @@ def error(values):
 
 
 @pytest.mark.parametrize("kind", ["pandas", "dask", "xarray", "array of ids"])
-def test_households(kind, out_of_core):
+def test_households(kind, out_of_core, monkeypatch):
+    monkeypatch.setattr("ustat_dask.exposure.data._FEW_TUPLES", 0)
     survey = {"dask": dd.from_pandas(SURVEY, npartitions=3), "xarray": SURVEY.to_xarray()}.get(
         kind, SURVEY
     )

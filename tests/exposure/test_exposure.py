@@ -133,7 +133,7 @@ def test_quantiles_at_an_atom_and_far_below_the_maximum():
     model = Exposure(pd.DataFrame({"fish": amounts}), {"tin": {"fish": 1.0}})
     result = model.quantile([0.05, 0.8], rng=0)
     assert result.estimate[0] == result.standard_error[0] == 0
-    assert abs(result.estimate[1] - np.quantile(amounts, 0.8)) < 4 * result.monte_carlo_error[1]
+    assert result.estimate[1] == np.quantile(amounts, 0.8, method="inverted_cdf")
     # The density there is 0.4.
     assert result.standard_error[1] == pytest.approx((0.16 / 1000) ** 0.5 / 0.4, rel=0.3)
 
@@ -168,7 +168,8 @@ def test_intervals_cover():
     assert covered / repeats == pytest.approx([0.95] * 3, abs=0.04)
 
 
-def test_the_default_budget_meets_its_aim_and_its_seed_replays():
+def test_the_default_budget_meets_its_aim_and_its_seed_replays(monkeypatch):
+    monkeypatch.setattr("ustat_dask.exposure.data._FEW_TUPLES", 0)
     model = Exposure(survey(3000), {"tin": {"fish": 1.0, "milk": np.arange(2000) / 1000}})
     result = model.exceedance({"tin": 300})
     assert result.converged and result.monte_carlo_error <= result.standard_error / 4
@@ -185,7 +186,8 @@ def test_an_event_never_seen_has_an_interval(limit, share):
     assert high - low == pytest.approx(1 - 0.025 ** (1 / 1000), rel=0.03)
 
 
-def test_a_rare_event_grows_the_run_and_warns_of_few_consumers():
+def test_a_rare_event_grows_the_run_and_warns_of_few_consumers(monkeypatch):
+    monkeypatch.setattr("ustat_dask.exposure.data._FEW_TUPLES", 0)
     table = pd.DataFrame({"fish": [1.0] * 1997 + [10.0] * 3})
     model = Exposure(table, {"tin": {"fish": [0.1] * 9 + [1]}})
     with pytest.warns(UserWarning, match="fewer than 30 consumers"):

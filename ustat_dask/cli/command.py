@@ -36,12 +36,14 @@ _FLAGS = {
     "metric": "--metric",
     "n_tuples": "--tuples",
     "nan_policy": "--nan-policy",
+    "non_detects": "--non-detects",
     "per": "--per",
     "preserve_dims": "--preserve",
     "q": "--q",
     "rng": "--seed",
     "sample_size": "--sample-size",
     "serial": "--serial",
+    "strata": "--strata",
     "tolerance": "--tolerance",
     "within": "--within",
 }
@@ -180,8 +182,13 @@ def _parser() -> argparse.ArgumentParser:
         commands.add_parser("drift", help="find the columns that have changed", allow_abbrev=False)
     )
     for command in run, drift:
-        _add_shared_flags(command)
-    for command in convert, run, drift:
+        _add_row_flags(command)
+    exposure = _exposure_command(
+        commands.add_parser("exposure", help="report dietary exposure", allow_abbrev=False)
+    )
+    for command in run, drift, exposure:
+        _add_run_flags(command)
+    for command in convert, run, drift, exposure:
         add = command.add_argument
         add("--encoding", default="utf-8", help="of a text table, such as cp1252; default: utf-8")
         add("--decimal", metavar="MARK", help="the decimal mark of a text table: . or ,")
@@ -201,13 +208,45 @@ def _drift_command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     return command
 
 
-def _add_shared_flags(command: argparse.ArgumentParser) -> None:
+def _exposure_command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     add = command.add_argument
-    add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
+    add("survey", help="a file or a store with a row a consumer, and a column a food")
+    add(
+        "measurements",
+        help="a table with the columns substance, food, concentration and, if known, "
+        "detection_limit, detected and unit",
+    )
+    repeated = partial(add, action="append", default=[], metavar="NAME")
+    add("--body-weight", metavar="NAME", help="without it, exposures are per person")
+    add("--weight", metavar="NAME", help="a column of survey weights")
+    add("--strata", metavar="NAME", help="a column of the survey's strata")
+    add("--non-detects", choices=("zero", "half", "limit"), help="what replaces a non-detect")
+    add(
+        "--concentration",
+        choices=("sampled", "mean"),
+        default="sampled",
+        help="one measurement of each food, for a day (default), or their mean, for a long time",
+    )
+    add("--q", type=_rates, default=[0.5, 0.95], metavar="Q,Q", help="quantiles; default: 0.5,0.95")
+    repeated("--limit", metavar="SUBSTANCE=X", help="the share above X, and its foods; repeatable")
+    repeated("--groupby", help="a result for each value of this key; repeat for several keys")
+    add("--pairwise", action="store_true", help="compare every two groups")
+    add("--output-pairs", metavar="PATH", help="write the rows of --pairwise")
+    add("--tuples", type=_number, metavar="N", help="how many exposures to draw")
+    return command
+
+
+def _add_row_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("--serial", action="store_true", help="rows are in time order, and may be autocorrelated")
     add("--dim", metavar="NAME", help="the dimension of the rows")
-    add("--seed", type=int, metavar="S", help="replay a run")
     add("--nan-policy", default="raise", metavar="P", help="raise (default), or omit the rows")
+
+
+def _add_run_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
+    add("--seed", type=int, metavar="S", help="replay a run")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
     add("--json", action="store_true", help="print JSON")
     add(
@@ -272,6 +311,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 from . import drift
 
                 print(drift.drift(arguments))
+            elif arguments.command == "exposure":
+                from . import exposure
+
+                print(exposure.exposure(arguments))
             else:
                 from . import run
 

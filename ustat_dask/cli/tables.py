@@ -86,6 +86,23 @@ def of_drift(found: pd.DataFrame, adjust: str) -> str:
     return _text("drift", found, columns, [], "--output")
 
 
+def of_exposure(report: pd.DataFrame, facts: Mapping[str, object]) -> str:
+    def columns(rows: pd.DataFrame) -> list[Column]:
+        own = [*_estimates(rows, "estimate", "estimate"), Column("n", [f"{n:,}" for n in rows.n])]
+        return own + [Column("note", list(rows["note"]), "text")] * any(rows["note"])
+
+    units = report.unit.groupby("substance", sort=False).first()
+    below = [(f"{substance} in", unit) for substance, unit in units.items() if unit]
+    below += [(name, str(own)) for name, own in facts.items() if name != "kernel"]
+    return _text("exposure", with_blanks(report), columns, below, "--output")
+
+
+def with_blanks(frame: pd.DataFrame) -> pd.DataFrame:
+    """For the labels that a row lacks."""
+    labels = frame.index.to_frame().astype(object)
+    return frame.set_axis(pd.MultiIndex.from_frame(labels.where(labels.notna(), "").map(str)))
+
+
 def _text(
     title: str,
     frame: pd.DataFrame,

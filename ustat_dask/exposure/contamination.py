@@ -1,14 +1,18 @@
 """Measurements by substance and food, checked, with non-detects replaced."""
 
+import os
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 import pandas as pd
+import xarray as xr
 from dask.base import is_dask_collection
 
+from .._utils.errors import InputError, Option
 from .._utils.messages import listed, warn
+from ..io import opening
 from ..samples.frames import adapted
 from ..samples.values import plain
 
@@ -24,12 +28,14 @@ class Measured(NamedTuple):
     non_detects: int
     known: bool
     """Given as one bare number, so not a sample."""
+    unit: str | None = None
 
 
 class _Entry(NamedTuple):
     values: Any
     limits: Any
     detected: Any = None
+    unit: str | None = None
 
 
 def as_contamination(
@@ -38,9 +44,7 @@ def as_contamination(
     """The substances, and the measurements of each substance and food."""
     if non_detects not in (None, *_SHARE_OF_LIMIT):
         raise ValueError(f"non_detects must be 'zero', 'half' or 'limit', not {non_detects!r}")
-    if is_dask_collection(contamination) and hasattr(contamination, "columns"):
-        contamination = contamination.compute()
-    contamination = adapted(contamination, "contamination")
+    contamination = in_memory(contamination)
     if isinstance(contamination, pd.DataFrame):
         entries = dict(_from_table(contamination))
         substances = list(dict.fromkeys(substance for substance, _ in entries))
@@ -54,7 +58,10 @@ def as_contamination(
         entries = dict(
             zip(entries, (_Entry(*own) for own in dask.compute(*map(tuple, entries.values()))))
         )
-    found = {pair: _measured(_title(*pair), e, non_detects) for pair, e in entries.items()}
+    found = {
+        pair: _measured(_title(*pair), own, non_detects)._replace(unit=own.unit)
+        for pair, own in entries.items()
+    }
     if not substances:
         raise ValueError("contamination holds no measurement")
     sizes = {pair: len(own.values) for pair, own in found.items() if len(own.values)}
@@ -72,6 +79,17 @@ def as_contamination(
     return substances, found
 
 
+def in_memory(contamination: Any) -> Any:
+    """A table of any kind, or its path, as a DataFrame. A mapping stays as it is."""
+    if isinstance(contamination, str | os.PathLike):
+        contamination = opening.open(contamination)
+    if isinstance(contamination, xr.Dataset):
+        return contamination.to_dataframe()
+    if is_dask_collection(contamination) and hasattr(contamination, "columns"):
+        return contamination.compute()
+    return adapted(contamination, "contamination")
+
+
 def _title(substance: Hashable, food: Hashable) -> str:
     return f"{substance!r} in {food!r}"
 
@@ -85,13 +103,17 @@ def _from_table(table: pd.DataFrame) -> Iterator[tuple[Pair, _Entry]]:
     for name in _NEEDED[:2]:
         if (unnamed := table[name].isna().to_numpy()).any():
             raise ValueError(f"the table of measurements has no {name} in row {unnamed.argmax()}")
+    unit_of = {}
     for substance, own in table.groupby("substance", observed=True, sort=False):
-        if len(units := own.get("unit", pd.Series()).dropna().unique()) > 1:
+        units = own.get("unit", pd.Series()).dropna().astype(str).str.strip()
+        if len(units := units[units != ""].unique()) > 1:
             raise ValueError(
                 f"{substance!r} is measured in several units ({listed(units)}); convert them to one"
             )
+        unit_of[substance] = units[0] if len(units) else None
     for pair, own in table.groupby(["substance", "food"], sort=False, observed=True):
-        yield pair, _Entry(own["concentration"], own.get("detection_limit"), own.get("detected"))
+        marks = own.get("detection_limit"), own.get("detected")
+        yield pair, _Entry(own["concentration"], *marks, unit_of[pair[0]])
 
 
 def _from_mapping(mapping: Any) -> Iterator[tuple[Pair, _Entry]]:
@@ -153,7 +175,11 @@ def _measured(title: str, entry: _Entry, non_detects: str | None) -> Measured:
     _check(np.where(unseen & np.isnan(values), 0, values), title)
     marked = entry.limits is not None or entry.detected is not None
     if unseen.any() and marked and non_detects is None:
-        raise ValueError(f"{title} has non-detects; choose non_detects='zero', 'half' or 'limit'")
+        raise InputError(
+            f"{title} has non-detects; choose ",
+            Option("non_detects", "zero"),
+            ", 'half' or 'limit'",
+        )
     known = np.isscalar(entry.values)
     share = _SHARE_OF_LIMIT[non_detects or "zero"]
     if not share or not unseen.any() or (known and entry.limits is None):

@@ -4,14 +4,14 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._utils import memory
-from .._utils.aliases import Array, Key, Seed
+from .._utils.aliases import Array, Key, Keys, Seed
 from .._utils.messages import counted, listed
 from .._utils.options import seed_of
 from .._utils.views import as_html, as_text
@@ -19,12 +19,16 @@ from ..inference.result import Result
 from ..inference.variety import RARE
 from ..learn.volume import MinimumVolumeSet
 from ..learn.volume_points import Cloud
+from ..statistics.keys import named_keys
+from . import questions
 from .contamination import as_contamination
+from .data import Data
+from .groups import Answer, Groups, as_table
 from .result import ExposureResult
-from .runs import Data, Draw, settle, tuples_asked
-from .standard_errors import mean_result, quantile_result, share_result
-from .survey import as_survey
-from .tallies import Gathered, Shares, joint_excess
+from .runs import Draw, tuples_asked
+from .standard_errors import mean_result
+from .survey import as_survey, column_of, opened_table
+from .tallies import Gathered
 
 _REGION_TUPLES = 10**6
 _WORTH_PER_CONSUMER = 16
@@ -44,12 +48,13 @@ class Exposure:
     consumption : table, xarray object or path
         One row a consumer and one column a food: a table of pandas, Dask, polars or Arrow, an
         xarray Dataset or DataArray, or a Zarr group or its path.
-    contamination : dict or table
+    contamination : dict, table or path
         `{substance: {food: measurements}}`, where a bare number is a concentration known exactly.
         Or a table with the columns "substance", "food", "concentration" and, if known,
         "detection_limit", "detected" and "unit".
     foods : sequence of str, optional
-        The survey's columns that are foods. By default, all that the next three do not name.
+        The survey's columns that are foods. By default, all that the next four do not name. List
+        them if it has others, such as an age group.
     body_weight : str or array, optional
         A column's name, or one value a consumer. Without it, exposures are per person.
     weights : str or array, optional
@@ -58,6 +63,12 @@ class Exposure:
         A column's name, or one id a consumer, such as the household or the sampling unit.
         Consumers who share an id may depend on each other. It changes only the survey's part of
         the errors. A missing id is an error.
+    strata : str or array, optional
+        A column's name, or one label a consumer: the parts of the population that were sampled
+        apart. Each needs two clusters or more, whose ids may start anew in it.
+    concentration : {"sampled", "mean"}, default "sampled"
+        "sampled" takes one measurement of each food, for the exposure of one day. "mean" takes each
+        food's mean, for the exposure over a long time; the errors allow for that of the means.
     non_detects : {"zero", "half", "limit"}, optional
         What replaces a measurement that is marked as not detected or, without such marks, is 0.
     detection_limits : dict, optional
@@ -96,14 +107,21 @@ class Exposure:
         body_weight: str | Array | None = None,
         weights: str | Array | None = None,
         cluster: str | Array | None = None,
+        strata: str | Array | None = None,
+        concentration: Literal["sampled", "mean"] = "sampled",
         non_detects: str | None = None,
         detection_limits: Mapping[Key, float | Mapping[Food, ArrayLike]] | None = None,
         progress: bool | None = None,
     ) -> None:
+        if concentration not in ("sampled", "mean"):
+            raise ValueError(f"concentration must be 'sampled' or 'mean', not {concentration!r}")
         substances, measured = as_contamination(contamination, detection_limits, non_detects)
         named = list(dict.fromkeys(food for _, food in measured))
-        survey = as_survey(consumption, named, foods, body_weight, weights, cluster)
-        self._data, self._non_detects = Data(survey, substances, measured, progress), non_detects
+        self._table, self._non_detects = opened_table(consumption), non_detects
+        survey = as_survey(self._table, named, foods, body_weight, weights, cluster, strata)
+        pairs = [(substance, food) for substance in substances for food in survey.foods]
+        measured = {p: measured[p] for p in pairs if p in measured and len(measured[p].values)}
+        self._data = Data(survey, substances, measured, concentration == "mean", progress)
         if survey.in_memory:
             _ = self._data.totals  # what is at hand is checked at once
 
@@ -145,13 +163,18 @@ class Exposure:
         ]
         return pd.DataFrame(rows, index, ["measurements", "non_detects", "mean", "max"])
 
-    def mean(self, substance: Hashable | None = None) -> ExposureResult:
+    def mean(
+        self, substance: Hashable | None = None, *, groupby: Keys | None = None
+    ) -> ExposureResult:
         """The mean exposure over every combination, exactly.
 
         Parameters
         ----------
         substance : str, optional
             Needed if the model has several.
+        groupby : str, array, or several, optional
+            A column's name or a label for each consumer: there is an answer for each group.
+            `pairwise` compares them, and allows for the measurements and clusters that they share.
 
         Returns
         -------
@@ -166,15 +189,45 @@ class Exposure:
         >>> print(f"{model.mean('mercury'):.1f}")
         99.5
         """
-        return mean_result(self._data, self._one(substance))
+        chosen = self._one(substance)
+        return self._answered(lambda data, _: mean_result(data, chosen), groupby)
 
-    def shares(self) -> pd.DataFrame:
-        """Each food's share of the mean exposure.
+    @overload
+    def shares(self, *, groupby: Keys | None = None) -> pd.DataFrame: ...
+
+    @overload
+    def shares(
+        self,
+        *,
+        above: Mapping[Key, float] | float,
+        groupby: Keys | None = None,
+        n_tuples: int | None = None,
+        rng: Seed = None,
+    ) -> ExposureResult: ...
+
+    def shares(
+        self,
+        *,
+        above: Mapping[Key, float] | float | None = None,
+        groupby: Keys | None = None,
+        n_tuples: int | None = None,
+        rng: Seed = None,
+    ) -> pd.DataFrame | ExposureResult:
+        """Each food's share of the mean exposure, or of the exposures above a limit.
+
+        Parameters
+        ----------
+        above : dict or float, optional
+            `{substance: limit}` for one substance, or the limit alone if the model has no other.
+            A limit of 0 gives the shares of the mean, with intervals.
+        groupby, n_tuples, rng
+            As for `exceedance`. The last two apply only with `above`.
 
         Returns
         -------
-        DataFrame
-            A row a food, and a column a substance. Each column sums to 1.
+        DataFrame or ExposureResult
+            Without `above`: a row a food, and a column a substance, which sums to 1 in each group.
+            With it: the shares of the measured foods along "food", with their errors.
 
         Examples
         --------
@@ -183,9 +236,31 @@ class Exposure:
         >>> model = ud.exposure.Exposure(survey, {"cadmium": {"fish": 1, "rice": 1}})
         >>> model.shares()["cadmium"].to_dict()
         {'fish': 0.25, 'rice': 0.75}
+        >>> many = pd.concat([survey] * 40)
+        >>> model = ud.exposure.Exposure(many, {"cadmium": {"fish": 1, "rice": 1}})
+        >>> model.shares(above=80).estimate.to_series().round(2).to_dict()
+        {'fish': 0.3, 'rice': 0.7}
         """
-        m = self._data.measurements(self.substances)
-        parts = (m.matrix(m.means, len(self.foods)) * self._data.totals.intake).T
+        if above is not None:
+            substances, limits = self._limits("above", above)
+            if len(substances) > 1 or limits[0].ndim:
+                raise ValueError("above takes one limit of one substance")
+            ask = partial(
+                questions.foods_above, substances[0], float(limits[0]), n_tuples, seed_of(rng)
+            )
+            found = self._answered(ask, groupby)
+            return as_table([found]) if groupby is None else found
+        if n_tuples is not None:
+            raise ValueError("the shares of the mean are exact, so n_tuples needs above")
+        if groupby is None:
+            return self._shares_of_the_mean(self._data)
+        index, each = self._groups(groupby)
+        tables = list(map(self._shares_of_the_mean, each))
+        return pd.concat(tables, keys=index, names=[*index.names, "food"])
+
+    def _shares_of_the_mean(self, data: Data) -> pd.DataFrame:
+        m = data.measurements(self.substances)
+        parts = (m.matrix(m.means, len(self.foods)) * data.totals.intake).T
         axes = pd.Index(self.foods, name="food"), pd.Index(self.substances, name="substance")
         table = pd.DataFrame(parts, *axes)
         return table / table.sum()
@@ -195,6 +270,7 @@ class Exposure:
         limits: Mapping[Key, ArrayLike] | ArrayLike,
         *,
         how: str | None = None,
+        groupby: Keys | None = None,
         n_tuples: int | None = None,
         rng: Seed = None,
     ) -> ExposureResult:
@@ -207,9 +283,11 @@ class Exposure:
             substance needs no dict.
         how : {"any", "all"}, optional
             For several substances, how many must pass their limits.
+        groupby : str, array, or several, optional
+            As for `mean`.
         n_tuples : int, optional
-            How many exposures to draw. By default, enough for a Monte Carlo error below a quarter
-            of the standard error.
+            How many exposures to draw, in each group. By default all, if there are up to 10
+            million; otherwise enough for a Monte Carlo error below a quarter of the standard error.
         rng : int or numpy.random.Generator, optional
             The seed. `Result.seed` replays a run.
 
@@ -226,37 +304,22 @@ class Exposure:
         >>> print(f"{model.exceedance({'mercury': 160}, rng=0):.1f}")
         0.2
         """
-        named: dict[Hashable, object]
-        if isinstance(limits, Mapping):
-            named = dict(limits.items())
-        elif len(self.substances) == 1:
-            named = {self.substances[0]: limits}
-        else:
-            raise TypeError(f"limits must be {{substance: limit}}, not {limits!r}")
-        substances = self._several(list(named))
+        substances, levels = self._limits("limits", limits)
         if how not in ("any", "all") and (how is not None or len(substances) > 1):
             raise ValueError(f"how must say whether 'any' or 'all' limits are passed, not {how!r}")
-        levels = [_numbers(f"the limit of {s!r}", named[s], 0, math.inf) for s in substances]
-        draw = Draw(self._data, substances, 0, seed_of(rng))
-        beyond = [own >= self._data.highest(s) for s, own in zip(substances, levels)]
-        if any(own.ndim for own in levels):
-            if len(substances) > 1:
-                raise ValueError("several substances take one limit each, not lists of limits")
-            found = settle(draw, n_tuples, lambda d: (d.above(levels[0]), None), beyond[0])
-            return share_result(found, f"share with {substances[0]} above", ("limit", levels[0]))
-        event = partial(joint_excess, np.array(levels), len(levels) if how == "all" else 1)
-        hopeless = any(beyond) if how == "all" else all(beyond)
-        found = settle(draw, n_tuples, lambda d: (d.shares(event), None), hopeless)
-        parts = [f"{substance} > {limit:g}" for substance, limit in zip(substances, levels)]
-        return share_result(
-            found, "share with " + (" and " if how == "all" else " or ").join(parts)
+        if len(substances) > 1 and any(own.ndim for own in levels):
+            raise ValueError("several substances take one limit each, not lists of limits")
+        ask = partial(
+            questions.exceedance, substances, levels, how == "all", n_tuples, seed_of(rng)
         )
+        return self._answered(ask, groupby)
 
     def quantile(
         self,
         q: ArrayLike,
         substance: Hashable | None = None,
         *,
+        groupby: Keys | None = None,
         n_tuples: int | None = None,
         rng: Seed = None,
     ) -> ExposureResult:
@@ -268,7 +331,7 @@ class Exposure:
             Between 0 and 1.
         substance : str, optional
             Needed if the model has several.
-        n_tuples, rng
+        groupby, n_tuples, rng
             As for `exceedance`.
 
         Returns
@@ -285,22 +348,8 @@ class Exposure:
         90.0
         """
         given = _numbers("q", q, np.nextafter(0, 1), 1)
-        substance, shares = self._one(substance), np.atleast_1d(given)
-
-        def work(draw: Draw) -> tuple[Shares, Any]:
-            values, histogram = draw.quantiles(shares)
-            # At an atom the shares above and from it differ: take the less certain.
-            both = draw.above(np.append(values, np.nextafter(values, -1)))
-            above, onward = both.mc_variance.reshape(2, -1)
-            return both.at(np.arange(len(values)) + len(values) * (onward > above)), (
-                values,
-                histogram,
-            )
-
-        draw = Draw(self._data, [substance], 0, seed_of(rng))
-        found = settle(draw, n_tuples, work, self._data.highest(substance) == 0)
-        title = f"quantiles of {substance}" if given.ndim else f"{given:g} quantile of {substance}"
-        return quantile_result(found, title, shares, ("q", given) if given.ndim else None)
+        ask = partial(questions.quantile, self._one(substance), given, n_tuples, seed_of(rng))
+        return self._answered(ask, groupby)
 
     def sample(
         self, n_tuples: int, *, substances: Sequence[Hashable] | None = None, rng: Seed = None
@@ -329,9 +378,10 @@ class Exposure:
         >>> model.sample(5, rng=0).shape
         (5, 1)
         """
-        draw = Draw(self._data, self._several(substances), tuples_asked(n_tuples), seed_of(rng))
-        if 8 * draw.n_tuples * len(draw.substances) > memory.AT_HAND_BYTES:
-            raise ValueError(f"{counted(draw.n_tuples, 'exposure')} are too many to gather")
+        count = tuples_asked(n_tuples)
+        draw = Draw(self._data, self._several(substances), count, seed_of(rng))
+        if 8 * count * len(draw.substances) > memory.AT_HAND_BYTES:
+            raise ValueError(f"{counted(count, 'exposure')} are too many to gather")
         points = np.concatenate(draw.scan(Gathered.of).parts)
         order = np.random.default_rng(draw.seed).permutation(len(points))
         return pd.DataFrame(points[order], columns=pd.Index(draw.substances))
@@ -379,21 +429,26 @@ class Exposure:
         region._check_parameters()
         count = tuples_asked(_REGION_TUPLES if n_tuples is None else n_tuples)
         draw = Draw(self._data, self._several(substances), count, seed_of(rng), _FIT_ROUND)
-        totals, sizes = self._data.totals, self._data.measurements(draw.substances).sizes.tolist()
+        totals, n_total = self._data.totals, self._data.count_tuples(draw.substances)
         sampled = [self._data.measured[pair] for pair in self._data.pairs(draw.substances)]
         kappa = min([totals.effective_units, *(len(s.values) for s in sampled if not s.known)])
         # Tuples that share a consumer lie close together: they must not earn a box each.
         worth = min(count, _WORTH_PER_CONSUMER * totals.effective_size)
         names = [str(substance) for substance in draw.substances]
-        n_total = totals.consumers * math.prod(sizes)
         region._fit(Cloud(draw.scan, count, len(names), names, kappa, n_total, worth))
-        fresh = self._mass_of(region, _REGION_TUPLES, draw.seed, warns=False)
+        tested = None if self._data.chronic else _REGION_TUPLES
+        fresh = self._mass_of(region, False, tested, draw.seed)(self._data, 0)
         # A plain Result can be saved.
         region.test_mass_ = Result(**{f.name: getattr(fresh, f.name) for f in fields(Result)})
         return region
 
     def mass_of(
-        self, region: MinimumVolumeSet, *, n_tuples: int | None = None, rng: Seed = None
+        self,
+        region: MinimumVolumeSet,
+        *,
+        groupby: Keys | None = None,
+        n_tuples: int | None = None,
+        rng: Seed = None,
     ) -> ExposureResult:
         """The share of fresh exposures in a region.
 
@@ -401,7 +456,7 @@ class Exposure:
         ----------
         region : MinimumVolumeSet
             Fitted on columns that are named after substances of this model.
-        n_tuples, rng
+        groupby, n_tuples, rng
             As for `exceedance`.
 
         Returns
@@ -420,19 +475,41 @@ class Exposure:
         """
         if not isinstance(region, MinimumVolumeSet):
             raise TypeError(f"region must be a MinimumVolumeSet, not a {type(region).__name__}")
-        return self._mass_of(region, n_tuples, seed_of(rng), warns=True)
+        return self._answered(self._mass_of(region, True, n_tuples, seed_of(rng)), groupby)
 
     def _mass_of(
-        self, region: MinimumVolumeSet, n_tuples: int | None, seed: int, warns: bool
-    ) -> ExposureResult:
+        self, region: MinimumVolumeSet, warns: bool, n_tuples: int | None, seed: int
+    ) -> Answer:
         inside = region._region().contains
         if not hasattr(region, "feature_names_in_"):
             raise ValueError("the region has no names for its columns; fit it on a DataFrame")
         by_name = {str(substance): substance for substance in self.substances}
         substances = self._several([by_name.get(name, name) for name in region.feature_names_in_])
-        draw = Draw(self._data, substances, 0, seed)
-        found = settle(draw, n_tuples, lambda d: (d.shares(inside), None))
-        return share_result(found, "mass of the region", warns=warns)
+        return partial(questions.mass, substances, inside, warns, n_tuples, seed)
+
+    def _answered(self, answer: Answer, groupby: Keys | None) -> ExposureResult:
+        return answer(self._data, 0) if groupby is None else self._groups(groupby).answered(answer)
+
+    def _groups(self, groupby: Keys) -> Groups:
+        names = [groupby] if isinstance(groupby, str) else groupby
+        if isinstance(names, list | tuple) and _are_names(names):
+            groupby = {own: column_of(self._table, "groupby", str(own)) for own in names}
+        return Groups.of(self._data, named_keys("groupby", groupby))
+
+    def _limits(
+        self, option: str, given: Mapping[Key, ArrayLike] | ArrayLike
+    ) -> tuple[list[Hashable], list[np.ndarray]]:
+        named: dict[Hashable, object]
+        if isinstance(given, Mapping):
+            named = dict(given.items())
+        elif len(self.substances) == 1:
+            named = {self.substances[0]: given}
+        else:
+            raise TypeError(f"{option} must be {{substance: limit}}, not {given!r}")
+        substances = self._several(list(named))
+        return substances, [
+            _numbers(f"the limit of {s!r}", named[s], 0, math.inf) for s in substances
+        ]
 
     def _span(self, substance: Hashable, seed: int) -> np.ndarray:
         """Limits for a curve, between which enough consumers lie on either side."""
@@ -465,17 +542,22 @@ class Exposure:
         held = [counted(len(self.foods), "food"), *(name for column, name in kinds if column)]
         if survey.ids is not None:
             held.append("clusters")
+        held += ["strata"] * survey.stratified
         lines = [("survey", ", ".join([counted(n, "consumer") for n in known[:1]] + held))]
         for substance in self.substances:
             own = {food: self._data.measured[s, food] for s, food in self._data.pairs([substance])}
             text = counted(sum(len(m.values) for m in own.values()), "measurement")
             text += f" of {counted(len(own), 'food')}"
+            if unit := next(iter(own.values())).unit:
+                text += f", in {unit}"
             if self._non_detects is not None:
                 unseen = counted(sum(m.non_detects for m in own.values()), "non-detect")
                 text += f", {unseen} as {self._non_detects!r}"
             if absent := [food for food in self.foods if food not in own]:
                 text += f"; not measured, so 0: {listed(absent, 30)}"
             lines.append((str(substance), text))
+        if self._data.chronic:
+            lines.append(("concentration", "each food's mean"))
         return lines
 
     def __repr__(self) -> str:
@@ -483,6 +565,11 @@ class Exposure:
 
     def _repr_html_(self) -> str:
         return as_html("Exposure", self._lines())
+
+
+def _are_names(given: Sequence[object]) -> bool:
+    """A label for each consumer would repeat."""
+    return all(isinstance(own, str) for own in given) and 0 < len(set(given)) == len(given)
 
 
 def _numbers(name: str, given: Any, low: float, high: float) -> np.ndarray:

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
+from .._utils.aliases import Json, Values
 from .._utils.messages import counted
-from .._utils.views import Lines, as_html, as_text, numbers_as_text
+from .._utils.views import Lines, Table, as_html, as_text, numbers_as_text
+from ..inference import printing
 from ..inference.intervals import Method
 from ..inference.result import Interval, Result
 from .contamination import Pair
@@ -26,6 +29,8 @@ class ExposureResult(Result):
         Carlo draw, with its `standard_error` and its `share` of the variance. The largest is first.
     sizes : tuple of int
         Of the survey, then of each food's measurements, substance by substance.
+    unit : str or None
+        That of the exposures and limits, if the table of measurements has one.
 
     Examples
     --------
@@ -36,13 +41,17 @@ class ExposureResult(Result):
     {'measurements': 0.6, 'survey': 0.4, 'Monte Carlo': 0.0}
     """
 
+    unit: str | None
+    _links: np.ndarray
+    """By measurement and cluster. The sums of their products are covariances between groups."""
     _pairs: tuple[Pair, ...]
     _variances: np.ndarray
     """Per statistic, from the survey, each pair and the draw. They sum to the whole."""
     _points: tuple[str, np.ndarray] | None = None
     """What tells several statistics apart."""
-    _binomial_trials: float | np.ndarray = np.nan
+    _binomial_trials: Values = np.nan
     """For a share too rare for a normal interval, the independent trials that it is worth."""
+    _also_per_estimate = ("_binomial_trials",)
 
     @property
     def breakdown(self) -> pd.DataFrame:
@@ -57,6 +66,7 @@ class ExposureResult(Result):
         tables = []
         for at, variances in enumerate(self._variances.T):
             point = {} if self._points is None else {self._points[0]: self._points[1][at]}
+            point = {"share_of": point["food"]} if "food" in point else point
             errors = {
                 "standard_error": np.sqrt(variances),
                 "share": variances / (np.nansum(variances) or np.nan),
@@ -103,7 +113,28 @@ class ExposureResult(Result):
         low = np.where(hits > 0, stats.beta.ppf(tail, hits, misses + 1), 0).round(300)
         high = np.where(misses > 0, stats.beta.isf(tail, hits + 1, misses), 1)
         ends = np.where(rare, low, normal.low), np.where(rare, high, normal.high)
+        if isinstance(normal.low, xr.DataArray):
+            return Interval(
+                *(normal.low.copy(data=end).rename(name) for name, end in zip(normal._fields, ends))
+            )
         return Interval(*(end if end.ndim else float(end) for end in ends))
+
+    def to_frame(self, confidence_level: float = 0.95, method: Method = "normal") -> pd.DataFrame:
+        return super().to_frame(confidence_level, method).assign(**self._unit_entry)
+
+    def to_dataset(self, confidence_level: float = 0.95, method: Method = "normal") -> xr.Dataset:
+        return super().to_dataset(confidence_level, method).assign_attrs(self._unit_entry)
+
+    def to_dict(self, method: Method = "normal") -> dict[str, Json]:
+        return {**super().to_dict(method), **self._unit_entry}
+
+    @property
+    def _unit_entry(self) -> dict[str, str]:
+        return {} if self.unit is None else {"unit": self.unit}
+
+    @property
+    def _unit_lines(self) -> Lines:
+        return [] if self.unit is None else [("exposures in", self.unit)]
 
     def _lines(self, adjusted: bool = False) -> Lines:
         lines = [
@@ -120,6 +151,7 @@ class ExposureResult(Result):
                 if r.share >= 0.005
             ]
             lines.append(("variance from", ", ".join(leading)))
+        lines += self._unit_lines
         drawn = "" if self.design == "complete" else f"{self.n_tuples:,} of "
         lines += [
             ("design", f"{self.design}, {drawn}{counted(self.n_total, 'tuple')}"),
@@ -132,3 +164,32 @@ class ExposureResult(Result):
 
     def _repr_html_(self) -> str:
         return as_html(self.kernel, self._lines())
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ExposureTable(ExposureResult):
+    """An `ExposureResult` by group or by food. Its numbers are DataArrays."""
+
+    _parts: tuple[ExposureResult, ...]
+    """One for each group."""
+
+    @property
+    def breakdown(self) -> pd.DataFrame:
+        """Each source's standard error and share of the variance, group by group."""
+        tables = [own.breakdown for own in self._parts]
+        if self._group_dim is None:
+            return tables[0]
+        assert isinstance(self.estimate, xr.DataArray)
+        groups = self.estimate.get_index(self._group_dim).repeat(list(map(len, tables)))
+        return pd.concat(tables).set_index(groups)
+
+    def _shown(self) -> Table:
+        table = printing.table_of(self, adjusted=False)
+        below = [line for line in table.below if line[0] != "cells"]
+        return table._replace(below=[*self._unit_lines, *below])
+
+    def __repr__(self) -> str:
+        return self._shown().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._shown().as_html()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .._utils import memory
 from .._utils.sums import either, merged
 from ..designs.scheme import Problem, Scan
+from ..inference.dependence import Dependence
 from ..inference.summaries import Centred, weighted_summary
 from ..samples.rows import Rows, take
 from .statistic import Batch, Exposures
@@ -16,6 +18,7 @@ from .statistic import Batch, Exposures
 MAX_TUPLES = 10**12
 _JOB_TUPLES = 2**21
 _MAX_JOBS = 1024
+_ROWS_AT_ONCE = 2**15
 
 
 class Consumers(NamedTuple):
@@ -25,6 +28,8 @@ class Consumers(NamedTuple):
     drawn: np.ndarray
     """Per row, whether any tuple has it."""
     tags: np.ndarray | None
+    fields: Rows
+    dependence: Dependence
 
 
 Consume = Callable[[Consumers, Iterator[Batch]], Any]
@@ -160,7 +165,9 @@ class Drawing(_OfExposures):
         rows, tags = self.problem.dependence.split(rows)
         key = self.problem.rng(2, place).integers(2**64, dtype=np.uint64)
         batches = self.statistic.batches(rows, counts, key)
-        return Consumed(self.consume(Consumers(first, counts > 0, tags), batches))
+        return Consumed(
+            self.consume(Consumers(first, counts > 0, tags, rows, self.problem.dependence), batches)
+        )
 
     def visit(self, pool: None, k: int, block: int, rows: Rows) -> "Consumed":
         counts = self._split(self._block_tuples[block], self._weights(rows), 1, block)
@@ -180,6 +187,26 @@ class Drawing(_OfExposures):
         rows, counts, edges = pool
         own = slice(edges[job], edges[job + 1])
         return self._consumed(take(rows, own), own.start, counts[own], job)
+
+
+class Enumerating(_OfExposures):
+    """Every tuple, with the weight of its consumer."""
+
+    name = "complete"
+
+    def __init__(self, problem: Problem, totals: Totals, n_tuples: int, consume: Consume) -> None:
+        self.problem, self.n_tuples, self.consume = problem, n_tuples, consume
+        self._mean_weight = sum(totals.weights.values()) / totals.consumers
+
+    def visit(self, pool: None, k: int, block: int, rows: Rows) -> "Consumed":
+        dependence, states = self.problem.dependence, []
+        used = np.flatnonzero(dependence.split(rows)[0][-1])
+        for top in range(0, len(used), _ROWS_AT_ONCE):
+            own, tags = dependence.split(take(rows, used[top : top + _ROWS_AT_ONCE]))
+            consumers = Consumers(0, np.ones(len(own[0]), bool), tags, own, dependence)
+            batches = self.statistic.every_tuple(own, own[-1].astype(float) / self._mean_weight)
+            states.append(Consumed(self.consume(consumers, batches)))
+        return reduce(Consumed.merge, states, Consumed(None))
 
 
 class Consumed(NamedTuple):

@@ -8,19 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._utils.errors import BadValue
+from .._utils.errors import BadValue, Undefined
 from .._utils.messages import warn
-from ..inference.conclusion import shaped
-from ..inference.dependence import Clusters, DataError
+from ..inference.conclusion import as_labels, shaped
+from ..inference.dependence import DataError
+from ..inference.doubts import Doubt, flagged
 from ..inference.findings import underflows
 from ..inference.histograms import Histogram
 from ..inference.moments import Powers
 from ..inference.summaries import weighted_direction
 from ..inference.tails import tails_of
 from ..inference.variety import RARE
+from .data import Data, survey_influence
 from .result import ExposureResult
-from .runs import Data, Settled, survey_influence
-from .tallies import Shares
+from .runs import Settled
+from .tallies import Shares, of_clusters
 
 Points = tuple[str, np.ndarray] | None
 
@@ -33,6 +35,9 @@ class _Found(NamedTuple):
     """From the survey, each pair's measurements and the draw; statistics on the last axis."""
     influence: Sequence[Powers]
     """Of the survey's units, and of each pair's measurements."""
+    by_measurement: np.ndarray
+    by_cluster: np.ndarray
+    """These two are as in `Shares`."""
 
 
 def mean_result(data: Data, substance: Hashable) -> ExposureResult:
@@ -40,27 +45,33 @@ def mean_result(data: Data, substance: Hashable) -> ExposureResult:
     expected = totals.expected[data.substances.index(substance)]
     survey = survey_influence(expected)
     variance = survey.variance if survey.size > 1 else np.zeros(1)
-    if (error := _cluster_error(data, substance)) is not None:
+    error, by_cluster = _cluster_error(data, substance)
+    if error is not None:
         variance, survey = error.variance, error.influence[0]
-    scales = totals.intake[m.food] / m.sizes
-    measured = [Powers.of(own[:, None] * s) for own, s in zip(m.by_pair(m.values), scales)]
-    variances = [own.variance if own.size > 1 else np.zeros(1) for own in measured]
-    found = _Found(
-        f"mean exposure to {substance}",
-        None,
-        expected.mean,
-        np.array([variance, *variances, np.zeros(1)]),
-        [survey, *measured],
-    )
+    influence = m.influence(totals.intake[m.food, None])
+    measured = list(map(Powers.of, m.by_pair(influence)))
+    variances = np.array([variance, *_variances(measured), np.zeros(1)])
+    title, sources = f"mean exposure to {substance}", [survey, *measured]
+    found = _Found(title, None, expected.mean, variances, sources, influence, by_cluster)
     return _result(data, [substance], found, error)
 
 
-def _cluster_error(data: Data, substance: Hashable) -> DataError | None:
+def _variances(influence: Sequence[Powers]) -> list[np.ndarray]:
+    return [own.variance if own.size > 1 else 0 * own.root for own in influence]
+
+
+def _cluster_error(data: Data, substance: Hashable) -> tuple[DataError | None, np.ndarray]:
     expected = data.totals.expected[data.substances.index(substance)]
     if expected.summary.by_tag is None:
-        return None
+        return None, np.zeros((0, 1))
     influence = expected.influence(expected, weighted_direction(expected))
-    return Clusters(influence.most).error({0: influence}, ["the survey"])
+    return of_clusters(data.dependence, influence._replace(sums=influence.sums[:, 0]))
+
+
+def _about(settled: Settled, title: str) -> str:
+    """The subject of a warning."""
+    data = settled.draw.data
+    return title if data.survey.group is None else f"{title}, in {data.name}"
 
 
 def share_result(
@@ -68,56 +79,96 @@ def share_result(
 ) -> ExposureResult:
     draw, shares, *_ = settled
     variances = _parts(shares)
-    few_tuples, few_units = _rare(shares)
+    few_tuples, few_units = _rare(settled)
     # Korn and Graubard: the trials that would give this variance, and no more than the
     # consumers or clusters, since one not asked may pass the limit with any measurement.
-    most = 1 / (1 / draw.data.totals.effective_units + 1 / draw.n_tuples)
+    most = 1 / (1 / draw.data.totals.effective_units + 1 / (draw.n_tuples or math.inf))
     of_one_trial, whole = shares.share * (1 - shares.share), variances.sum(axis=0)
-    worth = np.minimum(of_one_trial / np.where(few_tuples, 1, whole), most)
+    worth = np.minimum(of_one_trial / np.where(few_tuples | (whole == 0), 1, whole), most)
     trials = np.where(few_tuples, most, np.where(few_units, worth, np.nan))
     variances[:, few_tuples] = np.nan
     if warns and few_tuples.any():
         warn(
-            f"{title}: fewer than {RARE} of the tuples drawn lie on one side"
+            f"{_about(settled, title)}: {_too_few(settled)} on one side"
             f"{_at(points, few_tuples)}, so the errors are NaN. The interval is a binomial one, "
             "which knows of no concentration beyond those measured."
         )
     if warns and (only := few_units & ~few_tuples).any():
         units = "consumers" if draw.data.survey.ids is None else "clusters"
         warn(
-            f"{title}: fewer than {RARE} {units} lie on one side{_at(points, only)}. The errors "
-            "are approximate, and the interval is a binomial one."
+            f"{_about(settled, title)}: fewer than {RARE} {units} lie on one side"
+            f"{_at(points, only)}. The errors are approximate, and the interval is a binomial one."
         )
-    found = _Found(title, points, shares.share, variances, _influence(shares))
+    found = _Found(title, points, shares.share, variances, _influence(shares), *shares[-2:])
     result = _drawn_result(settled, found, few_tuples | few_units)
     return replace(result, _bounds=(0.0, 1.0), _binomial_trials=shaped(trials, points is not None))
 
 
-def quantile_result(settled: Settled, title: str, q: np.ndarray, points: Points) -> ExposureResult:
-    """Woodruff's error: that of the share below the quantile, through the quantile function."""
+def _too_few(settled: Settled) -> str:
+    drawn = settled.draw.n_tuples is not None
+    return f"fewer than {RARE} of the tuples drawn lie" if drawn else "no exposure lies"
+
+
+def food_result(settled: Settled, title: str) -> ExposureResult:
+    draw, shares, *_ = settled
+    variances, (few_tuples, few_units) = _parts(shares), _rare(settled)
+    variances[:, few_tuples] = np.nan
+    if not shares.unusual_tuples.any() and draw.data.survey.group is None:
+        raise Undefined(f"{title}: {_too_few(settled)} above the limit, so there are none")
+    if few_tuples.any():
+        warn(
+            f"{_about(settled, title)}: {_too_few(settled)} above the limit, so the errors are NaN"
+        )
+    elif few_units.any():
+        units = "consumers" if draw.data.survey.ids is None else "clusters"
+        warn(
+            f"{_about(settled, title)}: fewer than {RARE} {units} pass the limit, so the errors "
+            "are approximate"
+        )
+    foods = "food", as_labels([food for _, food in draw.data.pairs(draw.substances)])
+    found = _Found(title, foods, shares.share, variances, _influence(shares), *shares[-2:])
+    return replace(_drawn_result(settled, found, few_tuples | few_units), _bounds=(0.0, 1.0))
+
+
+def quantile_result(
+    settled: Settled, title: str, q: np.ndarray, points: Points, of_means: np.ndarray | None
+) -> ExposureResult:
+    """Woodruff's error: that of the share below the quantile, through the quantile function.
+
+    In the chronic model the measurements' influence is known directly, as `of_means`.
+    """
     shares, (values, histogram) = settled.shares, settled.extra
     assert isinstance(histogram, Histogram)
-    variances = _parts(shares)
+    variances, influence = _parts(shares), _influence(shares)
+    if of_means is not None:
+        variances[1:] = 0
     whole, z = variances.sum(axis=0), special.ndtri(0.975)
     reach = z * np.sqrt(np.nan_to_num(whole))
     error = (histogram.quantiles(q + reach) - histogram.quantiles(q - reach)) / (2 * z)
-    few_tuples, few_units = _rare(shares)
-    variances *= error**2 / np.where(few_tuples, np.nan, whole)
+    few_tuples, few_units = _rare(settled)
+    slope = error / np.sqrt(np.where(few_tuples, np.nan, np.where(whole == 0, 1, whole)))
+    variances, by_measurement = variances * slope**2, shares.by_measurement * slope
+    if of_means is not None:
+        m = settled.draw.data.measurements(settled.draw.substances)
+        survey = influence[0]._replace(root=influence[0].root * np.nan_to_num(slope))
+        influence, by_measurement = [survey, *map(Powers.of, m.by_pair(of_means))], of_means
+        variances[1:-1] = _variances(influence[1:])
     rare = few_tuples | few_units | (q + reach >= 1)
     if rare.any():
         warn(
-            f"{title}: few consumers, measurements or tuples lie beyond the quantile"
-            f"{_at(points, rare)}, so its errors are approximate, or NaN."
+            f"{_about(settled, title)}: few consumers, measurements or tuples lie beyond the "
+            f"quantile{_at(points, rare)}, so its errors are approximate, or NaN."
         )
-    return _drawn_result(
-        settled, _Found(title, points, values, variances, _influence(shares)), rare
-    )
+    links = by_measurement, shares.by_cluster * slope
+    return _drawn_result(settled, _Found(title, points, values, variances, influence, *links), rare)
 
 
-def _rare(shares: Shares) -> tuple[np.ndarray, np.ndarray]:
+def _rare(settled: Settled) -> tuple[np.ndarray, np.ndarray]:
+    """Where too few tuples lie on one side for an error; and where few consumers or clusters."""
+    shares, least = settled.shares, 1 if settled.draw.n_tuples is None else RARE
     # In a small survey every side is small, which the t interval allows for.
     few = np.minimum(RARE, shares.units_drawn / 10)
-    return shares.unusual_tuples < RARE, shares.unusual_units < few
+    return shares.unusual_tuples < least, shares.unusual_units < few
 
 
 def _at(points: Points, where: np.ndarray) -> str:
@@ -142,15 +193,22 @@ def _influence(shares: Shares) -> list[Powers]:
 
 def _drawn_result(settled: Settled, found: _Found, rare: np.ndarray) -> ExposureResult:
     draw = settled.draw
-    clusters = _cluster_error(draw.data, draw.substances[0])
-    result = _result(draw.data, draw.substances, found, clusters)
+    clusters, _ = _cluster_error(draw.data, draw.substances[0])
+    result, several = _result(draw.data, draw.substances, found, clusters), found.points is not None
+    doubts = np.where(np.isnan(found.variances[0]), Doubt.RARE.value, Doubt.DEGENERATE.value) * rare
+    result = replace(
+        result,
+        approximate=result.approximate or bool(rare.any()),
+        _doubts=shaped(doubts | np.asarray(result._doubts), several),
+    )
+    if draw.n_tuples is None:
+        return result
     return replace(
         result,
         design="replacement",
         n_tuples=draw.n_tuples,
         seed=draw.seed,
         converged=settled.converged,
-        approximate=result.approximate or bool(rare.any()),
     )
 
 
@@ -165,9 +223,9 @@ def _result(
         raise BadValue("the exposures underflow float64; rescale them")
     units = data.totals.effective_size
     if clusters is not None:
-        units = float(clusters.sizes[0])
+        units = float(clusters.freedom) + 1
         for caution in clusters.cautions:
-            warn(caution)
+            warn(caution.replace("the survey", data.name, 1))
     # Satterthwaite: a variance that rests on few rows widens the interval.
     rows = np.maximum([units, *sizes[1:]], 2)[:, None]
     doubt = ((variances[:-1] / np.where(whole, whole, 1)) ** 2 / (rows - 1)).sum(axis=0)
@@ -177,14 +235,16 @@ def _result(
         False,
         *(size == 1 and not data.measured[p].known for p, size in zip(pairs, sizes[1:])),
     ]
+    doubts = flagged(Doubt.DEGENERATE, any(unseen)) | flagged(Doubt.NO_ERROR, sizes[0] == 1)
+    doubts |= np.uint16(0 if clusters is None else clusters.doubts)
     return ExposureResult(
         estimate=shaped(found.values, several),
         standard_error=shaped(np.sqrt(whole), several),
         monte_carlo_error=shaped(np.sqrt(variances[-1]), several),
         kernel=found.title,
         design="complete",
-        n_tuples=math.prod(sizes),
-        n_total=math.prod(sizes),
+        n_tuples=data.count_tuples(substances),
+        n_total=data.count_tuples(substances),
         sizes=sizes,
         seed=0,
         converged=True,
@@ -198,4 +258,9 @@ def _result(
         _pairs=tuple(pairs),
         _variances=np.where(np.array([*unseen, False])[:, None], np.nan, variances),
         _points=found.points,
+        _doubts=shaped(np.full(len(whole), doubts), several),
+        _links=np.vstack(
+            [data.measurements(substances).scaled(found.by_measurement), found.by_cluster]
+        ),
+        unit=data.unit(substances),
     )

@@ -1,13 +1,15 @@
 """Exposures: one consumer's amounts, times one measurement per food and substance."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.hashing import GOLDEN_STEP, mixed
 from .._utils.jit import compiled, read_only
+from ..inference.moments import bessel
 from ..inference.statistic import Statistic
 from ..samples.rows import Rows
 
@@ -48,6 +50,21 @@ class Measurements:
     def means(self) -> np.ndarray:
         return np.add.reduceat(self.values, self.starts) / self.sizes
 
+    def averaged(self) -> "Measurements":
+        """Each pair has its mean alone."""
+        pairs = np.arange(len(self.sizes))
+        return replace(self, values=self.means, starts=pairs, sizes=np.ones_like(pairs))
+
+    def influence(self, slopes: np.ndarray) -> np.ndarray:
+        """Of each measurement, on some statistics with these slopes in the pairs' means."""
+        gaps = self.values - self.values[self.starts].repeat(self.sizes)  # equal ones give 0
+        gaps -= (np.add.reduceat(gaps, self.starts) / self.sizes).repeat(self.sizes)
+        return gaps[:, None] * (slopes / self.sizes[:, None]).repeat(self.sizes, axis=0)
+
+    def scaled(self, influence: np.ndarray) -> np.ndarray:
+        """So that the sum of products is a covariance."""
+        return influence * np.sqrt(np.nan_to_num(bessel(self.sizes))).repeat(self.sizes)[:, None]
+
     def by_pair(self, values: np.ndarray) -> list[np.ndarray]:
         """An array with a row for each measurement, cut into those of each pair."""
         return np.split(values, self.starts[1:])
@@ -57,10 +74,13 @@ class Batch(NamedTuple):
     """Some tuples, in the order of their consumers. The next batch overwrites them."""
 
     consumers: np.ndarray
+    """Places among those that have any tuple."""
     drawn: np.ndarray
     """Per pair and tuple, a position among the pair's measurements."""
     exposures: np.ndarray
     """Of shape (tuples, substances)."""
+    masses: np.ndarray | None = None
+    """Where every tuple is visited, their weights. These average 1."""
 
 
 class Exposures(Statistic):
@@ -103,6 +123,23 @@ class Exposures(Statistic):
                 _draw(intakes, own_ends, first, key, pairs, values, who, at, sums)
                 who += top
                 yield Batch(who, at, sums.T)
+
+    def every_tuple(self, rows: Rows, masses: np.ndarray) -> Iterator[Batch]:
+        """Of consumers with these masses. The sums round as those of drawn tuples do."""
+        m, each = self.measurements, math.prod(self.measurements.sizes.tolist())
+        picks = np.arange(each) // (np.cumprod(m.sizes) // m.sizes)[:, None] % m.sizes[:, None]
+        size = max(4 * _BATCH_DRAWS // (each * len(m.sizes)), 1)
+        for top in range(0, len(masses), size):
+            own = slice(top, top + size)
+            sums = np.zeros((m.width, len(masses[own]), each))
+            for food, substance, values in zip(
+                m.food, m.substance, m.values[m.starts[:, None] + picks]
+            ):
+                sums[substance] += rows[food][own, None] * values
+            sums /= rows[-2][own, None]
+            consumers = np.arange(top, top + sums.shape[1]).repeat(each)
+            drawn = np.tile(picks, sums.shape[1])
+            yield Batch(consumers, drawn, sums.reshape(m.width, -1).T, masses[consumers])
 
 
 @compiled

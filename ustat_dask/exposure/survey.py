@@ -3,8 +3,8 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +13,16 @@ import pandas as pd
 import xarray as xr
 import zarr
 
+from .._utils.aliases import Array
+from .._utils.hashing import combined
 from .._utils.messages import listed
 from ..io import opening, stores
-from ..samples.fields import as_fields
+from ..samples.fields import as_fields, check_lengths
 from ..samples.frames import adapted
+from ..samples.indexes import check_indexes
 from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, join
-from ..samples.sample import Extras, Sample
-from ..samples.tags import ONE_ID, as_ids
+from ..samples.sample import Extras, Sample, check_field
+from ..samples.tags import ONE_ID, as_ids, id_tags, own_tags
 from ..samples.values import Role, check_kind, plain
 
 _NAME = "the survey"
@@ -40,23 +43,38 @@ class SurveyCleaner(Cleaner):
     """Gives one array a column; a column of None is all ones."""
 
     columns: tuple[Column | None, ...] = ()
+    stratified: bool = False
+    group: tuple[Hashable, ...] | None = None
+    shows_keys: bool = False
 
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
         self.check_alignment(fields)
         ones = np.ones(sum(len(piece) for piece in fields[0]), np.uint8)
-        rows = tuple(
+        *rows, weights = (
             ones if c is None else join(list(self._checked(c, start, fields[c.field])))
             for c in self.columns
         )
-        if "id" not in self.roles:
-            return rows
-        tags, missing = self._column(len(fields) - 1, fields[-1])
+        keys, ids = (
+            [self._key(f, start, fields[f]) for f, own in enumerate(self.roles) if own == role]
+            for role in ("class", "id")
+        )
+        for key, label in zip(keys, self.group or ()):
+            weights = weights * (key == label)
+        tags = []
+        if self.tag is not None:
+            tags = ids or [own_tags(np.arange(start, start + len(ones), dtype=np.uint64), 0)]
+            if self.stratified:  # surveys number their clusters anew in each stratum
+                tags = [combined([id_tags(keys[-1], "strata")[0], *tags])]
+        return (*rows, weights, *(keys if self.shows_keys else ()), *tags)
+
+    def _key(self, f: int, start: int, pieces: Sequence[Any]) -> np.ndarray:
+        values, missing = self._column(f, pieces)
         if missing is not None:
-            name, row = self.field_names[-1], start + missing.argmax()
-            if self.zeros_masked[-1]:
+            name, row = self.field_names[f], start + missing.argmax()
+            if self.zeros_masked[f]:
                 raise ValueError(f"{name} {ZEROS_MASKED}")
             raise ValueError(f"{name} has a NaN or missing value in row {row}")
-        return rows if self.tag is None else (*rows, tags)
+        return values.reshape(len(values))
 
     def _checked(self, column: Column, start: int, pieces: Sequence[Any]) -> Iterator[np.ndarray]:
         for piece in pieces:
@@ -85,15 +103,55 @@ class Survey(Sample):
     foods: tuple[Hashable, ...] = ()
     columns: tuple[Column | None, ...] = ()
     """The foods, the body weights and the survey weights."""
+    dim: Hashable = None
+    group: tuple[Hashable, ...] | None = None
+    """If given, consumers with other values of the keys of `groupby` have the weight 0."""
+    shows_keys: bool = False
+    """If so, the values of the keys follow the weights in its rows."""
+
+    @property
+    def stratified(self) -> bool:
+        """If so, the strata are its last key."""
+        return len(self.keys) > len(self.groupby)
 
     @cached_property
     def cleaner(self) -> Cleaner:
         names = tuple(field.name for field in self.stored)
         masked = tuple(field.zeros_masked for field in self.stored)
-        roles: tuple[Role, ...] = tuple("id" if f is self.ids else "number" for f in self.stored)
+        roles: list[Role] = ["number" for _ in self.fields]
+        roles += ["id" if own is self.ids else "class" for own in self.stored[len(roles) :]]
         return SurveyCleaner(
-            self.name, names, roles, False, masked, tag=self.tag, columns=self.columns
+            self.name,
+            names,
+            tuple(roles),
+            False,
+            masked,
+            tag=self.tag,
+            columns=self.columns,
+            stratified=self.stratified,
+            group=self.group,
+            shows_keys=self.shows_keys,
         )
+
+
+def with_groups(survey: Survey, keys: Mapping[Hashable, object]) -> Survey:
+    fields = []
+    for name, key in keys.items():
+        dim = survey.dim if hasattr(key, "dims") else None
+        fields += as_fields([key], [f"groupby ({name!r})"], dim, _NAME)
+        check_field(fields[-1], "class")
+    grouped = replace(survey, keys=(*fields, *survey.keys), groupby=tuple(keys))
+    check_lengths(grouped.stored, _NAME)
+    check_indexes([field.data for field in grouped.stored], _NAME)
+    return grouped
+
+
+def opened_table(consumption: Array) -> Array:
+    if isinstance(consumption, str | os.PathLike):
+        consumption = opening.open(consumption)
+    elif isinstance(consumption, zarr.Group):
+        consumption = stores.lazy(consumption, _NAME)
+    return adapted(consumption, _NAME)
 
 
 def as_survey(
@@ -103,12 +161,9 @@ def as_survey(
     body_weight: Any,
     weights: Any,
     cluster: Any,
+    strata: Any,
 ) -> Survey:
-    if isinstance(consumption, str | os.PathLike):
-        consumption = opening.open(consumption)
-    elif isinstance(consumption, zarr.Group):
-        consumption = stores.lazy(consumption, _NAME)
-    consumption = adapted(consumption, _NAME)
+    """From an `opened_table`."""
     extras = {_BODY: body_weight, _WEIGHTS: weights}
     items, places, dim = _parts(consumption, measured)
     named = {option: key for option, key in extras.items() if isinstance(key, str)}
@@ -121,10 +176,11 @@ def as_survey(
     listed_names = isinstance(cluster, list | tuple) and 0 < len(cluster) <= len(places)
     if listed_names and all(isinstance(key, str) and key in places for key in cluster):
         raise ValueError(f"cluster names the columns {listed(cluster)}, but {ONE_ID}")
+    reserved += [key for key in (cluster, strata) if isinstance(key, str) and key in places]
     if isinstance(cluster, str):
-        if cluster in places:
-            reserved.append(cluster)
-        cluster = _column_of_ids(consumption, cluster, list(places))
+        cluster = column_of(consumption, "cluster", cluster)
+    if isinstance(strata, str):
+        strata = column_of(consumption, "strata", strata)
     foods = _foods(list(places), foods, reserved, measured)
     titles = {food: f"{_NAME}, food {food!r}" for food in foods}
     titles |= {key: f"{option} ({key!r})" for option, key in named.items() if key in places}
@@ -149,19 +205,21 @@ def as_survey(
             columns.append(Column(option, len(items), None, option == _BODY))
             items.append(key)
             names.append(option)
+    if strata is not None:
+        items, names = [*items, as_ids(strata)], [*names, "strata"]
     if cluster is not None:
         items, names = [*items, as_ids(cluster)], [*names, "cluster"]
     fields = as_fields(items, names, dim, _NAME)
     for column in filter(None, columns):
         _check_type(column, fields[column.field])
-    survey = Survey(_NAME, tuple(fields), True, foods=tuple(foods), columns=tuple(columns))
-    return Extras(ids=cluster).set_apart(survey)
+    survey = Survey(_NAME, tuple(fields), True, foods=tuple(foods), columns=tuple(columns), dim=dim)
+    return Extras(within=[] if strata is None else [strata], ids=cluster).set_apart(survey)
 
 
-def _column_of_ids(consumption: Any, name: str, columns: Sequence[Hashable]) -> Any:
-    is_table = hasattr(consumption, "columns") or name in getattr(consumption, "data_vars", ())
-    if not (name in getattr(consumption, "coords", ()) or (is_table and name in columns)):
-        raise ValueError(f"cluster: {_NAME} has no column {name!r}, only {listed(columns, 30)}")
+def column_of(consumption: Any, option: str, name: str) -> Array:
+    names = [*getattr(consumption, "columns", ()), *getattr(consumption, "data_vars", ())]
+    if name not in names and name not in getattr(consumption, "coords", ()):
+        raise ValueError(f"{option}: {_NAME} has no column {name!r}, only {listed(names, 30)}")
     return consumption[name]
 
 
@@ -230,7 +288,7 @@ def _foods(
         raise ValueError(f"foods: {_NAME} lacks {listed(absent)}; it has {listed(columns, 30)}")
     if len({*foods, *reserved}) < len(foods) + len(reserved):
         raise ValueError(
-            f"a column is given twice among foods, {_BODY} and {_WEIGHTS}, or as cluster too"
+            f"a column is given twice among foods, {_BODY} and {_WEIGHTS}, or as cluster or strata"
         )
     if absent := [food for food in measured if food not in foods]:
         raise ValueError(

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from .._utils.jit import compiled, per_row, read_only
-from ..inference.dependence import Clusters, most_tags
+from ..inference.dependence import Clusters, DataError, Dependence, most_tags
 from ..inference.moments import Powers
+from ..inference.strata import Strata
+from ..inference.summaries import as_one_half
 from ..inference.tag_sums import TAGS_PER_BUCKET, TagSums
 from ..learn.point_scan import BATCH_POINTS, Summarise, merge_all
 from .schemes import Consumers
@@ -31,7 +33,6 @@ class Tally(NamedTuple):
     """Per measurement and level, the tuples."""
     units: TagSums
     """The same per cluster or, without clusters, per bucket of consumers."""
-    clustered: bool
 
     @classmethod
     def of(
@@ -39,9 +40,9 @@ class Tally(NamedTuple):
     ) -> "Tally":
         units, places = _units(rows, events + 1)
         counts = np.zeros((len(m.values), events + 1), np.int64)
-        tally = cls(np.zeros((6, events)), counts, units, rows.tags is not None)
+        tally = cls(np.zeros((6, events)), counts, units)
         pending, last = np.zeros(events + 1, np.int64), -1
-        for consumers, drawn, exposures in batches:
+        for consumers, drawn, exposures, _ in batches:
             level = levels(exposures).astype(np.uint32)
             _count_measurements(tally.measurements, read_only(m.starts), drawn, level)
             last = _count_consumers(
@@ -55,10 +56,9 @@ class Tally(NamedTuple):
             self.consumers + other.consumers,
             self.measurements + other.measurements,
             self.units.merge(other.units),
-            self.clustered,
         )
 
-    def solve(self, m: Measurements, surveyed: int) -> "Shares":
+    def solve(self, m: Measurements, surveyed: int, dependence: Dependence) -> "Shares":
         """A sample's variance is the covariance of the tuples that share one of its rows."""
         n, a = _all_and_within(self.measurements)
         tuples, hits = n[: m.sizes[0]].sum(), a[: m.sizes[0]].sum(axis=0)
@@ -79,9 +79,12 @@ class Tally(NamedTuple):
         drawn, within = _all_and_within(self.units.sums[self.units.rows > 0])
         influence = [within - share * drawn, *m.by_pair(a - share * n)]
         powers = [Powers.of(own / tuples) for own in influence]
-        sides = self.consumers[3:]
-        if self.clustered:
-            variances[0] = self._cluster_variance(influence[0] / tuples) - mc
+        sides, by_cluster = self.consumers[3:], np.zeros((0, len(share)))
+        if dependence.tagged:
+            tags, rows = (own[self.units.rows > 0] for own in self.units[:2])
+            sums = TagSums(tags, rows, influence[0] / tuples, self.units.most)
+            error, by_cluster = of_clusters(dependence, sums)
+            variances[0], powers[0] = error.variance - mc, error.influence[0]
             sides = np.sum([within > 0, within < drawn, np.ones_like(within)], axis=1)
         return Shares(
             share=share,
@@ -94,13 +97,17 @@ class Tally(NamedTuple):
             sizes=np.outer([own.size for own in powers], np.ones(len(share))),
             third=np.array([own.third for own in powers]),
             fourth=np.array([own.fourth for own in powers]),
+            by_measurement=(a - share * n) / tuples,
+            by_cluster=by_cluster,
         )
 
-    def _cluster_variance(self, influence: np.ndarray) -> np.ndarray:
-        """With the Monte Carlo variance in it."""
-        units, filled = self.units, self.units.rows > 0
-        sums = TagSums(units.tags[filled], units.rows[filled], influence[:, None], units.most)
-        return Clusters(units.most).error({0: sums}, ["the survey"]).variance
+
+def of_clusters(dependence: Dependence, influence: TagSums) -> tuple[DataError, np.ndarray]:
+    """The survey's error and, if groups may share clusters, the `Strata.centred` sums."""
+    error = dependence.error({0: (sums := as_one_half(influence))}, ["the survey"])
+    if isinstance(dependence, Strata):
+        return error, dependence.centred(sums)
+    return error, np.zeros((0, len(error.variance)))
 
 
 def _all_and_within(by_level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,12 +117,14 @@ def _all_and_within(by_level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _units(rows: Consumers, levels: int) -> tuple[TagSums, np.ndarray]:
-    """Empty counts by level for the units of these consumers, and each consumer's place there."""
-    most, tags = most_tags(levels), rows.tags
-    if tags is None:
-        most = min(most, TAGS_PER_BUCKET * _TAIL_BUCKETS)
-        tags = np.arange(rows.first, rows.first + len(rows.drawn), dtype=np.uint64)
-    units = TagSums.of(tags[rows.drawn], np.zeros((np.count_nonzero(rows.drawn), 1)), most)
+    """Empty counts by level for the units of the consumers drawn, and the place of each there."""
+    kind = rows.dependence.for_width(levels)
+    if rows.tags is not None and isinstance(kind, Clusters):
+        most, tags = kind.most, rows.tags[rows.drawn]
+    else:
+        most = min(most_tags(levels), TAGS_PER_BUCKET * _TAIL_BUCKETS)
+        tags = (rows.first + np.flatnonzero(rows.drawn)).astype(np.uint64)
+    units = TagSums.of(tags, np.zeros((len(tags), 1)), most)
     if units.folded or rows.tags is None:
         units = units.in_buckets()
         places = (tags & np.uint64(len(units.tags) - 1)).view(np.int64)
@@ -141,6 +150,10 @@ class Shares(NamedTuple):
     """This, `third` and `fourth` are the `Powers` of each source's influence values."""
     third: np.ndarray
     fourth: np.ndarray
+    by_measurement: np.ndarray
+    """The influence values."""
+    by_cluster: np.ndarray
+    """From `of_clusters`."""
 
     def at(self, events: np.ndarray) -> "Shares":
         return Shares(*(field[..., events] for field in self))

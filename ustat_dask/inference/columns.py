@@ -34,7 +34,7 @@ def counts_of(result: "Result") -> Mapping[str, Values]:
 
 def flattened(result: "Result", axes: Axes, positions: np.ndarray | None = None) -> "Result":
     """The same with plain arrays of one axis: all of its rows, or those at the positions."""
-    held = {name: getattr(result, name) for name in PER_ESTIMATE}
+    held = {name: getattr(result, name) for name in (*PER_ESTIMATE, *result._also_per_estimate)}
     arrays = {name: axes.flat(own, positions) for name, own in held.items() if own is not None}
     counts = {name: axes.flat(own, positions) for name, own in counts_of(result).items()}
     doubts = arrays["_doubts"].astype(np.uint16)

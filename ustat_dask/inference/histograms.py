@@ -23,13 +23,20 @@ class Histogram(NamedTuple):
         least = np.where(counts, values.take(cuts[:-1], mode="clip"), np.inf)
         return cls(counts, least, np.where(counts, values[cuts[1:] - 1], -np.inf))
 
+    @classmethod
+    def weighted(cls, edges: np.ndarray, values: np.ndarray, weights: np.ndarray) -> "Histogram":
+        """The weights should average about 1, since ranks are whole numbers."""
+        counts = np.bincount(np.searchsorted(edges, values, "right"), weights, len(edges) + 1)
+        return cls.of(edges, values)._replace(counts=counts)
+
     def merge(self, other: "Histogram") -> "Histogram":
         ends = np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest)
         return Histogram(self.counts + other.counts, *ends)
 
     def bins(self, ranks: np.ndarray) -> np.ndarray:
         """Of the values with these ranks, the lowest being 1."""
-        return np.searchsorted(self.counts.cumsum(), ranks)
+        running = self.counts.cumsum()
+        return np.searchsorted(running, np.minimum(ranks, running[-1]))
 
     def ranks(self, shares: np.ndarray) -> np.ndarray:
         total = self.counts.sum()
@@ -39,12 +46,14 @@ class Histogram(NamedTuple):
         """Interpolated within a bin."""
         at = self.bins(ranks := self.ranks(shares))
         behind = (self.counts.cumsum()[at] - ranks) / np.maximum(self.counts[at] - 1, 1)
-        return self.greatest[at] - behind * (self.greatest[at] - self.least[at])
+        return self.greatest[at] - np.clip(behind, 0, 1) * (self.greatest[at] - self.least[at])
 
-    def narrowed(self, edges: np.ndarray, ranks: np.ndarray, q: np.ndarray) -> np.ndarray | None:
-        """Finer edges; None if each rank's bin holds one value, or too few ranks to matter."""
+    def narrowed(
+        self, edges: np.ndarray, ranks: np.ndarray, q: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Finer edges; None if each rank's bin holds one value, or too few ranks to matter at q."""
         at = self.bins(ranks)
-        crowded = self.counts[at] > np.sqrt(self.counts.sum() * q * (1 - q)) / 8
+        crowded = q is None or self.counts[at] > np.sqrt(self.counts.sum() * q * (1 - q)) / 8
         wide = np.unique(at[crowded & (self.least[at] < self.greatest[at])])
         finer = [edges_between(self.least[b], self.greatest[b], _FINER) for b in wide]
         return np.unique(np.concatenate([edges, *finer])) if finer else None

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -151,6 +151,8 @@ class Result:
     """The ROC curve behind the values, if they come from one."""
     _rungs: tuple[Values, ...] = ()
     """For a quantile: the ends of its intervals, which both methods give."""
+    _also_per_estimate: ClassVar[tuple[str, ...]] = ()
+    """The fields of a subclass that have a value for each estimate."""
 
     @property
     def covariance(self) -> xr.DataArray:

@@ -1,0 +1,63 @@
+"""The error of a stratified survey: clusters vary only about the mean of their own stratum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from .._utils.messages import counted
+from .._utils.sums import sums_by
+from .dependence import Clusters, DataError, Influence, doubts_of_clusters
+from .moments import Powers, bessel
+from .tag_sums import TagSums
+from .tails import tails_of
+
+MOST_UNITS = 2**20
+"""They are never joined in buckets, which would mix the strata."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Strata(Clusters):
+    """It knows every cluster of one sample. One that holds no row of a group counts there as 0."""
+
+    tags: pd.Index
+    strata: np.ndarray
+    """The number of each cluster's stratum."""
+    unit: str
+    """What a cluster is called."""
+
+    def for_width(self, width: int) -> Self:
+        return self
+
+    def centred(self, sums: TagSums) -> np.ndarray:
+        """Of shape (clusters, statistics), scaled so that the sum of products is a covariance."""
+        values, sizes = np.zeros((len(self.tags), sums.sums.shape[-1])), np.bincount(self.strata)
+        values[self.tags.get_indexer(pd.Index(sums.tags))] = sums.sums[:, 0]
+        means = sums_by(self.strata, values, len(sizes)) / sizes[:, None]
+        return (values - means[self.strata]) * np.sqrt(bessel(sizes))[self.strata, None]
+
+    def error(self, influence: Influence, names: Sequence[str]) -> DataError:
+        (sums,), sizes = influence.values(), np.bincount(self.strata)
+        centred, count = self.centred(sums), len(sums.tags)
+        held = np.unique(self.strata[self.tags.get_indexer(pd.Index(sums.tags))])
+        variance, powers = (centred**2).sum(axis=0), [Powers.of(np.nan_to_num(centred))]
+        units, cautions = counted(count, self.unit), list[str]()
+        if len(sizes) > 1:
+            units += f" in {len(held):,} {'stratum' if len(held) == 1 else 'strata'}"
+        if count < 2:
+            variance = variance * np.nan
+            cautions.append(f"{names[0]} lies in one {self.unit}, so the errors are NaN")
+        freedom = max(min(int((sizes[held] - 1).sum()), count - 1), 1)
+        return DataError(
+            variance,
+            variance,
+            freedom,
+            powers,
+            tails_of(powers),
+            [count],
+            units,
+            tuple(cautions),
+            doubts=doubts_of_clusters(count, count),
+        )
