@@ -51,6 +51,7 @@ def accuracy(model, X, y):
 @pytest.mark.parametrize(
     "model",
     [
+        KPartiteRanker(),
         KPartiteRanker(n_tuples=2000),
         quick_metric(steps=20),
         MetricLearner(loss="neighbours", steps=5, batch_size=16),

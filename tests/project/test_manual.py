@@ -66,6 +66,9 @@ def write_files():
     xr.Dataset(grid, {"time": xr.date_range("2000", periods=40)}).to_zarr(
         "sst.zarr", consolidated=False
     )
+    survey = {"fish": table.x, "kg": 1 + table.y, "age": table.ill}
+    xr.Dataset(survey).to_pandas().to_csv("survey.csv", index=False)
+    Path("measured.csv").write_text("substance,food,concentration\nlead,fish,1\nlead,fish,2\n")
     demo_log.write_log(Path(demo_log.NAME))
 
 
@@ -75,7 +78,7 @@ def test_commands(cluster, tmp_path, monkeypatch, capsys):
     text = "\n".join(page.read_text() for page in PAGES)
     text = re.sub(r"tcp://\S+", cluster.scheduler_address, text)
     # Capitals mark the placeholders of a synopsis.
-    lines = re.findall(r"^ustat ((?:run|convert) [a-z].*)", text, re.MULTILINE)
+    lines = re.findall(r"^ustat ((?:run|convert|exposure) [a-z].*)", text, re.MULTILINE)
     assert lines
     for line in lines:
         assert main(shlex.split(line, comments=True)) == 0, line

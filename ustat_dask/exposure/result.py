@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from .._utils.aliases import Json, Values
+from .._utils.aliases import Values
 from .._utils.messages import counted
 from .._utils.views import Lines, Table, as_html, as_text, numbers_as_text
 from ..inference import printing
@@ -119,17 +119,8 @@ class ExposureResult(Result):
             )
         return Interval(*(end if end.ndim else float(end) for end in ends))
 
-    def to_frame(self, confidence_level: float = 0.95, method: Method = "normal") -> pd.DataFrame:
-        return super().to_frame(confidence_level, method).assign(**self._unit_entry)
-
-    def to_dataset(self, confidence_level: float = 0.95, method: Method = "normal") -> xr.Dataset:
-        return super().to_dataset(confidence_level, method).assign_attrs(self._unit_entry)
-
-    def to_dict(self, method: Method = "normal") -> dict[str, Json]:
-        return {**super().to_dict(method), **self._unit_entry}
-
     @property
-    def _unit_entry(self) -> dict[str, str]:
+    def _entries(self) -> dict[str, str]:
         return {} if self.unit is None else {"unit": self.unit}
 
     @property

@@ -373,7 +373,7 @@ class Result:
         >>> frame.loc["gini", ["low", "high", "n"]].astype(float).round().to_dict()
         {'low': 31.0, 'high': 37.0, 'n': 100.0}
         """
-        return frames.as_frame(self, confidence_level, method)
+        return frames.as_frame(self, confidence_level, method).assign(**self._entries)
 
     def to_dataset(self, confidence_level: float = 0.95, method: Method = "normal") -> xr.Dataset:
         """The columns of `to_frame` on the estimate's dimensions, for `to_zarr` or `to_netcdf`.
@@ -398,7 +398,7 @@ class Result:
         >>> dataset.attrs["statistic"], int(dataset.n)
         ('gini', 100)
         """
-        return frames.as_dataset(self, confidence_level, method)
+        return frames.as_dataset(self, confidence_level, method).assign_attrs(self._entries)
 
     def to_dict(self, method: Method = "normal") -> dict[str, Json]:
         """Plain values for JSON, with None for NaN.
@@ -420,7 +420,12 @@ class Result:
         >>> ud.ustat("gini", [1, 2, 4, 7]).to_dict()["n_tuples"]
         6
         """
-        return frames.as_dict(self, method)
+        return {**frames.as_dict(self, method), **self._entries}
+
+    @property
+    def _entries(self) -> dict[str, str]:
+        """What a subclass adds to its frame, its Dataset and its dict."""
+        return {}
 
     def __float__(self) -> float:
         if np.size(self.estimate) != 1:

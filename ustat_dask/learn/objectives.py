@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import memory
-from .._utils.aliases import Dims, Seed
+from .._utils.aliases import Dims, Keys, Seed
 from .._utils.messages import positive_integer
 from .._utils.options import seed_of
+from ..designs.groups.averaging import Average
 from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..engine.tuple_cache import Kept
 from ..inference.statistic import Mean, kernel_of
-from ..samples.sample import Sample, SampleLike
+from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options
 from ..statistics.general import samples_for_a_kernel
 from .batches import Batches
@@ -227,6 +228,8 @@ def objective(
     penalty: Penalty | None = None,
     design: str = "replacement",
     rng: Seed = None,
+    within: Keys | None = None,
+    between: PerSample = None,
     nan_policy: str = "raise",
     dim: Dims = None,
     progress: bool | None = None,
@@ -235,7 +238,7 @@ def objective(
 
     Parameters
     ----------
-    risk, *samples, x0, n_tuples, penalty, design, rng, nan_policy, dim, progress
+    risk, *samples, x0, n_tuples, penalty, design, rng, within, between, nan_policy, dim, progress
         As for `minimize`.
 
     Returns
@@ -254,9 +257,11 @@ def objective(
     >>> print(abs(found.x).round())
     [1. 0.]
     """
-    constraints, held = (
-        Constraints(penalty),
-        samples_of(samples, Options(nan_policy=nan_policy, dim=dim)),
+    average: Average | None = None if within is None else "tuples"
+    options = Options(
+        within=within, between=between, average=average, nan_policy=nan_policy, dim=dim
     )
-    training = Training(risk, as_parameters(x0, "x0"), held, seed_of(rng), progress)
+    constraints, held = Constraints(penalty), samples_of(samples, options)
+    start, seed = as_parameters(x0, "x0"), seed_of(rng)
+    training = Training(risk, start, held, seed, progress, between is not None)
     return Objective(training, design, training.tuples(n_tuples), constraints)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import combinations
 from types import MappingProxyType
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,28 +20,20 @@ from .._utils.options import seed_of
 from .._utils.views import Lines
 from ..engine.blas import one_blas_thread
 from ..engine.counting import check_labels
-from ..engine.job import Job
 from ..samples.fields import as_fields
-from ..samples.sample import Extras, Sample, sample_with
+from ..samples.sample import Extras, sample_with
 from ..samples.values import plain_label
 from ..statistics.arguments import Options
 from ..statistics.keys import named_keys
 from ..statistics.rank_plans import plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir
-from .all_pairs import AllPairs, Table
 from .checkpoints import Checkpoint
-from .covariance import covariance_of
 from .estimator_input import LinearModel, refusing_nan
 from .fitting import solve
-from .group_pairs import GroupPairs
-from .objectives import MAX_TUPLES, Constraints, Objective, Training
+from .objectives import MAX_TUPLES, Constraints, Training
+from .ranker_risk import outline, risk_of, whitened_axes
 from .risks import Ranking
-
-_CURVATURE = 0.4
-"""Roughly that of the loss in a margin, times the two rows of a pair."""
-_LEAST_VARIANCE = 1e-10
-"""Of a combination of standardised features. Less is taken for rounding."""
 
 
 class KPartiteRanker(LinearModel):
@@ -241,15 +233,15 @@ class KPartiteRanker(LinearModel):
         given = None if self.alpha is None else positive_number("alpha", self.alpha)
         count = self._tuples(training, extras, stored)
         with ExitStack() as stack:
-            risk = _risk_of(
+            risk = risk_of(
                 training, sample_with(extras, (X, y), "(X, y)", None, False), order, count, stack
             )
             alpha = given or len(start) / risk.sizes.min()
             settings = {"loss": self.loss, "alpha": given, "n_tuples": count}
-            settings["sample_weight or within"] = _outline(risk, extras) if stored.path else None
+            settings["sample_weight or within"] = outline(risk, extras) if stored.path else None
             record = stored.resume(training, free, settings)
             scales, correlations = risk.covariance.standardised()
-            basis, ridge = _whitened(correlations, alpha, self.alpha is None)
+            basis, ridge = whitened_axes(correlations, alpha, self.alpha is None)
             basis *= scales[:, None]
 
             def whitened(u: np.ndarray) -> tuple[float, np.ndarray]:
@@ -377,43 +369,6 @@ class KPartiteRanker(LinearModel):
         ]
 
 
-class _DrawnTuples:
-    """The risk on tuples that are drawn once, with what `AllPairs` tells of the rows."""
-
-    def __init__(self, training: Training, objective: Objective) -> None:
-        self._objective, self.sizes = objective, np.array(training.problem.sizes)
-        self.covariance = objective.tuples.reduce(covariance_of, training.risk)
-        self.mean = self.covariance.mean
-
-    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._objective(x)
-
-
-_Risk: TypeAlias = _DrawnTuples | AllPairs | GroupPairs
-
-
-def _risk_of(
-    training: Training,
-    table: Sample,
-    labels: Sequence[Hashable],
-    n_tuples: int | None,
-    lifetime: ExitStack,
-) -> _Risk:
-    if n_tuples is not None:
-        objective = Objective(training, "replacement", n_tuples, Constraints())
-        return _DrawnTuples(training, lifetime.enter_context(objective))
-    assert isinstance(training.risk, Ranking)
-    job = Job(Table(training.risk, labels), [table], training.problem.seed, training.job.progress)
-    return GroupPairs(job, lifetime) if table.keys else AllPairs(job, training.problem.sizes)
-
-
-def _outline(risk: _Risk, extras: Extras) -> str | None:
-    """What tells a checkpoint that the weights or the groups have changed."""
-    if extras.weights is None and not extras.within:
-        return None
-    return f"{risk(risk.covariance.standardised()[0])[0]:.7g}"
-
-
 def _by_row(given: Array | None, X: Array) -> Array | None:
     """Beside a DataArray, plain values lie along its rows."""
     if given is None or isinstance(given, xr.DataArray) or not isinstance(X, xr.DataArray):
@@ -423,18 +378,6 @@ def _by_row(given: Array | None, X: Array) -> Array | None:
 
 def _keys(within: Keys | None, X: Array) -> list[Array | None]:
     return [_by_row(key, X) for key in named_keys("within", within).values()]
-
-
-def _whitened(correlations: np.ndarray, alpha: float, eased: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Axes along which the penalised risk curves alike, and the penalty's weight on each.
-
-    A plain ridge would erase a signal that lies in the difference of two nearly equal features.
-    """
-    variances, axes = np.linalg.eigh(correlations)
-    variances = np.maximum(variances, _LEAST_VARIANCE)
-    weights = alpha * (np.minimum(len(variances) ** 0.5 * variances, 1) if eased else 1)
-    curvatures = _CURVATURE * variances + weights
-    return axes / np.sqrt(curvatures), weights / curvatures
 
 
 def _check_classes(order: Sequence[Any]) -> None:

@@ -181,9 +181,8 @@ class IndependenceScans(GatheringScans):
         dependence = self.problem.dependence
         if isinstance(dependence, TimeOrder):
             centred = sums.sums - np.outer(sums.rows / sums.rows.sum(), sums.sums.sum(axis=0))
-            cosines = dependence.cosines({0: sums._replace(sums=centred)}, 0)[0]
-            return null.of_units(statistic, cosines / np.sqrt(len(cosines)), True)
-        return null.of_units(statistic, sums.sums[sums.rows > 0], False)
+            sums = sums._replace(sums=centred)
+        return null.of_dependent_rows(statistic, {0: sums}, dependence)
 
 
 def independence_of(X: object, Y: object, kernel: Measure, options: Options) -> IndependenceResult:

@@ -1,7 +1,12 @@
 """The chance that a mean of features is as long as it is, if it should be 0."""
 
+from functools import reduce
+
 import numpy as np
 from scipy import special
+
+from ...inference.dependence import Dependence, Influence, TimeOrder
+from ...inference.tag_sums import TagSums
 
 _ENOUGH_REACHED = 10
 
@@ -35,6 +40,15 @@ def among_resamples(statistic: float, resampled: np.ndarray, smooth: float) -> f
     reached = int((resampled >= statistic * (1 - 1e-9)).sum())
     exact = (1 + reached) / (1 + len(resampled))
     return exact if reached else min(exact, smooth)
+
+
+def of_dependent_rows(statistic: float, moves: Influence, dependence: Dependence) -> float:
+    """From how the rows of each tag move the mean. In time order they must be centred."""
+    if not isinstance(dependence, TimeOrder):
+        units = reduce(TagSums.merge, moves.values())
+        return of_units(statistic, units.sums[units.rows > 0], False)
+    each = [dependence.cosines(moves, series)[0] for series in set(dependence.series)]
+    return of_units(statistic, np.vstack([own / np.sqrt(len(own)) for own in each]), True)
 
 
 def of_units(statistic: float, units: np.ndarray, apart: bool) -> float:

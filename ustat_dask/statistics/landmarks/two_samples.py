@@ -1,7 +1,7 @@
 """The two-sample test that uses every row: how far apart the samples' mean features lie."""
 
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -178,13 +178,7 @@ class TwoSampleScans(GatheringScans):
             centre = means[k] if serial else np.average(means, 0, (n, m))
             centred = own.by_tag.sums - np.outer(own.by_tag.rows, centre)
             moves[k] = own.by_tag._replace(sums=weight * centred @ matrix)
-        if isinstance(dependence, TimeOrder):
-            cosines = [dependence.cosines(moves, own)[0] for own in set(dependence.series)]
-            return null.of_units(
-                square, np.vstack([own / len(own) ** 0.5 for own in cosines]), True
-            )
-        units = reduce(TagSums.merge, moves.values())
-        return null.of_units(square, units.sums[units.rows > 0], False)
+        return null.of_dependent_rows(square, moves, dependence)
 
 
 def _distinct(rows: Rows, order: np.ndarray) -> Iterator[int]:

@@ -192,6 +192,9 @@ def test_minimize_on_the_classes_of_a_table_finds_the_ranker():
     )
     np.testing.assert_allclose(fit.x, risk_by_loops(X, y, query, np.ones(len(y))).x, atol=0.05)
     assert "groups" in repr(fit)
+    options = {"x0": np.zeros(3), "within": query, "n_tuples": 10**5, "rng": 0}
+    with ud.learn.objective(risks.Ranking(), *ud.split(X, y), **options) as function:
+        assert function(fit.x)[0] == pytest.approx(fit.history.iloc[-1])
 
 
 @pytest.mark.parametrize("option", ["within", "between"])
