@@ -149,6 +149,15 @@ def test_a_group_with_nobody_above_the_limit():
     np.testing.assert_array_equal(foods.estimate, [[np.nan], [1]])
 
 
+def test_a_rare_share_of_a_national_survey_has_a_useful_interval():
+    table = pd.DataFrame({"fish": np.random.default_rng(0).random(6000)})
+    design = {"strata": np.arange(6000) // 400, "cluster": np.arange(6000) % 2}
+    model = Exposure(table, {"tin": {"fish": 1}}, **design)
+    with pytest.warns(UserWarning, match="binomial"):
+        high = model.exceedance([0.99, table.fish.nlargest(2).min(), 1]).confidence_interval().high
+    assert high[0] > high[1] > high[2] >= 0.999 * (1 - 0.025 ** (1 / 6000))
+
+
 def test_refusals():
     model, chronic = model_of("plain"), model_of("plain", concentration="mean")
     for message, call in {
@@ -180,6 +189,7 @@ def files(tmp_path):
 
 
 def test_results_carry_the_unit(files):
+    pd.read_csv(files[1]).rename(columns=str.title).to_csv(files[1], index=False)
     result = Exposure(*files, foods=FOODS, **OPTIONS).mean("tin")
     assert result.unit == "mg/kg x amount / body weight" == result.to_frame().unit.item()
     assert result.unit in repr(result) and result.to_dataset().attrs["unit"] == result.unit
@@ -209,7 +219,8 @@ def test_the_command_writes_a_report(files, tmp_path, capsys, grouped):
     np.testing.assert_allclose(rows[["estimate", "low"]], expected.to_frame()[["estimate", "low"]])
     assert len(report) == (2 * 3 + 1 + 2) * (3 if grouped else 1)
     if grouped:
-        assert len(pd.read_parquet(tmp_path / "pairs.parquet")) == len(report)
+        pairs = pd.read_parquet(tmp_path / "pairs.parquet").query("question == 'share above'")
+        np.testing.assert_allclose(pairs.pvalue_adjusted, expected.pairwise("age").pvalue_adjusted)
     assert main(["exposure", *files, *words, "--json"]) == 0
     assert len(json.loads(capsys.readouterr().out)["rows"]) == len(report)
     assert main(["exposure", *files, "--limit", "1.5"]) == 1

@@ -152,6 +152,14 @@ def test_refusals(kernel, samples, options, message):
         gossip.simulate(kernel, *samples, **{"graph": SITES, "algorithm": "once", **options})
 
 
+def test_a_node_whose_values_are_all_missing_is_named():
+    nodes = {k: own.assign(score=own.score.mask([k == 3] * 9)) for k, own in TABLES.items()}
+    options = {"graph": SITES, "algorithm": "once", "nan_policy": "omit"}
+    with pytest.warns(UserWarning, match="the node 3 has no row"):
+        found = gossip.simulate("kendall", ("score", "age"), nodes=nodes, **options)
+    assert found.sizes == (36,) and "tau-a" in repr(found)
+
+
 def test_once_stops_by_itself_on_actors(client):
     found = gossip.run("gini", nodes=NODES, graph=GRAPH, algorithm="once")
     assert found.converged and found.messages >= 2 * found.steps > 0

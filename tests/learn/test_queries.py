@@ -111,6 +111,8 @@ def test_refusals(tmp_path):
     fitted = KPartiteRanker(checkpoint=path).fit(X, y, within=query)
     np.testing.assert_array_equal(fitted.coef_, fitted.fit(X, y, within=query).coef_)
     ranking = risks.Ranking(), *ud.split(X, y)
+    with pytest.raises(TypeError, match="within takes a value for each row here"):
+        minimize(*ranking, x0=ones[:3], within="query")
     for message, call in {
         "no group of within has rows of two": lambda: KPartiteRanker().fit(X, y, within=y),
         "drop n_tuples": lambda: KPartiteRanker(n_tuples=9).fit(X, y, ones),

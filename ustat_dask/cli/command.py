@@ -230,7 +230,7 @@ def _exposure_command(command: argparse.ArgumentParser) -> argparse.ArgumentPars
     add("--q", type=_rates, default=[0.5, 0.95], metavar="Q,Q", help="quantiles; default: 0.5,0.95")
     repeated("--limit", metavar="SUBSTANCE=X", help="the share above X, and its foods; repeatable")
     repeated("--groupby", help="a result for each value of this key; repeat for several keys")
-    add("--pairwise", action="store_true", help="compare every two groups")
+    add("--pairwise", action="store_true", help="compare groups; Holm's rule adjusts each question")
     add("--output-pairs", metavar="PATH", help="write the rows of --pairwise")
     add("--tuples", type=_number, metavar="N", help="how many exposures to draw")
     return command

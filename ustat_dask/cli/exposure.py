@@ -13,13 +13,14 @@ from .._utils.options import seed_of
 from ..exposure import Exposure
 from ..exposure.contamination import in_memory
 from ..exposure.result import ExposureResult
-from ..inference.contrasts import adjusted_pvalues
+from ..inference.printing import MOST_ROWS
 from ..io import opening
 from ..io.reports import as_records, write_report
 from . import output, tables
 from .run import connected
 
 _LABELS = "substance", "question", "q", "limit", "food"
+_OF_FOODS = "food's share"
 _NUMBERS = ["estimate", "standard_error", "low", "high"]
 
 Asked = tuple[dict[str, Hashable], ExposureResult]
@@ -41,18 +42,33 @@ def exposure(arguments: Namespace) -> str:
     facts: dict[str, Json] = {"kernel": "exposure", "concentration": arguments.concentration}
     if any(result.design != "complete" for _, result in asked):
         facts["seed"] = str(seed)
-    texts, content = [tables.of_exposure(frame, facts)], facts | {"rows": as_records(frame)}
+    texts, content = (
+        [tables.of_exposure(_to_print(frame), facts)],
+        facts | {"rows": as_records(frame)},
+    )
     if arguments.output is not None:
         write_report(arguments.output, frame, None, facts)
     if arguments.pairwise:
         along = arguments.groupby[0] if len(arguments.groupby) == 1 else "group"
         pairs = _joined([(labels, result.pairwise(along)) for labels, result in asked])
-        pairs["pvalue_adjusted"] = adjusted_pvalues(pairs.pvalue.to_numpy(), "holm")
-        texts.append(tables.of_pairs(tables.with_blanks(pairs), along, "holm"))
+        texts.append(tables.of_pairs(tables.with_blanks(_to_print(pairs)), along, "holm"))
         content["pairs"] = as_records(pairs)
         if arguments.output_pairs is not None:
             write_report(arguments.output_pairs, pairs, None, facts | {"adjust": "holm"})
+    if len(_to_print(frame)) < len(frame) or (
+        arguments.pairwise and len(_to_print(pairs)) < len(pairs)
+    ):
+        texts.append(
+            "Where a table is long, the foods' shares are only in the files and in --json."
+        )
     return json.dumps(content, allow_nan=False) if arguments.json else "\n\n".join(texts)
+
+
+def _to_print(frame: pd.DataFrame) -> pd.DataFrame:
+    """The foods' many rows would push the main answers out of a long table."""
+    if len(frame) <= MOST_ROWS:
+        return frame
+    return frame[frame.index.get_level_values("question") != _OF_FOODS]
 
 
 def _model(arguments: Namespace) -> Exposure:
@@ -91,7 +107,7 @@ def _answers(model: Exposure, arguments: Namespace, seed: int) -> Iterator[Asked
             except Undefined as error:
                 warn(str(error))
             else:
-                yield labels | {"question": "food's share"}, foods
+                yield labels | {"question": _OF_FOODS}, foods
 
 
 def _limits(model: Exposure, words: list[str]) -> dict[Hashable, list[float]]:

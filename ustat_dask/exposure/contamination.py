@@ -19,6 +19,7 @@ from ..samples.values import plain
 MAX_MEASUREMENTS = 2**22
 _SHARE_OF_LIMIT = {"zero": 0.0, "half": 0.5, "limit": 1.0}
 _NEEDED = "substance", "food", "concentration"
+_OPTIONAL = "detection_limit", "detected", "unit"
 
 Pair = tuple[Hashable, Hashable]
 
@@ -84,10 +85,15 @@ def in_memory(contamination: Any) -> Any:
     if isinstance(contamination, str | os.PathLike):
         contamination = opening.open(contamination)
     if isinstance(contamination, xr.Dataset):
-        return contamination.to_dataframe()
+        contamination = contamination.to_dataframe()
     if is_dask_collection(contamination) and hasattr(contamination, "columns"):
-        return contamination.compute()
-    return adapted(contamination, "contamination")
+        contamination = contamination.compute()
+    table = adapted(contamination, "contamination")
+    if not isinstance(table, pd.DataFrame):
+        return table
+    spelt = {str(own).strip().lower().replace(" ", "_"): own for own in table.columns}
+    lacking = [name for name in (*_NEEDED, *_OPTIONAL) if name in spelt and name not in table]
+    return table.rename(columns={spelt[name]: name for name in lacking})
 
 
 def _title(substance: Hashable, food: Hashable) -> str:
@@ -176,9 +182,7 @@ def _measured(title: str, entry: _Entry, non_detects: str | None) -> Measured:
     marked = entry.limits is not None or entry.detected is not None
     if unseen.any() and marked and non_detects is None:
         raise InputError(
-            f"{title} has non-detects; choose ",
-            Option("non_detects", "zero"),
-            ", 'half' or 'limit'",
+            f"{title} has non-detects; choose ", Option("non_detects"), " from zero, half and limit"
         )
     known = np.isscalar(entry.values)
     share = _SHARE_OF_LIMIT[non_detects or "zero"]

@@ -82,7 +82,7 @@ def share_result(
     few_tuples, few_units = _rare(settled)
     # Korn and Graubard: the trials that would give this variance, and no more than the
     # consumers or clusters, since one not asked may pass the limit with any measurement.
-    most = 1 / (1 / draw.data.totals.effective_units + 1 / (draw.n_tuples or math.inf))
+    most = 1 / (1 / _most_trials(draw.data, draw.substances[0]) + 1 / (draw.n_tuples or math.inf))
     of_one_trial, whole = shares.share * (1 - shares.share), variances.sum(axis=0)
     worth = np.minimum(of_one_trial / np.where(few_tuples | (whole == 0), 1, whole), most)
     trials = np.where(few_tuples, most, np.where(few_units, worth, np.nan))
@@ -94,14 +94,33 @@ def share_result(
             "which knows of no concentration beyond those measured."
         )
     if warns and (only := few_units & ~few_tuples).any():
-        units = "consumers" if draw.data.survey.ids is None else "clusters"
         warn(
-            f"{_about(settled, title)}: fewer than {RARE} {units} lie on one side"
+            f"{_about(settled, title)}: {_few_units(settled)} lie on one side"
             f"{_at(points, only)}. The errors are approximate, and the interval is a binomial one."
         )
     found = _Found(title, points, shares.share, variances, _influence(shares), *shares[-2:])
     result = _drawn_result(settled, found, few_tuples | few_units)
     return replace(result, _bounds=(0.0, 1.0), _binomial_trials=shaped(trials, points is not None))
+
+
+def _most_trials(data: Data, substance: Hashable) -> float:
+    """A stratified survey has few large clusters, so it counts consumers over the design effect."""
+    totals, (error, _) = data.totals, _cluster_error(data, substance)
+    if error is None or not data.survey.stratified or not error.variance[0] > 0:
+        return totals.effective_units
+    independent = survey_influence(totals.expected[data.substances.index(substance)]).variance
+    worth = totals.effective_size * min(independent[0] / error.variance[0], 1)
+    return max(float(worth), totals.effective_units)
+
+
+def _least_units(shares: Shares) -> np.ndarray:
+    """In a small survey every side is small, which the t interval allows for."""
+    return np.minimum(RARE, shares.units_drawn / 10)
+
+
+def _few_units(settled: Settled) -> str:
+    units = "consumers" if settled.draw.data.survey.ids is None else "clusters"
+    return f"fewer than {math.ceil(_least_units(settled.shares).max())} {units}"
 
 
 def _too_few(settled: Settled) -> str:
@@ -114,20 +133,22 @@ def food_result(settled: Settled, title: str) -> ExposureResult:
     variances, (few_tuples, few_units) = _parts(shares), _rare(settled)
     variances[:, few_tuples] = np.nan
     if not shares.unusual_tuples.any() and draw.data.survey.group is None:
-        raise Undefined(f"{title}: {_too_few(settled)} above the limit, so there are none")
+        drawn = "" if draw.n_tuples is None else " that was drawn"
+        raise Undefined(f"{title} are undefined: no exposure{drawn} lies above the limit")
     if few_tuples.any():
         warn(
             f"{_about(settled, title)}: {_too_few(settled)} above the limit, so the errors are NaN"
         )
     elif few_units.any():
-        units = "consumers" if draw.data.survey.ids is None else "clusters"
         warn(
-            f"{_about(settled, title)}: fewer than {RARE} {units} pass the limit, so the errors "
+            f"{_about(settled, title)}: {_few_units(settled)} pass the limit, so the errors "
             "are approximate"
         )
     foods = "food", as_labels([food for _, food in draw.data.pairs(draw.substances)])
     found = _Found(title, foods, shares.share, variances, _influence(shares), *shares[-2:])
-    return replace(_drawn_result(settled, found, few_tuples | few_units), _bounds=(0.0, 1.0))
+    result = _drawn_result(settled, found, few_tuples | few_units)
+    doubts = np.asarray(result._doubts) | flagged(Doubt.AT_A_BOUND, np.isin(shares.share, (0, 1)))
+    return replace(result, _bounds=(0.0, 1.0), _doubts=doubts)
 
 
 def quantile_result(
@@ -166,9 +187,7 @@ def quantile_result(
 def _rare(settled: Settled) -> tuple[np.ndarray, np.ndarray]:
     """Where too few tuples lie on one side for an error; and where few consumers or clusters."""
     shares, least = settled.shares, 1 if settled.draw.n_tuples is None else RARE
-    # In a small survey every side is small, which the t interval allows for.
-    few = np.minimum(RARE, shares.units_drawn / 10)
-    return shares.unusual_tuples < least, shares.unusual_units < few
+    return shares.unusual_tuples < least, shares.unusual_units < _least_units(shares)
 
 
 def _at(points: Points, where: np.ndarray) -> str:

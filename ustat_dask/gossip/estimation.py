@@ -289,6 +289,7 @@ def _result(outcome: Outcome, setting: Setting, pairs: Pairs, algorithm: Algorit
         "kernel": pairs.kernel.name,
         "algorithm": str(algorithm),
         "seed": setting.seed,
+        "sizes": tuple(np.delete(setting.counts, list(outcome.lost), axis=1).sum(axis=1).tolist()),
     }
     last = outcome.trace[-1].reshape(len(setting.network), -1)
     if blank := int(np.isnan(last).any(axis=1).sum()) - len(outcome.lost):

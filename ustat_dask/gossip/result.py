@@ -74,6 +74,8 @@ class GossipResult:
         The estimates at up to 100 values of `step`. Its last step is `estimates`.
     messages, bytes_sent : int
         Between nodes. Bytes are the contents, without the transport's framing.
+    sizes : tuple of int
+        The rows of each sample, on the nodes that were not lost.
     lost_nodes : tuple
         The labels of the nodes that stopped answering.
     kernel, algorithm : str
@@ -103,6 +105,7 @@ class GossipResult:
     algorithm: str
     steps: int
     seed: int
+    sizes: tuple[int, ...] = ()
     converged: bool | None = None
     _errors: Result | None = None
     """Along the nodes."""
@@ -165,6 +168,8 @@ class GossipResult:
             return _text(np.ravel(np.asarray(each)[node]), digits)
 
         lines = [(self.kernel, f"{of_node(values)} (median node)")]
+        if self.kernel == "kendall":
+            lines.append(("variant", "tau-a, where ties count 0; kendall_tau gives tau-b"))
         if self.converged is not None:
             error = of_node(self.standard_errors, 3)
             interval = " to ".join(map(of_node, self.confidence_interval()))
@@ -186,6 +191,7 @@ class GossipResult:
         return [
             *self._estimate_lines(),
             ("network", nodes),
+            ("rows", " + ".join(f"{count:,}" for count in self.sizes)),
             ("algorithm", f"{self.algorithm}, {counted(self.steps, 'step')}{end}"),
             ("traffic", f"{counted(self.messages, 'message')}, {format_bytes(self.bytes_sent)}"),
             ("seed", str(self.seed)),

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._utils.aliases import Key, Table
-from .._utils.messages import positive_number
+from .._utils.messages import listed, positive_number, warn
 from .._utils.options import omits, seed_of
 from ..engine import row_ranges
 from ..engine.graph import span
@@ -23,7 +23,7 @@ from ..samples.values import Magnitude
 from ..statistics.arguments import dims_of
 from . import holdings
 from .actors import Actors, placed
-from .holdings import Deal, OwnSamples, Trial
+from .holdings import Deal, Holding, OwnSamples, Trial
 from .network import as_network
 from .own_tables import ColumnNames
 from .pairs import Pairs, terms_of
@@ -82,6 +82,7 @@ class Setting:
             for label, own in zip(labels, self._own_samples()):
                 with holdings.on_node(label):
                     held.append(own.read())
+            self._warn_of_empty(dict(enumerate(held)))
             kernel, rows = holdings.bound_kernel(held), holdings.pooled(held, labels)
             counts = np.array([own.counts for own in held]).T
         self._check(kernel, rows, counts, holdings.magnitude_of(rows))
@@ -114,6 +115,7 @@ class Setting:
                 held = actors.hire(row_ranges.dealt(job.samples, problem.layouts, counts))
             else:
                 held = actors.hire(self._own_samples())
+            self._warn_of_empty(held)
             outlines = list(held.values())
             kernel = (
                 kernel_of(problem.statistic) if self._items else holdings.bound_kernel(outlines)
@@ -144,3 +146,8 @@ class Setting:
         terms_of(kernel, self._means_too)
         holdings.check_rows(kernel, rows, counts, size)
         self.counts = counts
+
+    def _warn_of_empty(self, held: Mapping[int, Holding]) -> None:
+        if self._omit and (empty := [k for k, own in held.items() if not any(own.counts)]):
+            labels = listed(self.network.labels[k] for k in empty)
+            warn(f"the node {labels} has no row without a missing value, so it adds nothing")

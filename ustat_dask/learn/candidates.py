@@ -164,7 +164,10 @@ class Judged(Kernel):
         given = rows if self._columns is None else pd.DataFrame(rows, columns=self._columns)
         values, missing = plain(np.asanyarray(function(given)), role, f"the output of {name}")
         if values.shape[:1] != (len(rows),) or (role != "vector" and values.size != len(rows)):
-            raise ValueError(f"{name} gave the shape {values.shape} for {len(rows)} rows")
+            cure = ""
+            if role == "order":
+                cure = "; pass one score a row, such as model.predict_proba(X) @ model.classes_"
+            raise ValueError(f"{name} gave the shape {values.shape} for {len(rows)} rows{cure}")
         if missing is not None:
             raise ValueError(f"{name} gave NaN for some row")
         return values.reshape(len(rows), -1) if role == "vector" else values.ravel()

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -70,7 +71,17 @@ class Constraints:
 
 
 def samples_of(items: Sequence[Any], options: Options) -> list[Sample]:
+    refuse_names(within=options.within, between=options.between, cluster=options.cluster)
     return samples_for_a_kernel(items, None, options)[0]
+
+
+def refuse_names(**columns: object) -> None:
+    """Learning has no `data`, so a text can only be the path of an array."""
+    for option, given in columns.items():
+        if isinstance(given, str) and "://" not in given and not Path(given).expanduser().exists():
+            raise TypeError(
+                f"{option} takes a value for each row here, not a name: pass table[{given!r}]"
+            )
 
 
 class Training:

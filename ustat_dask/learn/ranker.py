@@ -31,7 +31,7 @@ from . import erm, reservoir
 from .checkpoints import Checkpoint
 from .estimator_input import LinearModel, refusing_nan
 from .fitting import solve
-from .objectives import MAX_TUPLES, Constraints, Training
+from .objectives import MAX_TUPLES, Constraints, Training, refuse_names
 from .ranker_risk import outline, risk_of, whitened_axes
 from .risks import Ranking
 
@@ -146,6 +146,7 @@ class KPartiteRanker(LinearModel):
         if self.n_tuples is not None:
             positive_integer("n_tuples", self.n_tuples, MAX_TUPLES)
         X, y = self._checked_input(X, y, reset=True)
+        refuse_names(within=within, sample_weight=sample_weight)
         extras = Extras(_by_row(sample_weight, X), within=_keys(within, X))
         stored = Checkpoint(self.checkpoint)
         self._seed = seed_of(stored.seed(self.random_state))
@@ -347,6 +348,7 @@ class KPartiteRanker(LinearModel):
         >>> round(ranker.score(X, y), 1)
         1.0
         """
+        refuse_names(within=within, sample_weight=sample_weight)
         if within is None and getattr(self, "_within", False):
             warn(
                 "this ranker was fitted within groups, but is scored across them; pass within. "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -67,6 +67,7 @@ class Selection(Result):
     table: pd.DataFrame
     results: dict[Hashable, Result]
     _found: Comparison
+    _average: Average | None = None
 
     def difference(self, one: Hashable, other: Hashable) -> Result:
         """One candidate's statistic minus another's, without their penalties.
@@ -107,7 +108,10 @@ class Selection(Result):
         pvalues = list(map(printing.pvalue_text, rows.pvalue_adjusted))
         columns = [*table.columns, *columns, Column("adjusted p-value", pvalues)]
         columns.sort(key=lambda column: column.kind == "text")
-        return table._replace(title=f"{table.title}, best: {self.best!r}", columns=columns)
+        below = [*table.below, *([("average", self._average)] if self._average else [])]
+        return table._replace(
+            title=f"{table.title}, best: {self.best!r}", columns=columns, below=below
+        )
 
     def __repr__(self) -> str:
         return self._shown().as_text()
@@ -260,7 +264,7 @@ def select(
             f"{counted(len(blank), 'candidate')} ({listed(blank)}) hardly vary over the tuples "
             "drawn, or hardly differ from the best, so some errors are NaN; raise n_tuples"
         )
-    return chosen
+    return replace(chosen, _average=options.average)
 
 
 def _compared(
