@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 
 from .jit import compiled, per_row, read_only
 
@@ -64,3 +65,13 @@ def _slot(tag: np.uint64, slots: np.ndarray, distinct: np.ndarray, bits: int) ->
 def places_in(known: np.ndarray, tags: np.ndarray) -> np.ndarray:
     """Where each tag stands among some distinct ones; past their end if it is not among them."""
     return numbered(read_only(np.concatenate([known, tags])))[0][len(known) :]
+
+
+def factorized(values: np.ndarray | pd.Series | pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's number, or -1 for a gap; and the distinct values, as objects."""
+    if values.dtype == object or getattr(values.dtype, "storage", None) == "python":
+        # Given nothing but texts, pandas compares them only up to a zero character.
+        codes, distinct = pd.factorize(np.append(np.asarray(values), None))
+        return codes[:-1], distinct
+    codes, distinct = pd.factorize(values)
+    return codes, np.asarray(distinct, object)

@@ -166,7 +166,7 @@ def grouped(
     places, edges = _places_by(read_only(keys.astype(np.int32, copy=False)).view(np.uint32), n_keys)
     arranged = empty_like_all(arrays)
     for own, out in zip(arrays, arranged):
-        if own.size == len(own) and own.itemsize in (1, 2, 4, 8):
+        if own.size == len(own) and own.itemsize in (1, 2, 4, 8) and own.dtype != object:
             bits = f"u{own.itemsize}"
             _put(read_only(own).reshape(-1).view(bits), places, out.reshape(-1).view(bits))
         else:
@@ -178,7 +178,10 @@ def empty_like_all(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     """In one piece of memory: NumPy gives a large one huge pages, which are cheaper to touch."""
     starts = np.cumsum([0, *(own.nbytes + -own.nbytes % 64 for own in arrays)])
     room = np.empty(starts[-1], np.uint8)
-    return tuple(np.ndarray(own.shape, own.dtype, room, at) for own, at in zip(arrays, starts))
+    return tuple(
+        np.empty_like(own) if own.dtype == object else np.ndarray(own.shape, own.dtype, room, at)
+        for own, at in zip(arrays, starts)
+    )
 
 
 @compiled

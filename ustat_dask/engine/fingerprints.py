@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.errors import InputChanged
+from .._utils.hashing import factorized
 from .._utils.jit import read_only, vectorised
 from ..samples.lazy_work import PERSIST, LazyWork
 from ..samples.values import Piece
@@ -76,7 +77,7 @@ def _arrays(chunk: Piece) -> list[np.ndarray]:
         return [chunk.to_numpy(chunk.dtype.numpy_dtype, na_value=np.nan)]  # type: ignore[union-attr]
     values = chunk if isinstance(chunk, pd.Series) else np.asarray(chunk, object).ravel()
     try:
-        codes, distinct = pd.factorize(values)
+        codes, distinct = factorized(values)
     except TypeError:  # unhashable objects, which no kernel takes
         return []
     return [codes, np.frombuffer("\0".join(map(str, distinct)).encode(errors="replace"), np.uint8)]

@@ -1,5 +1,6 @@
 """The plan of a run with `groupby`, `within` or `preserve_dims`."""
 
+import copy
 import math
 from dataclasses import replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from ..designs.scheme import Problem
 from ..inference.dependence import TimeOrder, most_tags
 from ..inference.links import MOST_LINKED_GROUPS
 from ..inference.result import Result
+from ..samples.keys import SharedTag
 from ..samples.layout import Layout
 from . import counting
 from .group_run import GroupRun
@@ -106,6 +108,15 @@ class GroupPlan(Plan):
         )
 
     def _solve(self) -> tuple[Result, list[str]]:
+        try:
+            return self._solve_groups()
+        except SharedTag:
+            job = copy.copy(self._job)
+            job.samples = [replace(own, salt=own.salt + 2) for own in job.samples]
+        options = self._policy, self._seeded, self._influence, self._averaged
+        return GroupPlan(job, *options)._solve()
+
+    def _solve_groups(self) -> tuple[Result, list[str]]:
         job, grouping = self._job, self._grouping
         printed = "_printed_run" in vars(self) and self._take(self._printed_run.graph)
         outcome = (self._printed_run if printed else GroupRun(job, grouping)).outcome()

@@ -16,6 +16,7 @@ from .indexes import BY_POSITION
 from .vectors import LISTS, Frame, vector_widths, with_vectors_split
 
 T = TypeVar("T")
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def is_lazy_frame(item: object) -> bool:
@@ -29,7 +30,7 @@ def adapted(item: Any, name: str) -> Any:
     Anything else is returned as it is.
     """
     if is_lazy_frame(item):
-        return _lazily_spread(_with_categoricals(item), name)
+        return _lazily_spread(_in_usable_types(item), name)
     if isinstance(item, xr.DataArray | xr.Dataset):
         return item
     has_vectors = isinstance(item, np.ndarray) and item.ndim == 1 and any(vector_widths(item))
@@ -39,7 +40,7 @@ def adapted(item: Any, name: str) -> Any:
         item = from_arrow(item, name)
     if not isinstance(item, Frame):
         return item
-    item, widths = _with_categoricals(item), vector_widths(item)
+    item, widths = _in_usable_types(item), vector_widths(item)
     return with_vectors_split(item, widths, name) if any(widths) else item
 
 
@@ -88,12 +89,18 @@ def _column(values: pa.ChunkedArray) -> pd.Series:
     return values.to_pandas(date_as_object=False)
 
 
-def _with_categoricals(frame: Any) -> Any:
-    """pandas can hold an ordered Arrow dictionary, but then knows nothing of its order."""
+def _in_usable_types(frame: Any) -> Any:
+    """pandas can hold an ordered Arrow dictionary, but then knows nothing of its order.
+
+    It can hold Arrow's string views too, but cannot pick rows from them.
+    """
     for key, dtype in [(None, frame.dtype)] if frame.ndim == 1 else frame.dtypes.items():
-        if getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False):
+        kind = getattr(dtype, "pyarrow_dtype", None)
+        if kind in _WITHOUT_VIEWS or getattr(kind, "ordered", False):
             column = frame if frame.ndim == 1 else frame[key]
-            if is_lazy_frame(frame):  # its order is unknown, and is asked for where it matters
+            if kind in _WITHOUT_VIEWS:
+                column = column.astype(pd.ArrowDtype(_WITHOUT_VIEWS[kind]))
+            elif is_lazy_frame(frame):  # its order is unknown, and is asked for where it matters
                 column = column.astype("category").cat.as_ordered()
             else:
                 ordered = _column(column.array.__arrow_array__())

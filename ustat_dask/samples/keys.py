@@ -14,26 +14,40 @@ from .._utils.errors import InputError
 from .._utils.hashing import combined, numbered
 from .._utils.jit import read_only
 from .cells import Cells
-from .rows import Cleaner, Rows, concatenate, join, take
-from .tags import id_tags
+from .rows import Cleaner, Rows, join, take
+from .tags import salted_tags
 from .values import Piece, plain
 
 Pieces = Sequence[Piece]
 
 
+class SharedTag(Exception):
+    """Two groups have one tag, so the run must start again under another salt."""
+
+
 class Labels(NamedTuple):
-    """Of some groups."""
+    """The labels of some groups."""
 
     tags: np.ndarray
+    checks: np.ndarray
+    """The groups' tags under another salt. They differ even where two groups share a tag."""
     columns: Rows
     """Any grid's cell by its number, then the value of each key."""
 
     @classmethod
     def joined(cls, parts: Sequence["Labels"]) -> "Labels":
         """With each group once."""
-        tags = join([part.tags for part in parts])
-        _, first = numbered(read_only(tags))
-        return cls(tags[first], take(concatenate([part.columns for part in parts]), first))
+        tags, checks = join([own.tags for own in parts]), join([own.checks for own in parts])
+        columns = (join(own, "a key of groupby") for own in zip(*(p.columns for p in parts)))
+        first = _first_of_each(tags, checks)
+        return cls(tags[first], checks[first], take(tuple(columns), first))
+
+
+def _first_of_each(tags: np.ndarray, checks: np.ndarray) -> np.ndarray:
+    numbers, first = numbered(read_only(tags))
+    if (checks[first].take(numbers) != checks).any():
+        raise SharedTag
+    return first
 
 
 class Keyed(NamedTuple):
@@ -57,11 +71,13 @@ class KeyCleaner:
     within: int
     cells: Cells | None
     cell_rows: int
+    salt: int
 
     def __call__(self, start: int, pieces: Sequence[Pieces]) -> Keyed:
         self.cleaner.check_alignment(pieces)
         first, last = self.fields, self.fields + self.groupby + self.within
-        tags = [self._tags(f, pieces[f]) for f in range(first, last)]
+        both = [self._tags(f, pieces[f], f < first + self.groupby) for f in range(first, last)]
+        tags, checks = [own[0] for own in both], [own[1] for own in both[: self.groupby]]
         count = sum(map(len, pieces[0]))
         cells = self._cells(start, count)
         given = [*pieces[:first], *([own] for own in (*cells, *tags)), *pieces[last:]]
@@ -71,7 +87,7 @@ class KeyCleaner:
             self._blame_a_cell(start, count, given)
             raise
         stop = last + len(cells)
-        labels = self._labels([*cells, *tags[: self.groupby]], pieces[first:][: self.groupby])
+        labels = self._labels(cells, tags[: self.groupby], checks, pieces[first:][: self.groupby])
         return Keyed((*rows[:first], *rows[stop:]), self._keys(rows[first:stop]), labels)
 
     def sampled(self, rate: float, start: int, pieces: Sequence[Pieces]) -> dict[str, np.ndarray]:
@@ -79,7 +95,7 @@ class KeyCleaner:
         count, rng = sum(map(len, pieces[0])), np.random.default_rng(start)
         rows = np.sort(rng.choice(count, rng.binomial(count, min(rate, 1)), False, shuffle=False))
         tags = [
-            self._tags(self.fields + f, _rows_of(pieces[f], rows))
+            self._tags(self.fields + f, _rows_of(pieces[f], rows), False)[0]
             for f in range(self.groupby + self.within)
         ]
         kept = ~np.any([np.zeros(len(rows), bool), *map(np.ma.getmaskarray, tags)], axis=0)
@@ -98,32 +114,38 @@ class KeyCleaner:
         both = {"groups": tags[:groups], "strata": tags[groups:]}
         return {name: combined(own) for name, own in both.items() if len(own)}
 
-    def _tags(self, f: int, pieces: Pieces) -> np.ndarray:
+    def _tags(self, f: int, pieces: Pieces, checked: bool) -> list[np.ndarray]:
+        """A key's tags, masked where it is missing; then, if it is `checked`, its checks."""
         name = self.cleaner.field_names[f + (self.cells is not None)]
-        parts = [id_tags(piece, name) for piece in pieces]
-        tags = join([own for own, _ in parts])
-        if all(missing is None for _, missing in parts):
-            return tags
-        return np.ma.array(
-            tags, mask=join([np.zeros(len(t), bool) if m is None else m for t, m in parts])
-        )
+        salts = range(self.salt, self.salt + 1 + checked)
+        parts = [salted_tags(piece, name, salts) for piece in pieces]
+        tags, *checks = map(join, zip(*(own for own, _ in parts)))
+        if any(missing is not None for _, missing in parts):
+            masks = [np.zeros(len(t[0]), bool) if m is None else m for t, m in parts]
+            tags = np.ma.array(tags, mask=join(masks))
+        return [tags, *checks]
 
-    def _labels(self, tags: Sequence[np.ndarray], pieces: Sequence[Pieces]) -> Labels:
-        if not tags:
-            return Labels(np.zeros(0, np.uint64), ())
-        groups = combined([np.ma.getdata(own) for own in tags])
+    def _labels(
+        self,
+        cells: Sequence[np.ndarray],
+        tags: Sequence[np.ndarray],
+        checks: Sequence[np.ndarray],
+        pieces: Sequence[Pieces],
+    ) -> Labels:
+        if not cells and not tags:
+            return Labels(np.zeros(0, np.uint64), np.zeros(0, np.uint64), ())
+        groups, check = combined([*cells, *map(np.ma.getdata, tags)]), combined([*cells, *checks])
         if masks := [np.ma.getmaskarray(own) for own in tags if np.ma.isMaskedArray(own)]:
             whole = np.flatnonzero(~np.any(masks, axis=0))
-            first = whole[numbered(read_only(groups[whole]))[1]]
+            first = whole[_first_of_each(groups[whole], check[whole])]
         else:
-            _, first = numbered(read_only(groups))
-        cells = [own[first] for own in tags[: len(tags) - self.groupby]]
+            first = _first_of_each(groups, check)
         names = self.cleaner.field_names[self.fields + len(cells) :]
         values = (
-            join([plain(piece, "class", name)[0].reshape(-1) for piece in _rows_of(own, first)])
+            join([plain(part, "class", name)[0].reshape(-1) for part in _rows_of(own, first)], name)
             for own, name in zip(pieces, names)
         )
-        return Labels(groups[first], (*cells, *values))
+        return Labels(groups[first], check[first], (*take(tuple(cells), first), *values))
 
     def _blame_a_cell(self, start: int, count: int, pieces: Sequence[Pieces]) -> None:
         """Raise the error again, with the cell and the row in it."""

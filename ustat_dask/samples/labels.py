@@ -37,8 +37,8 @@ def _level(column: np.ndarray, key: Field) -> tuple[np.ndarray, pd.Index]:
         if len(places) == len(level) and (places >= 0).all():  # Dask may not know the categories
             used, ranks = np.unique(places, return_inverse=True)
             return ranks[codes], dtype.categories[used]
-    if isinstance(dtype, pd.DatetimeTZDtype):
-        return codes, pd.DatetimeIndex(level).tz_localize("UTC").tz_convert(dtype.tz)
+    if (zone := getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)) is not None:
+        return codes, pd.DatetimeIndex(level).tz_localize("UTC").tz_convert(zone)
     if isinstance(dtype, pd.PeriodDtype):
         return codes, pd.DatetimeIndex(level).to_period(dtype.freq)
     return codes, level

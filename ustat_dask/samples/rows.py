@@ -11,7 +11,7 @@ from .._utils.errors import BadValue, MissingValue, Option
 from .gaps import WITH_GAPS, with_gaps
 from .indexes import check_indexes, has_own_index
 from .tags import id_tags, own_tags
-from .values import Piece, Plain, Role, plain
+from .values import Piece, Plain, Role, of_one_type, plain
 
 Rows = tuple[np.ndarray, ...]
 """One plain array per field, rows on the first axis."""
@@ -44,9 +44,11 @@ class Picked(NamedTuple):
         return self.rows[f].take(self.at, axis=0)
 
 
-def join(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def join(arrays: Sequence[np.ndarray], name: str = "a column") -> np.ndarray:
     # An empty piece has no say in the dtype.
-    filled = [array for array in arrays if len(array)] or list(arrays[:1])
+    filled: Sequence[np.ndarray] = [array for array in arrays if len(array)] or arrays[:1]
+    if len({array.dtype for array in filled}) > 1:
+        filled = of_one_type(filled, name)
     return filled[0] if len(filled) == 1 else np.concatenate(filled)
 
 
@@ -141,7 +143,13 @@ class Cleaner:
             parts = [id_tags(piece, self.field_names[f]) for piece in pieces]
         else:
             parts = [plain(piece, self.roles[f], self.field_names[f]) for piece in pieces]
-        values = join([values for values, _ in parts])
+        # A piece that holds only gaps has no say in the dtype.
+        like = next((v[:1] for v, m in parts if len(v) and (m is None or not m.all())), None)
+        filled = [
+            v if like is None or m is None or not m.all() else like.repeat(len(v), axis=0)
+            for v, m in parts
+        ]
+        values = join(filled, self.field_names[f])
         if all(missing is None for _, missing in parts):
             return values, None
         return values, join([np.zeros(len(v), bool) if m is None else m for v, m in parts])

@@ -81,6 +81,8 @@ class Sample:
     groupby: tuple[Hashable, ...] = ()
     """The names of the former."""
     grid: OnGrid | None = None
+    salt: int = 0
+    """Of the tags of its keys."""
 
     @property
     def is_keyed(self) -> bool:
@@ -168,7 +170,8 @@ class Sample:
     @cached_property
     def key_cleaner(self) -> KeyCleaner:
         counts = len(self.fields), len(self.groupby), len(self.keys) - len(self.groupby)
-        return KeyCleaner(self.cleaner, *counts, *(self.grid[:2] if self.grid else (None, 0)))
+        cells, cell_rows = self.grid[:2] if self.grid else (None, 0)
+        return KeyCleaner(self.cleaner, *counts, cells, cell_rows, self.salt)
 
 
 _Sample = TypeVar("_Sample", bound=Sample)

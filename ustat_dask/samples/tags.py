@@ -1,7 +1,7 @@
-"""Cluster ids of any type as 64-bit tags. Equal ids get equal tags, however they are stored."""
+"""Keys and ids of any type as 64-bit tags. Equal ids get equal tags, however they are stored."""
 
 import numbers
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .._utils.errors import BadValue
-from .._utils.hashing import GOLDEN_STEP, mixed
+from .._utils.hashing import GOLDEN_STEP, factorized, mixed
 from .._utils.jit import compiled, read_only
 from .values import EXACT, Piece, Plain, plain
 
@@ -19,8 +19,10 @@ ONE_ID = (
     "coarsest; crossed ones, such as users and items, cannot both be given"
 )
 _Given = TypeVar("_Given")
-_NUMBER, _FRACTION, _TEXT, _TIME, _OWN_ROW = (np.uint64(kind << 56) for kind in range(5))
-"""They keep ids of different kinds apart."""
+_INTEGER, _UNSIGNED, _HUGE, _FRACTION, _TEXT, _DATE, _DURATION, _OWN_ROW = (
+    np.uint64(kind << 56) for kind in range(8)
+)
+"""They keep ids of different kinds apart. An unsigned integer is one past the range of int64."""
 
 
 def as_ids(given: _Given) -> _Given | pd.Series | np.ndarray:
@@ -52,25 +54,35 @@ def as_ids(given: _Given) -> _Given | pd.Series | np.ndarray:
 
 def id_tags(piece: Piece, name: str) -> Plain:
     """The tags of some ids, and a mask of the missing ones, if any."""
+    (tags,), missing = salted_tags(piece, name, [0])
+    return tags, missing
+
+
+def salted_tags(
+    piece: Piece, name: str, salts: Sequence[int]
+) -> tuple[list[np.ndarray], np.ndarray | None]:
+    """As `id_tags`, for each salt. Ids that share a tag under one salt differ under another."""
     if isinstance(piece, pd.DataFrame):
         piece = piece.iloc[:, 0]
+    bits = list(map(np.uint64, salts))
     plain_type = isinstance(piece.dtype, np.dtype) and piece.dtype.kind not in "OT"
-    if plain_type or piece.dtype.kind in "biuf":
+    if plain_type or piece.dtype.kind in "biufmM":
         values, missing = plain(piece, "class", name)
-        return _tags(values.reshape(len(values)), name, missing), missing
+        return [_tags(values.reshape(len(values)), name, salt, missing) for salt in bits], missing
     if isinstance(piece, pd.Series) and _is_arrow_text(piece.dtype):
-        return _arrow_tags(pa.array(piece))
+        texts = pa.chunked_array(pa.array(piece)).cast(pa.large_string())
+        missing = np.asarray(texts.is_null()) if texts.null_count else None
+        return [_arrow_tags(texts, _TEXT + salt) for salt in bits], missing
     if isinstance(piece, np.ndarray):
         objects = np.ma.getdata(piece).astype(object)
         objects[np.ma.getmaskarray(piece)] = None
         piece = objects.reshape(len(objects))
     try:
-        codes, distinct = pd.factorize(piece)
+        codes, distinct = factorized(piece)
     except TypeError as error:
         raise TypeError(f"{name} holds values that cannot be ids: {error}") from None
-    missing = codes < 0
-    tags = np.append(_object_tags(np.asarray(distinct, object), name), np.uint64(0))
-    return tags[codes], missing if missing.any() else None
+    tags = [np.append(_object_tags(distinct, name, salt), np.uint64(0))[codes] for salt in bits]
+    return tags, codes < 0 if (codes < 0).any() else None
 
 
 def _is_arrow_text(dtype: object) -> bool:
@@ -79,14 +91,20 @@ def _is_arrow_text(dtype: object) -> bool:
     return isinstance(dtype, pd.StringDtype) and dtype.storage.startswith("pyarrow")
 
 
-def _arrow_tags(texts: pa.Array | pa.ChunkedArray) -> Plain:
+def _arrow_tags(texts: pa.ChunkedArray, kind: np.uint64) -> np.ndarray:
     """From Arrow's own buffers, which takes a tenth of the time of finding the distinct texts."""
     tags = [np.zeros(0, np.uint64)]
-    for chunk in filter(len, pa.chunked_array(texts).cast(pa.large_string()).chunks):
+    for chunk in filter(len, texts.chunks):
         _, offsets, data = chunk.buffers()
         edges = np.frombuffer(offsets, np.int64)[chunk.offset : chunk.offset + len(chunk) + 1]
-        tags.append(_hashed_utf8(read_only(edges), read_only(np.frombuffer(data or b"", np.uint8))))
-    return np.concatenate(tags), np.asarray(texts.is_null()) if texts.null_count else None
+        letters = np.frombuffer(data or b"", np.uint8)
+        tags.append(_hashed_utf8(read_only(edges), read_only(letters), kind))
+    return np.concatenate(tags)
+
+
+def _text_tags(texts: Sequence[str] | np.ndarray, kind: np.uint64) -> np.ndarray:
+    encoded = [text.encode(errors="surrogatepass") for text in texts]
+    return _arrow_tags(pa.chunked_array([pa.array(encoded, pa.large_binary())]), kind)
 
 
 def own_tags(positions: np.ndarray, sample: int) -> np.ndarray:
@@ -94,55 +112,69 @@ def own_tags(positions: np.ndarray, sample: int) -> np.ndarray:
     return _hashed(read_only(positions), _OWN_ROW + np.uint64(sample << 48))
 
 
-def _object_tags(objects: np.ndarray, name: str) -> np.ndarray:
+def _object_tags(objects: np.ndarray, name: str, salt: np.uint64) -> np.ndarray:
     """Type by type, so that an id's tag does not depend on the others in its chunk."""
     if pd.api.types.infer_dtype(objects) == "string":
-        return _tags(objects.astype(str), name)
+        return _text_tags(objects, _TEXT + salt)
     tags = np.empty(len(objects), np.uint64)
     kinds, types = pd.factorize(np.array([type(value) for value in objects], object))
     for kind in range(len(types)):
         own = objects[kinds == kind]
-        if isinstance(own[0], numbers.Integral):
-            short = np.array([-(2**63) <= value < 2**64 for value in own])
-            bits = np.array([int(value) % 2**64 for value in own], np.uint64)
-            tags[kinds == kind] = np.where(short, _tags(bits, name), _spelt(own, name))
-            continue
         try:
-            tags[kinds == kind] = _tags(plain(own, "class", name)[0], name)
-        except TypeError:  # such as a UUID or a tuple
-            tags[kinds == kind] = _spelt(own, name)
+            tags[kinds == kind] = _tags(plain(own, "class", name)[0], name, salt)
+        except TypeError:  # such as a tuple
+            tags[kinds == kind] = _text_tags([_spelling(v, name) for v in own], _TEXT + salt)
     return tags
 
 
-def _spelt(objects: np.ndarray, name: str) -> np.ndarray:
-    return _tags(np.array([_spelling(value, name) for value in objects]), name)
+def _plain_object_tags(objects: np.ndarray, name: str, salt: np.uint64) -> np.ndarray:
+    """Of long texts, or of integers that no one type of NumPy's holds."""
+    if isinstance(objects[0], bytes):
+        return _text_tags([own.decode("latin-1") for own in objects], _TEXT + salt)
+    if isinstance(objects[0], str):
+        return _text_tags(objects, _TEXT + salt)
+    tags = _text_tags(list(map(hex, objects)), _HUGE + salt)
+    for dtype in np.int64, np.uint64:
+        fits = (objects >= np.iinfo(dtype).min) & (objects <= np.iinfo(dtype).max)
+        tags[fits] = _tags(objects[fits].astype(dtype), name, salt)
+    return tags
 
 
 def _spelling(value: Hashable, name: str) -> str:
     if isinstance(value, tuple):
-        return repr([_spelling(part, name) for part in value])
+        return f"({', '.join(_spelling(part, name) for part in value)},)"
+    if isinstance(value, str | bytes):  # in quotes, unlike a number
+        return repr(str.__str__(value) if isinstance(value, str) else bytes(value))
     if type(value).__repr__ is object.__repr__ and type(value).__str__ is object.__str__:
         raise TypeError(
             f"{name} holds objects of the class {type(value).__name__}, which differ from one "
             "process to the next; pass a number or a text that names each"
         )
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+    if isinstance(value, numbers.Real) and value % 1 == 0:  # type: ignore[operator]
+        value = int(value)  # type: ignore[call-overload]
     return str(value)
 
 
-def _tags(values: np.ndarray, name: str, missing: np.ndarray | None = None) -> np.ndarray:
+def _tags(
+    values: np.ndarray, name: str, salt: np.uint64, missing: np.ndarray | None = None
+) -> np.ndarray:
     kind = values.dtype.kind
+    if kind == "O":
+        return _plain_object_tags(values, name, salt)
     if kind in "US":
         width = values.dtype.itemsize // (4 if kind == "U" else 1)
         letters = np.ascontiguousarray(values).view(np.uint32 if kind == "U" else np.uint8)
-        return _hashed_text(read_only(letters.reshape(len(values), width)))
+        return _hashed_text(read_only(letters.reshape(len(values), width)), _TEXT + salt)
     if kind in "mM":
-        seconds = values.astype(f"{kind}8[s]")
+        seconds, own = values.astype(f"{kind}8[s]"), (_DATE if kind == "M" else _DURATION) + salt
         rest = (values - seconds).astype("m8[ns]").view(np.uint64)
-        return _hashed(read_only(_hashed(read_only(seconds.view(np.uint64)), _TIME) + rest), _TIME)
+        return _hashed(read_only(_hashed(read_only(seconds.view(np.uint64)), own) + rest), own)
     if kind in "biu":
-        return _hashed(read_only(values.astype(np.int64, copy=False).view(np.uint64)), _NUMBER)
+        signed = values.astype(np.int64, copy=False)
+        tags = _hashed(read_only(signed.view(np.uint64)), _INTEGER + salt)
+        if kind == "u" and (wrapped := signed < 0).any():
+            tags[wrapped] = _hashed(read_only(values[wrapped]), _UNSIGNED + salt)
+        return tags
     if kind != "f":
         raise TypeError(f"{name} holds values of type {values.dtype}, which cannot be ids")
     floats = values.astype(np.float64)
@@ -154,8 +186,8 @@ def _tags(values: np.ndarray, name: str, missing: np.ndarray | None = None) -> n
             f"{name} holds ids past {exact_up_to:,} as {values.dtype}, which rounds different ids "
             "to one; read them as integers or as text"
         )
-    whole = _tags(floats.astype(np.int64), name)
-    return np.where(floats % 1 == 0, whole, _hashed(read_only(floats.view(np.uint64)), _FRACTION))
+    fractions = _hashed(read_only(floats.view(np.uint64)), _FRACTION + salt)
+    return np.where(floats % 1 == 0, _tags(floats.astype(np.int64), name, salt), fractions)
 
 
 @compiled
@@ -167,29 +199,29 @@ def _hashed(bits: np.ndarray, kind: np.uint64) -> np.ndarray:
 
 
 @compiled
-def _of_letter(letter: int, place: int) -> np.uint64:
-    """A text's tag is made of the sum of these. The zeros that pad a text do not count."""
-    if letter == 0:
-        return np.uint64(0)
-    return mixed(np.uint64(letter) + np.uint64(place + 1) * GOLDEN_STEP)
+def _of_letter(letter: int, place: int, offset: np.uint64) -> np.uint64:
+    """A text's tag is made of the sum of these."""
+    return mixed(offset + np.uint64(letter) + np.uint64(place) * GOLDEN_STEP)
 
 
 @compiled
-def _hashed_text(letters: np.ndarray) -> np.ndarray:
-    tags = np.empty(len(letters), np.uint64)
+def _hashed_text(letters: np.ndarray, kind: np.uint64) -> np.ndarray:
+    tags, offset = np.empty(len(letters), np.uint64), mixed(kind + GOLDEN_STEP)
     for i in range(len(letters)):
-        tag = _TEXT
-        for place in range(letters.shape[1]):
-            tag += _of_letter(letters[i, place], place)
+        tag, length = offset, letters.shape[1]
+        while length and letters[i, length - 1] == 0:  # NumPy pads with zeros
+            length -= 1
+        for place in range(length):
+            tag += _of_letter(letters[i, place], place, offset)
         tags[i] = mixed(tag)
     return tags
 
 
 @compiled
-def _hashed_utf8(edges: np.ndarray, data: np.ndarray) -> np.ndarray:
-    tags = np.empty(len(edges) - 1, np.uint64)
+def _hashed_utf8(edges: np.ndarray, data: np.ndarray, kind: np.uint64) -> np.ndarray:
+    tags, offset = np.empty(len(edges) - 1, np.uint64), mixed(kind + GOLDEN_STEP)
     for i in range(len(tags)):
-        tag, at, place = _TEXT, edges[i], 0
+        tag, at, place = offset, edges[i], 0
         while at < edges[i + 1]:
             letter = np.int64(data[at])
             following = (letter >= 0xC0) + (letter >= 0xE0) + (letter >= 0xF0)
@@ -197,7 +229,7 @@ def _hashed_utf8(edges: np.ndarray, data: np.ndarray) -> np.ndarray:
                 letter &= 0x3F >> following
             for byte in range(at + 1, at + 1 + following):
                 letter = letter << 6 | data[byte] & 0x3F
-            tag += _of_letter(letter, place)
+            tag += _of_letter(letter, place, offset)
             at, place = at + 1 + following, place + 1
         tags[i] = mixed(tag)
     return tags

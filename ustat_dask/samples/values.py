@@ -3,12 +3,14 @@
 import datetime
 import decimal
 import numbers
-from collections.abc import Hashable
+import uuid
+from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from .._utils.errors import BadValue
 from ..io.conventions import FLOAT_FILL
@@ -32,15 +34,11 @@ _NO_TIME = datetime.timedelta(0)
 TINY = 1e-55
 _KINDS = {"number": "biuf", "vector": "biuf", "weight": "biuf", "order": "biufmM"}
 _KIND_NAMES = {"U": "text", "S": "text", "M": "dates", "m": "durations", "c": "complex numbers"}
-_OBJECT_DTYPES = {
-    "string": str,
-    "bytes": bytes,
-    "boolean": bool,
-    "floating": float,
-    "empty": float,
-    "date": "M8[D]",
-    "interval": str,
-}
+_OBJECT_DTYPES = {"boolean": bool, "floating": float, "empty": float, "date": "M8[D]"}
+_SPELT_TYPES = uuid.UUID, datetime.time, pd.Interval
+"""NumPy has no type for these, so they count as their text."""
+_MOST_PADDED = 40
+"""NumPy pads every text to the length of the longest. Past this length, texts stay objects."""
 
 
 def check_kind(dtype: np.dtype, role: Role, name: str, cure: str = "") -> None:
@@ -51,14 +49,17 @@ def check_kind(dtype: np.dtype, role: Role, name: str, cure: str = "") -> None:
 
 
 def plain(piece: Piece, role: Role, name: str) -> Plain:
-    """A piece as an array of fixed-size values, with a mask of its missing rows, if any."""
+    """A piece as a NumPy array of one type, with a mask of its missing rows, if any.
+
+    Only long texts, and labels that are integers past 64 bits, remain Python objects.
+    """
     if isinstance(piece, pd.DataFrame):
         return _plain_frame(piece, role, name)
     values, missing = _unbox(piece, role)
     if values.dtype.kind in "OT":
         values, missing = _unbox_objects(values, missing, role, name)
     if values.size and not (missing is not None and missing.all()):
-        check_kind(values.dtype, role, name, _cure_for_text(values))
+        check_kind(_dtype_of(values), role, name, _cure_for_text(values))
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     unmarked = _unmarked_gaps(values)
     if unmarked is not None:
@@ -70,9 +71,43 @@ def plain(piece: Piece, role: Role, name: str) -> Plain:
 
 def plain_label(label: Hashable) -> Any:
     """A label that a user names, as it stands in the plain values of its column."""
-    if isinstance(label, pd.Interval | pd.Period | decimal.Decimal) or _has_calendar(label):
+    if isinstance(label, (*_SPELT_TYPES, pd.Period, decimal.Decimal)) or _has_calendar(label):
         return plain(np.array([label], object), "class", "a label")[0][0]
     return label
+
+
+def of_one_type(arrays: Sequence[np.ndarray], name: str) -> Sequence[np.ndarray]:
+    """Plain arrays, none of them empty, in types that NumPy can join without merging values."""
+    kinds = {"f" if (own := _dtype_of(array).kind) in "biuO" else own for array in arrays}
+    if len(kinds) > 1 and kinds != {"f", "c"}:
+        names = " and ".join(sorted(_KIND_NAMES.get(kind, "numbers") for kind in kinds))
+        raise TypeError(f"{name} holds {names}; give it one plain type")
+    if kinds & {"m", "M"}:
+        return _in_one_unit(arrays, name)
+    if kinds == {"f"} and np.result_type(*arrays).kind == "f" and any(map(_has_long, arrays)):
+        whole = all(array.dtype.kind != "f" for array in arrays)
+        objects = np.concatenate([array.astype(object) for array in arrays])
+        return [_numbers(objects.ravel(), whole, "class", name).reshape(objects.shape)]
+    return arrays
+
+
+def _dtype_of(values: np.ndarray) -> np.dtype:
+    """The type of plain values, with long texts counted as text."""
+    first = values.flat[0] if values.dtype.kind == "O" else None
+    return np.dtype(type(first)) if type(first) in (str, bytes) else values.dtype
+
+
+def _has_long(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > EXACT
+
+
+def _in_one_unit(arrays: Sequence[np.ndarray], name: str) -> list[np.ndarray]:
+    """NumPy takes the finest unit, in which a far date wraps around."""
+    for dtype in dict.fromkeys(array.dtype for array in arrays):
+        cast = [array.astype(dtype) for array in arrays]
+        if all(np.array_equal(a, b.astype(a.dtype), equal_nan=True) for a, b in zip(arrays, cast)):
+            return cast
+    raise BadValue(f"{name} holds times too fine and too far apart for one unit; round them")
 
 
 class Magnitude(IntEnum):
@@ -104,7 +139,7 @@ def _has_calendar(value: object) -> bool:
 
 
 def _cure_for_text(values: np.ndarray) -> str:
-    if values.dtype.kind == "U" and values.flat[0].startswith("["):
+    if _dtype_of(values).kind == "U" and values.flat[0].startswith("["):
         return "; Dask turns lists into text unless its dataframe.convert-string is set to False"
     return ""
 
@@ -145,6 +180,8 @@ def _unbox(piece: np.ndarray | pd.Series | pd.Categorical, role: Role) -> Plain:
         return np.asarray(array.to_timestamp()), missing
     if getattr(array.dtype, "tz", None) is not None:
         return np.asarray(array.tz_convert(None)), missing
+    if array.dtype.kind in "mM" and isinstance(array.dtype, pd.ArrowDtype):
+        return pa.array(array).to_numpy(zero_copy_only=False), missing
     if array.dtype.kind in "biuf" and hasattr(array.dtype, "numpy_dtype"):
         dtype = array.dtype.numpy_dtype
         return array.to_numpy(dtype=dtype, na_value=dtype.type(0)), missing
@@ -157,7 +194,11 @@ def _unbox_objects(
     objects = values.astype(object, copy=False)
     absent = pd.isna(objects) if missing is None else missing | pd.isna(objects)
     converted = _converted(objects[~absent], role, name)
+    if not absent.any():
+        return converted.reshape(objects.shape), absent
     filled = np.zeros(objects.shape, converted.dtype)
+    if converted.dtype.kind == "O":  # so that all objects are of one type
+        filled.fill(converted[0])
     filled[~absent] = converted
     return filled, absent
 
@@ -166,11 +207,15 @@ def _converted(objects: np.ndarray, role: Role, name: str) -> np.ndarray:
     held = pd.api.types.infer_dtype(objects)
     if held in _OBJECT_DTYPES:
         return objects.astype(_OBJECT_DTYPES[held])  # type: ignore[call-overload]
+    if held in ("string", "bytes"):
+        return _texts(objects, str if held == "string" else bytes)
     if held in ("datetime", "timedelta"):
         return _times(objects, "M" if held == "datetime" else "m")
     if held == "period":
         return np.asarray(pd.PeriodIndex(objects).to_timestamp())
     types = set(map(type, objects))
+    if len(types) == 1 and isinstance(objects[0], _SPELT_TYPES):
+        return _texts(np.array(list(map(str, objects)), object), str)
     if all(issubclass(kind, numbers.Real | decimal.Decimal) for kind in types):
         return _numbers(objects, held == "integer", role, name)
     if len({scale_of(value) for value in objects}) == 1 and _has_calendar(objects[0]):
@@ -180,6 +225,17 @@ def _converted(objects: np.ndarray, role: Role, name: str) -> np.ndarray:
         return (objects - start).astype("m8[us]")
     names = ", ".join(sorted(kind.__name__ for kind in types))
     raise TypeError(f"{name} holds Python objects ({names}); give it one plain type")
+
+
+def _texts(objects: np.ndarray, kind: type[str] | type[bytes]) -> np.ndarray:
+    """Texts of one width, which are fast to compare, unless that wastes memory or cuts one."""
+    lengths = np.fromiter(map(len, objects), np.int64, len(objects))
+    if (longest := lengths.max()) <= _MOST_PADDED:
+        padded = objects.astype((kind, max(longest, 1)))
+        if (np.strings.str_len(padded) == lengths).all():  # NumPy drops final zeros
+            return padded
+    plain_text = str.__str__ if kind is str else bytes  # NumPy's own and an enum's are subclasses
+    return objects if set(map(type, objects)) == {kind} else np.frompyfunc(plain_text, 1, 1)(objects)
 
 
 def _times(objects: np.ndarray, kind: str) -> np.ndarray:
@@ -203,7 +259,10 @@ def _numbers(objects: np.ndarray, integers: bool, role: Role, name: str) -> np.n
             if compared and len(np.unique(floats)) < len(set(objects)):
                 raise BadValue(f"{name} holds distinct numbers that 64 bits cannot tell apart")
             return floats
-    whole = np.array(list(map(int, objects)))
-    if whole.dtype.kind not in "iu":
+    whole = np.array(list(map(int, objects)), object)
+    for dtype in np.int64, np.uint64:
+        if np.iinfo(dtype).min <= whole.min() and whole.max() <= np.iinfo(dtype).max:
+            return whole.astype(dtype)
+    if role not in ("label", "class"):
         raise BadValue(f"{name} holds integers that do not fit in 64 bits")
     return whole

@@ -155,10 +155,6 @@ def by_sample(option: str, given: Any, items: Sequence[Any], one_table: bool = F
     )
 
 
-def ids_of(cluster: Any, items: Sequence[Any]) -> list[Any]:
-    return by_sample("cluster", cluster, items)
-
-
 def dims_of(dim: Any, items: Sequence[Any]) -> list[Any]:
     """Per sample, its `dim`. A list gives one to each, unless each sample has all that it names."""
     if not isinstance(dim, tuple | list):

@@ -40,7 +40,7 @@ class _Places(NamedTuple):
         cells = sample.grid and sample.grid.cells
         if cells is None and not sample.groupby:
             return cls(np.zeros(1, np.uint64), np.zeros(1, int), None, None)
-        tags, columns = Labels.joined(outcome.labels) if outcome.labels else (np.zeros(0), ())
+        tags, _, columns = Labels.joined(outcome.labels) if outcome.labels else ((), (), ())
         if not len(tags):
             raise Undefined("no row has a group: every key is missing")
         places, index = np.zeros(len(tags), np.int64), None

@@ -76,7 +76,7 @@ class Routes(NamedTuple):
         whole = keys["groups"] if len(keys) == 2 else segments
         by_row = (*rows, *(keys[name] for name in _KEYS if name in keys))
         by_row, edges = self._by_receiver(by_row, whole, segments, self.large)
-        by_group = (labels.tags, *labels.columns)
+        by_group = (labels.tags, labels.checks, *labels.columns)
         by_group, group_edges = self._by_receiver(by_group, labels.tags, labels.tags, _NO_TAGS)
         head = np.array([k, len(rows), *(name in keys for name in _KEYS)])
         for j in np.flatnonzero(np.diff(edges) + np.diff(group_edges)).tolist():
@@ -94,9 +94,9 @@ def unpacked(parcel: Parcel) -> tuple[int, Keyed]:
     """The number of the sample, and what `Routes.cut` sent."""
     (k, fields, *has), arrays = parcel[0].tolist(), parcel[1:]
     names = [name for name, there in zip(_KEYS, has) if there]
-    tags, *columns = arrays[fields + len(names) :]
+    tags, checks, *columns = arrays[fields + len(names) :]
     keys = dict(zip(names, arrays[fields:]))
-    return k, Keyed(tuple(arrays[:fields]), keys, Labels(tags, tuple(columns)))
+    return k, Keyed(tuple(arrays[:fields]), keys, Labels(tags, checks, tuple(columns)))
 
 
 @per_row
