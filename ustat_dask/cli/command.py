@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from .. import __version__
 from .._utils.errors import InputError, Option
 
-_FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
+_FORMATS = "CSV, TSV, Parquet, Excel, Stata, svmlight or NetCDF"
 _OBJECTS_BETWEEN_SEARCHES = 500_000
 _ADJUSTMENTS = "holm", "bonferroni", "fdr", "none"
 _FLAGS = {
@@ -35,6 +35,7 @@ _FLAGS = {
     "max_fpr": "--max-fpr",
     "metric": "--metric",
     "n_tuples": "--tuples",
+    "na_values": "--na-value",
     "nan_policy": "--nan-policy",
     "non_detects": "--non-detects",
     "per": "--per",
@@ -43,6 +44,7 @@ _FLAGS = {
     "rng": "--seed",
     "sample_size": "--sample-size",
     "serial": "--serial",
+    "sheet": "--sheet",
     "strata": "--strata",
     "tolerance": "--tolerance",
     "within": "--within",
@@ -192,6 +194,14 @@ def _parser() -> argparse.ArgumentParser:
         add = command.add_argument
         add("--encoding", default="utf-8", help="of a text table, such as cp1252; default: utf-8")
         add("--decimal", metavar="MARK", help="the decimal mark of a text table: . or ,")
+        add(
+            "--na-value",
+            action="append",
+            dest="na_values",
+            metavar="MARK",
+            help="what marks a gap in a table, such as NULL or -9999; may be repeated",
+        )
+        add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
     return parser
 
 
@@ -270,7 +280,8 @@ def _joined_labels(words: Sequence[str]) -> list[str]:
     """argparse would take the -1,1 of `--labels -1,1` for a flag."""
     joined: list[str] = []
     for word in words:
-        joined.append(f"{joined.pop()}={word}" if joined[-1:] == ["--labels"] else word)
+        is_value = joined[-1:] in (["--labels"], ["--na-value"])
+        joined.append(f"{joined.pop()}={word}" if is_value else word)
     return joined
 
 

@@ -11,7 +11,7 @@ _KINDS = {"O": "text", "T": "text", "M": "dates", "m": "durations"}
 
 
 def convert(arguments: Namespace) -> str:
-    spelling = Spelling(arguments.encoding, arguments.decimal)
+    spelling = Spelling.of(**vars(arguments))
     try:
         convert_file(arguments.table, arguments.store, spelling, overwrite=arguments.overwrite)
     except OSError as error:
@@ -23,6 +23,8 @@ def convert(arguments: Namespace) -> str:
     kinds: dict[str, list[str]] = {}
     for name, array in stores.arrays_of(group).items():  # type: ignore[arg-type]
         shape = " x ".join(f"{size:,}" for size in array.shape) or "1"
-        kinds.setdefault(f"{shape} {_KINDS.get(array.dtype.kind, array.dtype)}", []).append(name)
+        long = stores.INTEGERS_ATTRIBUTE in array.attrs
+        kind = "long integers" if long else _KINDS.get(array.dtype.kind, array.dtype)
+        kinds.setdefault(f"{shape} {kind}", []).append(name)
     lines = (f"  {kind}: {listed(names, 20)}" for kind, names in kinds.items())
     return "\n".join([f"wrote {arguments.store}", *lines])

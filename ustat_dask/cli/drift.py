@@ -6,6 +6,7 @@ from argparse import Namespace
 from .._utils.aliases import Json
 from ..io import opening
 from ..io.reports import as_records, write_report
+from ..io.tables.text import Spelling
 from ..statistics.drift.function import drift as find_drift
 from . import output, tables
 from .run import connected
@@ -19,7 +20,7 @@ def drift(arguments: Namespace) -> str:
     arguments.sources = [arguments.source, *filter(None, [arguments.second])]
     output.check_paths(arguments)
     with connected(arguments.scheduler):
-        spelling = {"encoding": arguments.encoding, "decimal": arguments.decimal}
+        spelling = vars(Spelling.of(**vars(arguments)))
         data, *other = (opening.open(own, **spelling) for own in arguments.sources)
         frame = find_drift(
             data,

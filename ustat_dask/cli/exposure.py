@@ -16,6 +16,7 @@ from ..exposure.result import ExposureResult
 from ..inference.printing import MOST_ROWS
 from ..io import opening
 from ..io.reports import as_records, write_report
+from ..io.tables.text import Spelling
 from . import output, tables
 from .run import connected
 
@@ -72,7 +73,7 @@ def _to_print(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _model(arguments: Namespace) -> Exposure:
-    spelling = {"encoding": arguments.encoding, "decimal": arguments.decimal}
+    spelling = vars(Spelling.of(**vars(arguments)))
     survey, measurements = (
         opening.open(own, **spelling) if opening.is_file(own) else own for own in arguments.sources
     )

@@ -76,6 +76,11 @@ def _as_type(words: list[str], dtype: np.dtype) -> list[Hashable]:
     if kind == "b":
         return [{"1": True, "0": False}[word] for word in words]
     if kind == "M":  # spelt in any way that a table may spell them
-        words = column_types.typed(pa.array(words)).to_numpy(False).astype(str).tolist()
+        words = (
+            column_types.typed(pa.array(words), column_types.Notation())
+            .to_numpy(False)
+            .astype(str)
+            .tolist()
+        )
     labels = np.array(words).astype(dtype if kind in "iufmM" else "S" if kind == "S" else str)
     return list(labels) if kind in "mM" else labels.tolist()

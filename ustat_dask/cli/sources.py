@@ -88,7 +88,7 @@ class Source(NamedTuple):
 def read_source(source: str, arguments: Namespace) -> Source:
     given = {role: getattr(arguments, role) for role in _ROLES}
     wanted = {role: [own] if isinstance(own, str) else own or [] for role, own in given.items()}
-    catalogue = catalogue_at(source, Spelling(arguments.encoding, arguments.decimal))
+    catalogue = catalogue_at(source, Spelling.of(**vars(arguments)))
     if not isinstance(catalogue, Catalogue):
         array, name = catalogue
         if any(wanted.values()):
@@ -109,8 +109,7 @@ def read_source(source: str, arguments: Namespace) -> Source:
     numeric += (
         ([] if of_labels else keys["score"]) + keys["against"] + keys["baseline"] + keys["weight"]
     )
-    read = catalogue.read_labelled if arguments.preserve or arguments.groupby else catalogue.read
-    columns = read(_all_of(keys), numeric)
+    columns = catalogue.read(_all_of(keys), numeric)
     roles = {role: [columns[key] for key in own] for role, own in keys.items() if own}
     return Source(catalogue.name, tuple(roles.get("value", ())), roles)
 

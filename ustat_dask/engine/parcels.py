@@ -37,7 +37,9 @@ def unpack(packed: memoryview) -> list[np.ndarray]:
         array = np.frombuffer(packed, dtype, math.prod(shape), offset).reshape(shape)
         offset += array.nbytes
         if distinct is not None:
-            array = np.array(list(map(bytes.fromhex, distinct)) if binary else distinct, object)[array]
+            array = np.array(list(map(bytes.fromhex, distinct)) if binary else distinct, object)[
+                array
+            ]
         parcel.append(array)
     return parcel
 

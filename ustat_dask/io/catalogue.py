@@ -7,7 +7,9 @@ import xarray as xr
 import zarr
 
 from . import conventions, files, netcdf, opening, stores
+from .date_parts import part_of, split_name
 from .names import matching
+from .secrets import public_name
 from .tables.text import Spelling
 
 
@@ -20,19 +22,22 @@ class Catalogue(ABC):
 
     def key(self, wanted: str) -> str:
         """The name as the source spells it."""
-        return matching(wanted, self.held, self.name, self.noun)
+        name, part = split_name(wanted, self.held)
+        return matching(name, self.held, self.name, self.noun) + (f".{part}" if part else "")
 
     @abstractmethod
     def candidates(self) -> list[str]:
         """The names, less those of coordinates and row numbers."""
 
-    @abstractmethod
     def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
-        """Without coordinates. For `numeric`, see `files.read`."""
+        """As `open` gives them, with the coordinates of any grid. See `files.read` for `numeric`."""
+        names = {key: split_name(key, self.held) for key in keys}
+        arrays = self._arrays(list(dict.fromkeys(name for name, _ in names.values())), numeric)
+        return {key: part_of(arrays[name], part) for key, (name, part) in names.items()}
 
-    def read_labelled(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
-        """As `open` gives them: with dates, and with the coordinates of any grid."""
-        return self.read(keys, numeric)
+    @abstractmethod
+    def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
+        """The variables of some names that are held."""
 
 
 class Group(Catalogue):
@@ -46,11 +51,10 @@ class Group(Catalogue):
     def candidates(self) -> list[str]:
         return list(map(str, stores.dataset_of(self._group, self.name)))
 
-    def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
-        return _bare(self._variables(keys), keys)
-
-    def read_labelled(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
+    def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
         variables = self._variables(keys)
+        spellings = (own.attrs.get(stores.SPELLING_ATTRIBUTE) for own in variables.values())
+        variables |= self._variables([key for key in spellings if key in self.held])
         labels = [key for key in _grid_coordinates(variables.values()) if key in self.held]
         if not labels:
             return _bare(variables, keys)
@@ -71,11 +75,7 @@ class NetCDF(Catalogue):
     def candidates(self) -> list[str]:
         return list(map(str, self._dataset.data_vars))
 
-    def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
-        """Times keep their order as numbers, and no calendar stands in the way."""
-        return _bare(self.held, keys)
-
-    def read_labelled(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
+    def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
         conventions.share_time_units({key: own.attrs for key, own in self.held.items()})
         wanted = {*keys, *_grid_coordinates(self.held[key] for key in keys)}
         dataset = self._dataset.drop_vars(self.held.keys() - wanted)
@@ -102,9 +102,9 @@ class TableFile(Catalogue):
         self._table.notes |= {("type", key): note for key, note in self._left_out.items()}
         return [key for key in self.held if key != self._table.index]
 
-    def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
+    def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
         variables = files.read(self._table, keys, numeric).variables
-        columns = _bare({key: variables[key] for key in keys}, keys)
+        columns = _bare({str(key): variable for key, variable in variables.items()}, keys)
         return {key: stores.with_rows_first(column) for key, column in columns.items()}
 
 
@@ -112,7 +112,7 @@ def catalogue_at(source: str, spelling: Spelling) -> Catalogue | tuple[zarr.Arra
     """A bare Zarr array has no variables, so it comes as it is, with its name."""
     if opening.is_file(source) and not netcdf.is_netcdf(source):
         return TableFile(source, spelling)
-    spelling.check_unused(source)
+    spelling.check_unused(public_name(source))
     if opening.is_file(source):
         return NetCDF(source)
     node, name = stores.open_node(source)
@@ -123,6 +123,8 @@ def _bare(variables: Mapping[str, xr.Variable], keys: Sequence[str]) -> dict[str
     columns = {key: xr.DataArray(variables[key].to_base_variable(), name=key) for key in keys}
     for key, column in columns.items():
         column.encoding = variables[key].encoding  # it tells how the file marks gaps
+        if (spelling := column.attrs.get(stores.SPELLING_ATTRIBUTE)) in variables:
+            column.coords[spelling] = variables[spelling]
     return columns
 
 

@@ -17,6 +17,10 @@ PACKING = "dtype", "scale_factor", "add_offset", "_FillValue", "missing_value", 
 GAPS_ARE_NAN = "ustat_dask_gaps_are_nan"
 """In a variable's encoding: it has no unmarked gap left."""
 
+RANGE_ATTRIBUTES = "valid_range", "valid_min", "valid_max"
+
+_OUT_OF_RANGE = np.uint32(0x7FC0_BAD0).view(np.float32)
+"""A NaN that keeps its bits in any float. It tells a value that only its valid range has masked."""
 _FILLS = {
     "f4": FLOAT_FILL,
     "f8": FLOAT_FILL,
@@ -39,12 +43,34 @@ class Gaps:
     """The default fill value, as a range, since unpacking rounds it."""
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        gaps = np.zeros_like(values, bool)
-        if self.valid is not None:
-            gaps = gaps | (values < self.valid[0]) | (values > self.valid[1])
-        if self.fill is not None:
-            gaps = gaps | ((values >= self.fill[0]) & (values <= self.fill[1]))
-        return gaps
+        return _outside(values, self.valid) | self._filled(values)
+
+    def marked(self, values: np.ndarray) -> np.ndarray:
+        """The values with NaN for the gaps. Integers become floats."""
+        floats = values.astype(
+            np.result_type(values.dtype, np.float32 if values.dtype.kind == "f" else float)
+        )
+        in_range = np.where(_outside(values, self.valid), _OUT_OF_RANGE, floats)
+        return np.where(self._filled(values), np.nan, in_range)
+
+    def _filled(self, values: np.ndarray) -> np.ndarray:
+        if self.fill is None:
+            return np.zeros_like(values, bool)
+        return (values >= self.fill[0]) & (values <= self.fill[1])
+
+
+def _outside(values: np.ndarray, valid: tuple[float, float] | None) -> np.ndarray:
+    if valid is None:
+        return np.zeros_like(values, bool)
+    return (values < valid[0]) | (values > valid[1])
+
+
+def out_of_range(values: np.ndarray) -> int:
+    """How many of some values are gaps only because of their valid range."""
+    if values.dtype.kind != "f":
+        return 0
+    gaps = values[np.isnan(values)].astype(np.float32)
+    return int((gaps.view(np.uint32) == _OUT_OF_RANGE.view(np.uint32)).sum())
 
 
 def gaps_of(variable: xr.Variable, netcdf: bool) -> Gaps | None:
@@ -80,7 +106,7 @@ def gaps_of(variable: xr.Variable, netcdf: bool) -> Gaps | None:
 
 
 def gaps_in(variable: xr.Variable) -> Gaps | None:
-    """Of a variable however it was opened, as long as no arithmetic has dropped its encoding."""
+    """Of a variable however it was opened, as long as it has the encoding of its file."""
     encoding = variable.encoding
     if "dtype" not in encoding or encoding.get(GAPS_ARE_NAN):
         return None
@@ -91,7 +117,7 @@ def gaps_in(variable: xr.Variable) -> Gaps | None:
 
 def with_nan(variable: xr.Variable, gaps: Gaps) -> xr.Variable:
     """As lazy as the variable. Integers become floats."""
-    marked = variable.copy(data=np.where(gaps(variable.data), np.nan, variable.data))
+    marked = variable.copy(data=gaps.marked(variable.data))
     marked.encoding[GAPS_ARE_NAN] = True
     return marked
 
@@ -105,6 +131,11 @@ def share_time_units(attributes: Mapping[Any, dict[Any, object]]) -> None:
                 bounds.setdefault(key, attrs[key])
 
 
+def is_duration(variable: xr.Variable) -> bool:
+    """True for what xarray wrote as a duration. Units alone, such as "days", mark a number."""
+    return str(variable.attrs.get("dtype")).startswith("timedelta64")
+
+
 def decoded(variable: xr.Variable, name: str) -> xr.Variable:
     """As xarray decodes it. A time that it cannot decode stays a number, with a warning."""
 
@@ -114,7 +145,7 @@ def decoded(variable: xr.Variable, name: str) -> xr.Variable:
             xr.Dataset({"encoded": variable}),
             decode_times=times,
             decode_coords=False,
-            decode_timedelta=False,
+            decode_timedelta=times and is_duration(variable),
             concat_characters=False,
         )
         return dataset["encoded"].variable

@@ -30,7 +30,7 @@ def convert(name: str, store: str, spelling: Spelling, *, overwrite: bool) -> No
         else:
             table = table_at(name, spelling)
             write_table(table, table.columns, str(new))
-            table.report(())
+            table.report()
         with warnings.catch_warnings():  # xarray warns of a store without it, Zarr of writing it
             warnings.filterwarnings("ignore", "Consolidated metadata")
             zarr.consolidate_metadata(new)

@@ -13,8 +13,10 @@ from .._utils.errors import StoreNotFoundError, needing_room
 from .._utils.memory import MIB
 from . import chunks, netcdf, stores
 from .opening import PARQUET, is_file
+from .tables import workbooks
 from .tables.delimited import Delimited
 from .tables.parquet import Parquet
+from .tables.stata import Stata
 from .tables.svmlight import Svmlight, begins_as_svmlight
 from .tables.table import Table
 from .tables.text import Spelling, TextFile
@@ -23,7 +25,7 @@ from .tables.writing import write_table
 _IN_MEMORY_BYTES = 8 * MIB
 """Up to this, a table's columns travel with the graph, so workers need not see any file."""
 _DELIMITED, _SVMLIGHT = (".csv", ".tsv", ".tab"), (".svm", ".svmlight", ".libsvm")
-_OTHERS = ".xlsx .xlsm .xls .ods .numbers .json .jsonl .zip .bz2 .xz .zst .npy .npz .h5 .feather"
+_OTHERS = ".numbers .json .jsonl .zip .bz2 .xz .zst .npy .npz .h5 .feather .sav .rds"
 
 
 def located(name: str) -> str:
@@ -40,17 +42,25 @@ def table_at(name: str, spelling: Spelling) -> Table:
     path = located(name)
     suffix = os.path.splitext(path.lower().removesuffix(".gz"))[1]
     if suffix in PARQUET or os.path.isdir(path):
-        spelling.check_unused(name)
-        return Parquet(path, name)
+        spelling.check_unused(name, "na_values")
+        return Parquet(path, name, spelling.na_values)
+    if suffix == ".dta":
+        spelling.check_unused(name, "na_values")
+        return Stata(path, name, spelling.na_values or ())
+    if suffix in workbooks.SUFFIXES:
+        spelling.check_unused(name, "na_values", "sheet")
+        return Delimited(workbooks.sheet_as_text(path, name, spelling))
     if suffix in (*_OTHERS.split(), *netcdf.SUFFIXES):
         raise ValueError(
             f"{name!r} is of a kind that is not read; save it as CSV, TSV (gzipped or not), "
-            "Parquet, svmlight or NetCDF"
+            "Parquet, Excel, Stata, svmlight or NetCDF"
         )
     file = TextFile(path, name, spelling)
     # svmlight files mostly have no suffix, or share .txt with tables.
     if suffix in _SVMLIGHT or (suffix not in _DELIMITED and begins_as_svmlight(file)):
+        spelling.check_unused(name, "encoding", "decimal")
         return Svmlight(file)
+    spelling.check_unused(name, "encoding", "decimal", "na_values")
     return Delimited(file)
 
 
@@ -67,14 +77,14 @@ def read(table: Table, columns: Sequence[str], numeric: Sequence[str] = ()) -> x
 
     An entry that makes a `numeric` column text is an error, not a warning.
     """
-    columns = list(dict.fromkeys(columns))
+    columns, table.quantities = list(dict.fromkeys(columns)), numeric
     parent = os.path.abspath(dask.config.get("temporary_directory", None) or tempfile.gettempdir())
     with needing_room(f"parsing {table.name!r}", repr(parent), "Dask's temporary_directory"):
         holder, kept = tempfile.mkdtemp(prefix=chunks.TEMPORARY, dir=parent), False
         atexit.register(_remove, holder, os.getpid())
         try:
             group = write_table(table, columns, os.path.join(holder, "table.zarr"))
-            table.report(numeric)
+            table.report()
             dataset = stores.dataset_of(group, holder)[columns]
             kept = dataset.nbytes > _IN_MEMORY_BYTES
             return dataset if kept else dataset.compute(scheduler="sync")

@@ -53,7 +53,7 @@ def decoded(dataset: xr.Dataset, name: str) -> xr.Dataset:
         variable, gaps = stored.to_base_variable(), conventions.gaps_of(stored, netcdf=True)
         if gaps and key not in dataset.xindexes and (gaps.valid or stored.dtype.kind == "f"):
             dataset[key] = variable = conventions.with_nan(variable, gaps)
-        if " since " in str(variable.attrs.get("units")):
+        if " since " in str(variable.attrs.get("units")) or conventions.is_duration(variable):
             dataset[key] = conventions.decoded(variable, f"{name}/{key}")
     return dataset
 
@@ -82,7 +82,8 @@ def _for_zarr(source: xr.Variable) -> xr.Variable:
     attrs = {**source.attrs, FORMAT_ATTRIBUTE: FORMAT_VERSION}
     if gaps and gaps(variable.data).any():
         variable, encoding = conventions.with_nan(variable, gaps), {}
-        attrs = {key: value for key, value in attrs.items() if not str(key).startswith("valid_")}
+        for key in conventions.RANGE_ATTRIBUTES:  # they may be in packed units
+            attrs.pop(key, None)
     if variable.dtype.kind in "SUO":  # Zarr's format 3 has no fixed-width text
         data = variable.data
         texts = _texts(data) if variable.chunks is None else data.map_blocks(_texts, dtype=_TEXT)

@@ -1,12 +1,15 @@
 """`open`: whatever lies at a path or URL, as arrays."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import dask.array as da
 import xarray as xr
 
 from . import stores
+from .secrets import public_name
+from .tables.text import Spelling
 
 PARQUET = ".parquet", ".parq", ".pq"
 
@@ -17,11 +20,13 @@ def open(
     *,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    na_values: str | float | Iterable[str | float] | None = None,
+    sheet: str | None = None,
 ) -> da.Array | xr.Dataset:
     """Open a Zarr store (format 2 or 3), a NetCDF file or a table, read-only.
 
-    Stores and NetCDF files are read lazily. A table (CSV, TSV, Parquet or svmlight) is parsed at
-    once, into a temporary store if it is large.
+    Stores and NetCDF files are read lazily. A table (CSV, TSV, Parquet, a workbook, Stata or
+    svmlight) is parsed at once, into a temporary store if it is large.
 
     Parameters
     ----------
@@ -34,6 +39,11 @@ def open(
     decimal : {".", ","}, optional
         The decimal mark of a text table. By default it is a point, unless the first rows hold
         numbers such as 0,5 that can be read in no other way.
+    na_values : str, number or list, optional
+        What marks a gap in a table, such as "***" or -9999, besides the usual marks among numbers.
+        An empty list says that NA and NULL among text are labels.
+    sheet : str, optional
+        The name of a workbook's sheet. It is needed if several hold cells.
 
     Returns
     -------
@@ -49,15 +59,15 @@ def open(
     ...     ud.open(path, encoding="cp1252").price.values
     array([0.5, 2.5])
     """
+    spelling = Spelling.of(encoding, decimal, na_values, sheet)
     if not is_file(path_or_url):
-        if (encoding, decimal) != ("utf-8", None):
-            raise ValueError("encoding and decimal apply to a text table, not to a store")
+        spelling.check_unused(public_name(str(path_or_url)))
         return stores.lazy(*stores.open_node(path_or_url, storage_options))
     if storage_options:
         raise ValueError("storage_options apply to the URL of a store, not to a local file")
     from . import files
 
-    return files.open_file(os.fspath(path_or_url), files.Spelling(encoding, decimal))
+    return files.open_file(os.fspath(path_or_url), spelling)
 
 
 def is_file(path: object) -> bool:

@@ -23,6 +23,12 @@ NAME_ATTRIBUTE = "ustat_dask_name"
 """A column's own name, where a folder cannot bear it."""
 ORDER_ATTRIBUTE = "ustat_dask_order"
 """The values of a column of text, lowest first, if they have an order."""
+ZONE_ATTRIBUTE = "ustat_dask_zone"
+"""The zone of a column of times, whose values are in UTC."""
+INTEGERS_ATTRIBUTE = "ustat_dask_integers"
+"""On a column of text that holds integers too long for floats, beside gaps or past 64 bits."""
+SPELLING_ATTRIBUTE = "ustat_dask_spelling"
+"""On a column that writes one number in two ways: the coordinate that has its entries as text."""
 
 _MARKS = "zarr.json", ".zgroup", ".zarray"
 _INDEX_ROWS = 10**6
@@ -188,9 +194,16 @@ def _variable(array: zarr.Array, attrs: dict[str, Any], name: str, needed: bool)
     if dims is None or None in dims:
         dims = [f"{_UNNAMED}{axis}_{size}" for axis, size in enumerate(array.shape)]
     variable = conventions.decoded(xr.Variable(dims, data, attrs), name)
+    if variable.attrs.pop(INTEGERS_ATTRIBUTE, None):
+        integers = variable.data.map_blocks(_integers, meta=np.empty((0,) * array.ndim, object))
+        variable = xr.Variable(dims, integers, variable.attrs)
     variable.encoding[conventions.GAPS_ARE_NAN] = True
     gaps = conventions.gaps_of(variable, netcdf=False)
     return variable if gaps is None else conventions.with_nan(variable, gaps)
+
+
+def _integers(texts: np.ndarray) -> np.ndarray:
+    return np.frompyfunc(lambda text: int(text) if isinstance(text, str) else np.nan, 1, 1)(texts)
 
 
 def _float_of(text: str) -> float:

@@ -17,10 +17,12 @@ from dask.base import is_dask_collection, tokenize
 from .._utils.errors import StoreNotFoundError
 from .._utils.messages import listed
 from ..io import chunks, opening, stores
+from .features import Columns
 from .frames import adapted, from_partition, is_lazy_frame
 from .indexes import check_indexes, is_unnamed, same_levels
 from .lazy_work import LazyWork
 from .row_dims import arranged, levels, row_dims, row_sizes
+from .spelling import as_written
 from .values import EXACT, Piece, plain, scale_of
 
 _OBJECT_BYTES = 64
@@ -62,6 +64,22 @@ class Field:
     """The order of the values, where `data` is not a categorical that holds it."""
     work: LazyWork | None = None
     """Shared with the other lazy fields of its table."""
+    source: xr.DataArray | None = None
+    """The labelled array that it was made from, whose attributes say more about the values."""
+
+    @property
+    def attrs(self) -> Mapping[Hashable, Any]:
+        return {} if self.source is None else self.source.attrs
+
+    def as_key(self) -> "Field":
+        """With the entries of a text table in place of the numbers that they were read as."""
+        if self.source is None or (written := as_written(self.source)) is self.source:
+            return self
+        return (
+            replace(self, data=written.data, source=written)
+            if written.shape == self.data.shape
+            else self
+        )
 
     @property
     def lazy(self) -> bool:
@@ -211,6 +229,7 @@ def _xarray_field(array: xr.DataArray, name: str, rows: Mapping[Hashable, int]) 
     return replace(
         _field(data, name),
         zeros_masked=format_2 and not packed and encoding.get("_FillValue") == 0,
+        source=array,
         feature_dims=features,
         feature_labels=tuple(
             array.indexes[d].tolist() if d in array.indexes else None for d in features
@@ -247,6 +266,10 @@ def _array(item: Any, name: str) -> Any:
     if not isinstance(item, np.ma.MaskedArray | da.Array | pd.Series | pd.DataFrame):
         if hasattr(item, "chunks") and isinstance(getattr(item, "dtype", None), np.dtype):
             return da.from_array(item, name=False)
+        if isinstance(item, Columns):
+            raise TypeError(
+                f"{name} names the columns {listed(item)}, but takes one; give its name"
+            )
         kind, item = type(item).__name__, in_memory(item, name)
         if item.ndim == 0 and isinstance(held := item.item(), Iterable):
             fact = "which has no rows" if isinstance(held, Mapping) else "not an array"
@@ -264,6 +287,8 @@ def in_memory(item: Any, name: str) -> np.ndarray:
     try:
         if is_list and np.ma.MaskedArray in set(map(type, item)):
             return np.ma.stack(item)
+        if is_list and any(issubclass(kind, str | bytes) for kind in set(map(type, item))):
+            return np.array(item, object)  # NumPy would pad all texts to the longest
         array = np.asanyarray(item)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different shapes") from error

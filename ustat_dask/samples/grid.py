@@ -110,7 +110,8 @@ class _Spanning(NamedTuple):
             data = data.rechunk((*patch, rows, *(-1 for _ in features)))
         data = data.reshape(math.prod(self.shape[: len(patch) + 1]), *features)
         chunks = data.chunks[0] if lazy else (len(data),)
-        return Field(data, self.field.name, features, chunks, categories=_order_of(self.field))
+        order, source = _order_of(self.field), self.field.source
+        return Field(data, self.field.name, features, chunks, categories=order, source=source)
 
 
 def _patch_shape(cells: Cells, arrays: Sequence[_Spanning]) -> tuple[int, ...] | None:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
+from ..io.stores import ZONE_ATTRIBUTE
 from .fields import Field
 from .values import plain
 
@@ -37,7 +38,8 @@ def _level(column: np.ndarray, key: Field) -> tuple[np.ndarray, pd.Index]:
         if len(places) == len(level) and (places >= 0).all():  # Dask may not know the categories
             used, ranks = np.unique(places, return_inverse=True)
             return ranks[codes], dtype.categories[used]
-    if (zone := getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)) is not None:
+    zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", key.attrs.get(ZONE_ATTRIBUTE))
+    if zone is not None and distinct.dtype.kind == "M":
         return codes, pd.DatetimeIndex(level).tz_localize("UTC").tz_convert(zone)
     if isinstance(dtype, pd.PeriodDtype):
         return codes, pd.DatetimeIndex(level).to_period(dtype.freq)

@@ -17,6 +17,7 @@ import zarr
 from .._utils.aliases import Table
 from .._utils.messages import listed
 from ..io.catalogue import Catalogue, Group, catalogue_at
+from ..io.date_parts import part_of, split_name
 from ..io.stores import with_rows_first
 from ..io.tables.text import Spelling
 from .fields import in_memory, opened
@@ -48,9 +49,7 @@ def picker_of(data: Table) -> Picker:
     if isinstance(data, zarr.Group):
         return _of_catalogue(Group(data, "data"))
     if isinstance(data, xr.Dataset):
-        return _exact(data.variables, data.__getitem__)._replace(
-            values=lambda: list(data.data_vars)
-        )
+        return _of_dataset(data)
     if isinstance(data, Mapping):
         return _exact(data, lambda key: _named(data[key], key))
     if isinstance(data, pd.DataFrame) or (is_lazy_frame(data) and hasattr(type(data), "assign")):
@@ -62,9 +61,21 @@ def picker_of(data: Table) -> Picker:
 
 
 def _of_catalogue(catalogue: Catalogue) -> Picker:
-    return Picker(
-        list(catalogue.held), catalogue.key, catalogue.read_labelled, catalogue.candidates
-    )
+    return Picker(list(catalogue.held), catalogue.key, catalogue.read, catalogue.candidates)
+
+
+def _of_dataset(dataset: xr.Dataset) -> Picker:
+    counts = Counter(list(dataset.variables))
+
+    def key(wanted: str) -> str:
+        _exact_key(counts, split_name(wanted, counts)[0])
+        return wanted
+
+    def read(keys: Sequence[str], _: Sequence[str]) -> dict[str, object]:
+        names = {own: split_name(own, counts) for own in keys}
+        return {own: part_of(dataset[name], part) for own, (name, part) in names.items()}
+
+    return Picker(list(counts), key, read, lambda: list(dataset.data_vars))
 
 
 def _exact(names: Iterable[Hashable], column: Callable[[str], object]) -> Picker:

@@ -86,6 +86,8 @@ def _with_gaps_masked(data: Any, variable: xr.Variable) -> Any:
     gaps = conventions.gaps_in(variable)
     if gaps is None:
         return data
+    if gaps.valid is not None:
+        return gaps.marked(data)
     if isinstance(data, da.Array):
         return data.map_blocks(_masked, gaps, meta=np.ma.empty((0,) * data.ndim, data.dtype))
     return _masked(data, gaps)

@@ -18,6 +18,7 @@ from .frames import is_lazy_frame
 from .indexes import check_indexes
 from .keys import KeyCleaner
 from .rows import Cleaner, Tag
+from .spelling import as_written
 from .tags import ONE_ID, as_ids
 from .values import Role, check_kind, plain_label
 
@@ -193,7 +194,8 @@ class Extras(NamedTuple):
         each = [("weights", self.weights), ("between", self.between)]
         each += [*(("groupby", key) for key in self.groupby.values())]
         each += [*(("within", key) for key in self.within), ("cluster", as_ids(self.ids))]
-        return [(option, own) for option, own in each if own is not None]
+        given = [(option, own) for option, own in each if own is not None]
+        return [(option, own if option == "weights" else as_written(own)) for option, own in given]
 
     def set_apart(self, sample: _Sample) -> _Sample:
         """From a sample that has them all as fields."""
@@ -231,7 +233,9 @@ def sample_with(extras: Extras, item: Any, name: str, dim: Any, omit: bool) -> S
 def with_roles(sample: Sample, roles: Sequence[Role]) -> Sample:
     for field, role in zip(sample.fields, roles):
         check_field(field, role)
-    return replace(sample, roles=tuple(roles))
+    keyed = {f for f, role in enumerate(roles) if role == "label"}
+    fields = (own.as_key() if f in keyed else own for f, own in enumerate(sample.fields))
+    return replace(sample, fields=tuple(fields), roles=tuple(roles))
 
 
 def named_fields(item: Any, name: str, extras: Extras) -> tuple[list[Any], list[str]]:

@@ -235,7 +235,9 @@ def _texts(objects: np.ndarray, kind: type[str] | type[bytes]) -> np.ndarray:
         if (np.strings.str_len(padded) == lengths).all():  # NumPy drops final zeros
             return padded
     plain_text = str.__str__ if kind is str else bytes  # NumPy's own and an enum's are subclasses
-    return objects if set(map(type, objects)) == {kind} else np.frompyfunc(plain_text, 1, 1)(objects)
+    return (
+        objects if set(map(type, objects)) == {kind} else np.frompyfunc(plain_text, 1, 1)(objects)
+    )
 
 
 def _times(objects: np.ndarray, kind: str) -> np.ndarray:

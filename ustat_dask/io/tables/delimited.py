@@ -15,8 +15,11 @@ import pyarrow.csv
 from ..._utils.errors import InputError, Option
 from ..._utils.messages import counted, listed
 from ..names import unused
-from . import column_types
+from . import column_types, dates
+from .column_types import Notation
 from .heading import NUMBER, heading
+from .remarks import first_non_number, remarks
+from .spellings import Spellings
 from .table import INDEX, THREADS, Batch, Batches, Table, Texts
 from .text import MAX_LINE, TextFile
 
@@ -31,6 +34,13 @@ class _Block(NamedTuple):
     text: pa.RecordBatch
     rows: np.ndarray
     """Their numbers among the rows that Arrow gives."""
+
+
+class _Typed(NamedTuple):
+    block: _Block
+    text: Batch
+    values: Batch
+    notes: dict[tuple[str, str], str]
 
 
 class Delimited(Table):
@@ -59,21 +69,26 @@ class Delimited(Table):
 
     def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
         self.notes = {key: note for key, note in self.notes.items() if not key[1]}
-        day_first = {column: self._day_first(self._positions[column]) for column in columns}
-        running: deque[Future[tuple[_Block, Batch, dict[tuple[str, str], str]]]] = deque()
+        notations = {column: self._notation(self._positions[column]) for column in columns}
+        spellings = {c: Spellings(self.top.decimal) for c in columns if c not in self.quantities}
+        running: deque[Future[_Typed]] = deque()
         last: deque[tuple[_Block, Batch]] = deque(maxlen=2)
         sums: Counter[str] = Counter()
         with ThreadPoolExecutor(THREADS) as pool:
             for waiting in chain(self._blocks(), [None]):
                 if waiting is not None:
-                    running.append(pool.submit(self._typed, waiting, day_first, texts))
+                    running.append(pool.submit(self._typed, waiting, notations, texts))
                 while len(running) > (0 if waiting is None else THREADS):
-                    block, batch, notes = running.popleft().result()
+                    block, text, batch, notes = running.popleft().result()
                     self.notes = notes | self.notes
                     if len(block.rows):
                         last.append((block, batch))
                         sums.update({c: pc.sum(v).as_py() or 0 for c, v in _numbers(batch)})
+                        for column, spelt in spellings.items():
+                            if column_types.is_number(batch[column].type):
+                                spelt.add(text[column], batch[column])
                         yield batch
+        self.respelt = [column for column, spelt in spellings.items() if spelt.differ]
         if last:
             self._check_totals(last, sums)
 
@@ -92,18 +107,21 @@ class Delimited(Table):
         reading = pa.csv.ReadOptions(
             use_threads=False,  # with threads, Arrow does not number the rows
             block_size=_BLOCK_BYTES,
-            skip_rows=top.line,
+            skip_rows=top.last_line,
             column_names=keys,
             encoding=self.file.spelling.encoding,
         )
         parsing = pa.csv.ParseOptions(delimiter=top.separator, newlines_in_values=True)
         parsing.ignore_empty_lines, parsing.invalid_row_handler = False, on_other_width
-        as_text = pa.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()))
+        as_text = pa.csv.ConvertOptions(
+            column_types=dict.fromkeys(keys, pa.string()),
+            null_values=column_types.GAPS[1:],
+            strings_can_be_null=top.quotes_text,
+            quoted_strings_can_be_null=False,
+        )
         parts, start, stop = [], 0, 0
         try:
-            with pa.input_stream(
-                self.file.path, "gzip" if self.file.is_gzipped else None
-            ) as stream:
+            with self.file.stream() as stream:
                 for part in pa.csv.open_csv(stream, reading, parsing, as_text):
                     parts.append(part)
                     stop += len(part)
@@ -112,7 +130,7 @@ class Delimited(Table):
                         parts, start = [], stop
         except (pa.ArrowInvalid, OSError, UnicodeError) as error:
             if not ragged or '"' in ragged[0].text:
-                self.file.check(top.separator)
+                self.file.check(top.separator, top.line - 1)
             if ragged:
                 raise self._ragged(ragged[0]) from None
             if top.rows:
@@ -122,7 +140,7 @@ class Delimited(Table):
 
     def _place(self, row: int) -> str:
         """Lines are counted as a spreadsheet does: an entry with line breaks is on one line."""
-        line = self.top.line + 1 + int(row)
+        line = self.top.last_line + 1 + int(row)
         for skipped in self._skipped:
             line += skipped <= line
         return f"{self.name!r}, line {line:,}"
@@ -137,40 +155,39 @@ class Delimited(Table):
         causes = "; an unquoted comma, a thousands separator or a decimal comma (see "
         return InputError(fact, causes, Option("decimal"), ") would do that")
 
+    def _notation(self, at: int) -> Notation:
+        return Notation(self.top.decimal, self.top.decimal_is_known, self._day_first(at))
+
     def _day_first(self, at: int) -> bool | None:
         """Told by the first date that has a part above 12. None for a column without one."""
-        if any(
-            re.match(column_types.EITHER_ORDER, entry)
-            for r in self.top.rows
-            for entry in r[at : at + 1]
-        ):
+        if any(re.match(dates.EITHER_ORDER, entry) for r in self.top.rows for entry in r[at:][:1]):
             for block in self._blocks():
-                dates = pc.extract_regex(
-                    column_types.as_text(block.text[at]), column_types.EITHER_ORDER
-                )
-                for part, numbers in enumerate(dates.flatten()):
+                text = column_types.as_text(block.text[at])
+                first, _, second, _ = pc.extract_regex(text, dates.EITHER_ORDER).flatten()
+                for numbers in first, second:
                     if (pc.max(numbers.cast(pa.int8())).as_py() or 0) > 12:
-                        return part == 0
+                        return numbers is first
         return None
 
-    def _typed(
-        self, block: _Block, day_first: dict[str, bool | None], texts: Texts
-    ) -> tuple[_Block, Batch, dict[tuple[str, str], str]]:
-        batch: Batch = {}
+    def _typed(self, block: _Block, notations: dict[str, Notation], texts: Texts) -> _Typed:
         notes: dict[tuple[str, str], str] = {}
-        block, decimal = self._checked(block, notes), self.top.decimal
-        mark_in_doubt = self.file.spelling.decimal is None and self.top.separator != ","
-        for column, order in day_first.items():
-            text = column_types.as_text(block.text[self._positions[column]])
-            batch[column] = text if column in texts else column_types.typed(text, decimal, order)
-            remarks = list(column_types.remarks(text, batch[column], decimal, mark_in_doubt))
+        top, marks = self.top, self.file.spelling.na_values
+        typed = _Typed(self._checked(block, notes), {}, {}, notes)
+        mark_in_doubt = self.file.spelling.decimal is None and top.separator != ","
+        gaps_in_doubt = marks is None and (top.quotes_all or not top.quotes_text)
+        for column, notation in notations.items() if len(typed.block.rows) else ():
+            text = column_types.as_text(typed.block.text[self._positions[column]])
+            text = typed.text[column] = column_types.without(text, marks or ())
+            values = text if column in texts else column_types.typed(text, notation)
+            typed.values[column] = column_types.without(values, ["", *(marks or ())])
+            found = list(remarks(text, values, notation, mark_in_doubt, gaps_in_doubt))
             if texts.get(column):
-                remarks.append(column_types.first_non_number(text, decimal))
-            for topic, row, remark in remarks:
+                found.append(first_non_number(text, notation))
+            for topic, row, words in found:
                 if row >= 0:
                     held = f"column {column!r} holds {text[row].as_py()[:60]!r}"
-                    notes[topic, column] = f"{self._place(block.rows[row])}, {held}, {remark}"
-        return block, batch, notes
+                    notes[topic, column] = f"{self._place(typed.block.rows[row])}, {held}, {words}"
+        return typed
 
     def _checked(self, block: _Block, notes: dict[tuple[str, str], str]) -> _Block:
         """Without its blank rows."""
@@ -181,9 +198,10 @@ class Delimited(Table):
             # Arrow lets a stray quotation mark swallow the rows below it.
             if not self._quotes_checked and data.min(initial=32) < 32 and data.tobytes().count(10):
                 self._quotes_checked = True
-                self.file.check(self.top.separator)
+                self.file.check(self.top.separator, self.top.line - 1)
             if at not in named or not filled.all():
-                own = pc.binary_length(pc.ascii_trim_whitespace(column)).to_numpy() > 0
+                lengths = pc.binary_length(pc.ascii_trim_whitespace(column))
+                own = lengths.fill_null(1).to_numpy() > 0
                 filled |= own
                 if at not in named and own.any():
                     place = self._place(block.rows[own.argmax()])
@@ -200,7 +218,7 @@ class Delimited(Table):
         rows = np.concatenate([block.rows for block, _ in last])
         foot = len(rows) - min(_FOOT_ROWS, len(rows) // 2)
         for column in _joined([block.text for block, _ in last]).columns:
-            for row, word in enumerate(column[foot:].to_pylist(), foot):
+            for row, word in enumerate(column[foot:].fill_null("").to_pylist(), foot):
                 # Further up too, the word is a label like any other.
                 if _TOTAL.fullmatch(word.strip()) and pc.index(column, word).as_py() == row:
                     raise ValueError(

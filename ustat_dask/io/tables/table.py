@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 
 import pyarrow as pa
 from dask.system import CPU_COUNT
@@ -30,6 +30,10 @@ class Table(ABC):
         """The column that only numbers the rows, as pandas and R write one."""
         self.orders: dict[str, list[str]] = {}
         """Per column of ordered text, its values from the lowest."""
+        self.quantities: Collection[str] = ()
+        """The columns that must be numbers, and will be no keys."""
+        self.respelt: list[str] = []
+        """The columns of numbers that, once read, prove to write one number in two ways."""
         self.notes: dict[tuple[str, str], str] = {}
         """Warnings by topic and column, held back because a table may be read twice."""
 
@@ -47,8 +51,8 @@ class Table(ABC):
                     "rename one"
                 )
 
-    def report(self, numeric: Iterable[str]) -> None:
-        for column in numeric:
+    def report(self) -> None:
+        for column in self.quantities:
             if ("text", column) in self.notes:
                 raise ValueError(self.notes["text", column])
         for note in self.notes.values():

@@ -3,21 +3,54 @@
 import codecs
 import csv
 import gzip
+import io
 import re
 import zlib
-from collections.abc import Generator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, fields
 from functools import partial
+from itertools import islice
+from typing import Self
+
+import pyarrow as pa
 
 from ..._utils.errors import InputError, Option, PastLimit
 
 MAX_LINE = 2**22
+_APPLIES_TO = {
+    "encoding": "text tables",
+    "decimal": "text tables",
+    "na_values": "tables with named columns",
+    "sheet": "workbooks",
+}
 
 
 @dataclass(frozen=True)
 class Spelling:
+    """What a user says about how a table is written."""
+
     encoding: str = "utf-8"
     decimal: str | None = None
+    na_values: tuple[str, ...] | None = None
+    sheet: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        encoding: str,
+        decimal: str | None,
+        na_values: str | float | Iterable[str | float] | None,
+        sheet: str | None,
+        **others: object,
+    ) -> Self:
+        """From the arguments of `open`, or from all the flags of a command."""
+        if na_values is None:
+            return cls(encoding, decimal, None, sheet)
+        if isinstance(na_values, dict):
+            raise TypeError("na_values takes a list of marks, which hold for every column")
+        several = isinstance(na_values, Iterable) and not isinstance(na_values, str)
+        marks = na_values if several else [na_values]
+        return cls(encoding, decimal, tuple(str(mark).strip() for mark in marks), sheet)  # type: ignore[union-attr]
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -28,10 +61,12 @@ class Spelling:
             fact = f" {self.encoding!r} is not known; Excel's ANSI is usually cp1252"
             raise InputError(Option("encoding"), fact) from None
 
-    def check_unused(self, name: str) -> None:
-        if self != Spelling():
-            options = Option("encoding"), " and ", Option("decimal")
-            raise InputError(*options, f" apply to text tables, and {name!r} is none")
+    def check_unused(self, name: str, *used: str) -> None:
+        """Refuse the options that were given, but for those that the reader has `used`."""
+        for option in fields(self):
+            if option.name not in used and getattr(self, option.name) != option.default:
+                fact = f" applies to {_APPLIES_TO[option.name]}, and {name!r} is none"
+                raise InputError(Option(option.name), fact)
 
 
 @dataclass(frozen=True)
@@ -39,15 +74,23 @@ class TextFile:
     path: str
     name: str
     spelling: Spelling
+    content: bytes | None = None
+    """For a sheet of a workbook, its cells as CSV."""
 
     @property
     def is_gzipped(self) -> bool:
         return self.path.lower().endswith(".gz")
 
+    def stream(self) -> pa.NativeFile:
+        if self.content is not None:
+            return pa.BufferReader(self.content)
+        return pa.input_stream(self.path, "gzip" if self.is_gzipped else None)
+
     def lines(self) -> Generator[str, None, None]:
         opener, encoding, number = gzip.open if self.is_gzipped else open, self.spelling.encoding, 1
+        data = opener(self.path, "rb") if self.content is None else io.BytesIO(self.content)
         try:
-            with opener(self.path, "rt", encoding=encoding, errors="surrogateescape") as file:
+            with io.TextIOWrapper(data, encoding, errors="surrogateescape") as file:
                 for line in iter(partial(file.readline, MAX_LINE + 1), ""):
                     if len(line) > MAX_LINE:
                         raise PastLimit(
@@ -66,12 +109,13 @@ class TextFile:
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"{self.name!r} is not a whole gzip file: {error}") from None
 
-    def check(self, separator: str) -> None:
-        """Raise the first fault of encoding, length or quoting."""
-        reader, start = csv.reader(self.lines(), delimiter=separator, strict=True), 1
+    def check(self, separator: str, skipped: int = 0) -> None:
+        """Raise the first fault of encoding, length or quoting below the `skipped` lines."""
+        lines, start = islice(self.lines(), skipped, None), skipped + 1
+        reader = csv.reader(lines, delimiter=separator, strict=True)
         try:
             for _ in reader:
-                start = reader.line_num + 1
+                start = skipped + reader.line_num + 1
         except csv.Error:
             raise ValueError(
                 f"{self.name!r}, line {start:,} has a quotation mark that is not closed properly, "
