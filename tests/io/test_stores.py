@@ -14,9 +14,9 @@ import xarray as xr
 import zarr
 from helpers import SAMPLED, long_except, python, quiet
 from scipy.spatial.distance import pdist
-from ustat_dask.samples.stores import FORMAT_ATTRIBUTE
 
 import ustat_dask as ud
+from ustat_dask.io.chunks import FORMAT_ATTRIBUTE
 
 X = np.random.default_rng(0).normal(size=(40, 6))
 both_formats = pytest.mark.parametrize("zarr_format", [2, 3])

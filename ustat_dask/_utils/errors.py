@@ -79,3 +79,7 @@ def needing_room(work: str, folder: str, setting: str) -> Iterator[None]:
                 )
                 raise OSError(cause.errno, message) from error
         raise
+
+
+class NoSuchColumn(ValueError):
+    """A table or a store lacks the column or variable that was named."""

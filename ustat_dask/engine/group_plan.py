@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,12 +11,12 @@ import xarray as xr
 from dask.task_spec import List
 
 from .._utils import memory
-from .._utils.aliases import PerRow
+from .._utils.aliases import PerRow, Values
 from .._utils.errors import Undefined
 from .._utils.messages import counted
 from ..designs import policy as policies
 from ..designs.groups.averaging import Average, Averaging, UnitKind
-from ..designs.groups.report import reported
+from ..designs.groups.report import Places, reported
 from ..designs.groups.routes import SURVEYED_PER_TASK, Routes, Survey
 from ..designs.groups.scheme import Grouping
 from ..designs.groups.segments import segment_tags
@@ -29,6 +30,7 @@ from ..samples.layout import Layout
 from . import counting
 from .group_run import GroupRun
 from .job import Built, Job
+from .omitted import Omitted
 from .plan import Plan
 from .shapes import groups
 
@@ -109,19 +111,20 @@ class GroupPlan(Plan):
 
     def _solve(self) -> tuple[Result, list[str]]:
         try:
-            return self._solve_groups()
+            return super()._solve()
         except SharedTag:
             job = copy.copy(self._job)
             job.samples = [replace(own, salt=own.salt + 2) for own in job.samples]
         options = self._policy, self._seeded, self._influence, self._averaged
         return GroupPlan(job, *options)._solve()
 
-    def _solve_groups(self) -> tuple[Result, list[str]]:
+    def _estimated(self) -> tuple[Result, list[str], Callable[[Omitted], Values]]:
         job, grouping = self._job, self._grouping
         printed = "_printed_run" in vars(self) and self._take(self._printed_run.graph)
         outcome = (self._printed_run if printed else GroupRun(job, grouping)).outcome()
         seed = job.seed if self._seeded or outcome.pooled.remarks.drew else 0
-        result, cautions = reported(grouping, outcome, job.samples[0], seed)
+        places = Places.of(outcome, job.samples[0])
+        result, cautions = reported(grouping, outcome, places, seed)
         if self._influence:
             known = {tag: own.totals for tag, own in outcome.pooled.spread.items()}
             by_row = replace(grouping, tag="position", known=known)
@@ -129,7 +132,7 @@ class GroupPlan(Plan):
             arrays = GroupRun(job.tagged("position"), by_row).influence_values(shape)
             arrays = [self._on_grid(k, own) for k, own in enumerate(arrays)]
             result = replace(result, influence=arrays[0] if len(arrays) == 1 else tuple(arrays))
-        return result, cautions
+        return result, cautions, lambda lost: places.counts("dropped", lost.groups, lost.by_group)
 
     def _on_grid(self, k: int, values: PerRow) -> PerRow:
         if (grid := self._job.samples[k].grid) is None:

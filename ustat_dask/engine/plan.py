@@ -1,13 +1,16 @@
 """A computation that is decided but not yet done."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from dask.utils import format_bytes
 
-from .._utils.aliases import Json, PerRow
+from .._utils.aliases import Json, PerRow, Values
 from .._utils.errors import PastLimit
 from .._utils.messages import counted, warn
 from .._utils.views import as_html, as_text
@@ -22,6 +25,8 @@ from . import shapes
 from .graph import Graph
 from .influence import influence_values
 from .job import Built, Job
+from .labelling import labelled
+from .omitted import Omitted, omitted
 from .rounds import draws, first_graph, run_rounds
 from .timing import duration, estimated_seconds
 
@@ -150,6 +155,16 @@ class Plan:
         return self._solve()[0]
 
     def _solve(self) -> tuple[Result, list[str]]:
+        result, cautions, by_group = self._estimated()
+        if self._omits:
+            lost = omitted(self._job, int(np.sum(result.counts["n"])))
+            counts = {**result.counts, "dropped": by_group(lost)}
+            result = replace(result, counts=counts, _omitted=lost.description)
+            cautions += lost.cautions(self._job.samples)
+        return labelled(result, self._job), cautions
+
+    def _estimated(self) -> tuple[Result, list[str], Callable[[Omitted], Values]]:
+        """The result, its warnings, and what lays out the dropped rows as its other counts are."""
         step, scheme, state, found, verdict, of_rounds = run_rounds(
             self._job, self._policy, self._counted, self._unused_round()
         )
@@ -158,7 +173,7 @@ class Plan:
         result, cautions = conclude(problem.statistic, found, verdict, scheme.name, seed)
         if self._influence:
             result = replace(result, influence=self._influence_of(problem, step, state))
-        return result, [*cautions, *of_rounds]
+        return result, [*cautions, *of_rounds], attrgetter("rows")
 
     def _unused_round(self) -> tuple[Step, Built] | None:
         """The round that was printed, if it is fit to run."""

@@ -103,6 +103,7 @@ def as_result(
         _degenerate_at_zero=statistic.traits.degenerate_at_zero,
         _units=findings.units,
         _paired=statistic.traits.paired,
+        _subtraction=statistic.subtraction,
         _covariance=covariance,
         _rungs=rungs,
     )

@@ -32,6 +32,7 @@ _KEPT = (
     "approximate",
     "_units",
     "_group_dim",
+    "_omitted",
 )
 _UNKNOWN_BETWEEN_GROUPS = "after apply, groups that share clusters can no longer be compared"
 _NOT_INHERITED = Doubt.OUTSIDE | Doubt.ALIKE | Doubt.SKEWED
@@ -70,7 +71,9 @@ def applied(result: "Result", function: Callable[..., ArrayLike], name: str | No
     axes = Axes(result)
     inputs = 1 if axes.value_dim is None else axes.shape[-1]
     outer = (
-        axes.estimate if axes.value_dim is None else axes.estimate[..., 0].drop_vars(axes.value_dim)
+        axes.estimate
+        if axes.value_dim is None
+        else axes.estimate[..., 0].drop_vars(axes.value_dim, errors="ignore")
     )
 
     def by_row(values: Values) -> np.ndarray:

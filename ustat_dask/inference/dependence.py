@@ -310,6 +310,22 @@ class TimeOrder(Dependence):
         )
 
 
+def positions_in_time(times: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For series that lie between these edges: each row's position, and the length of each.
+
+    Rows of one time share a position, so the order in which they are stored has no say.
+    """
+    series = np.arange(len(edges) - 1).repeat(np.diff(edges))
+    same_series, order = series[1:] == series[:-1], np.arange(len(times))
+    if (same_series & (times[1:] < times[:-1])).any():
+        order = np.lexsort((times, series))
+    is_new = np.append(True, ~same_series | (times[order][1:] != times[order][:-1]))
+    lengths = np.bincount(series[is_new], minlength=len(edges) - 1)
+    positions = np.empty(len(times), np.uint64)
+    positions[order] = is_new.cumsum() - 1 - (lengths.cumsum() - lengths)[series]
+    return positions, lengths
+
+
 def cosines_for(rows: float | np.ndarray, runs: int | np.ndarray) -> np.ndarray:
     """How many give the variance of so many rows, which were added up in so many runs."""
     count = np.clip(np.floor(0.4 * np.cbrt(rows) ** 2 + 1e-9), 2, MOST_COSINES)

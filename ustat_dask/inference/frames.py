@@ -1,7 +1,7 @@
 """A result as a pandas frame, an xarray Dataset, or plain values for JSON."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,9 @@ from .intervals import Method
 if TYPE_CHECKING:
     from .result import Result
 
+_MEASURED = {"estimate", "standard_error", "low", "high", "monte_carlo_error"}
+"""The columns that have the physical units of the estimate."""
+
 
 def as_frame(result: "Result", level: float, method: Method) -> pd.DataFrame:
     axes = Axes(result)
@@ -31,16 +34,35 @@ def as_frame(result: "Result", level: float, method: Method) -> pd.DataFrame:
         if (own := columns[name]).dtype.kind == "f" and are_whole(own[~np.isnan(own)])
     ]
     nullable = {name: pd.array(columns[name], "Int64") for name in gapped}
-    return pd.DataFrame(columns | nullable, index, copy=False)
+    return pd.DataFrame(columns | nullable, index, copy=False).assign(**_omitted(result))
 
 
 def as_dataset(result: "Result", level: float, method: Method) -> xr.Dataset:
     axes = Axes(result)
     columns = columns_of(result, axes, level, method)
-    coords = _plain_coords(axes)
-    given = list(dict.fromkeys([*axes.dims, *coords]))
-    storable = [_storable_name(name, name in axes.dims) for name in given]
-    names = dict(zip(given, apart(storable, columns)))
+    attrs = {
+        "statistic": result.kernel,
+        "design": result.design,
+        "confidence_level": float(level),
+        "method": method,
+        "error_from": result._units or "rows",
+        **({"seed": str(result.seed)} if is_sampled(result) else {}),  # it may not fit int64
+        **_omitted(result),
+    }
+    arrays = {name: own.reshape(axes.shape) for name, own in columns.items()}
+    dataset = storable(arrays, axes.estimate).assign_attrs(attrs)
+    for name in _MEASURED.intersection(arrays) if result._physical_units else ():
+        dataset[name].attrs["units"] = result._physical_units
+    return dataset
+
+
+def storable(arrays: Mapping[str, np.ndarray], like: xr.DataArray) -> xr.Dataset:
+    """Arrays of the shape of `like`, with its labels in types and names that any store holds."""
+    coords = _plain_coords(like)
+    given = list(dict.fromkeys([*like.dims, *coords]))
+    names = dict(
+        zip(given, apart([_storable_name(own, own in like.dims) for own in given], arrays))
+    )
 
     def variable(dims: tuple[Hashable, ...], values: np.ndarray) -> xr.Variable:
         # Zarr leaves out a chunk of only 0, NaN or "", and `open` could not tell it from a loss.
@@ -52,17 +74,12 @@ def as_dataset(result: "Result", level: float, method: Method) -> xr.Dataset:
         stored[names[name]] = variable(coord.dims, coord.values)
         renamed = {} if names[name] == name else {"long_name": str(name)}
         stored[names[name]].attrs = renamed | coord.attrs
-    attrs = {
-        "statistic": result.kernel,
-        "design": result.design,
-        "confidence_level": float(level),
-        "method": method,
-        "error_from": result._units or "rows",
-        **({"seed": str(result.seed)} if is_sampled(result) else {}),  # it may not fit int64
-        FORMAT_ATTRIBUTE: FORMAT_VERSION,
-    }
-    data = {name: variable(axes.dims, own.reshape(axes.shape)) for name, own in columns.items()}
-    return xr.Dataset(data, stored, attrs)
+    data = {name: variable(like.dims, own) for name, own in arrays.items()}
+    return xr.Dataset(data, stored, {FORMAT_ATTRIBUTE: FORMAT_VERSION})
+
+
+def _omitted(result: "Result") -> dict[str, str]:
+    return {"omitted": result._omitted} if result._omitted else {}
 
 
 def as_dict(result: "Result", method: Method) -> dict[str, Json]:
@@ -81,17 +98,19 @@ def as_dict(result: "Result", method: Method) -> dict[str, Json]:
         "converged": result.converged,
         "approximate": result.approximate,
         **({"error_from": result._units} if result._units else {}),
+        **({"units": result._physical_units} if result._physical_units else {}),
+        **_omitted(result),
         **(_json_axes(Axes(result)) if isinstance(result.estimate, xr.DataArray) else {}),
     }
 
 
-def _plain_coords(axes: Axes) -> dict[Hashable, xr.Variable]:
+def _plain_coords(like: xr.DataArray) -> dict[Hashable, xr.Variable]:
     """No store holds a MultiIndex, so only its levels stay."""
-    indexes, coords = axes.estimate.indexes, {}
-    for name, coord in axes.estimate.coords.items():
+    indexes, coords = like.indexes, {}
+    for name, coord in like.coords.items():
         index = indexes.get(name)
         if isinstance(index, pd.MultiIndex):
-            if name in axes.dims:
+            if name in like.dims:
                 continue
             index = index.get_level_values(index.names.index(name))
         values = coord.values if index is None else _plain(index)
@@ -150,4 +169,7 @@ def _json_labels(labels: pd.Index) -> np.ndarray:
     values = _plain(labels.astype(str) if getattr(labels, "tz", None) else labels)
     if values.dtype.kind in "biuf":
         return np.where(np.isfinite(values), values, np.array(None))
-    return values.astype(str).astype(object)
+    if values.dtype.kind == "m":
+        return np.array([own.isoformat() for own in pd.TimedeltaIndex(values)], object)
+    texts = map(str, values)  # an array of text would pad every label to the longest
+    return np.fromiter(texts, object, len(values))

@@ -39,7 +39,7 @@ def lines_of(result: "Result", adjusted: bool) -> Lines:
         lines.append(("comparable tuples", f"{mean}, the mean over those whose labels fit"))
     if result._paired:
         lines.append(("p-value", _pvalue_line(flattened(result, axes), adjusted)))
-    lines += [_design_line(result), _sizes_line(result)]
+    lines += [_design_line(result), _sizes_line(result), *_omitted_line(result)]
     for name in "events", "comparable_pairs", "groups_used", "groups_left_out":
         if name in result.counts and np.ndim(count := result.counts[name]) == 0:
             lines.append((_heading(name), _count(float(count))))
@@ -49,7 +49,7 @@ def lines_of(result: "Result", adjusted: bool) -> Lines:
 
 
 def marked_estimate(result: "Result", digits: int) -> str:
-    return numbers_as_text(result.estimate, digits) + _marks(result)
+    return numbers_as_text(result.estimate, digits) + _meaning(result) + _marks(result)
 
 
 def error_lines(result: "Result", digits: int, adjusted: bool) -> Lines:
@@ -95,7 +95,7 @@ def table_of(result: "Result", adjusted: bool) -> Table:
         columns.append(Column(heading, [pvalue_text(own) for own in pvalues(rows, method)]))
     if any(texts := row_notes(rows, method).tolist()):
         columns.append(Column("note", texts, "text"))
-    below = list(_shared_counts(result, axes, varying))
+    below = [*_shared_counts(result, axes, varying), *_omitted_line(result)]
     if result._units:
         below.append(("error from", result._units))
     below.append(_design_line(result))
@@ -104,7 +104,7 @@ def table_of(result: "Result", adjusted: bool) -> Table:
     below += _cells_line(axes)
     if gap is not None:
         below.append(("shown", f"{len(shown)} of {axes.size:,} rows; to_frame() has them all"))
-    return Table(result.kernel + _marks(result), columns, below, gap)
+    return Table(result.kernel + _meaning(result) + _marks(result), columns, below, gap)
 
 
 def _estimate_columns(rows: "Result", adjusted: bool) -> Iterator[Column]:
@@ -188,11 +188,19 @@ def _shared_counts(result: "Result", axes: Axes, varying: list[str]) -> Iterator
         yield _sizes_line(result)
     each = " in each cell" if axes.grid_dims else " in each group"
     for name, own in result.counts.items():
-        if name == "clusters" and result._units[:1].isdigit():
-            continue  # the line on the error has them
+        if name == "dropped" or (name == "clusters" and result._units[:1].isdigit()):
+            continue  # other lines have them
         if name not in varying and np.size(own) and (text := _count(np.asarray(own).flat[0])):
             several = isinstance(own, xr.DataArray) and own.size > 1
             yield "rows" if name == "n" else _heading(name), text + each if several else text
+
+
+def _omitted_line(result: "Result") -> Lines:
+    return [("omitted", result._omitted)] if result._omitted else []
+
+
+def _meaning(result: "Result") -> str:
+    return "".join(f" ({own})" for own in (result._physical_units, result._subtraction) if own)
 
 
 def _marks(result: "Result") -> str:

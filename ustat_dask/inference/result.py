@@ -22,7 +22,7 @@ from .intervals import Alternative, Method, Uncertain, check_method
 from .printing import as_printed
 from .rungs import Rungs
 
-__all__ = ["Interval", "Result", "TestResult", "as_printed"]
+__all__ = ["Interval", "Result", "TestResult"]
 
 
 class Interval(NamedTuple):
@@ -103,7 +103,7 @@ class Result:
         one array each.
     counts : mapping
         What the statistic counts, by name: "n" rows, then such as classes, events, clusters and
-        groups used. With `groupby` or `preserve_dims` they are DataArrays.
+        groups used, and under "omit" the rows "dropped". With `groupby` or `preserve_dims` they are DataArrays.
     covariance : DataArray
         Between the models, or a kernel's values, if there are up to 64. It has the estimate's
         dimensions, and then "other".
@@ -151,6 +151,11 @@ class Result:
     """The ROC curve behind the values, if they come from one."""
     _rungs: tuple[Values, ...] = ()
     """For a quantile: the ends of its intervals, which both methods give."""
+    _omitted: str = ""
+    """The rows that `nan_policy` dropped, and for which columns."""
+    _subtraction: str = ""
+    """For a difference: what minus what."""
+    _physical_units: str = ""
     _also_per_estimate: ClassVar[tuple[str, ...]] = ()
     """The fields of a subclass that have a value for each estimate."""
 
@@ -188,7 +193,8 @@ class Result:
         """
         _check_level(confidence_level)
         low, high = self._applied(lambda own, _: own.interval(confidence_level), method)
-        return Interval(_named(low, "low"), _named(high, "high"))
+        units = self._physical_units
+        return Interval(_named(low, "low", units), _named(high, "high", units))
 
     def test(
         self, null: Values, alternative: Alternative = "two-sided", method: Method = "normal"
@@ -345,7 +351,12 @@ class Result:
         if not any(isinstance(own, xr.DataArray) for own in given):
             return on_arrays(*given)
         one, other = xr.apply_ufunc(
-            on_arrays, *given, output_core_dims=[(), ()], join="inner", dask="allowed"
+            on_arrays,
+            *given,
+            output_core_dims=[(), ()],
+            join="inner",
+            dask="allowed",
+            keep_attrs=False,
         )
         dims = getattr(self.estimate, "dims", ())
         return one.transpose(*dims, ...), other.transpose(*dims, ...)
@@ -448,9 +459,11 @@ class Result:
         if not isinstance(other, Result):
             return False
         own, others = self.to_dict(), other.to_dict()
-        # The names of the counts depend on the call, and old files have none.
-        del own["counts"], others["counts"]
-        return own == others
+        # These tell of the call and not of the answer, and old files have none.
+        return all(
+            own.get(key) == others.get(key)
+            for key in {*own, *others} - {"counts", "omitted", "units"}
+        )
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         vars(self).update({"counts": {}, **state})  # an earlier release pickled none
@@ -488,8 +501,10 @@ def _check_level(confidence_level: float) -> None:
         raise ValueError(f"confidence_level must lie between 0 and 1: {confidence_level!r}")
 
 
-def _named(values: Values, name: str) -> Values:
+def _named(values: Values, name: str, units: str = "") -> Values:
     """A float, an array, or a DataArray of this name."""
     if np.ndim(values) == 0:
         return float(values)
-    return values.rename(name) if isinstance(values, xr.DataArray) else values
+    if not isinstance(values, xr.DataArray):
+        return values
+    return values.rename(name).assign_attrs({"units": units} if units else {})

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Hashable
 
+from .._utils.errors import NoSuchColumn
 from .._utils.messages import listed
 
 
@@ -19,7 +20,7 @@ def matching(wanted: str, held: Collection[Hashable], source: str, noun: str) ->
     if len(alike) > 1:
         raise ValueError(f"{source!r} has the {noun}s {listed(alike)}; {wanted!r} could be either")
     if not alike:
-        raise ValueError(f"{source!r} has no {noun} {wanted!r}, only {listed(held, 100)}")
+        raise NoSuchColumn(f"{source!r} has no {noun} {wanted!r}, only {listed(held, 100)}")
     return alike[0]
 
 

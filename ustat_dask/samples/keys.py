@@ -14,7 +14,7 @@ from .._utils.errors import InputError
 from .._utils.hashing import combined, numbered
 from .._utils.jit import read_only
 from .cells import Cells
-from .rows import Cleaner, Rows, join, take
+from .rows import Cleaner, Gaps, Rows, join, take
 from .tags import salted_tags
 from .values import Piece, plain
 
@@ -89,6 +89,17 @@ class KeyCleaner:
         stop = last + len(cells)
         labels = self._labels(cells, tags[: self.groupby], checks, pieces[first:][: self.groupby])
         return Keyed((*rows[:first], *rows[stop:]), self._keys(rows[first:stop]), labels)
+
+    def gaps(self, start: int, pieces: Sequence[Pieces]) -> tuple[Gaps, np.ndarray]:
+        """What `omit` drops of one block, and the tag of each dropped row that has a group."""
+        first, last = self.fields, self.fields + self.groupby + self.within
+        tags = [self._tags(f, pieces[f], False)[0] for f in range(first, last)]
+        cells = self._cells(start, sum(map(len, pieces[0])))
+        gaps = self.cleaner.gaps([*pieces[:first], *([t] for t in (*cells, *tags)), *pieces[last:]])
+        if not (keys := [*cells, *tags[: self.groupby]]):
+            return gaps, np.zeros(gaps.dropped.sum(), np.uint64)
+        rows = np.flatnonzero(gaps.dropped & ~np.any(list(map(np.ma.getmaskarray, keys)), axis=0))
+        return gaps, combined([np.ma.getdata(own)[rows] for own in keys])
 
     def sampled(self, rate: float, start: int, pieces: Sequence[Pieces]) -> dict[str, np.ndarray]:
         """The keys of some random rows, from the pieces of the keys alone."""

@@ -15,6 +15,7 @@ import xarray as xr
 import zarr
 
 from .._utils.aliases import Table
+from .._utils.errors import NoSuchColumn
 from .._utils.messages import listed
 from ..io.catalogue import Catalogue, Group, catalogue_at
 from ..io.date_parts import part_of, split_name
@@ -88,7 +89,7 @@ def _exact_key(counts: Mapping[Hashable, int], wanted: str) -> str:
     """A table in memory is as strict about case as its own library."""
     if wanted not in counts:
         held = f"only {listed(counts, _LISTED)}" if counts else "nor any other"
-        raise ValueError(f"data has no column {wanted!r}, {held}")
+        raise NoSuchColumn(f"data has no column {wanted!r}, {held}")
     if counts[wanted] > 1:
         raise ValueError(f"data has {counts[wanted]} columns named {wanted!r}; rename them")
     return wanted

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.errors import BadValue, MissingValue, Option
+from ..io.conventions import out_of_range
 from .gaps import WITH_GAPS, with_gaps
 from .indexes import check_indexes, has_own_index
 from .tags import id_tags, own_tags
@@ -66,6 +67,16 @@ def labels_in(rows: Rows, fields: Sequence[int]) -> np.ndarray:
     return columns[0] if len(columns) == 1 else np.asarray(np.rec.fromarrays(columns))
 
 
+class Gaps(NamedTuple):
+    """Those of one block."""
+
+    dropped: np.ndarray
+    """A mask of the rows that have one."""
+    by_field: np.ndarray
+    out_of_range: np.ndarray
+    """By field, the values that only their valid range makes gaps."""
+
+
 @dataclass(frozen=True)
 class Cleaner:
     """Turns the raw pieces of one block into checked rows. Small: it travels with every task."""
@@ -82,6 +93,7 @@ class Cleaner:
     """If given, the rows get their tags as one more field."""
     place: int = 0
     """Of the sample, among those of its run."""
+    counts_unlabelled: bool = True
 
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
         if len(fields) > 1:
@@ -108,6 +120,15 @@ class Cleaner:
             rows, tags = take(rows, kept), take(tags, kept)
         shaped = (self._shaped(f, values) for f, values in enumerate(rows))
         return self.in_label_order((*shaped, *tags))
+
+    def gaps(self, fields: Sequence[Sequence[Piece]]) -> Gaps:
+        """What `omit` drops of one block. Rows without a label count for the first of the parts."""
+        columns = [self._column(f, pieces) for f, pieces in enumerate(fields)]
+        masks = np.array([np.zeros(len(v), bool) if m is None else m for v, m in columns])
+        if self.selected is not None:
+            masks &= np.where(masks[-1], self.counts_unlabelled, columns[-1][0] == self.selected)
+        ranged = [out_of_range(values[own]) for (values, _), own in zip(columns, masks)]
+        return Gaps(masks.any(axis=0), masks.sum(axis=1), np.array(ranged))
 
     def _tags(self, start: int, count: int, ids: np.ndarray | None) -> Rows:
         """One field, or none."""

@@ -7,6 +7,7 @@ import xarray as xr
 
 from .._utils.aliases import Table
 from .._utils.errors import InputError, Option
+from .coordinates import with_coordinates
 from .features import Columns, as_features, as_samples
 from .pickers import Picker, picker_of
 
@@ -21,7 +22,7 @@ def with_columns(
     All come from one read. In a text file, the columns of the `numeric` arguments must be numbers.
     """
     if data is None:
-        return dict(arguments)
+        return with_coordinates(arguments)
     with _pointing_to_open():
         request = _Request(picker_of(data))
         keys = {name: list(request.keys_in(given, name)) for name, given in arguments.items()}

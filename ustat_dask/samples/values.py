@@ -17,12 +17,12 @@ from ..io.conventions import FLOAT_FILL
 
 Role = Literal[
     "number", "vector", "order", "label", "class", "weight", "any", "id",
-    "number or gap", "vector or gap", "category or gap",
+    "number or gap", "date or gap", "vector or gap", "category or gap",
 ]  # fmt: skip
 """What a kernel does with a field: arithmetic on one feature or several, <, ==, or unknown.
 
 Rows are kept in the order of a "label", so that tuples can be drawn by it; not so for a "class".
-An "id" names a row's cluster, and never reaches the kernel. The last three keep their gaps.
+An "id" names a row's cluster, and never reaches the kernel. The last four keep their gaps.
 """
 Piece: TypeAlias = np.ndarray | pd.Series | pd.DataFrame | pd.Categorical
 Plain = tuple[np.ndarray, np.ndarray | None]

@@ -101,8 +101,6 @@ class Options:
         self, arguments: Mapping[str, Any], numeric: Collection[str]
     ) -> tuple[dict[str, Any], Self]:
         """Some arguments and these options, with the columns of `data` in place of their names."""
-        if self.data is None:
-            return dict(arguments), self
         own = {
             "groupby": self.groupby,
             "within": self.within,

@@ -116,7 +116,8 @@ def traced(
     for caution in cautions:
         if "at a bound" not in caution:  # as every curve is at its ends
             warn(caution)
-    return _as_dataset(result, confidence_level).sel(fpr=rates)
+    curve = _as_dataset(result, confidence_level)
+    return curve if (np.diff(rates) > 0).all() else curve.sel(fpr=rates)
 
 
 def checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
@@ -146,4 +147,5 @@ def _as_dataset(result: Result, confidence_level: float) -> xr.Dataset:
     attributes = {FORMAT_ATTRIBUTE: FORMAT_VERSION, "statistic": result.kernel}
     attributes |= {"confidence_level": confidence_level, "error_from": result._units or "rows"}
     attributes |= {} if result.design == "complete" else {"seed": str(result.seed)}
+    attributes |= {"omitted": result._omitted} if result._omitted else {}
     return xr.Dataset(variables, attrs=attributes)

@@ -10,6 +10,7 @@ import xarray as xr
 
 from .._utils.errors import InputError, Option
 from .._utils.messages import listed
+from ..inference.axes import apart
 from ..samples.frames import adapted
 from ..samples.indexes import is_unnamed
 from ..samples.labels import SEVERAL_KEYS
@@ -43,7 +44,7 @@ def named_keys(option: str, given: Any) -> dict[Hashable, Any]:
     if isinstance(given, pd.MultiIndex):
         given = [given.get_level_values(level) for level in range(given.nlevels)]
     if (keys := several(given, option)) is not None:
-        return keys
+        return dict(zip(apart([str(name) for name in keys], ()), keys.values()))
     arrays = list(given) if lists_arrays(given) else [given]
     if not arrays:
         raise InputError(Option(option), " is an empty list; it needs a key")

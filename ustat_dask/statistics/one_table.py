@@ -27,7 +27,10 @@ def check_given(**columns: Any) -> None:
 
 def check_models(argument: str, count: int, most: int = MOST_COMPARED) -> None:
     if count > most:
-        raise PastLimit(f"{argument} has {count:,} columns; the limit is {most}")
+        raise PastLimit(
+            f"{argument} has {count:,} columns; the limit is {most}, since all are compared with "
+            f"each other; pass them in several calls of up to {most}"
+        )
 
 
 def as_matrix(given: Any) -> Any:

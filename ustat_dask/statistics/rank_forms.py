@@ -43,7 +43,16 @@ class OfTable(Statistic):
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         roles = [_ROLES.get(argument, "order") for argument in self.arguments]
         bound = [with_roles(table, roles) for table in samples]
-        return self.replaced(orders=Orders.of(bound)), bound
+        return self.replaced(
+            orders=Orders.of(bound), subtraction=self._subtraction(bound[0])
+        ), bound
+
+    def _subtraction(self, table: Sample) -> str:
+        if not self.traits.paired:
+            return ""
+        at = self.arguments.index("baseline")  # it follows the scores
+        score = "each model" if self.axes else table.fields[at - 1].name
+        return f"{score} minus {table.fields[at].name}"
 
     def exact(self) -> Exact:
         return self.orders.exact(self.form)
@@ -235,7 +244,7 @@ class Concordance(_OfPairs):
         active = np.asarray(events == 1)
         if (wrong := ~active & (events != 0)).any():
             raise ValueError(
-                f"event holds {events[wrong][0].item()!r}; it must be boolean, or 1 for an "
+                f"event holds {events[wrong][:1].tolist()[0]!r}; it must be boolean, or 1 for an "
                 "event and 0 for a censored time"
             )
         return {"active": active} | super().beside_keys(k, rows)

@@ -22,6 +22,7 @@ from .keys import lists_arrays, several
 from .one_table import check_given, check_models, named_fields, one_sample
 from .plans import planned
 from .rank_forms import ClassOrder, Concordance, OfTable, PartialAuc, TauA, TauB
+from .scorers import is_called_by_a_scorer
 from .splitting import checked_labels, in_own_order
 
 _SURELY_FEW_ROWS = 10**8
@@ -148,6 +149,13 @@ def plan_vus(
     y_true: Any, y_score: Any, labels: Any, weights: Any, baseline: Any, options: Options
 ) -> Plan:
     def classes_of(held: np.ndarray, dtype: Any) -> Sequence[Hashable]:
+        if (
+            labels is None
+            and len(held) == 2
+            and getattr(dtype, "ordered", False)
+            and is_called_by_a_scorer()
+        ):
+            return held.tolist()
         classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
         counting.check_labels(held, classes, "y_true")
         _check_classes(classes)
@@ -198,7 +206,7 @@ def _two_classes(held: np.ndarray, dtype: Any, pos_label: Any) -> list[Any]:
         if labels in ([0, 1], [-1, 1]):
             return labels
         if getattr(dtype, "ordered", False):
-            return in_own_order(held, dtype, "y_true")
+            return labels if is_called_by_a_scorer() else in_own_order(held, dtype, "y_true")
         raise ValueError(f"y_true holds {listed(labels)}; name the positive one with pos_label")
     if (pos_label := plain_label(pos_label)) not in labels:
         raise ValueError(f"pos_label is {pos_label!r}, but y_true holds {listed(labels)}")

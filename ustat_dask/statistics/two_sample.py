@@ -12,6 +12,7 @@ from .._utils.options import omits, seed_of
 from .._utils.views import Lines, as_html
 from ..designs.scheme import Problem
 from ..engine.job import Job
+from ..engine.omitted import told
 from ..inference.printing import as_printed
 from ..kernels.contract import Kernel
 from ..kernels.geometric import TileKernel
@@ -45,6 +46,8 @@ class TwoSampleResult:
         The rows used of each sample.
     method : str
         "landmarks" or "cyclic".
+    omitted : str
+        The rows that `nan_policy` dropped, and for which columns.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class TwoSampleResult:
     n_resamples: int
     sizes: tuple[int, int]
     method: str = "cyclic"
+    omitted: str = ""
 
     def _lines(self) -> Lines:
         resamples = f", from {self.n_resamples:,} resamples" if self.n_resamples else ""
@@ -66,6 +70,7 @@ class TwoSampleResult:
             ("p-value", f"{self.pvalue:.4g}{resamples}"),
             ("statistic", f"{self.statistic:.6g}, on {self.n_tuples:,} tuples"),
             ("rows", " + ".join(f"{n:,}" for n in self.sizes)),
+            *[("omitted", self.omitted)] * bool(self.omitted),
             ("method", self.method),
             ("seed", str(self.seed)),
         ]
@@ -169,6 +174,7 @@ def two_sample_test(
         n_resamples=found.n_resamples,
         sizes=(sizes[0], sizes[1]),
         method=method,
+        omitted=told(job, sum(problem.sizes)),
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..._utils.aliases import Values
 from ..._utils.errors import PastLimit, Undefined
 from ..._utils.hashing import places_in
 from ..._utils.messages import counted
@@ -27,7 +28,7 @@ from .outcome import Outcome, Remarks, Table
 from .scheme import Grouping
 
 
-class _Places(NamedTuple):
+class Places(NamedTuple):
     """Where the groups stand in the result."""
 
     tags: np.ndarray
@@ -36,7 +37,7 @@ class _Places(NamedTuple):
     labels: pd.Index | None
 
     @classmethod
-    def of(cls, outcome: Outcome, sample: Sample) -> "_Places":
+    def of(cls, outcome: Outcome, sample: Sample) -> "Places":
         cells = sample.grid and sample.grid.cells
         if cells is None and not sample.groupby:
             return cls(np.zeros(1, np.uint64), np.zeros(1, int), None, None)
@@ -98,12 +99,17 @@ class _Places(NamedTuple):
     def of_tags(self, tags: np.ndarray) -> np.ndarray:
         return self.places[places_in(self.tags, tags)]
 
+    def counts(self, name: str, tags: np.ndarray, counts: np.ndarray) -> Values:
+        """The counts of some groups, with 0 for the others."""
+        spread = np.zeros(self.size, np.int64)
+        spread[self.of_tags(tags)] = counts
+        return self.axes().labelled(name, spread)
+
 
 def reported(
-    grouping: Grouping, outcome: Outcome, sample: Sample, seed: int
+    grouping: Grouping, outcome: Outcome, places: Places, seed: int
 ) -> tuple[Result, list[str]]:
-    """`sample` is any of the run's."""
-    spread, places = grouping.finished(outcome.pooled), _Places.of(outcome, sample)
+    spread = grouping.finished(outcome.pooled)
     remarks, classes = outcome.pooled.remarks, len(grouping.statistic.degrees)
     failure = partial(_first_failure, outcome, places)
     if (statistic := remarks.statistic) is None:
@@ -133,7 +139,7 @@ def reported(
     return result, list(_cautions(grouping, findings, remarks, places, failure))
 
 
-def _first_failure(outcome: Outcome, places: _Places) -> str:
+def _first_failure(outcome: Outcome, places: Places) -> str:
     """Where and why the statistic is undefined, to end a message."""
     failures = outcome.pooled.remarks.failures
     tags = np.array([tag for tag, _ in failures], np.uint64)
@@ -166,7 +172,7 @@ def _units(grouping: Grouping, findings: Findings) -> str:
 
 
 def _correlation(
-    grouping: Grouping, places: _Places, links: Links | None
+    grouping: Grouping, places: Places, links: Links | None
 ) -> np.ndarray | str | None:
     if grouping.tag == "position":
         return (
@@ -187,7 +193,7 @@ def _cautions(
     grouping: Grouping,
     findings: Findings,
     remarks: Remarks,
-    places: _Places,
+    places: Places,
     failure: Callable[[], str],
 ) -> Iterator[str]:
     doubts, several = (

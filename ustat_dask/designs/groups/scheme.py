@@ -11,7 +11,15 @@ from ..._utils.errors import Undefined
 from ..._utils.hashing import numbered
 from ..._utils.jit import read_only
 from ..._utils.sorting import group_by, sort_order
-from ...inference.dependence import Clusters, Dependence, EachRow, Influence, TimeOrder, most_tags
+from ...inference.dependence import (
+    Clusters,
+    Dependence,
+    EachRow,
+    Influence,
+    TimeOrder,
+    most_tags,
+    positions_in_time,
+)
 from ...inference.findings import Findings, judged
 from ...inference.links import MOST_LINKED_GROUPS, Links
 from ...inference.statistic import Statistic
@@ -122,6 +130,9 @@ class Grouping:
         """With each row's position in its series; and per segment, the lengths of the series."""
         if self.tag != "position" or self.known is not None or segments.tags is None:
             return segments, None
+        if (times := self.statistic.times(segments.rows[0])) is not None:
+            tags, lengths = positions_in_time(times, segments.edges[0])
+            return replace(segments, tags=tags), lengths[:, None]
         series = np.take(self.time.series, segments.records["classes"])
         if not self.renumbers:
             tags = segments.tags % np.array(self.time.lengths, np.uint64)[series]

@@ -17,7 +17,8 @@ EXACT = 2**53
 """Past this, a float64 no longer holds every integer."""
 HUGE = pa.decimal256(76, 0)
 """The type of integers that int64 does not hold."""
-GAPS = ["", "NA", "N/A", "n/a", "#N/A", "#NV", "#NULL!", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "."]  # fmt: skip
+GAPS = ["", "NA", "N/A", "n/a", "#N/A", "#NV", "#NULL!", "<NA>", "NaN", "nan", "NULL", "null"]
+GAPS += ["\\N", "."]
 """The usual marks of a gap. Among text, any but the first might be a label."""
 
 _TRUTHS = {"true_values": ["true", "True", "TRUE"], "false_values": ["false", "False", "FALSE"]}

@@ -79,7 +79,7 @@ def heading(file: TextFile) -> Heading:
 
 
 def _head(file: TextFile) -> tuple[int, str, list[str]]:
-    """How many lines of comments a file begins with, the last of them, and the lines that follow."""
+    """The number of comments that a file begins with, the last one, and the lines that follow."""
     skipped, comment, size = 0, "", 0
     lines: list[str] = []
     for line in file.lines():

@@ -8,9 +8,11 @@ from scipy import fft
 
 from ...inference.dependence import cosines_for
 from ..landmarks import null
-from .encodings import GAPS, OWN, ROWS, Binned, Contrast, Encoding
+from .encodings import GAPS, OWN, ROWS, Binned, Contrast, Encoding, Numbers
 
 Units = Literal["rows", "clusters", "runs"]
+_OUTSIDE_COUNTS = 100
+"""The p-value of the range counts so many times, so that it costs the other tests next to nothing."""
 
 
 class Compared(NamedTuple):
@@ -21,6 +23,8 @@ class Compared(NamedTuple):
     n: int
     kind: str
     note: str
+    outside: float = math.nan
+    pvalue_outside: float = math.nan
 
 
 def compared(encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: Units) -> Compared:
@@ -52,8 +56,31 @@ def compared(encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: 
     pvalue = min(len(pvalues) * np.min(pvalues), 1.0) if pvalues else math.nan
     if pvalues and math.isnan(pvalue):
         note = "one cluster gives no test" if units == "clusters" else "too little time for a test"
-    return Compared(
+    found = Compared(
         effect, pvalue, missing[0], missing[1], int(totals[0, ROWS]), encoding.kind, note
+    )
+    if not (isinstance(encoding, Numbers) and present.all()):
+        return found
+    return _with_the_range(found, rows - gaps, sums[..., OWN] @ encoding.outside, units)
+
+
+def _with_the_range(
+    found: Compared, present: np.ndarray, outside: np.ndarray, units: Units
+) -> Compared:
+    """A few impossible values, such as -9999, hardly move the distribution."""
+    from scipy.stats import hypergeom  # slow to import
+
+    (rows, of_reference), count = present.sum(axis=1), outside[0].sum()
+    # So many lie outside only if the count + 1 outermost of all rows hold at most one of the reference.
+    pvalue = float(hypergeom.cdf(1, rows + of_reference, of_reference, count + 1))
+    if units != "rows" and count:
+        pvalue = float(np.maximum(pvalue, _of_dependent_rows(present, outside[..., None], units)))
+    found = found._replace(outside=count / rows, pvalue_outside=pvalue)
+    if not _OUTSIDE_COUNTS * pvalue < min(found.pvalue, 0.05):
+        return found
+    note = f"{100 * count / rows:.3g}% lie outside the reference's range"
+    return found._replace(
+        pvalue=_OUTSIDE_COUNTS * pvalue, note="; ".join(filter(None, [found.note, note]))
     )
 
 

@@ -90,10 +90,15 @@ class Numbers(Binned):
 
     kind = "number"
 
-    def __init__(self, values: np.ndarray, of_reference: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, of_reference: np.ndarray, ends: np.ndarray) -> None:
+        """`ends` has the least and the greatest of the whole reference."""
         both = (edges_among(own[~np.isnan(own)], _EDGES) for own in (values, of_reference))
-        self._edges = np.unique(np.concatenate(list(both)))
+        least, above = ends[0], np.nextafter(ends[1], np.inf)
+        self._edges = np.unique(np.concatenate([*both, [least, above]]))
         self.width = len(self._edges) + 1
+        starts = np.append(-np.inf, self._edges)
+        self.outside = ((starts < least) | (starts > ends[1])).astype(float)
+        """For each bin, 1 if it lies outside the reference's range."""
 
     def _bins(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), -1, np.searchsorted(self._edges, values, "right"))
@@ -110,7 +115,7 @@ class Categories(Binned):
 
     kind = "category"
 
-    def __init__(self, values: np.ndarray, of_reference: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray) -> None:
         tags, counts = np.unique(values[values != 0], return_counts=True)
         self._named = np.sort(
             np.append(tags[np.argsort(-counts, kind="stable")[:_NAMED]], np.uint64(0))
@@ -141,7 +146,7 @@ class Vectors(Encoding):
 
     kind = "vector"
 
-    def __init__(self, values: np.ndarray, of_reference: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray) -> None:
         """The values lie in a random order."""
         values = values[~np.isnan(values[:, 0])][:2048]
         values = values if len(values) else np.zeros((1, values.shape[1]))
@@ -181,10 +186,3 @@ class Vectors(Encoding):
 
 def _runs(rows: np.ndarray) -> list[np.ndarray]:
     return [rows[top : top + _RUN_ROWS] for top in range(0, len(rows), _RUN_ROWS)]
-
-
-BY_ROLE: dict[str, type[Numbers | Categories | Vectors]] = {
-    "number or gap": Numbers,
-    "category or gap": Categories,
-    "vector or gap": Vectors,
-}

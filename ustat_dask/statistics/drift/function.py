@@ -1,7 +1,8 @@
 """`drift`."""
 
+import math
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import cast
@@ -15,6 +16,7 @@ from ..._utils.messages import listed
 from ..._utils.options import seed_of
 from ...engine import counting
 from ...engine.job import Job
+from ...engine.omitted import told
 from ...inference.axes import apart
 from ...inference.contrasts import Adjustment, adjusted_pvalues
 from ...samples.labels import group_index
@@ -23,7 +25,7 @@ from ...samples.values import Role
 from ..arguments import Options
 from .comparison import Compared
 from .scheme import Drift, DriftScans
-from .tables import check_reference, column_names, sample_of, shared_role
+from .tables import column_names, held_by, sample_of, shared_reading
 
 _MOST_GROUPS = 2**17
 
@@ -73,6 +75,23 @@ def _check_is_a_table(reference: object, groups: _Groups) -> None:
         )
 
 
+def _lone_columns(
+    wanted: Sequence[str], in_data: Collection[str], in_reference: Collection[str]
+) -> dict[str, Compared]:
+    """The rows of the columns that only one table has. Such a change needs no test."""
+    lone, nan = {}, math.nan
+    for name in wanted:
+        if name not in in_data and name not in in_reference:
+            raise ValueError(f"neither data nor the reference has a column {name!r}")
+        if name not in in_data:
+            lone[name] = Compared(1.0, 0.0, 1.0, nan, 0, "", "only in the reference")
+        elif name not in in_reference:
+            lone[name] = Compared(1.0, 0.0, nan, 1.0, 0, "", "not in the reference")
+    if len(lone) == len(wanted):
+        raise ValueError(f"data and the reference share none of the columns {listed(wanted)}")
+    return lone
+
+
 def _as_frame(
     found: dict[int, list[Compared]], groups: _Groups, names: Sequence[str]
 ) -> pd.DataFrame:
@@ -110,7 +129,8 @@ def drift(
     data : table or path
         As for `ustat`.
     reference : table, path or label
-        A table with the same columns; or, beside `groupby`, the label of one group.
+        A table; or, beside `groupby`, the label of one group. A column that only one of two tables
+        has gets the effect 1.
     groupby : name or array, or several, optional
         Each group is compared with the reference.
     columns : list of str, optional
@@ -131,7 +151,8 @@ def drift(
         it is Kolmogorov and Smirnov's distance, and for categories the share of rows that would
         have to change; or it is the change in the share missing, if that is larger. The frame also
         has `pvalue`, `pvalue_adjusted`, the shares `missing` and `missing_reference`, the group's
-        rows `n`, the column's `kind`, and a `note`.
+        rows `n`, the column's `kind`, and a `note`. For numbers and dates, `outside` is the share
+        beyond the reference's range, and `pvalue_outside` its test.
 
     Examples
     --------
@@ -146,7 +167,8 @@ def drift(
         raise InputError(
             Option("adjust"), f" must be 'holm', 'bonferroni', 'fdr' or None: {adjust!r}"
         )
-    names = column_names(data, columns, options)
+    wanted = column_names(data, columns, options)
+    names = held_by(data, wanted) or wanted
     sample, keys = sample_of(data, names, options, "data")
     samples, groups = [sample], _Groups(sample, keys, progress)
     if (number := groups.number_of(reference)) is None:
@@ -154,15 +176,34 @@ def drift(
         table = cast(Table, reference)
         if cluster is not None and not isinstance(cluster, str):
             raise TypeError("with two tables, cluster must name a column that both have")
-        check_reference(table, [*names, *([cluster] if cluster else [])])
-        samples.append(sample_of(table, names, replace(options, groupby=None), "reference")[0])
-    roles = [shared_role([own.fields[f] for own in samples]) for f in range(len(names))]
+        if columns is None:
+            others = column_names(table, None, options)
+            shared = set(held_by(data, others))
+            wanted += [name for name in others if name not in shared]
+        lone = _lone_columns(wanted, names, held_by(table, wanted))
+        fields = [own for f, own in enumerate(sample.fields) if not set(names[f:][:1]) & set(lone)]
+        names, of_reference = (
+            [name for name in names if name not in lone],
+            replace(options, groupby=None),
+        )
+        samples = [
+            replace(sample, fields=tuple(fields)),
+            sample_of(table, names, of_reference, "reference")[0],
+        ]
+    else:
+        lone = _lone_columns(wanted, names, names)
+    readings = [shared_reading([own.fields[f] for own in samples]) for f in range(len(names))]
+    roles = [own.role for own in readings]
     of_keys: list[Role] = ["class"] * len(keys)
     samples = [with_roles(own, [*roles, *of_keys][: len(own.fields)]) for own in samples]
-    job = Job(Drift(roles, groups.held, number), samples, seed_of(rng), progress)
+    job = Job(Drift(readings, groups.held, number), samples, seed_of(rng), progress)
     job = job.tagged("position") if serial else job.by_cluster()
-    if not (found := job.run(DriftScans(job.problem()))):
+    if not (found := job.run(DriftScans(problem := job.problem()))):
         raise Undefined("drift needs rows in the reference, and in at least one other group")
-    frame = _as_frame(found, groups, names)
+    omitted = told(job, sum(problem.sizes))
+    for number, rows in found.items():
+        by_name = dict(zip(names, rows))
+        found[number] = [by_name.get(own) or lone[own]._replace(n=rows[0].n) for own in wanted]
+    frame = _as_frame(found, groups, wanted)
     frame.insert(2, "pvalue_adjusted", adjusted_pvalues(frame["pvalue"].to_numpy(), adjust))
-    return frame
+    return frame.assign(omitted=omitted) if omitted else frame

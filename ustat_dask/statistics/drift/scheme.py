@@ -7,19 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.errors import PastLimit
-from ...designs.gathering import Gathered, Gathering, GatheringScans
-from ...designs.scheme import Problem, Stage
+from ...designs.gathering import Gathered, Gathering
+from ...designs.scheme import Problem, Scans, Stage
 from ...inference.dependence import TimeOrder
 from ...inference.statistic import Statistic
 from ...samples.rows import Rows, concatenate, take
-from ...samples.values import Role
 from .comparison import Compared, Units, compared
-from .encodings import BY_ROLE, MOST_WIDTH, ROWS, Encoding
+from .encodings import MOST_WIDTH, ROWS, Categories, Encoding, Numbers, Vectors
+from .tables import Reading
 
 _PILOT_ROWS, _PILOT_BYTES = 2**14, 2**25
 _LEAST_UNITS, _MOST_UNITS = 32, 1024
 """Clusters are joined in buckets, and rows in time order in runs."""
 _USUAL_SUMS, MAX_SUMS = 2**22, 2**25
+_UNRANGED: dict[str, type[Categories | Vectors]] = {
+    "category or gap": Categories,
+    "vector or gap": Vectors,
+}
 
 
 class Drift(Statistic):
@@ -28,10 +32,11 @@ class Drift(Statistic):
     name = "drift"
 
     def __init__(
-        self, roles: Sequence[Role], held: Sequence[np.ndarray], reference: int | None
+        self, readings: Sequence[Reading], held: Sequence[np.ndarray], reference: int | None
     ) -> None:
         """`held` has each key's labels. Groups are numbered through all their combinations."""
-        self.roles, self.held, self.groups = roles, held, math.prod(map(len, held))
+        self.readings, self.held, self.groups = readings, held, math.prod(map(len, held))
+        self.roles = [own.role for own in readings]
         self.degrees = (1,) if reference is not None else (1, 1)
         self.reference = self.groups if reference is None else reference
         self.groups += reference is None
@@ -45,7 +50,18 @@ class Sums(NamedTuple):
         return Sums(*(list(map(np.add, *both)) for both in zip(self, other)))
 
 
-class DriftScans(GatheringScans):
+class Pilot(NamedTuple):
+    rows: Gathered
+    ends: np.ndarray
+    """For each column of numbers, the least and the greatest of the reference."""
+
+    def merge(self, other: "Pilot") -> "Pilot":
+        (low, high), (other_low, other_high) = self.ends.T, other.ends.T
+        ends = np.column_stack([np.minimum(low, other_low), np.maximum(high, other_high)])
+        return Pilot(self.rows.merge(other.rows), ends)
+
+
+class DriftScans(Scans):
     name = "scans"
     statistic: Drift
 
@@ -67,8 +83,9 @@ class DriftScans(GatheringScans):
         )
         numbers = [rng.choice(n, min(n, count), False, shuffle=False) for n in problem.sizes]
         self._gathering = Gathering(problem.layouts, numbers)
+        self._picked_blocks = set(self._gathering.blocks)
         self.stages = [
-            Stage("gather", self._gathering.blocks, "encode"),
+            Stage("gather", self.all_blocks, "encode"),
             Stage("add_rows", self.all_blocks, "compare"),
         ]
 
@@ -86,16 +103,29 @@ class DriftScans(GatheringScans):
         groups = np.full(len(rows[0]), statistic.reference if k else 0)
         for held, key in zip(statistic.held, rows[len(statistic.roles) :]):
             groups = groups * len(held) + np.searchsorted(held, key)
-        return rows[: len(statistic.roles)], groups, tags
+        return tuple(map(_rounded, rows, statistic.readings)), groups, tags
 
-    def encode(self, known: None, gathered: Gathered) -> list[Encoding]:
-        each = [self._split(k, gathered.of_sample(k)) for k in range(len(self.problem.sizes))]
+    def gather(self, known: None, k: int, block: int, rows: Rows) -> Pilot:
+        (columns, groups, _), picked = self._split(k, rows), Gathered({})
+        ends = np.tile([np.inf, -np.inf], (len(columns), 1))
+        for f, values in enumerate(columns):
+            if values.dtype.kind == "f" and values.ndim == 1:
+                own = values[groups == self.statistic.reference]
+                ends[f] = np.fmin.reduce(own, initial=np.inf), np.fmax.reduce(own, initial=-np.inf)
+        if (k, block) in self._picked_blocks:
+            picked = self._gathering.picked(k, block, rows)
+        return Pilot(picked, ends)
+
+    def encode(self, known: None, pilot: Pilot) -> list[Encoding]:
+        each = [self._split(k, pilot.rows.of_sample(k)) for k in range(len(self.problem.sizes))]
         *columns, groups = concatenate([(*columns, groups) for columns, groups, _ in each])
         order = self.problem.rng(1).permutation(len(groups))
         reference = groups[order] == self.statistic.reference
         return [
-            BY_ROLE[role](own, own[reference])
-            for role, own in zip(self.statistic.roles, take(tuple(columns), order))
+            _UNRANGED[role](own) if role in _UNRANGED else Numbers(own, own[reference], ends)
+            for role, own, ends in zip(
+                self.statistic.roles, take(tuple(columns), order), pilot.ends
+            )
         ]
 
     def _count_units(self, encodings: Sequence[Encoding]) -> int:
@@ -126,11 +156,27 @@ class DriftScans(GatheringScans):
         reference, filled = self.statistic.reference, sums.by_unit[0][..., ROWS].sum(axis=1) > 0
         return {
             group: [
-                compared(
-                    own, by_unit[[group, reference]], products[[group, reference]], self._units
+                _noted(
+                    compared(
+                        own, by_unit[[group, reference]], products[[group, reference]], self._units
+                    ),
+                    reading.note,
                 )
-                for own, by_unit, products in zip(encodings, *sums)
+                for own, reading, by_unit, products in zip(
+                    encodings, self.statistic.readings, *sums
+                )
             ]
             for group in np.flatnonzero(filled & filled[reference]).tolist()
             if group != reference
         }
+
+
+@np.errstate(over="ignore")
+def _rounded(values: np.ndarray, reading: Reading) -> np.ndarray:
+    if values.dtype.kind != "f" or reading.precision == values.dtype:
+        return values
+    return values.astype(reading.precision).astype(float)
+
+
+def _noted(found: Compared, note: str) -> Compared:
+    return found._replace(note="; ".join(filter(None, [note, found.note])))

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..._utils.aliases import Table
-from ..._utils.messages import listed, warn
+from ..._utils.errors import NoSuchColumn
 from ...samples.fields import Field
 from ...samples.frames import from_partition
 from ...samples.pickers import picker_of
@@ -19,14 +21,17 @@ from ..arguments import Options
 from ..keys import named_keys
 from ..one_table import field_name, one_sample
 
+_KINDS = dict.fromkeys("biuf", "numbers") | {"M": "dates", "m": "durations"}
+
 
 def column_names(data: Table, columns: Sequence[str] | str | None, options: Options) -> list[str]:
-    picker = picker_of(data)
     if columns is not None:
         names = [columns] if isinstance(columns, str) else list(columns)
     else:
+        picker = picker_of(data)
         keys = options.groupby if isinstance(options.groupby, list | tuple) else [options.groupby]
-        taken = {picker.key(key) for key in (*keys, options.cluster) if isinstance(key, str)}
+        named = [key for key in (*keys, options.cluster) if isinstance(key, str)]
+        taken = set(map(picker.key, held_by(data, named)))
         held = picker.values() if picker.values else picker.held
         names = [name for name in held if name not in taken]  # type: ignore[misc]
     if not all(isinstance(name, str) for name in names):
@@ -36,17 +41,14 @@ def column_names(data: Table, columns: Sequence[str] | str | None, options: Opti
     return names
 
 
-def check_reference(reference: Table, names: Sequence[str]) -> None:
-    picker, lacking = picker_of(reference), []
+def held_by(table: Table, names: Sequence[str]) -> list[str]:
+    """Those of the names that the table has a column of."""
+    picker, held = picker_of(table), []
     for name in names:
-        try:
+        with suppress(NoSuchColumn):
             picker.key(name)
-        except ValueError:
-            lacking.append(name)
-    if lacking:
-        raise ValueError(
-            f"the reference lacks the columns {listed(lacking)}; name those to compare as columns"
-        )
+            held.append(name)
+    return held
 
 
 def sample_of(
@@ -62,40 +64,61 @@ def sample_of(
     return replace(sample, name=which), list(keys)
 
 
-def shared_role(fields: Sequence[Field]) -> Role:
-    """Of one column, in each table."""
-    roles = set(map(_role, fields))
+class Reading(NamedTuple):
+    """How one column is read in both tables, so that equal values are equal whatever their types."""
+
+    role: Role
+    precision: np.dtype
+    """The coarser of their floats."""
+    note: str
+
+
+def shared_reading(fields: Sequence[Field]) -> Reading:
+    """`fields` has one column, of each table."""
     if len({math.prod(field.row_shape) for field in fields}) > 1:
         raise ValueError(
             f"{fields[0].name} and {fields[1].name} differ in their number of features"
         )
-    if len(roles) > 1:
-        warn(
-            f"only one of {fields[0].name} and {fields[1].name} holds numbers, so both "
-            "count as categories"
-        )
-    return roles.pop() if len(roles) == 1 else "category or gap"
+    dtypes = [getattr(own, "numpy_dtype", own) for field in fields for own in field.dtypes]
+    precision = min((own for own in [np.dtype(float), *dtypes] if own.kind == "f"), key=_size)
+    if math.prod(fields[0].row_shape) > 1:
+        return Reading("vector or gap", precision, "")
+    held = list(map(_held, fields))
+    if set(held) <= {"text", "nothing"} or (
+        all(map(_is_categorical, fields)) and len(set(held)) == 1
+    ):
+        return Reading("category or gap", precision, "")
+    note = ""
+    if len(set(held) - {"nothing"}) > 1:
+        note = f"it holds {held[0]}, and the reference {held[1]}"
+    if "dates" in held:
+        return Reading("date or gap", np.dtype(float), note)
+    return Reading("number or gap", precision, note)
 
 
-def _role(field: Field) -> Role:
-    if math.prod(field.row_shape) > 1:
-        return "vector or gap"
+def _size(dtype: np.dtype) -> int:
+    return dtype.itemsize
+
+
+def _is_categorical(field: Field) -> bool:
+    return isinstance(field.dtypes[0], pd.CategoricalDtype)
+
+
+def _held(field: Field) -> str:
+    """What a column holds: numbers, dates, durations, text or nothing."""
     dtype = field.dtypes[0]
-    numbers = dtype.kind in "biufmM" or isinstance(dtype, pd.PeriodDtype)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _held_in(dtype.categories.to_series())
     if dtype == np.dtype(object):
-        numbers = (
-            from_partition(field.data, 0, _holds_numbers)
-            if field.lazy
-            else _holds_numbers(field.data)
-        )
-    return "number or gap" if numbers else "category or gap"
+        return from_partition(field.data, 0, _held_in) if field.lazy else _held_in(field.data)
+    return "dates" if isinstance(dtype, pd.PeriodDtype) else _KINDS.get(dtype.kind, "text")
 
 
-def _holds_numbers(piece: Piece) -> bool:
+def _held_in(piece: Piece) -> str:
     objects = np.asarray(piece, object).ravel()
-    objects = objects[~pd.isna(objects)]
-    try:
-        held = len(objects) and not isinstance(objects[0], str)
-        return bool(held) and plain(objects, "class", "")[0].dtype.kind in "biufmM"
-    except (TypeError, ValueError):
-        return False
+    if not len(objects := objects[~pd.isna(objects)]):
+        return "nothing"
+    with suppress(TypeError, ValueError):
+        if not isinstance(objects[0], str):
+            return _KINDS.get(plain(objects, "class", "")[0].dtype.kind, "text")
+    return "text"

@@ -14,6 +14,7 @@ from ..._utils.views import as_html
 from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.scheme import Problem, Stage
 from ...engine.job import Job
+from ...engine.omitted import told
 from ...inference.dependence import TimeOrder
 from ...inference.printing import as_printed
 from ...inference.tag_sums import TagSums
@@ -44,6 +45,8 @@ class IndependenceResult:
         Pass it as `rng` to replay the test.
     n : int
         The rows used.
+    omitted : str
+        The rows that `nan_policy` dropped, and for which columns.
 
     Examples
     --------
@@ -55,10 +58,12 @@ class IndependenceResult:
     pvalue: float
     seed: int
     n: int
+    omitted: str = ""
 
     def _lines(self) -> list[tuple[str, str]]:
         lines = [("p-value", f"{self.pvalue:.4g}"), ("statistic", f"{self.statistic:.6g}")]
-        return [*lines, ("rows", f"{self.n:,}"), ("seed", str(self.seed))]
+        lines += [("rows", f"{self.n:,}"), *[("omitted", self.omitted)] * bool(self.omitted)]
+        return [*lines, ("seed", str(self.seed))]
 
     def __str__(self) -> str:
         return as_printed(self._lines())
@@ -193,7 +198,11 @@ def independence_of(X: object, Y: object, kernel: Measure, options: Options) -> 
     scheme = IndependenceScans(job.problem())
     effect, pvalue = job.run(scheme)
     return IndependenceResult(
-        statistic=float(effect), pvalue=pvalue, seed=job.seed, n=scheme.n_tuples
+        statistic=float(effect),
+        pvalue=pvalue,
+        seed=job.seed,
+        n=scheme.n_tuples,
+        omitted=told(job, scheme.n_tuples),
     )
 
 

@@ -123,6 +123,7 @@ def plan_trend(y: object, x: object, per: str | None, seasons: object, options: 
     sample = one_sample([(field_name(name, own), own) for name, own in named], options)
     times, statistic = sample.fields[1], Trend()
     statistic.unit = _unit(per, scale or times.ranked.scale, times.name)
+    statistic.per = per
     statistic.name += f" per {per}" if per else ""
     return planned(statistic, [sample], options, Policy(AllSlopes(), None, None))
 
@@ -160,6 +161,7 @@ def trend(
         The season of each row, such as its month. Only pairs of one season count.
     cluster, serial
         As for `ustat`. The interval and the test then take their variance from the residuals.
+        `serial` goes by x, in whatever order the rows are stored.
 
     Returns
     -------

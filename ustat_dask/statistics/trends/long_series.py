@@ -8,13 +8,25 @@ import math
 
 import numpy as np
 
-from ..._utils.jit import compiled
+from ..._utils.jit import compiled, read_only
 
 _LISTED_A_ROW, _SAMPLED, _LEAST_SAMPLED = 4, 2**16, 16
+_WIDEST, _STEEPEST, _FINEST = 100, 1e270, 1e-320
+"""Values are scaled to below 2^_WIDEST, so that the steepest slope times any of them is finite."""
+
+
+def _scaled(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """The values over a power of two that keeps them clear of the ends of float64, and its exponent."""
+    exponent = math.frexp(np.abs(values).max())[1]
+    exponent -= min(max(exponent, 0), _WIDEST)
+    return read_only(np.ldexp(values, -exponent)), exponent
 
 
 class LongSeries:
+    @np.errstate(over="ignore", divide="ignore")
     def __init__(self, x: np.ndarray, y: np.ndarray, seasons: np.ndarray, slopes: int) -> None:
+        (x, of_x), (y, of_y) = _scaled(x), _scaled(y)
+        self._exponent = of_y - of_x
         self._x, self._y, self._seasons = x, y, seasons
         self._centred = x - np.median(x), y - np.median(y)
         self._unit = np.median(np.abs(self._centred[1])) or np.abs(self._centred[1]).max()
@@ -24,7 +36,7 @@ class LongSeries:
         season = np.searchsorted(seasons, i, "right")
         self._sample = np.sort(self._between(i, rng.integers(seasons[season - 1], seasons[season])))
         steps = np.diff(np.unique(x))
-        steepest = 2 * np.ptp(y) / steps.min()
+        steepest = min(2 * np.ptp(y) / steps.min(), _STEEPEST)
         self._below = {-steepest: 0, steepest: slopes}
         """By b, the slopes below it."""
         self._slopes, self._listed = slopes, (0, np.zeros(0))
@@ -44,7 +56,13 @@ class LongSeries:
         high = min(b for b, below in self._below.items() if below > rank)
         return max(b for b in self._below if b < high), high
 
+    @np.errstate(over="ignore")
     def select(self, rank: int) -> float:
+        """The slope of this rank. It is infinite if float64 does not hold it."""
+        slope = self._scaled_slope(rank)
+        return float(np.ldexp(slope, self._exponent)) if abs(slope) < _STEEPEST / 2 else math.inf
+
+    def _scaled_slope(self, rank: int) -> float:
         before = math.inf
         while True:
             first, listed = self._listed
@@ -63,7 +81,7 @@ class LongSeries:
             before = inside
 
     def _rounding(self, b: float) -> float:
-        return 1e-10 * max(abs(b), self._unit)
+        return max(1e-10 * max(abs(b), self._unit), _FINEST)
 
     def _guesses(self, rank: int, low: float, high: float, stalled: bool) -> list[float]:
         """One on either side of the rank's slope, and clear of it, as very many may share it."""

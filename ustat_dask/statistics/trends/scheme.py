@@ -1,7 +1,8 @@
 """A task takes whole series: all those of its groups or cells, or the only one."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.groups.segments import Segments, Swept
 from ...designs.groups.sweeps import Sweeping
 from ...designs.scheme import Estimator, Problem, Stage
-from ...inference.dependence import Influence, revised
+from ...inference.dependence import Influence, TimeOrder, positions_in_time, revised
 from ...inference.estimate import Estimate
 from ...inference.statistic import Statistic
 from ...inference.summaries import Summary
@@ -30,8 +31,9 @@ class Trend(Statistic):
     name = "trend"
     degrees = (2,)
     names: Sequence[str]
+    per: str | None = None
     unit: np.timedelta64 | None = None
-    """Of x, if it holds times."""
+    """If x holds times: the name of the slope's unit of time, and its length."""
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         (sample,) = samples
@@ -49,19 +51,37 @@ class Trend(Statistic):
             distinct, codes = np.unique(key, return_inverse=True)
             season = codes if season is None else season * len(distinct) + codes
         times, origin = self._from_origin(x)
-        return Series(times, y.astype(float), season, edges, origin)
+        for name, values in zip(self.names, (y := y.astype(float), times)):
+            if math.isinf(float(values.max()) - float(values.min())):
+                raise BadValue(f"the differences of {name} overflow float64; rescale it")
+        return Series(times, y, season, edges, origin)
 
     def _from_origin(self, x: np.ndarray) -> tuple[np.ndarray, float]:
         """Times and long integers are subtracted before they are rounded."""
         if self.unit is not None:
-            since = x - np.datetime64(0, "D") if x.dtype.kind == "M" else x
-            day, days = np.timedelta64(1, "D"), self.unit / np.timedelta64(1, "D")
-            return (since - since.min()) / day / days, since.min() / day / days
+            x = x.astype(np.result_type(x.dtype, f"{x.dtype.kind}8[D]"))  # months differ in length
+            unit, steps = np.datetime_data(x.dtype)
+            day = np.timedelta64(1, "D")
+            ticks_a_day, days = day / np.timedelta64(steps, unit), self.unit / day
+            since, origin = _from_least(x.view(np.int64))
+            return since / ticks_a_day / days, origin / ticks_a_day / days
         if x.dtype.kind in "iu" and x.itemsize == 8:
-            return (x - x.min()).astype(np.uint64).astype(float), float(x.min())
+            return _from_least(x)
         if np.isinf(x := x.astype(float)).any():
             raise BadValue(f"{self.names[1]} has an infinite value")
         return x, 0.0
+
+    def times(self, rows: Rows) -> np.ndarray:
+        return rows[1]
+
+    def units_from(self, of_fields: Sequence[str]) -> str:
+        of_y, of_x = of_fields[0], self.per or of_fields[1]
+        return f"{of_y} per {of_x}" if of_y and of_x else ""
+
+
+def _from_least(integers: np.ndarray) -> tuple[np.ndarray, float]:
+    """A difference that overflows int64 is still right as an unsigned integer."""
+    return (integers - integers.min()).astype(np.uint64).astype(float), float(integers.min())
 
 
 @dataclass(frozen=True)
@@ -115,11 +135,11 @@ class OneSeries(GatheringScans, Estimator):
         rows, tags = dependence.split(gathered.of_sample(0))
         series = statistic.series(rows, np.array([0, *sizes]))
         if not series.defined.all():
-            name, where = (
-                statistic.names[int(series.slopes[0] == 0)],
-                " in each season" * (len(rows) > 2),
-            )
-            raise Undefined(f"{name} is constant{where}, so the trend is undefined")
+            where = " in each season" * (len(rows) > 2)
+            raise Undefined(f"{statistic.names[1]} is constant{where}, so the trend is undefined")
+        if isinstance(dependence, TimeOrder):
+            tags, lengths = positions_in_time(statistic.times(rows), np.array([0, *sizes]))
+            dependence = replace(dependence, lengths=(int(lengths[0]),))
         summary = Summary.of(dependence, 0, series.fit(tags is not None)[:, None, None], tags)
         of_s = Estimate.complete(series.slope, [summary.powers(np.ones((1, 1)))], sizes, (2,))
         influence = {}

@@ -39,7 +39,7 @@ class Series:
         self._seasons = np.append(np.flatnonzero(starts), len(x))
         self._firsts = np.searchsorted(self._seasons, edges)
         sums = signs.sums_of_signs(self._x, self._y, self._seasons, self._firsts)
-        self.slopes, self.defined = sums[2].astype(np.int64), sums[1] > 0
+        self.slopes, self.defined, self._varies = sums[2].astype(np.int64), sums[2] > 0, sums[1] > 0
         self._which = np.flatnonzero(self.defined)
         self._s, self._null_variance, _, self._differing = sums[:, self._which, None]
         self._long: dict[int, LongSeries] = {}
@@ -48,10 +48,11 @@ class Series:
         counts, short = self.slopes[self._which], self.slopes <= MOST_SLOPES
         wanted = np.zeros((len(self.slopes), ranks.shape[1]), np.int64)
         wanted[self._which] = np.clip(np.nan_to_num(ranks), 0, counts[:, None] - 1)
-        found, which = np.zeros(wanted.shape), self._which[short[self._which]]
+        found = np.zeros(wanted.shape)  # as all slopes of a constant series are
+        which = np.flatnonzero(self._varies & short)
         rows = self._x, self._y, self._seasons, self._firsts
         select_short(*rows, which, wanted, self.slopes[which].max(initial=0), found)
-        for s in self._which[~short[self._which]].tolist():
+        for s in np.flatnonzero(self._varies & ~short).tolist():
             if s not in self._long:
                 own, seasons = slice(*self._edges[s : s + 2]), self._seasons[self._firsts[s] :]
                 seasons = seasons[: self._firsts[s + 1] - self._firsts[s] + 1] - own.start
