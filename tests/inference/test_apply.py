@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import ustat_dask as ud
 
@@ -39,3 +40,19 @@ def test_refusals():
         ud.auc(Y, SCORES).apply(np.log)
     with pytest.raises(ValueError, match="not finite at"):
         ud.auc(Y, SCORES["a"]).apply(lambda auc: np.log(-auc))
+
+
+def test_a_kernel_of_two_values_by_group():
+    @ud.kernel(degrees=(2,), shape=(2,))
+    def gaps(a, b):
+        return np.stack([np.abs(a - b), (a - b) ** 2], axis=-1)
+
+    x = np.random.default_rng(0).normal(size=(2, 30))
+    alone = [ud.ustat(gaps, own).apply(np.divide) for own in x]
+    for together in (
+        ud.ustat(gaps, x.ravel(), groupby=np.arange(60) // 30),
+        ud.ustat(gaps, xr.DataArray(x, dims=["cell", "t"]), dim="t", preserve_dims="cell"),
+    ):
+        ratio = together.apply(np.divide)
+        assert ratio.estimate.values == pytest.approx([own.estimate for own in alone])
+        assert ratio.standard_error.values == pytest.approx([own.standard_error for own in alone])

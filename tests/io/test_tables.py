@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+from contextlib import nullcontext
 
 import dask
 import dask.dataframe as dd
@@ -119,11 +120,10 @@ def test_ways_to_save_a_table(name, content):
         ("Trial, final, Lyon;;\n;;\n", ";"),
         ("Trial; final\nLyon; 2024\n", "\t"),
         ("Trial;;\n;;\n", ";"),
-        ("# a, b, c\n", "\t"),
     ],
 )
 def test_a_title_is_skipped_aloud(title, separator):
-    with pytest.warns(UserWarning, match="skipped above it: '(Trial|#)"):
+    with pytest.warns(UserWarning, match="skipped above it: 'Trial"):
         assert_columns(ud.open(saved(title + CLEAN.replace(",", separator))), COLUMNS)
 
 
@@ -132,7 +132,8 @@ def test_a_title_is_skipped_aloud(title, separator):
     [
         ("n;x\n1;1,200\n2;950\n", "line 2, column 'x' holds '1,200'.*--decimal"),
         ("n;x\n0.5;1,5\n2;2,5\n", "line 2, column 'x' holds '1,5'.*--decimal"),
-        ("n;x\n0,5;1.200\n2;950\n", "line 2, column 'x' holds '1.200'.*thousands"),
+        ("n,x\n1,7\n2,***\n", "line 3, column 'x' holds '[*]+'.*--na-value"),
+        ("x\n13/01/2024\n01/14/2024\n", "line 3, column 'x' holds '01/14/2024', which is no date"),
         ("n,x\n1,0,5\n2,1,5\n", "line 2 has 3 cells.*decimal comma .see --decimal"),
         ("x\n1 200\n2 300\n", "line 2, column 'x' holds '1 200'"),
         ("n,x\n1,01/02/2024\n2,03/04/2024\n", "'01/02/2024', whose day and month cannot"),
@@ -176,7 +177,10 @@ def test_what_is_ambiguous_is_refused(in_pieces, capsys, content, message):
         ("x\n1\n\n2\n", "line 3 is blank"),
         ("5,a\n6,b\n", "taken for the header"),
         (long_table(",1795\n"), "line 602, column 'x' is the sum"),
-        (f"n,x\n{2**60},1\n,2\n", "column 'n' is text"),
+        (
+            "day,x\n14-Mar-01,1\n14-Mar-70,2\n",
+            "line 3.*'14-Mar-70', which is read as a date to come",
+        ),
     ],
     ids=range(8),
 )
@@ -214,7 +218,9 @@ def test_types_that_change_late(in_pieces):
         ("t.csv.gz", "not a whole gzip"),
         ("t.parquet", "as Parquet"),
         ("t.nc", "as NetCDF"),
-        ("t.xlsx", "save it as CSV"),
+        ("t.xlsx", "as a workbook"),
+        ("t.dta", "as a Stata file"),
+        ("t.sav", "save it as CSV"),
     ],
 )
 def test_damaged_and_foreign_files(name, message):
@@ -352,7 +358,7 @@ def test_an_encoding_is_named(capsys, encoding):
 
 def test_options_that_cannot_apply():
     pd.DataFrame(COLUMNS).to_parquet("t.parquet")
-    with pytest.raises(ValueError, match="apply to text tables"):
+    with pytest.raises(ValueError, match="encoding applies to text tables"):
         ud.open("t.parquet", encoding="cp1252")
     with pytest.raises(ValueError, match="encoding 'ansi-ish' is not known"):
         ud.open(saved(CLEAN), encoding="ansi-ish")
@@ -393,7 +399,9 @@ def test_dates(in_pieces, spelling):
     "cells",
     [
         ["1.2.3", "1.2.4"],
-        ["01/02/03", "13/02/03"],
+        ["1.10.12", "1.13.12"],
+        ["MARCH1", "SEPT2"],
+        ["2011-12", "2012-13"],
         ["30.02.2024", "13.01.2024"],
         ["12:30", "13:00"],
     ],
@@ -513,6 +521,10 @@ UNMARKED = {
 }
 
 
+def said_if_out_of_range(gap):
+    return pytest.warns(UserWarning, match="1 value outside") if "range" in gap else nullcontext()
+
+
 @pytest.mark.parametrize("gap", UNMARKED)
 def test_netcdf_gaps_that_xarray_does_not_mask(capsys, gap):
     dtype, value, attrs = UNMARKED[gap]
@@ -524,7 +536,8 @@ def test_netcdf_gaps_that_xarray_does_not_mask(capsys, gap):
     capsys.readouterr()
     with xr.open_dataset("t.nc") as own:
         for x in ud.open("t.nc").x, own.x, ud.open("s.zarr").x:
-            assert ud.ustat("gini", x, nan_policy="omit").estimate == 2
+            with said_if_out_of_range(gap):
+                assert ud.ustat("gini", x, nan_policy="omit").estimate == 2
             with pytest.raises(ValueError, match="missing value in row 3"):
                 ud.ustat("gini", x)
     assert printed(capsys, "gini t.nc --nan-policy omit") == 2

@@ -149,3 +149,20 @@ def test_a_cluster_of_several_columns():
     table = {"y": [0, 1, 0, 1], "s": [1, 2, 3, 4], "a": [1, 1, 2, 2], "b": [1, 2, 1, 2]}
     with pytest.raises(ValueError, match="join them into one"):
         ud.roc_curve("y", "s", data=table, cluster=["a", "b"])
+
+
+def test_curves_by_several_keys_can_be_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    y, score = np.arange(400) % 2, rng.normal(size=400)
+    ages, sites = pd.cut(rng.uniform(0, 2, 400), [0, 1, 2]), rng.choice(["a", "b"], 400)
+    for keys in ages, {"age": ages, "site": sites}:
+        curve = ud.roc_curve(y, score, [0.2, 0.5], groupby=keys)
+        curve.to_netcdf(tmp_path / "c.nc")
+        xr.testing.assert_equal(xr.load_dataset(tmp_path / "c.nc"), curve)
+    assert curve.site.values.tolist() == list("abab")
+
+
+def test_too_many_curves_are_refused():
+    rows = np.arange(200_000)
+    with pytest.raises(ValueError, match="past the limit of 20,000,000 values; ask for fewer"):
+        ud.roc_curve(rows % 2, rows, np.linspace(0, 1, 2048), groupby=rows // 4)

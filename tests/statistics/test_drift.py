@@ -161,3 +161,56 @@ def test_which_test_is_taken(tmp_path, capsys):
     )
     assert main(f"run two_sample_test {tmp_path}/t.csv --by k --seed 0 --json".split()) == 0
     assert json.loads(capsys.readouterr().out)["pvalue"] == ud.two_sample_test(x, y, rng=0).pvalue
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "effect"),
+    [
+        (np.float32([0.1, 0.2, 0.3] * 40), np.array([0.1, 0.2, 0.3] * 40), 0),
+        (["other"] + ["1", "2"] * 50, [1, 2] * 50, 1 / 101),
+        ([str(i + 100) for i in np.linspace(0, 1, 5000)], np.linspace(0, 1, 5000), 1),
+        (["0.1", "NA"] * 50, np.float32([0.1, np.nan] * 50), 0),
+        (pd.Categorical([1, 2] * 50), ["1", "2"] * 50, 0),
+        (["True", "false"] * 50, [True, False] * 50, 0),
+        (["2024-01-01", "2024-01-02"] * 50, pd.to_datetime(["2024-01-01", "2024-01-02"] * 50), 0),
+    ],
+    ids=range(7),
+)
+def test_a_column_of_two_types(one, other, effect):
+    for a, b in (one, other), (other, one):
+        assert ud.drift({"x": a}, {"x": b}).effect["x"] == pytest.approx(effect, abs=1e-12)
+
+
+def test_columns_that_come_and_go():
+    before, after = table(0, 200), table(1, 200).drop(columns="paid").assign(new=1)
+    for columns in None, ["price", "paid", "new"]:
+        found = ud.drift(after, before, groupby=np.arange(200) % 2, columns=columns).loc[1]
+        assert set(found.index[found.effect == 1]) == {"paid", "new"}
+        assert found.note[["paid", "new"]].tolist() == [
+            "only in the reference",
+            "not in the reference",
+        ]
+        assert set(found.index[found.pvalue_adjusted < 1e-3]) == {"paid", "new"}
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "day"}, {"serial": True}])
+def test_a_few_wild_values(options):
+    rng = np.random.default_rng(0)
+    before, after = (
+        pd.DataFrame({"x": rng.normal(size=50_000), "day": np.arange(50_000) // 500 + first})
+        for first in (0, 100)
+    )
+    assert ud.drift(after, before, columns=["x"], **options).pvalue["x"] > 0.05
+    after.loc[rng.choice(50_000, 150, False), "x"] = -9999
+    found = ud.drift(dd.from_pandas(after, 5), before, columns=["x"], **options).loc["x"]
+    assert found.outside == pytest.approx(1 - after.x.between(*before.x.agg(["min", "max"])).mean())
+    assert found.pvalue_adjusted < 1e-4 and "outside the reference's range" in found.note
+
+
+def test_the_test_of_the_range_is_exact():
+    reference, ranks = np.arange(20.0), np.random.default_rng(0).random((100_000, 30)).argsort()
+    inside = (ranks[:, 20:] > ranks[:, :20].min(1)[:, None]) & (
+        ranks[:, 20:] < ranks[:, :20].max(1)[:, None]
+    )
+    found = ud.drift({"x": [-1, -2, 25, *range(5, 12)]}, {"x": reference}).loc["x"]
+    assert found.pvalue_outside == pytest.approx(((~inside).sum(axis=1) >= 3).mean(), abs=0.004)

@@ -11,7 +11,9 @@ from helpers import brute_force, chunked, increasing, quiet, slabs_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import make_scorer, roc_auc_score
+from sklearn.model_selection import cross_val_score
 
 import ustat_dask as ud
 from ustat_dask.designs.sorted.plane import Plane
@@ -306,3 +308,23 @@ S = pd.Series([1.0, 2, 3, 4])
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_scorer_never_flips_on_ordered_labels():
+    rng = np.random.default_rng(0)
+    high = rng.random(300) < 0.5
+    X = rng.normal(size=(300, 1)) + high[:, None]
+    y = pd.Series(pd.Categorical(np.where(high, "high", "low"), ["low", "high"], ordered=True))
+    expected = cross_val_score(LogisticRegression(), X, y, scoring="roc_auc")
+    assert expected.min() > 0.6 and ud.auc(y, X[:, 0]).estimate > 0.6
+    for function in ud.auc, ud.vus, lambda y, scores: ud.auc(y, scores).estimate:
+        for method in "predict_proba", "decision_function":
+            scorer = make_scorer(function, response_method=method)
+            found = cross_val_score(LogisticRegression(), X, y, scoring=scorer)
+            assert found == pytest.approx(expected)
+
+
+def test_a_difference_says_what_minus_what():
+    table = {"y": [0, 0, 1, 1, 0, 1], "new": [1, 2, 4, 3, 5, 6], "old": [1, 5, 4, 3, 2, 0]}
+    printed = repr(ud.auc("y", "new", baseline="old", data=table))
+    assert "y_score ('new') minus baseline ('old')" in printed

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from helpers import chunked
-from scipy import stats
+from scipy import signal, stats
 
 import ustat_dask as ud
 from ustat_dask.cli import main
@@ -168,3 +168,94 @@ def test_the_command_line(tmp_path, capsys):
     )
     assert found["estimate"] == pytest.approx(expected.estimate)
     assert found["counts"]["pvalue"] == pytest.approx(expected.pvalue)
+
+
+@pytest.mark.parametrize("unit", ["ns", "us", "s"])
+def test_centuries_of_dates(unit):
+    times = pd.to_datetime(["1700", "1850", "2000"]).as_unit(unit)
+    assert ud.trend([0, 1, 2], times, "century").estimate == pytest.approx(2 / 3, rel=1e-4)
+    lags = pd.to_timedelta([-60_000, 0, 60_000], "D").as_unit(unit)
+    assert ud.trend([0, 1, 2], lags, "day").estimate == pytest.approx(1 / 60_000)
+    assert ud.trend([0, 1, 2], [-(2**63), 0, 2**63 - 1]).estimate == pytest.approx(2.0**-63)
+
+
+@pytest.mark.parametrize("stations", [1, 4])
+def test_serial_goes_by_the_times(stations):
+    rng = np.random.default_rng(0)
+    wave = signal.lfilter([1], [1, -0.8], rng.normal(size=200))
+    x = np.arange(200).repeat(stations)
+    y = wave[x] + 0.1 * rng.normal(size=len(x))
+    expected = ud.trend(y, x, serial=True)
+    assert expected.standard_error > 2 * ud.trend(y, x).standard_error
+    melted = np.arange(len(x)).reshape(200, stations).T.ravel()
+    for order in rng.permutation(len(x)), melted:
+        own_y, own_x = y[order], x[order]
+        on_a_grid = xr.DataArray([own_y], dims=["cell", "t"]), xr.DataArray(own_x, dims="t")
+        for found in (
+            ud.trend(own_y, own_x, serial=True),
+            ud.trend(own_y, own_x, serial=True, groupby=np.zeros(len(x))),
+            ud.trend(*on_a_grid, serial=True, dim="t", preserve_dims="cell"),
+        ):
+            assert np.ravel(found.standard_error) == pytest.approx([expected.standard_error])
+            assert np.ravel(found.pvalue) == pytest.approx([expected.pvalue])
+
+
+def test_serial_refuses_dates_out_of_order_elsewhere():
+    values = pd.Series(noisy(0, 50)[0], pd.date_range("2000", periods=50, name="time"))
+    shuffled = values.sample(frac=1, random_state=0)
+    for own in shuffled, shuffled.to_xarray():
+        with pytest.raises(ValueError, match="out of order; sort"):
+            ud.ustat("gini", own, serial=True)
+
+
+@pytest.mark.parametrize("case", ["near times", "tiny values", "tiny times", "huge values"])
+def test_a_long_series_at_the_ends_of_float64(case, monkeypatch):
+    y, x = noisy(0, 300)[0], np.arange(300.0)
+    x[1] = 1e-310 if case == "near times" else 1
+    y *= {"tiny values": 1e-318, "huge values": 1e300}.get(case, 1)
+    x *= 1e-315 if case == "tiny times" else 1
+
+    def outcome():
+        try:
+            return ud.trend(y, x).estimate
+        except ValueError as error:
+            return str(error)
+
+    short = outcome()
+    monkeypatch.setattr(series, "MOST_SLOPES", 0)
+    assert outcome() == pytest.approx(short, rel=1e-9)
+    if case == "near times":
+        with np.errstate(over="ignore"):
+            assert short == pytest.approx(np.median(all_slopes(y, x, np.zeros(300))))
+
+
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.parametrize("n", [30, 3000])
+def test_a_constant_series_has_no_trend(n, serial):
+    found = ud.trend(np.full(n, 7.0), np.arange(n), serial=serial)
+    assert (found.estimate, found.pvalue, found.intercept) == (0, 1, 7)
+    assert "Mann-Kendall" in repr(found)
+    cells = xr.DataArray([np.zeros(n), noisy(0, n)[0]], {"t": np.arange(n)}, ["cell", "t"])
+    found = ud.trend(cells, "t", serial=serial, dim="t", preserve_dims="cell")
+    assert (found.estimate[0], found.pvalue[0]) == (0, 1)
+
+
+def test_coordinates_by_name_and_units():
+    time = pd.date_range("1990", periods=60, freq="MS")
+    values = np.random.default_rng(0).normal(size=(60, 2))
+    coords = {"time": time, "lat": [1, 2], "height": 2.0}
+    heat = xr.DataArray(values, coords, ["time", "lat"], attrs={"units": "K"})
+    options = {"per": "decade", "dim": "time", "preserve_dims": "lat"}
+    found = ud.trend(heat, "time", within="time.month", **options)
+    assert found == ud.trend(heat, heat.time, within=heat.time.dt.month, **options)
+    dataset = found.to_dataset()
+    for own in found.estimate, found.confidence_interval().low, dataset.standard_error:
+        assert (own.attrs["units"], own.height) == ("K per decade", 2)
+    assert "units" not in {*dataset.pvalue.attrs, *found.test(0).pvalue.attrs}
+    assert "K per decade" in repr(ud.trend(heat[:, 0], "time", "decade"))
+    early, late = heat[:24, 0], heat[24:, 1]
+    by_name = ud.ustat("auc", early, late, groupby="time.quarter")
+    assert by_name == ud.ustat(
+        "auc", early, late, groupby=[early["time.quarter"], late["time.quarter"]]
+    )
+    assert "lat" not in by_name.estimate.coords

@@ -71,7 +71,7 @@ def factorized(values: np.ndarray | pd.Series | pd.Categorical) -> tuple[np.ndar
     """Each value's number, or -1 for a gap; and the distinct values, as objects."""
     if values.dtype == object or getattr(values.dtype, "storage", None) == "python":
         # Given nothing but texts, pandas compares them only up to a zero character.
-        codes, distinct = pd.factorize(np.append(np.asarray(values), None))
+        codes, distinct = pd.factorize(np.append(np.asarray(values), np.array(None)))
         return codes[:-1], distinct
     codes, distinct = pd.factorize(values)
     return codes, np.asarray(distinct, object)

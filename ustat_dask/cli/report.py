@@ -15,6 +15,7 @@ import xarray as xr
 
 from .._utils.aliases import Json, PerRow
 from .._utils.views import Lines
+from ..inference.frames import with_keys_indexed
 from ..inference.intervals import Method
 from ..inference.printing import as_printed
 from ..inference.result import Result
@@ -82,7 +83,7 @@ def result_report(result: Result, sources: Sequence[Source], arguments: Namespac
 
 
 def curve_report(curve: xr.Dataset, sources: Sequence[Source]) -> Report:
-    frame = tables.frame_of(curve)
+    frame = tables.frame_of(with_keys_indexed(curve))
     facts = {"kernel": "roc_curve", "error_from": curve.attrs["error_from"]}
     below = [("error from", facts["error_from"]), *_origin_lines(sources)]
     text = tables.of_curve(frame, below)

@@ -18,7 +18,7 @@ from ..designs import policy as policies
 from ..designs.groups.averaging import Average, Averaging, UnitKind
 from ..designs.groups.report import Places, reported
 from ..designs.groups.routes import SURVEYED_PER_TASK, Routes, Survey
-from ..designs.groups.scheme import Grouping
+from ..designs.groups.scheme import Grouping, check_values
 from ..designs.groups.segments import segment_tags
 from ..designs.policy import Policy, Step
 from ..designs.scheme import Problem
@@ -54,6 +54,8 @@ class GroupPlan(Plan):
         self._averaged, self._rows = averaged, sum(job.table_lengths)
         if not self._rows:
             raise Undefined(f"{job.samples[0].name} has no rows, so the statistic is undefined")
+        grid = job.samples[0].grid
+        check_values(job.statistic, 1 if grid is None else grid.cells.size)
         counting.checked_parts(job.samples, job.progress)
 
     @cached_property
@@ -124,6 +126,7 @@ class GroupPlan(Plan):
         outcome = (self._printed_run if printed else GroupRun(job, grouping)).outcome()
         seed = job.seed if self._seeded or outcome.pooled.remarks.drew else 0
         places = Places.of(outcome, job.samples[0])
+        check_values(job.statistic, places.size)
         result, cautions = reported(grouping, outcome, places, seed)
         if self._influence:
             known = {tag: own.totals for tag, own in outcome.pooled.spread.items()}

@@ -15,6 +15,7 @@ from ..designs.scheme import Problem, Scheme
 from ..inference.dependence import Clusters, Dependence, TimeOrder, most_tags
 from ..inference.findings import SMALLEST_ROOT
 from ..inference.statistic import Statistic
+from ..samples.coordinates import check_time_order
 from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
 from ..samples.sample import Sample
@@ -51,6 +52,14 @@ class Job:
         other = copy.copy(self)
         other.samples = [replace(s, tag=tag, place=k) for k, s in enumerate(self.samples)]
         return other
+
+    def dependent(self, serial: bool) -> Self:
+        """Tagged for the error that the call asks for."""
+        if not serial:
+            return self.by_cluster()
+        for sample in self.samples if self.statistic.time_field is None else ():
+            check_time_order(sample)
+        return self.tagged("position")
 
     def by_cluster(self) -> Self:
         """Tagged with the ids of its clusters, if any sample has them."""

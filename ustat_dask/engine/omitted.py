@@ -56,8 +56,8 @@ class Omitted(NamedTuple):
         for name, count in self.out_of_range.items():
             keys = " and ".join(key for key in RANGE_ATTRIBUTES if key in attrs[name])
             found.append(
-                f"{name} has {counted(count, 'value')} outside its {keys or 'valid_range'}, which "
-                "count as gaps; if the values were rescaled since it was set, delete that attribute"
+                f"{name} has {counted(count, 'value')} outside its {keys or 'valid_range'}, and "
+                "such values are dropped; if they were rescaled since it was set, delete it"
             )
         return found
 

@@ -77,7 +77,11 @@ def as_result(
     """Its sizes and tuples are the totals of all groups."""
     numbers, sizes = dict(findings.numbers), findings.sizes
     covariance = numbers.pop("_covariance", None)
-    fields = {name: axes.labelled(name, own, statistic) for name, own in numbers.items()}
+    shape = numbers["estimate"].shape
+    fields = {
+        name: axes.labelled(name, np.broadcast_to(own, shape), statistic)
+        for name, own in numbers.items()
+    }
     extras = {name: fields.pop(name) for name in numbers if name not in Result.__annotations__}
     rungs = tuple(extras.pop(name) for name in RUNG_NAMES if name in extras)
     if covariance is not None:

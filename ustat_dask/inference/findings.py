@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.errors import BadValue
 from .doubts import Doubt, flagged
 from .estimate import Estimate, Verdict, count_tuples
-from .moments import diagonal
+from .moments import MOST_COMPARED, diagonal
 from .statistic import Statistic
 
 SMALLEST_ROOT = 1e-145
@@ -18,13 +18,16 @@ SMALLEST_ROOT = 1e-145
 _ROUNDING = 1e-14
 _ERRORS_FROM_ZERO = 3
 _MOST_TUPLES = 1e300
+_OFTEN_ALIKE = "monte_carlo_error", "_freedom", "_skew", "_adjusted_freedom", "_trials"
+_ALL = slice(None)
 
 
 class Findings(NamedTuple):
     """Of some groups, which every array has on its first axis. Without groups there is one."""
 
     numbers: dict[str, np.ndarray]
-    """By the field of a Result that they become. The statistics are on their second axis."""
+    """By the field of a Result that they become. The statistics are on their second axis, which
+    has one entry where very many agree."""
     counts: dict[str, np.ndarray]
     sizes: np.ndarray
     """Of shape (groups, samples)."""
@@ -33,22 +36,19 @@ class Findings(NamedTuple):
     cautions: tuple[str, ...] = ()
     units: str = ""
 
-    def taken(self, groups: np.ndarray) -> "Findings":
-        """These groups, in this order."""
-        numbers, counts = ({name: a[groups] for name, a in own.items()} for own in self[:2])
-        return Findings(numbers, counts, self.sizes[groups], self.tuples[groups], *self[4:])
-
     @classmethod
-    def joined(cls, parts: Sequence["Findings"]) -> "Findings":
-        """The groups of all. The numbers that a part lacks are NaN, and its counts 0."""
-        if len(parts) == 1:
+    def joined(cls, parts: Sequence["Findings"], order: np.ndarray | slice = _ALL) -> "Findings":
+        """The groups of all, in this order. The numbers that a part lacks are NaN, its counts 0."""
+        if len(parts) == 1 and order is _ALL:
             return parts[0]
         lengths = [len(part.sizes) for part in parts]
         return cls(
-            _joined([part.numbers for part in parts], lengths, np.nan),
-            _joined([part.counts for part in parts], lengths, 0),
-            np.concatenate([part.sizes for part in parts]),
-            np.concatenate([np.minimum(part.tuples, _MOST_TUPLES).astype(float) for part in parts]),
+            _joined([part.numbers for part in parts], lengths, np.nan, order),
+            _joined([part.counts for part in parts], lengths, 0, order),
+            np.concatenate([part.sizes for part in parts])[order],
+            np.concatenate([np.minimum(part.tuples, _MOST_TUPLES).astype(float) for part in parts])[
+                order
+            ],
             tuple(dict.fromkeys(caution for part in parts for caution in part.cautions)),
             next((part.units for part in parts if part.units), ""),
         )
@@ -62,21 +62,23 @@ class Findings(NamedTuple):
 
 
 def _joined(
-    parts: list[dict[str, np.ndarray]], lengths: list[int], gap: float
+    parts: list[dict[str, np.ndarray]], lengths: list[int], gap: float, order: np.ndarray | slice
 ) -> dict[str, np.ndarray]:
     def part_of(
         name: str, like: np.ndarray, part: dict[str, np.ndarray], length: int
     ) -> np.ndarray:
         if name in part:
-            return part[name]
+            return np.broadcast_to(part[name], (length, *like.shape[1:]))
         filling = Doubt.UNDEFINED.value if name == "_doubts" else gap
         return np.full((length, *like.shape[1:]), filling, like.dtype)
 
-    examples = {
-        name: own for part in sorted(parts, key=len, reverse=True) for name, own in part.items()
-    }
+    examples: dict[str, np.ndarray] = {}
+    for part in sorted(parts, key=len, reverse=True):
+        for name, own in part.items():
+            if name not in examples or own.shape[1:] >= examples[name].shape[1:]:
+                examples[name] = own
     return {
-        name: np.concatenate([part_of(name, like, *own) for own in zip(parts, lengths)])
+        name: np.concatenate([part_of(name, like, *own) for own in zip(parts, lengths)])[order]
         for name, like in examples.items()
     }
 
@@ -137,6 +139,10 @@ def judged(statistic: Statistic, found: Estimate, verdict: Verdict) -> Findings:
         tuples = np.array([[found.n_tuples, n_total]], object)  # they may exceed any float
     else:
         tuples = np.column_stack([found.n_tuples, n_total])
+    for name in _OFTEN_ALIKE if error.shape[-1] > MOST_COMPARED else ():
+        first = numbers[name][:, :1]
+        if np.array_equal(numbers[name], np.broadcast_to(first, numbers[name].shape), True):
+            numbers[name] = first.copy()
     counts = {name: np.ravel(own) for name, own in found.counts.items()}
     sizes = np.column_stack(found.sizes).astype(np.int64)
     return Findings(numbers, counts, sizes, tuples, found.cautions, found.units)

@@ -10,6 +10,7 @@ import xarray as xr
 
 from .._utils.aliases import Json, Values
 from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from ..samples.labels import SEVERAL_KEYS
 from .axes import Axes, apart, index_of
 from .columns import are_whole, columns_of, counts_of, is_sampled
 from .intervals import Method
@@ -56,8 +57,8 @@ def as_dataset(result: "Result", level: float, method: Method) -> xr.Dataset:
     return dataset
 
 
-def storable(arrays: Mapping[str, np.ndarray], like: xr.DataArray) -> xr.Dataset:
-    """Arrays of the shape of `like`, with its labels in types and names that any store holds."""
+def storable(arrays: Mapping[str, Values], like: xr.DataArray) -> xr.Dataset:
+    """Arrays on the dimensions of `like`, with its labels in types and names that a store holds."""
     coords = _plain_coords(like)
     given = list(dict.fromkeys([*like.dims, *coords]))
     names = dict(
@@ -74,7 +75,10 @@ def storable(arrays: Mapping[str, np.ndarray], like: xr.DataArray) -> xr.Dataset
         stored[names[name]] = variable(coord.dims, coord.values)
         renamed = {} if names[name] == name else {"long_name": str(name)}
         stored[names[name]].attrs = renamed | coord.attrs
-    data = {name: variable(like.dims, own) for name, own in arrays.items()}
+    data = {
+        name: variable(getattr(own, "dims", like.dims), np.asarray(own))
+        for name, own in arrays.items()
+    }
     return xr.Dataset(data, stored, {FORMAT_ATTRIBUTE: FORMAT_VERSION})
 
 
@@ -173,3 +177,10 @@ def _json_labels(labels: pd.Index) -> np.ndarray:
         return np.array([own.isoformat() for own in pd.TimedeltaIndex(values)], object)
     texts = map(str, values)  # an array of text would pad every label to the longest
     return np.fromiter(texts, object, len(values))
+
+
+def with_keys_indexed(dataset: xr.Dataset) -> xr.Dataset:
+    """What `storable` made, with several keys as one index again."""
+    keys = [name for name, own in dataset.coords.items() if own.dims == (SEVERAL_KEYS,)]
+    plain = len(keys) > 1 and SEVERAL_KEYS not in dataset.indexes
+    return dataset.set_index({SEVERAL_KEYS: keys}) if plain else dataset

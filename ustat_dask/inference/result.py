@@ -103,7 +103,8 @@ class Result:
         one array each.
     counts : mapping
         What the statistic counts, by name: "n" rows, then such as classes, events, clusters and
-        groups used, and under "omit" the rows "dropped". With `groupby` or `preserve_dims` they are DataArrays.
+        groups used, and under "omit" the rows "dropped".
+        With `groupby` or `preserve_dims` they are DataArrays.
     covariance : DataArray
         Between the models, or a kernel's values, if there are up to 64. It has the estimate's
         dimensions, and then "other".

@@ -31,6 +31,8 @@ class Statistic:
     """Of the result: () or (q,)."""
     traits = Traits()
     column_names: tuple[str, ...] = ("value",)
+    time_field: int | None = None
+    """The field that has the rows' times. Without one, `serial` takes their stored order."""
     subtraction = ""
     """For a difference: what minus what."""
     sample_names: tuple[str, ...] = ()
@@ -111,10 +113,6 @@ class Statistic:
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         """What an algorithm that sorts needs of some rows of sample k, besides their keys."""
         return {"classes": np.full(len(rows[0]), k, np.uint8)}
-
-    def times(self, rows: Rows) -> np.ndarray | None:
-        """The rows' own times, if they have any. Otherwise `serial` takes their stored order."""
-        return None
 
     def units_from(self, of_fields: Sequence[str]) -> str:
         """The physical units of the values, from those of the fields. Empty where unknown."""

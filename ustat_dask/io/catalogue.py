@@ -123,7 +123,7 @@ def _bare(variables: Mapping[str, xr.Variable], keys: Sequence[str]) -> dict[str
     columns = {key: xr.DataArray(variables[key].to_base_variable(), name=key) for key in keys}
     for key, column in columns.items():
         column.encoding = variables[key].encoding  # it tells how the file marks gaps
-        if (spelling := column.attrs.get(stores.SPELLING_ATTRIBUTE)) in variables:
+        if (spelling := column.attrs.get(stores.SPELLING_ATTRIBUTE, "")) in variables:
             column.coords[spelling] = variables[spelling]
     return columns
 

@@ -69,6 +69,7 @@ def out_of_range(values: np.ndarray) -> int:
     """How many of some values are gaps only because of their valid range."""
     if values.dtype.kind != "f":
         return 0
+    values = np.ma.getdata(values)
     gaps = values[np.isnan(values)].astype(np.float32)
     return int((gaps.view(np.uint32) == _OUT_OF_RANGE.view(np.uint32)).sum())
 

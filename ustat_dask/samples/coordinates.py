@@ -1,14 +1,19 @@
-"""Beside xarray input, an argument may name one of its coordinates, as "time" or "time.month"."""
+"""The coordinates of the input: arguments may name them, and dates must agree with `serial`."""
 
 from collections.abc import Iterator, Mapping
 
+import pandas as pd
 import xarray as xr
 
+from .._utils.errors import InputError, Option
 from ..io.date_parts import part_of, split_name
+from .sample import Sample
+
+_TIMES = pd.DatetimeIndex, pd.PeriodIndex, xr.CFTimeIndex
 
 
 def with_coordinates(arguments: Mapping[str, object]) -> dict[str, object]:
-    """The arguments, with a coordinate for each such name. Any other text stays, as a path."""
+    """The arguments, with a coordinate for a name like "time.month". Other text is a path."""
     arrays = list(_labelled(list(arguments.values())))
 
     def resolved(given: object, argument: str) -> object:
@@ -45,12 +50,30 @@ def _names_one(given: object, arrays: list[xr.DataArray | xr.Dataset]) -> bool:
 
 
 def _coordinate(name: str, arrays: list[xr.DataArray | xr.Dataset], argument: str) -> object:
-    first, *others = _holders(name, arrays) or [None]
-    if first is None:
+    if not (found := _holders(name, arrays)):
         return name
-    if not all(first.variable.equals(own.variable) for own in others if own is not None):
+    first, *others = found
+    if not all(first.variable.equals(own.variable) for own in others):
         raise ValueError(
             f"{argument}: the arrays differ in their coordinate {name!r}; pass that of each, as in "
             f"[a[{name!r}], b[{name!r}]]"
         )
     return first
+
+
+def check_time_order(sample: Sample) -> None:
+    """Refuse rows whose dates are out of order. With keys, each group may have its own order."""
+    cells = sample.grid.cells.dims if sample.grid else ()
+    for field in () if sample.keys else sample.fields:
+        indexes = [field.data.index] if isinstance(field.data, pd.Series | pd.DataFrame) else []
+        if field.source is not None:
+            rows = set(field.source.dims) - {*field.feature_dims, *cells}
+            indexes = [index for dim, index in field.source.indexes.items() if dim in rows]
+        for index in indexes:
+            if isinstance(index, _TIMES) and not (
+                index.is_monotonic_increasing or index.is_monotonic_decreasing or index.hasnans
+            ):
+                raise InputError(
+                    Option("serial"), " takes the rows in their stored order, but the dates of ",
+                    f"{field.name} are out of order; sort by them, with sort_index or sortby",
+                )  # fmt: skip

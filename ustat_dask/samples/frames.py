@@ -99,7 +99,9 @@ def _in_usable_types(frame: Any) -> Any:
         if kind in _WITHOUT_VIEWS or getattr(kind, "ordered", False):
             column = frame if frame.ndim == 1 else frame[key]
             if kind in _WITHOUT_VIEWS:
-                column = column.astype(pd.ArrowDtype(_WITHOUT_VIEWS[kind]))
+                meta = column.name, pd.ArrowDtype(_WITHOUT_VIEWS[kind])
+                lazy = is_lazy_frame(column)
+                column = column.map_partitions(_unviewed, meta=meta) if lazy else _unviewed(column)
             elif is_lazy_frame(frame):  # its order is unknown, and is asked for where it matters
                 column = column.astype("category").cat.as_ordered()
             else:
@@ -110,6 +112,12 @@ def _in_usable_types(frame: Any) -> Any:
             frame = frame.copy(deep=False)
             frame[key] = column
     return frame
+
+
+def _unviewed(column: pd.Series) -> pd.Series:
+    views = column.array.__arrow_array__()
+    values = pd.arrays.ArrowExtensionArray(views.cast(_WITHOUT_VIEWS[views.type]))
+    return pd.Series(values, column.index, name=column.name)
 
 
 def _lazily_spread(frame: Any, name: str) -> Any:

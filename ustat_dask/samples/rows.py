@@ -127,8 +127,13 @@ class Cleaner:
         masks = np.array([np.zeros(len(v), bool) if m is None else m for v, m in columns])
         if self.selected is not None:
             masks &= np.where(masks[-1], self.counts_unlabelled, columns[-1][0] == self.selected)
-        ranged = [out_of_range(values[own]) for (values, _), own in zip(columns, masks)]
-        return Gaps(masks.any(axis=0), masks.sum(axis=1), np.array(ranged))
+        ranged = [
+            sum(out_of_range(own) for own in pieces if isinstance(own, np.ndarray))
+            if mask.any()
+            else 0
+            for pieces, mask in zip(fields, masks)
+        ]
+        return Gaps(np.asarray(masks.any(axis=0)), masks.sum(axis=1), np.array(ranged))
 
     def _tags(self, start: int, count: int, ids: np.ndarray | None) -> Rows:
         """One field, or none."""

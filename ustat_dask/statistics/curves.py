@@ -11,8 +11,8 @@ from .._utils.errors import InputError, Option, PastLimit
 from .._utils.messages import warn
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
+from ..inference.frames import storable
 from ..inference.result import Result
-from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from . import rank_plans
 from .arguments import Options
 from .rank_forms import RocCurve
@@ -72,6 +72,7 @@ def roc_curve(
         to `high`. Where the curve rises straight up, `tpr` is the top and `tpr_left` the foot.
         `threshold` is the lowest score, as a float, that lets no more negatives through. The rows
         that score at least that have the rate `threshold_fpr`, which is lower among ties.
+        Groups are labelled as in `Result.to_dataset`, so that it can be saved.
 
     Examples
     --------
@@ -144,8 +145,8 @@ def _as_dataset(result: Result, confidence_level: float) -> xr.Dataset:
     if result.design != "complete":
         variables |= {"monte_carlo_error": result.monte_carlo_error}
     variables |= result.counts
-    attributes = {FORMAT_ATTRIBUTE: FORMAT_VERSION, "statistic": result.kernel}
+    attributes: dict[str, str | float] = {"statistic": result.kernel}
     attributes |= {"confidence_level": confidence_level, "error_from": result._units or "rows"}
     attributes |= {} if result.design == "complete" else {"seed": str(result.seed)}
     attributes |= {"omitted": result._omitted} if result._omitted else {}
-    return xr.Dataset(variables, attrs=attributes)
+    return storable(variables, xr.DataArray(result.estimate)).assign_attrs(attributes)

@@ -1,6 +1,7 @@
 """Any kernel under any design."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from .._utils.aliases import Dims, Keys, Seed, Table
@@ -17,6 +18,7 @@ from ..inference.statistic import Mean, Statistic
 from ..inference.weighted import WeightedMean
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
+from ..samples.coordinates import with_coordinates
 from ..samples.grid import preserved
 from ..samples.sample import (
     Extras,
@@ -218,6 +220,8 @@ def samples_for_a_kernel(
 ) -> tuple[list[Sample], list[bool], Options]:
     """With which of them have weights, and the options with columns in place of their names."""
     names = [f"sample {k + 1}" for k in range(len(items))]
+    if options.data is None and len(items) > 1:
+        options = _with_own_coordinates(options, items)
     given, options = options.resolved({**dict(zip(names, items)), "weights": weights}, ["weights"])
     weights, items = given.pop("weights"), tuple(as_samples(list(given.values())))
     if isinstance(weights, Columns):
@@ -236,6 +240,16 @@ def samples_for_a_kernel(
         kinds = [(name + title(item), isinstance(item, tuple)) for name, item in zip(names, items)]
         samples = samples_of(fields, field_names, kinds, dims, extras, options)
     return samples, [own.weights is not None for own in extras], options
+
+
+def _with_own_coordinates(options: Options, items: Sequence[SampleLike]) -> Options:
+    """A key that names a coordinate is that of each sample in turn."""
+    for option in "groupby", "within", "between", "cluster":
+        if isinstance(name := getattr(options, option), str):
+            each = [with_coordinates({"sample": own, option: name})[option] for own in items]
+            if not any(own is name for own in each):
+                options = replace(options, **{option: each})  # type: ignore[arg-type]
+    return options
 
 
 def _extras(items: Sequence[Any], weights: Any, options: Options) -> list[Extras]:

@@ -51,7 +51,7 @@ def planned(
     seeded: bool = True,
 ) -> Plan:
     job = Job(statistic, samples, seed, options.progress)
-    job = job.tagged("position") if options.serial else job.by_cluster()
+    job = job.dependent(options.serial)
     if not any(sample.is_keyed for sample in samples):
         return Plan(job, policy, seeded, options.influence)
     if isinstance(policy.design, Binned):

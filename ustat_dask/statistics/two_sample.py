@@ -154,7 +154,7 @@ def two_sample_test(
         as_sample(own, k, dims[k], omit, None, ids[k], "xy"[k]) for k, own in enumerate(items)
     ]
     job = Job(Swapping(similarity), samples, seed_of(rng), progress)
-    job = job.tagged("position") if serial else job.by_cluster()
+    job = job.dependent(serial)
     problem = job.problem()
     if cyclic or not (method or dependent or _suits_landmarks(problem)):
         method, found, sizes = "cyclic", *_cyclic(job, problem, n_tuples, n_resamples)

@@ -24,7 +24,7 @@ from ...samples.grid import MAX_CELLS
 from ...samples.keys import Labels
 from ...samples.labels import SEVERAL_KEYS, group_index
 from ...samples.sample import Sample
-from .outcome import Outcome, Remarks, Table
+from .outcome import Outcome, Remarks
 from .scheme import Grouping
 
 
@@ -41,9 +41,9 @@ class Places(NamedTuple):
         cells = sample.grid and sample.grid.cells
         if cells is None and not sample.groupby:
             return cls(np.zeros(1, np.uint64), np.zeros(1, int), None, None)
-        tags, _, columns = Labels.joined(outcome.labels) if outcome.labels else ((), (), ())
-        if not len(tags):
+        if not any(len(own.tags) for own in outcome.labels):
             raise Undefined("no row has a group: every key is missing")
+        tags, _, columns = Labels.joined(outcome.labels)
         places, index = np.zeros(len(tags), np.int64), None
         if sample.groupby:
             places, index = group_index(columns[cells is not None :], sample.keys, sample.groupby)
@@ -115,11 +115,12 @@ def reported(
     if (statistic := remarks.statistic) is None:
         noun = "group" if grouping.averaging else places.noun
         raise Undefined(f"no {noun} has a value{failure()}")
-    without_rows = Table(np.zeros(0, np.uint64), Findings.undefined(np.zeros((1, classes))))
-    tags, findings = Table.joined([*outcome.tables, *spread.tables, without_rows])
+    tables = [*outcome.tables, *spread.tables]
+    tags = np.concatenate([np.zeros(0, np.uint64), *(own.tags for own in tables)])
     rows = np.full(places.size, len(tags))
     rows[places.of_tags(tags)] = np.arange(len(tags))
-    findings = findings.taken(rows)
+    without_rows = Findings.undefined(np.zeros((1, classes)))
+    findings = Findings.joined([*(own.findings for own in tables), without_rows], rows)
     findings = findings._replace(cautions=(), units=_units(grouping, findings))
     result = as_result(
         statistic, findings, places.axes(), remarks.design[1], seed, remarks.converged

@@ -1,5 +1,6 @@
 """The steps of a run by groups: a task takes whole segments, and sweeps over all of them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._utils.errors import Undefined
+from ..._utils.errors import PastLimit, Undefined
 from ..._utils.hashing import numbered
 from ..._utils.jit import read_only
 from ..._utils.sorting import group_by, sort_order
@@ -22,6 +23,7 @@ from ...inference.dependence import (
 )
 from ...inference.findings import Findings, judged
 from ...inference.links import MOST_LINKED_GROUPS, Links
+from ...inference.moments import MOST_COMPARED
 from ...inference.statistic import Statistic
 from ...samples.keys import Keyed, Labels
 from ...samples.rows import Tag, concatenate, take
@@ -35,6 +37,17 @@ from .routes import Routes
 from .segments import Segments
 from .solved import Solved
 from .sweeps import sweep
+
+MOST_VALUES = 2 * 10**7
+
+
+def check_values(statistic: Statistic, groups: int) -> None:
+    """Refuse too many curves, which take far more memory than the rows behind them."""
+    if (each := math.prod(statistic.shape)) > MOST_COMPARED and groups * each > MOST_VALUES:
+        raise PastLimit(
+            f"{groups:,} or more groups or cells with {each:,} values each are past the limit of "
+            f"{MOST_VALUES:,} values; ask for fewer rates, or take fewer groups at a time"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +82,8 @@ class Grouping:
         labels = [Labels.joined([own.labels for _, own in lots])] if lots else []
         if (segments := self._segments(lots)) is None:
             return Outcome(labels, [], Pooled())
+        if self.averaging is None:  # the other tasks have about as many groups
+            check_values(self.statistic, max(segments.count * self.routes.shared * 3 // 4, 1))
         segments, lengths = self._in_time(segments)
         by_row = self.known is not None or not self.averaging or self.averaging.units == "rows"
         statistic, swept, left = sweep(segments, self.policy, self.roles, by_row)
@@ -130,8 +145,8 @@ class Grouping:
         """With each row's position in its series; and per segment, the lengths of the series."""
         if self.tag != "position" or self.known is not None or segments.tags is None:
             return segments, None
-        if (times := self.statistic.times(segments.rows[0])) is not None:
-            tags, lengths = positions_in_time(times, segments.edges[0])
+        if (f := self.statistic.time_field) is not None:
+            tags, lengths = positions_in_time(segments.rows[0][f], segments.edges[0])
             return replace(segments, tags=tags), lengths[:, None]
         series = np.take(self.time.series, segments.records["classes"])
         if not self.renumbers:
@@ -172,7 +187,8 @@ class Grouping:
             tables.append(Table(tags[swept.defined], findings))
             if linked and by_cluster is not None:
                 links.append(Links.of(by_cluster, tags[swept.defined]))
-        for segment, own in solved.alone.items():
+        for segment in list(solved.alone):
+            own = solved.alone.pop(segment)  # a curve's is several times the size of its findings
             findings = judged(own.statistic, own.found, own.verdict)
             tables.append(Table(tags[segment : segment + 1], findings))
             if linked:

@@ -12,7 +12,7 @@ _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}",
     r"\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d",
     rf"(?:[a-z]+,? )?(?:\d\d?\W?{_MONTH}|{_MONTH}\W?\d\d?\W)\W?(?:\d{{4}}|\d\d)",
-    rf"{_YEAR}(?:[-/]\d\d|-?q[1-4]|\W{_MONTH}(?:\W\d\d?)?)|(?:\d\d/|{_MONTH}\W?){_YEAR}",
+    rf"{_YEAR}(?:[-/]\d\d|\W{_MONTH}(?:\W\d\d?)?)|(?:\d\d/|{_MONTH}\W?){_YEAR}",
 )
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?P<zone> ?(?:utc|gmt|z|[-+]\d\d(?::?\d\d)?))?"
 DATE = rf"(?i)^(?P<day>{'|'.join(_DAYS)})(?:[ t:,]+(?P<time>{_TIME}))?$"

@@ -12,7 +12,7 @@ from .encodings import GAPS, OWN, ROWS, Binned, Contrast, Encoding, Numbers
 
 Units = Literal["rows", "clusters", "runs"]
 _OUTSIDE_COUNTS = 100
-"""The p-value of the range counts so many times, so that it costs the other tests next to nothing."""
+"""The p-value of the range counts so many times, so it costs the other tests next to nothing."""
 
 
 class Compared(NamedTuple):
@@ -71,7 +71,7 @@ def _with_the_range(
     from scipy.stats import hypergeom  # slow to import
 
     (rows, of_reference), count = present.sum(axis=1), outside[0].sum()
-    # So many lie outside only if the count + 1 outermost of all rows hold at most one of the reference.
+    # So many lie outside just if the count + 1 outermost rows hold at most one of the reference.
     pvalue = float(hypergeom.cdf(1, rows + of_reference, of_reference, count + 1))
     if units != "rows" and count:
         pvalue = float(np.maximum(pvalue, _of_dependent_rows(present, outside[..., None], units)))

@@ -197,7 +197,7 @@ def drift(
     of_keys: list[Role] = ["class"] * len(keys)
     samples = [with_roles(own, [*roles, *of_keys][: len(own.fields)]) for own in samples]
     job = Job(Drift(readings, groups.held, number), samples, seed_of(rng), progress)
-    job = job.tagged("position") if serial else job.by_cluster()
+    job = job.tagged("position") if serial and keys else job.dependent(serial)
     if not (found := job.run(DriftScans(problem := job.problem()))):
         raise Undefined("drift needs rows in the reference, and in at least one other group")
     omitted = told(job, sum(problem.sizes))

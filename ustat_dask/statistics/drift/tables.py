@@ -65,7 +65,7 @@ def sample_of(
 
 
 class Reading(NamedTuple):
-    """How one column is read in both tables, so that equal values are equal whatever their types."""
+    """How one column is read in both tables, so that values are equal whatever their types."""
 
     role: Role
     precision: np.dtype

@@ -194,7 +194,7 @@ def independence_of(X: object, Y: object, kernel: Measure, options: Options) -> 
     statistic = Independence("independence_test", kernel)
     sample, options = two_fields(X, Y, options)
     job = Job(statistic, [sample], seed_of(options.rng), options.progress)
-    job = job.tagged("position") if options.serial else job.by_cluster()
+    job = job.dependent(options.serial)
     scheme = IndependenceScans(job.problem())
     effect, pvalue = job.run(scheme)
     return IndependenceResult(

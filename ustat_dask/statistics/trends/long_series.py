@@ -16,7 +16,7 @@ _WIDEST, _STEEPEST, _FINEST = 100, 1e270, 1e-320
 
 
 def _scaled(values: np.ndarray) -> tuple[np.ndarray, int]:
-    """The values over a power of two that keeps them clear of the ends of float64, and its exponent."""
+    """The values over a power of two that keeps them well inside float64, and its exponent."""
     exponent = math.frexp(np.abs(values).max())[1]
     exponent -= min(max(exponent, 0), _WIDEST)
     return read_only(np.ldexp(values, -exponent)), exponent

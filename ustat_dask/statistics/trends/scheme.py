@@ -30,6 +30,7 @@ class Trend(Statistic):
 
     name = "trend"
     degrees = (2,)
+    time_field: int = 1
     names: Sequence[str]
     per: str | None = None
     unit: np.timedelta64 | None = None
@@ -60,9 +61,8 @@ class Trend(Statistic):
         """Times and long integers are subtracted before they are rounded."""
         if self.unit is not None:
             x = x.astype(np.result_type(x.dtype, f"{x.dtype.kind}8[D]"))  # months differ in length
-            unit, steps = np.datetime_data(x.dtype)
-            day = np.timedelta64(1, "D")
-            ticks_a_day, days = day / np.timedelta64(steps, unit), self.unit / day
+            tick, day = np.ones(1, x.dtype.str.replace("M8", "m8"))[0], np.timedelta64(1, "D")
+            ticks_a_day, days = day / tick, self.unit / day
             since, origin = _from_least(x.view(np.int64))
             return since / ticks_a_day / days, origin / ticks_a_day / days
         if x.dtype.kind in "iu" and x.itemsize == 8:
@@ -70,9 +70,6 @@ class Trend(Statistic):
         if np.isinf(x := x.astype(float)).any():
             raise BadValue(f"{self.names[1]} has an infinite value")
         return x, 0.0
-
-    def times(self, rows: Rows) -> np.ndarray:
-        return rows[1]
 
     def units_from(self, of_fields: Sequence[str]) -> str:
         of_y, of_x = of_fields[0], self.per or of_fields[1]
@@ -138,7 +135,7 @@ class OneSeries(GatheringScans, Estimator):
             where = " in each season" * (len(rows) > 2)
             raise Undefined(f"{statistic.names[1]} is constant{where}, so the trend is undefined")
         if isinstance(dependence, TimeOrder):
-            tags, lengths = positions_in_time(statistic.times(rows), np.array([0, *sizes]))
+            tags, lengths = positions_in_time(rows[statistic.time_field], np.array([0, *sizes]))
             dependence = replace(dependence, lengths=(int(lengths[0]),))
         summary = Summary.of(dependence, 0, series.fit(tags is not None)[:, None, None], tags)
         of_s = Estimate.complete(series.slope, [summary.powers(np.ones((1, 1)))], sizes, (2,))
