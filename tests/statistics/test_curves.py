@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from helpers import chunked, quiet, slabs_of

@@ -183,4 +183,4 @@ def with_keys_indexed(dataset: xr.Dataset) -> xr.Dataset:
     """What `storable` made, with several keys as one index again."""
     keys = [name for name, own in dataset.coords.items() if own.dims == (SEVERAL_KEYS,)]
     plain = len(keys) > 1 and SEVERAL_KEYS not in dataset.indexes
-    return dataset.set_index({SEVERAL_KEYS: keys}) if plain else dataset
+    return dataset.set_index(group=keys) if plain else dataset
