@@ -206,6 +206,8 @@ def test_serial_refuses_dates_out_of_order_elsewhere():
     for own in shuffled, shuffled.to_xarray():
         with pytest.raises(ValueError, match="out of order; sort"):
             ud.ustat("gini", own, serial=True)
+    with pytest.raises(ValueError, match="out of order; sort"):
+        ud.kendall_tau(shuffled.index, shuffled.to_numpy(), serial=True)
 
 
 @pytest.mark.parametrize("case", ["near times", "tiny values", "tiny times", "huge values"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -64,16 +65,18 @@ def _coordinate(name: str, arrays: list[xr.DataArray | xr.Dataset], argument: st
 def check_time_order(sample: Sample) -> None:
     """Refuse rows whose dates are out of order. With keys, each group may have its own order."""
     cells = sample.grid.cells.dims if sample.grid else ()
-    for field in () if sample.keys else sample.fields:
+    for field, role in () if sample.keys else zip(sample.fields, sample.roles):
         indexes = [field.data.index] if isinstance(field.data, pd.Series | pd.DataFrame) else []
         if field.source is not None:
             rows = set(field.source.dims) - {*field.feature_dims, *cells}
             indexes = [index for dim, index in field.source.indexes.items() if dim in rows]
+        if role == "order" and field.dtypes[0].kind == "M" and not (field.lazy or cells):
+            indexes.append(pd.Index(np.ravel(field.data)))
         for index in indexes:
             if isinstance(index, _TIMES) and not (
                 index.is_monotonic_increasing or index.is_monotonic_decreasing or index.hasnans
             ):
                 raise InputError(
                     Option("serial"), " takes the rows in their stored order, but the dates of ",
-                    f"{field.name} are out of order; sort by them, with sort_index or sortby",
+                    f"{field.name} are out of order; sort the rows by them",
                 )  # fmt: skip
