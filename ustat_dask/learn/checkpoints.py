@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._utils.messages import listed
+from ..engine.job import Job
 from ..inference.statistic import Statistic, kernel_of
 from ..kernels.contract import slots_of
 from ..samples.rows import Picked, Rows
 from . import saving
 from .confinement import outline_of, without_keys
+from .digests import digest_of
 from .objectives import Constraints, Training
 from .risks.contract import as_risk
 
@@ -40,8 +42,14 @@ class Checkpoint:
         """As it is stored, or None."""
         return self._stored["settings"].get(name) if self._stored else None
 
-    def resume(self, training: Training, constraints: Constraints, settings: dict[str, Any]) -> Any:
-        """The stored state, if there is one."""
+    def resume(
+        self,
+        training: Training,
+        constraints: Constraints,
+        settings: dict[str, Any],
+        table: Job | None = None,
+    ) -> Any:
+        """The stored state, if there is one. A `table` has the fields that the training lacks."""
         if self.path is None:
             return None
         self._settings = {
@@ -51,12 +59,16 @@ class Checkpoint:
             "within or between": outline_of(training.problem),
         }
         self._probes = {"x0": training.risk.x, **_probes(training, constraints)}
+        self._digest = digest_of(table or training.job)
         if self._stored is None:
             self.save(None, now=True)  # a path that cannot be written fails before the work
             return None
         settings, probes = self._stored["settings"], self._stored["probes"]
         changed = [name for name, value in self._settings.items() if settings.get(name) != value]
         changed = changed or [n for n, v in self._probes.items() if not _close(probes.get(n), v)]
+        # The first files of this format have no digest; they get one when they are next written.
+        if not changed and self._stored.get("digest", self._digest) != self._digest:
+            changed = ["the rows"]
         if changed:
             raise ValueError(
                 f"the checkpoint {str(self.path)!r} is of another fit: it differs in "
@@ -69,7 +81,7 @@ class Checkpoint:
         started = time.monotonic()
         if self.path is not None and (now or started >= self._next):
             content = {"settings": self._settings, "probes": self._probes, "state": state}
-            saving.write(self.path, _KIND, content)
+            saving.write(self.path, _KIND, content | {"digest": self._digest})
             pause = 0.0 if now else (time.monotonic() - started) / _WRITING_SHARE
             self._next = started + pause
 
@@ -81,7 +93,7 @@ def _close(stored: Any, found: np.ndarray) -> bool:
 
 
 def _probes(training: Training, constraints: Constraints) -> dict[str, np.ndarray]:
-    """Functions and stores have no lasting names, so they are known by some of their values."""
+    """Functions have no lasting names, so they are known by some of their values."""
     risk, sizes = training.risk, training.problem.sizes
     near = risk.x + 0.1 * np.random.default_rng(0).normal(size=risk.x.shape)
     ends = np.arange(_PROBE_ROWS // 3)

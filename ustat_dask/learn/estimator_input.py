@@ -1,5 +1,6 @@
 """What the estimators share: features and labels of any kind as samples, and lazy predictions."""
 
+import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from ..samples.frames import is_lazy_frame
 from ..samples.indexes import check_indexes
 from ..samples.values import plain
 from .model import Model
+from .reservoir import Reservoir
+from .saving import PathLike
 
 MAX_FEATURES = 4096
 
@@ -45,6 +48,34 @@ def refusing_nan() -> Iterator[None]:
 
 class LinearModel(Model):
     """An estimator that learns from (X, y) and then multiplies rows by a matrix."""
+
+    def save(self, path: PathLike, *, resumable: bool = False) -> None:
+        """Write the fitted model to one file, atomically. By default it holds no training row.
+
+        Parameters
+        ----------
+        path : str or path
+            A NumPy .npz file, in a folder that exists. An older file is replaced.
+        resumable : bool, default False
+            Also write the rows that `partial_fit` keeps, so that it goes on after `load` as if
+            without a break. Otherwise it takes the loaded model as that of an earlier `fit`.
+
+        Examples
+        --------
+        >>> y = np.arange(200) % 2
+        >>> X = np.random.default_rng(0).normal(size=(200, 2)) + y[:, None] * [3, 0]
+        >>> ud.learn.KPartiteRanker().partial_fit(X, y).save("model.npz", resumable=True)
+        """
+        check_is_fitted(self)
+        saved = copy.copy(self)
+        if not resumable and (held := vars(saved).pop("_reservoir", None)) is not None:
+            rows = getattr(self, "_fitted_rows", 0) + Reservoir(*held).seen
+            vars(saved).update(_fitted=self._parameters(), _fitted_rows=rows)
+        Model.save(saved, path)
+
+    def _parameters(self) -> np.ndarray:
+        """What was learnt, in the form that `partial_fit` averages."""
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -39,8 +39,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
 
     Parameters
     ----------
-    loss : {"pairs", "triplets", "neighbours"}, default "pairs"
-        "neighbours" wants a row's nearest ones to share its label: take it for nearest neighbours.
+    loss : {"neighbours", "pairs", "triplets"}, default "neighbours"
+        "neighbours" wants a row's nearest ones to share its label.
         "pairs" wants squared distances below 1 within a label and above 3 between labels.
         "triplets" wants a row nearer, by 1, to one of its own label than to another. Take it if
         the labels are many, as few random pairs then share one.
@@ -86,7 +86,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
     def __init__(
         self,
         *,
-        loss: str = "pairs",
+        loss: str = "neighbours",
         n_components: int | None = None,
         alpha: float = 1e-3,
         steps: int = 1000,
@@ -136,8 +136,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         """Learn from more rows, in any order.
 
         It fits afresh on a uniform sample of up to 32 MiB of each call's rows so far, and averages
-        that metric with an earlier `fit`'s by their rows. A model saved afterwards holds that
-        sample.
+        that metric with an earlier `fit`'s by their rows. `save` leaves that sample out unless
+        asked.
 
         Parameters
         ----------
@@ -175,7 +175,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         return self
 
     def _solve(self, X: Any, y: Any, stored: Checkpoint) -> tuple[np.ndarray, int]:
-        if self.loss not in (losses := [*_RISKS, "neighbours"]):
+        if self.loss not in (losses := ["neighbours", *_RISKS]):
             raise ValueError(f"loss must be one of {listed(losses)}, not {self.loss!r}")
         d, steps = self.n_features_in_, positive_integer("steps", self.steps, sgd.MAX_STEPS)
         batch_size = positive_integer("batch_size", self.batch_size, sgd.MAX_BATCH)
@@ -236,6 +236,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         training.refine(training.risk.at(start)._with(basis=scales))
         x = self._descended(training, drawn, neighbours.Paced(int(self.steps)), 1, stored)
         return _principal(x * scales), training.problem.sizes[0]
+
+    def _parameters(self) -> np.ndarray:
+        return self.components_
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "_reservoir") and not hasattr(self, "components_"):

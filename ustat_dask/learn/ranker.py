@@ -32,7 +32,7 @@ from .checkpoints import Checkpoint
 from .estimator_input import LinearModel, refusing_nan
 from .fitting import solve
 from .objectives import MAX_TUPLES, Constraints, Training, refuse_names
-from .ranker_risk import outline, risk_of, whitened_axes
+from .ranker_risk import job_of, outline, risk_of, whitened_axes
 from .risks import Ranking
 
 
@@ -160,7 +160,7 @@ class KPartiteRanker(LinearModel):
         """Learn from more rows, in any order.
 
         It fits afresh on a uniform sample of up to 32 MiB of each call's rows so far, and averages
-        that with an earlier `fit` by their rows. A model saved afterwards holds that sample.
+        that with an earlier `fit` by their rows. `save` leaves that sample out unless asked.
 
         Parameters
         ----------
@@ -233,14 +233,13 @@ class KPartiteRanker(LinearModel):
         steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
         given = None if self.alpha is None else positive_number("alpha", self.alpha)
         count = self._tuples(training, extras, stored)
+        table = job_of(training, sample_with(extras, (X, y), "(X, y)", None, False), order)
         with ExitStack() as stack:
-            risk = risk_of(
-                training, sample_with(extras, (X, y), "(X, y)", None, False), order, count, stack
-            )
+            risk = risk_of(training, table, count, stack)
             alpha = given or len(start) / risk.sizes.min()
             settings = {"loss": self.loss, "alpha": given, "n_tuples": count}
             settings["sample_weight or within"] = outline(risk, extras) if stored.path else None
-            record = stored.resume(training, free, settings)
+            record = stored.resume(training, free, settings, table)
             scales, correlations = risk.covariance.standardised()
             basis, ridge = whitened_axes(correlations, alpha, self.alpha is None)
             basis *= scales[:, None]
@@ -270,6 +269,9 @@ class KPartiteRanker(LinearModel):
                 "might all have a weight near zero"
             )
         return training.tuples(self.n_tuples)
+
+    def _parameters(self) -> np.ndarray:
+        return np.append(self.coef_, self.intercept_)
 
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "classes_") and not hasattr(self, "coef_"):

@@ -37,19 +37,19 @@ class _DrawnTuples:
 _Risk: TypeAlias = _DrawnTuples | AllPairs | GroupPairs
 
 
-def risk_of(
-    training: Training,
-    table: Sample,
-    labels: Sequence[Hashable],
-    n_tuples: int | None,
-    lifetime: ExitStack,
-) -> _Risk:
+def job_of(training: Training, table: Sample, labels: Sequence[Hashable]) -> Job:
+    """The whole table, with its weights and its keys."""
+    assert isinstance(training.risk, Ranking)
+    return Job(Table(training.risk, labels), [table], training.problem.seed, training.job.progress)
+
+
+def risk_of(training: Training, job: Job, n_tuples: int | None, lifetime: ExitStack) -> _Risk:
     if n_tuples is not None:
         objective = Objective(training, "replacement", n_tuples, Constraints())
         return _DrawnTuples(training, lifetime.enter_context(objective))
-    assert isinstance(training.risk, Ranking)
-    job = Job(Table(training.risk, labels), [table], training.problem.seed, training.job.progress)
-    return GroupPairs(job, lifetime) if table.keys else AllPairs(job, training.problem.sizes)
+    if job.samples[0].keys:
+        return GroupPairs(job, lifetime)
+    return AllPairs(job, training.problem.sizes)
 
 
 def outline(risk: _Risk, extras: Extras) -> str | None:

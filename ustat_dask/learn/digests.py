@@ -1,0 +1,94 @@
+"""One number for all rows of some samples. It depends on their order, but not on their chunks.
+
+Checkpoints store it, so the way in which it is computed is part of their format.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from pandas.util import hash_array
+
+from .._utils import memory
+from ..designs.scheme import Problem, Scan
+from ..engine.job import Job
+from ..inference.statistic import Statistic
+from ..samples.rows import Rows
+from ..samples.sample import Sample
+from ..samples.values import EXACT
+
+_BATCH_CELLS = 2**16
+
+
+def digest_of(job: Job) -> str:
+    """The digest of every field and key of a job's samples, in one pass."""
+    tagged = Job(_Cells(len(job.samples)), job.samples, 0, job.progress).tagged("position")
+    problem = replace(tagged.tagged(None).problem(), statistic=tagged.statistic)
+    return f"{tagged.run(_Digesting(problem)).total:016x}"
+
+
+class _Cells(Statistic):
+    """The samples' values, with the keys as more fields and in stored order."""
+
+    name = "checkpoint"
+
+    def __init__(self, samples: int) -> None:
+        self.degrees = (1,) * samples
+
+    def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        bound = []
+        for own in samples:
+            # A bound risk with `within` has its keys among its fields already.
+            keys = tuple(key for key in own.keys if "label" not in own.roles)
+            roles = tuple("class" if r == "label" else r for r in own.roles + ("class",) * len(keys))
+            bound.append(replace(own, fields=own.fields + keys, keys=(), ids=None, roles=roles))
+        return self, bound
+
+
+class _Digest(NamedTuple):
+    total: int
+
+    def merge(self, other: "_Digest") -> "_Digest":
+        return _Digest((self.total + other.total) % 2**64)
+
+
+class _Digesting(Scan):
+    """The sum of a hash for each cell, of its value and of where it stands."""
+
+    name = "digest"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.n_tuples = problem, sum(problem.sizes)
+
+    @property
+    def task_bytes(self) -> int:
+        return memory.TUPLE_BLOCK_BYTES
+
+    def visit(self, pool: None, k: int, block: int, rows: Rows) -> _Digest:
+        *fields, positions = rows
+        total = 0
+        for f, field in enumerate(fields):
+            width = int(np.prod(field.shape[1:]))
+            starts = _hashed(_hashed(positions) + np.uint64(k << 32 | f))
+            step = max(_BATCH_CELLS // max(width, 1), 1)
+            for at in range(0, len(field), step):
+                places = starts[at : at + step, None] + np.arange(width, dtype=np.uint64)
+                cells = _bits(field[at : at + step].ravel())
+                total += int(_hashed(_hashed(places.ravel()) ^ cells).sum())
+        return _Digest(total % 2**64)
+
+
+def _hashed(bits: np.ndarray) -> np.ndarray:
+    """pandas' hash, which stays the same from release to release."""
+    return hash_array(bits.astype(np.uint64, copy=False))
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    """64 bits for each value, whichever type a block holds it in."""
+    if values.dtype.kind not in "biuf":
+        return hash_array(np.array([str(value) for value in values], object), categorize=False)
+    floats = values.astype(np.float64) + 0.0
+    if values.dtype.kind == "f":
+        return floats.view(np.uint64)
+    return np.where(abs(floats) < EXACT, floats.view(np.uint64), _hashed(values))
