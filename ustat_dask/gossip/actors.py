@@ -94,7 +94,7 @@ class Actors:
         own = {at: [key for home, key in self.homes.values() if home == at] for at in self._heard}
         return self.ask("adopt", lambda at: (own[at],))
 
-    def calibrated(self, kernel: Kernel, counts: np.ndarray) -> Kernel:
+    def calibrated(self, kernel: Kernel, counts: np.ndarray, rows_travel: bool) -> Kernel:
         """One worker tries the kernel on a few rows, so that none comes to the client."""
         failures = 0
         while failures < _TRIALS:
@@ -102,7 +102,7 @@ class Actors:
             left = counts * np.isin(np.arange(len(self.labels)), list(homes))
             if not left.any(axis=1).all():
                 raise RuntimeError("the nodes that are left hold no row of some sample")
-            if (trial := Trial.of(kernel, left)) is None:
+            if (trial := Trial.of(kernel, left, rows_travel)) is None:
                 return kernel
             request = kernel, trial, homes, self.timeout
             with on_node(*(self.labels[k] for k in trial.owners)):

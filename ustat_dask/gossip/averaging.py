@@ -23,6 +23,8 @@ _ISOLATED_STEPS = 1000
 class DualAveraging:
     """As the `algorithm` of a gossip run, it makes every node minimise a risk on pairs.
 
+    The nodes send each other raw rows.
+
     Parameters
     ----------
     x0 : array

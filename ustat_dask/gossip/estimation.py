@@ -20,7 +20,7 @@ from . import simulator, watch
 from .averaging import DualAveraging, Learning
 from .conclusion import concluded
 from .finishing import check_size
-from .histograms import Histograms, checked_edges
+from .histograms import Histograms, checked_edges, served
 from .network import Network
 from .once import POOL_ROWS, Once
 from .pairs import Pairs
@@ -44,7 +44,7 @@ def simulate(
     *samples: SampleLike,
     graph: nx.Graph,
     steps: int | None = None,
-    algorithm: Algorithm = "gosta-async",
+    algorithm: Algorithm | None = None,
     rng: Seed = None,
     nodes: Nodes[Key] | None = None,
     by: str | None = None,
@@ -69,10 +69,12 @@ def simulate(
     steps : int, optional
         Exchanges over the whole network; for "master", transfers. "once" and "histograms" stop by
         themselves, and take it as a cap. The others need it.
-    algorithm : str or DualAveraging, default "gosta-async"
-        "once" gives an error bar, and ends. So does "histograms", for "auc" and "kendall", and no
-        row leaves a node. The published ones are "gosta-async" and "gosta-sync", with the baselines
-        "u2", "master" and "boyd". With a `DualAveraging`, the estimates are each node's parameters.
+    algorithm : str or DualAveraging, optional
+        "histograms", the default with `nodes`, gives "auc" or "kendall" with an error bar, and
+        ends. All others but "boyd" send raw rows between the nodes. "once" gives any pair kernel
+        with an error bar, and ends. The published ones are "gosta-async", the default without
+        `nodes`, and "gosta-sync", with the baselines "u2", "master" and "boyd". With a
+        `DualAveraging`, the estimates are each node's parameters.
     rng : int or numpy.random.Generator, optional
         The seed. `GossipResult.seed` replays a run.
     nodes : dict, optional
@@ -107,6 +109,7 @@ def simulate(
     >>> print(found.estimates.values.round(), f"{ud.ustat('gini', x):.0f}")
     [14. 14. 14. 14. 14.] 14
     """
+    algorithm = _chosen(algorithm, kernel, nodes)
     options = Options(
         graph=graph,
         nodes=nodes,
@@ -117,6 +120,7 @@ def simulate(
         nan_policy=nan_policy,
         dim=dim,
         progress=progress,
+        rows_travel=algorithm not in (HISTOGRAMS, "boyd"),
     )
     setting = _setting(kernel, samples, options, algorithm)
     steps, finishing = _steps(steps, algorithm), _finishing(algorithm, setting, bins)
@@ -147,7 +151,7 @@ def run(
     steps: int | None = None,
     client: "Client | None" = None,
     workers: Mapping[Key, str] | Sequence[str] | None = None,
-    algorithm: Algorithm = "gosta-async",
+    algorithm: Algorithm | None = None,
     rng: Seed = None,
     nodes: Nodes[Key] | None = None,
     by: str | None = None,
@@ -196,6 +200,7 @@ def run(
     >>> found.estimates.shape, found.lost_nodes
     ((3,), ())
     """
+    algorithm = _chosen(algorithm, kernel, nodes)
     options = Options(
         graph=graph,
         nodes=nodes,
@@ -206,6 +211,7 @@ def run(
         nan_policy=nan_policy,
         dim=dim,
         progress=progress,
+        rows_travel=algorithm not in (HISTOGRAMS, "boyd"),
     )
     setting = _setting(kernel, samples, options, algorithm)
     steps, finishing = _steps(steps, algorithm), _finishing(algorithm, setting, bins)
@@ -229,9 +235,19 @@ def run(
     return _result(outcome, setting, pairs, algorithm)
 
 
+def _chosen(algorithm: Algorithm | None, kernel: Kernel | str, nodes: object) -> Algorithm:
+    """A node's own rows stay with it, unless an algorithm that sends them is named."""
+    if algorithm is not None:
+        return algorithm
+    if nodes is None:
+        return "gosta-async"
+    served(as_kernel(kernel))
+    return HISTOGRAMS
+
+
 def _steps(steps: int | None, algorithm: Algorithm) -> int:
     if steps is None and algorithm not in (ONCE, HISTOGRAMS):
-        raise TypeError(f"{algorithm} has no end, so it needs steps; algorithm='once' needs none")
+        raise TypeError(f"{algorithm} has no end, so it needs steps; 'once' and 'histograms' end")
     return MAX_STEPS if steps is None else positive_integer("steps", steps, MAX_STEPS)
 
 

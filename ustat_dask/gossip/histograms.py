@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils.errors import PastLimit
+from .._utils.messages import listed
 from ..inference.estimate import Estimate
 from ..inference.moments import Moments
-from ..kernels.contract import Kernel
+from ..kernels.contract import Exact, Kernel
 from ..samples.rows import Rows
 from . import rules
 from .finishing import Finishing
@@ -30,18 +31,26 @@ _MOST_COUNTS = 2**27
 """Of all nodes together."""
 
 
-def checked_edges(kernel: Kernel, bins: ArrayLike | None, nodes: int) -> list[np.ndarray]:
-    """Per field."""
+def served(kernel: Kernel) -> Exact:
+    """The form of a kernel that histograms can give."""
     exact = kernel.exact()
     if exact is None or exact.form not in _MOST_BINS or kernel.traits.paired:
         raise ValueError(
-            f"histograms give auc and kendall, which only compare values, and not {kernel.name}; "
-            "use algorithm='once'"
+            f"histograms, under which no row leaves its node, give auc and kendall, and not "
+            f"{kernel.name}. These algorithms send raw rows to the other nodes, and must be asked "
+            f"for by name: {listed(rules.SENDING_ROWS)}, and DualAveraging for a risk"
         )
+    return exact
+
+
+def checked_edges(kernel: Kernel, bins: ArrayLike | None, nodes: int) -> list[np.ndarray]:
+    """Per field."""
+    exact = served(kernel)
     if bins is None or not np.iterable(bins) or isinstance(bins, str):
         raise ValueError(
             "histograms need bins, the edges on which all nodes agree beforehand, such as "
-            "np.linspace(0, 1, 257): no node sees the range of the others' values"
+            "np.linspace(0, 1, 257): no node sees the range of the others' values. "
+            "algorithm='once' needs none, but sends raw rows to the other nodes"
         )
     given, fields = list(map(np.asarray, bins)), 1 + (exact.form == "agreement")
     each: Sequence[ArrayLike] = (

@@ -1,6 +1,8 @@
 """Which rows each node holds: dealt from whole samples, or read from the node's own."""
 
+import hashlib
 import math
+import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +27,7 @@ from ..samples.rows import Rows, take
 from ..samples.sample import as_sample
 from ..samples.values import Magnitude, can_be_tiny, magnitude
 from ..statistics.arguments import dims_of
+from . import disclosure
 from .network import Network
 from .own_tables import ColumnNames, check_listed
 from .pairs import Pairs
@@ -44,13 +47,10 @@ def on_node(*labels: Hashable) -> Iterator[None]:
 def named(error: BaseException, *labels: Hashable) -> Exception:
     """The error with its node in front, and of its own type where that takes a message."""
     where = f"on node {listed(labels)}"
-    kind = type(error)
     if isinstance(error, InputError):
         return error.at(where)
-    if kind.__module__ == "builtins" and not isinstance(error, UnicodeError | StopIteration):
-        return kind(f"{where}: {error}")  # type: ignore[return-value]
-    base = next((b for b in (ValueError, TypeError) if isinstance(error, b)), RuntimeError)
-    return base(f"{where}: {kind.__name__}: {error}")
+    kind = disclosure.like(error)
+    return kind(f"{where}: {error if kind is type(error) else disclosure.with_type(error)}")
 
 
 class Holding(NamedTuple):
@@ -63,6 +63,8 @@ class Holding(NamedTuple):
     forms: Sequence[Any] = ()
     """Per sample, what must agree between nodes."""
     magnitude: Magnitude = Magnitude.USUAL
+    warnings: Sequence[str] = ()
+    """Those of reading the rows, as the client may be told them."""
 
     @classmethod
     def of(cls, rows: Sequence[Rows], *rest: Any) -> "Holding":
@@ -93,7 +95,21 @@ class OwnSamples:
     names: ColumnNames | None = None
     """If so, it was given a table."""
 
-    def read(self) -> Holding:
+    def read(self, at_home: bool = False) -> Holding:
+        """The node's rows. Only `at_home`, in the caller's process, is a full error its cause."""
+        names = [*_texts(self.given), *(self.names.columns if self.names else ())]
+        try:
+            with disclosure.held_warnings() as warned:
+                held = self._read()
+        except Exception as error:
+            told, cause = disclosure.disclosed(error, names, warned), error if at_home else None
+            for text in warned:
+                error.add_note(text)
+        else:
+            return held._replace(warnings=[disclosure.warning_of(own, names) for own in warned])
+        raise told from cause  # outside the handler, or the full error would travel as its context
+
+    def _read(self) -> Holding:
         items = self._items() if self.names is None else self.names.in_table(self.given)
         dims = dims_of(self.dim, items)
         samples = [as_sample(item, k, dims[k], self.omit) for k, item in enumerate(items)]
@@ -117,6 +133,12 @@ class OwnSamples:
         return given
 
 
+def _texts(given: object) -> list[str]:
+    """The paths among what a node was given."""
+    items = given if isinstance(given, tuple) else [given]
+    return [os.fspath(own) for own in items if isinstance(own, str | os.PathLike)]
+
+
 def _refuse_labels(kernel: AUC, held: Holding) -> None:
     """Outcomes beside scores would pass for negatives and positives, and give about 1/2."""
     if (numbers := kernel.pilot(held.counts)) is None:
@@ -135,8 +157,13 @@ def _form(field: Field) -> dict[str, Any]:
     several = math.prod(field.row_shape) > 1
     return {
         "features": field.feature_labels if several and any(field.feature_labels) else None,
-        "categories": list(dtype.categories) if ordered else None,
+        "categories": _digest(dtype.categories.tolist()) if ordered else None,
     }
+
+
+def _digest(categories: list[object]) -> str:
+    """Nodes compare their categories without telling them, as they may be the rows' own values."""
+    return f"{len(categories):,} ({hashlib.sha256(repr(categories).encode()).hexdigest()[:8]})"
 
 
 def own_samples(
@@ -254,11 +281,17 @@ class Trial(NamedTuple):
     """Among the rows of their own nodes."""
 
     @classmethod
-    def of(cls, kernel: Kernel, counts: np.ndarray) -> "Trial | None":
-        numbers = kernel.pilot(np.minimum(counts.sum(axis=1), _TRIAL_ROWS).tolist())
+    def of(cls, kernel: Kernel, counts: np.ndarray, rows_travel: bool) -> "Trial | None":
+        """Unless rows may travel, all are those of one node."""
+        ends = np.cumsum(counts, axis=1)
+        sizes, firsts = ends[:, -1], np.zeros(len(counts), int)
+        if not rows_travel:
+            node = counts.min(axis=0).argmax()
+            sizes, firsts = counts[:, node], (ends - counts)[:, node]
+        numbers = kernel.pilot(np.minimum(sizes, _TRIAL_ROWS).tolist()) if sizes.all() else None
         if numbers is None:
             return None
-        ends = np.cumsum(counts, axis=1)
+        numbers = [own + first for own, first in zip(numbers, firsts)]
         nodes = [np.searchsorted(own, n, side="right") for own, n in zip(ends, numbers)]
         places = [n - first[at] for n, first, at in zip(numbers, ends - counts, nodes)]
         return cls(numbers, nodes, places)

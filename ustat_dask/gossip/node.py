@@ -15,6 +15,7 @@ from .._utils.compat import actors_here, call_actor
 from ..engine.schedulers import inline
 from ..samples.rows import Rows, take
 from .clock import Clock
+from .disclosure import disclosed
 from .holdings import Holding, OwnSamples
 from .network import Network
 from .pairs import Pairs
@@ -60,12 +61,17 @@ class Node:
     def __init__(self, number: int, source: OwnSamples | Sequence[Rows]) -> None:
         self.number = number
         self.life: Life | None = None
+        self._is_site = isinstance(source, OwnSamples)
         with inline():
             self.holding = source.read() if isinstance(source, OwnSamples) else Holding.of(source)
 
     def shelf(self, pairs: Pairs) -> Shelf:
         counts = np.array(self.holding.counts)[:, None]
         return shelve(self.holding.rows, counts, np.array([self.number]), pairs.windows)
+
+    def told(self, error: BaseException) -> BaseException:
+        """An error as it may leave. Rows that were dealt are the client's own."""
+        return disclosed(error) if self._is_site else error
 
     async def row(self, k: int, place: int) -> bytes:
         """One row of sample k, for the worker that tries the kernel."""

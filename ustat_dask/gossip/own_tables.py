@@ -42,11 +42,21 @@ class ColumnNames:
             )
         return cls(samples, by, checked_labels((0, 1) if labels is None else labels))
 
+    @property
+    def columns(self) -> list[str]:
+        return _flat([*self.samples, self.by])
+
     def in_table(self, table: Table) -> Sequence[SampleLike]:
         if self.by is not None:
             return split(self.samples[0], self.by, self.labels, data=table)  # type: ignore[arg-type]
         named = {f"sample {k + 1}": own for k, own in enumerate(self.samples)}
         return as_samples(list(with_columns(table, named).values()))  # type: ignore[return-value]
+
+
+def _flat(given: object) -> list[str]:
+    if isinstance(given, tuple | list):
+        return [name for own in given for name in _flat(own)]
+    return [given] if isinstance(given, str) else []
 
 
 def are_names(given: object) -> bool:
@@ -63,12 +73,8 @@ def check_listed(sample: Sample) -> None:
     assert sample.part is not None and sample.by is not None
     held = counting.distinct(counting.label_counts(sample, sample.by, sample.omit, False))
     given = list(map(plain_label, sample.part._labels))
-    if others := [label for label in held if label not in given]:
+    if any(label not in given for label in held):
         raise UnlistedLabels(
-            f"{sample.by.name} holds {listed(map(_plain, others))}, but the labels are "
+            f"{sample.by.name} holds other values than the labels "
             f"{listed(sample.part._labels)}; give them as labels=[negative, positive]"
         )
-
-
-def _plain(label: object) -> object:
-    return label.item() if hasattr(label, "item") else label

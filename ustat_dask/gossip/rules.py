@@ -31,6 +31,8 @@ RULES = {
     "u2": Rule(synchronous=True, mixes=False, visitors=2),
     "boyd": Rule(synchronous=False, mixes=True, visitors=0),
 }
+SENDING_ROWS = ONCE, *(name for name, rule in RULES.items() if rule.visitors), MASTER
+"""The algorithms under which raw rows leave their node."""
 
 
 def check_algorithm(name: Any) -> None:

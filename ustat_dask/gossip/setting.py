@@ -44,6 +44,8 @@ class Options:
     progress: bool | None
     by: str | None = None
     labels: Sequence[Hashable] | None = None
+    rows_travel: bool = True
+    """Whether the algorithm sends rows from node to node."""
 
 
 class Setting:
@@ -81,12 +83,12 @@ class Setting:
             held = []
             for label, own in zip(labels, self._own_samples()):
                 with holdings.on_node(label):
-                    held.append(own.read())
-            self._warn_of_empty(dict(enumerate(held)))
+                    held.append(own.read(at_home=True))
+            self._warn(dict(enumerate(held)))
             kernel, rows = holdings.bound_kernel(held), holdings.pooled(held, labels)
             counts = np.array([own.counts for own in held]).T
         self._check(kernel, rows, counts, holdings.magnitude_of(rows))
-        if (trial := Trial.of(kernel, counts)) is not None:
+        if (trial := Trial.of(kernel, counts, self._options.rows_travel)) is not None:
             with holdings.on_node(*(labels[k] for k in trial.owners)):
                 kernel = kernel.calibrate(list(map(take, rows, trial.numbers)))
         pairs = holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows)
@@ -115,7 +117,7 @@ class Setting:
                 held = actors.hire(row_ranges.dealt(job.samples, problem.layouts, counts))
             else:
                 held = actors.hire(self._own_samples())
-            self._warn_of_empty(held)
+            self._warn(held)
             outlines = list(held.values())
             kernel = (
                 kernel_of(problem.statistic) if self._items else holdings.bound_kernel(outlines)
@@ -124,7 +126,7 @@ class Setting:
             counts[:, list(held)] = np.array([own.counts for own in outlines]).T
             rows = holdings.pooled(outlines, [labels[k] for k in held])
             self._check(kernel, rows, counts, max(own.magnitude for own in outlines))
-            kernel = actors.calibrated(kernel, counts)
+            kernel = actors.calibrated(kernel, counts, self._options.rows_travel)
             yield holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows), actors
 
     def _deal(self) -> Deal:
@@ -147,7 +149,10 @@ class Setting:
         holdings.check_rows(kernel, rows, counts, size)
         self.counts = counts
 
-    def _warn_of_empty(self, held: Mapping[int, Holding]) -> None:
+    def _warn(self, held: Mapping[int, Holding]) -> None:
+        for k, own in held.items():
+            for text in own.warnings:
+                warn(f"on node {self.network.labels[k]!r}: {text}")
         if self._omit and (empty := [k for k, own in held.items() if not any(own.counts)]):
             labels = listed(self.network.labels[k] for k in empty)
             warn(f"the node {labels} has no row without a missing value, so it adds nothing")

@@ -63,7 +63,11 @@ class WorkerActor:
                 rows = [await fetched(k) for k in range(len(trial.nodes))]
         except OSError:
             return {}
-        return {first: await asyncio.to_thread(kernel.calibrate, rows)}
+        try:
+            return {first: await asyncio.to_thread(kernel.calibrate, rows)}
+        except Exception as error:
+            told = actor_here(homes[first][1]).told(error)
+        raise told  # outside the handler, or the full error would travel as its context
 
     async def prepare(self, orders: Orders) -> None:
         await self.stop()
@@ -80,7 +84,11 @@ class WorkerActor:
                 life.spawn(life.live())
 
     async def statuses(self) -> dict[int, Status]:
-        return {life.number: life.status() for life in self._lives}
+        each = {node: node.life.status() for node in self._nodes if node.life is not None}
+        return {
+            node.number: status._replace(error=status.error and node.told(status.error))
+            for node, status in each.items()
+        }
 
     async def traces(self) -> dict[int, np.ndarray]:
         return {life.number: life.trace() for life in self._lives}

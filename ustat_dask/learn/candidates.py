@@ -89,6 +89,7 @@ class Judged(Kernel):
         self._dim = dim
         self._names = [f"the candidate {key!r}" for key in candidates]
         self._sources = [_source(candidate, _KINDS[name][2]) for candidate in candidates.values()]
+        self._classes = [list(getattr(own, "classes_", ())) for own in candidates.values()]
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         roles, output, _ = _KINDS[self.name]
@@ -119,10 +120,15 @@ class Judged(Kernel):
             bound.append(whole)
         row_bytes = sum(d * sample.row_bytes for d, sample in zip(degrees, bound))
         places = iter(range(len(roles), len(roles) + len(extra)))
+        sources = [
+            _Negated(own) if output == "order" and _is_reversed(classes, samples) else own
+            for own, classes in zip(self._sources, self._classes)
+        ]
         return self._with(
             degrees=degrees,
+            _classes=[[] for _ in sources],
             traits=self.traits._replace(row_bytes=row_bytes),
-            _sources=[own if callable(own) else next(places) for own in self._sources],
+            _sources=[own if callable(own) else next(places) for own in sources],
             _orders=Orders.of(bound),
             _columns=samples[0].fields[0].columns,
         ), bound
@@ -186,6 +192,22 @@ def _source(candidate: Any, methods: Sequence[str]) -> Any:
             "output for each row"
         )
     return candidate
+
+
+def _is_reversed(classes: Sequence[Hashable], samples: Sequence[Sample]) -> bool:
+    """Whether a model of two classes scores towards the one that the samples put lower."""
+    order = [sample.part.label for sample in samples if sample.part is not None]
+    if len(samples) == 1:
+        order = list(getattr(samples[0].fields[-1].dtypes[0], "categories", ()))
+    return len(classes) == 2 and [own for own in order if own in classes] == classes[::-1]
+
+
+class _Negated:
+    def __init__(self, scores: Callable[[Any], Any]) -> None:
+        self.scores = scores
+
+    def __call__(self, rows: Any) -> np.ndarray:
+        return -np.asarray(self.scores(rows))
 
 
 class _SecondClass:

@@ -13,6 +13,7 @@ from pandas.util import hash_array
 from .._utils import memory
 from ..designs.scheme import Problem, Scan
 from ..engine.job import Job
+from ..engine.row_ranges import in_stored_order
 from ..inference.statistic import Statistic
 from ..samples.rows import Rows
 from ..samples.sample import Sample
@@ -24,8 +25,7 @@ _BATCH_CELLS = 2**16
 def digest_of(job: Job) -> str:
     """The digest of every field and key of a job's samples, in one pass."""
     tagged = Job(_Cells(len(job.samples)), job.samples, 0, job.progress).tagged("position")
-    problem = replace(tagged.tagged(None).problem(), statistic=tagged.statistic)
-    return f"{tagged.run(_Digesting(problem)).total:016x}"
+    return f"{tagged.run(_Digesting(tagged.problem())).total:016x}"
 
 
 class _Cells(Statistic):
@@ -39,11 +39,9 @@ class _Cells(Statistic):
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         bound = []
         for own in samples:
-            # A bound risk with `within` has its keys among its fields already.
-            keys = tuple(key for key in own.keys if "label" not in own.roles)
-            roles = tuple("class" if r == "label" else r for r in own.roles + ("class",) * len(keys))
-            bound.append(replace(own, fields=own.fields + keys, keys=(), ids=None, roles=roles))
-        return self, bound
+            roles = own.roles + ("class",) * len(own.keys)
+            bound.append(replace(own, fields=own.fields + own.keys, keys=(), roles=roles))
+        return self, in_stored_order(bound)
 
 
 class _Digest(NamedTuple):

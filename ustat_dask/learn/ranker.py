@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import combinations
 from types import MappingProxyType
 from typing import Any, Self
@@ -18,16 +17,16 @@ from .._utils.errors import Undefined
 from .._utils.messages import listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
 from .._utils.views import Lines
+from ..engine import counting
 from ..engine.blas import one_blas_thread
-from ..engine.counting import check_labels
-from ..samples.fields import as_fields
-from ..samples.sample import Extras, sample_with
+from ..samples.fields import as_fields, opened
+from ..samples.sample import Extras, as_sample, sample_with
 from ..samples.values import plain_label
 from ..statistics.arguments import Options
 from ..statistics.keys import named_keys
-from ..statistics.rank_plans import plan_vus
+from ..statistics.rank_plans import plan_concordance, plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
-from . import erm, reservoir
+from . import erm, reservoir, scorers
 from .checkpoints import Checkpoint
 from .estimator_input import LinearModel, refusing_nan
 from .fitting import solve
@@ -204,7 +203,7 @@ class KPartiteRanker(LinearModel):
         order = tuple(map(plain_label, order))
         _check_classes(order)
         seen = [label for label in order if np.any(present == label)]
-        check_labels(present, seen, "y")
+        counting.check_labels(present, seen, "y")
         if len(seen) > 1:
             coef, _ = self._solve(held.X, held.y, Extras(), seen, Checkpoint(None))
             share = held.seen / (held.seen + getattr(self, "_fitted_rows", 0))
@@ -281,6 +280,9 @@ class KPartiteRanker(LinearModel):
     def decision_function(self, X: Array) -> Applied:
         """Score rows: higher for a higher class.
 
+        A scorer of scikit-learn gets them as from a classifier: of two classes, higher for the one
+        that it takes as positive.
+
         Parameters
         ----------
         X : array or table of shape (rows, features)
@@ -299,8 +301,12 @@ class KPartiteRanker(LinearModel):
         >>> np.sign(ranker.decision_function([[0, 0], [3, 0]])).tolist()
         [-1.0, 1.0]
         """
+        return self._scores(X, "decision_function")
+
+    def _scores(self, X: Array, method: str | None = None) -> Applied:
         check_is_fitted(self)
-        return self._applied(X, self.coef_) + self.intercept_
+        sign = -1 if method and scorers.wants_lower_class(self.classes_, method) else 1
+        return self._applied(X, sign * self.coef_) + sign * self.intercept_
 
     def predict(self, X: Array) -> Applied:
         """The scores, as `decision_function` gives them. A ranker predicts no class.
@@ -323,7 +329,7 @@ class KPartiteRanker(LinearModel):
         >>> np.array_equal(ranker.predict(X), ranker.decision_function(X))
         True
         """
-        return self.decision_function(X)
+        return self._scores(X, "predict")
 
     @refusing_nan()
     def score(
@@ -334,13 +340,14 @@ class KPartiteRanker(LinearModel):
         Parameters
         ----------
         X, y, sample_weight, within
-            As for `fit`, with rows of every class.
+            As for `fit`. Without `within` they must hold every class.
 
         Returns
         -------
         float
             The exact volume under the ROC surface: the AUC, for two classes. With `within` it is
-            that of all tuples inside the groups together, as under `average="tuples"`.
+            the share of a group's pairs of two classes that are in order, a tie counting half,
+            averaged over the groups that have such a pair.
 
         Examples
         --------
@@ -352,14 +359,29 @@ class KPartiteRanker(LinearModel):
         """
         refuse_names(within=within, sample_weight=sample_weight)
         if within is None and getattr(self, "_within", False):
-            warn(
-                "this ranker was fitted within groups, but is scored across them; pass within. "
-                "A grid search does so after sklearn.set_config(enable_metadata_routing=True)"
-            )
-        scores, options = self.decision_function(X), Options(progress=self.progress)
-        if within is not None:
-            options = replace(options, within=within, average="tuples")
-        return float(plan_vus(y, scores, self.classes_, sample_weight, None, options)._quietly())
+            within = scorers.keys_of_fold()
+            if within is None:
+                warn("this ranker was fitted within groups, but is scored across them; pass within")
+        scores = self._scores(X)
+        if within is None:
+            options = Options(progress=self.progress)
+            plan = plan_vus(y, scores, self.classes_, sample_weight, None, options)
+        else:
+            # A concordance is the share of the pairs in which the lower time has the higher risk.
+            options = Options(within=within, average="groups", progress=self.progress)
+            plan = plan_concordance(self._falling(y), scores, None, sample_weight, None, options)
+        return float(plan._quietly())
+
+    def _falling(self, y: Array) -> Array:
+        """For each row, a number that falls as its class rises. It is lazy if y is."""
+        y = opened(y, "y")
+        (sample,) = counting.measured([as_sample(y, 0, None, False, name="y")], self.progress)
+        (field,) = sample.fields
+        held = counting.distinct(counting.label_counts(sample, field, False, self.progress))
+        present = [label for label in self.classes_ if np.any(held == plain_label(label))]
+        counting.check_labels(held, present, "y")
+        column = y if isinstance(y, xr.DataArray) else field.data
+        return sum(-place * (column == label) for place, label in enumerate(present))
 
     def _lines(self) -> Lines:
         names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])
