@@ -19,11 +19,11 @@ _QUOTING_NO_VALUE = "ustat_dask.gossip.", "ustat_dask.kernels.", "ustat_dask.lea
 _PHRASES = (
     *("has no column", "holds text", "has an infinite value", "differ in length"),
     *("one value a row is needed", "has no rows", "has absent chunks", "is blank and skipped"),
-    *("is taken for the header", "skipped above it", "total"),
+    *("is taken for the header", "skipped above it", "looks like a summary"),
 )
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _PLACE = re.compile(r", (line \d[\d,]*\d|line \d)\b")
-_KEPT = "Its text may quote a row, so it stays on the node; ustat_dask.ustat there shows it"
+_KEPT = "Its text may quote a row, so it stays on the node"
 _ONE_READER = threading.Lock()
 """A process has one state of warnings."""
 

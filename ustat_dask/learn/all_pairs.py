@@ -177,9 +177,11 @@ def _spread(
 ) -> None:
     """Per class and grid point: the rows' weight there, and then its gradient in x."""
     for i in range(len(rows)):
-        score = 0.0
         for f in range(len(x)):
             centred[f] = rows[i, f] - mean[f]
+        # A loop that both stores and sums takes another order where its arrays lie close in memory.
+        score = 0.0
+        for f in range(len(x)):
             score += centred[f] * x[f]
         root = np.sqrt(_UNIT**2 + score * score)
         place = _POINTS // 2 + np.copysign(np.log((root + abs(score)) / _UNIT), score) / _SPACING

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._utils.errors import Undefined
 from .._utils.hashing import numbered
-from .._utils.jit import read_only, vectorised
+from .._utils.jit import compiled, read_only, vectorised
 from .._utils.sorting import grouped
 from .._utils.sums import Added, merged, segment_sums
 from ..engine.grouped_rows import GroupedRows
@@ -146,7 +146,7 @@ def _total(x: np.ndarray, shares: np.ndarray, loss: str, fields: Rows) -> Total:
     return total
 
 
-@vectorised
+@compiled  # in a fixed order, since it both stores and sums
 def _add_pairs(
     scores: np.ndarray,
     weights: np.ndarray,
