@@ -224,7 +224,7 @@ def kills(scale):
         warnings.filterwarnings("ignore", "gossip lost")
 
         def run():
-            return gossip.run("gini", nodes=nodes, graph=graph, steps=5000)
+            return gossip.run("gini", nodes=nodes, graph=graph, steps=5000, algorithm="gosta-async")
 
         run()
         whole, _ = timed(run)

@@ -160,12 +160,12 @@ def _digits(scale):
 def mnist(scale):
     (train, test), steps = _digits(scale), max(int(1000 * scale), 10)
     runs = [
-        timed(lambda s=seed: MetricLearner(steps=steps, random_state=s).fit(*train))
+        timed(lambda s=seed: MetricLearner(loss="pairs", steps=steps, random_state=s).fit(*train))
         for seed in range(max(int(10 * scale), 1))
     ]
     found = [METRIC["risk_of"](model.metric_, test) for _, model in runs]
     seconds = float(np.median([seconds for seconds, _ in runs]))
-    report("MNIST, defaults", test_risk=np.mean(found), largest=max(found), seconds=seconds)
+    report("MNIST, pairs", test_risk=np.mean(found), largest=max(found), seconds=seconds)
 
 
 def nca(scale):

@@ -144,7 +144,12 @@ TABLES = hospitals(np.random.default_rng(1), [9] * 5)
         ),
         ("auc", ["ill", "score"], {"nodes": TABLES}, "classes as by"),
         ("auc", ["scor"], {"nodes": TABLES, "by": "ill"}, "on node 0.*'scor'"),
-        ("auc", ["score"], {"nodes": TABLES, "by": "ill", "labels": ["no", "yes"]}, "holds False"),
+        (
+            "auc",
+            ["score"],
+            {"nodes": TABLES, "by": "ill", "labels": ["no", "yes"]},
+            "other values than the labels 'no', 'yes'",
+        ),
     ],
 )
 def test_refusals(kernel, samples, options, message):

@@ -71,6 +71,7 @@ def test_the_published_rules(algorithm):
     assert found.bytes_sent == found.messages * (32 + 16 * (algorithm != "u2"))
 
 
+GOSTA = "gosta-async"
 CASES = {
     "gini": ("gini", [x]),
     "variance": ("variance", [np.log(x) + 1e9]),
@@ -93,7 +94,9 @@ def cut(sample, start, stop):
 def test_unequal_sorted_blocks_converge_to_u(case):
     kernel, samples = CASES[case]
     nodes = {k: tuple(cut(s, *ends) for s in samples) for k, ends in enumerate(pairwise(EDGES))}
-    found = gossip.simulate(kernel, nodes=nodes, graph=RING, steps=100_000, rng=0, visitor_rows=8)
+    found = gossip.simulate(
+        kernel, nodes=nodes, graph=RING, algorithm=GOSTA, steps=100_000, rng=0, visitor_rows=8
+    )
     for estimate in found.estimates.values:
         assert estimate == pytest.approx(exact(kernel, *samples), rel=0.03)
 
@@ -139,9 +142,9 @@ def test_outcomes_beside_scores():
     for pair in (y, score), (score, y):
         nodes = {k: tuple(column[own] for column in pair) for k, own in halves.items()}
         with pytest.raises(ValueError, match="on node 0: one sample looks like outcomes"):
-            gossip.simulate("auc", nodes=nodes, graph=graph, steps=100)
+            gossip.simulate("auc", nodes=nodes, graph=graph, algorithm=GOSTA, steps=100)
     nodes = {k: ud.split(score[own], y[own], labels=[False, True]) for k, own in halves.items()}
-    found = gossip.simulate("auc", nodes=nodes, graph=graph, steps=1000, rng=0)
+    found = gossip.simulate("auc", nodes=nodes, graph=graph, algorithm=GOSTA, steps=1000, rng=0)
     assert found.estimates.values == pytest.approx(ud.auc(y, score).estimate, abs=0.01)
 
 
@@ -194,7 +197,7 @@ def test_a_failing_kernel_names_its_node():
 
     nodes = {name: np.arange(20.0) for name in "abc"} | {"d": [101.0]}
     with pytest.raises(KeyError, match="on node 'd'.*too large"):
-        gossip.simulate(picky, nodes=nodes, graph=nx.path_graph("abcd"), steps=100)
+        gossip.simulate(picky, nodes=nodes, graph=nx.path_graph("abcd"), algorithm=GOSTA, steps=100)
 
 
 FRAME = pd.DataFrame(X[:5], columns=list("abc"))
@@ -231,7 +234,9 @@ PAIR = nx.path_graph(2)
 )
 def test_refusals(kernel, samples, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        gossip.simulate(kernel, *samples, **{"graph": RING, "steps": 10, **options})
+        gossip.simulate(
+            kernel, *samples, **{"graph": RING, "algorithm": GOSTA, "steps": 10, **options}
+        )
 
 
 def test_spectral_gaps():

@@ -22,6 +22,7 @@ from ustat_dask.gossip.programs import Estimating, State
 from ustat_dask.gossip.rules import Rule
 
 x = np.sort(np.random.default_rng(0).lognormal(size=240))
+GOSTA = "gosta-async"
 GRAPH = nx.circulant_graph(8, [1, 2])
 NODES = {k: x[k * 30 : k * 30 + 4 + 3 * k] for k in GRAPH}
 
@@ -102,7 +103,12 @@ def test_nodes_read_their_own_stores_and_the_scheduler_stays_out(client, tmp_pat
     client.run_on_scheduler(spy)
     with get_task_stream() as stream:
         found = gossip.run(
-            "gini", nodes=paths, graph=GRAPH, steps=4000, workers=alternating(client)
+            "gini",
+            nodes=paths,
+            graph=GRAPH,
+            algorithm=GOSTA,
+            steps=4000,
+            workers=alternating(client),
         )
     assert found.estimates.values == pytest.approx(gini(GRAPH), rel=0.1)
     assert found.messages >= 8000
@@ -152,7 +158,7 @@ def test_nothing_is_lost_or_doubled_by_late_or_broken_calls(client, monkeypatch)
     client.run(unreliable, on=True)
     try:
         options = {"graph": nx.complete_graph(8), "steps": 800, "workers": alternating(client)}
-        outcome = gossip.run("gini", nodes=NODES, **options)
+        outcome = gossip.run("gini", nodes=NODES, algorithm=GOSTA, **options)
     finally:
         client.run(unreliable, on=False)
     last = outcome.trace[-1]
@@ -175,9 +181,9 @@ def test_a_failing_kernel_names_its_node(client):
         return a * b
 
     with pytest.raises(ArithmeticError, match="on node 7: too large"):
-        gossip.run(picky, nodes=NODES | {7: [101.0]}, graph=GRAPH, steps=10**6)
+        gossip.run(picky, nodes=NODES | {7: [101.0]}, graph=GRAPH, algorithm=GOSTA, steps=10**6)
     with pytest.raises(ValueError, match="on node 3.*no Zarr array"):
-        gossip.run("gini", nodes=NODES | {3: "absent.zarr"}, graph=GRAPH, steps=10)
+        gossip.run("gini", nodes=NODES | {3: "absent.zarr"}, graph=GRAPH, algorithm=GOSTA, steps=10)
     with pytest.raises(ValueError, match="no worker 'elsewhere'"):
         gossip.run("gini", x, graph=GRAPH, steps=10, workers=["elsewhere"])
     assert_released(client)
@@ -205,7 +211,7 @@ def test_a_node_stuck_in_its_kernel_is_lost(client):
 
     nodes, graph = {0: NODES[5], 1: NODES[6], 2: [101.0, 102.0]}, nx.complete_graph(3)
     with pytest.warns(UserWarning, match=r"lost 1 node \(2\)"):
-        found = gossip.run(sticky, nodes=nodes, graph=graph, steps=300, timeout=2)
+        found = gossip.run(sticky, nodes=nodes, graph=graph, algorithm=GOSTA, steps=300, timeout=2)
     assert found.estimates.values[:2] == pytest.approx(gini([5, 6]), rel=0.05)
 
 
@@ -235,7 +241,9 @@ def test_after_a_kill_the_survivors_estimate_their_rows(client, monkeypatch):
         pytest.warns(UserWarning, match="rows of the survivors"),
         once_under_way(monkeypatch, partial(os.kill, pid, signal.SIGKILL)),
     ):
-        found = gossip.run("gini", nodes=NODES, graph=GRAPH, steps=3000, workers=workers)
+        found = gossip.run(
+            "gini", nodes=NODES, graph=GRAPH, algorithm=GOSTA, steps=3000, workers=workers
+        )
     assert found.lost_nodes == (1, 3, 5, 7)
     assert found.estimates[1::2].isnull().all()
     assert found.estimates.values[::2] == pytest.approx(gini([0, 2, 4, 6]), rel=0.08)
@@ -284,6 +292,6 @@ def test_an_adaptive_cluster_retires_no_worker(client, monkeypatch):
 
     during = []
     with once_under_way(monkeypatch, lambda: during.append(idle())):
-        gossip.run("gini", nodes=NODES, graph=GRAPH, steps=2000)
+        gossip.run("gini", nodes=NODES, graph=GRAPH, algorithm=GOSTA, steps=2000)
     assert_released(client)
     assert during == [[]] and len(idle()) == 2

@@ -5,7 +5,8 @@ import pytest
 from helpers import chunked, small_memory
 from scipy.optimize import minimize
 
-from ustat_dask.learn import KPartiteRanker
+from ustat_dask._utils.jit import read_only
+from ustat_dask.learn import KPartiteRanker, all_pairs
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
@@ -33,3 +34,16 @@ def test_a_checkpoint_of_drawn_tuples_goes_on_with_them(tmp_path):
         for own in (2**15, None)
     )
     np.testing.assert_array_equal(default.coef_, drawn.coef_)
+
+
+@pytest.mark.parametrize("features", [4, 8])
+def test_the_bits_do_not_depend_on_where_the_arrays_lie(features):
+    rng, found = np.random.default_rng(0), set()
+    table = rng.normal(size=(300, features)), np.arange(300) % 2, np.ones(300)
+    memory = np.append(rng.normal(size=features), np.zeros(200))
+    for start in range(features, 100):
+        sums, scratch = np.zeros((2, 601, features + 1)), memory[start : start + features]
+        given = map(read_only, (*table, memory[:features], np.zeros(features)))
+        all_pairs._spread(*given, scratch, sums)
+        found.add(sums.tobytes())
+    assert len(found) == 1

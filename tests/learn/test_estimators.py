@@ -40,7 +40,9 @@ def hidden(n, seed=0):
 
 
 def quick_metric(**options):
-    return MetricLearner(**{"steps": 150, "batch_size": 128, "random_state": 0, **options})
+    return MetricLearner(
+        **{"loss": "pairs", "steps": 150, "batch_size": 128, "random_state": 0, **options}
+    )
 
 
 def accuracy(model, X, y):
@@ -54,7 +56,7 @@ def accuracy(model, X, y):
         KPartiteRanker(),
         KPartiteRanker(n_tuples=2000),
         quick_metric(steps=20),
-        MetricLearner(loss="neighbours", steps=5, batch_size=16),
+        MetricLearner(steps=5, batch_size=16),
     ],
     ids=str,
 )

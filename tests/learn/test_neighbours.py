@@ -12,7 +12,7 @@ from ustat_dask.samples.rows import Picked
 
 
 def learner(**options):
-    return MetricLearner(loss="neighbours", random_state=0, **options)
+    return MetricLearner(random_state=0, **options)
 
 
 def test_the_loss_and_its_gradient_take_each_row_once():

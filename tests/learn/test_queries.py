@@ -2,10 +2,12 @@
 
 from itertools import combinations, permutations
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+import xarray as xr
 from helpers import chunked, small_memory
 from scipy import optimize
 from sklearn.model_selection import GridSearchCV, GroupKFold
@@ -78,9 +80,43 @@ def test_a_feature_of_the_query_gets_no_weight_and_drawn_tuples_agree():
     assert everything.coef_[3] == 0
     np.testing.assert_allclose(drawn.coef_, everything.coef_, atol=0.15)
     assert KPartiteRanker().fit(X, y).coef_[1] > 0.2 > abs(everything.coef_[1])
-    s = everything.predict(X)
-    i, j = np.nonzero((y[:, None] > y) & (query[:, None] == query))
-    assert everything.score(X, y, within=query) == pytest.approx(np.mean(s[i] > s[j]))
+
+
+@pytest.mark.parametrize("form", ["numbers", "text", "categories", "dask", "frame", "xarray"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_score_is_the_mean_share_of_a_querys_pairs_in_order(form, weighted):
+    X, y, query = queries()
+    X, grades = X.round(), ["poor", "fair", "good"]  # so that scores tie
+    weights = np.random.default_rng(1).exponential(size=len(y)) if weighted else np.ones(len(y))
+    names, model = np.array(grades)[y], KPartiteRanker(labels=None if form == "numbers" else grades)
+    s, shares = model.fit(X, y if form == "numbers" else names, within=query).predict(X), []
+    for own in np.unique(query):
+        i, j = np.nonzero((y[:, None] > y) & (query[:, None] == own) & (query == own))
+        if len(i):
+            shares.append(np.average(np.sign(s[i] - s[j]) + 1, weights=weights[i] * weights[j]) / 2)
+    assert 20 < len(shares) < len(np.unique(query))
+    table = dd.from_pandas(pd.DataFrame(X).assign(y=names), npartitions=3)
+    given = {
+        "numbers": (X, y),
+        "text": (X, names.tolist()),
+        "categories": (X, pd.Categorical(names, grades, ordered=True)),
+        "dask": chunked((X, names), 250),
+        "frame": (table[[0, 1, 2]], table.y),
+        "xarray": (xr.DataArray(X, dims=("row", "x")), xr.DataArray(names, dims="row")),
+    }[form]
+    found = model.score(*given, weights if weighted else None, within=query)
+    assert found == pytest.approx(np.mean(shares))
+
+
+def test_a_score_within_queries_needs_not_every_grade_but_knows_each():
+    X, y, query = queries()
+    model, two = KPartiteRanker().fit(X, y, within=query), y != 1
+    expected = ud.auc(y[two] > 0, model.predict(X[two]), within=query[two], average="groups")
+    assert model.score(X[two], y[two], within=query[two]) == pytest.approx(expected.estimate)
+    with pytest.raises(ValueError, match="also holds 3"):
+        model.score(X, y + 1, within=query)
+    with pytest.raises(ValueError, match="group|pair"):
+        model.score(X, y, within=y)
 
 
 def test_tiny_weights_do_not_flatten_the_fit():
@@ -98,7 +134,7 @@ def test_a_grid_search_over_a_pipeline_passes_the_queries_on(tmp_path):
     train, test = next(folds.split(X, y, query))
     scaled = StandardScaler().fit(X[train]).transform(X)
     model = KPartiteRanker(alpha=0.01).fit(scaled[train], y[train], within=query[train])
-    expected = ud.auc(y[test], model.predict(scaled[test]), within=query[test], average="tuples")
+    expected = ud.auc(y[test], model.predict(scaled[test]), within=query[test], average="groups")
     assert search.cv_results_["split0_test_score"][0] == pytest.approx(expected.estimate)
     model.save(tmp_path / "model.npz")
     with pytest.warns(UserWarning, match="fitted within groups, but is scored across"):

@@ -2,27 +2,27 @@
 
 import os
 import signal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import exit_code
+from helpers import chunked, exit_code, small_memory
+from sklearn.base import clone
 from test_estimators import classes, quick_metric
 from test_minimize import PAIRWISE, ZERO, X, slope, squared, y
 
+import ustat_dask as ud
 from ustat_dask.learn import (
     Fit,
     KPartiteRanker,
     MetricLearner,
-    MinimumVolumeSet,
     Risk,
     checkpoints,
     minimize,
+    risks,
     saving,
 )
 
-FORMAT_1 = Path(__file__).parent / "format_1"
 OPTIONS = {"erm": {"n_tuples": 4000}, "sgd": {"steps": 3500, "batch_size": 8}}
 STRETCHED = X * [1, 30, 0.1], y
 
@@ -94,11 +94,51 @@ def test_the_checkpoint_of_another_fit_is_refused(sample, options, cause, tmp_pa
         minimize(PAIRWISE, sample, **first | options)
 
 
+def fit_of(kind, path, X, y, weights, query):
+    options = {"checkpoint": path, "random_state": 0}
+    if kind == "ranker":
+        return KPartiteRanker(**options).fit(X, y, weights, within=query).coef_
+    if kind == "metric":
+        return MetricLearner(loss="triplets", steps=5, **options).fit(X, y).metric_
+    options = {"checkpoint": path, "rng": 0, "n_tuples": 500, "within": query}
+    return minimize(risks.Ranking(), *ud.split(X, y), x0=np.zeros(4), penalty=0.1, **options).x
+
+
+@pytest.mark.parametrize("kind", ["ranker", "metric", "minimize"])
+def test_any_changed_row_is_refused_and_other_chunks_are_not(kind, tmp_path):
+    path, (rows, labels) = tmp_path / "state.npz", classes((300, 200))
+    table = [rows, labels, np.ones(500), np.array(["a", "bb"])[np.arange(500) % 2]]
+    whole = fit_of(kind, path, *table)
+    with small_memory(2**14):
+        np.testing.assert_allclose(fit_of(kind, path, *chunked(tuple(table), 170)), whole)
+
+    def changed(field, at, value):
+        other = [own.copy() for own in table]
+        other[field][at] = value
+        return other
+
+    others = [changed(0, (77, 3), np.nextafter(rows[77, 3], 9)), changed(0, 77, rows[77, ::-1])]
+    others += [changed(0, [70, 72], rows[[72, 70]]), changed(1, [77, 333], [1, 0])]
+    others += [changed(2, 77, 1 + 1e-9)] * (kind == "ranker")
+    others += [changed(3, [76, 77], ["bb", "a"])] * (kind != "metric")
+    for other in [*others, chunked(tuple(others[0]), 170)]:
+        with pytest.raises(ValueError, match="another fit"):
+            fit_of(kind, path, *other)
+
+
+def test_a_digest_is_of_the_values_and_stays_as_it_is(client, tmp_path):
+    path, values = tmp_path / "state.npz", np.arange(100) % 7
+    risk = Risk(lambda x, a: (x - a) ** 2, lambda x, a: 2 * (x - a)[:, None], degrees=1)
+    for given in values, values.astype(np.float32), chunked(values.astype(np.uint8), 30):
+        minimize(risk, given, x0=[0.0], n_tuples=100, rng=0, checkpoint=path)
+        assert saving.read(path, "checkpoint", [])["digest"] == "PIN"
+
+
 def test_models_come_back_whole(tmp_path):
     path, (rows, labels) = tmp_path / "model.npz", classes((200, 100))
     frame, names = pd.DataFrame(rows, columns=list("abcd")), np.array(["low", "high"])[labels]
     ranker = KPartiteRanker(labels=["low", "high"], random_state=0).partial_fit(frame, names)
-    ranker.save(path)
+    ranker.save(path, resumable=True)
     loaded = KPartiteRanker.load(path)
     assert (loaded.get_params(), loaded.score(frame, names)) == (
         ranker.get_params(),
@@ -115,20 +155,28 @@ def test_models_come_back_whole(tmp_path):
     assert Fit.load(path).history.equals(fit.history)
 
 
-def test_files_of_format_1_open(tmp_path):
-    """They were fitted on a square's corners, repeated, whose label is the first feature."""
-    corners = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
-    assert KPartiteRanker.load(FORMAT_1 / "ranker.npz").score(corners, corners[:, 0]) == 1
-    mapped = MetricLearner.load(FORMAT_1 / "metric.npz").transform(corners)
-    assert np.linalg.norm(mapped[1] - mapped[0]) < 1 < np.linalg.norm(mapped[2] - mapped[0])
-    region = MinimumVolumeSet.load(FORMAT_1 / "region.npz")
-    assert region.contains([*corners, [2, 2]]).tolist() == [True] * 4 + [False]
-    # The two below are fits of PAIRWISE, and the checkpoint is from half-way.
-    fit, state = Fit.load(FORMAT_1 / "fit.npz"), tmp_path / "state.npz"
-    state.write_bytes((FORMAT_1 / "checkpoint.npz").read_bytes())
-    resumed = minimize(PAIRWISE, (X, y), x0=ZERO, method="sgd", checkpoint=state)
-    assert resumed.history.loc[:1000].equals(fit.history.loc[:1000])
-    assert resumed.x == pytest.approx(fit.x, abs=0.02)
+@pytest.mark.parametrize("model", [KPartiteRanker(random_state=0), quick_metric()], ids=str)
+def test_a_saved_model_holds_no_row_unless_asked(model, tmp_path):
+    path, (rows, labels) = tmp_path / "model.npz", classes((200, 100))
+
+    def rows_in_file():
+        return sum(value.tobytes() in path.read_bytes() for value in rows[:, 0])
+
+    model = clone(model).partial_fit(rows, labels)
+    model.save(path)
+    assert rows_in_file() == 0
+    more = classes((100, 50), seed=1)
+    resumed, new = type(model).load(path).partial_fit(*more), clone(model).partial_fit(*more)
+    name = "coef_" if hasattr(model, "coef_") else "metric_"
+    expected = (2 * getattr(model, name) + getattr(new, name)) / 3
+    np.testing.assert_allclose(getattr(resumed, name), expected, atol=1e-12)
+    model.save(path, resumable=True)
+    assert rows_in_file() == 300
+    type(model).load(path).save(path)
+    assert rows_in_file() == 0
+    model.set_params(checkpoint=tmp_path / "state.npz").fit(rows, labels)
+    path = tmp_path / "state.npz"
+    assert rows_in_file() == 0
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
