@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -109,8 +110,7 @@ def test_any_changed_row_is_refused_and_other_chunks_are_not(kind, tmp_path):
     path, (rows, labels) = tmp_path / "state.npz", classes((300, 200))
     table = [rows, labels, np.ones(500), np.array(["a", "bb"])[np.arange(500) % 2]]
     whole = fit_of(kind, path, *table)
-    with small_memory(2**14):
-        np.testing.assert_allclose(fit_of(kind, path, *chunked(tuple(table), 170)), whole)
+    np.testing.assert_allclose(fit_of(kind, path, *chunked(tuple(table), 170)), whole)
 
     def changed(field, at, value):
         other = [own.copy() for own in table]
@@ -126,12 +126,21 @@ def test_any_changed_row_is_refused_and_other_chunks_are_not(kind, tmp_path):
             fit_of(kind, path, *other)
 
 
+def test_other_blocks_give_the_fit_of_those_blocks(tmp_path):
+    options = {"x0": ZERO, "rng": 0, "n_tuples": 4000}
+    fit = partial(minimize, PAIRWISE, checkpoint=tmp_path / "state.npz", **options)
+    fit(STRETCHED)
+    with small_memory(2**12):
+        sample = chunked(STRETCHED, 70)
+        np.testing.assert_allclose(fit(sample).x, minimize(PAIRWISE, sample, **options).x)
+
+
 def test_a_digest_is_of_the_values_and_stays_as_it_is(client, tmp_path):
     path, values = tmp_path / "state.npz", np.arange(100) % 7
     risk = Risk(lambda x, a: (x - a) ** 2, lambda x, a: 2 * (x - a)[:, None], degrees=1)
     for given in values, values.astype(np.float32), chunked(values.astype(np.uint8), 30):
         minimize(risk, given, x0=[0.0], n_tuples=100, rng=0, checkpoint=path)
-        assert saving.read(path, "checkpoint", [])["digest"] == "PIN"
+        assert saving.read(path, "checkpoint", [])["digest"] == "8dbefb078ba97138"
 
 
 def test_models_come_back_whole(tmp_path):
@@ -157,7 +166,7 @@ def test_models_come_back_whole(tmp_path):
 
 @pytest.mark.parametrize("model", [KPartiteRanker(random_state=0), quick_metric()], ids=str)
 def test_a_saved_model_holds_no_row_unless_asked(model, tmp_path):
-    path, (rows, labels) = tmp_path / "model.npz", classes((200, 100))
+    path, (rows, labels) = tmp_path / "model.npz", classes((200, 100), seed=2)
 
     def rows_in_file():
         return sum(value.tobytes() in path.read_bytes() for value in rows[:, 0])

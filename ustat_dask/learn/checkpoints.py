@@ -65,7 +65,7 @@ class Checkpoint:
             return None
         settings, probes = self._stored["settings"], self._stored["probes"]
         changed = [name for name, value in self._settings.items() if settings.get(name) != value]
-        changed = changed or [n for n, v in self._probes.items() if not _close(probes.get(n), v)]
+        changed = changed or [n for n, v in self._probes.items() if not close(probes.get(n), v)]
         # The first files of this format have no digest; they get one when they are next written.
         if not changed and self._stored.get("digest", self._digest) != self._digest:
             changed = ["the rows"]
@@ -86,7 +86,7 @@ class Checkpoint:
             self._next = started + pause
 
 
-def _close(stored: Any, found: np.ndarray) -> bool:
+def close(stored: Any, found: np.ndarray) -> bool:
     if np.shape(stored) != found.shape:
         return False
     return np.allclose(stored, found, 1e-7, 1e-9 * np.nanmax(np.abs(found)), equal_nan=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from .checkpoints import Checkpoint
+from .checkpoints import Checkpoint, close
 from .objectives import Constraints
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -38,6 +38,11 @@ class Replay:
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         if self._checkpoint.path is None:
             return self._function(x)
+        if self.record and not self._calls:
+            # Other chunks can draw other tuples, whose answers would not go with those recorded.
+            value, gradient = self._function(x)
+            if not close(np.append(*self.record[0][1:]), np.append(value, gradient)):
+                self.record = []
         mark, self._calls = float(np.vdot(x, np.cos(np.arange(x.size)))), self._calls + 1
         if self._calls > len(self.record) or self.record[self._calls - 1][0] != mark:
             self.record[self._calls - 1 :] = [(mark, *self._function(x))]

@@ -381,7 +381,7 @@ class KPartiteRanker(LinearModel):
         present = [label for label in self.classes_ if np.any(held == plain_label(label))]
         counting.check_labels(held, present, "y")
         column = y if isinstance(y, xr.DataArray) else field.data
-        return sum(-place * (column == label) for place, label in enumerate(present))
+        return sum(-place * (column == label).astype(int) for place, label in enumerate(present))
 
     def _lines(self) -> Lines:
         names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])

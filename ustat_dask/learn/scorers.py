@@ -20,7 +20,7 @@ from ..statistics.ranks import auc
 def _callers() -> Iterator[FrameType]:
     """The frames of scikit-learn that called into this package with no other code between."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and _package(frame) == "ustat_dask":
+    while frame is not None and _package(frame) in ("ustat_dask", "contextlib"):
         frame = frame.f_back
     while frame is not None and _package(frame) == "sklearn":
         yield frame
@@ -38,17 +38,16 @@ def wants_lower_class(classes: np.ndarray, method: str) -> bool:
     """
     if len(classes) != 2:
         return False
-    # A pipeline or a search passes the scores on under the same name. Others compute with them.
-    frames = [frame for frame in _callers() if frame.f_code.co_name != method]
-    if not frames or frames[0].f_code.co_name != "_get_response_values":
-        return False
     scorers = []
-    for frame in frames[1:]:
+    for frame in _callers():
+        if "transform" in frame.f_code.co_name:  # the scores are a feature of another model
+            break
+        if frame.f_globals["__name__"] != "sklearn.metrics._scorer":
+            continue
         owner = frame.f_locals.get("self")
-        if hasattr(owner, "_score_func"):
-            scorers.append(owner)
         # The scorers of one search share one call.
-        scorers += [s for s in getattr(owner, "_scorers", {}).values() if _method(s) == method]
+        each = [owner, *getattr(owner, "_scorers", {}).values()]
+        scorers += [scorer for scorer in each if _method(scorer) == method]
     wanted = {_positive(scorer, classes) == classes[0] for scorer in scorers}
     if len(wanted) > 1:
         raise ValueError(
@@ -68,7 +67,7 @@ def _positive(scorer: Any, classes: np.ndarray) -> Hashable:
     metric, label = scorer._score_func, scorer._get_pos_label()
     while isinstance(metric, partial):
         metric = metric.func
-    if label is not None:
+    if label in classes.tolist():
         return label
     takes_greater = metric is auc or getattr(metric, "__module__", "").startswith("sklearn.")
     return max(classes) if takes_greater else classes[1]
