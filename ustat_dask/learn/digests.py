@@ -17,7 +17,7 @@ from ..engine.row_ranges import in_stored_order
 from ..inference.statistic import Statistic
 from ..samples.rows import Rows
 from ..samples.sample import Sample
-from ..samples.values import EXACT
+from ..samples.values import EXACT, Role
 
 _BATCH_CELLS = 2**16
 
@@ -39,7 +39,7 @@ class _Cells(Statistic):
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         bound = []
         for own in samples:
-            roles = own.roles + ("class",) * len(own.keys)
+            roles: tuple[Role, ...] = (*own.roles, *("class" for _ in own.keys))
             bound.append(replace(own, fields=own.fields + own.keys, keys=(), roles=roles))
         return self, in_stored_order(bound)
 

@@ -49,6 +49,11 @@ def refusing_nan() -> Iterator[None]:
 class LinearModel(Model):
     """An estimator that learns from (X, y) and then multiplies rows by a matrix."""
 
+    _reservoir: tuple[Any, ...]
+    _fitted: np.ndarray
+    """The parameters of the last `fit`, which `partial_fit` weighs by `_fitted_rows`."""
+    _fitted_rows: float
+
     def save(self, path: PathLike, *, resumable: bool = False) -> None:
         """Write the fitted model to one file, atomically. By default it holds no training row.
 
@@ -68,9 +73,10 @@ class LinearModel(Model):
         """
         check_is_fitted(self)
         saved = copy.copy(self)
-        if not resumable and (held := vars(saved).pop("_reservoir", None)) is not None:
-            rows = getattr(self, "_fitted_rows", 0) + Reservoir(*held).seen
-            vars(saved).update(_fitted=self._parameters(), _fitted_rows=rows)
+        if not resumable and hasattr(self, "_reservoir"):
+            del saved._reservoir
+            saved._fitted = self._parameters()
+            saved._fitted_rows = getattr(self, "_fitted_rows", 0) + Reservoir(*self._reservoir).seen
         Model.save(saved, path)
 
     def _parameters(self) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
+from functools import reduce
 from itertools import combinations
+from operator import add
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -381,7 +383,7 @@ class KPartiteRanker(LinearModel):
         present = [label for label in self.classes_ if np.any(held == plain_label(label))]
         counting.check_labels(held, present, "y")
         column = y if isinstance(y, xr.DataArray) else field.data
-        return sum(-place * (column == label).astype(int) for place, label in enumerate(present))
+        return reduce(add, (-k * (column == label).astype(int) for k, label in enumerate(present)))
 
     def _lines(self) -> Lines:
         names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])
