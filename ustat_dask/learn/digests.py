@@ -37,9 +37,10 @@ class _Cells(Statistic):
         self.degrees = (1,) * samples
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
+        key: tuple[Role, ...] = ("class",)
         bound = []
         for own in samples:
-            roles: tuple[Role, ...] = (*own.roles, *("class" for _ in own.keys))
+            roles = own.roles + key * len(own.keys)
             bound.append(replace(own, fields=own.fields + own.keys, keys=(), roles=roles))
         return self, in_stored_order(bound)
 
