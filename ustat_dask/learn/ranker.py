@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import reduce
 from itertools import combinations
+from operator import add
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -18,21 +19,21 @@ from .._utils.errors import Undefined
 from .._utils.messages import listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
 from .._utils.views import Lines
+from ..engine import counting
 from ..engine.blas import one_blas_thread
-from ..engine.counting import check_labels
-from ..samples.fields import as_fields
-from ..samples.sample import Extras, sample_with
+from ..samples.fields import as_fields, opened
+from ..samples.sample import Extras, as_sample, sample_with
 from ..samples.values import plain_label
 from ..statistics.arguments import Options
 from ..statistics.keys import named_keys
-from ..statistics.rank_plans import plan_vus
+from ..statistics.rank_plans import plan_concordance, plan_vus
 from ..statistics.splitting import checked_labels, in_own_order, split
-from . import erm, reservoir
+from . import erm, reservoir, scorers
 from .checkpoints import Checkpoint
 from .estimator_input import LinearModel, refusing_nan
 from .fitting import solve
 from .objectives import MAX_TUPLES, Constraints, Training, refuse_names
-from .ranker_risk import outline, risk_of, whitened_axes
+from .ranker_risk import job_of, outline, risk_of, whitened_axes
 from .risks import Ranking
 
 
@@ -160,7 +161,7 @@ class KPartiteRanker(LinearModel):
         """Learn from more rows, in any order.
 
         It fits afresh on a uniform sample of up to 32 MiB of each call's rows so far, and averages
-        that with an earlier `fit` by their rows. A model saved afterwards holds that sample.
+        that with an earlier `fit` by their rows. `save` leaves that sample out unless asked.
 
         Parameters
         ----------
@@ -204,7 +205,7 @@ class KPartiteRanker(LinearModel):
         order = tuple(map(plain_label, order))
         _check_classes(order)
         seen = [label for label in order if np.any(present == label)]
-        check_labels(present, seen, "y")
+        counting.check_labels(present, seen, "y")
         if len(seen) > 1:
             coef, _ = self._solve(held.X, held.y, Extras(), seen, Checkpoint(None))
             share = held.seen / (held.seen + getattr(self, "_fitted_rows", 0))
@@ -233,14 +234,13 @@ class KPartiteRanker(LinearModel):
         steps, gain = positive_integer("max_iter", self.max_iter), positive_number("tol", self.tol)
         given = None if self.alpha is None else positive_number("alpha", self.alpha)
         count = self._tuples(training, extras, stored)
+        table = job_of(training, sample_with(extras, (X, y), "(X, y)", None, False), order)
         with ExitStack() as stack:
-            risk = risk_of(
-                training, sample_with(extras, (X, y), "(X, y)", None, False), order, count, stack
-            )
+            risk = risk_of(training, table, count, stack)
             alpha = given or len(start) / risk.sizes.min()
             settings = {"loss": self.loss, "alpha": given, "n_tuples": count}
             settings["sample_weight or within"] = outline(risk, extras) if stored.path else None
-            record = stored.resume(training, free, settings)
+            record = stored.resume(training, free, settings, table)
             scales, correlations = risk.covariance.standardised()
             basis, ridge = whitened_axes(correlations, alpha, self.alpha is None)
             basis *= scales[:, None]
@@ -271,6 +271,9 @@ class KPartiteRanker(LinearModel):
             )
         return training.tuples(self.n_tuples)
 
+    def _parameters(self) -> np.ndarray:
+        return np.append(self.coef_, self.intercept_)
+
     def __sklearn_is_fitted__(self) -> bool:
         if hasattr(self, "classes_") and not hasattr(self, "coef_"):
             raise NotFittedError("this KPartiteRanker has seen only one class so far")
@@ -278,6 +281,9 @@ class KPartiteRanker(LinearModel):
 
     def decision_function(self, X: Array) -> Applied:
         """Score rows: higher for a higher class.
+
+        A scorer of scikit-learn gets them as from a classifier: of two classes, higher for the one
+        that it takes as positive.
 
         Parameters
         ----------
@@ -297,8 +303,12 @@ class KPartiteRanker(LinearModel):
         >>> np.sign(ranker.decision_function([[0, 0], [3, 0]])).tolist()
         [-1.0, 1.0]
         """
+        return self._scores(X, "decision_function")
+
+    def _scores(self, X: Array, method: str | None = None) -> Applied:
         check_is_fitted(self)
-        return self._applied(X, self.coef_) + self.intercept_
+        sign = -1 if method and scorers.wants_lower_class(self.classes_, method) else 1
+        return self._applied(X, sign * self.coef_) + sign * self.intercept_
 
     def predict(self, X: Array) -> Applied:
         """The scores, as `decision_function` gives them. A ranker predicts no class.
@@ -321,7 +331,7 @@ class KPartiteRanker(LinearModel):
         >>> np.array_equal(ranker.predict(X), ranker.decision_function(X))
         True
         """
-        return self.decision_function(X)
+        return self._scores(X, "predict")
 
     @refusing_nan()
     def score(
@@ -332,13 +342,14 @@ class KPartiteRanker(LinearModel):
         Parameters
         ----------
         X, y, sample_weight, within
-            As for `fit`, with rows of every class.
+            As for `fit`. Without `within` they must hold every class.
 
         Returns
         -------
         float
             The exact volume under the ROC surface: the AUC, for two classes. With `within` it is
-            that of all tuples inside the groups together, as under `average="tuples"`.
+            the share of a group's pairs of two classes that are in order, a tie counting half,
+            averaged over the groups that have such a pair.
 
         Examples
         --------
@@ -350,14 +361,29 @@ class KPartiteRanker(LinearModel):
         """
         refuse_names(within=within, sample_weight=sample_weight)
         if within is None and getattr(self, "_within", False):
-            warn(
-                "this ranker was fitted within groups, but is scored across them; pass within. "
-                "A grid search does so after sklearn.set_config(enable_metadata_routing=True)"
-            )
-        scores, options = self.decision_function(X), Options(progress=self.progress)
-        if within is not None:
-            options = replace(options, within=within, average="tuples")
-        return float(plan_vus(y, scores, self.classes_, sample_weight, None, options)._quietly())
+            within = scorers.keys_of_fold()
+            if within is None:
+                warn("this ranker was fitted within groups, but is scored across them; pass within")
+        scores = self._scores(X)
+        if within is None:
+            options = Options(progress=self.progress)
+            plan = plan_vus(y, scores, self.classes_, sample_weight, None, options)
+        else:
+            # A concordance is the share of the pairs in which the lower time has the higher risk.
+            options = Options(within=within, average="groups", progress=self.progress)
+            plan = plan_concordance(self._falling(y), scores, None, sample_weight, None, options)
+        return float(plan._quietly())
+
+    def _falling(self, y: Array) -> Array:
+        """For each row, a number that falls as its class rises. It is lazy if y is."""
+        y = opened(y, "y")
+        (sample,) = counting.measured([as_sample(y, 0, None, False, name="y")], self.progress)
+        (field,) = sample.fields
+        held = counting.distinct(counting.label_counts(sample, field, False, self.progress))
+        present = [label for label in self.classes_ if np.any(held == plain_label(label))]
+        counting.check_labels(held, present, "y")
+        column = y if isinstance(y, xr.DataArray) else field.data
+        return reduce(add, (-k * (column == label).astype(int) for k, label in enumerate(present)))
 
     def _lines(self) -> Lines:
         names = getattr(self, "feature_names_in_", [f"x{f}" for f in range(len(self.coef_))])
