@@ -47,9 +47,12 @@ def test_each_scorer_gets_the_scores_of_its_own_positive_class():
         scorer(ud.auc, pos_label="high"),
         scorer(ud.auc, "predict", pos_label="low"),
         scorer(ud.vus),
-        scorer(lambda y, scores: roc_auc_score(y == "high", scores)),
+        scorer(ud.auc),
+        scorer(lambda y, s, pos_label: roc_auc_score(y == pos_label, s), pos_label="high"),
     ]:
         assert float(own(model, X, ORDERED)) == pytest.approx(roc_auc_score(y, rising))
+    with pytest.raises(ValueError, match="could take either of 'low', 'high' as positive"):
+        scorer(lambda y, scores: roc_auc_score(y, scores))(model, X, ORDERED)
     precision = scorer(average_precision_score, pos_label="low")(model, X, ORDERED)
     assert precision == pytest.approx(average_precision_score(1 - y, -rising))
 
@@ -62,11 +65,11 @@ def test_scores_that_another_model_computes_with_are_not_turned():
 
 
 def test_scorers_that_share_a_call_must_agree():
-    scoring = {"theirs": "roc_auc", "ours": scorer(ud.vus)}
+    scoring = {"theirs": "roc_auc", "ours": scorer(ud.auc, pos_label="high")}
     options = {"scoring": scoring, "cv": StratifiedKFold(2), "error_score": "raise"}
     with pytest.raises(ValueError, match="differ in which of 'low', 'high' is positive"):
         cross_validate(KPartiteRanker(), X, ORDERED, **options)
-    scoring["ours"] = scorer(lambda y, scores: float(ud.vus(y, scores)), "predict")
+    scoring["ours"] = scorer(ud.vus)
     found = cross_validate(KPartiteRanker(), X, ORDERED, **options)
     assert_allclose(found["test_theirs"], found["test_ours"])
 

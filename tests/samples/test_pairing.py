@@ -88,7 +88,7 @@ def test_estimators_on_a_merged_frame():
     assert ranker.score(X, t.y) == pytest.approx(AUC, abs=0.003)
     streamed = ud.learn.KPartiteRanker(random_state=0).partial_fit(X, t.y)
     assert streamed.score(TABLE[["s", "id"]], TABLE.y) == pytest.approx(AUC, abs=0.003)
-    metric = ud.learn.MetricLearner(n_components=1, steps=100, random_state=0).fit(X, t.y)
+    metric = ud.learn.MetricLearner(n_components=1, random_state=0).fit(X, t.y)
     mapped = metric.transform(TABLE[["s", "id"]])[:, 0]
     assert abs(np.corrcoef(mapped, TABLE.s)[0, 1]) > 0.95
 

@@ -322,6 +322,16 @@ def test_a_scorer_never_flips_on_ordered_labels():
             scorer = make_scorer(function, response_method=method)
             found = cross_val_score(LogisticRegression(), X, y, scoring=scorer)
             assert found == pytest.approx(expected)
+    for metric, options in (ud.auc, {"pos_label": "high"}), (ud.vus, {"labels": ["low", "high"]}):
+        scorer = make_scorer(metric, response_method="predict_proba", **options)
+        assert cross_val_score(LogisticRegression(), X, y, scoring=scorer) == pytest.approx(
+            expected
+        )
+    hidden = make_scorer(
+        lambda y, s: ud.auc(y, s, pos_label="high"), response_method="predict_proba"
+    )
+    with pytest.raises(ValueError, match="pass pos_label='high' to make_scorer"):
+        hidden(LogisticRegression().fit(X, y), X, y)
 
 
 def test_a_difference_says_what_minus_what():

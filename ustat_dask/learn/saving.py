@@ -80,6 +80,9 @@ def _encoded(value: Any, arrays: dict[str, Any], optional: list[Any]) -> Any:
             for f in fields(value)
             if f.name not in ("influence", "_curve", "_rungs")
         }
+        for name in "_omitted", "_subtraction", "_physical_units":  # earlier readers lack these
+            if not held[name]:
+                del held[name]
         optional.append(_encoded({name: held.pop(name) for name in _OPTIONAL}, arrays, optional))
         return {"result": _encoded(held, arrays, optional)}
     if isinstance(value, dict):

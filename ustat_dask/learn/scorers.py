@@ -5,7 +5,6 @@ It is read from their frames on the call stack. Tests pin the names that this re
 
 import sys
 from collections.abc import Hashable, Iterator
-from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -14,7 +13,8 @@ from sklearn.utils import _safe_indexing
 
 from .._utils.aliases import Keys
 from .._utils.messages import listed
-from ..statistics.ranks import auc
+from ..statistics.ranks import auc, vus
+from ..statistics.scorers import Scorer, is_ours, metric_of, positive_of
 
 
 def _callers() -> Iterator[FrameType]:
@@ -63,14 +63,17 @@ def _method(scorer: Any) -> str | None:
     return next((name for name in names if name in ("decision_function", "predict")), None)
 
 
-def _positive(scorer: Any, classes: np.ndarray) -> Hashable:
-    metric, label = scorer._score_func, scorer._get_pos_label()
-    while isinstance(metric, partial):
-        metric = metric.func
-    if label in classes.tolist():
-        return label
-    takes_greater = metric is auc or getattr(metric, "__module__", "").startswith("sklearn.")
-    return max(classes) if takes_greater else classes[1]
+def _positive(scorer: Scorer, classes: np.ndarray) -> Hashable:
+    metric, positive = metric_of(scorer), positive_of(scorer, classes.tolist())
+    if is_ours(scorer):
+        return positive if metric in (auc, vus) else classes[1]  # the others go by the order of y
+    is_theirs = str(getattr(metric, "__module__", "")).startswith("sklearn.")
+    if not is_theirs and positive != classes[1] and scorer._get_pos_label() is None:
+        raise ValueError(
+            f"this scorer's metric could take either of {listed(classes.tolist())} as positive; "
+            "give it a pos_label through make_scorer, or give y as 0 and 1"
+        )
+    return positive
 
 
 def keys_of_fold() -> Keys | None:

@@ -1,7 +1,6 @@
 """The plans of the rank statistics: their arguments as one table, and its classes."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from .keys import lists_arrays, several
 from .one_table import check_given, check_models, named_fields, one_sample
 from .plans import planned
 from .rank_forms import ClassOrder, Concordance, OfTable, PartialAuc, TauA, TauB
-from .scorers import is_called_by_a_scorer
+from .scorers import as_the_scorer_has_them
 from .splitting import checked_labels, in_own_order
 
 _SURELY_FEW_ROWS = 10**8
@@ -80,7 +79,11 @@ class Table:
         return statistic.of_classes(classes, self.label_counts)
 
     def with_two_classes(self, statistic: ClassOrder, pos_label: Hashable) -> ClassOrder:
-        return self.with_classes(statistic, 2, partial(_two_classes, pos_label=pos_label))
+        def classes_of(held: np.ndarray, dtype: object) -> Sequence[Hashable]:
+            classes = _two_classes(held, dtype, pos_label)
+            return as_the_scorer_has_them(classes, pos_label is not None)
+
+        return self.with_classes(statistic, 2, classes_of)
 
     def plan(self, statistic: OfTable) -> Plan:
         self.check_rows(statistic)
@@ -149,17 +152,10 @@ def plan_vus(
     y_true: Any, y_score: Any, labels: Any, weights: Any, baseline: Any, options: Options
 ) -> Plan:
     def classes_of(held: np.ndarray, dtype: Any) -> Sequence[Hashable]:
-        if (
-            labels is None
-            and len(held) == 2
-            and getattr(dtype, "ordered", False)
-            and is_called_by_a_scorer()
-        ):
-            return held.tolist()
         classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
         counting.check_labels(held, classes, "y_true")
         _check_classes(classes)
-        return classes
+        return as_the_scorer_has_them(classes, labels is not None)
 
     table = scored(y_true, y_score, weights, baseline, options)
     least = 2 if labels is None else len(checked_labels(labels))
@@ -206,7 +202,7 @@ def _two_classes(held: np.ndarray, dtype: Any, pos_label: Any) -> list[Any]:
         if labels in ([0, 1], [-1, 1]):
             return labels
         if getattr(dtype, "ordered", False):
-            return labels if is_called_by_a_scorer() else in_own_order(held, dtype, "y_true")
+            return in_own_order(held, dtype, "y_true")
         raise ValueError(f"y_true holds {listed(labels)}; name the positive one with pos_label")
     if (pos_label := plain_label(pos_label)) not in labels:
         raise ValueError(f"pos_label is {pos_label!r}, but y_true holds {listed(labels)}")
