@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from ._utils import sources as _sources  # noqa: F401  (it notes the code before any is loaded)
+
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from . import bounds, designs, exposure, gossip, kernels, learn, plot, testing

@@ -26,11 +26,11 @@ spec:
       automountServiceAccountToken: false
       initContainers:
         - name: wait-for-scheduler
-          image: ustat-dask:0.1.0
+          image: ustat-dask:0.2.0
           args: [python, -c, "import distributed; distributed.Client('ustat-scheduler:8786', timeout=900).close()"]
       containers:
         - name: job
-          image: ustat-dask:0.1.0
+          image: ustat-dask:0.2.0
           args: [ustat, run, distance, /data/rows.zarr, --value, X, --dim, row, --seed, "0",
                  --scheduler, $(DASK_SCHEDULER_ADDRESS)]
           volumeMounts:
@@ -45,7 +45,7 @@ spec:
           automountServiceAccountToken: false
           containers:
             - name: scheduler
-              image: ustat-dask:0.1.0
+              image: ustat-dask:0.2.0
               args: [dask, scheduler]
               ports:
                 - {name: tcp-comm, containerPort: 8786, protocol: TCP}
@@ -67,7 +67,7 @@ spec:
           automountServiceAccountToken: false
           containers:
             - name: worker
-              image: ustat-dask:0.1.0
+              image: ustat-dask:0.2.0
               args: [dask, worker, $(DASK_SCHEDULER_ADDRESS), --name, $(DASK_WORKER_NAME),
                      --nthreads, "1", --memory-limit, 1800MB, --local-directory, /spill]
               resources:

@@ -20,7 +20,6 @@ from dask.task_spec import Task, TaskRef
 from sklearn.base import BaseEstimator
 
 from ustat_dask._utils import compat
-from ustat_dask._utils.jit import source_stamp
 from ustat_dask.engine import peer_exchange
 
 ROOT = Path(compat.__file__).parents[1]
@@ -184,7 +183,7 @@ def cached(tmp_path, monkeypatch):
 
     def fresh(stamp="one"):
         dispatcher = numba.njit(total)
-        compat.cache_on_disk(dispatcher, lambda: stamp)
+        compat.cache_on_disk(dispatcher, stamp, lambda: True)
         return dispatcher
 
     return fresh
@@ -213,13 +212,6 @@ def test_a_cache_that_cannot_be_written_stops_nothing(cached, tmp_path, monkeypa
     monkeypatch.setattr(os, "replace", full)
     assert not loaded(cached(), np.arange(4))
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
-
-
-def test_the_stamp_covers_the_files_that_loops_draw_on(monkeypatch):
-    read, before = Path.read_bytes, source_stamp()
-    for name in "rules.py", "row_store.py", "jit.py":
-        monkeypatch.setattr(Path, "read_bytes", lambda p, n=name: read(p) + b"#" * (p.name == n))
-        assert source_stamp.__wrapped__() != before
 
 
 def test_the_steps_that_order_rows_are_found(tmp_path, client):

@@ -287,14 +287,15 @@ NO_REFERENCE_COUNTS = {"_nrt": False}
 """An option of `njit`, for functions that allocate nothing."""
 
 
-def cache_on_disk(dispatcher: Any, stamp: Callable[[], str]) -> None:
-    """Keep a compiled function's machine code for as long as `stamp()` stays the same."""
+def cache_on_disk(dispatcher: Any, stamp: str, holds: Callable[[], bool]) -> None:
+    """Keep a compiled function's machine code under `stamp`, if that still `holds` for the code."""
     from numba.core.caching import FunctionCache
 
     # Either means that no folder is writable, and every process then compiles for itself.
     with suppress(RuntimeError, OSError):
         cache = FunctionCache(dispatcher.py_func)
-        cache._cache_file = _CodeFiles(Path(cache.cache_path, cache._impl.filename_base), stamp)
+        stem = Path(cache.cache_path, cache._impl.filename_base)
+        cache._cache_file = _CodeFiles(stem, stamp, holds)
         dispatcher._cache = cache
 
 
@@ -305,8 +306,8 @@ class _CodeFiles:
     other's signature. It also stamps code by one source file only, and raises if a write fails.
     """
 
-    def __init__(self, stem: Path, stamp: Callable[[], str]) -> None:
-        self._stem, self._stamp = stem, stamp
+    def __init__(self, stem: Path, stamp: str, holds: Callable[[], bool]) -> None:
+        self._stem, self._stamp, self._holds = stem, f"{stamp}\n".encode(), holds
 
     def _path(self, key: object) -> Path:
         return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
@@ -316,7 +317,7 @@ class _CodeFiles:
             suppress(OSError, EOFError, pickle.UnpicklingError),
             self._path(key).open("rb") as file,
         ):
-            if file.readline() == f"{self._stamp()}\n".encode():
+            if file.readline() == self._stamp:
                 held_key, code = pickle.load(file)
                 return code if held_key == key else None
         return None
@@ -324,10 +325,12 @@ class _CodeFiles:
     def save(self, key: object, code: object) -> None:
         from numba.core.serialize import dumps
 
+        if not self._holds():
+            return
         partial = Path(f"{self._stem}.{uuid.uuid4().hex[:16]}.partial")
         with suppress(OSError):
             try:
-                partial.write_bytes(f"{self._stamp()}\n".encode() + dumps((key, code)))
+                partial.write_bytes(self._stamp + dumps((key, code)))
                 os.replace(partial, self._path(key))
             finally:
                 partial.unlink(missing_ok=True)

@@ -1,18 +1,17 @@
 """How inner loops are compiled: on first use, to run without the GIL."""
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
-from .. import __version__
+from . import sources
 from .compat import NO_REFERENCE_COUNTS, cache_on_disk
 
 _REORDER = {"reassoc", "contract", "nsz"}
+_STAMP = f"{sources.DIGEST} {numba.__version__}"
+"""It changes with any file of the package, since loops take code and constants from others."""
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -20,17 +19,8 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
     dispatcher = numba.njit(**options)(function)
     if dispatcher is not function:  # which it is under NUMBA_DISABLE_JIT
-        cache_on_disk(dispatcher, source_stamp)
+        cache_on_disk(dispatcher, _STAMP, sources.untouched)
     return dispatcher
-
-
-@cache
-def source_stamp() -> str:
-    """It changes with any file of the package, since loops take code and constants from others."""
-    digest = hashlib.sha256(f"{__version__} {numba.__version__}".encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
 
 
 def vectorised(function: Callable[..., Any]) -> Any:

@@ -3,42 +3,44 @@
 import asyncio
 import math
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from dask.utils import format_bytes
 
 from .. import __version__
-from .._utils import memory
+from .._utils import memory, sources
 from .._utils.errors import PastLimit
 from .._utils.messages import listed
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _ANSWER_SECONDS = 5.0
 _SCHEDULER = "the scheduler"
+_OURS = f"{__version__} (code {sources.DIGEST})"
 
-_asked: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
-"""Per client, the addresses that raised no objection."""
+_answers: WeakKeyDictionary["Client", dict[str, str | None]] = WeakKeyDictionary()
+"""Per client and address, the code that is there: empty if none is, and None until it answers."""
 
 
-def check_cluster(client: Any) -> None:
-    """Refuse a scheduler or workers that lack this version of the package.
+def check_cluster(client: "Client") -> None:
+    """Refuse a scheduler or workers whose copy of the package is not the code that runs here.
 
-    Each is asked once. One that is too slow to answer is let be: it may be busy, and if it is dead
-    the scheduler will drop it.
+    Each is asked once. One that is slow to answer may be busy or dead, so it holds up only one
+    call; a later call judges its answer.
     """
-    asked = _asked.setdefault(client, set())
-    if _SCHEDULER not in asked:
-        _judge(client.sync(_versions, client, [_SCHEDULER]), asked)
-    workers = client.nthreads()
-    if not workers:
+    if _SCHEDULER not in _answers.setdefault(client, {}):
+        _check(client, [_SCHEDULER])
+    if not (workers := client.nthreads()):
         # A task, since an adaptive cluster starts no worker before it has one.
-        client.submit(_version_finder(), pure=False).result()
+        client.submit(_code_finder(), pure=False).result()
         workers = client.nthreads()
-    if new := [address for address in workers if address not in asked]:
-        _judge(client.sync(_versions, client, new), asked)
+    _check(client, [_SCHEDULER, *workers])
 
 
-def check_room(client: Any, chunk_bytes: int, name: str) -> None:
+def check_room(client: "Client | None", chunk_bytes: int, name: str) -> None:
     """Refuse a chunk that no worker could read, before it has killed one after another."""
     if chunk_bytes <= memory.CHUNK_BYTES:
         return
@@ -57,41 +59,50 @@ def check_room(client: Any, chunk_bytes: int, name: str) -> None:
         )
 
 
-def _judge(versions: dict[str, str | None], asked: set[str]) -> None:
-    wrong = {place: found for place, found in versions.items() if found not in (__version__, None)}
-    asked.update(versions.keys() - wrong.keys())
-    if wrong:
-        found = next(iter(wrong.values()))
-        places = [place for place in wrong if wrong[place] == found]
-        where = _SCHEDULER if _SCHEDULER in places else f"the workers {listed(places, 3)}"
-        state = f"is at version {found}" if found else "is not installed"
-        raise ImportError(
-            f"ustat_dask {state} on {where}; install version {__version__} there, as it is here, "
-            "and restart them"
-        )
-
-
-async def _versions(client: Any, places: list[str]) -> dict[str, str | None]:
-    """Empty where the package is missing, and None where no answer came."""
-
-    async def ask(place: str) -> str | None:
-        if place == _SCHEDULER:
-            return await client.run_on_scheduler(_version_finder())
-        return (await client.run(_version_finder(), workers=[place], on_error="ignore")).get(place)
-
-    answers = await asyncio.gather(
-        *(asyncio.wait_for(ask(place), _ANSWER_SECONDS) for place in places), return_exceptions=True
+def _check(client: "Client", places: list[str]) -> None:
+    answers = _answers[client]
+    if new := [place for place in places if place not in answers]:
+        client.sync(_ask, client, new, answers)
+    wrong = {at: found for at in places if (found := answers.get(at)) not in (_OURS, None)}
+    if not wrong:
+        return
+    for place in wrong:  # it may have been mended by the next call
+        answers.pop(place, None)
+    found = next(iter(wrong.values()))
+    places = [place for place in wrong if wrong[place] == found]
+    where = _SCHEDULER if _SCHEDULER in places else f"the workers {listed(places, 3)}"
+    state = f"is at version {found}" if found else "is not installed"
+    raise ImportError(
+        f"ustat_dask {state} on {where}, but this process runs {_OURS}; install the same code "
+        "everywhere, and restart every process that began before that"
     )
-    return {p: answer if isinstance(answer, str) else None for p, answer in zip(places, answers)}
 
 
-def _version_finder() -> Callable[[], str]:
+async def _ask(client: "Client", places: list[str], answers: dict[str, str | None]) -> None:
+    """Fill in the answers. Those that are late still arrive after this has returned."""
+
+    async def ask(place: str) -> None:
+        answers.setdefault(place, None)
+        with suppress(Exception):  # it has died, and the scheduler will drop it
+            if place == _SCHEDULER:
+                answers[place] = await client.run_on_scheduler(_code_finder())
+            else:
+                answers[place] = (await client.run(_code_finder(), workers=[place]))[place]
+
+    await asyncio.wait([asyncio.create_task(ask(at)) for at in places], timeout=_ANSWER_SECONDS)
+
+
+def _code_finder() -> Callable[[], str]:
     """A local function is pickled whole, so it also runs where this module is missing."""
 
-    def ustat_version() -> str:
-        try:
-            return str(__import__("ustat_dask").__version__)
-        except (ImportError, AttributeError):
-            return ""
+    def ustat_code() -> str:
+        import sys
 
-    return ustat_version
+        try:
+            version = __import__("ustat_dask").__version__
+        except Exception:  # a broken copy may raise anything
+            return ""
+        digest = getattr(sys.modules.get("ustat_dask._utils.sources"), "DIGEST", "unknown")
+        return f"{version} (code {digest})"
+
+    return ustat_code
