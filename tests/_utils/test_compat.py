@@ -110,7 +110,7 @@ def test_the_client_behind_the_scheduler(client):
 def test_progress_on_a_cluster(client):
     naps = client.map(time.sleep, [0.1] * 8, pure=False)
     shares, last = [], client.submit(len, naps)
-    compat.follow_progress([last], shares.append)
+    compat.follow_progress([last], lambda done, total: shares.append(done / total))
     assert last.result() == 8
     assert shares and all(0 <= share < 1 for share in shares)
 

@@ -25,7 +25,9 @@ DIGEST = "from ustat_dask._utils.sources import DIGEST; print(DIGEST)"
 @pytest.fixture
 def copy(tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(sources.__file__).parents[1], tmp_path / "ustat_dask", ignore=ignored)
+    return shutil.copytree(
+        Path(sources.__file__).parents[1], tmp_path / "ustat_dask", ignore=ignored
+    )
 
 
 def run(path, *lines):

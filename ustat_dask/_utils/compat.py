@@ -220,14 +220,14 @@ def client_behind(get: object) -> "Client | None":
     return owner if hasattr(owner, "scheduler_info") else None
 
 
-def follow_progress(futures: Sequence["Future"], draw: Callable[[float], None]) -> None:
-    """Until the futures end, report the share of the tasks behind them that is done."""
+def follow_progress(futures: Sequence["Future"], draw: Callable[[int, int], None]) -> None:
+    """Until the futures end, report how many of the tasks behind them are done, and of how many."""
     from distributed.diagnostics.progressbar import TextProgressBar
 
     class Feed(TextProgressBar):
         def _draw_bar(self, remaining: int, all: int, **_: object) -> None:
             if remaining:
-                draw(1 - remaining / all)
+                draw(all - remaining, all)
 
         def _draw_stop(self, **_: object) -> None:
             pass

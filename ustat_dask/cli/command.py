@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import signal
 import sys
 import threading
@@ -247,7 +248,11 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
     add("--seed", type=int, metavar="S", help="replay a run")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="a Dask scheduler, or its scheduler file; default: this machine's cores",
+    )
     add("--json", action="store_true", help="print JSON")
     add(
         "--output", metavar="PATH", help="write the rows as .csv, .tsv, .parquet, .json, .zarr, .nc"
@@ -294,6 +299,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # a process of its own, whose time would go to searching modules for garbage
         gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
         atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as Python does for standard error
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(_joined_labels(sys.argv[1:] if argv is None else argv))
     try:
         with warnings.catch_warnings(), _ending_tidily():

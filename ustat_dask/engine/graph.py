@@ -22,7 +22,7 @@ from ..samples.lazy_work import LazyWork, Lowered, ancestry
 from ..samples.sample import Sample
 from . import progress, schedulers
 from .fingerprints import Ledger
-from .workers import check_cluster, check_room
+from .workers import check_answers, check_cluster, check_room
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -224,7 +224,9 @@ class Graph:
             place = "the folder where a worker spills", "its local_directory"
             with schedulers.waiting_for_cluster(), span(label), needing_room(label, *place):
                 check_cluster(self.client)
-                return self._on_cluster(self.client, staged, keys, show, lifetime)
+                futures = self._on_cluster(self.client, staged, keys, show, lifetime)
+                check_cluster(self.client)  # workers may have joined meanwhile
+                return futures
         finally:
             self._check_input()  # a change is the cause of any error that it brought about
 
@@ -263,8 +265,8 @@ class Graph:
                 if folders and threads:  # after an error or Ctrl-C, no task outlives the folder
                     pool = ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
                     compute = partial(get, pool=stack.enter_context(pool))
-                with progress.local(title, show):
-                    values = compute(ancestry(tasks, stage), stage)
+                with progress.local(title, show) as options:
+                    values = compute(ancestry(tasks, stage), stage, **options)
             self.ledger.check()
             tasks.update({key: DataNode(key, value) for key, value in zip(stage, values)})
         return [tasks[key].value for key in keys]
@@ -285,7 +287,7 @@ class Graph:
                 futures = client.get(ancestry(tasks, stage), stage, sync=False)
                 for key, future in zip(stage, futures):
                     (lifetime if key in kept else passing).callback(future.release)
-                progress.wait(futures, title, show)
+                progress.wait(futures, title, show, partial(check_answers, client))
                 tasks.update(zip(stage, futures))
         return [tasks[key] for key in keys]
 

@@ -29,7 +29,7 @@ def check_cluster(client: "Client") -> None:
     """Refuse a scheduler or workers whose copy of the package is not the code that runs here.
 
     Each is asked once. One that is slow to answer may be busy or dead, so it holds up only one
-    call; a later call judges its answer.
+    call; `check_answers` judges it later.
     """
     if _SCHEDULER not in _answers.setdefault(client, {}):
         _check(client, [_SCHEDULER])
@@ -37,7 +37,7 @@ def check_cluster(client: "Client") -> None:
         # A task, since an adaptive cluster starts no worker before it has one.
         client.submit(_code_finder(), pure=False).result()
         workers = client.nthreads()
-    _check(client, [_SCHEDULER, *workers])
+    _check(client, list(workers))
 
 
 def check_room(client: "Client | None", chunk_bytes: int, name: str) -> None:
@@ -63,7 +63,13 @@ def _check(client: "Client", places: list[str]) -> None:
     answers = _answers[client]
     if new := [place for place in places if place not in answers]:
         client.sync(_ask, client, new, answers)
-    wrong = {at: found for at in places if (found := answers.get(at)) not in (_OURS, None)}
+    check_answers(client)
+
+
+def check_answers(client: "Client") -> None:
+    """Judge the answers that have come so far. It asks nothing, so a wait can repeat it."""
+    answers = _answers.get(client, {})
+    wrong = {place: found for place, found in answers.copy().items() if found not in (_OURS, None)}
     if not wrong:
         return
     for place in wrong:  # it may have been mended by the next call
