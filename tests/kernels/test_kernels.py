@@ -218,3 +218,54 @@ def test_triplets_of_float32_rows_are_compared_as_in_float64():
     rows, labels = (rng.integers(3, size=(60, 20)) / 3).astype("f4"), np.arange(60) % 3
     narrow, wide = (ud.ustat("triplet", (own, labels)) for own in (rows, rows.astype(float)))
     assert narrow.estimate == pytest.approx(wide.estimate, rel=1e-3)
+
+
+@pytest.mark.parametrize("features", [1, 9, 40])
+@pytest.mark.parametrize(
+    ("scale", "offset", "dtype"),
+    [
+        (0.1, 0, "f8"),
+        (0.01, 1234.5, "f8"),
+        (1e-30 / 3, 0, "f8"),
+        (0.1, 0, "f4"),
+        (0.1, 36, "f4"),
+        (1, 60_000, "u2"),
+        (1, 2**23, "f4"),
+    ],
+)
+def test_triplets_of_rounded_rows_tie_as_their_integers_do(features, scale, offset, dtype):
+    steps, labels = np.random.default_rng(0).integers(4, size=(45, features)), np.arange(45) % 3
+    squares, same = ((steps[:, None] - steps) ** 2).sum(axis=2), labels[:, None] == labels
+    errors = (squares[:, :, None] > squares[:, None]) & same[:, :, None] & ~same[:, None]
+    found = ud.ustat("triplet", ((steps * scale + offset).astype(dtype), labels), design="complete")
+    assert found.estimate == pytest.approx(errors.sum() / (45 * 44 * 43), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        np.array([[0, 0], [60_000, 1], [0, 60_000]], "u2"),
+        np.array([[0.1], [0.2 + 1e-14], [0]]),
+        np.array([[0.1], [0.200001], [0]], "f4"),
+    ],
+)
+def test_a_triplet_that_is_barely_farther_is_no_tie(rows):
+    with quiet():
+        assert ud.ustat("triplet", (rows, [0, 0, 1])).estimate * 6 == pytest.approx(1)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "f2"])
+def test_all_distances_of_narrow_rows_keep_the_digits_of_float64(dtype):
+    rows = np.random.default_rng(0).integers(128, size=(1100, 20)).astype(dtype)
+    wide, labels = rows.astype(float), np.arange(1100) % 2
+    distances, square = pdist(wide), cdist(wide, wide)
+    across, within = square[:550, 550:].mean(), pdist(wide[:550]).mean() + pdist(wide[550:]).mean()
+    for kernel, samples, expected in (
+        ("distance", [rows], distances.mean()),
+        ("scatter", [(rows, labels)], (distances * (pdist(labels[:, None]) == 0)).mean()),
+        (ud.kernels.OfDistance(np.log), [rows], np.log(distances).mean()),
+        ("energy", [rows[:550], rows[550:]], 2 * across - within),
+    ):
+        with quiet():
+            found = ud.ustat(kernel, *samples, design="complete").estimate
+        assert found == pytest.approx(expected, rel=1e-12, abs=1e-11)

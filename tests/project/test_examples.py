@@ -39,10 +39,7 @@ def test_mnist_scatter_from_worker_processes(data, cluster, tmp_path, capsys):
         assert main([*line, "--scheduler", cluster.scheduler_address, *flags]) == 0
         return json.loads(capsys.readouterr().out)
 
-    # Distances of 8-bit pixels are taken in float32; float64 rows keep every digit.
-    assert run("--design", "complete")["estimate"] == pytest.approx(exact, rel=1e-7)
-    wide = digits.images.values.astype("f8"), digits.label.values
-    assert ud.ustat("scatter", wide, design="complete").estimate == pytest.approx(exact, rel=1e-12)
+    assert run("--design", "complete")["estimate"] == pytest.approx(exact, rel=1e-12)
     drawn = run("--design", "balanced", "--seed", "0")
     assert abs(drawn["estimate"] - exact) < 4 * drawn["monte_carlo_error"]
 

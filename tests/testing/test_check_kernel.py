@@ -44,10 +44,3 @@ def test_a_shortcut_that_disagrees_with_the_values():
 def test_degrees_too_high_to_check():
     with pytest.raises(ValueError, match="over 5,000 tuples"):
         ud.testing.check_kernel(ud.kernel(degrees=7)(lambda *rows: rows[0]), X)
-
-
-def test_the_released_members_of_a_kernel_still_answer():
-    energy, variance = ud.kernels.Energy(), ud.kernels.Variance()
-    assert (energy.slots, energy.width, energy.degenerate_at_zero) == ([0, 0, 1, 1], 1, True)
-    assert (variance.has_scan, variance.terms, variance.cautions) == (True, (), ())
-    assert not hasattr(variance, "anything_else")

@@ -3,8 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -114,13 +113,6 @@ class Kernel:
         vars(other).update(attributes)
         return other
 
-    if not TYPE_CHECKING:  # so that the type checker keeps our own code off these
-
-        def __getattr__(self, name):
-            if name not in _RELEASED_MEMBERS:
-                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            return _RELEASED_MEMBERS[name](self)
-
 
 def _roles_for(kernel: Kernel, sample: Sample) -> tuple[Role, ...]:
     if kernel.roles is None:
@@ -175,23 +167,3 @@ def evaluate(kernel: Kernel, slots: Sequence[Picked]) -> np.ndarray:
     if not np.isfinite(values).all():
         raise BadValue(not_finite(kernel))
     return values
-
-
-_RELEASED_MEMBERS: dict[str, Callable[[Kernel], object]] = {
-    "slots": lambda kernel: slots_of(kernel.degrees),
-    "width": width_of,
-    "result_shape": lambda kernel: kernel.shape,
-    "batch": batch_of,
-    "nanoseconds": lambda kernel: tuple_nanoseconds(kernel.degrees, kernel.traits.row_bytes),
-    "evaluate": lambda kernel: partial(evaluate, kernel),
-    "not_finite": not_finite,
-    "row_bytes": lambda kernel: kernel.traits.row_bytes,
-    "cautions": lambda kernel: kernel.traits.cautions,
-    "degenerate_at_zero": lambda kernel: kernel.traits.degenerate_at_zero,
-    "joins_cells": lambda kernel: not kernel.traits.adapts_to_rows,
-    "has_scan": lambda kernel: getattr(kernel.exact(), "form", None) == "variance",
-    "terms": lambda kernel: (),
-    "features": lambda kernel: 0,
-    "tile_nanoseconds": lambda kernel: 1.0,
-}
-"""What a program can read from a kernel of release 0.1, though it is no longer a member."""

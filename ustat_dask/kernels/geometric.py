@@ -51,18 +51,19 @@ class TileKernel(_Geometric):
     features = 0
     """Of a row, once bound."""
     tile_dtype: type[np.floating] = np.float64
-    """Tiles stay in float32 where the data lose nothing by it."""
+    """For drawn pairs, whose error dwarfs rounding: float32 if that holds the rows' values."""
+    _of_float32 = False
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         kernel, bound = super().bind(samples)
         fields = [sample.fields[0] for sample in samples]
-        narrow = all(
-            isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
-            for field in fields
-            for dtype in field.dtypes
-        )
-        dtype = np.float32 if narrow else np.float64
-        return kernel._with(features=math.prod(fields[0].row_shape), tile_dtype=dtype), bound
+        dtypes = [dtype for field in fields for dtype in field.dtypes]
+        narrow = all(isinstance(own, np.dtype) and np.can_cast(own, np.float32) for own in dtypes)
+        return kernel._with(
+            features=math.prod(fields[0].row_shape),
+            tile_dtype=np.float32 if narrow else np.float64,
+            _of_float32=narrow and all(own == np.float32 for own in dtypes),
+        ), bound
 
     @property
     def tile_nanoseconds(self) -> float:
@@ -70,7 +71,8 @@ class TileKernel(_Geometric):
         return 1 + self.features / 16
 
     def dtype_for(self, pairs: int) -> type[np.floating]:
-        return self.tile_dtype if pairs >= _LEAST_NARROW_PAIRS else np.float64
+        """For all pairs of some rows. Only rows of float32 have no more digits to lose."""
+        return np.float32 if self._of_float32 and pairs >= _LEAST_NARROW_PAIRS else np.float64
 
     def pair_values(self, one: Picked, other: Picked) -> np.ndarray:
         """The function of two rows, on a batch of pairs."""
@@ -162,7 +164,8 @@ class Triplet(_Geometric):
     """On a sample (X, label): the triplet error.
 
     It is 1 if the first row shares its label with the second, not with the third, and yet lies
-    farther from the second.
+    farther from the second. Distances that differ only by the rounding of the rows' values, as
+    0.3 - 0.2 and 0.2 - 0.1 do, are tied, and so no error.
 
     Examples
     --------

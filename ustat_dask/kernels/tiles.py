@@ -22,6 +22,8 @@ _WIDE_FEATURES = 192
 _LEAST_NARROW, _MOST_NARROW = 1e-10, 1e15
 _DIRECT_FEATURES = 8
 _ROUNDER = 1.5 * 2.0**52
+_WIDEST_TIE = 2.0**-12
+"""As a share of two squares. Rows that are rounded more coarsely are taken as they stand."""
 
 
 @compiled
@@ -57,25 +59,50 @@ def paired_squares(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -
     return squares
 
 
+@compiled
+def _past_a_tie(anchor: np.ndarray, one: np.ndarray, other: np.ndarray, grain: float) -> float:
+    """`lies_farther` for a close call. Its sums keep their order, so every processor agrees.
+
+    A whole number is exact. Any other value may be off by the share `grain`.
+    """
+    first = second = slack = 0.0
+    for f in range(len(anchor)):
+        x, y, z = np.float64(anchor[f]), np.float64(one[f]), np.float64(other[f])
+        first, second = first + (x - y) * (x - y), second + (x - z) * (x - z)
+        off_x, off_y, off_z = _inexact(x), _inexact(y), _inexact(z)
+        slack += 2 * grain * (abs(y - z) * off_x + abs(x - y) * off_y + abs(x - z) * off_z)
+    both = first + second
+    tie = min(slack, _WIDEST_TIE * both) + 2.0**-52 * (len(anchor) + 4) * both
+    return np.float64(first - second > tie) if both < np.inf else np.nan
+
+
+@compiled
+def _inexact(value: float) -> float:
+    return abs(value) * (value != np.rint(value))
+
+
 @vectorised
 def lies_farther(
     a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray, c: np.ndarray, k: np.ndarray
 ) -> np.ndarray:
     """1 where a[i] lies farther from b[j] than from c[k], else 0; NaN where that overflows.
 
-    Rows of float32 are compared in it, and again in float64 where rounding could matter.
+    Distances that differ only by rounding are tied. Most are told apart in the rows' own type.
     """
-    found, doubt = np.empty(len(i)), 2.0**-22 * (a.shape[1] + 4) if a.itemsize == 4 else 0.0
+    found, grain = np.empty(len(i)), 2.0**-23 if a.itemsize == 4 else 2.0**-50
+    doubt, floor = 2 * grain * (a.shape[1] + 6), 1e-30 if a.itemsize == 4 else 1e-290
     for t in range(len(i)):
         x, y, z = np.uint64(i[t]), np.uint64(j[t]), np.uint64(k[t])
-        to_b = to_c = a.dtype.type(0)
+        to_b = to_c = norm = a.dtype.type(0)
         for f in range(np.uint64(a.shape[1])):
             one, other = a[x, f] - b[y, f], a[x, f] - c[z, f]
-            to_b, to_c = to_b + one * one, to_c + other * other
-        first, second = np.float64(to_b), np.float64(to_c)
-        if doubt and not abs(first - second) > doubt * (first + second) + 1e-30:
-            first, second = squared_distance(a, x, b, y), squared_distance(a, x, c, z)
-        found[t] = np.float64(first > second) if first < np.inf else np.nan
+            to_b, to_c, norm = to_b + one * one, to_c + other * other, norm + a[x, f] * a[x, f]
+        gap, both = np.float64(to_b) - np.float64(to_c), np.float64(to_b) + np.float64(to_c)
+        # By Cauchy and Schwarz, this is more than any tie and the rounding of these sums.
+        if abs(gap) > doubt * both + 6 * grain * np.sqrt(both) * np.sqrt(norm) + floor:
+            found[t] = gap > 0
+        else:
+            found[t] = _past_a_tie(a[x], b[y], c[z], grain)
     return found
 
 
