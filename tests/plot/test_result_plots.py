@@ -62,6 +62,38 @@ def test_a_label_stays_with_its_row_in_any_order():
     assert drawn == {0.6: "2020-01-02, 1", 0.7: "2020-01-01, 1", 0.8: "2020-01-02, 1"}
 
 
+DAYS = pd.date_range("2020-01-01", periods=300)
+
+
+@pytest.mark.parametrize(
+    "days",
+    [DAYS, DAYS.tz_localize("Asia/Tokyo"), DAYS.to_period(), DAYS.date, pd.CategoricalIndex(DAYS)],
+)
+def test_dates_get_a_line_with_a_band_for_each_model(days):
+    index = pd.MultiIndex.from_product([days, ["a", "b"]], names=["day", "model"])
+    values = np.where(np.isin(np.arange(600), [2, 6]), np.nan, np.arange(600.0))
+    frame = pd.DataFrame({"estimate": values, "low": values - 1, "high": values + 2}, index)
+    ax = ud.plot.intervals(frame.sample(frac=1, random_state=0))
+    ax.figure.canvas.draw()
+    lines = [line for line in ax.lines if line.get_linestyle() == "-"]
+    drawn = dict(zip(shown(ax.get_legend().get_texts()), lines))
+    for model, expected in ("a", values[::2]), ("b", values[1::2]):
+        np.testing.assert_array_equal(drawn[model].get_xdata(), DAYS)
+        np.testing.assert_array_equal(drawn[model].get_ydata(), expected)
+    bands = [own for own in ax.collections if not hasattr(own, "get_segments")]
+    edges = set(bands[lines.index(drawn["b"])].get_paths()[0].vertices[:, 1])
+    assert edges == {*(values[1::2] - 1), *(values[1::2] + 2)}
+    (lone,) = (line for line in ax.lines if line not in lines)
+    assert lone.get_ydata().tolist() == [0, 4] and ax.get_xlabel() == "day"
+
+
+def test_the_dates_of_a_climate_model_are_drawn_as_years():
+    months = xr.date_range("2000-01-01", periods=4, freq="MS", calendar="360_day", name="time")
+    ax = ud.plot.intervals(FRAME.set_axis(months))
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), 2000 + np.arange(4) / 12)
+    assert shown(ax.get_legend().get_texts()) == ["has a note"]
+
+
 def curve_of(y, score):
     """From the definition, for scores without ties."""
     negatives, positives = np.sort(score[y == 0])[::-1], score[y == 1]
@@ -83,7 +115,24 @@ def test_the_area_under_each_drawn_line_is_its_auc():
     areas = [np.trapezoid(line.get_ydata(), line.get_xdata()) for line in lines]
     assert areas == pytest.approx([roc_auc_score(Y, score) for score in SCORES])
     assert diagonal.get_xydata().tolist() == [[0, 0], [1, 1]] and len(ax.collections) == 2
-    assert shown(ax.get_legend().get_texts()) == ["fr, _a", "fr, $b^$"]
+    assert shown(ax.get_legend().get_texts()) == [
+        f"fr, {name} (AUC {roc_auc_score(Y, score):.3f})"
+        for name, score in zip(["_a", "$b^$"], SCORES)
+    ]
+
+
+def test_the_legend_claims_no_more_digits_than_the_curve_has():
+    y = np.arange(3000) % 2
+    score = np.random.default_rng(0).normal(size=3000) + y
+
+    def entry(score, **options):
+        return shown(ud.plot.roc(ud.roc_curve(y, score, **options)).get_legend().get_texts())[0]
+
+    area, tied = roc_auc_score(y, score), roc_auc_score(y, score > 0)
+    assert entry(score) == f"ROC curve (AUC {area:.3f})"
+    assert entry(score, fpr=np.linspace(0, 1, 101)) == f"ROC curve (AUC {area:.2f})"
+    assert entry(1.0 * (score > 0)) == f"ROC curve (AUC {tied:.2f} as drawn)"
+    assert entry(score, fpr=[0, 0.1, 0.2]) == "ROC curve"
 
 
 def test_one_curve_without_left_limits_and_one_that_is_undefined():

@@ -21,6 +21,9 @@ _STYLES, _COLOURS = ("-", "--", "-."), 10
 def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
     """Draw ROC curves, each with its pointwise confidence band.
 
+    The legend gives each curve's AUC, if the curve runs from the rate 0 to 1. It is the area under
+    the line, and is marked "as drawn" where corners between the points could change its last digit.
+
     Parameters
     ----------
     curve : xarray.Dataset or Result
@@ -68,7 +71,7 @@ def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
             fpr, low, high, color=colour, alpha=0.08 if beside else 0.2, linewidth=0
         )
         label = label_of(tuple(curve.get_index(dim)[at] for dim, at in zip(dims, place)))
-        entries.append((line, label + (" (undefined)" if np.isnan(tpr).all() else "")))
+        entries.append((line, label + _area(fpr, tpr)))
     if not dims:
         entries = [(line, "ROC curve" + entries[0][1]), (band, "pointwise interval")]
     # Around axes of a fixed aspect, the layout would cut off a legend that stands beside them.
@@ -76,6 +79,19 @@ def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
     ax.set(xlabel="false-positive rate", ylabel="true-positive rate")
     legend(ax, entries, beside=beside, title=label_of(tuple(dims)))
     return ax
+
+
+def _area(fpr: np.ndarray, tpr: np.ndarray) -> str:
+    """The legend's remark on a curve."""
+    if np.isnan(tpr).all():
+        return " (undefined)"
+    if (fpr[0], fpr[-1]) != (0, 1) or np.isnan(tpr).any():
+        return ""
+    # Between two points, a rising curve stays within the box that they span.
+    area, doubt = np.trapezoid(tpr, fpr), np.diff(fpr) @ np.abs(np.diff(tpr)) / 2
+    if doubt < 0.001:
+        return f" (AUC {area:.3f})"
+    return f" (AUC {area:.2f}{'' if doubt < 0.01 else ' as drawn'})"
 
 
 def _of_verification(result: Result, ax: "Axes | None") -> "Axes":
@@ -88,6 +104,7 @@ def _of_verification(result: Result, ax: "Axes | None") -> "Axes":
         for own in map(np.asarray, (result.estimate, *result.confidence_interval()))
     )
     models = result.estimate.indexes.get("model", ["verification"])
+    areas = np.ravel(result.estimate.sel(statistic="auc"))
     ax, entries = axes(ax, size=(6, 4.5)), []
     for number, (model, heights, rates, low, high) in enumerate(
         zip(models, result._curve["tar"], *shown)
@@ -96,7 +113,7 @@ def _of_verification(result: Result, ax: "Axes | None") -> "Axes":
         (line,) = ax.plot(heights["far"], heights, _STYLES[number // _COLOURS], color=colour)
         ax.plot(far, rates, "o", color=colour, markersize=4)
         ax.vlines(far, low, high, colour)
-        entries.append((line, label_of(model)))
+        entries.append((line, f"{label_of(model)} (AUC {areas[number]:.3f})"))
     ax.set(xscale="log", ylim=(-0.01, 1.01), xlabel="false-accept rate", ylabel="true-accept rate")
     legend(ax, entries, beside=len(entries) > _LEGEND_INSIDE)
     return ax

@@ -1,10 +1,11 @@
-"""A forest plot: the rows of a result, each with its interval."""
+"""The rows of a result with their intervals: a forest plot or, along dates, lines with bands."""
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from .._utils.messages import listed
 from ..inference.intervals import Method
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_LINES, _LEAST_DATES = 200, 30, 3
+_STYLES = "-", "--", "-."
 _NEEDED = "estimate", "low", "high"
 _MARKERS, _COLOURS = "osD^v", 10
 
@@ -32,10 +34,14 @@ def intervals(
     The models of one group stand side by side. A hollow point marks a row that has a note, and a
     line at 0 marks differences. A row without an estimate keeps its label.
 
+    Along three dates or more, it draws a line with a band for each of up to 30 models or groups. A
+    row without an estimate breaks its line.
+
     Parameters
     ----------
     result : Result or pandas.DataFrame
-        Of up to 200 rows. A frame is one from `to_frame` or `pairwise`, or some rows of it.
+        Of up to 200 rows, or of any number along dates. A frame is one from `to_frame` or
+        `pairwise`, or some rows of it.
     confidence_level, method
         As for `Result.to_frame`. A frame has its intervals already.
     ax : matplotlib.axes.Axes, optional
@@ -55,6 +61,13 @@ def intervals(
     ['old', 'new']
     """
     frame, quantity = _frame_and_quantity(result, confidence_level, method)
+    if (series := _series(frame.index)) is not None:
+        return _along_dates(frame, *series, quantity, axes(ax, size=(7.2, 4)))
+    if not 0 < len(frame) <= _MOST_ROWS:
+        raise ValueError(
+            f"there are {len(frame):,} rows, and a plot has room for 1 to {_MOST_ROWS}; pass some "
+            "rows of the frame, as in result.to_frame().nlargest(30, 'n')"
+        )
     groups, models = frame.index, None
     if groups.nlevels > 1 and groups.names[-1] == "model":
         groups, models = groups.droplevel(-1), groups.get_level_values(-1)
@@ -102,12 +115,72 @@ def _frame_and_quantity(
         raise TypeError(f"this draws a Result or its frame, not a {type(result).__name__}")
     if absent := [column for column in _NEEDED if column not in frame.columns]:
         raise ValueError(f"the frame has no column {listed(absent)}, only {listed(frame.columns)}")
-    if not 0 < len(frame) <= _MOST_ROWS:
-        raise ValueError(
-            f"there are {len(frame):,} rows, and a plot has room for 1 to {_MOST_ROWS}; pass some "
-            "rows of the frame, as in result.to_frame().nlargest(30, 'n')"
-        )
     return frame, quantity
+
+
+def _series(index: pd.Index) -> tuple[pd.Index, pd.Index] | None:
+    """Each row's date and its other labels, if the rows make a few lines along dates."""
+    if index.has_duplicates:
+        return None
+    for level, name in enumerate(index.names):
+        dates = None if name in ("first", "second") else _dates(index.get_level_values(level))
+        others = index.droplevel(level) if index.nlevels > 1 else pd.Index([""] * len(index))
+        if dates is not None and dates.nunique() >= _LEAST_DATES:
+            return (dates.rename(name), others) if len(others.unique()) <= _MOST_LINES else None
+    return None
+
+
+def _dates(labels: pd.Index) -> pd.Index | None:
+    """As Matplotlib can place them: the dates of another calendar become years."""
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = pd.Index(labels.tolist())
+    if not len(labels) or labels.hasnans:
+        return None
+    if isinstance(labels, pd.PeriodIndex):
+        return labels.to_timestamp()
+    if hasattr(labels[0], "calendar"):
+        return pd.Index(xr.DataArray(labels.to_numpy()).dt.decimal_year.values)
+    if labels.inferred_type in ("datetime64", "date"):
+        return pd.DatetimeIndex(labels.tolist()).tz_localize(None)
+    return None
+
+
+def _along_dates(
+    frame: pd.DataFrame, dates: pd.Index, others: pd.Index, quantity: str, ax: "Axes"
+) -> "Axes":
+    from matplotlib.dates import ConciseDateFormatter
+
+    slots, names = others.factorize(use_na_sentinel=False)
+    order, entries = dates.argsort(), list[tuple["Artist", str]]()
+    for slot, name in enumerate(_row_labels(names.set_names(others.names))):
+        own = order[slots[order] == slot]
+        rows, x, colour = frame.iloc[own], dates[own].to_numpy(), f"C{slot % _COLOURS}"
+        estimate, low, high = (rows[key].to_numpy(float, na_value=np.nan) for key in _NEEDED)
+        (line,) = ax.plot(x, estimate, _STYLES[slot // _COLOURS], color=colour)
+        ax.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+        noted, lone, unbanded = _noted(rows), _lone(estimate), _lone(low + high)
+        for marked, face in (lone & ~noted, colour), (noted, "white"):
+            if marked.any():
+                ax.plot(x[marked], estimate[marked], "o", color=colour, mfc=face, ms=4)
+        if unbanded.any():
+            ax.vlines(x[unbanded], low[unbanded], high[unbanded], colour)
+        entries += [(line, name)] * (frame.index.nlevels > 1)
+    if (_noted(frame) & frame["estimate"].notna().to_numpy()).any():
+        entries.append((_hollow(), "has a note"))
+    if "pvalue" in frame.columns:
+        ax.axhline(0, color="0.4", linewidth=0.8, zorder=1)
+    if dates.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    ax.set(xlabel=literal("" if dates.name is None else dates.name), ylabel=literal(quantity))
+    if entries:
+        legend(ax, entries, beside=True)
+    return ax
+
+
+def _lone(values: np.ndarray) -> np.ndarray:
+    """Where a value has no neighbour, so that neither a line nor a band would show it."""
+    known = np.pad(np.isfinite(values), 1)
+    return known[1:-1] & ~known[:-2] & ~known[2:]
 
 
 def _row_labels(groups: pd.Index) -> list[str]:
