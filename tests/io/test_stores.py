@@ -16,6 +16,7 @@ from helpers import SAMPLED, long_except, python, quiet
 from scipy.spatial.distance import pdist
 
 import ustat_dask as ud
+from ustat_dask.io import secrets
 from ustat_dask.samples.stores import FORMAT_ATTRIBUTE
 
 X = np.random.default_rng(0).normal(size=(40, 6))
@@ -197,16 +198,39 @@ def test_a_store_that_a_worker_cannot_see_is_an_error(tmp_path):
         opened.compute()
 
 
-def test_errors_quote_no_credentials():
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("zip://a::http://me:hunter22@host/a.zip?key=k", "zip://a::http://host/a.zip"),
+        ("simplecache::zip::s3://KEY:hun/ter22@bucket/a", "simplecache::zip::s3://bucket/a"),
+        (
+            "zip://::blockcache::ftp://me:hun::ter22@[::1]:21/a",
+            "zip://::blockcache::ftp://[::1]:21/a",
+        ),
+        ("http://me:hun#ter22@host/a", "http://***"),
+        ("http://me:h@n?ter22@host/a", "http://***"),
+        ("http://me:[hunter22@host/a", "http://host/a"),
+        ("https://host/@me/a.zarr", "https://host/@me/a.zarr"),
+    ],
+)
+def test_a_name_holds_no_credentials(url, name):
+    assert secrets.public_name(url) == name
+    for known in secrets.secrets_of(url, None), secrets.secrets_of("", {"fo": url}):
+        assert "ter22" not in secrets.cause(OSError(f"no {url.rpartition('://')[2]}"), known)
+
+
+@pytest.mark.parametrize("chain", ["", "simplecache::", "zip::", "zip://s::simplecache::"])
+def test_errors_quote_no_credentials(chain):
     class Refusing(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_error(403)
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        url = f"http://me:hunter22@127.0.0.1:{server.server_port}/s.zarr?token=open-sesame"
+        url = f"{chain}http://me:hunter22@127.0.0.1:{server.server_port}/s.zarr?token=open-sesame"
         try:
-            with pytest.raises(OSError, match="cannot be opened: 403") as caught:
+            expected = "127.0.0.1.*s.zarr'" if chain else "cannot be opened: 403"
+            with pytest.raises((OSError, ValueError), match=expected) as caught:
                 ud.open(url)
         finally:
             server.shutdown()

@@ -1,35 +1,50 @@
 """Keeping credentials out of names and messages."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote
 
 _SHORTEST = 6
 """Shorter settings, such as a protocol's name, would blot out ordinary words."""
 _PLAIN_OPTIONS = "endpoint_url", "region_name", "profile"
+_CHAIN = re.compile(r"::(?=(?:[a-z][\w+.-]*::)*[a-z][\w+.-]*://)", re.IGNORECASE)
+"""Between the links of fsspec's `zip::http://...`; not in an IPv6 address or a password."""
 
 
 def public_name(url: str) -> str:
-    parts = urlsplit(url)
-    # A secret key may hold a slash, which ends the host early.
-    place = (parts.netloc + parts.path) if ":" in parts.netloc else parts.netloc
-    rest = "" if ":" in parts.netloc else parts.path
-    return f"{parts.scheme}://{place.rpartition('@')[2]}{rest}"
+    return "::".join(map(_public_link, _CHAIN.split(url)))
+
+
+def _public_link(link: str) -> str:
+    scheme, mark, rest = link.partition("://")
+    place, *query = re.split("[?#]", rest, maxsplit=1)
+    host, slash, path = place.partition("/")
+    if ":" not in host:
+        return f"{scheme}{mark}{host.rpartition('@')[2]}{slash}{path}"
+    # A secret key may hold a slash, which ends the host early; or a ? or #, which hides its end.
+    return f"{scheme}{mark}{'***' if '@' in ''.join(query) else place.rpartition('@')[2]}"
 
 
 def secrets_of(url: str, options: Mapping[str, Any] | None) -> list[str]:
-    """Whatever may be one, longest first."""
-    login, query = url.partition("://")[2].rpartition("@")[0], urlsplit(url).query
-    found = [login, *login.split(":"), query, *(v for _, v in parse_qsl(query)), *_texts(options)]
-    found += map(unquote, list(found))
-    return sorted({text for text in found if len(text) >= _SHORTEST}, key=len, reverse=True)
+    """Whatever may be one, longest first. A chain keeps its inner URL among its options."""
+    found = list(_texts(options))
+    for link in _CHAIN.split("::".join([url, *(text for text in found if "://" in text)])):
+        rest = link.partition("://")[2]
+        query = rest.partition("?")[2]
+        found += [query, query.partition("#")[0], *(value for _, value in parse_qsl(query))]
+        for login in (rest[: at.start()] for at in re.finditer("@", rest)):
+            found += [login, *login.split(":"), *re.split("[:/?#@]", login)]
+    found += [spelt(text) for text in found for spelt in (quote, unquote)]
+    kept = {text for text in found if len(text) >= _SHORTEST}
+    return sorted(kept, key=len, reverse=True)
 
 
 def cause(error: BaseException, secrets: list[str]) -> str:
     text = str(error) or type(error).__name__
     for secret in secrets:
         text = text.replace(secret, "***")
-    return text
+    return re.sub(r"(?<=://)[^\s/]*@", "***@", text)  # also a login that is too short for that
 
 
 def _texts(value: Any) -> Iterator[str]:
