@@ -5,9 +5,9 @@ import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import dask
 import numpy as np
 import xarray as xr
+from dask.array.core import normalize_chunks
 from zarr.storage import LocalStore
 
 from .._utils.memory import MIB
@@ -36,13 +36,12 @@ def opened(path: str, name: str) -> xr.Dataset:
         raise ValueError(f"{name!r} cannot be read as NetCDF: {error}") from error
     if not dataset.data_vars:
         raise ValueError(f"{name!r} has no variable outside its groups; open one with xarray")
-    with dask.config.set({"array.chunk-size": _CHUNK_BYTES}):
-        for key in dataset.variables.keys() - dataset.xindexes.keys():
-            variable = dataset.variables[key]
-            sizable = variable.size and variable.dtype.kind != "O"
-            dataset[key] = variable.chunk(
-                "auto" if sizable else dict.fromkeys(variable.dims, 2**18)
-            )
+    for key in dataset.variables.keys() - dataset.xindexes.keys():
+        variable = dataset.variables[key]
+        sizes = [2**18] * variable.ndim
+        if variable.size and variable.dtype.kind != "O":
+            sizes = normalize_chunks("auto", variable.shape, _CHUNK_BYTES, variable.dtype)
+        dataset[key] = variable.chunk(dict(zip(variable.dims, sizes)))
     return dataset
 
 

@@ -1,12 +1,15 @@
 """The Dask work behind the fields of one table, and what its chunks have come out as."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
 from dask.base import tokenize
 from dask.core import flatten
 from dask.typing import DaskCollection, Key
+from dask.utils import get_default_shuffle_method
 
 from .._utils import compat
 from .._utils.errors import InputChanged
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 PERSIST = "persist() the whole table, or write it to a store, and take the columns from that"
+_SHUFFLE, _SETTINGS = "dataframe.shuffle.method", threading.RLock()
 
 
 class Lowered(NamedTuple):
@@ -74,10 +78,7 @@ class LazyWork:
         keys: dict[str, list[Any]] = {}
         stores: set[chunks.Reader] = set()
         if frames:
-            # Dask would take the peer-to-peer shuffle whenever some client is open.
-            method = dask.config.get("dataframe.shuffle.method", None)
-            method = method or ("disk" if client is None else None)
-            with dask.config.set({"dataframe.shuffle.method": method}):
+            with _shuffling_for(client):
                 # Fusion would give each column its own copy of their common ancestors.
                 own_tasks, own_keys = compat.optimised(list(frames.values()), len(frames) == 1)
             tasks |= own_tasks
@@ -109,6 +110,19 @@ class LazyWork:
                 f"and this version of Dask does not let that order be fixed; {PERSIST}"
             )
         return ordered
+
+
+@contextmanager
+def _shuffling_for(client: "Client | None") -> Iterator[None]:
+    """Dask would take the peer-to-peer shuffle whenever some client is open, even one not in use.
+
+    Its settings are global, and `set` restores what it saw, which may be another thread's.
+    """
+    with _SETTINGS, ExitStack() as stack:
+        chosen = dask.config.get(_SHUFFLE, None)
+        if client is None and not chosen and get_default_shuffle_method() != "disk":
+            stack.enter_context(dask.config.set({_SHUFFLE: "disk"}))
+        yield
 
 
 def ancestry(tasks: compat.Tasks, keys: list[Any]) -> compat.Tasks:
