@@ -4,6 +4,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import Client
 from helpers import chunked, small_memory
 
 import ustat_dask as ud
@@ -35,6 +36,19 @@ def test_a_row_that_was_not_drawn_has_0():
     result = ud.ustat("gini", gaps, design=design, nan_policy="omit", influence=True, rng=0)
     assert np.array_equal(np.isnan(result.influence), Y == 1)
     assert np.count_nonzero(np.nan_to_num(result.influence)) == 100
+
+
+def test_values_on_workers_say_how_to_outlive_their_client(cluster, tmp_path):
+    with Client(cluster):
+        lazy = ud.ustat("variance", chunked(SCORE, 700), influence=True).influence
+        lazy.to_zarr(tmp_path / "kept.zarr")
+    part, expected = lazy[5:] * 2, ud.ustat("variance", SCORE, influence=True).influence
+    assert da.from_zarr(tmp_path / "kept.zarr").compute() == pytest.approx(expected)
+    for use in lazy.compute, part.compute, lambda: ud.ustat("gini", part):
+        with pytest.raises(ValueError, match="their Client closed; save them with to_zarr"):
+            use()
+        with Client(cluster), pytest.raises(ValueError, match="to_zarr"):
+            use()
 
 
 def test_lazy_values_wait_in_files_that_go_with_them(tmp_path):

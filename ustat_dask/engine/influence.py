@@ -7,15 +7,16 @@ the output that holds the row.
 
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 from dask.task_spec import Task, TaskRef
+from dask.typing import Key
 
 from .._utils import memory
 from .._utils.sorting import group_by
@@ -30,6 +31,9 @@ from .job import Job
 from .kept import Folder, Kept, Stored, loaded, stored
 from .parcels import Parcel, Received, Sent
 from .reading import Readers
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Senders = Iterator[list[Task]]
 """Waves of nodes that give `Sent`."""
@@ -187,6 +191,33 @@ def _taken(kept: Stored) -> np.ndarray:
     return array
 
 
+class _WhileOpen(Mapping[Key, object]):
+    """Tasks that need a client's futures. Once it has closed, Dask would only miss some key."""
+
+    def __init__(self, tasks: dict[Key, object], client: "Client") -> None:
+        self._tasks, self._client = tasks, client
+
+    def __getitem__(self, key: Key) -> object:
+        task = self._tasks[key]
+        return Task(key, _gone) if self._client.status in ("closing", "closed") else task
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._tasks)
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[Key, object]]]:
+        return dict, (dict(self),)
+
+
+def _gone() -> None:
+    raise ValueError(
+        "these influence values lay on the workers, and went when their Client closed; save them "
+        "with to_zarr, or compute() them, while it is open"
+    )
+
+
 def _as_lazy(
     kept: Sequence[Kept], lengths: np.ndarray, shape: tuple[int, ...], folder: Folder | None
 ) -> da.Array:
@@ -201,4 +232,6 @@ def _as_lazy(
             tasks[key] = own[0]
         else:
             tasks[own.key], tasks[key] = own, Task(key, getitem, TaskRef(own.key), 0)
-    return da.Array(tasks, name, (tuple(lengths.tolist()), *((n,) for n in shape)), np.float64)
+    client = getattr(kept[0], "client", None) if kept else None
+    graph = tasks if client is None else _WhileOpen(tasks, client)
+    return da.Array(graph, name, (tuple(lengths.tolist()), *((n,) for n in shape)), np.float64)

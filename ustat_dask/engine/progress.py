@@ -173,7 +173,7 @@ def local(title: str, show: bool | None) -> Iterator[dict[str, object]]:
 def wait(
     futures: Sequence["Future"], title: str, show: bool | None, check: Callable[[], None]
 ) -> None:
-    """Wait for futures, leaving their values on the workers. Raise their first error, or `check`'s."""
+    """Wait for futures, whose values stay on the workers. Raise their first error, or `check`'s."""
 
     def count(done: int, total: int) -> None:
         check()
