@@ -1,9 +1,12 @@
 """Reports reopen with their values, and never harm what lies at their path."""
 
+import codecs
 import csv
 import datetime
 import importlib.util
 import json
+import os
+import stat
 
 import numpy as np
 import pandas as pd
@@ -56,7 +59,11 @@ def test_facts_go_into_the_metadata(tmp_path):
     assert "NaN" not in text and '"n": 5,' in text
     attrs = xr.load_dataset(tmp_path / "r.nc").attrs
     assert (attrs["source"], json.loads(attrs["columns"])) == ("log.csv", FACTS["columns"])
-    assert (tmp_path / "r.csv").read_bytes().startswith(b"country,model,estimate,n,note\r\n")
+    assert (
+        (tmp_path / "r.csv")
+        .read_bytes()
+        .startswith(codecs.BOM_UTF8 + b"country,model,estimate,n,note\r\n")
+    )
 
 
 DAYS = pd.date_range("2020-01-01", periods=3)
@@ -113,7 +120,7 @@ def test_text_like_a_formula_stays_text(suffix, separator, tmp_path):
     risky, safe = ["=1+1", "+a", "-5", "@a", "\ta", "\ra", "  =a"], ["a=b", "a\r=b", "a\n=b"]
     index = pd.MultiIndex.from_arrays([pd.Categorical(risky + safe), [-1] * 10], names=["=k", "k"])
     write_report(path := tmp_path / f"r.{suffix}", pd.DataFrame({"-x": -0.5}, index), None, {})
-    with path.open(newline="") as file:
+    with path.open(newline="", encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file, delimiter=separator)
     assert header == ["'=k", "k", "'-x"]
     assert rows == [[label, "-1", "-0.5"] for label in [f"'{own}" for own in risky] + safe]
@@ -138,6 +145,25 @@ def test_a_failed_write_leaves_the_older_report(suffix, writer, tmp_path, monkey
     with pytest.raises(OSError, match="full"):
         write_report(path, FRAME.iloc[:1], None, {})
     assert list(tmp_path.iterdir()) == [path] and len(ud.open(path).estimate) == 3
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_new_report_keeps_the_mode_of_the_old_and_the_links_to_it(suffix, tmp_path):
+    path, link = tmp_path / f"r.{suffix}", tmp_path / f"latest.{suffix}"
+    write_report(path, FRAME.iloc[:1], None, {})
+    path.chmod(mode := 0o700 if path.is_dir() else 0o600)
+    os.utime(path, (0, 0))
+    link.symlink_to(path)
+    write_report(link, FRAME, None, {})
+    assert (stat.S_IMODE(path.stat().st_mode), link.is_symlink()) == (mode, True)
+    assert len(reopened(path)["estimate"]) == 3 and path.stat().st_mtime > 0
+
+
+def test_a_read_only_report_is_not_replaced(tmp_path, monkeypatch):
+    (path := tmp_path / "r.csv").touch(0o444)
+    monkeypatch.setattr(os, "access", lambda path, _: os.stat(path).st_mode & 0o200)  # even as root
+    with pytest.raises(PermissionError, match="is read-only, so it is never replaced"):
+        write_report(path, FRAME, None, {})
 
 
 def test_places_that_are_refused(tmp_path, monkeypatch):

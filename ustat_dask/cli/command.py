@@ -19,6 +19,8 @@ from .._utils.errors import InputError, Option
 _FORMATS = "CSV, TSV, Parquet, svmlight or NetCDF"
 _OBJECTS_BETWEEN_SEARCHES = 500_000
 _ADJUSTMENTS = "holm", "bonferroni", "fdr", "none"
+_PATHS = {"source", "sources", "second", "survey", "measurements", "table", "store"}
+_PATHS |= {"output", "output_pairs", "scheduler"}
 _FLAGS = {
     "adjust": "--adjust",
     "average": "--average",
@@ -279,6 +281,16 @@ def _joined_labels(words: Sequence[str]) -> list[str]:
     return joined
 
 
+def _as_typed(value: object) -> object:
+    """An ASCII locale leaves the bytes of an accent undecoded. Only a path needs them so."""
+    if isinstance(value, list):
+        return list(map(_as_typed, value))
+    with suppress(UnicodeError):
+        if isinstance(value, str):
+            return value.encode(errors="surrogateescape").decode()
+    return value
+
+
 @contextmanager
 def _ending_tidily() -> Iterator[None]:
     """A batch system's SIGTERM, or a closed terminal's SIGHUP, would leave temporary files."""
@@ -302,6 +314,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # as Python does for standard error
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(_joined_labels(sys.argv[1:] if argv is None else argv))
+    for name in vars(arguments).keys() - _PATHS:
+        setattr(arguments, name, _as_typed(getattr(arguments, name)))
     try:
         with warnings.catch_warnings(), _ending_tidily():
             warnings.simplefilter("default", UserWarning)

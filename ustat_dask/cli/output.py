@@ -3,6 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
+from ..io.replacing import places_of
 from ..io.reports import check_report_path, write_report
 from .report import Report
 
@@ -12,10 +13,13 @@ def check_paths(arguments: Namespace) -> None:
     paths = {flag: path for flag, path in paths.items() if path is not None}
     for flag, path in paths.items():
         for source in arguments.sources:
-            if "://" not in source.removeprefix("file://") and _overlap(path, source):
-                raise ValueError(f"{flag} {path} would change the source {source}; name another")
+            local = source.rpartition("::")[2] if "://" in source else source  # a chain's last link
+            if "://" not in local.removeprefix("file://") and any(
+                _overlap(_resolved(path), place) for place in places_of(_resolved(local))
+            ):
+                raise ValueError(f"{flag} {path} would change the source {local}; name another")
         check_report_path(path)
-    if len(paths) > 1 and _overlap(*paths.values()):
+    if len(paths) > 1 and _overlap(*map(_resolved, paths.values())):
         raise ValueError("--output and --output-pairs need a path each")
 
 
@@ -36,11 +40,12 @@ def _is_json(path: str) -> bool:
     return Path(path).suffix.lower() == ".json"
 
 
-def _overlap(one: str, other: str) -> bool:
+def _resolved(path: str) -> Path:
+    return Path(path.removeprefix("file://")).expanduser().resolve()
+
+
+def _overlap(first: Path, second: Path) -> bool:
     """True if they are one place, or if either lies inside the other."""
-    first, second = (
-        Path(own.removeprefix("file://")).expanduser().resolve() for own in (one, other)
-    )
     return _holds(first, second) or _holds(second, first)
 
 

@@ -8,7 +8,7 @@ import zarr
 
 from . import netcdf
 from .files import located, table_at
-from .replacing import replacing
+from .replacing import places_of, replacing
 from .stores import is_store
 from .tables.text import Spelling
 from .tables.writing import write_table
@@ -18,7 +18,7 @@ def convert(name: str, store: str, spelling: Spelling, *, overwrite: bool) -> No
     if "://" in store:
         raise ValueError("a store is written to a local folder; copy it to a server afterwards")
     path, target = located(name), Path(store).expanduser().resolve()
-    if target in Path(path).resolve().parents:
+    if any(place.is_relative_to(target) for place in places_of(Path(path))):
         raise ValueError(f"{name!r} lies inside {store!r}; write the store elsewhere")
     if not target.parent.is_dir():
         raise ValueError(f"there is no folder {str(target.parent)!r} to write {store!r} in")

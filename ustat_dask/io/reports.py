@@ -51,6 +51,8 @@ def check_report_path(path: aliases.Path) -> None:
     if suffix != ".zarr" and target.exists() and not target.is_file():
         kind = "a folder" if target.is_dir() else "no plain file"
         raise ValueError(f"{name!r} is {kind}, so it is never replaced")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"{name!r} is read-only, so it is never replaced")
     if suffix in netcdf.SUFFIXES and _netcdf_engine() is None:
         raise ValueError(f"{name!r}: writing NetCDF needs {NETCDF_EXTRA}")
 
@@ -144,7 +146,8 @@ def _write_delimited(new: Path, table: pd.DataFrame, separator: str) -> None:
         if column.dtype.kind in "Om":
             table[key] = column.map(_never_a_formula, na_action="ignore")
     header = list(map(_never_a_formula, table.columns))
-    with new.open("w", encoding="utf-8", newline="") as file:
+    # Without the byte order mark, Excel reads the file in the machine's own encoding.
+    with new.open("w", encoding="utf-8-sig", newline="") as file:
         # With both in the line's end, as RFC 4180 has it, a label that holds either is quoted.
         table.to_csv(file, sep=separator, header=header, index=False, lineterminator="\r\n")
 
