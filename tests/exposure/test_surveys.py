@@ -1,5 +1,6 @@
 """Groups, strata, the chronic model and the foods of a tail, against loops and fresh surveys."""
 
+import itertools
 import json
 import warnings
 
@@ -103,6 +104,50 @@ def test_clusters_keep_their_own_tuples_when_some_consumers_are_never_drawn():
     model = Exposure(table, {"tin": {"fish": 1}}, weights="w", cluster=np.arange(2000) // 20)
     drawn = model.exceedance(0.5, n_tuples=10**5, rng=0)
     assert drawn.standard_error == pytest.approx(np.sqrt(0.25 / 99), rel=0.02)
+
+
+def small_survey():
+    i = np.arange(120)
+    fish = i * 37 % 23 + i // 10 * 7 % 5 * 3
+    return pd.DataFrame({"fish": fish, "w": 1 + i % 3, "stratum": i // 30, "psu": i // 10})
+
+
+def small_model(table, **design):
+    return Exposure(table, {"tin": {"fish": 1}}, foods=["fish"], weights="w", **design)
+
+
+# The figures of the next two are from svymean, with confint on degf, of R's survey 4.5.
+def test_a_group_has_the_degrees_of_freedom_of_its_own_clusters():
+    table = small_survey()
+    model = small_model(table, cluster="psu", strata="stratum")
+    row = model.mean(groupby=table.psu.isin([0, 1, 3, 4, 6])).to_frame().iloc[1]
+    expected = [2.11248027411, 7.230318610924, 25.40885664681]
+    assert row[["standard_error", "low", "high"]].tolist() == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("design", "absent", "error", "low"),
+    [
+        ({"cluster": "psu", "strata": "stratum"}, None, 1.340321999608, 12.78973300388),
+        ({"cluster": "psu", "strata": "stratum"}, 5, 1.413872784805, 13.07806636906),
+        ({"cluster": "psu"}, None, 1.272313215307, 13.12420040217),
+        ({"strata": "stratum"}, None, 0.7868046819378, 14.39917410114),
+    ],
+)
+def test_a_cluster_without_weight_stays_in_the_design(design, absent, error, low):
+    table = small_survey().query("psu != @absent").reset_index(drop=True)
+    model = small_model(table.assign(w=table.w * (table.psu != 4)), **design)
+    found = model.mean()
+    assert (found.standard_error, found.confidence_interval().low) == pytest.approx((error, low))
+    if "strata" not in design:
+        assert model.exceedance(15).standard_error == pytest.approx(0.06324351110375)
+
+
+def test_a_stratum_without_weight_may_have_one_cluster():
+    table, design = small_survey().query("psu < 10"), {"cluster": "psu", "strata": "stratum"}
+    found = small_model(table.assign(w=table.w * (table.psu < 9)), **design).mean()
+    expected = small_model(table.query("psu < 9"), **design).mean()
+    assert found.confidence_interval() == pytest.approx(expected.confidence_interval())
 
 
 def test_several_keys_and_groups_in_a_store(tmp_path, out_of_core):
@@ -212,7 +257,10 @@ def test_the_command_writes_a_report(files, tmp_path, capsys, grouped):
     words += ["--output", str(tmp_path / "report.csv")]
     words += ["--groupby", "age", "--output-pairs", str(tmp_path / "pairs.parquet")] * grouped
     assert main(["exposure", *files, *words]) == 0
-    assert "mg/kg x amount / body weight" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "mg/kg x amount / body weight" in shown
+    for substance, food in itertools.product(MEASURED, FOODS):
+        assert (f"{substance} in {food}" in shown) == (food not in MEASURED[substance])
     report = pd.read_csv(tmp_path / "report.csv")
     expected = model_of("both").exceedance({"lead": 1.5}, groupby="age" if grouped else None)
     rows = report[report.question == "share above"]
@@ -225,6 +273,38 @@ def test_the_command_writes_a_report(files, tmp_path, capsys, grouped):
     assert len(json.loads(capsys.readouterr().out)["rows"]) == len(report)
     assert main(["exposure", *files, "--limit", "1.5"]) == 1
     assert "SUBSTANCE=NUMBER" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("keys", [["age"], ["sex", "age"]])
+def test_the_command_sorts_ages_by_their_numbers(files, capsys, keys):
+    ages = ["<1", "1-2", "3-9", "10-17", "65+"]
+    table = TABLE.assign(age=np.take(ages, np.arange(360) // 2 % 5))
+    table.to_csv(files[0], index=False)
+    words = ["--body-weight", "kg", "--weight", "w", "--q", "0.5", "--pairwise", "--json"]
+    assert main(["exposure", *files, *words, *(f"--groupby={key}" for key in keys)]) == 0
+    found = json.loads(capsys.readouterr().out)
+    rows = pd.DataFrame(found["rows"]).query("question == 'mean' and substance == 'lead'")
+    assert rows.age.tolist() == ages * len(keys)
+    expected = model_of("plain", table).mean("lead", groupby=keys)
+    np.testing.assert_allclose(rows.set_index(keys).estimate.sort_index(), expected.estimate)
+    if keys == ["age"]:
+        pair = next(own for own in found["pairs"] if (own["first"], own["second"]) == (*ages[2:4],))
+        other = expected.pairwise("age").loc["10-17", "3-9"]
+        assert (-pair["estimate"], pair["pvalue"]) == pytest.approx((other.estimate, other.pvalue))
+
+
+def test_the_command_warns_only_of_shares_that_it_shows(files, capsys, monkeypatch):
+    def warnings_at(limit):
+        words = ["--body-weight", "kg", "--weight", "w", "--limit", f"lead={limit}"]
+        assert main(["exposure", *files, *words]) == 0
+        shown = capsys.readouterr()
+        assert "warning" in shown.err
+        return "food's share" in shown.out, "foods" in shown.err
+
+    rare = np.quantile(EXPOSURES, 0.998)
+    assert (warnings_at(rare), warnings_at(1e9)) == ((True, True), (False, False))
+    monkeypatch.setattr("ustat_dask.cli.exposure.MOST_ROWS", 3)
+    assert warnings_at(rare) == (False, False)
 
 
 def fresh(rng, each=10, measurements=60):

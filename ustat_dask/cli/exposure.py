@@ -1,6 +1,7 @@
 """`ustat exposure`: a report of means, quantiles, shares above limits and the foods behind them."""
 
 import json
+import warnings
 from argparse import Namespace
 from collections.abc import Hashable, Iterator
 
@@ -12,6 +13,7 @@ from .._utils.messages import listed, warn
 from .._utils.options import seed_of
 from ..exposure import Exposure
 from ..exposure.contamination import in_memory
+from ..exposure.groups import naturally_sorted
 from ..exposure.result import ExposureResult
 from ..inference.printing import MOST_ROWS
 from ..io import opening
@@ -37,9 +39,17 @@ def exposure(arguments: Namespace) -> str:
         raise ValueError(f"--groupby {listed(taken)} is also a column of the report; rename it")
     seed = seed_of(arguments.seed)
     with connected(arguments.scheduler):
-        asked = list(_answers(_model(arguments), arguments, seed))
+        model = _model(arguments)
+        answers = _answers(model, arguments, seed, of_foods := list[str]())
+        asked = [(labels, naturally_sorted(result)) for labels, result in answers]
     frame = _joined([(labels, _rows(result)) for labels, result in asked])
+    for caution in of_foods if arguments.json or len(_to_print(frame)) == len(frame) else ():
+        warn(caution)
     facts: dict[str, Json] = {"kernel": "exposure", "concentration": arguments.concentration}
+    if unmeasured := model.summary().query("measurements == 0").index.tolist():
+        facts["unmeasured"] = (
+            ", ".join(f"{one} in {food}" for one, food in unmeasured) + "; taken as 0"
+        )
     if any(result.design != "complete" for _, result in asked):
         facts["seed"] = str(seed)
     texts, content = (
@@ -91,7 +101,10 @@ def _model(arguments: Namespace) -> Exposure:
     )
 
 
-def _answers(model: Exposure, arguments: Namespace, seed: int) -> Iterator[Asked]:
+def _answers(
+    model: Exposure, arguments: Namespace, seed: int, of_foods: list[str]
+) -> Iterator[Asked]:
+    """The warnings about the foods' shares go to `of_foods`, since those may not be shown."""
     limits, groupby = _limits(model, arguments.limit), arguments.groupby or None
     options = {"groupby": groupby, "n_tuples": arguments.tuples, "rng": seed}
     for substance in model.substances:
@@ -103,11 +116,12 @@ def _answers(model: Exposure, arguments: Namespace, seed: int) -> Iterator[Asked
             labels = {"substance": substance, "question": "share above", "limit": limit}
             yield labels, model.exceedance({substance: limit}, **options)
             try:
-                foods = model.shares(above={substance: limit}, **options)
-            except Undefined as error:
-                warn(str(error))
-            else:
-                yield labels | {"question": _OF_FOODS}, foods
+                with warnings.catch_warnings(record=True) as caught:
+                    foods = model.shares(above={substance: limit}, **options)
+            except Undefined:  # nobody passes the limit, which the row above says
+                continue
+            of_foods += [str(own.message) for own in caught]
+            yield labels | {"question": _OF_FOODS}, foods
 
 
 def _limits(model: Exposure, words: list[str]) -> dict[Hashable, list[float]]:

@@ -43,24 +43,38 @@ class _Consumers(Statistic):
 
 
 class _Listing(Scan):
-    """Of the consumers with a weight above 0."""
+    """Lists the distinct keys of the consumers, or of those with a weight above 0."""
 
     name = "keys"
     task_bytes = memory.BLOCK_BYTES
 
-    def __init__(self, problem: Problem, weights: int, places: Sequence[int], empty: _Distinct):
+    def __init__(
+        self,
+        problem: Problem,
+        weights: int,
+        places: Sequence[int],
+        empty: _Distinct,
+        everyone: bool,
+    ) -> None:
         self.problem, self.n_tuples = problem, problem.sizes[0]
-        self._weights, self._places, self._empty = weights, places, empty
+        self._weights, self._places, self._empty, self._everyone = weights, places, empty, everyone
 
     def visit(self, pool: None, k: int, block: int, rows: Rows) -> _Distinct:
         own = tuple(rows[self._weights + 1 :][place] for place in self._places)
-        return self._empty._replace(rows=take(own, np.flatnonzero(rows[self._weights]))).reduced()
+        own = own if self._everyone else take(own, np.flatnonzero(rows[self._weights]))
+        return self._empty._replace(rows=own).reduced()
 
 
-def _distinct(survey: Survey, places: Sequence[int], empty: _Distinct, show: bool | None) -> Rows:
+def _distinct(
+    survey: Survey,
+    places: Sequence[int],
+    empty: _Distinct,
+    show: bool | None,
+    everyone: bool = False,
+) -> Rows:
     """`places` count through the keys, and then the tag."""
     job = Job(_Consumers(), [replace(survey, shows_keys=True, tag="id")], 0, show)
-    rows = job.run(_Listing(job.problem(), len(survey.columns) - 1, places, empty)).rows
+    rows = job.run(_Listing(job.problem(), len(survey.columns) - 1, places, empty, everyone)).rows
     if not len(rows[0]):
         raise Undefined("the survey's weights are all 0")
     return rows
@@ -75,16 +89,20 @@ def groups_of(survey: Survey, show: bool | None) -> tuple[pd.Index, list[tuple[H
 
 
 def strata_of(survey: Survey, show: bool | None) -> Strata:
-    """A survey without strata is one stratum."""
+    """The design, with the clusters whose weights are all 0. Without strata it is one stratum."""
     unit = "consumer" if survey.ids is None else "cluster"
     refusal = Option("strata"), f", and groups that share clusters, take {MOST_UNITS:,} {unit}s"
-    places = [-1, -2] if survey.stratified else [-1]
-    tags, *labels = _distinct(survey, places, _Distinct((), MOST_UNITS, refusal), show)
+    places, empty = [-1, -2] if survey.stratified else [-1], _Distinct((), MOST_UNITS, refusal)
+    tags, *labels = _distinct(survey, places, empty, show, everyone=True)
     keys = labels[0] if labels else np.zeros(len(tags))
     names, strata, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     if labels and (sizes == 1).any():
-        raise Undefined(
-            f"the stratum {listed(names[sizes == 1].tolist())} has only one {unit}, which shows "
-            "no variance; join it with a similar stratum"
-        )
+        (weighted,) = _distinct(survey, [-2], empty, show)
+        if lonely := np.intersect1d(names[sizes == 1], weighted).tolist():
+            raise Undefined(
+                f"the stratum {listed(lonely)} has only one {unit}, which shows no variance; "
+                "join it with a similar stratum"
+            )
+        kept = sizes[strata] > 1  # the others have no weight, and so add nothing
+        tags, strata = tags[kept], np.unique(strata[kept], return_inverse=True)[1]
     return Strata(MOST_UNITS, tags=pd.Index(tags), strata=strata, unit=unit)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from .._utils.errors import Undefined
+from .._utils.errors import PastLimit, Undefined
 from ..designs.scheme import Problem
 from ..engine import counting
 from ..engine.job import Job
@@ -80,6 +81,18 @@ class Data:
 
     @cached_property
     def dependence(self) -> Dependence:
+        """Clusters without weight belong to the design too, but only a listing finds them."""
+        if type(self._declared) is Clusters and self.totals.consumers < self.counted.length:
+            by_tag = self.totals.expected[0].summary.by_tag
+            assert by_tag is not None
+            with suppress(PastLimit):  # then the error is that of the others, which is no less
+                if not by_tag.folded:
+                    design = strata_of(self.counted, self.progress)
+                    return design if len(design.tags) > len(by_tag.tags) else self._declared
+        return self._declared
+
+    @cached_property
+    def _declared(self) -> Dependence:
         if self.shared_dependence is not None:
             return self.shared_dependence
         if self.counted.tag is None:
@@ -89,13 +102,16 @@ class Data:
         return Clusters(most_tags(2 * len(self.substances)))
 
     def job(self, substances: Sequence[Hashable], seed: int) -> tuple[Job, Problem]:
-        job = Job(Exposures(self.concentrations(substances)), [self.counted], seed, self.progress)
+        job = self._job(substances, seed)
         return job, replace(job.problem(), dependence=self.dependence)
+
+    def _job(self, substances: Sequence[Hashable], seed: int) -> Job:
+        return Job(Exposures(self.concentrations(substances)), [self.counted], seed, self.progress)
 
     @cached_property
     def totals(self) -> Totals:
-        job, problem = self.job(self.substances, 0)
-        totals: Totals = job.run(Averaging(problem))
+        job = self._job(self.substances, 0)
+        totals: Totals = job.run(Averaging(replace(job.problem(), dependence=self._declared)))
         if not totals.consumers:
             raise Undefined("the survey's weights are all 0")
         with np.errstate(over="ignore", invalid="ignore"):

@@ -1,5 +1,6 @@
 """A question for each group of consumers, and how the groups' answers depend on each other."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -46,12 +47,10 @@ class Groups(NamedTuple):
 
     def answered(self, answer: Answer) -> ExposureTable:
         results = [answer(own, _ROUNDS_A_GROUP * k) for k, own in enumerate(self.data, 1)]
-        return as_table(results, self.index, self.data[0].dependence.tagged)
+        return as_table(results, self.index)
 
 
-def as_table(
-    results: Sequence[ExposureResult], groups: pd.Index | None = None, clustered: bool = False
-) -> ExposureTable:
+def as_table(results: Sequence[ExposureResult], groups: pd.Index | None = None) -> ExposureTable:
     """With labels for any groups, and then for the limits, the quantiles or the foods."""
     first, coords, dim = results[0], xr.Coordinates(), None
     if isinstance(groups, pd.MultiIndex):
@@ -84,11 +83,39 @@ def as_table(
         "approximate": any(own.approximate for own in results),
         "counts": {"n": consumers},
         "_group_dim": dim,
-        "_group_correlation": _correlation(results, clustered),
+        "_group_correlation": _correlation(results, clustered=bool(first._units)),
     }
     if len({own._units for own in results}) > 1:
         facts["_units"] = "clusters" if "cluster" in first._units else "consumers in strata"
     return ExposureTable(**{**vars(first), **numbers, **facts}, _parts=tuple(results))
+
+
+def naturally_sorted(result: ExposureResult) -> ExposureResult:
+    """With groups such as the ages 0-2, 3-9 and 10-17 in the order of their numbers."""
+    if not isinstance(result, ExposureTable) or result._group_dim is None:
+        return result
+    assert isinstance(result.estimate, xr.DataArray)
+    groups = result.estimate.get_index(result._group_dim)
+    several = (
+        groups
+        if isinstance(groups, pd.MultiIndex)
+        else pd.MultiIndex([groups], [range(len(groups))])
+    )
+    ranks = [_ranks(level)[codes] for level, codes in zip(several.levels, several.codes)]
+    order = np.lexsort(ranks[::-1])
+    return as_table([result._parts[at] for at in order], groups[order])
+
+
+def _ranks(labels: pd.Index) -> np.ndarray:
+    """Only text in alphabetical order moves: any other order is that of the key's categories."""
+    if labels.inferred_type != "string" or not labels.is_monotonic_increasing:
+        return np.arange(len(labels))
+
+    def key(at: int) -> list[str | float]:
+        parts = re.split(r"(\d+(?:\.\d+)?)", labels[at].lstrip("<>=\u2264\u2265[( "))
+        return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+
+    return np.argsort(sorted(range(len(labels)), key=key))
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -49,7 +49,7 @@ class Strata(Clusters):
         if count < 2:
             variance = variance * np.nan
             cautions.append(f"{names[0]} lies in one {self.unit}, so the errors are NaN")
-        freedom = max(min(int((sizes[held] - 1).sum()), count - 1), 1)
+        freedom = max(count - len(held), 1)  # clusters and strata with members, as in R's survey
         return DataError(
             variance,
             variance,
