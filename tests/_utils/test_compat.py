@@ -4,7 +4,7 @@ import ast
 import asyncio
 import os
 import re
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
@@ -17,6 +17,7 @@ import pytest
 import xarray as xr
 import zarr
 from dask.task_spec import Task, TaskRef
+from distributed import Event
 from sklearn.base import BaseEstimator
 
 from ustat_dask._utils import compat
@@ -108,11 +109,18 @@ def test_the_client_behind_the_scheduler(client):
 
 
 def test_progress_on_a_cluster(client):
-    naps = client.map(time.sleep, [0.1] * 8, pure=False)
-    shares, last = [], client.submit(len, naps)
-    compat.follow_progress([last], lambda done, total: shares.append(done / total))
-    assert last.result() == 8
-    assert shares and all(0 <= share < 1 for share in shares)
+    first, counts = client.map(abs, range(8), pure=False), []
+    last = client.submit(lambda rows: Event("drawn").wait(60) and len(rows), first)
+    with ThreadPoolExecutor(1) as aside:  # the bar's own event loop may not block on the client
+
+        def draw(done, total):
+            counts.append((done, total))
+            if done == 8:
+                aside.submit(Event("drawn", client).set)
+
+        compat.follow_progress([last], draw)
+    Event("drawn", client).clear()
+    assert (last.result(), counts[-1]) == (8, (8, 9))
 
 
 def test_actors_call_each_other(client):
