@@ -4,7 +4,7 @@ import ast
 import asyncio
 import os
 import re
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
@@ -17,10 +17,10 @@ import pytest
 import xarray as xr
 import zarr
 from dask.task_spec import Task, TaskRef
+from distributed import Event
 from sklearn.base import BaseEstimator
 
 from ustat_dask._utils import compat
-from ustat_dask._utils.jit import source_stamp
 from ustat_dask.engine import peer_exchange
 
 ROOT = Path(compat.__file__).parents[1]
@@ -109,11 +109,18 @@ def test_the_client_behind_the_scheduler(client):
 
 
 def test_progress_on_a_cluster(client):
-    naps = client.map(time.sleep, [0.1] * 8, pure=False)
-    shares, last = [], client.submit(len, naps)
-    compat.follow_progress([last], shares.append)
-    assert last.result() == 8
-    assert shares and all(0 <= share < 1 for share in shares)
+    first, counts = client.map(abs, range(8), pure=False), []
+    last = client.submit(lambda rows: Event("drawn").wait(60) and len(rows), first)
+    with ThreadPoolExecutor(1) as aside:  # the bar's own event loop may not block on the client
+
+        def draw(done, total):
+            counts.append((done, total))
+            if done == 8:
+                aside.submit(Event("drawn", client).set)
+
+        compat.follow_progress([last], draw)
+    Event("drawn", client).clear()
+    assert (last.result(), counts[-1]) == (8, (8, 9))
 
 
 def test_actors_call_each_other(client):
@@ -184,7 +191,7 @@ def cached(tmp_path, monkeypatch):
 
     def fresh(stamp="one"):
         dispatcher = numba.njit(total)
-        compat.cache_on_disk(dispatcher, lambda: stamp)
+        compat.cache_on_disk(dispatcher, stamp, lambda: True)
         return dispatcher
 
     return fresh
@@ -213,13 +220,6 @@ def test_a_cache_that_cannot_be_written_stops_nothing(cached, tmp_path, monkeypa
     monkeypatch.setattr(os, "replace", full)
     assert not loaded(cached(), np.arange(4))
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
-
-
-def test_the_stamp_covers_the_files_that_loops_draw_on(monkeypatch):
-    read, before = Path.read_bytes, source_stamp()
-    for name in "rules.py", "row_store.py", "jit.py":
-        monkeypatch.setattr(Path, "read_bytes", lambda p, n=name: read(p) + b"#" * (p.name == n))
-        assert source_stamp.__wrapped__() != before
 
 
 def test_the_steps_that_order_rows_are_found(tmp_path, client):

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import signal
 import sys
 import threading
@@ -18,6 +19,8 @@ from .._utils.errors import InputError, Option
 _FORMATS = "CSV, TSV, Parquet, Excel, Stata, svmlight or NetCDF"
 _OBJECTS_BETWEEN_SEARCHES = 500_000
 _ADJUSTMENTS = "holm", "bonferroni", "fdr", "none"
+_PATHS = {"source", "sources", "second", "survey", "measurements", "table", "store"}
+_PATHS |= {"output", "output_pairs", "scheduler"}
 _FLAGS = {
     "adjust": "--adjust",
     "average": "--average",
@@ -257,7 +260,11 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--cluster", metavar="NAME", help="a variable of ids; rows that share one may be dependent")
     add("--seed", type=int, metavar="S", help="replay a run")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler; default: this machine's cores")
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="a Dask scheduler, or its scheduler file; default: this machine's cores",
+    )
     add("--json", action="store_true", help="print JSON")
     add(
         "--output", metavar="PATH", help="write the rows as .csv, .tsv, .parquet, .json, .zarr, .nc"
@@ -285,6 +292,16 @@ def _joined_labels(words: Sequence[str]) -> list[str]:
     return joined
 
 
+def _as_typed(value: object) -> object:
+    """An ASCII locale leaves the bytes of an accent undecoded. Only a path needs them so."""
+    if isinstance(value, list):
+        return list(map(_as_typed, value))
+    with suppress(UnicodeError):
+        if isinstance(value, str):
+            return value.encode(errors="surrogateescape").decode()
+    return value
+
+
 @contextmanager
 def _ending_tidily() -> Iterator[None]:
     """A batch system's SIGTERM, or a closed terminal's SIGHUP, would leave temporary files."""
@@ -305,7 +322,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # a process of its own, whose time would go to searching modules for garbage
         gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
         atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as Python does for standard error
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(_joined_labels(sys.argv[1:] if argv is None else argv))
+    for name in vars(arguments).keys() - _PATHS:
+        setattr(arguments, name, _as_typed(getattr(arguments, name)))
     try:
         with warnings.catch_warnings(), _ending_tidily():
             warnings.simplefilter("default", UserWarning)
