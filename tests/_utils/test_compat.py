@@ -29,7 +29,9 @@ FRAME = pd.DataFrame({"key": np.arange(40) % 3, "x": np.arange(40)})
 
 def test_no_other_module_uses_a_private_name():
     sources = {path: ast.parse(path.read_text()) for path in ROOT.rglob("*.py")}
-    nodes = [(p, n) for p, tree in sources.items() if p.name != "compat.py" for n in ast.walk(tree)]
+    nodes = [
+        (p, n) for p, tree in sources.items() if "compat" not in p.name for n in ast.walk(tree)
+    ]
     ours = {"_replace", "_getframe"}  # both are documented
     for _, node in nodes:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):

@@ -43,7 +43,7 @@ def test_refusals():
 
 
 def test_a_kernel_of_two_values_by_group():
-    @ud.kernel(degrees=(2,), shape=(2,))
+    @ud.kernel(degrees=(2,))
     def gaps(a, b):
         return np.stack([np.abs(a - b), (a - b) ** 2], axis=-1)
 

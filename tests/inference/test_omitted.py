@@ -57,7 +57,7 @@ def test_by_cell(frame):
 
 def test_the_parts_of_a_table_count_each_row_once(frame):
     frame.loc[390:, "ill"] = np.nan
-    parts = ud.split(frame.patchy, frame.ill, nan_policy="omit")
+    parts = ud.split(frame.patchy, frame.ill)
     assert ud.ustat("auc", *parts, nan_policy="omit").counts["dropped"] == 210
 
 

@@ -102,7 +102,8 @@ def test_bad_input_to_drift():
     assert found.note.tolist() == ["", "constant", "no values", ""]
     assert np.isnan(found.pvalue["b"]) and found.effect["c"] == 1
     for arguments, message in [
-        ((frame[["a", "g"]],), "the reference lacks the columns 'b', 'c'"),
+        (({"z": [1, 2]},), "share none of the columns"),
+        ((frame, None, ["a", "z"]), "neither data nor the reference has a column 'z'"),
         ((7, "g"), "7 is not one of the groups"),
         ((0,), "a group's label needs groupby"),
         ((1, "b"), "at least one other group"),

@@ -74,13 +74,13 @@ def test_a_long_series_and_a_perfect_line():
 @pytest.mark.parametrize("options", [{}, {"serial": True}, {"cluster": np.arange(90) // 3}])
 def test_each_cell_is_its_own_series(options):
     values = np.random.default_rng(0).normal(size=(90, 2, 3)).cumsum(axis=0).round(1)
-    values[::7, 0, 0], values[:, 1, 2] = np.nan, 4
+    values[::7, 0, 0], values[1:, 1, 2] = np.nan, np.nan
     grid, time = (
         xr.DataArray(values, dims=("t", "a", "b")),
         xr.DataArray(np.arange(90) ** 1.1, dims="t"),
     )
     on_grid = {k: xr.DataArray(v, dims="t") if np.ndim(v) else v for k, v in options.items()}
-    with pytest.warns(UserWarning, match="in 1 cell; at a=1, b=2: y is constant"):
+    with pytest.warns(UserWarning, match="in 1 cell; at a=1, b=2: .* 1 row"):
         found = ud.trend(
             grid.chunk(t=40), time, dim="t", preserve_dims=("a", "b"), nan_policy="omit", **on_grid
         )
@@ -143,7 +143,7 @@ def test_its_test_rejects_what_its_interval_leaves_out():
 @pytest.mark.parametrize(
     ("y", "x", "per", "message"),
     [
-        ([1, 1, 1], [1, 2, 3], None, "y is constant"),
+        ([1, 2, 3], [-1e308, 0, 1e308], None, "differences of x overflow"),
         ([1, 2, 3], [5, 5, 5], None, "x is constant"),
         ([1, 2, 3], [1, 2, np.inf], None, "infinite"),
         ([1, 2, 3], [1, 2, 3], "year", "per applies to dates"),
@@ -225,7 +225,7 @@ def test_a_long_series_at_the_ends_of_float64(case, monkeypatch):
 
     short = outcome()
     monkeypatch.setattr(series, "MOST_SLOPES", 0)
-    assert outcome() == pytest.approx(short, rel=1e-9)
+    assert outcome() == (short if isinstance(short, str) else pytest.approx(short, rel=1e-9))
     if case == "near times":
         with np.errstate(over="ignore"):
             assert short == pytest.approx(np.median(all_slopes(y, x, np.zeros(300))))
@@ -261,3 +261,4 @@ def test_coordinates_by_name_and_units():
         "auc", early, late, groupby=[early["time.quarter"], late["time.quarter"]]
     )
     assert "lat" not in by_name.estimate.coords
+    assert ud.ustat("variance", early).to_dict()["units"] == "(K)^2"

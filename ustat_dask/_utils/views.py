@@ -23,8 +23,10 @@ def as_text(lines: Lines) -> str:
 
 def numbers_as_text(values: ArrayLike, digits: int) -> str:
     texts = [f"{value:.{digits}g}" for value in np.ravel(values)]
-    if np.ndim(values) == 0:
-        return texts[0]
+    return bracketed(texts) if np.ndim(values) else texts[0]
+
+
+def bracketed(texts: Sequence[str]) -> str:
     return f"[{', '.join(texts if len(texts) <= 8 else [*texts[:6], '...', texts[-1]])}]"
 
 

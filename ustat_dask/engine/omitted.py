@@ -75,7 +75,7 @@ def omitted(job: Job, rows_used: int) -> Omitted:
         cleaner = replace(sample.cleaner, counts_unlabelled=is_first)
         count = partial(Omitted.of_block, replace(sample.key_cleaner, cleaner=cleaner))
         for block in range(len(sample.blocks)):
-            blocks.append(graph.add("count", Omitted._make, reader.block_by(count, block)))
+            blocks.append(graph.place("count", reader.block_by(count, block)))
     return graph.run(graph.merge(blocks), "count the gaps", job.progress)
 
 

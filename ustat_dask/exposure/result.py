@@ -12,6 +12,7 @@ from .._utils.messages import counted
 from .._utils.views import Lines, Table, as_html, as_text, numbers_as_text
 from ..inference import printing
 from ..inference.intervals import Method
+from ..inference.printing import error_lines, marked_estimate
 from ..inference.result import Interval, Result
 from .contamination import Pair
 
@@ -129,8 +130,8 @@ class ExposureResult(Result):
 
     def _lines(self, adjusted: bool = False) -> Lines:
         lines = [
-            ("estimate", self._marked_estimate(_DIGITS)),
-            *self._error_lines(_DIGITS, adjusted),
+            ("estimate", marked_estimate(self)),
+            *error_lines(self, adjusted),
         ]
         if self._points is not None:
             lines.insert(0, (self._points[0], numbers_as_text(self._points[1], _DIGITS)))

@@ -76,7 +76,7 @@ def storable(arrays: Mapping[str, Values], like: xr.DataArray) -> xr.Dataset:
         renamed = {} if names[name] == name else {"long_name": str(name)}
         stored[names[name]].attrs = renamed | coord.attrs
     data = {
-        name: variable(getattr(own, "dims", like.dims), np.asarray(own))
+        name: variable(getattr(own, "dims", like.dims[: np.ndim(own)]), np.asarray(own))
         for name, own in arrays.items()
     }
     return xr.Dataset(data, stored, {FORMAT_ATTRIBUTE: FORMAT_VERSION})

@@ -9,7 +9,7 @@ import xarray as xr
 
 from .._utils.aliases import Values
 from .._utils.messages import counted
-from .._utils.views import Column, Lines, Table, numbers_as_text
+from .._utils.views import Column, Lines, Table, bracketed, numbers_as_text
 from .axes import Axes
 from .columns import flattened, has, is_sampled, normal_misleads, pvalues, row_notes
 from .doubts import Doubt
@@ -31,9 +31,8 @@ def as_printed(lines: Lines) -> str:
 
 
 def lines_of(result: "Result", adjusted: bool) -> Lines:
-    axes, digits = Axes(result), _digits(result.estimate, result.standard_error)
-    lines = [(result.kernel, marked_estimate(result, digits))]
-    lines += error_lines(result, digits, adjusted)
+    axes = Axes(result)
+    lines = [(result.kernel, marked_estimate(result)), *error_lines(result, adjusted)]
     if "mean_of_comparable" in result.counts:
         mean = numbers_as_text(result.counts["mean_of_comparable"], 6)
         lines.append(("comparable tuples", f"{mean}, the mean over those whose labels fit"))
@@ -48,22 +47,29 @@ def lines_of(result: "Result", adjusted: bool) -> Lines:
     return [*lines, *_cells_line(axes)]
 
 
-def marked_estimate(result: "Result", digits: int) -> str:
-    return numbers_as_text(result.estimate, digits) + _meaning(result) + _marks(result)
+def marked_estimate(result: "Result") -> str:
+    return _to_the_error(result, result.estimate) + _meaning(result) + _marks(result)
 
 
-def error_lines(result: "Result", digits: int, adjusted: bool) -> Lines:
+def _to_the_error(result: "Result", values: Values) -> str:
+    """Each with as many decimals as give its estimate's error two digits."""
+    errors = np.ravel(result.standard_error)
+    texts = list(map(rounded, np.ravel(values), decimals_for(np.ravel(result.estimate), errors)))
+    return bracketed(texts) if np.ndim(values) else texts[0]
+
+
+def error_lines(result: "Result", adjusted: bool) -> Lines:
     def text(interval: "Interval") -> str:
-        return " to ".join(numbers_as_text(end, digits) for end in interval)
+        return " to ".join(_to_the_error(result, end) for end in interval)
 
     normal = result.confidence_interval()
     lines = [("95% interval", text(normal))]
     if adjusted or normal_misleads(result, normal).any():
         lines.append(("95% adjusted", text(result.confidence_interval(method="adjusted"))))
-    error = numbers_as_text(result.standard_error, 3)
+    error = _to_the_error(result, result.standard_error)
     lines.append(("standard error", f"{error}, from {result._units}" if result._units else error))
     if is_sampled(result):
-        lines.append(("Monte Carlo error", numbers_as_text(result.monte_carlo_error, 3)))
+        lines.append(("Monte Carlo error", numbers_as_text(result.monte_carlo_error, 2)))
     return lines
 
 
@@ -145,13 +151,6 @@ def rounded(value: float, decimals: int | None) -> str:
     if value == 0:
         return "0"
     return f"{value:.{min(max(math.floor(math.log10(abs(value))) + decimals, 1), 16)}e}"
-
-
-def _digits(estimate: Values, error: Values) -> int:
-    """Enough significant digits to show the error."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        needed = np.atleast_1d(np.log10(np.abs(np.divide(np.ravel(estimate), np.ravel(error))))) + 3
-    return int(np.clip(needed[np.isfinite(needed)].max(initial=6), 6, 16))
 
 
 def pvalue_text(pvalue: float) -> str:

@@ -490,12 +490,6 @@ class Result:
     def _lines(self, adjusted: bool = False) -> Lines:
         return printing.lines_of(self, adjusted)
 
-    def _marked_estimate(self, digits: int) -> str:
-        return printing.marked_estimate(self, digits)
-
-    def _error_lines(self, digits: int, adjusted: bool) -> Lines:
-        return printing.error_lines(self, digits, adjusted)
-
 
 def _check_level(confidence_level: float) -> None:
     if not isinstance(confidence_level, numbers.Real) or not 0 < confidence_level < 1:

@@ -23,7 +23,7 @@ def reaches(freedom: np.ndarray | float) -> np.ndarray:
     return np.concatenate([-each, each], axis=-1)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def with_rungs(ranked: Estimate, value: np.ndarray, rungs: np.ndarray) -> Estimate:
     """From an estimate whose errors are those of a rank, and the order statistics that they reach.
 

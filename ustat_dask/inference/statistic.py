@@ -173,6 +173,13 @@ class OfKernel(Statistic):
         self.kernel = kernel
         self.name, self.degrees, self.symmetric = kernel.name, kernel.degrees, kernel.symmetric
         self.bounds, self.shape, self.traits = kernel.bounds, kernel.shape, kernel.traits
+        self.subtraction = "the score minus the baseline" if kernel.traits.paired else ""
+
+    def units_from(self, of_fields: Sequence[str]) -> str:
+        power, (first, *others) = self.kernel.power, of_fields
+        if not (power and first) or (len(self.degrees) > 1 and first not in others):
+            return ""
+        return first if power == 1 else f"({first})^{power}"
 
     def with_kernel(self, kernel: Kernel) -> Self:
         other = copy.copy(self)

@@ -75,6 +75,8 @@ class Kernel:
     support: Support = "all"
     """The kernel is 0 on every other tuple, so that designs need not draw those."""
     traits = Traits()
+    power: int | None = None
+    """If its values have the physical units of its first field: to which power."""
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         """Check the samples' shapes, and give them their roles."""

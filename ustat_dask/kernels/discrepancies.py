@@ -61,6 +61,7 @@ class Energy(_TwoSample, PairKernel):
     """
 
     name = "energy"
+    power = 1
     terms = (Term(0, 1, 2.0), Term(0, 0, -1.0), Term(1, 1, -1.0))
 
     def exact(self) -> Exact | None:

@@ -30,6 +30,7 @@ class Gini(_Dispersion):
     """
 
     name = "gini"
+    power = 1
 
     def exact(self) -> Exact:
         return Exact("gaps", self._keys_on_a_line)
@@ -49,6 +50,7 @@ class Variance(_Dispersion):
     """
 
     name = "variance"
+    power = 2
 
     @np.errstate(over="ignore", invalid="ignore")
     def values(self, slots: Sequence[Picked]) -> np.ndarray:

@@ -125,6 +125,7 @@ class Distance(PairKernel):
     """
 
     name = "distance"
+    power = 1
     degrees = (2,)
     roles = ("vector",)
     usage = "X"
@@ -148,6 +149,7 @@ class Scatter(PairKernel):
     """
 
     name = "scatter"
+    power = 1
     degrees = (2,)
     roles = ("vector", "label")
     usage = "the tuple (X, cluster)"

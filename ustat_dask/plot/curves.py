@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from .._utils.messages import listed
+from ..inference.frames import with_keys_indexed
 from ..inference.result import Result
 from .axes import axes
 from .labels import label_of, legend
@@ -49,6 +50,7 @@ def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
         return _of_verification(curve, ax)
     _check(curve)
     assert isinstance(curve, xr.Dataset)
+    curve = with_keys_indexed(curve)
     dims = [dim for dim in curve["tpr"].dims if dim != "fpr"]
     shape = [curve.sizes[dim] for dim in dims]
     count = math.prod(shape)

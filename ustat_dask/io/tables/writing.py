@@ -3,12 +3,15 @@
 import os
 import re
 import shutil
+import string
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -128,6 +131,7 @@ def safe_keys(columns: Sequence[str]) -> dict[str, str]:
     keys, taken = {}, set()
     for name in columns:
         key = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", name)
+        key = key if sys.getfilesystemencoding() == "utf-8" else quote(key, string.printable)
         key = key.encode()[:200].decode(errors="ignore")
         while key.casefold() in taken or (key != name and key in columns):
             key += "_"
