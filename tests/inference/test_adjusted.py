@@ -76,7 +76,7 @@ def test_on_large_gaussian_samples_it_is_the_normal_interval():
 
 def test_views_add_it_where_it_differs():
     result = ud.ustat("gini", X)
-    assert f"95% adjusted       {adjusted(result).low:.6g} to " in repr(result)
+    assert f"95% adjusted       {adjusted(result).low:.2f} to " in repr(result)
     assert "95% adjusted" in result._repr_html_()
     assert result.to_dict("adjusted")["confidence_interval"] == list(adjusted(result))
 
@@ -127,7 +127,7 @@ def test_it_is_saved_and_older_files_say_that_they_lack_it(tmp_path):
     fit.save(tmp_path / "fit.npz")
     loaded = Fit.load(tmp_path / "fit.npz")
     assert (adjusted(loaded.risk), repr(loaded.risk)) == (adjusted(fit.risk), repr(fit.risk))
-    old = Fit.load(ROOT / "tests/learn/format_1/fit.npz").risk
+    old = Fit.load(ROOT / "tests/learn/released/06903e5/fit.npz").risk
     assert "95% interval" in repr(old)
     with pytest.raises(ValueError, match="saved by an earlier release"):
         adjusted(old)
