@@ -1,10 +1,13 @@
 """Whole tables: many models, groups and strata. Their speed, and how often their errors hold."""
 
+import threading
 import warnings
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import polars as pl
+import psutil
 import xarray as xr
 from harness import Workers, dask_sum, main, race, report, scratch, timed, write_store
 from scipy import stats
@@ -184,6 +187,39 @@ def coverage(scale):
         )
 
 
+def _growth_in_mebibytes(function):
+    """Of the whole process, so that Arrow's memory counts."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.002):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    function()
+    done.set()
+    watcher.join()
+    return (max(sizes) - sizes[0]) // 2**20
+
+
+def long_key(scale):
+    """One key of 100,000 letters. Memory that one call frees serves the next, so they add up."""
+    rng, rows = np.random.default_rng(0), int(10**6 * scale)
+    names = np.array(["x" * 100_000, *(f"user{i}" for i in range(rows // 10 - 1))], object)
+    columns = {"y": rng.integers(2, size=rows), "score": rng.normal(size=rows)}
+    table = pd.DataFrame({"key": rng.choice(names, rows), **columns})
+
+    def all_three(data):
+        ud.auc("y", "score", data=data, groupby="key").to_frame()
+        ud.auc("y", "score", data=data, cluster="key")
+        ud.drift(data, data)
+
+    all_three(table[: rows // 5])  # it compiles
+    report("groupby, cluster and drift", MiB=_growth_in_mebibytes(lambda: all_three(table)))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    main(__doc__, within, models, grid, many_groups, out_of_core, false_winners, coverage)
+    main(__doc__, within, models, grid, many_groups, long_key, out_of_core, false_winners, coverage)

@@ -64,6 +64,9 @@ def test_two_spellings_of_a_number_are_two_keys(capsys, one, other):
         found = ud.ustat("gini", table.x, **{option: table.k})
         assert found == ud.ustat("gini", X, **{option: keys})
     assert ud.ustat("scatter", (table.x, table.k)) == ud.ustat("scatter", (X, keys))
+    assert ud.trend("x", table.x**2, within="k", data=table).n_tuples == 6
+    assert ud.silhouette(table.x, table.k) == ud.silhouette(X, keys)
+    assert ud.drift(table, one, groupby="k").index[0] == (other, "x")
     assert len(np.unique(table.k)) == 1  # as a quantity, it is one number
     table["k"] *= 0
     assert rows_by_group(table) == {0: 6}
@@ -165,7 +168,7 @@ def test_a_workbook(capsys):
     )
     with pd.ExcelWriter("t.xlsx") as book:
         frame.to_excel(book, sheet_name="Data", index=False, startrow=1, startcol=1)
-        pd.DataFrame().to_excel(book, sheet_name="Blank")
+        pd.DataFrame({"about": ["A trial"]}).to_excel(book, sheet_name="Notes", index=False)
     table = ud.open("t.xlsx")
     assert list(table.data_vars) == list(frame)
     np.testing.assert_allclose(table.x, frame.x, rtol=1e-15)
@@ -178,6 +181,11 @@ def test_a_workbook(capsys):
     assert run(capsys, "run gini t.xlsx --sheet more")["estimate"] == 3
     with pytest.raises(ValueError, match="sheet applies to workbooks"):
         ud.open(keyed("ab"), sheet="Data")
+
+
+def test_numbers_typed_as_text_in_a_workbook():
+    pd.DataFrame({"x": [0.5, "\u22121.234,5", 2]}).to_excel("t.xlsx", index=False)
+    assert ud.open("t.xlsx", decimal=",").x.values.tolist() == [0.5, -1234.5, 2]
 
 
 def test_a_stata_file():

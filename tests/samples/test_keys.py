@@ -180,3 +180,15 @@ def test_labels_of_arrow_types_and_durations():
     assert ud.ustat("gini", [1, 2, 4, 8], groupby=lags).to_dict()["coords"] == {
         "group": ["P30DT0H0M0S"]
     }
+
+
+def test_long_texts_reach_a_kernel_and_a_zoned_time_names_a_class():
+    @ud.kernel(degrees=(2,))
+    def alike(a, b):
+        return 1.0 * (a == b)
+
+    texts = ["x" * 100, "x" * 100, "x" * 101] * 2
+    found = ud.ustat(alike, texts, groupby=[0, 0, 0, 1, 1, 1])
+    assert found.estimate.values == pytest.approx([1 / 3, 1 / 3])
+    days = pd.Series(pd.to_datetime(["2024-01-01", "2024-01-02"] * 2).tz_localize("Japan"))
+    assert ud.auc(days, [1, 2, 3, 4], pos_label=days[1]).estimate == 0.75

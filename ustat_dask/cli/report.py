@@ -86,6 +86,10 @@ def curve_report(curve: xr.Dataset, sources: Sequence[Source]) -> Report:
     frame = tables.frame_of(with_keys_indexed(curve))
     facts = {"kernel": "roc_curve", "error_from": curve.attrs["error_from"]}
     below = [("error from", facts["error_from"]), *_origin_lines(sources)]
+    if "omitted" in curve.attrs:
+        facts["omitted"] = curve.attrs["omitted"]
+        below.insert(0, ("omitted", facts["omitted"]))
+        frame = frame.assign(omitted=facts["omitted"])
     text = tables.of_curve(frame, below)
     return Report(text, _origin(sources), lambda: facts, lambda: frame, lambda: curve)
 

@@ -48,7 +48,7 @@ def table_at(name: str, spelling: Spelling) -> Table:
         spelling.check_unused(name, "na_values")
         return Stata(path, name, spelling.na_values or ())
     if suffix in workbooks.SUFFIXES:
-        spelling.check_unused(name, "na_values", "sheet")
+        spelling.check_unused(name, "decimal", "na_values", "sheet")
         return Delimited(workbooks.sheet_as_text(path, name, spelling))
     if suffix in (*_OTHERS.split(), *netcdf.SUFFIXES):
         raise ValueError(

@@ -43,7 +43,7 @@ def open(
         What marks a gap in a table, such as "***" or -9999, besides the usual marks among numbers.
         An empty list says that NA and NULL among text are labels.
     sheet : str, optional
-        The name of a workbook's sheet. It is needed if several hold cells.
+        The name of a workbook's sheet. It is needed if several hold numbers or dates.
 
     Returns
     -------

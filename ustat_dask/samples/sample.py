@@ -200,7 +200,7 @@ class Extras(NamedTuple):
     def set_apart(self, sample: _Sample) -> _Sample:
         """From a sample that has them all as fields."""
         count = len(sample.fields) - len(self.groupby) - len(self.within) - (self.ids is not None)
-        fields, keys = sample.fields[:count], sample.fields[count:]
+        fields, keys = sample.fields[:count], tuple(own.as_key() for own in sample.fields[count:])
         for key in keys:
             check_field(key, "id" if self.ids is not None and key is keys[-1] else "class")
         keys, ids = (keys, None) if self.ids is None else (keys[:-1], keys[-1])

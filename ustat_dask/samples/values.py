@@ -71,7 +71,12 @@ def plain(piece: Piece, role: Role, name: str) -> Plain:
 
 def plain_label(label: Hashable) -> Any:
     """A label that a user names, as it stands in the plain values of its column."""
-    if isinstance(label, (*_SPELT_TYPES, pd.Period, decimal.Decimal)) or _has_calendar(label):
+    zoned = getattr(label, "tzinfo", None) is not None
+    if (
+        isinstance(label, (*_SPELT_TYPES, pd.Period, decimal.Decimal))
+        or zoned
+        or _has_calendar(label)
+    ):
         return plain(np.array([label], object), "class", "a label")[0][0]
     return label
 

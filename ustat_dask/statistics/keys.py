@@ -15,6 +15,7 @@ from ..samples.frames import adapted
 from ..samples.indexes import is_unnamed
 from ..samples.labels import SEVERAL_KEYS
 from ..samples.sample import Part
+from ..samples.spelling import as_written
 
 
 def several(given: Any, name: str) -> dict[Hashable, Any] | None:
@@ -39,6 +40,10 @@ def several(given: Any, name: str) -> dict[Hashable, Any] | None:
 
 def named_keys(option: str, given: Any) -> dict[Hashable, Any]:
     """One key or several, each under its name."""
+    return {name: as_written(key) for name, key in _by_name(option, given).items()}
+
+
+def _by_name(option: str, given: Any) -> dict[Hashable, Any]:
     if given is None:
         return {}
     if isinstance(given, pd.MultiIndex):

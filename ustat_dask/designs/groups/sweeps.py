@@ -111,7 +111,8 @@ def _are_tiny(segments: Segments, roles: tuple[Role, ...]) -> np.ndarray:
     for rows, edges in zip(segments.rows, segments.edges):
         filled, widest = np.flatnonzero(np.diff(edges)), np.zeros(segments.count)
         for field, role in zip(rows, roles):
-            if role in ("number", "vector", "any") and can_be_tiny(field.dtype) and len(field):
+            floats = field.dtype.kind == "f" and can_be_tiny(field.dtype)
+            if role in ("number", "vector", "any") and floats and len(field):
                 high, low = (end.reduceat(field, edges[filled]) for end in (np.maximum, np.minimum))
                 with np.errstate(over="ignore", invalid="ignore"):
                     spread = (high - low).reshape(len(filled), -1).max(axis=1)

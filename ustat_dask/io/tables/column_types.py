@@ -24,6 +24,7 @@ GAPS += ["\\N", "."]
 _TRUTHS = {"true_values": ["true", "True", "TRUE"], "false_values": ["false", "False", "FALSE"]}
 _PLAIN_TYPES = pa.int64(), pa.float64(), pa.timestamp("s")
 _FIRST_ENTRIES = 256
+_MINUS = "\u2212"
 _SPACERS = " \u00a0\u202f'\u2019"
 """What stands between thousands, besides the mark that is not the decimal one."""
 
@@ -58,7 +59,8 @@ def without(values: pa.Array, marks: Sequence[str]) -> pa.Array:
     if not marks:
         return values
     if pa.types.is_string(values.type):
-        return pc.if_else(pc.is_in(values, pa.array(marks)), None, values)
+        marked = pc.is_in(values, pa.array(marks))
+        return pc.if_else(marked, None, values) if marked.true_count else values
     for mark in marks if is_number(values.type) else ():
         with suppress(ValueError, OverflowError):  # it is no number of that type
             number = float(mark.replace(",", "."))
@@ -126,10 +128,14 @@ def _inferred(text: pa.Array, options: pa.csv.ConvertOptions) -> pa.Array | None
 
 
 def _dressed(text: pa.Array, notation: Notation) -> pa.Array:
-    """Numbers with separators between their thousands, other dates, or else the text."""
+    """Numbers with a typographic minus or with their thousands set off, other dates, or text."""
     start, number = present(text[:_FIRST_ENTRIES]).drop_null(), grouped_number(notation.decimal)
     if not len(start):
         start = present(text).drop_null()[:_FIRST_ENTRIES]
+    if all_match(pc.replace_substring(start, _MINUS, "-"), number):
+        signed = pc.replace_substring(text, _MINUS, "-")
+        if signed != text and is_number((values := typed(signed, notation)).type):
+            return values
     if all_match(start, number) and all_match(entries := present(text), number):
         telling = pc.match_substring_regex(entries, rf"[{notation.decimal}]|\d\D\d{{3}}\D")
         if notation.decimal_is_known or telling.true_count:

@@ -1,9 +1,14 @@
 """Whether a column writes one number in two ways, as 1.1 and 1.10. As keys, those are two."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_MOST_KEPT = 2**17
+from .column_types import raw
+
+_MOST_KEPT = 2**12
+_NEEDLESS = r"^-?0\d|[.,]\d+0$|^\d+[eE]\d"
+"""Zeros, or an exponent, that no program would write for a quantity."""
 
 
 def merges(text: pa.Array, values: pa.Array) -> bool:
@@ -14,20 +19,19 @@ def merges(text: pa.Array, values: pa.Array) -> bool:
 class Spellings:
     """The ways in which the batches of a column write their numbers.
 
-    Up to a limit, it keeps the distinct entries. Past it, needless zeros are taken to tell entries
+    Up to a limit, it keeps the distinct entries. Past it, needless digits are taken to tell entries
     apart, unless all have one width.
     """
 
     def __init__(self, decimal: str) -> None:
         self._decimal, self._padded, self._merged = decimal, False, False
         self._widths: set[int] = set()
-        self._kept: pa.Table | None = pa.table(
-            {"text": pa.array([], pa.string()), "value": pa.array([], pa.float64())}
-        )
+        self._entries, self._values = pa.array([], pa.string()), set[float]()
 
     @property
     def differ(self) -> bool:
-        return self._merged or (self._kept is None and self._padded and len(self._widths) > 1)
+        too_many = len(self._entries) > _MOST_KEPT
+        return self._merged or (too_many and self._padded and len(self._widths) > 1)
 
     def add(self, text: pa.Array, values: pa.Array) -> None:
         if values.null_count:
@@ -35,21 +39,11 @@ class Spellings:
         if self._merged or not len(text):
             return
         self._measure(text, pa.types.is_floating(values.type))
-        if self._kept is None:
-            return
-        if not pa.types.is_floating(values.type) and not self._fits_floats(values):
-            self._merged, self._kept = merges(text, values), None
-            return
-        new = pa.table({"text": text, "value": pc.add(values.cast(pa.float64()), 0.0)})
-        kept = pa.concat_tables([self._kept, new]).group_by(["text", "value"], use_threads=False)
-        self._kept = kept.aggregate([])
-        self._merged = pc.count_distinct(self._kept["value"]).as_py() < len(self._kept)
-        if len(self._kept) > _MOST_KEPT:
-            self._kept = None
-
-    @staticmethod
-    def _fits_floats(values: pa.Array) -> bool:
-        return all(abs(end) <= 2**53 for end in pc.min_max(values).as_py().values())
+        if len(self._entries) <= _MOST_KEPT:
+            new = pc.invert(pc.is_in(text, self._entries))
+            self._entries = pa.concat_arrays([self._entries, pc.unique(text.filter(new))])
+            self._values.update(pc.unique(values.filter(new)).to_pylist())
+            self._merged = len(self._values) < len(self._entries)
 
     def _measure(self, text: pa.Array, fractions: bool) -> None:
         """The width of a fraction is that of its digits after the decimal mark."""
@@ -59,5 +53,7 @@ class Spellings:
                 widths = pc.subtract(widths, pc.find_substring(text, self._decimal))
             self._widths |= set(pc.min_max(widths).as_py().values())
         if not self._padded:
-            likely = text.filter((pc.ends_with if fractions else pc.starts_with)(text, "0"))
-            self._padded = pc.match_substring_regex(likely, r"^0\d|[.,]\d+0$").true_count > 0
+            likely = (pc.ends_with if fractions else pc.starts_with)(text, "0")
+            if fractions and np.any(raw(text) == ord("E")):
+                likely = pc.or_(likely, pc.match_substring(text, "E"))
+            self._padded = pc.match_substring_regex(text.filter(likely), _NEEDLESS).true_count > 0

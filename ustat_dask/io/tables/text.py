@@ -19,7 +19,7 @@ from ..._utils.errors import InputError, Option, PastLimit
 MAX_LINE = 2**22
 _APPLIES_TO = {
     "encoding": "text tables",
-    "decimal": "text tables",
+    "decimal": "text tables and workbooks",
     "na_values": "tables with named columns",
     "sheet": "workbooks",
 }

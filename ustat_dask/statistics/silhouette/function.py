@@ -18,6 +18,7 @@ from ...inference.result import Result
 from ...kernels.geometric import Distance
 from ...samples.rows import Rows
 from ...samples.sample import Sample, check_field, with_roles
+from ...samples.spelling import as_written
 from ..arguments import Options
 from ..keys import several
 from ..one_table import Resolved, as_matrix, check_models, named_fields, one_sample
@@ -62,7 +63,8 @@ def plan_silhouette(X: object, labels: object, sample_size: int | None, options:
     models = several(columns["labels"], "labels") or {}
     check_models("labels", len(models))
     fields = named_fields("X", as_matrix(columns["X"]), {})
-    sample = one_sample(fields + named_fields("labels", columns["labels"], models), options)
+    labellings = named_fields("labels", columns["labels"], models)
+    sample = one_sample([*fields, *((name, as_written(own)) for name, own in labellings)], options)
     held = []
     for field in sample.fields[1:]:
         check_field(field, "class")
