@@ -198,6 +198,36 @@ def test_a_stata_file():
     assert ud.kendall_tau(table.grade, [1, 3, 4, 2]) == ud.kendall_tau(grades.codes, [1, 3, 4, 2])
 
 
+def test_a_stata_measurement_with_a_labelled_code():
+    pain = pd.DataFrame({"pain": np.int8([1, 2, 99])})
+    pain.to_stata("t.dta", write_index=False, value_labels={"pain": {99: "refused"}})
+    assert ud.open("t.dta").pain.values.tolist() == [1, 2, 99]
+    for mark in 99, "refused":
+        np.testing.assert_array_equal(ud.open("t.dta", na_values=mark).pain, [1, 2, np.nan])
+
+
+def test_codes_typed_as_text_in_a_workbook_keep_their_spelling():
+    pd.DataFrame({"k": ["1.10", "1.2", "01"] * 2, "x": X}).to_excel("t.xlsx", index=False)
+    assert set(rows_by_group("t.xlsx")) == {"1.10", "1.2", "01"}
+
+
+@pytest.mark.parametrize("header", ["# year month mean\n", " year month   mean\n"])
+def test_columns_aligned_with_spaces(header):
+    saved(
+        f"# NOAA, monthly\n{header}  1950    9      0.14\n  1950   10     -0.01\n# end\n", "t.txt"
+    )
+    expected = {"year": [1950, 1950], "month": [9, 10], "mean": [0.14, -0.01]}
+    assert ud.open("t.txt").to_dataframe().to_dict("list") == expected
+
+
+def test_drift_tells_codes_apart():
+    for name, tens in ("v1.csv", 10), ("v2.csv", 90):
+        saved("k\n" + "1.10\n" * tens + "1.1\n" * (100 - tens), name)
+    for reference in "v1.csv", {"k": ["1.10"] * 10 + ["1.1"] * 90}:
+        assert ud.drift("v2.csv", reference).effect["k"] == pytest.approx(0.8)
+    assert ud.drift("v2.csv", {"k": np.full(100, 1.1)}).effect["k"] == 0
+
+
 def test_parquet_keeps_far_dates_and_long_integers():
     days = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1)]
     options = {"use_deprecated_int96_timestamps": True, "store_schema": False}

@@ -179,7 +179,7 @@ def test_what_is_ambiguous_is_refused(in_pieces, capsys, content, message):
         (long_table(",1795\n"), "line 602, column 'x' is the sum"),
         (
             "day,x\n14-Mar-01,1\n14-Mar-70,2\n",
-            "line 3.*'14-Mar-70', which is read as a date to come",
+            "line 3.*'14-Mar-70', which is no date or of no sure",
         ),
     ],
     ids=range(8),

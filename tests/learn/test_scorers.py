@@ -95,3 +95,9 @@ def test_a_search_without_routing_scores_within_the_queries(piped):
     for name, rows in {"train": train, "test": test}.items():
         expected = model.score(X[rows], y[rows], within=query[rows])
         assert search.cv_results_[f"split0_{name}_score"][0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("labels", "given"), [(None, ORDERED), (["low", "high"], list(ORDERED))])
+def test_sorted_classes_do_not_turn_a_streamed_ranker(labels, given):
+    ranker = KPartiteRanker(labels=labels).partial_fit(X, given, classes=["high", "low"])
+    assert roc_auc_score(y, ranker.predict(X)) > 0.7

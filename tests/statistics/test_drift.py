@@ -172,10 +172,12 @@ def test_which_test_is_taken(tmp_path, capsys):
         ([str(i + 100) for i in np.linspace(0, 1, 5000)], np.linspace(0, 1, 5000), 1),
         (["0.1", "NA"] * 50, np.float32([0.1, np.nan] * 50), 0),
         (pd.Categorical([1, 2] * 50), ["1", "2"] * 50, 0),
+        (["t", "N"] * 50, [True, False] * 50, 0),
+        (["1 days", "0 days 01:00:00"] * 50, pd.to_timedelta([24, 1] * 50, "h"), 0),
         (["True", "false"] * 50, [True, False] * 50, 0),
         (["2024-01-01", "2024-01-02"] * 50, pd.to_datetime(["2024-01-01", "2024-01-02"] * 50), 0),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_column_of_two_types(one, other, effect):
     for a, b in (one, other), (other, one):

@@ -327,6 +327,9 @@ def test_a_scorer_never_flips_on_ordered_labels():
         assert cross_val_score(LogisticRegression(), X, y, scoring=scorer) == pytest.approx(
             expected
         )
+    model = LogisticRegression().fit(X, y)
+    partial = make_scorer(ud.auc, response_method="predict_proba", max_fpr=0.2)(model, X, y)
+    assert partial == pytest.approx(roc_auc_score(high, model.predict_proba(X)[:, 0], max_fpr=0.2))
     hidden = make_scorer(
         lambda y, s: ud.auc(y, s, pos_label="high"), response_method="predict_proba"
     )

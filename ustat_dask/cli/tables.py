@@ -73,7 +73,10 @@ def of_curve(curve: pd.DataFrame, below: Lines) -> str:
 def of_drift(found: pd.DataFrame, adjust: str) -> str:
     def columns(rows: pd.DataFrame) -> list[Column]:
         def shares(name: str) -> Column:
-            return Column(name.replace("_", " in "), [f"{own:.4f}" for own in rows[name]])
+            return Column(
+                name.replace("_", " in "),
+                ["" if math.isnan(own) else f"{own:.4f}" for own in rows[name]],
+            )
 
         own = [shares("effect"), _pvalues("p-value", rows["pvalue"])]
         own += [_pvalues(f"p-value ({adjust})", rows["pvalue_adjusted"])] * (adjust != "none")

@@ -48,9 +48,9 @@ def checked_edges(kernel: Kernel, bins: ArrayLike | None, nodes: int) -> list[np
     exact = served(kernel)
     if bins is None or not np.iterable(bins) or isinstance(bins, str):
         raise ValueError(
-            "histograms need bins, the edges on which all nodes agree beforehand, such as "
-            "np.linspace(0, 1, 257): no node sees the range of the others' values. "
-            "algorithm='once' needs none, but sends raw rows to the other nodes"
+            "histograms need bins: not their number, but the edges on which all nodes agree "
+            "beforehand, such as np.linspace(0, 1, 257): no node sees the range of the others' "
+            "values. algorithm='once' needs none, but sends raw rows to the other nodes"
         )
     given, fields = list(map(np.asarray, bins)), 1 + (exact.form == "agreement")
     each: Sequence[ArrayLike] = (

@@ -14,6 +14,7 @@ from .._utils.memory import MIB
 from . import chunks, netcdf, stores
 from .opening import PARQUET, is_file
 from .tables import workbooks
+from .tables.aligned import unaligned
 from .tables.delimited import Delimited
 from .tables.parquet import Parquet
 from .tables.stata import Stata
@@ -61,7 +62,7 @@ def table_at(name: str, spelling: Spelling) -> Table:
         spelling.check_unused(name, "encoding", "decimal")
         return Svmlight(file)
     spelling.check_unused(name, "encoding", "decimal", "na_values")
-    return Delimited(file)
+    return Delimited(unaligned(file))
 
 
 def open_file(name: str, spelling: Spelling) -> xr.Dataset:

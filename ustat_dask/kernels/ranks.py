@@ -28,6 +28,7 @@ class Orders(NamedTuple):
     fields: tuple[int, ...] = ()
     dtypes: tuple[np.dtype, ...] = ()
     names: tuple[str, ...] = ()
+    falling: bool = False
 
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Orders":
@@ -44,7 +45,9 @@ class Orders(NamedTuple):
         return cls(fields, dtypes, names)
 
     def keys(self, rows: Rows) -> list[np.ndarray]:
-        return [order_keys(rows[f], dtype, name) for f, dtype, name in zip(*self)]
+        each = zip(self.fields, self.dtypes, self.names)
+        keys = [order_keys(rows[f], dtype, name) for f, dtype, name in each]
+        return [~own for own in keys] if self.falling else keys
 
     def exact(self, form: SortedForm) -> Exact:
         return Exact(form, self.keys, len(self.fields), max(map(key_bytes, self.dtypes), default=8))

@@ -168,7 +168,8 @@ class KPartiteRanker(LinearModel):
         X, y
             As for `fit`.
         classes : sequence, optional
-            All classes, lowest first. With these or `labels`, the first calls may lack some class.
+            All classes, lowest first, unless `labels` or ordered categories give their order.
+            With these or `labels`, the first calls may lack some class.
 
         Returns
         -------
@@ -195,12 +196,18 @@ class KPartiteRanker(LinearModel):
         if first:
             self._seed = seed_of(self.random_state)
         held = reservoir.filled(getattr(self, "_reservoir", None), X, y, self._seed, True)
-        known = self.labels if classes is None else classes
-        known = getattr(self, "classes_", None) if known is None else known
-        present = np.unique(held.y)
-        (dtype,) = as_fields([y], ["y"], None, "y")[0].dtypes
-        if known is None and getattr(dtype, "ordered", False):
-            known = dtype.categories
+        present, (dtype,) = np.unique(held.y), as_fields([y], ["y"], None, "y")[0].dtypes
+        categories = dtype.categories if getattr(dtype, "ordered", False) else None
+        earlier = getattr(self, "classes_", None) if classes is None else None
+        orders = self.labels, earlier, categories, classes
+        known = next((own for own in orders if own is not None), None)
+        if classes is not None:  # scikit-learn's users give them sorted, whatever their order
+            named = set(map(plain_label, classes))
+            known = [own for own in known if plain_label(own) in named]  # type: ignore[union-attr]
+            if len(known) < len(named):
+                raise ValueError(
+                    f"classes has {listed(classes)}, but only {listed(known)} have an order"
+                )
         order = checked_labels(in_own_order(present, None, "y") if known is None else known)
         order = tuple(map(plain_label, order))
         _check_classes(order)

@@ -11,6 +11,9 @@ from .tags import id_tags
 from .values import Piece, Role, plain
 
 WITH_GAPS = "number or gap", "date or gap", "vector or gap", "category or gap"
+_TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
+    ["false", "f", "no", "n"], "0"
+)
 
 
 def with_gaps(piece: Piece, role: Role, name: str) -> np.ndarray:
@@ -36,8 +39,12 @@ def _parsed(texts: np.ndarray, role: Role) -> np.ndarray:
     if role == "date or gap":
         floats = dates.parsed(entries, None).cast(pa.int64()).to_numpy(False).astype(float)
     else:
-        words = entries.to_pandas().str.lower().replace({"true": "1", "false": "0"})
+        words = entries.to_pandas().str.lower().replace(_TRUTHS)
         floats = pd.to_numeric(words, errors="coerce").to_numpy(float, na_value=np.nan)
+        spans = pd.to_timedelta(
+            words.where(words.str.contains(":| day", na=False)), errors="coerce"
+        )
+        floats = np.where(spans.notna(), spans / pd.Timedelta(microseconds=1), floats)
     return np.where(np.isnan(floats) & entries.is_valid().to_numpy(False), np.inf, floats)
 
 

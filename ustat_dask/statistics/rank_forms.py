@@ -26,6 +26,8 @@ class OfTable(Statistic):
     form: SortedForm
     bounds = (0.0, 1.0)
     orders = Orders()
+    turned = False
+    """If so, a lower score stands for a higher class."""
 
     def __init__(
         self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()
@@ -44,7 +46,8 @@ class OfTable(Statistic):
         roles = [_ROLES.get(argument, "order") for argument in self.arguments]
         bound = [with_roles(table, roles) for table in samples]
         return self.replaced(
-            orders=Orders.of(bound), subtraction=self._subtraction(bound[0])
+            orders=Orders.of(bound)._replace(falling=self.turned),
+            subtraction=self._subtraction(bound[0]),
         ), bound
 
     def _subtraction(self, table: Sample) -> str:

@@ -1,6 +1,7 @@
 """The plans of the rank statistics: their arguments as one table, and its classes."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from .keys import lists_arrays, several
 from .one_table import check_given, check_models, named_fields, one_sample
 from .plans import planned
 from .rank_forms import ClassOrder, Concordance, OfTable, PartialAuc, TauA, TauB
-from .scorers import as_the_scorer_has_them
+from .scorers import scores_are_turned
 from .splitting import checked_labels, in_own_order
 
 _SURELY_FEW_ROWS = 10**8
@@ -68,7 +69,9 @@ class Table:
         ):
             check_rows(statistic, statistic.bind([self.sample])[0].exact(), self.sample.length)
 
-    def with_classes(self, statistic: ClassOrder, least: int, classes_of: ClassesOf) -> ClassOrder:
+    def with_classes(
+        self, statistic: ClassOrder, least: int, classes_of: ClassesOf, named: bool = True
+    ) -> ClassOrder:
         """Every group has the classes of the whole table, which are `least` or more."""
         self.check_rows(statistic.of_classes(range(least)))
         field = self.sample.fields[self.arguments.index("y_true")]
@@ -76,14 +79,12 @@ class Table:
         omit, progress = omits(self.options.nan_policy), self.options.progress
         self.label_counts = counting.label_counts(self.sample, field, omit, progress)
         classes = classes_of(counting.distinct(self.label_counts), field.dtypes[0])
-        return statistic.of_classes(classes, self.label_counts)
+        turned = scores_are_turned(classes, named)
+        return statistic.of_classes(classes, self.label_counts).replaced(turned=turned)
 
     def with_two_classes(self, statistic: ClassOrder, pos_label: Hashable) -> ClassOrder:
-        def classes_of(held: np.ndarray, dtype: object) -> Sequence[Hashable]:
-            classes = _two_classes(held, dtype, pos_label)
-            return as_the_scorer_has_them(classes, pos_label is not None)
-
-        return self.with_classes(statistic, 2, classes_of)
+        classes_of = partial(_two_classes, pos_label=pos_label)
+        return self.with_classes(statistic, 2, classes_of, pos_label is not None)
 
     def plan(self, statistic: OfTable) -> Plan:
         self.check_rows(statistic)
@@ -155,12 +156,12 @@ def plan_vus(
         classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
         counting.check_labels(held, classes, "y_true")
         _check_classes(classes)
-        return as_the_scorer_has_them(classes, labels is not None)
+        return classes
 
     table = scored(y_true, y_score, weights, baseline, options)
     least = 2 if labels is None else len(checked_labels(labels))
     statistic = ClassOrder("vus", table.arguments, table.models)
-    return table.plan(table.with_classes(statistic, least, classes_of))
+    return table.plan(table.with_classes(statistic, least, classes_of, labels is not None))
 
 
 def plan_kendall_tau(

@@ -5,17 +5,18 @@ from collections.abc import Hashable, Sequence
 from .._utils.sklearn_compat import scorer_of_this_metric
 
 
-def as_the_scorer_has_them(classes: Sequence[Hashable], named: bool) -> Sequence[Hashable]:
-    """The classes, with the positive one last. `named` says that the call gave their order.
+def scores_are_turned(classes: Sequence[Hashable], named: bool) -> bool:
+    """True if a scorer has handed over the scores of the first class, and not of the last.
 
-    Of the ordered categories "low" < "high", a scorer hands over the scores of "low".
+    Of the ordered categories "low" < "high", it picks "low". `named` says that the call gave their
+    order.
     """
     scorer = scorer_of_this_metric() if len(classes) == 2 else None
     if scorer is None or (positive := scorer.positive(list(classes))) == classes[1]:
-        return classes
+        return False
     if named and scorer.package != "ustat_dask":  # a user's wrapper, which may have turned them
         raise ValueError(
             f"the scorer hands over the scores of {positive!r}, but this call takes {classes[1]!r} "
             f"as positive; pass pos_label={classes[1]!r} to make_scorer, and on to this call"
         )
-    return classes[::-1]
+    return True

@@ -1,5 +1,7 @@
 """Dates that are not written as ISO 8601, which pandas parses."""
 
+from datetime import date
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,6 +37,13 @@ def parsed(text: pa.Array, day_first: bool | None) -> pa.Array:
 
 
 def _days(text: pa.Array, day_first: bool | None) -> pa.Array:
+    days = _in_their_order(text, day_first)
+    # The parser puts a year of two digits within 50 years of today, so 1950 would become 2050.
+    short = pc.invert(pc.match_substring_regex(text, r"\d{4}"))
+    return pc.if_else(pc.and_(short, pc.greater(pc.year(days), date.today().year)), None, days)
+
+
+def _in_their_order(text: pa.Array, day_first: bool | None) -> pa.Array:
     first, mark, second, _ = pc.extract_regex(text, EITHER_ORDER).flatten()
     if first.null_count == len(text):
         return _by_pandas(text.to_pylist(), False)

@@ -88,7 +88,11 @@ class Delimited(Table):
                             if column_types.is_number(batch[column].type):
                                 spelt.add(text[column], batch[column])
                         yield batch
-        self.respelt = [column for column, spelt in spellings.items() if spelt.differ]
+        self.respelt = [  # in a workbook, only a cell of text has needless zeros
+            column
+            for column, spelt in spellings.items()
+            if spelt.differ or (spelt.padded and self.file.is_sheet)
+        ]
         if last:
             self._check_totals(last, sums)
 
@@ -98,7 +102,7 @@ class Delimited(Table):
         ragged: list[pa.csv.InvalidRow] = []
 
         def on_other_width(row: pa.csv.InvalidRow) -> str:
-            if row.text.strip(f" \t\x1a{top.separator}"):
+            if row.text.strip(f" \t\x1a{top.separator}") and not row.text.startswith("# "):
                 ragged.append(row)
                 return "error"
             self._skipped.append(row.number)

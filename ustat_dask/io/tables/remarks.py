@@ -1,6 +1,5 @@
 """What deserves a warning in the way that a column's text was typed."""
 
-import datetime
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -39,11 +38,6 @@ def remarks(
             doubt = "whose point is read as decimal, not as a thousands separator"
             row = _first(pc.match_substring(sample, "."))
             yield Remark("point", row, f"{doubt}; {_DECIMAL_OPTION}")
-    elif pa.types.is_timestamp(values.type):
-        if not pc.any(pc.match_substring_regex(sample, r"\d{4}")).as_py():
-            ahead = pc.greater(pc.year(values), datetime.date.today().year)
-            doubt = "which is read as a date to come; write years with four digits"
-            yield Remark("century", _first(ahead), doubt)
     elif pa.types.is_string(values.type):
         if gaps_in_doubt:
             row = _first(pc.is_in(text, pa.array(GAPS[1:])))
@@ -73,17 +67,20 @@ def _on_text(text: pa.Array, notation: Notation) -> Iterator[Remark]:
 def first_non_number(text: pa.Array, notation: Notation) -> Remark:
     number = rf"^[-+]?(\d+[{notation.decimal}]?\d*|[{notation.decimal}]\d+)([eE][-+]?\d+)?$"
     row = _first(pc.invert(pc.match_substring_regex(present(text), number)))
-    cure = _GAP_OPTION
+    cure = "" if all_match(text[row : row + 1], r"\d") else f"; {_GAP_OPTION}"
     if all_match(text[row : row + 1], _DRESSED_NUMBER):
-        cure = f"{_DECIMAL_OPTION}, and so the separator of thousands; a unit is not read"
-    return Remark("text", row, f"which is no plain number, so the column is text; {cure}")
+        cure = f"; {_DECIMAL_OPTION}, and so the separator of thousands; a unit is not read"
+    return Remark("text", row, f"which is no plain number, so the column is text{cure}")
 
 
 def first_non_date(text: pa.Array, notation: Notation) -> Remark:
     entries = present(text)
     unread = pc.and_(dates.parsed(entries, notation.day_first).is_null(), entries.is_valid())
-    words = f"which is no date like the others, so the column is text; {_GAP_OPTION}"
-    return Remark("text", _first(unread), words)
+    row = _first(unread)
+    cure = "write dates as 2024-01-31" if all_match(text[row:][:1], r"\d") else _GAP_OPTION
+    return Remark(
+        "text", row, f"which is no date or of no sure century, so the column is text; {cure}"
+    )
 
 
 def _share(text: pa.Array, pattern: str) -> float:

@@ -24,14 +24,14 @@ class Spellings:
     """
 
     def __init__(self, decimal: str) -> None:
-        self._decimal, self._padded, self._merged = decimal, False, False
+        self._decimal, self.padded, self._merged = decimal, False, False
         self._widths: set[int] = set()
         self._entries, self._values = pa.array([], pa.string()), set[float]()
 
     @property
     def differ(self) -> bool:
         too_many = len(self._entries) > _MOST_KEPT
-        return self._merged or (too_many and self._padded and len(self._widths) > 1)
+        return self._merged or (too_many and self.padded and len(self._widths) > 1)
 
     def add(self, text: pa.Array, values: pa.Array) -> None:
         if values.null_count:
@@ -52,8 +52,8 @@ class Spellings:
             if fractions:
                 widths = pc.subtract(widths, pc.find_substring(text, self._decimal))
             self._widths |= set(pc.min_max(widths).as_py().values())
-        if not self._padded:
+        if not self.padded:
             likely = (pc.ends_with if fractions else pc.starts_with)(text, "0")
             if fractions and np.any(raw(text) == ord("E")):
                 likely = pc.or_(likely, pc.match_substring(text, "E"))
-            self._padded = pc.match_substring_regex(text.filter(likely), _NEEDLESS).true_count > 0
+            self.padded = pc.match_substring_regex(text.filter(likely), _NEEDLESS).true_count > 0

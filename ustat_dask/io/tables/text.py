@@ -75,7 +75,8 @@ class TextFile:
     name: str
     spelling: Spelling
     content: bytes | None = None
-    """For a sheet of a workbook, its cells as CSV."""
+    """Its cells as CSV, if the file itself has them in another form."""
+    is_sheet: bool = False
 
     @property
     def is_gzipped(self) -> bool:

@@ -1,5 +1,7 @@
 """A sheet of a workbook, which pandas reads whole. It then goes the way of a text table."""
 
+import warnings
+
 import pandas as pd
 
 from ..._utils.errors import InputError, Option
@@ -12,9 +14,12 @@ SUFFIXES = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 
 def sheet_as_text(path: str, name: str, spelling: Spelling) -> TextFile:
     try:
-        sheets = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
-        )
+        with warnings.catch_warnings(
+            action="ignore", category=DeprecationWarning
+        ):  # of pandas' call
+            sheets = pd.read_excel(
+                path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
+            )
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # the reader has errors of its own for each format
@@ -29,7 +34,7 @@ def sheet_as_text(path: str, name: str, spelling: Spelling) -> TextFile:
     cells = sheets[filled[0]] if filled else pd.DataFrame()
     if spelling.decimal == ",":  # as in the numbers that were typed as text
         cells = cells.map(lambda own: str(own).replace(".", "," if isinstance(own, float) else "."))
-    return TextFile(path, name, spelling, cells.to_csv(header=False, index=False).encode())
+    return TextFile(path, name, spelling, cells.to_csv(header=False, index=False).encode(), True)
 
 
 def _is_text(cell: object) -> bool:

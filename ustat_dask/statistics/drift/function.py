@@ -25,7 +25,7 @@ from ...samples.values import Role
 from ..arguments import Options
 from .comparison import Compared
 from .scheme import Drift, DriftScans
-from .tables import column_names, held_by, sample_of, shared_reading
+from .tables import column_names, held_by, sample_of, shared_reading, with_codes_as_written
 
 _MOST_GROUPS = 2**17
 
@@ -192,6 +192,7 @@ def drift(
         ]
     else:
         lone = _lone_columns(wanted, names, names)
+    samples = with_codes_as_written(samples, len(names))
     readings = [shared_reading([own.fields[f] for own in samples]) for f in range(len(names))]
     roles = [own.role for own in readings]
     of_keys: list[Role] = ["class"] * len(keys)

@@ -21,6 +21,7 @@ from ..arguments import Options
 from ..keys import named_keys
 from ..one_table import field_name, one_sample
 
+_MOST_CODES, _SEEN_ROWS = 96, 2**16
 _KINDS = dict.fromkeys("biuf", "numbers") | {"M": "dates", "m": "durations"}
 
 
@@ -71,6 +72,21 @@ class Reading(NamedTuple):
     precision: np.dtype
     """The coarser of their floats."""
     note: str
+
+
+def with_codes_as_written(samples: Sequence[Sample], columns: int) -> list[Sample]:
+    """Where every table tells 1.1 from 1.10 among a few values, they are codes and not numbers."""
+    fields = [list(sample.fields) for sample in samples]
+    for f in range(columns):
+        written = [own[f].as_key() for own in fields]
+        changed = [key for key, own in zip(written, fields) if key is not own[f]]
+        few = all(
+            len(pd.unique(np.asarray(key.data[:_SEEN_ROWS]))) <= _MOST_CODES for key in changed
+        )
+        if changed and few and all(_held(key) == "text" for key in written):
+            for own, key in zip(fields, written):
+                own[f] = key
+    return [replace(sample, fields=tuple(own)) for sample, own in zip(samples, fields)]
 
 
 def shared_reading(fields: Sequence[Field]) -> Reading:

@@ -92,7 +92,8 @@ def _unit(per: str | None, scale: object, name: str) -> np.timedelta64 | None:
     if scale == "numbers":
         raise InputError(
             Option("per"),
-            f" applies to dates, but {name} holds none; pandas.to_datetime converts text",
+            f" applies to dates, but {name} holds none. For years, leave it out; for codes such as "
+            "195001, use pandas.to_datetime(x, format='%Y%m')",
         )
     if not isinstance(scale, str):
         raise TypeError(f"{name} holds categories, which have no distances; pass numbers or dates")
