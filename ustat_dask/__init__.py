@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .inference.result import Result
     from .io.opening import open
     from .kernels.user import kernel
+    from .statistics.average_precision import average_precision
     from .statistics.curves import roc_curve
+    from .statistics.definition import Statistic
     from .statistics.distance_correlation import distance_correlation
     from .statistics.drift.function import drift
     from .statistics.general import plan, ustat
@@ -29,7 +31,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Plan",
     "Result",
+    "Statistic",
     "auc",
+    "average_precision",
     "bounds",
     "concordance",
     "designs",
@@ -61,7 +65,9 @@ __all__ = [
 _HOMES = {
     "Plan": "engine.plan",
     "Result": "inference.result",
+    "Statistic": "statistics.definition",
     "auc": "statistics.ranks",
+    "average_precision": "statistics.average_precision",
     "concordance": "statistics.ranks",
     "distance_correlation": "statistics.distance_correlation",
     "drift": "statistics.drift.function",

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy.stats import kendalltau
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 import ustat_dask as ud
 from ustat_dask.cli import main
@@ -275,3 +275,18 @@ def test_refusals(run, line, message):
     error = run(line, 1)
     assert message in error
     assert error.count("\n") == 1
+
+
+def test_average_precision(run):
+    found = run(f"average_precision {TWO} --groupby country --weight weight --cluster user --json")
+    expected = [
+        average_precision_score(own.click, own[name], sample_weight=own.weight)
+        for _, own in LOG.groupby("country")
+        for name in ("old", "new")
+    ]
+    assert estimates(found) == pytest.approx(expected)
+    found = run("average_precision log.parquet --by grade --labels 2,0 --value old --json")
+    kept = LOG[LOG.grade != 1]
+    assert found["estimate"] == pytest.approx(average_precision_score(kept.grade == 0, kept.old))
+    assert "needs one source, and --by" in run("average_precision log.parquet --value old", 1)
+    assert "takes every pair" in run(f"average_precision {TWO} --tuples 9", 1)

@@ -57,6 +57,7 @@ def of_kernel(kernel, *others):
 CALLS = {
     "auc": of_scores(ud.auc, "y"),
     "partial auc": of_scores(ud.auc, "y", max_fpr=0.37),
+    "average_precision": of_scores(ud.average_precision, "y"),
     "vus": of_scores(ud.vus, "grade"),
     "kendall_tau": of_scores(ud.kendall_tau, "x", "y"),
     "concordance": concordance,

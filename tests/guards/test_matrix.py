@@ -77,6 +77,7 @@ OF_PAIRS = {
 }
 OF_ROWS = {
     "partial auc": lambda t, s, w: metrics.roc_auc_score(t.y, s, sample_weight=w, max_fpr=0.37),
+    "average_precision": lambda t, s, w: metrics.average_precision_score(t.y, s, sample_weight=w),
     "vus": vus,
     "roc_curve": height,
     "quantile": lambda t, s, w: np.median([abs(a - b) for a, b in combinations(s, 2)]),
@@ -87,9 +88,17 @@ OF_ROWS = {
 }
 CLASSES = {"auc": "y", "partial auc": "y", "vus": "grade"}
 """Those whose samples are the classes of a column."""
-SMOOTH = {*OF_PAIRS, "partial auc", "vus"}
+SMOOTH = {*OF_PAIRS, "partial auc", "average_precision", "vus"}
 """Their influence values are their derivatives by the rows' weights."""
-SCORED = {"auc", "partial auc", "vus", "kendall_tau", "concordance", "roc_curve"}
+SCORED = {
+    "auc",
+    "partial auc",
+    "vus",
+    "kendall_tau",
+    "concordance",
+    "roc_curve",
+    "average_precision",
+}
 
 OTHERS = "quantile", "trend", "silhouette", "distance_correlation", "verification"
 HOLES = {

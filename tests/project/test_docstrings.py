@@ -18,6 +18,7 @@ from ustat_dask.exposure.result import ExposureResult
 from ustat_dask.inference.result import Interval, TestResult
 from ustat_dask.kernels.contract import Kernel
 from ustat_dask.learn.objectives import Objective
+from ustat_dask.ranks.sorted_rows import SortedRows, Sums
 from ustat_dask.samples.sample import Part
 from ustat_dask.statistics.landmarks.independence import IndependenceResult
 from ustat_dask.statistics.two_sample import TwoSampleResult
@@ -29,6 +30,8 @@ RETURNED = [
     Interval,
     Objective,
     Part,
+    SortedRows,
+    Sums,
     TestResult,
     TwoSampleResult,
 ]

@@ -9,7 +9,7 @@ import pytest
 import ustat_dask
 
 ROOT = Path(ustat_dask.__file__).parent
-LAYERS = "_utils io samples kernels inference designs engine statistics testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
+LAYERS = "_utils ranks io samples kernels inference designs engine statistics testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
 
 
 def imports(layer):
@@ -33,7 +33,7 @@ def test_a_layer_imports_only_those_below(layer):
     below = LAYERS[: LAYERS.index(layer) + 1]
     for file, name in imports(layer):
         root, part, *_ = *name.split("."), ""
-        assert root != "ustat_dask" or part in below or part == "__version__", (file, name)
+        assert root != "ustat_dask" or part in below or part.startswith("_"), (file, name)
 
 
 @pytest.mark.parametrize("layer", ["kernels", "designs", "inference"])

@@ -74,6 +74,15 @@ def test_asah_to_a_false_positive_rate(data, stored):
     assert 0.005 + (2 * result.estimate - 1) * 0.095 == pytest.approx(0.03275745257, **TEN_DIGITS)
 
 
+def test_asah_average_precision(data, stored):
+    table = stored(pd.read_csv(data / "roc/aSAH.csv"))
+    result = ud.average_precision("outcome", ["s100b", "wfns"], data=table, pos_label="Poor")
+    assert result.estimate.values == pytest.approx([0.6856209232, 0.6803366371], **TEN_DIGITS)
+    errors = [result.standard_error[0].item(), result.pairwise().standard_error.item()]
+    roots = [error * (112 / 113) ** 0.5 for error in errors]  # the variance divides by n - 1
+    assert roots == pytest.approx([0.06376162667, 0.05432208006], rel=1e-8)
+
+
 def test_veteran_risks(data, stored):
     options = {"event": "event", "data": stored(pd.read_csv(data / "survival/veteran.csv"))}
     result = ud.concordance("time", risk=["risk4", "risk5", "risk6"], **options)

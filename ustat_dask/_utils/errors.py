@@ -36,6 +36,10 @@ class Undefined(InputError):
     """The data are valid, but the statistic has no value on them."""
 
 
+class RefusedOption(InputError, TypeError):
+    """A statistic was given an option that has no meaning for it."""
+
+
 class PastLimit(InputError):
     """The input, or the work asked for, is past a stated limit."""
 

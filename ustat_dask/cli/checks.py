@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 from .._utils.messages import listed
 from ..kernels.registry import BUILT_IN
+from ..statistics.catalogue import definitions
 
-OF_CLASSES = "auc", "vus", "roc_curve"
+SWEPT = definitions()
+"""Each takes a class and a score."""
+OF_CLASSES = "auc", "vus", "roc_curve", *SWEPT
 OF_PAIRS = "kendall_tau", "concordance"
 OF_TWO_FIELDS = "distance_correlation", "independence_test"
 OF_EMBEDDINGS = "verification", "silhouette", *OF_TWO_FIELDS
@@ -21,7 +24,7 @@ _APPLIES_TO = {
     "sample_size": ("silhouette",),
     "between": tuple(BUILT_IN),
     "score": (*OF_CLASSES, *OF_PAIRS, "verification", "silhouette"),
-    "baseline": ("auc", "vus", *OF_PAIRS),
+    "baseline": ("auc", "vus", *SWEPT, *OF_PAIRS),
     "max_fpr": ("auc",),
     "fpr": ("roc_curve",),
 }
@@ -125,7 +128,7 @@ def _of_scores(arguments: Namespace) -> Iterator[str]:
     if name in OF_CLASSES:
         if values + bool(scores) > 1:
             yield f"{name} takes one --value, the score; for several models give each as --score"
-        needing = [name] if name == "roc_curve" else sorting_flags(arguments)
+        needing = [name] if name not in BUILT_IN else sorting_flags(arguments)
         if needing and arguments.by is None:
             yield f"{needing[0]} needs one source, and --by for the class of each row"
     elif name in OF_PAIRS:
@@ -176,7 +179,7 @@ def _of_comparisons(arguments: Namespace) -> Iterator[str]:
 
 def _of_the_design(arguments: Namespace) -> Iterator[str]:
     name, flags = arguments.statistic, sampling_flags(arguments)
-    if flags and name in (*OF_PAIRS, "roc_curve"):
+    if flags and name in (*OF_PAIRS, *SWEPT, "roc_curve"):
         yield f"{name} takes every pair, so {flags[0]} cannot apply"
     elif flags and name in OF_CLASSES and (sorting := sorting_flags(arguments)):
         yield f"with {sorting[0]}, {name} takes every pair, so {flags[0]} cannot apply"

@@ -130,8 +130,9 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "statistic",
         help="variance, gini, distance, cosine, scatter, triplet, kendall, auc, vus, energy, mmd, "
-        "kid, roc_curve, kendall_tau (values: x, y), concordance (values: time, risk and maybe "
-        "event), verification, silhouette, distance_correlation, independence_test, "
+        "kid, roc_curve, average_precision, kendall_tau (values: x, y), concordance (values: "
+        "time, risk and maybe event), "
+        "verification, silhouette, distance_correlation, independence_test, "
         "two_sample_test, quantile or trend (values: y, x)",
     )
     sources = f"one per sample: a Zarr store's path or URL, or a file ({_FORMATS})"

@@ -6,25 +6,31 @@ from collections.abc import Sequence
 from .._utils.aliases import Array
 from ..engine.plan import Plan
 from ..statistics.arguments import Options
-from ..statistics.distance_correlation import Measure, plan_distance_correlation
+from ..statistics.distance_correlation import Measure, distance_correlation
 from ..statistics.landmarks.independence import IndependenceResult, independence_of
-from ..statistics.silhouette.function import plan_silhouette
-from ..statistics.verification.function import Metric, plan_verification
-from .sources import Source, options_of
+from ..statistics.silhouette.function import silhouette
+from ..statistics.verification.function import Metric, verification
+from .sources import Source, options_of, planned
 
 
 def plan_of_embeddings(arguments: Namespace, sources: Sequence[Source]) -> Plan:
     source, options = sources[0], _options(arguments, sources)
     if arguments.statistic == "silhouette":
         labels = source.models if source.scores else source.by
-        return plan_silhouette(_matrix(source), labels, arguments.sample_size, options)
+        return planned(
+            silhouette, options, _matrix(source), labels, sample_size=arguments.sample_size
+        )
     if arguments.statistic == "verification":
         features = source.models if source.scores else _matrix(source)
         metric: Metric = arguments.metric or "cosine"
         far = arguments.far or 1e-3
-        return plan_verification(features, source.by, metric, far, arguments.tuples, options)
+        return planned(
+            verification, options, features, source.by, metric, far, n_tuples=arguments.tuples
+        )
     kernel: Measure = arguments.kernel or "distance"
-    return plan_distance_correlation(*_both(sources), kernel, arguments.tuples, options)
+    return planned(
+        distance_correlation, options, *_both(sources), kernel, n_tuples=arguments.tuples
+    )
 
 
 def independence(arguments: Namespace, sources: Sequence[Source]) -> IndependenceResult:

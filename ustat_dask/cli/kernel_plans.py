@@ -10,12 +10,12 @@ from ..engine.plan import Plan
 from ..kernels.ranks import VUS
 from ..kernels.registry import as_kernel
 from ..samples.sample import SampleLike, beside
-from ..statistics.general import plan_ustat, policy_of
-from ..statistics.quantiles.function import plan_quantile
+from ..statistics.general import ustat
+from ..statistics.quantiles.function import quantile
 from ..statistics.splitting import split
 from ..statistics.two_sample import TwoSampleResult, two_sample_test
 from .labels import label_counts, others_than, parse_labels
-from .sources import Source, options_of
+from .sources import Source, options_of, planned
 
 
 def kernel_plan(arguments: Namespace, sources: list[Source]) -> Plan:
@@ -55,9 +55,10 @@ def _plan(
         weights, options = weights * len(parts), replace(options, dim=None)
     if arguments.statistic == "quantile":
         q = arguments.q or [0.5]
-        return plan_quantile(kernel, samples, q if q[1:] else q[0], arguments.tuples, options)
-    policy = policy_of(arguments.design, arguments.tuples, arguments.tolerance)
-    return plan_ustat(kernel, tuple(samples), policy, arguments.seed, weights, options)
+        return planned(
+            quantile, options, kernel, *samples, q=q if q[1:] else q[0], n_tuples=arguments.tuples
+        )
+    return planned(ustat, options, kernel, *samples, n_tuples=arguments.tuples, weights=weights)
 
 
 def two_samples(arguments: Namespace, sources: list[Source]) -> TwoSampleResult:

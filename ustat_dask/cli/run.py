@@ -13,14 +13,22 @@ import dask.threaded
 from .._utils.errors import PastLimit
 from .._utils.messages import positive_integer, warn
 from ..engine.plan import Plan
-from ..statistics.trends.function import as_trend, plan_trend
+from ..statistics.trends.function import trend
 from . import output
-from .checks import OF_CLASSES, OF_EMBEDDINGS, OF_PAIRS, check_flags, sampling_flags, sorting_flags
+from .checks import (
+    OF_CLASSES,
+    OF_EMBEDDINGS,
+    OF_PAIRS,
+    SWEPT,
+    check_flags,
+    sampling_flags,
+    sorting_flags,
+)
 from .embedding_plans import independence, plan_of_embeddings
 from .kernel_plans import kernel_plan, two_samples
 from .rank_plans import curve, plan_of_classes, plan_of_pairs
 from .report import MOST_ROWS_LISTED, curve_report, result_report, test_report
-from .sources import Source, options_of, read_source
+from .sources import Source, options_of, planned, read_source
 
 _CONNECT_SECONDS = 10
 
@@ -81,7 +89,6 @@ def _answer(arguments: Namespace, sources: list[Source]) -> str:
         return _plan_text(arguments, sources)
     else:
         result = _plan(arguments, sources).run()
-        result = as_trend(result) if arguments.statistic == "trend" else result
         report = result_report(result, sources, arguments)
     output.write(report, arguments)
     return report.as_json() if arguments.json else report.text
@@ -98,13 +105,15 @@ def _plan(arguments: Namespace, sources: list[Source]) -> Plan:
     if arguments.statistic == "trend":
         options = options_of(Namespace(**vars(arguments) | {"within": []}), sources)
         y, x = sources[0].values
-        return plan_trend(y, x, arguments.per, sources[0].named("within") or None, options)
+        return planned(
+            trend, options, y, x, arguments.per, within=sources[0].named("within") or None
+        )
     if arguments.statistic in OF_PAIRS:
         return plan_of_pairs(arguments, sources[0])
     if arguments.statistic in OF_CLASSES and arguments.by and not sampling_flags(arguments):
         try:
             return plan_of_classes(arguments, sources[0])
         except PastLimit:  # a kernel can draw tuples from more rows than can be sorted
-            if sorting_flags(arguments):
+            if sorting_flags(arguments) or arguments.statistic in SWEPT:
                 raise
     return kernel_plan(arguments, sources)

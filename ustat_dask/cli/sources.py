@@ -1,13 +1,16 @@
 """The variables that the flags of `ustat run` pick from a store or a file."""
 
+import inspect
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
 
 import xarray as xr
 
 from .._utils.aliases import Array
 from .._utils.messages import listed
+from ..engine.plan import Plan
+from ..inference.result import Result
 from ..io import stores
 from ..io.catalogue import Catalogue, catalogue_at
 from ..io.names import unused
@@ -16,6 +19,7 @@ from ..kernels.registry import BUILT_IN
 from ..samples.features import as_features
 from ..samples.labels import SEVERAL_KEYS
 from ..statistics.arguments import Options
+from ..statistics.public import planner
 
 _ROLES = (
     "by",
@@ -161,3 +165,18 @@ def options_of(arguments: Namespace, sources: Sequence[Source]) -> Options:
         tolerance=arguments.tolerance,
         rng=arguments.seed,
     )
+
+
+def planned(
+    function: Callable[..., Result], options: Options, /, *columns: object, **own: object
+) -> Plan:
+    """The plan of a public function, with the options that flags have set."""
+    given = {name: value for name, value in vars(options).items() if not _is_default(name, value)}
+    if "rng" not in inspect.signature(function).parameters:  # it draws nothing
+        given.pop("rng", None)
+    return planner(function)(*columns, **given | own)
+
+
+def _is_default(option: str, value: object) -> bool:
+    default = "auto" if option == "design" else getattr(Options, option)
+    return type(value) is type(default) and value == default

@@ -18,7 +18,7 @@ from .._utils.sums import either, merged
 from ..inference.dependence import Influence
 from ..inference.estimate import Estimate
 from ..inference.moments import Moments, across, along, diagonal
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..inference.tag_sums import TagSums
 from ..inference.tails import Tails, tails_of
 from ..inference.variety import RARE
@@ -232,7 +232,7 @@ class Independent(Sampler, ByValues, Estimator):
 
     @np.errstate(over="ignore", invalid="ignore")
     def estimate(
-        self, statistic: Statistic, draws: Draws, rare: np.ndarray, tails: Tails
+        self, statistic: BoundStatistic, draws: Draws, rare: np.ndarray, tails: Tails
     ) -> Estimate:
         """Of any statistic of the columns that were drawn."""
         space, count, drawn = self.space, self.n_tuples, self.drawn_share
@@ -288,7 +288,7 @@ class Independent(Sampler, ByValues, Estimator):
         assert whole.draws is not None
         return self.influence_on(self.statistic, part, whole.draws.moments)
 
-    def influence_on(self, statistic: Statistic, part: Drawn, moments: Moments) -> Influence:
+    def influence_on(self, statistic: BoundStatistic, part: Drawn, moments: Moments) -> Influence:
         means, fraction = moments.mean, self.space.fraction
         direction = fraction * statistic.gradient(fraction * means)
         halves = 1 if self.drawn_share == 1 else 2  # all the tuples leave no noise

@@ -8,7 +8,7 @@ import numpy as np
 from .._utils.errors import BadValue
 from .._utils.jit import read_only, vectorised
 from .._utils.sorting import group_by
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..kernels.contract import not_finite
 from ..kernels.tiles import side_for, tiles_of
 from ..samples.rows import Picked, Rows, take
@@ -16,12 +16,12 @@ from ..samples.rows import Picked, Rows, take
 _TILE_VALUES = 2**23
 
 
-def _side(statistic: Statistic) -> int:
+def _side(statistic: BoundStatistic) -> int:
     assert statistic.on_tiles is not None
     return min(side_for(statistic.on_tiles.features), int((_TILE_VALUES / statistic.width) ** 0.5))
 
 
-def tile_bytes(statistic: Statistic) -> int:
+def tile_bytes(statistic: BoundStatistic) -> int:
     """With a few copies, as a function of NumPy makes them."""
     if statistic.on_tiles is None or statistic.compiled is not None:
         return 0
@@ -33,13 +33,15 @@ def _floats(column: np.ndarray) -> np.ndarray:
     return read_only(column if plain else column.astype(np.float64))
 
 
-def _check(statistic: Statistic, *sums: np.ndarray) -> None:
+def _check(statistic: BoundStatistic, *sums: np.ndarray) -> None:
     assert statistic.on_tiles is not None
     if not all(np.isfinite(own).all() for own in sums):
         raise BadValue(not_finite(statistic.on_tiles))
 
 
-def row_sums(statistic: Statistic, one: Rows, other: Rows | None) -> tuple[np.ndarray, np.ndarray]:
+def row_sums(
+    statistic: BoundStatistic, one: Rows, other: Rows | None
+) -> tuple[np.ndarray, np.ndarray]:
     """Over all pairs of two sets of rows. Within one set, a row's sum is that of both arrays."""
     if statistic.compiled is not None:
         first, second = statistic.compiled.row_sums(one, other)
@@ -78,7 +80,7 @@ def _add_both_ways(tile: np.ndarray, above: bool, first: np.ndarray, second: np.
 
 
 def meet_pool(
-    statistic: Statistic,
+    statistic: BoundStatistic,
     rows: Rows,
     first: int,
     strips: np.ndarray,

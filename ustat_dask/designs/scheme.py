@@ -15,14 +15,14 @@ import numpy as np
 from .._utils import memory
 from ..inference.dependence import Dependence, Influence, revised
 from ..inference.estimate import Estimate
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.layout import Layout
 from ..samples.rows import Picked, Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    statistic: Statistic
+    statistic: BoundStatistic
     layouts: tuple[Layout, ...]
     row_bytes: tuple[int, ...]
     seed: int
@@ -65,7 +65,7 @@ class Scheme(ABC):
     """What a plan should add about this scheme."""
 
     @property
-    def statistic(self) -> Statistic:
+    def statistic(self) -> BoundStatistic:
         return self.problem.statistic
 
     @property

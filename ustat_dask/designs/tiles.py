@@ -23,7 +23,7 @@ from .._utils.sums import add_at, either, merged
 from ..inference.dependence import Dependence, Influence
 from ..inference.estimate import Estimate, count_tuples
 from ..inference.moments import Moments, Powers, diagonal
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..inference.summaries import Summary, as_one_half
 from ..inference.variety import Variety
 from ..kernels.geometric import TileKernel
@@ -321,7 +321,7 @@ class AllTiles(Tiles, Estimator):
         return influence
 
 
-def symmetrised(statistic: Statistic, batch: list[Picked]) -> np.ndarray:
+def symmetrised(statistic: BoundStatistic, batch: list[Picked]) -> np.ndarray:
     """The mean of the columns over the orders of each sample's rows."""
     if statistic.symmetric:
         return statistic.columns(batch)

@@ -11,7 +11,7 @@ from ..designs.groups.outcome import Alone
 from ..designs.policy import Policy
 from ..designs.scheme import Problem
 from ..inference.dependence import Dependence, EachRow, TimeOrder
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
 from .graph import Graph
@@ -60,7 +60,7 @@ def _first(rows: Rows, count: int) -> Rows:
 class Setting(NamedTuple):
     """What every segment of a run shares."""
 
-    statistic: Statistic
+    statistic: BoundStatistic
     forms: tuple[Form, ...]
     policy: Policy
     seed: int
@@ -104,7 +104,7 @@ class KeptJob(Job):
     def graph(self) -> Graph:
         return Graph(self._client)
 
-    def dependence(self, statistic: Statistic) -> Dependence:
+    def dependence(self, statistic: BoundStatistic) -> Dependence:
         return self._dependence.for_width(statistic.width)
 
     @property

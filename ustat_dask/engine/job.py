@@ -14,7 +14,7 @@ from ..designs.routing import route
 from ..designs.scheme import Problem, Scheme
 from ..inference.dependence import Clusters, Dependence, TimeOrder, most_tags
 from ..inference.findings import SMALLEST_ROOT
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.coordinates import check_time_order
 from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
@@ -37,7 +37,7 @@ class Built(NamedTuple):
 
 class Job:
     def __init__(
-        self, statistic: Statistic, samples: Sequence[Sample], seed: int, progress: bool | None
+        self, statistic: BoundStatistic, samples: Sequence[Sample], seed: int, progress: bool | None
     ) -> None:
         self.statistic, bound = statistic.bind(samples)
         if not self.statistic.sample_names:
@@ -78,7 +78,7 @@ class Job:
     def table_lengths(self) -> list[int]:
         return list({table: s.length for table, s in zip(self.tables, self.samples)}.values())
 
-    def dependence(self, statistic: Statistic) -> Dependence:
+    def dependence(self, statistic: BoundStatistic) -> Dependence:
         tag = self.samples[0].tag
         if tag is None:
             return Dependence()

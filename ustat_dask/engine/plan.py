@@ -70,6 +70,7 @@ class Plan:
         # Unless the user has `seeded` it, a run that draws nothing reports the seed 0.
         self._job, self._policy, self._seeded, self._influence = job, policy, seeded, influence
         self._has_run = False
+        self._finish: Callable[[Result], Result] | None = None
 
     @property
     def design(self) -> str:
@@ -138,7 +139,7 @@ class Plan:
         Returns
         -------
         Result
-            What `ustat` gives for the same arguments.
+            What the statistic's function gives for the same arguments.
 
         Examples
         --------
@@ -148,7 +149,7 @@ class Plan:
         result, cautions = self._solve()
         for caution in cautions:
             warn(caution)
-        return result
+        return result if self._finish is None else self._finish(result)
 
     def _quietly(self) -> Result:
         """For a caller that wants no error bar, and so no warning about it."""

@@ -13,7 +13,7 @@ from ..designs.balanced_pairs import BalancedPairs
 from ..designs.pair_sums import row_sums
 from ..designs.scheme import Problem
 from ..designs.tiles import AllTiles
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.rows import Picked, Rows, take
 from .blas import one_blas_thread
 from .job import Built, Job
@@ -65,7 +65,7 @@ def _timed(
     seconds, rows = zip(*samples)
     statistic, read = problem.statistic, float(np.mean(seconds))
     counts = [len(own[0]) for own in rows]
-    if by_formula or type(statistic).columns is Statistic.columns or min(counts) < 16:
+    if by_formula or type(statistic).columns is BoundStatistic.columns or min(counts) < 16:
         return Timed(read, 1.0)
     if (numbers := statistic.pilot(counts)) is not None:
         statistic = statistic.calibrate(

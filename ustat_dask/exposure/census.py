@@ -12,7 +12,7 @@ from .._utils.errors import Option, PastLimit, Undefined
 from .._utils.messages import listed
 from ..designs.scheme import Problem, Scan
 from ..engine.job import Job
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..inference.strata import MOST_UNITS, Strata
 from ..samples.labels import group_index
 from ..samples.rows import Rows, concatenate, take
@@ -37,7 +37,7 @@ class _Distinct(NamedTuple):
         return self._replace(rows=concatenate([self.rows, other.rows])).reduced()
 
 
-class _Consumers(Statistic):
+class _Consumers(BoundStatistic):
     name = "survey"
     degrees = (1,)
 

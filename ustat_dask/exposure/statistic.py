@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.hashing import GOLDEN_STEP, mixed
 from .._utils.jit import compiled, read_only
 from ..inference.moments import bessel
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.rows import Rows
 
 _BATCH_DRAWS = 2**18
@@ -83,7 +83,7 @@ class Batch(NamedTuple):
     """Where every tuple is visited, their weights. These average 1."""
 
 
-class Exposures(Statistic):
+class Exposures(BoundStatistic):
     """The survey is its one sample: the measurements are small, and travel with it.
 
     The survey's rows have one field a food, then the body weights, then the survey weights.

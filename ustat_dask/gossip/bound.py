@@ -47,7 +47,7 @@ def bias_bound(
     -----
     With c the `spectral_gap`, H the kernel between the nodes and h its row means, it is
 
-        |h - U| / (c t) + (2 / (c t) + exp(-c t)) |H - h 1'|.
+        `|h - U| / (c t) + (2 / (c t) + exp(-c t)) |H - h 1'|`.
 
     H is the kernel's sum over two nodes' pairs of distinct rows, over the mean number of those,
     so that its mean is U. The theorem is about the average of H that a node carries; an estimate

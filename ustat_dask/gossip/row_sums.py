@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels.contract import batch_of, width_of
 from ..kernels.geometric import TileKernel
-from ..kernels.keys import as_floats
+from ..ranks.keys import as_floats
 from ..samples.rows import Picked, Rows, take
 from .pairs import Pairs
 

@@ -15,7 +15,7 @@ from .estimate import Estimate, Verdict
 from .findings import Findings, judged
 from .result import Result
 from .rungs import RUNG_NAMES
-from .statistic import Statistic
+from .statistic import BoundStatistic
 from .variety import RARE
 
 
@@ -25,7 +25,9 @@ class Axes(NamedTuple):
     sizes: Mapping[Hashable, int]
     coords: xr.Coordinates | None = None
 
-    def labelled(self, name: str, values: np.ndarray, statistic: Statistic | None = None) -> Values:
+    def labelled(
+        self, name: str, values: np.ndarray, statistic: BoundStatistic | None = None
+    ) -> Values:
         """For each group a value, or one for each of the statistic's."""
         own = () if statistic is None else statistic.axes
         if not self.sizes and not own:
@@ -55,7 +57,7 @@ def shaped(values: np.ndarray, several: bool) -> float | np.ndarray:
 
 
 def conclude(
-    statistic: Statistic, found: Estimate, verdict: Verdict, design: str, seed: int
+    statistic: BoundStatistic, found: Estimate, verdict: Verdict, design: str, seed: int
 ) -> tuple[Result, list[str]]:
     """The result, and the warnings that go with it."""
     findings = judged(statistic, found, verdict)
@@ -72,7 +74,12 @@ def conclude(
 
 
 def as_result(
-    statistic: Statistic, findings: Findings, axes: Axes, design: str, seed: int, converged: bool
+    statistic: BoundStatistic,
+    findings: Findings,
+    axes: Axes,
+    design: str,
+    seed: int,
+    converged: bool,
 ) -> Result:
     """Its sizes and tuples are the totals of all groups."""
     numbers, sizes = dict(findings.numbers), findings.sizes
@@ -122,7 +129,7 @@ def _along_the_last(covariance: np.ndarray, shape: tuple[int, ...]) -> np.ndarra
 
 
 def cautions(
-    statistic: Statistic, findings: Findings, cap: int | None, advice: str = ""
+    statistic: BoundStatistic, findings: Findings, cap: int | None, advice: str = ""
 ) -> Iterator[str]:
     name, (low, high) = statistic.name, statistic.bounds
     doubts = Doubt(int(np.bitwise_or.reduce(findings.numbers["_doubts"], axis=None)))

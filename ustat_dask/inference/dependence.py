@@ -21,7 +21,7 @@ from ..samples.rows import Rows
 from .doubts import FEW_CLUSTERS, Doubt, flagged
 from .estimate import Estimate
 from .moments import Powers, are_compared, bessel
-from .statistic import Statistic
+from .statistic import BoundStatistic
 from .tag_sums import TAGS_PER_BUCKET, TagSums
 from .tails import Tails, tails_of
 
@@ -111,7 +111,7 @@ class EachRow(Dependence):
 
 
 def revised(
-    statistic: Statistic, found: Estimate, error: DataError, holds_the_draw: bool = False
+    statistic: BoundStatistic, found: Estimate, error: DataError, holds_the_draw: bool = False
 ) -> Estimate:
     """The estimate with this error in place of that of independent rows."""
     drawn = found.mc_variance if holds_the_draw else 0.0

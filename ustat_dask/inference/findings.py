@@ -11,7 +11,7 @@ from .._utils.errors import BadValue
 from .doubts import Doubt, flagged
 from .estimate import Estimate, Verdict, count_tuples
 from .moments import MOST_COMPARED, diagonal
-from .statistic import Statistic
+from .statistic import BoundStatistic
 
 SMALLEST_ROOT = 1e-145
 """Below the square of this, a variance has lost its digits."""
@@ -87,7 +87,7 @@ def underflows(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return (value != 0) & (np.abs(value) < SMALLEST_ROOT) & (variance < SMALLEST_ROOT**2)
 
 
-def judged(statistic: Statistic, found: Estimate, verdict: Verdict) -> Findings:
+def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Findings:
     name, (low, high) = statistic.name, statistic.bounds
     if not np.isfinite(found.value).all() or np.isinf(found.data_variance).any():
         raise BadValue(f"{name} overflows float64 on these samples; rescale them")
@@ -148,7 +148,7 @@ def judged(statistic: Statistic, found: Estimate, verdict: Verdict) -> Findings:
     return Findings(numbers, counts, sizes, tuples, found.cautions, found.units)
 
 
-def _of_the_value(statistic: Statistic, value: np.ndarray, error: np.ndarray) -> np.ndarray:
+def _of_the_value(statistic: BoundStatistic, value: np.ndarray, error: np.ndarray) -> np.ndarray:
     (low, high), reach = statistic.bounds, _ROUNDING * np.abs(value)
     outside = (value < low) | (value > high)
     at_a_bound = (error == 0) & ((value - reach <= low) | (value + reach >= high)) & ~outside

@@ -1,4 +1,4 @@
-"""A statistic: some kernel columns, a function of their means, and that function's gradient."""
+"""A statistic bound to one call: kernel columns, a function of their means, and its gradient."""
 
 import copy
 import math
@@ -14,7 +14,7 @@ from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 
 
-class Statistic:
+class BoundStatistic:
     """All that the designs and the engine know of what is computed.
 
     It may be several statistics at once, as for a vector-valued kernel. Each has the columns that
@@ -44,6 +44,8 @@ class Statistic:
     """If its values have labels: the name and the labels of each of their dimensions."""
     counted_column: int | None = None
     """If tuples count unequally, the column that tells how much each does."""
+    counted_input: str | None = None
+    """Of a sweep: the input of two labels whose positives are counted."""
     weighted = False
     """If so, its first column is the weight of a tuple."""
     on_tiles: TileKernel | None = None
@@ -163,7 +165,7 @@ class Statistic:
         return other
 
 
-class OfKernel(Statistic):
+class OfKernel(BoundStatistic):
     """A statistic whose tuples, rows and range are those of one kernel."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -213,6 +215,6 @@ class Mean(OfKernel):
         return self.kernel.exact()
 
 
-def kernel_of(statistic: Statistic) -> Kernel:
+def kernel_of(statistic: BoundStatistic) -> Kernel:
     assert isinstance(statistic, OfKernel)
     return statistic.kernel

@@ -140,6 +140,8 @@ class WeightedMean(OfKernel):
         centre = np.sort(values, axis=0)[len(values) // 2]
         scale = np.abs(values - centre).max(axis=0)
         scale = np.where(scale > 0, scale, np.where(centre, np.abs(centre), 1.0))
+        if (exact := kernel.weighted_exact()) is not None and exact.form == "agreement":
+            centre, scale = 0 * centre, np.ones_like(scale)  # a sort counts the signs as they are
         weights = [
             float(self._weights(k, rows[k]).max()) if has else 1.0
             for k, has in enumerate(self.has_weights)
@@ -154,8 +156,7 @@ class WeightedMean(OfKernel):
         return self.replaced(centre=0 * self.centre, scale=np.abs(self.centre) + self.scale)
 
     def exact(self) -> Exact | None:
-        exact = self.kernel.exact()
-        return exact if exact is not None and exact.form == "increasing" else None
+        return self.kernel.weighted_exact()
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         weights = (

@@ -40,7 +40,8 @@ def open(
         The decimal mark of a text table. By default it is a point, unless the first rows hold
         numbers such as 0,5 that can be read in no other way.
     na_values : str, number or list, optional
-        What marks a gap in a table, such as "***" or -9999, besides the usual marks among numbers.
+        What marks a gap in a table, such as `"***"` or -9999, besides the usual marks among
+        numbers.
         An empty list says that NA and NULL among text are labels.
     sheet : str, optional
         The name of a workbook's sheet. It is needed if several hold numbers or dates.

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..ranks.keys import order_keys
 from ..samples.fields import check_same_features
 from ..samples.rows import Rows
 from ..samples.sample import Sample
 from .contract import Kernel, Traits
-from .keys import order_keys
 
 _ORIGIN_STEP = 2.0**48
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._utils.errors import BadValue
 from .._utils.messages import counted
+from ..ranks.sweep import Sweep
 from ..samples.fields import Field
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, with_roles
@@ -20,7 +21,7 @@ _BATCH_BYTES = 2**20
 _LEAST_BATCH, _MOST_BATCH = 32, 2**14
 
 Support = Literal["all", "same label", "same and other label", "different labels"]
-SortedForm = Literal["gaps", "increasing", "agreement", "curve"]
+SortedForm = Literal["gaps", "increasing", "agreement", "curve", "sweep"]
 
 
 class Traits(NamedTuple):
@@ -49,8 +50,7 @@ class Exact(NamedTuple):
     """Of some rows: the keys of each order if it sorts, else floats."""
     orders: int = 1
     key_bytes: int = 8
-    max_fpr: float = 1.0
-    """For "increasing" of two samples: the false-positive rate up to which the area counts."""
+    sweep: Sweep | None = None
     rates: tuple[float, ...] = ()
     """For "curve": the false-positive rates of its points, rising."""
     of_squares: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()
@@ -105,6 +105,10 @@ class Kernel:
 
     def exact(self) -> Exact | None:
         """Its form, if that has an algorithm for the mean over all tuples."""
+        return None
+
+    def weighted_exact(self) -> Exact | None:
+        """The same, for rows with weights."""
         return None
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..ranks.gaps import HALF_MEAN_SQUARE, MEAN_GAP
 from ..samples.rows import Picked, Rows
 from .arithmetic import ArithmeticKernel
 from .contract import Exact
@@ -21,7 +22,7 @@ class _Dispersion(ArithmeticKernel):
 
 
 class Gini(_Dispersion):
-    """|x - x'| on one number a row: Gini's mean difference.
+    """`|x - x'|` on one number a row: Gini's mean difference.
 
     Examples
     --------
@@ -34,6 +35,9 @@ class Gini(_Dispersion):
 
     def exact(self) -> Exact:
         return Exact("gaps", self._keys_on_a_line)
+
+    def weighted_exact(self) -> Exact:
+        return Exact("sweep", self._keys_on_a_line, sweep=MEAN_GAP)
 
     @np.errstate(over="ignore", invalid="ignore")
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
@@ -58,6 +62,9 @@ class Variance(_Dispersion):
 
     def exact(self) -> Exact:
         return Exact("variance", self._floats)
+
+    def weighted_exact(self) -> Exact:
+        return Exact("sweep", self._keys_on_a_line, sweep=HALF_MEAN_SQUARE)
 
     def _floats(self, rows: Rows) -> list[np.ndarray]:
         return [self.as_float(rows[0])]

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..ranks.keys import common_type, key_bytes, order_keys
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from .contract import Exact, Kernel, SortedForm
-from .keys import common_type, key_bytes, order_keys
 
 
 def compare(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -55,6 +55,9 @@ class Orders(NamedTuple):
 
 class RankKernel(Kernel):
     orders = Orders()
+
+    def weighted_exact(self) -> Exact | None:
+        return self.exact()
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         kernel, bound = super().bind(samples)

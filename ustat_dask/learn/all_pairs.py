@@ -16,7 +16,7 @@ from .._utils.jit import per_row, read_only
 from .._utils.sums import Added, Mergeable, either
 from ..designs.scheme import Problem, Scan
 from ..engine.job import Job
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, with_roles
 from ..samples.values import Role
@@ -42,7 +42,7 @@ class Classed(NamedTuple):
 Visit = Callable[[Classed, np.random.Generator], Mergeable]
 
 
-class Table(Statistic):
+class Table(BoundStatistic):
     """The fields X, y and any weights, which no kernel reads."""
 
     name = "ranking"

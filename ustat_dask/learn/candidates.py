@@ -9,9 +9,9 @@ import pandas as pd
 
 from .._utils.messages import counted, listed
 from ..kernels.contract import Exact, Kernel, Traits, evaluate, width_of
-from ..kernels.keys import order_keys
 from ..kernels.ranks import Orders
 from ..kernels.registry import as_kernel
+from ..ranks.keys import order_keys
 from ..samples.fields import as_fields, check_lengths, check_same_features
 from ..samples.indexes import check_indexes
 from ..samples.rows import Picked, Rows, take

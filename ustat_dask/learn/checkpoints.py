@@ -10,7 +10,7 @@ import numpy as np
 
 from .._utils.messages import listed
 from ..engine.job import Job
-from ..inference.statistic import Statistic, kernel_of
+from ..inference.statistic import BoundStatistic, kernel_of
 from ..kernels.contract import slots_of
 from ..samples.rows import Picked, Rows
 from . import saving
@@ -110,7 +110,7 @@ def _probes(training: Training, constraints: Constraints) -> dict[str, np.ndarra
 
 
 @np.errstate(all="ignore")
-def _on_rows(statistic: Statistic, x: np.ndarray, rows: Sequence[Rows]) -> np.ndarray:
+def _on_rows(statistic: BoundStatistic, x: np.ndarray, rows: Sequence[Rows]) -> np.ndarray:
     risk, rows = as_risk(kernel_of(statistic)), [without_keys(statistic, own) for own in rows]
     tuples = np.arange(_PROBE_ROWS)
     # Neighbours share a label where rows are sorted by it, and a third of the way on they do not.

@@ -19,7 +19,7 @@ from ..inference.estimate import Verdict
 from ..inference.moments import Powers, are_compared
 from ..inference.result import Result
 from ..inference.stacking import one_of, side_by_side
-from ..inference.statistic import Mean, Statistic
+from ..inference.statistic import BoundStatistic, Mean
 from ..inference.tails import tails_of
 from ..inference.variety import RARE
 from ..kernels.contract import Kernel, width_of
@@ -55,7 +55,7 @@ def by_a_plan(
     seed: int,
 ) -> Comparison:
     """As `ustat` would compute them: exactly if it can, and within or between groups."""
-    statistic: Statistic = Mean(candidates)
+    statistic: BoundStatistic = Mean(candidates)
     if options.between is not None:
         statistic = Between(candidates, [False] * len(samples))
     statistic = statistic.replaced(axes=(("model", list(names)),))

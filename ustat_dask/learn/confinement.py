@@ -13,7 +13,7 @@ from ..designs.numbering import make_distinct
 from ..designs.scheme import Problem
 from ..designs.spaces import ApartTuples, Space
 from ..inference.between import check_keys
-from ..inference.statistic import OfKernel, Statistic
+from ..inference.statistic import BoundStatistic, OfKernel
 from ..kernels.contract import Kernel
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
@@ -66,7 +66,7 @@ class Confined(OfKernel):
         return f"{self.name} has no tuple whose rows {' and '.join(needs)}"
 
 
-def without_keys(statistic: Statistic, rows: Rows) -> Rows:
+def without_keys(statistic: BoundStatistic, rows: Rows) -> Rows:
     if isinstance(statistic, Confined):
         return rows[: -statistic.between - statistic.within]
     return rows

@@ -14,7 +14,7 @@ from .._utils import memory
 from ..designs.scheme import Problem, Scan
 from ..engine.job import Job
 from ..engine.row_ranges import in_stored_order
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.rows import Rows
 from ..samples.sample import Sample
 from ..samples.values import EXACT, Role
@@ -28,7 +28,7 @@ def digest_of(job: Job) -> str:
     return f"{tagged.run(_Digesting(tagged.problem())).total:016x}"
 
 
-class _Cells(Statistic):
+class _Cells(BoundStatistic):
     """The samples' values, with the keys as more fields and in stored order."""
 
     name = "checkpoint"

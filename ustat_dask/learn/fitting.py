@@ -181,7 +181,7 @@ def minimize(
         "erm", empirical risk minimisation, fixes the tuples and runs L-BFGS, or projected gradients
         with `project`. "sgd", stochastic gradient descent, draws fresh tuples for every step.
     penalty : float or callable, optional
-        A number a, for a |x|^2 / 2, or a function of x that returns a value and its gradient.
+        A number a, for `a |x|^2 / 2`, or a function of x that returns a value and its gradient.
     project : callable, optional
         A function of x that returns the nearest allowed parameters.
     steps : int, optional

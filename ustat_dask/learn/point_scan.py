@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils import memory
 from ..designs.scheme import Problem, Scan
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.rows import Rows
 from ..samples.sample import Sample, with_roles
 
@@ -22,7 +22,7 @@ def merge_all(states: Any) -> Any:
     return reduce(lambda one, other: one.merge(other), states)
 
 
-class Points(Statistic):
+class Points(BoundStatistic):
     name = "minimum-volume set"
     degrees = (1,)
 

@@ -24,9 +24,9 @@ from ..engine.blas import one_blas_thread
 from ..samples.fields import as_fields, opened
 from ..samples.sample import Extras, as_sample, sample_with
 from ..samples.values import plain_label
-from ..statistics.arguments import Options
 from ..statistics.keys import named_keys
-from ..statistics.rank_plans import plan_concordance, plan_vus
+from ..statistics.public import planner
+from ..statistics.ranks import concordance, vus
 from ..statistics.splitting import checked_labels, in_own_order, split
 from . import erm, reservoir, scorers
 from .checkpoints import Checkpoint
@@ -48,7 +48,7 @@ class KPartiteRanker(LinearModel):
     loss : {"logistic", "hinge"}, default "logistic"
         Of the margin between each two rows of a tuple.
     alpha : float, optional
-        The weight of |w|^2 / 2, for standardised features. By default the features over the rows
+        The weight of `|w|^2 / 2`, for standardised features. By default the features over the rows
         of the smallest class, and less for differences between strongly correlated features.
     labels : sequence, optional
         The classes, lowest first. Numbers, booleans and ordered categoricals need none.
@@ -373,12 +373,14 @@ class KPartiteRanker(LinearModel):
                 warn("this ranker was fitted within groups, but is scored across them; pass within")
         scores = self._scores(X)
         if within is None:
-            options = Options(progress=self.progress)
-            plan = plan_vus(y, scores, self.classes_, sample_weight, None, options)
+            options = {"labels": self.classes_, "sample_weight": sample_weight}
+            plan = planner(vus)(y, scores, **options, progress=self.progress)
         else:
             # A concordance is the share of the pairs in which the lower time has the higher risk.
-            options = Options(within=within, average="groups", progress=self.progress)
-            plan = plan_concordance(self._falling(y), scores, None, sample_weight, None, options)
+            options = {"within": within, "average": "groups", "sample_weight": sample_weight}
+            plan = planner(concordance)(
+                self._falling(y), risk=scores, **options, progress=self.progress
+            )
         return float(plan._quietly())
 
     def _falling(self, y: Array) -> Array:

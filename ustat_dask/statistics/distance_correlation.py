@@ -13,8 +13,7 @@ from .._utils.options import seed_of
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..engine.plan import Plan
-from ..inference.result import Result
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..kernels.contract import Exact
 from ..kernels.discrepancies import bandwidth_rows, median_distance
 from ..kernels.geometric import Distance
@@ -24,6 +23,7 @@ from .arguments import Options
 from .general import policy_of
 from .one_table import Resolved, as_matrix, named_fields, one_sample
 from .plans import planned
+from .public import REASONS, public
 
 Measure = Literal["distance", "gaussian", "linear"]
 _MATCHINGS = ((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2))
@@ -37,7 +37,7 @@ def of_squares(measure: Measure, unit: float, squares: np.ndarray) -> np.ndarray
     return np.sqrt(squares, out=squares) if measure == "distance" else squares
 
 
-class OfTwoFields(Statistic):
+class OfTwoFields(BoundStatistic):
     """Each field has its own distances, in units of their median, which keeps products in range."""
 
     distances: tuple[Distance, ...] = ()
@@ -75,7 +75,7 @@ class DistanceCorrelation(OfTwoFields):
     degrees = (4,)
     bounds = (-1.0, 1.0)
     column_names = ("X with Y", "X", "Y")
-    traits = Statistic.traits._replace(degenerate_at_zero=True, adapts_to_rows=True)
+    traits = BoundStatistic.traits._replace(degenerate_at_zero=True, adapts_to_rows=True)
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
         numbers = bandwidth_rows(sizes[0], max(own.features for own in self.distances))
@@ -121,18 +121,11 @@ def two_fields(X: object, Y: object, options: Options) -> tuple[Sample, Options]
     return one_sample(fields, options), options
 
 
-def plan_distance_correlation(
-    X: object, Y: object, kernel: Measure, n_tuples: int | None, options: Options
-) -> Plan:
-    name = "distance_correlation" if kernel == "distance" else f"{kernel} CKA"
-    statistic = DistanceCorrelation(name, kernel)
-    policy = policy_of(options.design or "auto", n_tuples, options.tolerance)
-    sample, options = two_fields(X, Y, options)
-    return planned(
-        statistic, [sample], options, policy, seed_of(options.rng), options.rng is not None
-    )
-
-
+@public(
+    sample_weight=REASONS["no weighted form"],
+    baseline=REASONS["no scores"],
+    between=REASONS["not derived"],
+)
 def distance_correlation(
     X: Array,
     Y: Array,
@@ -153,7 +146,7 @@ def distance_correlation(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """How strongly two sets of features of the same rows depend on each other, in any way.
 
     It is 0 on average if they are independent, and 1 if one is the other turned, shifted and
@@ -183,4 +176,11 @@ def distance_correlation(
     >>> print(f"{ud.kendall_tau(x, x**2):.1f} {ud.distance_correlation(x, x**2):.1f}".lstrip("-"))
     0.0 0.2
     """
-    return plan_distance_correlation(X, Y, kernel, n_tuples, Options.of(locals())).run()
+    options = Options.of(locals())
+    name = "distance_correlation" if kernel == "distance" else f"{kernel} CKA"
+    statistic = DistanceCorrelation(name, kernel)
+    policy = policy_of(options.design or "auto", n_tuples, options.tolerance)
+    sample, options = two_fields(X, Y, options)
+    return planned(
+        statistic, [sample], options, policy, seed_of(options.rng), options.rng is not None
+    )

@@ -1,6 +1,6 @@
 """Any kernel under any design."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from ..designs.policy import Policy
 from ..engine.plan import Plan
 from ..inference.between import Between
 from ..inference.result import Result
-from ..inference.statistic import Mean, Statistic
+from ..inference.statistic import BoundStatistic, Mean
 from ..inference.weighted import WeightedMean
 from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
@@ -34,8 +34,10 @@ from ..samples.table import Columns, as_samples
 from .arguments import Options, by_sample, dims_of, per_sample
 from .keys import holds_rows, named_keys
 from .plans import planned, samples_of
+from .public import declared, planner, public
 
 
+@public(baseline="give the kernel two values, and compare them by the result's pairwise method")
 def ustat(
     kernel: Kernel | str,
     *samples: SampleLike,
@@ -56,7 +58,7 @@ def ustat(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """The mean of a kernel over the tuples of distinct rows of some samples, with its errors.
 
     Parameters
@@ -122,7 +124,7 @@ def ustat(
 
     Examples
     --------
-    The mean of |x - x'| over the six pairs of four numbers:
+    The mean of `|x - x'|` over the six pairs of four numbers:
 
     >>> ud.ustat("gini", [1, 2, 4, 7]).estimate
     3.3333333333333335
@@ -135,43 +137,34 @@ def ustat(
     2.26 +- 0.007
     """
     options = Options.of(locals())
-    return plan_ustat(
-        kernel, samples, policy_of(design, n_tuples, tolerance), rng, weights, options
-    ).run()
+    policy = policy_of(design, n_tuples, tolerance)
+    chosen = as_kernel(kernel)
+    held, weighted, options = samples_for_a_kernel(samples, weights, options)
+    statistic: BoundStatistic = WeightedMean(chosen, weighted) if any(weighted) else Mean(chosen)
+    if options.between is not None:
+        if any(weighted) and options.average == "tuples":
+            raise InputError(
+                "with weights and ", Option("between"), ", the weight of a group's tuples is not "
+                "known; choose another ", Option("average"),
+            )  # fmt: skip
+        statistic = Between(chosen, weighted)
+    return planned(statistic, held, options, policy, seed_of(rng), rng is not None)
 
 
 def plan(
-    kernel: Kernel | str,
-    *samples: SampleLike,
-    data: Table | None = None,
-    design: Design | str = "auto",
-    n_tuples: int | None = None,
-    tolerance: float | None = None,
-    rng: Seed = None,
-    weights: PerSample = None,
-    groupby: Keys | None = None,
-    within: Keys | None = None,
-    average: Average | None = None,
-    between: PerSample = None,
-    cluster: PerSample | Literal[False] = None,
-    serial: bool = False,
-    influence: bool = False,
-    nan_policy: str = "raise",
-    dim: Dims = None,
-    preserve_dims: Dims = (),
-    progress: bool | None = None,
+    statistic: Callable[..., Result] | Kernel | str, /, *arguments: object, **options: object
 ) -> Plan:
-    """What `ustat` would do with these arguments.
+    """What a statistic would do with these arguments, and what it would cost.
 
     It reads nothing but labels and keys, and chunks whose lengths are unknown, a block at a time.
     Printing it reads one block more, to estimate the time.
 
     Parameters
     ----------
-    kernel, *samples, data, design, n_tuples, tolerance, rng, weights, groupby, within, average
-        As for `ustat`.
-    between, cluster, serial, influence, nan_policy, dim, preserve_dims, progress
-        As for `ustat`.
+    statistic : function, BoundStatistic or kernel
+        A function that gives a `Result`, such as `auc`; or a kernel or its name, as for `ustat`.
+    *arguments, **options
+        Those of the function. For a kernel, the samples and options of `ustat`.
 
     Returns
     -------
@@ -182,11 +175,15 @@ def plan(
     --------
     >>> ud.plan("distance", np.zeros((100_000, 3))).design
     'balanced'
+    >>> ud.plan(ud.auc, [0, 0, 1, 1], [1, 3, 2, 4]).n_tuples
+    4
     """
-    options = Options.of(locals())
-    made = plan_ustat(
-        kernel, samples, policy_of(design, n_tuples, tolerance), rng, weights, options
-    )
+    if (own := declared(statistic)) is not None:
+        made = own.plan(*arguments, **options)
+    elif getattr(statistic, "__module__", "").startswith(__package__):
+        raise TypeError("a curve, a test or a table of drift takes several runs, so it has no plan")
+    else:
+        made = planner(ustat)(statistic, *arguments, **options)
     _ = made.design  # a run that is past a limit is refused here, not when it is printed
     return made
 
@@ -197,22 +194,6 @@ def policy_of(design: Any, n_tuples: int | None, tolerance: float | None) -> Pol
         None if n_tuples is None else positive_integer("n_tuples", n_tuples),
         None if tolerance is None else positive_number("tolerance", tolerance),
     )
-
-
-def plan_ustat(
-    kernel: Any, items: tuple[Any, ...], policy: Policy, rng: Any, weights: Any, options: Options
-) -> Plan:
-    chosen = as_kernel(kernel)
-    samples, weighted, options = samples_for_a_kernel(items, weights, options)
-    statistic: Statistic = WeightedMean(chosen, weighted) if any(weighted) else Mean(chosen)
-    if options.between is not None:
-        if any(weighted) and options.average == "tuples":
-            raise InputError(
-                "with weights and ", Option("between"), ", the weight of a group's tuples is not "
-                "known; choose another ", Option("average"),
-            )  # fmt: skip
-        statistic = Between(chosen, weighted)
-    return planned(statistic, samples, options, policy, seed_of(rng), rng is not None)
 
 
 def samples_for_a_kernel(

@@ -11,7 +11,7 @@ from ..designs.policy import Policy
 from ..engine.group_plan import GroupPlan
 from ..engine.job import Job
 from ..engine.plan import Plan
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..samples.cells import OnGrid
 from ..samples.fields import Field, as_fields
 from ..samples.grid import on_grid, preserved
@@ -43,7 +43,7 @@ def samples_of(
 
 
 def planned(
-    statistic: Statistic,
+    statistic: BoundStatistic,
     samples: Sequence[Sample],
     options: Options,
     policy: Policy,

@@ -1,14 +1,13 @@
 """The rank statistics of a table's columns. They only ever sort, so they need no kernel."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
 
 from .._utils.errors import Undefined
-from ..designs.sorted.partial_area import least_area
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..kernels.contract import Exact, SortedForm
 from ..kernels.ranks import Orders
 from ..samples.layout import LabelCounts, rows_with
@@ -16,16 +15,16 @@ from ..samples.rows import Rows
 from ..samples.sample import Sample, with_roles
 from ..samples.values import Role, plain_label
 
-_ROLES: dict[str, Role] = {"y_true": "class", "event": "class", "sample_weight": "weight"}
-"""Every other argument is only compared."""
 _ROUNDING = 1e-12
 """A share of the weight of all pairs that sums of weights cannot tell from 0."""
 
 
-class OfTable(Statistic):
+class OfTable(BoundStatistic):
     form: SortedForm
     bounds = (0.0, 1.0)
     orders = Orders()
+    roles: Mapping[str, Role] = {"y_true": "class", "event": "class", "sample_weight": "weight"}
+    """Every other argument is only compared."""
     turned = False
     """If so, a lower score stands for a higher class."""
 
@@ -43,7 +42,7 @@ class OfTable(Statistic):
             self.traits = self.traits._replace(paired=True)
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        roles = [_ROLES.get(argument, "order") for argument in self.arguments]
+        roles = [self.roles.get(argument, "order") for argument in self.arguments]
         bound = [with_roles(table, roles) for table in samples]
         return self.replaced(
             orders=Orders.of(bound)._replace(falling=self.turned),
@@ -61,6 +60,9 @@ class OfTable(Statistic):
         return self.orders.exact(self.form)
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
+        return self._weights(rows)
+
+    def _weights(self, rows: Rows) -> dict[str, np.ndarray]:
         if not self.weighted:
             return {}
         return {"weights": self._field(rows, "sample_weight").astype(np.float64, copy=False)}
@@ -73,6 +75,8 @@ class ClassOrder(OfTable):
     """The AUC or the VUS. Its samples are the classes of the table."""
 
     form: SortedForm = "increasing"
+    labelled = "y_true"
+    """The argument that holds the labels."""
     labels: list[Hashable]
 
     def of_classes(self, labels: Sequence[Hashable], counts: LabelCounts = ()) -> Self:
@@ -82,27 +86,19 @@ class ClassOrder(OfTable):
             labels=plain,
             class_sizes=tuple(int(sum(rows_with(own, counts))) for own in plain),
             degrees=(1,) * len(plain),
-            sample_names=tuple(f"the class {label!r} of y_true" for label in plain),
+            sample_names=tuple(f"the class {label!r} of {self.labelled}" for label in plain),
             size_names=tuple(sizes) if self.name.startswith("vus") else ("negatives", "positives"),
         )
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        labels = self._field(rows, "y_true")
+        return {"classes": self._classes(rows)} | self._weights(rows)
+
+    def _classes(self, rows: Rows) -> np.ndarray:
+        labels = self._field(rows, self.labelled)
         classes = np.asarray(labels == self.labels[1]).view(np.uint8)
         for index, label in enumerate(self.labels[2:], 2):
             classes[labels == label] = index
-        return {"classes": classes} | super().beside_keys(k, rows)
-
-
-class PartialAuc(ClassOrder):
-    def __init__(
-        self, max_fpr: float, arguments: Sequence[str], models: Sequence[Hashable]
-    ) -> None:
-        self.max_fpr, self.bounds = max_fpr, (least_area(max_fpr), 1.0)
-        super().__init__(f"auc to fpr {max_fpr:g}", arguments, models)
-
-    def exact(self) -> Exact:
-        return super().exact()._replace(max_fpr=self.max_fpr)
+        return classes
 
 
 class RocCurve(ClassOrder):

@@ -1,6 +1,6 @@
 """The plans of the rank statistics: their arguments as one table, and its classes."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,12 +21,11 @@ from .arguments import Options
 from .keys import lists_arrays, several
 from .one_table import check_given, check_models, named_fields, one_sample
 from .plans import planned
-from .rank_forms import ClassOrder, Concordance, OfTable, PartialAuc, TauA, TauB
+from .rank_forms import ClassOrder, OfTable
 from .scorers import scores_are_turned
-from .splitting import checked_labels, in_own_order
+from .splitting import in_own_order
 
 _SURELY_FEW_ROWS = 10**8
-_NUMERIC = "y_score", "risk", "y", "baseline", "sample_weight"
 
 ClassesOf = Callable[[np.ndarray, Any], Sequence[Hashable]]
 """From the distinct labels and their dtype."""
@@ -35,14 +34,18 @@ ClassesOf = Callable[[np.ndarray, Any], Sequence[Hashable]]
 class Table:
     """The arguments of a rank statistic, as one sample."""
 
-    def __init__(self, columns: dict[str, Any], scores: str, options: Options) -> None:
-        """`scores` names the argument that may be several."""
+    def __init__(
+        self, columns: dict[str, Any], scores: str, options: Options, numeric: Collection[str] = ()
+    ) -> None:
+        """`scores` names the argument that may be several, and `numeric` the others of numbers."""
         options.check_time([options.dim])
         self._design, self._tolerance = _checked_design(options.design), options.tolerance
         if options.tolerance is not None:
             self._tolerance = positive_number("tolerance", options.tolerance)
         given = {name: column for name, column in columns.items() if column is not None}
-        columns, self.options = options.resolved(given, _NUMERIC)
+        columns, self.options = options.resolved(
+            given, [scores, "baseline", "sample_weight", *numeric]
+        )
         if names := getattr(getattr(columns.get("time"), "dtype", None), "names", None):
             raise TypeError(
                 f"time is a structured array with the fields {listed(names)}; pass its time "
@@ -74,7 +77,7 @@ class Table:
     ) -> ClassOrder:
         """Every group has the classes of the whole table, which are `least` or more."""
         self.check_rows(statistic.of_classes(range(least)))
-        field = self.sample.fields[self.arguments.index("y_true")]
+        field = self.sample.fields[self.arguments.index(statistic.labelled)]
         check_field(field, "class")
         omit, progress = omits(self.options.nan_policy), self.options.progress
         self.label_counts = counting.label_counts(self.sample, field, omit, progress)
@@ -83,7 +86,7 @@ class Table:
         return statistic.of_classes(classes, self.label_counts).replaced(turned=turned)
 
     def with_two_classes(self, statistic: ClassOrder, pos_label: Hashable) -> ClassOrder:
-        classes_of = partial(_two_classes, pos_label=pos_label)
+        classes_of = partial(_two_classes, statistic, pos_label)
         return self.with_classes(statistic, 2, classes_of, pos_label is not None)
 
     def plan(self, statistic: OfTable) -> Plan:
@@ -131,80 +134,28 @@ def scored(y_true: Any, y_score: Any, weights: Any, baseline: Any, options: Opti
     return Table(columns, "y_score", options)
 
 
-def plan_auc(
-    y_true: Any,
-    y_score: Any,
-    pos_label: Any,
-    weights: Any,
-    baseline: Any,
-    max_fpr: float | None,
-    options: Options,
-) -> Plan:
-    if max_fpr is not None and positive_number("max_fpr", max_fpr) > 1:
-        raise InputError(Option("max_fpr"), f" is a rate, so at most 1, not {max_fpr!r}")
-    table = scored(y_true, y_score, weights, baseline, options)
-    statistic = ClassOrder("auc", table.arguments, table.models)
-    if max_fpr is not None and max_fpr < 1:
-        statistic = PartialAuc(float(max_fpr), table.arguments, table.models)
-    return table.plan(table.with_two_classes(statistic, pos_label))
-
-
-def plan_vus(
-    y_true: Any, y_score: Any, labels: Any, weights: Any, baseline: Any, options: Options
-) -> Plan:
-    def classes_of(held: np.ndarray, dtype: Any) -> Sequence[Hashable]:
-        classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
-        counting.check_labels(held, classes, "y_true")
-        _check_classes(classes)
-        return classes
-
-    table = scored(y_true, y_score, weights, baseline, options)
-    least = 2 if labels is None else len(checked_labels(labels))
-    statistic = ClassOrder("vus", table.arguments, table.models)
-    return table.plan(table.with_classes(statistic, least, classes_of, labels is not None))
-
-
-def plan_kendall_tau(
-    x: Any, y: Any, variant: str, weights: Any, baseline: Any, options: Options
-) -> Plan:
-    if variant not in ("a", "b"):
-        raise ValueError(f"variant must be 'a' or 'b', not {variant!r}")
-    check_given(x=x, y=y)
-    table = Table({"x": x, "y": y, "baseline": baseline, "sample_weight": weights}, "y", options)
-    return table.plan(
-        (TauA if variant == "a" else TauB)("kendall_tau", table.arguments, table.models)
-    )
-
-
-def plan_concordance(
-    time: Any, risk: Any, event: Any, weights: Any, baseline: Any, options: Options
-) -> Plan:
-    check_given(time=time, risk=risk)
-    columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
-    table = Table(columns | {"sample_weight": weights}, "risk", options)
-    return table.plan(Concordance("concordance", table.arguments, table.models))
-
-
-def _check_classes(labels: Sequence[Any]) -> None:
+def check_classes(labels: Sequence[Hashable], argument: str) -> None:
     if len(labels) < 2:
         held = f"only one class, {labels[0]!r}" if len(labels) else "no class"
-        raise Undefined(f"y_true holds {held}, so the statistic is undefined")
+        raise Undefined(f"{argument} holds {held}, so the statistic is undefined")
 
 
-def _two_classes(held: np.ndarray, dtype: Any, pos_label: Any) -> list[Any]:
-    labels = list(held) if held.dtype.kind in "mM" else held.tolist()
-    _check_classes(labels)
+def _two_classes(
+    statistic: ClassOrder, pos_label: Hashable, held: np.ndarray, dtype: object
+) -> list[Hashable]:
+    labels, argument = list(held) if held.dtype.kind in "mM" else held.tolist(), statistic.labelled
+    check_classes(labels, argument)
     if len(labels) > 2:
         raise ValueError(
-            f"y_true holds {len(labels):,} classes ({listed(labels)}), but auc takes two; "
-            "the labels come first, the scores second, and vus ranks more classes"
+            f"{argument} holds {len(labels):,} classes ({listed(labels)}), but {statistic.name} "
+            "takes two; the labels come first, the scores second, and vus ranks more classes"
         )
     if pos_label is None:
         if labels in ([0, 1], [-1, 1]):
             return labels
         if getattr(dtype, "ordered", False):
-            return in_own_order(held, dtype, "y_true")
-        raise ValueError(f"y_true holds {listed(labels)}; name the positive one with pos_label")
+            return in_own_order(held, dtype, argument)
+        raise ValueError(f"{argument} holds {listed(labels)}; name the positive one with pos_label")
     if (pos_label := plain_label(pos_label)) not in labels:
-        raise ValueError(f"pos_label is {pos_label!r}, but y_true holds {listed(labels)}")
+        raise ValueError(f"pos_label is {pos_label!r}, but {argument} holds {listed(labels)}")
     return labels if labels[1] == pos_label else labels[::-1]

@@ -3,14 +3,26 @@
 from collections.abc import Hashable, Sequence
 from typing import Literal
 
+import numpy as np
+
 from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
+from .._utils.errors import InputError, Option
+from .._utils.messages import positive_number
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
-from ..inference.result import Result
+from ..engine import counting
+from ..engine.plan import Plan
+from . import rank_plans
 from .arguments import Options
-from .rank_plans import plan_auc, plan_concordance, plan_kendall_tau, plan_vus
+from .definition import Swept
+from .one_table import check_given
+from .partial_auc import partial_auc
+from .public import REASONS, public
+from .rank_forms import ClassOrder, Concordance, TauA, TauB
+from .splitting import checked_labels, in_own_order
 
 
+@public(between=REASONS["only kernels"])
 def auc(
     y_true: Array,
     y_score: Scores,
@@ -33,7 +45,7 @@ def auc(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """The area under the ROC curve, exactly, with DeLong's standard error. Ties count 1/2.
 
     Parameters
@@ -111,9 +123,16 @@ def auc(
     array([0.75 , 0.875])
     """
     options = Options.of(locals())
-    return plan_auc(y_true, y_score, pos_label, sample_weight, baseline, max_fpr, options).run()
+    if max_fpr is not None and positive_number("max_fpr", max_fpr) > 1:
+        raise InputError(Option("max_fpr"), f" is a rate, so at most 1, not {max_fpr!r}")
+    table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
+    statistic = ClassOrder("auc", table.arguments, table.models)
+    if max_fpr is not None and max_fpr < 1:
+        statistic = Swept(partial_auc(float(max_fpr)), table.arguments, table.models)
+    return table.plan(table.with_two_classes(statistic, pos_label))
 
 
+@public(between=REASONS["only kernels"])
 def vus(
     y_true: Array,
     y_score: Scores,
@@ -135,7 +154,7 @@ def vus(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """The volume under the ROC surface: the chance that one row per class is ranked in order.
 
     Ties are broken at random, so a constant score gets 1/K! for K classes.
@@ -166,9 +185,20 @@ def vus(
     0.75
     """
     options = Options.of(locals())
-    return plan_vus(y_true, y_score, labels, sample_weight, baseline, options).run()
+
+    def classes_of(held: np.ndarray, dtype: object) -> Sequence[Hashable]:
+        classes = checked_labels(in_own_order(held, dtype, "y_true") if labels is None else labels)
+        counting.check_labels(held, classes, "y_true")
+        rank_plans.check_classes(classes, "y_true")
+        return classes
+
+    table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
+    least = 2 if labels is None else len(checked_labels(labels))
+    statistic = ClassOrder("vus", table.arguments, table.models)
+    return table.plan(table.with_classes(statistic, least, classes_of, labels is not None))
 
 
+@public(between=REASONS["only kernels"])
 def kendall_tau(
     x: Array,
     y: Scores,
@@ -190,7 +220,7 @@ def kendall_tau(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """Kendall's tau, exactly: the share of pairs that x and y order alike, less those they do not.
 
     Parameters
@@ -217,9 +247,15 @@ def kendall_tau(
     0.8
     """
     options = Options.of(locals())
-    return plan_kendall_tau(x, y, variant, sample_weight, baseline, options).run()
+    if variant not in ("a", "b"):
+        raise ValueError(f"variant must be 'a' or 'b', not {variant!r}")
+    check_given(x=x, y=y)
+    columns = {"x": x, "y": y, "baseline": baseline, "sample_weight": sample_weight}
+    table, form = rank_plans.Table(columns, "y", options), TauA if variant == "a" else TauB
+    return table.plan(form("kendall_tau", table.arguments, table.models))
 
 
+@public(between=REASONS["only kernels"])
 def concordance(
     time: Array,
     *,
@@ -241,7 +277,7 @@ def concordance(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """Harrell's C, exactly: the share of comparable pairs whose earlier event has the higher risk.
 
     Parameters
@@ -273,4 +309,7 @@ def concordance(
     0.8
     """
     options = Options.of(locals())
-    return plan_concordance(time, risk, event, sample_weight, baseline, options).run()
+    check_given(time=time, risk=risk)
+    columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
+    table = rank_plans.Table(columns | {"sample_weight": sample_weight}, "risk", options)
+    return table.plan(Concordance("concordance", table.arguments, table.models))

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..inference.statistic import Statistic
+from ..inference.statistic import BoundStatistic
 from ..kernels.contract import Kernel, evaluate, not_finite
 from ..kernels.geometric import PairKernel, TileKernel
 from ..kernels.pair_functions import PairFunction
@@ -16,7 +16,7 @@ from ..samples.sample import Sample
 _LEAST_NARROW_PAIRS = 2**24
 
 
-class Swapping(Statistic):
+class Swapping(BoundStatistic):
     """h = k(x, x') + k(y, y') - k(x, y') - k(y, x') for a similarity k.
 
     Swapping the two rows of a unit changes the sign of h, and under the null nothing else.

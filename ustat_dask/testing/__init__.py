@@ -1,5 +1,6 @@
-"""Checks for a kernel of your own."""
+"""Checks for a kernel or a statistic of your own."""
 
 from .contract import check_kernel
+from .sweeps import check_statistic, sorted_rows
 
-__all__ = ["check_kernel"]
+__all__ = ["check_kernel", "check_statistic", "sorted_rows"]

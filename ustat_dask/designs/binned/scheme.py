@@ -18,7 +18,7 @@ from ..._utils.errors import InputError, Option
 from ..._utils.sums import either
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...samples.rows import Rows
 from ..scheme import Estimator, Problem, Scans, Stage
 from ..sorted.algorithm import Algorithm, Records, joined, keys_of, picked, without
@@ -41,7 +41,7 @@ _BY_FORM: dict[str, tuple[type[Algorithm], type[Form]]] = {
 }
 
 
-def check_statistic(statistic: Statistic) -> None:
+def check_statistic(statistic: BoundStatistic) -> None:
     if (exact := statistic.exact()) is None or not can_bin(exact):
         raise InputError(
             Option("design", "binned"), " is for the statistics that only compare values: the "

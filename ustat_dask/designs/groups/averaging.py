@@ -18,7 +18,7 @@ from ...inference.estimate import Estimate, Verdict
 from ...inference.findings import Findings, judged
 from ...inference.group_errors import Units, error_of_sums, serial_error, weighed
 from ...inference.moments import Powers, bessel
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Centred, Summary, shift_of_weighted
 from .each_group import estimate_from
 
@@ -198,7 +198,9 @@ class Averaging:
                 summaries[k] = Centred(summary, totals.centre[0], weight, shift_of_weighted)
         return Spread(totals, summaries)
 
-    def finish_spread(self, statistic: Statistic, spread: Spread) -> tuple[Findings, Influence]:
+    def finish_spread(
+        self, statistic: BoundStatistic, spread: Spread
+    ) -> tuple[Findings, Influence]:
         totals, (mean,) = spread.totals, spread.totals.mean
         direction = np.tile([0, 1 / totals.sums["weight"].item()], (len(mean), 1))
         summaries = [spread.summaries[k].about(mean) for k in sorted(spread.summaries)]
@@ -217,7 +219,7 @@ class Averaging:
         return self._judged(statistic, found), influence
 
     def finish(
-        self, statistic: Statistic, totals: Totals, units: Units
+        self, statistic: BoundStatistic, totals: Totals, units: Units
     ) -> tuple[Findings, Units | None]:
         """For whole groups that each have a defined stratum. It gives their sums by cluster too."""
         together = None if self.units == "rows" else units.by_tag()
@@ -230,7 +232,9 @@ class Averaging:
             found = revised(statistic, found, serial_error(units, self.time, lengths))
         return self._judged(statistic, found), together
 
-    def _estimate(self, statistic: Statistic, totals: Totals, powers: list[Powers]) -> Estimate:
+    def _estimate(
+        self, statistic: BoundStatistic, totals: Totals, powers: list[Powers]
+    ) -> Estimate:
         sums = dict(totals.sums)
         weight, drawn, lone, tuples = (
             sums.pop(name) for name in ("weight", "drawn", "lone", "tuples")
@@ -250,13 +254,13 @@ class Averaging:
             units="rows of fixed groups" if self.units == "rows" else "",
         )
 
-    def _by_clusters(self, statistic: Statistic, found: Estimate, sums: Powers) -> Estimate:
+    def _by_clusters(self, statistic: BoundStatistic, found: Estimate, sums: Powers) -> Estimate:
         error = error_of_sums(sums)
         if self.units == "strata":
             error = error._replace(units="groups", clusters=None)
         return revised(statistic, found, error)
 
-    def _judged(self, statistic: Statistic, found: Estimate) -> Findings:
+    def _judged(self, statistic: BoundStatistic, found: Estimate) -> Findings:
         """The strata's values hold the noise of any draw, so their variance includes it."""
         low, high = statistic.bounds
         inside = np.where(found.mc_variance == 0, np.clip(found.value, low, high), found.value)

@@ -10,7 +10,7 @@ from ...inference.estimate import Estimate, Verdict
 from ...inference.findings import Findings, judged
 from ...inference.group_errors import Units, cluster_error, serial_error, tails_of_groups, weighed
 from ...inference.moments import Powers, bessel
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from .segments import Segments, Swept
 from .sweeps import tuples_in
 
@@ -35,7 +35,7 @@ def estimate_from(
 
 
 def findings_of_swept(
-    statistic: Statistic,
+    statistic: BoundStatistic,
     segments: Segments,
     swept: Swept,
     time: tuple[TimeOrder, np.ndarray] | None,
@@ -48,7 +48,8 @@ def findings_of_swept(
     rows = segments.numbers, segments.records["classes"], swept.influence, segments.tags
     units = Units(*rows, segments.sizes.shape).of_groups(defined)
     weights = None if swept.weights is None else swept.weights[defined[segments.numbers]]
-    if weights is not None and statistic.exact() is not None and units.shape[1] > 1:
+    exact = statistic.exact()
+    if weights is not None and exact is not None and exact.form in ("increasing", "sweep"):
         units, weights = units.taken(weights > 0), weights[weights > 0]  # as for one group
     powers, worth = units.powers(), None
     if weights is not None:

@@ -10,7 +10,7 @@ from ..._utils.sums import add_at, segment_sums
 from ...kernels import tiles
 from ...kernels.contract import Exact
 from ...kernels.geometric import PairKernel, Term
-from ...kernels.keys import as_floats
+from ...ranks.keys import as_floats
 from ...samples.rows import Picked
 from ..numbering import advance
 from ..policy import LEAST_ROWS_FOR_DEGENERACY

@@ -10,7 +10,7 @@ from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate, Verdict
 from ...inference.findings import Findings
 from ...inference.links import Links
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...samples.keys import Labels
 from ...samples.rows import Rows
 from .averaging import Spread
@@ -19,7 +19,7 @@ from .averaging import Spread
 class Alone(NamedTuple):
     """A segment that was solved as a call on its rows alone would be."""
 
-    statistic: Statistic
+    statistic: BoundStatistic
     found: Estimate
     verdict: Verdict
     design: str
@@ -36,7 +36,7 @@ SolveAlone = Callable[[Sequence[Rows], Dependence], Alone]
 class Remarks(NamedTuple):
     """What holds for the run as a whole."""
 
-    statistic: Statistic | None = None
+    statistic: BoundStatistic | None = None
     """As calibrated, which tells its shape."""
     design: tuple[int, str] = (0, "complete")
     """The most rows of any segment, and the design that it had."""

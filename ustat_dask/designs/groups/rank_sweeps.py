@@ -8,17 +8,55 @@ from ..._utils.jit import compiled, per_row, read_only
 from ..._utils.sorting import group_by, sort_order
 from ..._utils.sums import segment_sums
 from ...kernels.contract import Exact
+from ...ranks.sweep import COLUMN, Sweep
 from ...samples.rows import join
 from ..sorted.agreements import signs_of, with_levels
 from ..sorted.algorithm import keys_of, picked
 from ..sorted.line import against_baseline, classes_and_weights, tally_of
 from ..sorted.ordering import project_masses, project_two
-from ..sorted.partial_area import level_at, pieces_of, project_partial
 from ..sorted.plane import pair_columns, pair_counts, with_active
+from ..sorted.sweeping import unit_scales, within_rounding
 from .segments import Segments, Swept
 
 _MOST_COUNTED = 128
 """The pairs of a segment of so many rows are counted sooner than its rows are sorted."""
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def run_sweep(segments: Segments, exact: Exact, sweep: Sweep) -> Swept:
+    """A statistic that is defined by a sweep."""
+    statistic, records, (rows,), (edges,) = (
+        segments.statistic,
+        segments.records,
+        segments.rows,
+        segments.edges,
+    )
+    defined, weights, shares = segments.has_tuples, records.get("weights"), None
+    if weights is not None:
+        samples = segments.numbers * len(statistic.degrees) + records["classes"]
+        masses = np.bincount(samples, weights, segments.sizes.size)
+        defined = defined & ((masses > 0) & (masses < np.inf)).reshape(segments.count, -1).all(1)
+        scales = unit_scales(masses, segments.sizes.ravel())
+        records, shares = (
+            records | {"weights": weights * scales[samples]},
+            weights / masses[samples],
+        )
+    scores = exact.numbers(rows)
+    values, influence = np.empty((len(scores), segments.count)), np.empty((len(scores), edges[-1]))
+    for j, keys in enumerate(scores):
+        order, keys = sort_order(keys, edges)
+        values[j], influence[j, order] = sweep.solved(keys, picked(records, order), edges)
+    values = within_rounding(against_baseline(statistic, values), statistic.bounds)
+    defined = defined & ~np.isnan(values).any(axis=0)
+    swept = Swept(values.T, defined, against_baseline(statistic, influence).T, shares, weights)
+    if statistic.degrees == (2,) and shares is not None:  # a row weighs as much as its pairs
+        pairs = shares * (1 - shares)
+        total = segment_sums(pairs, edges)[segments.numbers]
+        swept = swept._replace(shares=2 * pairs / total, weights=pairs)
+    if statistic.counted_input is None:
+        return swept
+    positives = segment_sums(records[COLUMN + statistic.counted_input].astype(float), edges)
+    return swept._replace(counts={"positives": positives.astype(np.int64)})
 
 
 def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
@@ -34,14 +72,14 @@ def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         np.zeros((len(scores), len(masses))),
         np.zeros((len(scores), edges[-1] * by_row)),
     )
-    if masses.shape[1] == 2 and exact.max_fpr == 1 and not (by_row or statistic.weighted):
+    if masses.shape[1] == 2 and not (by_row or statistic.weighted):
         values = np.array([_bare_aucs(keys, records["classes"], edges) for keys in scores])
         values /= np.maximum(2.0 * segments.sizes[:, 0] * segments.sizes[:, 1], 1)
         return Swept(against_baseline(statistic, values).T, segments.has_tuples, np.zeros((0, 0)))
     for j, keys in enumerate(scores):
         order, keys = sort_order(keys, edges)
         given = read_only(keys), order, *classes_and_weights(records), edges
-        _increasing(*given, exact.max_fpr, masses, values[j], influence[j])
+        _increasing(*given, masses, values[j], influence[j])
     if places is not None and by_row:
         influence[:, places] = influence.copy()
     swept = Swept(
@@ -110,7 +148,6 @@ def _increasing(
     classes: np.ndarray,
     weights: np.ndarray | None,
     edges: np.ndarray,
-    max_fpr: float,
     masses: np.ndarray,
     values: np.ndarray,
     influence: np.ndarray,
@@ -144,12 +181,6 @@ def _increasing(
             projections = np.empty(len(labels))
             for i in range(len(labels)):
                 projections[i] = by_rank[ranks[i], labels[i]]
-        elif max_fpr < 1:
-            pieces = pieces_of(
-                keys[first:last], labels, own_weights, scales, mass * scales, outside
-            )
-            level = level_at(pieces, max_fpr)
-            projections = project_partial(pieces, labels, mass * scales, max_fpr, level)
         else:
             projections = project_two(keys[first:last], labels, own_weights, scales, outside)
         others[:] = 0

@@ -24,7 +24,7 @@ from ...inference.dependence import (
 from ...inference.findings import Findings, judged
 from ...inference.links import MOST_LINKED_GROUPS, Links
 from ...inference.moments import MOST_COMPARED
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...samples.keys import Keyed, Labels
 from ...samples.rows import Tag, concatenate, take
 from ...samples.values import Role
@@ -41,7 +41,7 @@ from .sweeps import sweep
 MOST_VALUES = 2 * 10**7
 
 
-def check_values(statistic: Statistic, groups: int) -> None:
+def check_values(statistic: BoundStatistic, groups: int) -> None:
     """Refuse too many curves, which take far more memory than the rows behind them."""
     if (each := math.prod(statistic.shape)) > MOST_COMPARED and groups * each > MOST_VALUES:
         raise PastLimit(
@@ -52,7 +52,7 @@ def check_values(statistic: Statistic, groups: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    statistic: Statistic
+    statistic: BoundStatistic
     policy: Policy
     roles: tuple[Role, ...]
     samples: int
@@ -128,7 +128,7 @@ class Grouping:
         return segments and replace(self, renumbers=False)._in_time(segments)[0]
 
     def on_its_group(
-        self, statistic: Statistic, solved: Solved
+        self, statistic: BoundStatistic, solved: Solved
     ) -> Callable[[Influence], Influence] | None:
         """For an oversized stratum: what turns its rows' influence into that on its group."""
         if self.averaging is None or self.known is None:
@@ -176,7 +176,7 @@ class Grouping:
         return outcome._replace(pooled=outcome.pooled._replace(remarks=remarks))
 
     def _each_group(
-        self, statistic: Statistic, solved: Solved, lengths: np.ndarray | None
+        self, statistic: BoundStatistic, solved: Solved, lengths: np.ndarray | None
     ) -> Outcome:
         tags, swept, undefined = solved.group_tags, solved.swept, ~solved.defined
         tables, links = [Table(tags[undefined], Findings.undefined(solved.sizes[undefined]))], []
@@ -197,7 +197,7 @@ class Grouping:
             [], [Table.joined(tables)], Pooled(links=Links.joined(links) if links else None)
         )
 
-    def _averaged(self, averaging: Averaging, statistic: Statistic, solved: Solved) -> Outcome:
+    def _averaged(self, averaging: Averaging, statistic: BoundStatistic, solved: Solved) -> Outcome:
         groups, first = numbered(read_only(solved.group_tags))
         tags, strata = solved.group_tags[first], solved.strata(statistic, averaging)
         totals = Totals.of(strata, groups, len(tags), statistic.degrees)

@@ -11,7 +11,7 @@ from ..._utils.hashing import combined, numbered
 from ..._utils.jit import compiled, read_only
 from ..._utils.sorting import grouped
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...samples.rows import Rows, join, take
 from ..sorted.algorithm import Records, joined
 
@@ -28,7 +28,7 @@ class Segments:
     An array with an entry for each row has the rows of one sample after those of another.
     """
 
-    statistic: Statistic
+    statistic: BoundStatistic
     rows: list[Rows]
     """Per sample, without tags. Within a segment they keep their order."""
     edges: list[np.ndarray]
@@ -40,7 +40,7 @@ class Segments:
     @classmethod
     def of(
         cls,
-        statistic: Statistic,
+        statistic: BoundStatistic,
         samples: Sequence[Rows],
         keys: dict[str, np.ndarray],
         tagged: bool,

@@ -8,7 +8,7 @@ import numpy as np
 from ..._utils.errors import InputError, Option
 from ...inference.doubts import Doubt
 from ...inference.findings import judged
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...samples.rows import join
 from .averaging import Averaging, RowInfluence, Strata, masses_of, merged_masses
 from .outcome import Alone
@@ -76,7 +76,7 @@ class Solved:
             )  # fmt: skip
         return of_strata
 
-    def strata(self, statistic: Statistic, averaging: Averaging) -> Strata:
+    def strata(self, statistic: BoundStatistic, averaging: Averaging) -> Strata:
         shape, swept = (len(self.sizes), statistic.means_shape[0]), self.swept
         values, drawn, doubts = np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint16)
         tuples = tuples_in(statistic, self.sizes)[:, None].repeat(2, axis=1)
@@ -114,7 +114,7 @@ class Solved:
         return self.outline.masses
 
     @np.errstate(divide="ignore")
-    def row_influence(self, statistic: Statistic) -> RowInfluence:
+    def row_influence(self, statistic: BoundStatistic) -> RowInfluence:
         """Of every row of the defined segments. A row may have several entries, which add up."""
         segments, swept, shares = (
             self.segments,

@@ -7,7 +7,7 @@ from scipy import special
 
 from ..._utils.hashing import combined, numbered
 from ..._utils.jit import read_only
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...samples.rows import take
 from ...samples.values import TINY, Role, can_be_tiny
 from ..options import Auto, Complete, Design
@@ -19,14 +19,14 @@ _PLAN_NANOSECONDS = 2e6
 
 
 @dataclass(frozen=True)
-class Sweeping(Design):
+class OwnSweep(Design):
     """A design that brings its own sweep."""
 
     def sweep(self, segments: Segments) -> Swept:
         raise NotImplementedError
 
 
-def tuples_in(statistic: Statistic, sizes: np.ndarray) -> np.ndarray:
+def tuples_in(statistic: BoundStatistic, sizes: np.ndarray) -> np.ndarray:
     """From sizes of shape (segments, samples), as floats."""
     each = (
         n if d == 1 else np.rint(special.comb(n, d)) for n, d in zip(sizes.T, statistic.degrees)
@@ -36,13 +36,13 @@ def tuples_in(statistic: Statistic, sizes: np.ndarray) -> np.ndarray:
 
 def sweep(
     segments: Segments, policy: Policy, roles: tuple[Role, ...], by_row: bool
-) -> tuple[Statistic, Swept | None, np.ndarray]:
+) -> tuple[BoundStatistic, Swept | None, np.ndarray]:
     """The calibrated statistic, what was swept, and the segments left to be solved alone.
 
     A sweep takes every tuple, so it takes the segments for which the policy would do that.
     """
     statistic, wanted = segments.statistic, segments.has_tuples
-    if isinstance(policy.design, Sweeping):
+    if isinstance(policy.design, OwnSweep):
         return statistic, policy.design.sweep(segments), np.zeros_like(wanted)
     if statistic.support.startswith("same"):
         wanted = wanted & _has_comparable(segments, roles.index("label"))
@@ -62,6 +62,8 @@ def sweep(
 def _swept(segments: Segments, chosen: np.ndarray, by_row: bool) -> tuple[Swept | None, np.ndarray]:
     if (exact := segments.statistic.exact()) is None:
         return _of_cheap_ones(segments, chosen)
+    if exact.sweep is not None:
+        return rank_sweeps.run_sweep(segments, exact, exact.sweep), chosen
     if exact.form == "increasing":
         return rank_sweeps.sweep_classes(segments, exact, by_row), chosen
     if exact.form == "agreement":

@@ -19,7 +19,7 @@ from ..._utils.jit import compiled
 from ..._utils.sorting import grouped
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...kernels.contract import Exact
 from ...samples.rows import Rows, join
 
@@ -59,10 +59,8 @@ class Algorithm(ABC):
     max_receivers = 20_000
     rows_travel = True
     """If not, its parcels stay in memory, and nothing is gained by making them small."""
-    probes = False
-    """If so, the contexts end with the largest number that `probe` gives for any slab."""
 
-    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+    def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         self.statistic, self.exact, self.dependence = statistic, exact, dependence
         self.stages = exact.orders
         self.tag_bytes = TAG_BYTES if dependence.tagged else 0
@@ -94,19 +92,22 @@ class Algorithm(ABC):
         """Given the totals of all rows, and a sample of their first keys."""
         return self
 
-    def summarises(self, stage: int) -> bool:
-        return True
+    def passes(self, stage: int) -> int:
+        """How often the slabs are summarised before they are solved."""
+        return 1
 
     @abstractmethod
-    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
-        """The summaries of the parts of a point slab must add up to its own."""
+    def summarise(
+        self, stage: int, slab: int, records: Records, receivers: int, context: Any
+    ) -> np.ndarray:
+        """The summaries of the parts of a point slab must add up to its own.
+
+        The context is that from the pass before, and None in the first.
+        """
 
     @abstractmethod
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
         """For the slabs that have rows, in order."""
-
-    def probe(self, stage: int, slab: int, records: Records, context: Any) -> float:
-        return 0.0
 
     @abstractmethod
     def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:

@@ -17,13 +17,13 @@ from ..._utils.sums import either, merged
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.moments import Powers
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import as_one_half
 from ...inference.tag_sums import TagSums
 from ...kernels.contract import Exact
 from .algorithm import Records, is_point, keys_of, picked
 from .line import labelled
-from .partial_area import OnTheCurve
+from .pieces import OnTheCurve
 
 _SLOPE_ERRORS = 2
 """The slope is taken across so many standard errors of the rate, each way."""
@@ -70,7 +70,7 @@ class Curve(OnTheCurve):
 
     slope_ends: np.ndarray
 
-    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+    def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
         self.rates = np.array(exact.rates)
         self.sent_bytes += 16 * self.stages

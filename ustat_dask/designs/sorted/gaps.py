@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...kernels.keys import as_floats
+from ...ranks.keys import as_floats
 from .algorithm import Records, keys_of
 from .line import Line, Projected
 
@@ -21,7 +21,9 @@ class Gaps(Line):
         return prepared
 
     @np.errstate(over="ignore", invalid="ignore")
-    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+    def summarise(
+        self, stage: int, slab: int, records: Records, receivers: int, context: None
+    ) -> np.ndarray:
         keys, classes = records[keys_of(0)], records["classes"]
         sums = np.bincount(classes, as_floats(keys) - self.centre, self.classes)
         return np.array([np.bincount(classes, minlength=self.classes), sums])

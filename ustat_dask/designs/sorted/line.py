@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..._utils.errors import Undefined
 from ..._utils.jit import compiled, read_only
 from ..._utils.sorting import group_by, sort_order
 from ..._utils.sums import merged
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Centred, Summary, weighted_direction, weighted_summary
 from ...kernels.contract import Exact
 from .algorithm import Algorithm, Records, is_point, keys_of, picked, without
@@ -49,15 +50,15 @@ class Line(Algorithm):
     counts: np.ndarray
     weights: np.ndarray
 
-    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+    def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
         self.classes = len(statistic.degrees)
         self.sent_bytes = 8 * self.stages + 1 + self.tag_bytes + (8 if statistic.weighted else 0)
         self.working_bytes = 64 + 4 * self.sent_bytes + 24 * self.classes
 
-    @abstractmethod
     def project(self, keys: np.ndarray, records: Records, point: bool, context: Any) -> Projected:
         """For the records of a slab, in the order of their keys."""
+        raise TypeError("this algorithm solves a slab in its own way")
 
     @abstractmethod
     def value_and_factors(
@@ -162,12 +163,22 @@ class Line(Algorithm):
         return tally_of(read_only(keys), *classes_and_weights(records), self.classes)
 
 
+def check_weights(statistic: BoundStatistic, counts: np.ndarray, weights: np.ndarray) -> None:
+    """Of the rows of each class."""
+    for name, count, weight in zip(statistic.sample_names, counts, weights):
+        if not count:
+            raise Undefined(f"{name} has no rows, so the statistic is undefined")
+        if not 0 < weight < np.inf:
+            cause = "too large to add up" if weight else "all zero"
+            raise Undefined(f"the weights of {name} are {cause}")
+
+
 def labelled(records: Records, order: np.ndarray) -> Records:
     """Just the classes and any weights, in this order."""
     return picked({n: own for n, own in records.items() if n in ("classes", "weights")}, order)
 
 
-def against_baseline(statistic: Statistic, by_score: np.ndarray) -> np.ndarray:
+def against_baseline(statistic: BoundStatistic, by_score: np.ndarray) -> np.ndarray:
     """From an entry for each score to one for each statistic."""
     return by_score[:-1] - by_score[-1] if statistic.traits.paired else by_score
 

@@ -9,10 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._utils.errors import Undefined
 from ..._utils.jit import compiled, per_row, read_only
 from .algorithm import Records, is_point
-from .line import Line, Projected, classes_and_weights
+from .line import Line, Projected, check_weights, classes_and_weights
 
 
 class Ordering(Line):
@@ -20,12 +19,7 @@ class Ordering(Line):
     """Per class, what its weights are multiplied by."""
 
     def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
-        for name, count, weight in zip(self.statistic.sample_names, *totals):
-            if not count:
-                raise Undefined(f"{name} has no rows, so the statistic is undefined")
-            if not 0 < weight < np.inf:
-                cause = "too large to add up" if weight else "all zero"
-                raise Undefined(f"the weights of {name} are {cause}")
+        check_weights(self.statistic, *totals)
         prepared = super().prepared(totals, keys)
         # Powers of two keep whole counts exact, and their products within range.
         prepared.scales = np.ldexp(1.0, -np.frexp(prepared.weights)[1])
@@ -33,7 +27,9 @@ class Ordering(Line):
             prepared.scales = np.ones(2)  # as `TwoClasses` counts, so that both have one state
         return prepared
 
-    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+    def summarise(
+        self, stage: int, slab: int, records: Records, receivers: int, context: None
+    ) -> np.ndarray:
         if is_point(slab):
             return self.masses(records) * self.scales
         if self.classes == 2:  # what other slabs need of this one does not depend on its order

@@ -20,7 +20,7 @@ from ..._utils.errors import Undefined
 from ..._utils.jit import compiled, read_only
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
 from ...samples.rows import Rows
@@ -49,7 +49,10 @@ class Across(NamedTuple):
 
 
 def pair_columns(
-    statistic: Statistic, records: Records, scores: Sequence[Records], everyone: float | np.ndarray
+    statistic: BoundStatistic,
+    records: Records,
+    scores: Sequence[Records],
+    everyone: float | np.ndarray,
 ) -> list[list[np.ndarray]]:
     """Per statistic, its columns summed over each row's pairs.
 
@@ -60,7 +63,7 @@ def pair_columns(
     def column(name: str, own: Records) -> np.ndarray:
         if name.startswith("baseline "):
             return last["signs"] if name == "baseline value" else column("untied", last)
-        if name == "value":
+        if name in ("value", "weighted value"):
             return own["signs"] - last["signs"] if statistic.traits.paired else own["signs"]
         if name == "pairs":
             return records["pairs" if weights is None else "pair weights"]
@@ -89,7 +92,7 @@ class Plane(Algorithm):
     scale = 1.0
     """What weights are multiplied by, so that their products stay within range."""
 
-    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+    def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
         self.scores, weighted = self.stages - 1, statistic.weighted
         self.sent_bytes = 9 + 10 * self.scores + self.tag_bytes + weighted * (16 + 8 * self.scores)
@@ -129,10 +132,12 @@ class Plane(Algorithm):
     def solve_score(self, j: int, records: Records) -> Records:
         return signs_of(records, records[keys_of(1 + j)], _whole(records))
 
-    def summarises(self, stage: int) -> bool:
-        return stage > 0
+    def passes(self, stage: int) -> int:
+        return 1 if stage else 0
 
-    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+    def summarise(
+        self, stage: int, slab: int, records: Records, receivers: int, context: None
+    ) -> np.ndarray:
         """By band, all rows and the active ones: their counts, then any weights."""
         sums = np.zeros((1 + self.statistic.weighted, 2, 3 * receivers), self._dtype)
         given = read_only(records["bands"]), read_only(records["active"])
@@ -224,7 +229,7 @@ class Plane(Algorithm):
 
 
 def pair_counts(
-    statistic: Statistic, events: np.ndarray, ordered_pairs: np.ndarray
+    statistic: BoundStatistic, events: np.ndarray, ordered_pairs: np.ndarray
 ) -> dict[str, np.ndarray]:
     """What a statistic of the comparable pairs alone reports."""
     counted = statistic.counted_column

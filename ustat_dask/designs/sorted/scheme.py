@@ -13,7 +13,7 @@ from ..._utils.messages import counted
 from ..._utils.sums import either
 from ...inference.dependence import MOST_CLUSTERS, Dependence, Influence
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...kernels.contract import Exact
 from ...samples.rows import Rows, concatenate
 from ..scheme import Estimator, Problem
@@ -21,8 +21,8 @@ from .algorithm import Algorithm, Parcel, Records, joined
 from .curve import Curve
 from .gaps import Gaps
 from .ordering import Ordering
-from .partial_area import PartialArea
 from .plane import Plane
+from .sweeping import Sweeping
 from .two_classes import TwoClasses
 
 _BY_FORM: dict[str, type[Algorithm]] = {
@@ -38,9 +38,9 @@ _COSTLY_ROWS = 10**7
 _LARGEST_SLAB_BYTES = 320 * 2**20
 
 
-def algorithm_for(statistic: Statistic, exact: Exact, dependence: Dependence) -> Algorithm:
-    if exact.max_fpr < 1:
-        return PartialArea(statistic, exact, dependence)
+def algorithm_for(statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> Algorithm:
+    if exact.sweep is not None:
+        return Sweeping(statistic, exact, dependence, exact.sweep)
     bare = exact.orders == 1 and not statistic.weighted and not dependence.tagged
     if exact.form == "increasing" and len(statistic.degrees) == 2 and bare:
         return TwoClasses(statistic, exact, dependence)
@@ -48,16 +48,16 @@ def algorithm_for(statistic: Statistic, exact: Exact, dependence: Dependence) ->
 
 
 def can_bin(exact: Exact) -> bool:
-    return exact.form in ("increasing", "agreement", "curve") and exact.max_fpr == 1
+    return exact.form in ("increasing", "agreement", "curve")
 
 
-def most_rows(statistic: Statistic, exact: Exact) -> int:
+def most_rows(statistic: BoundStatistic, exact: Exact) -> int:
     """It is that of independent rows, so that the kind of error never changes the design."""
     algorithm = algorithm_for(statistic, exact, Dependence())
     return _LARGEST_SLAB_BYTES // algorithm.working_bytes * algorithm.max_receivers
 
 
-def check_rows(statistic: Statistic, exact: Exact, rows: int) -> None:
+def check_rows(statistic: BoundStatistic, exact: Exact, rows: int) -> None:
     if rows > (most := most_rows(statistic, exact)):
         raise PastLimit(
             f"the exact {statistic.name} of {counted(rows, 'row')} is past the limit of "
@@ -96,10 +96,12 @@ class Cuts(NamedTuple):
         parcels = [parcel for _, parcel in received]
         return self.algorithm.slabs(stage, parcels, self.splitters[stage], j)
 
-    def summarise(self, stage: int, j: int, received: Sequence[Any]) -> dict[int, np.ndarray]:
+    def summarise(
+        self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]
+    ) -> dict[int, np.ndarray]:
         receivers = len(self.splitters[stage]) + 1
         return {
-            slab: self.algorithm.summarise(stage, slab, records, receivers)
+            slab: self.algorithm.summarise(stage, slab, records, receivers, contexts.get(slab))
             for slab, records in self._slabs(stage, j, received).items()
         }
 
@@ -111,15 +113,6 @@ class Cuts(NamedTuple):
         added = dict(sorted(added.items()))
         contexts = dict(zip(added, self.algorithm.contexts(stage, added)))
         return [{slab: contexts[slab] for slab in own} for own in summaries]
-
-    def probe(self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]) -> float:
-        slabs = self._slabs(stage, j, received).items()
-        return max(
-            (self.algorithm.probe(stage, s, own, contexts[s]) for s, own in slabs), default=0
-        )
-
-    def informed(self, contexts: dict[int, Any], probed: float) -> dict[int, Any]:
-        return {slab: (*context, probed) for slab, context in contexts.items()}
 
     def solve(self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]) -> Any:
         solved = [

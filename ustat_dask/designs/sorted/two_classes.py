@@ -14,7 +14,7 @@ from ..._utils.jit import compiled, read_only
 from ..._utils.sorting import empty_like_all, sort_keys
 from ...inference.dependence import Dependence
 from ...inference.moments import Moments
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
 from ...samples.rows import Rows
@@ -26,7 +26,7 @@ _CLASSES = "negatives", "positives"
 
 
 class TwoClasses(Ordering):
-    def __init__(self, statistic: Statistic, exact: Exact, dependence: Dependence) -> None:
+    def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
         self.sent_bytes, self.working_bytes = exact.key_bytes // 2, 2 * exact.key_bytes + 2
 
@@ -83,7 +83,9 @@ class TwoClasses(Ordering):
             slabs[point_slab(splitters, j)] = {"counts": counts[:, 2:].sum(axis=0)}
         return slabs
 
-    def summarise(self, stage: int, slab: int, records: Records, receivers: int) -> np.ndarray:
+    def summarise(
+        self, stage: int, slab: int, records: Records, receivers: int, context: None
+    ) -> np.ndarray:
         return self.masses(records)
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:

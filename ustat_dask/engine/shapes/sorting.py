@@ -6,7 +6,7 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
 from ..._utils import memory
 from ...designs.sorted.scheme import Sorting
@@ -110,19 +110,14 @@ def waves(
         arrived = exchange(graph, "send-keys", senders, scheme.receivers, most_bytes, at_hand)
         graph.bytes_moved += 0 if at_hand else scheme.rows * algorithm.sent_bytes
         contexts: list[Any] = [{}] * len(arrived)
-        if algorithm.summarises(stage):
-            # A slab is read from the exchange's files twice, rather than held in between.
+        for _ in range(algorithm.passes(stage)):
+            # A slab is read from the exchange's files again, rather than held in between.
             summaries = [
-                graph.add("summarise", call, cuts, "summarise", stage, j, slab)
+                graph.add("summarise", call, cuts, "summarise", stage, j, slab, contexts[j])
                 for j, slab in enumerate(arrived)
             ]
             prefixes = graph.add("prefix", call, cuts, "contexts", stage, *summaries)
             contexts = [graph.add("context", getitem, prefixes, j) for j in range(len(arrived))]
-        if algorithm.probes:
-            slabs = enumerate(zip(arrived, contexts))
-            probed = [graph.add("probe", call, cuts, "probe", stage, j, *own) for j, own in slabs]
-            found = graph.add("probe", max, List(*probed))
-            contexts = [Task(None, call, cuts, "informed", own, found) for own in contexts]
         solved = [
             graph.add("rank", step, cuts, "solve", stage, j, slab, contexts[j])
             for j, slab in enumerate(arrived)

@@ -28,7 +28,7 @@ class Risk(Differentiable, UserKernel):
     loss : callable
         Returns shape (b,).
     gradient : callable
-        Returns one gradient per tuple, of shape (b, *x.shape), or their mean, of the shape of `x`.
+        Returns one gradient per tuple, of shape `(b, *x.shape)`, or their mean, shaped as `x`.
     degrees : int or sequence of int
         The number of rows that a tuple takes from each sample.
     symmetric : bool, default False

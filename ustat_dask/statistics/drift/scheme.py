@@ -10,7 +10,7 @@ from ..._utils.errors import PastLimit
 from ...designs.gathering import Gathered, Gathering
 from ...designs.scheme import Problem, Scans, Stage
 from ...inference.dependence import TimeOrder
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...samples.rows import Rows, concatenate, take
 from .comparison import Compared, Units, compared
 from .encodings import MOST_WIDTH, ROWS, Categories, Encoding, Numbers, Vectors
@@ -26,7 +26,7 @@ _UNRANGED: dict[str, type[Categories | Vectors]] = {
 }
 
 
-class Drift(Statistic):
+class Drift(BoundStatistic):
     """Of rows (the columns, then any keys). A second sample is the reference, and has no keys."""
 
     name = "drift"

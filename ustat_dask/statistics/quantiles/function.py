@@ -9,36 +9,24 @@ from ..._utils.errors import InputError, Option
 from ..._utils.options import seed_of
 from ...engine.plan import Plan
 from ...inference.moments import MOST_COMPARED
-from ...inference.result import Result
 from ...kernels.contract import Kernel
 from ...kernels.registry import as_kernel
 from ...samples.sample import PerSample, SampleLike
 from ..arguments import Options
 from ..general import policy_of, samples_for_a_kernel
 from ..plans import planned
+from ..public import REASONS, public
 from .schemes import QuantileTuples
 from .statistic import ShareBelow
 
 
-def plan_quantile(
-    kernel: Kernel | str,
-    items: Sequence[SampleLike],
-    q: float | Sequence[float],
-    n_tuples: int | None,
-    options: Options,
-) -> Plan:
-    shares = np.asarray(q)
-    if shares.ndim > 1 or shares.dtype.kind not in "iuf" or not 0 < shares.size <= MOST_COMPARED:
-        raise TypeError(f"q must be a share, such as 0.5, or a list of up to {MOST_COMPARED}")
-    if not ((shares > 0) & (shares < 1)).all() or len(np.unique(shares)) < shares.size:
-        raise InputError(Option("q"), " must hold distinct shares above 0 and below 1")
-    statistic = ShareBelow(as_kernel(kernel), shares.astype(float))
-    policy = policy_of(QuantileTuples(), n_tuples, None)
-    samples, _, options = samples_for_a_kernel(items, None, options)
-    seed, seeded = seed_of(options.rng), options.rng is not None
-    return planned(statistic, samples, options, policy, seed, seeded)
-
-
+@public(
+    weights=REASONS["no weighted form"],
+    baseline=REASONS["no scores"],
+    between=REASONS["not derived"],
+    influence=REASONS["no influence"],
+    within="no error has been derived for a mean of quantiles; groupby gives each",
+)
 def quantile(
     kernel: Kernel | str,
     *samples: SampleLike,
@@ -53,7 +41,7 @@ def quantile(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """A quantile of a kernel's values over all tuples, such as the median distance.
 
     Up to 8 million tuples it is exact, and what `numpy.quantile` gives. Beyond, tuples are drawn.
@@ -79,4 +67,14 @@ def quantile(
     >>> ud.quantile("gini", [1, 2, 4, 7]).estimate
     3.0
     """
-    return plan_quantile(kernel, samples, q, n_tuples, Options.of(locals())).run()
+    options = Options.of(locals())
+    shares = np.asarray(q)
+    if shares.ndim > 1 or shares.dtype.kind not in "iuf" or not 0 < shares.size <= MOST_COMPARED:
+        raise TypeError(f"q must be a share, such as 0.5, or a list of up to {MOST_COMPARED}")
+    if not ((shares > 0) & (shares < 1)).all() or len(np.unique(shares)) < shares.size:
+        raise InputError(Option("q"), " must hold distinct shares above 0 and below 1")
+    statistic = ShareBelow(as_kernel(kernel), shares.astype(float))
+    policy = policy_of(QuantileTuples(), n_tuples, None)
+    held, _, options = samples_for_a_kernel(samples, None, options)
+    seed, seeded = seed_of(options.rng), options.rng is not None
+    return planned(statistic, held, options, policy, seed, seeded)

@@ -14,7 +14,6 @@ from ...designs.groups.averaging import Average
 from ...designs.policy import Policy
 from ...engine import counting
 from ...engine.plan import Plan
-from ...inference.result import Result
 from ...kernels.geometric import Distance
 from ...samples.rows import Rows
 from ...samples.sample import Sample, check_field, with_roles
@@ -23,6 +22,7 @@ from ..arguments import Options
 from ..keys import several
 from ..one_table import Resolved, as_matrix, check_models, named_fields, one_sample
 from ..plans import planned
+from ..public import REASONS, public
 from .scheme import Labellings, MeasuredRows
 
 MAX_CLUSTERS = 10_000
@@ -52,31 +52,11 @@ class Silhouette(Labellings):
         return self.replaced(distance=self.distance.calibrate(rows))
 
 
-def plan_silhouette(X: object, labels: object, sample_size: int | None, options: Options) -> Plan:
-    rows = None if sample_size is None else positive_integer("sample_size", sample_size)
-    tolerance = (
-        None if options.tolerance is None else positive_number("tolerance", options.tolerance)
-    )
-    if rows is not None and (tolerance is not None or rows < 2):
-        raise ValueError("sample_size must be at least 2, and cannot stand beside a tolerance")
-    columns, options = Resolved.of({"X": X, "labels": labels}, ["X"], options)
-    models = several(columns["labels"], "labels") or {}
-    check_models("labels", len(models))
-    fields = named_fields("X", as_matrix(columns["X"]), {})
-    labellings = named_fields("labels", columns["labels"], models)
-    sample = one_sample([*fields, *((name, as_written(own)) for name, own in labellings)], options)
-    held = []
-    for field in sample.fields[1:]:
-        check_field(field, "class")
-        counts = counting.label_counts(sample, field, omits(options.nan_policy), options.progress)
-        held.append(counting.distinct(counts))
-    if (clusters := sum(map(len, held))) > MAX_CLUSTERS:
-        raise PastLimit(f"labels holds {clusters:,} clusters in all; the limit is {MAX_CLUSTERS:,}")
-    policy = Policy(MeasuredRows(rows, tolerance is not None), None, tolerance)
-    seed, seeded = seed_of(options.rng), options.rng is not None
-    return planned(Silhouette(held, list(models)), [sample], options, policy, seed, seeded)
-
-
+@public(
+    sample_weight=REASONS["no weighted form"],
+    baseline=REASONS["several"],
+    between=REASONS["not derived"],
+)
 def silhouette(
     X: Array,
     labels: Scores,
@@ -95,7 +75,7 @@ def silhouette(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """How much nearer a row lies to those of its own label than to those of the next, on average.
 
     A row's silhouette is (b - a) / max(a, b). Here a is its mean distance to the other rows of its
@@ -130,4 +110,26 @@ def silhouette(
     >>> print(f"{ud.silhouette([0, 1, 10, 11], ['a', 'a', 'b', 'b']):.2f}")
     0.90
     """
-    return plan_silhouette(X, labels, sample_size, Options.of(locals())).run()
+    options = Options.of(locals())
+    rows = None if sample_size is None else positive_integer("sample_size", sample_size)
+    tolerance = (
+        None if options.tolerance is None else positive_number("tolerance", options.tolerance)
+    )
+    if rows is not None and (tolerance is not None or rows < 2):
+        raise ValueError("sample_size must be at least 2, and cannot stand beside a tolerance")
+    columns, options = Resolved.of({"X": X, "labels": labels}, ["X"], options)
+    models = several(columns["labels"], "labels") or {}
+    check_models("labels", len(models))
+    fields = named_fields("X", as_matrix(columns["X"]), {})
+    labellings = named_fields("labels", columns["labels"], models)
+    sample = one_sample([*fields, *((name, as_written(own)) for name, own in labellings)], options)
+    held = []
+    for field in sample.fields[1:]:
+        check_field(field, "class")
+        counts = counting.label_counts(sample, field, omits(options.nan_policy), options.progress)
+        held.append(counting.distinct(counts))
+    if (clusters := sum(map(len, held))) > MAX_CLUSTERS:
+        raise PastLimit(f"labels holds {clusters:,} clusters in all; the limit is {MAX_CLUSTERS:,}")
+    policy = Policy(MeasuredRows(rows, tolerance is not None), None, tolerance)
+    seed, seeded = seed_of(options.rng), options.rng is not None
+    return planned(Silhouette(held, list(models)), [sample], options, policy, seed, seeded)

@@ -19,7 +19,7 @@ from ...designs.options import Design, Rounds
 from ...designs.scheme import Estimator, Problem, Stage
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate, covariance_of
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...kernels.geometric import Distance
 from ...kernels.tiles import side_for, square_tile, tiles_of
@@ -31,7 +31,7 @@ _WITNESSES, _WITNESSES_A_LABEL = 2048, 400
 _FEW_LABELS, _FEW_SUMS = 64, 2**21
 
 
-class Labellings(Statistic):
+class Labellings(BoundStatistic):
     """Of rows (features, then each labelling's label)."""
 
     distance: Distance

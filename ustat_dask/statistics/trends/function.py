@@ -18,6 +18,7 @@ from ..arguments import Options
 from ..keys import named_keys
 from ..one_table import Resolved, field_name, one_sample
 from ..plans import planned
+from ..public import REASONS, public_as
 from .scheme import AllSlopes, Trend
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
@@ -116,19 +117,13 @@ def _as_durations(x: object) -> tuple[object, str | None]:
     return (xr.DataArray(since, x.coords, x.dims, x.name), scale) if missing is None else (x, None)
 
 
-def plan_trend(y: object, x: object, per: str | None, seasons: object, options: Options) -> Plan:
-    given = {"y": y, "x": x} | ({} if seasons is None else {"seasons": seasons})
-    columns, options = Resolved.of(given, ["y"], options)
-    keys, (columns["x"], scale) = columns.pop("seasons", None), _as_durations(columns["x"])
-    named = [*columns.items(), *(("within", key) for key in named_keys("within", keys).values())]
-    sample = one_sample([(field_name(name, own), own) for name, own in named], options)
-    times, statistic = sample.fields[1], Trend()
-    statistic.unit = _unit(per, scale or times.ranked.scale, times.name)
-    statistic.per = per
-    statistic.name += f" per {per}" if per else ""
-    return planned(statistic, [sample], options, Policy(AllSlopes(), None, None))
-
-
+@public_as(
+    as_trend,
+    sample_weight=REASONS["no weighted form"],
+    baseline=REASONS["no scores"],
+    between=REASONS["not derived"],
+    influence=REASONS["no influence"],
+)
 def trend(
     y: Array,
     x: Array,
@@ -143,7 +138,7 @@ def trend(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> TrendResult:
+) -> Plan:
     """Sen's slope of y on x, with its interval and the Mann-Kendall test.
 
     The slope is the median of the slopes between all two rows, so outliers hardly move it.
@@ -176,4 +171,13 @@ def trend(
     2.0
     """
     options = Options.of(locals() | {"within": None})
-    return as_trend(plan_trend(y, x, per, within, options).run())
+    given = {"y": y, "x": x} | ({} if within is None else {"seasons": within})
+    columns, options = Resolved.of(given, ["y"], options)
+    keys, (columns["x"], scale) = columns.pop("seasons", None), _as_durations(columns["x"])
+    named = [*columns.items(), *(("within", key) for key in named_keys("within", keys).values())]
+    sample = one_sample([(field_name(name, own), own) for name, own in named], options)
+    times, statistic = sample.fields[1], Trend()
+    statistic.unit = _unit(per, scale or times.ranked.scale, times.name)
+    statistic.per = per
+    statistic.name += f" per {per}" if per else ""
+    return planned(statistic, [sample], options, Policy(AllSlopes(), None, None))

@@ -10,11 +10,11 @@ import numpy as np
 from ..._utils.errors import BadValue, PastLimit, Undefined
 from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.groups.segments import Segments, Swept
-from ...designs.groups.sweeps import Sweeping
+from ...designs.groups.sweeps import OwnSweep
 from ...designs.scheme import Estimator, Problem, Stage
 from ...inference.dependence import Influence, TimeOrder, positions_in_time, revised
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...samples.rows import Rows
 from ...samples.sample import Sample, with_roles
@@ -25,7 +25,7 @@ MAX_ROWS = 10**7
 _WORKING_BYTES = 256
 
 
-class Trend(Statistic):
+class Trend(BoundStatistic):
     """Of rows (y, x, and any keys of their season)."""
 
     name = "trend"
@@ -82,7 +82,7 @@ def _from_least(integers: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 @dataclass(frozen=True)
-class AllSlopes(Sweeping):
+class AllSlopes(OwnSweep):
     name = "complete"
 
     @property

@@ -14,13 +14,13 @@ from ...designs.groups.averaging import Average
 from ...designs.policy import Policy
 from ...engine.plan import Plan
 from ...inference.moments import MOST_COMPARED
-from ...inference.result import Result
 from ...kernels.geometric import Distance
 from ...samples.rows import Rows
 from ...samples.sample import Sample, with_roles
 from ..arguments import Options
 from ..one_table import Resolved, as_matrix, by_name, check_models, named_fields, one_sample
 from ..plans import planned
+from ..public import REASONS, public
 from .scheme import DealtIdentities, Encoders
 
 Metric = Literal["cosine", "euclidean"]
@@ -67,33 +67,12 @@ def _checked_rates(far: float | Sequence[float]) -> np.ndarray:
     return rates.astype(float)
 
 
-def plan_verification(
-    X: object,
-    identity: object,
-    metric: Metric,
-    far: float | Sequence[float],
-    n_tuples: int | None,
-    options: Options,
-) -> Plan:
-    if metric not in ("cosine", "euclidean"):
-        raise InputError(Option("metric"), f" must be 'cosine' or 'euclidean', not {metric!r}")
-    if options.serial or options.cluster is False:
-        raise InputError(
-            "the rows of one identity depend on each other, so identities are the units of the "
-            "error; ", Option("cluster"), " may only name coarser ones",
-        )  # fmt: skip
-    rates, pairs = _checked_rates(far), n_tuples and positive_integer("n_tuples", n_tuples)
-    columns, options = Resolved.of({"X": X, "identity": identity}, ["X"], options)
-    models = by_name("X", columns["X"])
-    check_models("X", len(models), MOST_COMPARED // (2 + len(rates)))
-    fields = named_fields("X", as_matrix(columns["X"]), models)
-    fields += named_fields("identity", columns["identity"], {})
-    sample = one_sample(fields, options, columns["identity"] if options.within is None else None)
-    statistic = Verification(metric == "cosine", rates, list(models))
-    policy, seeded = Policy(DealtIdentities(pairs), None, None), options.rng is not None
-    return planned(statistic, [sample], options, policy, seed_of(options.rng), seeded)
-
-
+@public(
+    sample_weight=REASONS["no weighted form"],
+    baseline=REASONS["several"],
+    between=REASONS["not derived"],
+    serial="identities are the units of its error, whatever the order of the rows",
+)
 def verification(
     X: Array | Mapping[str, Array],
     identity: Array,
@@ -112,7 +91,7 @@ def verification(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Result:
+) -> Plan:
     """How well the nearness of two embeddings tells whether they are of one identity.
 
     A genuine pair has one identity, and an impostor pair two. A threshold accepts the pairs that
@@ -153,4 +132,21 @@ def verification(
     >>> ud.verification(X, person, far=0.01).estimate.round(1).to_series().to_dict()
     {'auc': 0.9, 'eer': 0.1, 'tar@0.01': 0.4}
     """
-    return plan_verification(X, identity, metric, far, n_tuples, Options.of(locals())).run()
+    options = Options.of(locals())
+    if metric not in ("cosine", "euclidean"):
+        raise InputError(Option("metric"), f" must be 'cosine' or 'euclidean', not {metric!r}")
+    if options.cluster is False:
+        raise InputError(
+            "the rows of one identity depend on each other, so identities are the units of the "
+            "error; ", Option("cluster"), " may only name coarser ones",
+        )  # fmt: skip
+    rates, pairs = _checked_rates(far), n_tuples and positive_integer("n_tuples", n_tuples)
+    columns, options = Resolved.of({"X": X, "identity": identity}, ["X"], options)
+    models = by_name("X", columns["X"])
+    check_models("X", len(models), MOST_COMPARED // (2 + len(rates)))
+    fields = named_fields("X", as_matrix(columns["X"]), models)
+    fields += named_fields("identity", columns["identity"], {})
+    sample = one_sample(fields, options, columns["identity"] if options.within is None else None)
+    statistic = Verification(metric == "cosine", rates, list(models))
+    policy, seeded = Policy(DealtIdentities(pairs), None, None), options.rng is not None
+    return planned(statistic, [sample], options, policy, seed_of(options.rng), seeded)

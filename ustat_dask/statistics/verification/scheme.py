@@ -25,7 +25,7 @@ from ...designs.options import Design
 from ...designs.scheme import Dealing, Estimator, Problem
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
-from ...inference.statistic import Statistic
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...kernels.geometric import Distance
 from ...kernels.pair_functions import unit_rows
@@ -43,7 +43,7 @@ _FEW_ACCEPTED = 10
 _CURVE_POINTS = 200
 
 
-class Encoders(Statistic):
+class Encoders(BoundStatistic):
     """Of rows (each encoder's features, then the identity). Encoders vary fastest in its values."""
 
     distances: Sequence[Distance]

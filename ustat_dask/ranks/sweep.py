@@ -1,0 +1,89 @@
+"""Running a sweep: on whole groups, or on one range of scores."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from .keys import as_floats
+from .sorted_rows import Function, Outside, SortedRows, SumsWanted
+
+COLUMN = "column "
+"""How the names of a sweep's inputs begin, among the other arrays that travel with its rows."""
+
+
+class Sweep(NamedTuple):
+    function: Function
+    undefined: str
+    """Why its value can be NaN."""
+    inputs: tuple[str, ...] = ()
+    """The names of the columns that it reads, but for the score."""
+    score: str | None = None
+    """The name under which it reads the scores themselves, if it does. They are then float64."""
+
+    @property
+    def passes(self) -> int:
+        """How often it asks for sums, as a trial on a few rows shows."""
+        keys, binary = np.arange(4, dtype=np.uint64), np.array([0.0, 1, 0, 1])
+        columns = dict.fromkeys([*self.inputs, *filter(None, [self.score])], binary)
+        rows = SortedRows(keys, columns, np.ones(4), np.array([0, 4]))
+        self._called(rows)
+        return rows._calls
+
+    def solved(
+        self,
+        keys: np.ndarray,
+        records: Mapping[str, np.ndarray],
+        edges: np.ndarray,
+        outside: Outside | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's value, NaN without any weight; and each row's influence value."""
+        rows, kept = self._rows(keys, records, edges, outside)
+        try:
+            value, influence = self._called(rows)
+        except SumsWanted:
+            raise ValueError(
+                "the sweep must call sums and totals equally often on any rows"
+            ) from None
+        values, filled = np.full(len(edges) - 1, np.nan), np.diff(rows._edges) > 0
+        values[filled] = value[rows._edges[:-1][filled]]
+        if kept is None:
+            return values, influence
+        of_all = np.zeros(len(keys))
+        of_all[kept] = influence
+        return values, of_all
+
+    def summed(
+        self, keys: np.ndarray, records: Mapping[str, np.ndarray], outside: Outside
+    ) -> np.ndarray:
+        """For one range of scores, its sums up to the first that the other ranges have not told."""
+        rows, _ = self._rows(keys, records, np.array([0, len(keys)]), outside)
+        with suppress(SumsWanted):
+            self._called(rows)
+        return np.array(rows._summed)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def _called(self, rows: SortedRows) -> tuple[np.ndarray, np.ndarray]:
+        value, influence = self.function(rows)
+        return rows._per_row(value), rows._per_row(influence)
+
+    def _rows(
+        self,
+        keys: np.ndarray,
+        records: Mapping[str, np.ndarray],
+        edges: np.ndarray,
+        outside: Outside | None,
+    ) -> tuple[SortedRows, np.ndarray | None]:
+        """Without those of weight 0, which would make 0 / 0; and the others' places, if any go."""
+        columns = {name: records[COLUMN + name].astype(float, copy=False) for name in self.inputs}
+        if self.score is not None:
+            columns[self.score] = as_floats(keys)
+        weight, kept = records.get("weights", np.ones(len(keys))), None
+        if "weights" in records and not weight.all():
+            kept = np.flatnonzero(weight)
+            columns = {name: own[kept] for name, own in columns.items()}
+            keys, weight, edges = keys[kept], weight[kept], np.searchsorted(kept, edges)
+        for own in weight, *columns.values():  # other scores, and later passes, use them again
+            own.flags.writeable = False
+        return SortedRows(keys, columns, weight, edges, outside), kept
