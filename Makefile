@@ -4,7 +4,7 @@ BIN := .venv/bin
 # With two test processes, more BLAS threads only contend for the cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n 2 --dist loadfile -m "$(or $(2),not long)"
 
-.PHONY: demo test test-all test-long test-versions test-floors test-newest test-deploy lint bench
+.PHONY: demo test test-all test-long test-versions test-floors test-newest test-deploy lint docs bench
 
 demo: .venv/.plain
 	$(BIN)/ustat demo
@@ -39,6 +39,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build -q -W --keep-going -c docs . build/docs
 
 # Real TLS, SLURM, SSH and S3 servers; deploy/README.md lists what they need.
 test-deploy: .venv-deploy/.ready

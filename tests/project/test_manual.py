@@ -1,6 +1,7 @@
 """The code in the manual runs, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -87,3 +88,8 @@ def test_commands(cluster, tmp_path, monkeypatch, capsys):
         capsys.readouterr()
         assert main(shlex.split(line)) == 0, line
         assert capsys.readouterr().out == shown
+
+
+def test_the_table_of_options_is_what_the_statistics_declare():
+    table = runpy.run_path(str(ROOT / "docs/options_table.py"))
+    assert table["PAGE"].read_text() == table["page"](), "run docs/options_table.py"
