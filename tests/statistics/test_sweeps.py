@@ -1,5 +1,7 @@
 """Statistics that one sweep defines: average precision, a user's own, and weighted gaps."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -128,9 +130,66 @@ def test_labels_gaps_and_counts():
 
 
 def test_a_group_without_positives_is_marked():
-    with pytest.warns(UserWarning, match="no positive has any weight"):
+    with pytest.warns(UserWarning, match="only one class"):
         found = ud.average_precision(Y & (SITE > 0), SCORE, groupby=SITE)
     assert np.isnan(found.estimate.values).tolist() == [True, False, False, False, False]
+
+
+def test_a_group_without_negatives_is_left_out():
+    y, score, user = [1, 1, 1, 0, 1, 0, 0, 0], [1, 2, 3, 4] * 2, np.arange(8) // 2 % 3
+    with quiet():
+        found = ud.average_precision(y[:6], score[:6], within=user[:6], average="groups")
+    assert (found.estimate, found.counts["groups_left_out"]) == (0.5, 1)
+
+
+def test_perfect_separation_rests_on_the_positives():
+    y, score = np.arange(2020) % 1010 >= 1000, np.arange(2020) % 1010
+    with quiet():
+        found = ud.average_precision(y[:1010], score[:1010])
+        grouped = ud.average_precision(y, score, groupby=np.arange(2020) // 1010)
+        lows = [own.confidence_interval(method="adjusted").low for own in (found, grouped)]
+    assert np.hstack(lows) == pytest.approx([0.025 ** (1 / 10)] * 3)
+
+
+def test_a_plan_by_groups_shows_the_largest():
+    y, site = np.arange(900) % 2, np.arange(900) < 600
+    plan = ud.plan(ud.auc, y, np.arange(900), groupby=site).to_dict()
+    assert plan["sizes"] == pytest.approx([600], rel=0.1)  # from a survey of the keys
+    assert plan["n_tuples"] == pytest.approx(plan["sizes"][0] ** 2 / 4, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "words"),
+    [
+        (lambda rows: mean(rows)[::-1], "differs from row to row"),
+        (lambda rows: mean(rows)[0], "must return a pair"),
+        (lambda rows: (rows["x"].mean(), mean(rows)[1]), "beside another group"),
+        (lambda rows: rows.totals(rows["x"][1:]), "Multiply by a mask"),
+        (lambda rows: (mean(rows)[0], np.sqrt(rows["x"])), "influence value NaN"),
+        (lambda rows: (mean(rows)[0] + 9, mean(rows)[1]), "outside its bounds"),
+    ],
+)
+def test_a_broken_sweep_gives_no_number(sweep, words):
+    with pytest.raises(ValueError, match=words):
+        ud.Statistic("s", sweep, {"x": "number"}, bounds=(-5, 5))(SCORE)
+
+
+def test_the_check_finds_a_hard_cut_off():
+    def top(hard, rows):
+        w, x = rows.weight, rows["x"]
+        (mass,) = rows.sums(w)
+        inside = np.clip((0.1 * mass.total - mass.above) / mass.tied, 0, 1)
+        at_cut = (mass.above <= 0.1 * mass.total) & (inside < 1)
+        inside = 1.0 * (inside > 0.5) if hard else inside
+        total, weight, cut = rows.totals(w * x * inside, w * inside, x * at_cut * w / mass.tied)
+        value = total / weight
+        moved = inside * (x - value) if hard else inside * (x - cut) + 0.1 * (cut - value)
+        return value, w * moved / weight
+
+    hard, soft = (ud.Statistic("top", partial(top, own), MEAN.inputs) for own in (True, False))
+    ud.testing.check_statistic(soft, OTHER)
+    with pytest.raises(AssertionError, match="jumps"):
+        ud.testing.check_statistic(hard, OTHER)
 
 
 def test_as_a_scorer():
@@ -197,7 +256,9 @@ def test_the_check_names_each_fault():
     assert "derivative" in fault_of(changed(lambda rows, value, psi: (value, psi * 1.001)))
     assert "another group" in fault_of(changed(lambda r, value, psi: (value, psi / len(psi))))
     assert "scale" in fault_of(changed(lambda rows, value, psi: (value, psi * rows.weight)))
-    assert "not finite" in fault_of(changed(lambda rows, value, psi: (value, psi / rows["ill"])))
+    assert "equally often" in fault_of(
+        changed(lambda r, value, psi: (value, psi + 0 * r.totals(1)[0] if r["ill"].any() else psi))
+    )
     assert "bounds" in fault_of(placements, bounds=(0, 0.1))
     renamed = lambda rows: DEFINITION.sweep(Renamed(rows))  # noqa: E731
     assert "its role is 'binary'" in fault_of(renamed)

@@ -40,6 +40,10 @@ class RefusedOption(InputError, TypeError):
     """A statistic was given an option that has no meaning for it."""
 
 
+class BrokenSweep(ValueError, AssertionError):
+    """The function of a `Statistic` breaks one of its rules, in a call or in a check."""
+
+
 class PastLimit(InputError):
     """The input, or the work asked for, is past a stated limit."""
 

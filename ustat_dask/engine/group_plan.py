@@ -156,12 +156,14 @@ class GroupPlan(Plan):
             _, counts = np.unique(segment_tags(self._survey.keys), return_counts=True)
             share = counts.max(initial=0) / self._rate / self._rows
             sizes = [
-                own.length * min(share, 1) / job.tables.count(t)
+                own.length * min(share, 1) / job.tables[: len(job.samples)].count(t)
                 for own, t in zip(job.samples, job.tables)
             ]
         else:
             sizes = [own.grid.rows for own in job.samples if own.grid]
-        statistic = job.statistic.replaced(support="all")
+        whole = job.statistic.class_sizes
+        classes = tuple(max(round(n * sum(sizes) / sum(whole)), 1) for n in whole)
+        statistic = job.statistic.replaced(support="all", class_sizes=classes)
         layouts = [Layout.of_counts([max(round(n), d)]) for n, d in zip(sizes, statistic.degrees)]
         row_bytes = tuple(own.row_bytes for own in job.samples)
         problem = Problem(statistic, tuple(layouts), row_bytes, job.seed)

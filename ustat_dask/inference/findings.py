@@ -112,6 +112,10 @@ def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Find
         freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
     freedom = np.minimum(freedom, found.data_freedom)
     units = zip(found.effective_sizes or found.sizes, statistic.degrees)
+    trials = reduce(np.minimum, (n // d for n, d in units))
+    if statistic.counted_input is not None:  # as for two samples, the rarer label sets the limit
+        positives = np.reshape(found.counts["positives"], np.shape(found.sizes[0]))
+        trials = np.minimum(trials, np.minimum(positives, found.sizes[0] - positives))
     doubts = found.doubts | flagged(Doubt.RARE, found.rare) | flagged(Doubt.UNDERFLOW, vanished)
     doubts |= flagged(Doubt.NO_ERROR, np.isnan(error) & (doubts & (~Doubt.FEW_CLUSTERS).value == 0))
     doubts |= flagged(Doubt.DEGENERATE, degenerate) | _of_the_value(statistic, found.value, error)
@@ -123,8 +127,7 @@ def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Find
         "_freedom": freedom,
         "_skew": found.tails.skew.reshape(error.shape),
         "_adjusted_freedom": np.minimum(freedom, found.tails.freedom.reshape(error.shape)),
-        "_trials": np.ones(error.shape)
-        * np.maximum(reduce(np.minimum, (n // d for n, d in units)), 1.0),
+        "_trials": np.ones(error.shape) * np.maximum(trials, 1.0),
         "_doubts": doubts,
         **found.extras,
     }

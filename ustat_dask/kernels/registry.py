@@ -11,7 +11,14 @@ BUILT_IN: dict[str, type[Kernel]] = {
     for kind in (getattr(kernels, name) for name in kernels.__all__)
     if hasattr(kind, "name")
 }
-_FUNCTIONS = "kendall_tau", "concordance", "distance_correlation", "silhouette", "verification"
+_FUNCTIONS = (
+    "average_precision",
+    "kendall_tau",
+    "concordance",
+    "distance_correlation",
+    "silhouette",
+    "verification",
+)
 
 
 def as_kernel(kernel: Any) -> Kernel:
@@ -25,6 +32,8 @@ def as_kernel(kernel: Any) -> Kernel:
         return BUILT_IN[kernel]()
     if isinstance(kernel, type) and issubclass(kernel, Kernel):
         raise TypeError(f"the kernel is a class; call it: {kernel.__name__}()")
+    if hasattr(kernel, "_declared"):
+        raise TypeError("that is a statistic, and no kernel: call it with its columns")
     raise TypeError(
         "the kernel must be a name, an object from ustat_dask.kernels, or a function decorated "
         f"with @ustat_dask.kernel(degrees=...), not a {type(kernel).__name__}"

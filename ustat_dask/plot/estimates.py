@@ -89,6 +89,7 @@ def intervals(
         ax.axvline(0, color="0.4", linewidth=0.8, zorder=1)
     for place in range(1, len(groups), 2) if len(names) else ():
         ax.axhspan(place - 0.5, place + 0.5, color="0.95", linewidth=0, zorder=0)
+    ax.locator_params(axis="x", nbins=5)  # small differences have long labels
     ax.set_yticks(range(len(groups)), [literal(label) for label in _row_labels(groups)])
     keys = [name for name in groups.names if name not in (None, "first", "second")]
     ax.set(ylim=(len(groups) - 0.5, -0.5), xlabel=literal(quantity))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._utils.errors import BrokenSweep
 from .._utils.sums import segment_sums
 from .sums import sums_by_rank
 
@@ -173,6 +174,12 @@ class SortedRows:
         return [segment_sums(own, self._edges).repeat(np.diff(self._edges)) for own in arrays]
 
     def _per_row(self, values: ArrayLike) -> np.ndarray:
+        if (shape := np.shape(values)) not in ((), self.weight.shape):
+            raise BrokenSweep(
+                f"the sweep has an array of the shape {shape} for {len(self.weight)} rows. "
+                "Multiply by a mask rather than select by it, and unpack the lists of sums and "
+                "totals, as in (total,) = rows.totals(x)"
+            )
         return np.broadcast_to(np.asarray(values, float), self.weight.shape)
 
 

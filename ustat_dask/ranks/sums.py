@@ -1,17 +1,20 @@
 """The mass below, tied with and above each row, for rows in the order of their keys."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from .._utils.jit import compiled, read_only
 
 _MOST_PLAIN_ROWS = 2**12
-"""Up to so many rows of one group, compiling the loop would cost more than it saves."""
+"""Up to so many rows of one group or two, compiling the loop would cost more than it saves."""
 
 
 def sums_by_rank(keys: np.ndarray, masses: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """The three sums within each group, of shape (3, rows). Groups lie between the `edges`."""
-    if len(edges) == 2 and len(keys) <= _MOST_PLAIN_ROWS:
-        return plain_sums_by_rank(keys, masses)
+    if len(edges) <= 3 and len(keys) <= _MOST_PLAIN_ROWS:
+        groups = (slice(*own) for own in pairwise(edges))
+        return np.hstack([plain_sums_by_rank(keys[own], masses[own]) for own in groups])
     sums = np.empty((3, len(keys)))
     _sums_by_rank(read_only(keys), read_only(masses), read_only(edges), sums)
     return sums

@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.errors import BrokenSweep
 from .keys import as_floats
 from .sorted_rows import Function, Outside, SortedRows, SumsWanted
 
 COLUMN = "column "
 """How the names of a sweep's inputs begin, among the other arrays that travel with its rows."""
+BY_SUMS = "a sweep may learn of other rows only through rows.sums and rows.totals"
+EQUALLY_OFTEN = "the sweep must call sums and totals equally often on any rows"
+_RETURNS = "it must return a pair: the statistic's value, and then each row's influence value"
 
 
 class Sweep(NamedTuple):
@@ -25,11 +29,24 @@ class Sweep(NamedTuple):
     @property
     def passes(self) -> int:
         """How often it asks for sums, as a trial on a few rows shows."""
-        keys, binary = np.arange(4, dtype=np.uint64), np.array([0.0, 1, 0, 1])
-        columns = dict.fromkeys([*self.inputs, *filter(None, [self.score])], binary)
-        rows = SortedRows(keys, columns, np.ones(4), np.array([0, 4]))
+        rows = self._trial(1)
         self._called(rows)
         return rows._calls
+
+    def check(self) -> None:
+        """Refuse the commonest faults, which would give a wrong number. It takes no data."""
+        alone, beside = (np.array(self._called(self._trial(groups)))[:, :6] for groups in (1, 2))
+        if not np.allclose(alone[0], alone[0, 0], rtol=1e-9, atol=1e-12, equal_nan=True):
+            raise BrokenSweep(f"the sweep's value differs from row to row; {_RETURNS}")
+        if not np.allclose(alone, beside, rtol=1e-9, atol=1e-12, equal_nan=True):
+            raise BrokenSweep(f"the sweep's results change beside another group; {BY_SUMS}")
+
+    def _trial(self, groups: int) -> SortedRows:
+        n = 6 * groups
+        columns = dict.fromkeys(self.inputs, np.array([0.0, 1, 0, 0, 1, 1, 1, 0, 1, 1, 0, 1])[:n])
+        columns |= {} if self.score is None else {self.score: np.arange(1, n + 1) / 16}
+        keys, weights = np.arange(n, dtype=np.uint64), np.arange(4, n + 4) / 8
+        return SortedRows(keys, columns, weights, np.arange(0, n + 1, 6))
 
     def solved(
         self,
@@ -43,11 +60,13 @@ class Sweep(NamedTuple):
         try:
             value, influence = self._called(rows)
         except SumsWanted:
-            raise ValueError(
-                "the sweep must call sums and totals equally often on any rows"
-            ) from None
+            raise BrokenSweep(EQUALLY_OFTEN) from None
         values, filled = np.full(len(edges) - 1, np.nan), np.diff(rows._edges) > 0
         values[filled] = value[rows._edges[:-1][filled]]
+        if np.isnan(influence).any() and (np.isnan(influence) & np.isfinite(value)).any():
+            raise BrokenSweep(
+                "the sweep gives a row the influence value NaN, though it has a value"
+            )
         if kept is None:
             return values, influence
         of_all = np.zeros(len(keys))
@@ -65,8 +84,10 @@ class Sweep(NamedTuple):
 
     @np.errstate(divide="ignore", invalid="ignore", over="ignore")
     def _called(self, rows: SortedRows) -> tuple[np.ndarray, np.ndarray]:
-        value, influence = self.function(rows)
-        return rows._per_row(value), rows._per_row(influence)
+        found = self.function(rows)
+        if not isinstance(found, tuple) or len(found) != 2:
+            raise BrokenSweep(f"the sweep gives a {type(found).__name__}; {_RETURNS}")
+        return rows._per_row(found[0]), rows._per_row(found[1])
 
     def _rows(
         self,

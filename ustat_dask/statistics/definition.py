@@ -113,6 +113,12 @@ class Statistic:
     def __post_init__(self) -> None:
         if not callable(self.sweep):
             raise TypeError(f"sweep must be a function of rows, not a {type(self.sweep).__name__}")
+        if not isinstance(self.inputs, Mapping):
+            raise TypeError(
+                "inputs maps each name to a role, as in {'y': 'binary', 'score': 'order'}"
+            )
+        if not self.bounds[0] < self.bounds[1]:
+            raise ValueError(f"bounds must be (low, high), not {self.bounds}")
         *others, last = [str(role) for role in self.inputs.values()] or [""]
         if strange := set(self.inputs.values()) - set(get_args(InputRole)):
             raise ValueError(f"the roles are {listed(get_args(InputRole))}, not {listed(strange)}")
@@ -171,7 +177,8 @@ class Statistic:
         if len(columns) > len(self.inputs) or len(given) < len(self.inputs):
             raise TypeError(f"{self.name} takes the inputs {listed(self.inputs)}")
         if unknown := options.keys() - ScoreOptions.__annotations__.keys():
-            raise TypeError(f"{self.name} has no option {listed(unknown)}")
+            known = listed(ScoreOptions.__annotations__, 20)
+            raise TypeError(f"{self.name} has no option {listed(unknown)}; it takes {known}")
         check_given(**given)
         *others, score = self.inputs
         named = {score: given[score], "baseline": options.get("baseline")}
@@ -201,6 +208,7 @@ class Swept(ClassOrder):
         self.counted_input = self.labelled if "binary" in roles.values() else None
         self._scores = [f for f, own in enumerate(arguments) if own in (score, "baseline")]
         self._sweep = definition._as_sweep()
+        self._sweep.check()
         super().__init__(definition.name, arguments, models)
 
     def of_classes(self, labels: Sequence[Hashable], counts: LabelCounts = ()) -> Self:

@@ -6,15 +6,16 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._utils.aliases import Array
 from .._utils.messages import listed
 from ..ranks.keys import order_keys
 from ..ranks.sorted_rows import NOTHING_KNOWN, Outside, SortedRows
-from ..ranks.sweep import COLUMN
+from ..ranks.sweep import BY_SUMS, COLUMN, EQUALLY_OFTEN
 from ..statistics.definition import Statistic
 
 _ROWS = 60
 _STEP = 1e-6
-_BY_SUMS = "; a sweep may learn of other rows only through rows.sums and rows.totals"
+_PATH_STEPS = 1024
 
 
 def sorted_rows(score: ArrayLike, /, weight: ArrayLike = 1.0, **columns: ArrayLike) -> SortedRows:
@@ -49,14 +50,14 @@ def sorted_rows(score: ArrayLike, /, weight: ArrayLike = 1.0, **columns: ArrayLi
     return SortedRows(keys[order], inputs, in_order(weight), np.array([0, len(keys)]))
 
 
-def check_statistic(statistic: Statistic, *columns: ArrayLike, pos_label: Hashable = None) -> None:
+def check_statistic(statistic: Statistic, *columns: Array, pos_label: Hashable = None) -> None:
     """Check that the sweep of a `Statistic` gives the right errors, under every option.
 
     It takes up to 60 rows, gives them weights, and tries them as they are and with tied scores.
     Each influence value must be the derivative of the value by the logarithm of that row's weight.
     The results must not change with the scale of the weights, with the order of tied rows, beside
-    other groups, or where tasks share out the rows. It cannot know whether the value is the one
-    that you meant.
+    other groups, or where tasks share out the rows, and the value must not jump as weights change.
+    It cannot know whether the value is the one that you meant.
 
     Parameters
     ----------
@@ -65,7 +66,7 @@ def check_statistic(statistic: Statistic, *columns: ArrayLike, pos_label: Hashab
     *columns : array
         One for each of its inputs, in memory and without gaps.
     pos_label : hashable, optional
-        Of an input of two labels, the one that counts as 1. By default the greater.
+        Of an input of two labels, the one that counts as 1. As in a call.
 
     Returns
     -------
@@ -75,7 +76,7 @@ def check_statistic(statistic: Statistic, *columns: ArrayLike, pos_label: Hashab
     Raises
     ------
     AssertionError
-        If a check fails. The message names it.
+        If a check fails. The message names it. Input that a call refuses raises as it does there.
 
     Examples
     --------
@@ -94,6 +95,7 @@ def check_statistic(statistic: Statistic, *columns: ArrayLike, pos_label: Hashab
     shapes = {own.shape for own in arrays.values()}
     if len(columns) != len(statistic.inputs) or [len(own) for own in shapes] != [1]:
         raise TypeError(f"pass one array for each of {listed(statistic.inputs)}, of one length")
+    statistic._plan(*columns, pos_label=pos_label, progress=False)._quietly()  # it checks the input
     *_, score = arrays
     few = _few_rows(statistic, arrays, pos_label)
     for run in 1, 4:
@@ -156,7 +158,10 @@ class _Trial:
 
     def check(self) -> None:
         if not np.isfinite(np.append(self.value, self.influence)).all():
-            raise self._fail("the value, or an influence value, is not finite on these rows")
+            raise self._fail(
+                f"the value, or an influence value, is not finite on {self.size} of these rows, "
+                "drawn at random; if it is undefined on so few, pass rows that vary more"
+            )
         low, high = self.statistic.bounds
         if not low - 1e-9 <= self.value.item() <= high + 1e-9:
             raise self._fail(f"the value {self.value.item():g} lies outside its bounds")
@@ -165,11 +170,12 @@ class _Trial:
         self._check_ties()
         self._check_scale()
         self._check_influence()
+        self._check_jumps()
 
     def _check_groups(self) -> None:
         before, everyone = np.arange(0, self.size, 3), np.arange(self.size)
         values, influence = self._solved(self.weights, np.append(before, everyone), len(before))
-        fault = f"the results of a group change beside another group{_BY_SUMS}"
+        fault = f"the results of a group change beside another group; {BY_SUMS}"
         self._require(values[1], influence[len(before) :], everyone, fault)
 
     def _check_ranges(self) -> None:
@@ -180,8 +186,10 @@ class _Trial:
         outside = [NOTHING_KNOWN] * len(parts)
         for _ in range(self.sweep.passes):
             sums = [self.sweep.summed(*part, own) for part, own in zip(parts, outside)]
+            if len(set(map(len, sums))) > 1:
+                raise self._fail(EQUALLY_OFTEN)
             outside = Outside.of_ranges(np.array(sums), [False] * len(parts))
-        fault = f"the results change where tasks share out the rows{_BY_SUMS}"
+        fault = f"the results change where tasks share out the rows; {BY_SUMS}"
         for rows, (keys, records), own in zip(ranges, parts, outside):
             found = self.sweep.solved(keys, records, np.array([0, len(keys)]), own)
             self._require(*found, rows, fault)
@@ -214,4 +222,17 @@ class _Trial:
             raise self._fail(
                 f"an influence value is {self.influence[worst]:.6g}, but the derivative by the "
                 f"logarithm of that row's weight ({self.weights[worst]:.6g}) is {slopes[worst]:.6g}"
+            )
+
+    def _check_jumps(self) -> None:
+        """Weight moves from low scores to high ones, which carries rows over any cut-off."""
+        tilt = np.linspace(-3, 3, self.size) / _PATH_STEPS
+        path = range(-_PATH_STEPS // 2, _PATH_STEPS // 2)
+        solved = [self._solved(self.weights * np.exp(step * tilt)) for step in path]
+        values, influence = map(np.array, zip(*solved))
+        reach = np.abs(influence) @ np.abs(tilt) + 1e-9 * np.abs(values[:, 0])
+        if (np.abs(np.diff(values[:, 0])) > 2 * (reach[1:] + reach[:-1])).any():
+            raise self._fail(
+                "the value jumps as the weights change, so its influence values miss part of its "
+                "error; a row at a cut-off must count in part"
             )

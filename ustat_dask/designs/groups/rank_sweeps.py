@@ -41,22 +41,27 @@ def run_sweep(segments: Segments, exact: Exact, sweep: Sweep) -> Swept:
             records | {"weights": weights * scales[samples]},
             weights / masses[samples],
         )
+    counts = {}
+    if statistic.counted_input is not None:
+        positives = segment_sums(records[COLUMN + statistic.counted_input].astype(float), edges)
+        defined = defined & (positives > 0) & (positives < np.diff(edges))
+        counts["positives"] = positives.astype(np.int64)
     scores = exact.numbers(rows)
     values, influence = np.empty((len(scores), segments.count)), np.empty((len(scores), edges[-1]))
     for j, keys in enumerate(scores):
         order, keys = sort_order(keys, edges)
         values[j], influence[j, order] = sweep.solved(keys, picked(records, order), edges)
+    values[:, ~defined] = np.nan
     values = within_rounding(against_baseline(statistic, values), statistic.bounds)
     defined = defined & ~np.isnan(values).any(axis=0)
-    swept = Swept(values.T, defined, against_baseline(statistic, influence).T, shares, weights)
+    swept = Swept(
+        values.T, defined, against_baseline(statistic, influence).T, shares, weights, counts=counts
+    )
     if statistic.degrees == (2,) and shares is not None:  # a row weighs as much as its pairs
         pairs = shares * (1 - shares)
         total = segment_sums(pairs, edges)[segments.numbers]
         swept = swept._replace(shares=2 * pairs / total, weights=pairs)
-    if statistic.counted_input is None:
-        return swept
-    positives = segment_sums(records[COLUMN + statistic.counted_input].astype(float), edges)
-    return swept._replace(counts={"positives": positives.astype(np.int64)})
+    return swept
 
 
 def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._utils.errors import Undefined
+from ..._utils.errors import BrokenSweep, Undefined
 from ..._utils.sorting import sort_order
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
@@ -43,6 +43,11 @@ class Sweeping(Line):
         prepared = super().prepared(totals[:-1].reshape(2, -1), keys)
         check_weights(self.statistic, prepared.counts, prepared.weights)
         prepared._positives = int(totals[-1])
+        if (name := self.statistic.counted_input) and prepared._positives in (
+            0,
+            prepared.counts[0],
+        ):
+            raise Undefined(f"{name} holds only one class, so the statistic is undefined")
         return prepared
 
     def passes(self, stage: int) -> int:
@@ -124,6 +129,8 @@ def unit_scales(weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def within_rounding(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
-    """The values, at a bound if only rounding has carried them past it."""
+    """The values, at a bound if rounding has carried them past it."""
     inside = np.clip(values, *bounds)
-    return np.where(np.isclose(values, inside, rtol=1e-12, atol=1e-15), inside, values)
+    if (outside := ~np.isclose(values, inside, rtol=1e-9, atol=1e-12, equal_nan=True)).any():
+        raise BrokenSweep(f"the sweep gives {values[outside][0]:g}, outside its bounds {bounds}")
+    return inside
