@@ -11,7 +11,7 @@ import psutil
 import xarray as xr
 from harness import Workers, dask_sum, main, race, report, scratch, timed, write_store
 from scipy import stats
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import ustat_dask as ud
 
@@ -91,6 +91,22 @@ def many_groups(scale):
     score = rng.normal(y).astype("f4")
     seconds, result = timed(lambda: ud.auc(y, score, groupby=group))
     report("an AUC for each group", groups=result.estimate.size, seconds=seconds)
+
+
+def sweeps(scale):
+    rows, rng = int(3e6 * scale), np.random.default_rng(0)
+    group, y = rng.permutation(np.arange(rows) // 30), rng.random(rows) < 0.3
+    for case, digits in ("smooth", 15), ("tied", 1):
+        score = rng.normal(y).round(digits)
+        (auc, _), (grouped, _), (ours, result), (theirs, expected) = race(
+            lambda s=score: ud.auc(y, s, groupby=group),
+            lambda s=score: ud.average_precision(y, s, groupby=group),
+            lambda s=score: ud.average_precision(y, s),
+            lambda s=score: average_precision_score(y, s),
+        )
+        assert abs(result.estimate - expected) < 1e-10
+        figures = {"times_sklearn": theirs / ours, "by_groups_over_auc": grouped / auc}
+        report(f"average precision, {case}", seconds=ours, **figures)
 
 
 def _log_store(folder, rows):
@@ -222,4 +238,15 @@ def long_key(scale):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    main(__doc__, within, models, grid, many_groups, long_key, out_of_core, false_winners, coverage)
+    main(
+        __doc__,
+        within,
+        models,
+        grid,
+        many_groups,
+        sweeps,
+        long_key,
+        out_of_core,
+        false_winners,
+        coverage,
+    )

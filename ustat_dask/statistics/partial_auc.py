@@ -24,21 +24,18 @@ def _area(max_fpr: float, rows: SortedRows) -> tuple[np.ndarray, np.ndarray]:
     A positive adds the way from its piece to `max_fpr`. A negative's part is the height of the
     curve where it stands, but no more than the `level` that the curve has at `max_fpr`.
     """
-    positive = rows["y_true"] == 1
-    negatives, positives = rows.sums(rows.weight * ~positive, rows.weight * positive)
-    share = rows.weight / np.where(positive, positives.total, negatives.total)
-    start, width = negatives.above / negatives.total, negatives.tied / negatives.total
-    low, rise = positives.above / positives.total, positives.tied / positives.total
-    inside = np.where(start + width <= max_fpr, 1, np.fmax((max_fpr - start) / width, 0))
-    way = inside * (max_fpr - start - inside * width / 2)
-    height = inside * (low + inside * rise / 2)  # plus `level`, for the share that lies outside
-    of_positives, of_negatives = share * positive, share * ~positive
-    area, level, mean_height, outside = rows.totals(
-        of_positives * way,
-        of_positives * inside,
-        of_negatives * height,
-        of_negatives * (1 - inside),
+    on_positives = rows.weight * rows["y_true"]
+    on_negatives = rows.weight - on_positives
+    negatives, positives = rows.sums(on_negatives, on_positives)
+    on_positives, on_negatives = on_positives / positives.total, on_negatives / negatives.total
+    room, width = max_fpr - negatives.above / negatives.total, negatives.tied / negatives.total
+    inside = np.fmax(np.fmin(room / width, 1), 0)  # an upright piece at `max_fpr` gives NaN, so 1
+    half = inside / 2
+    way = inside * (room - half * width)
+    height = inside * (positives.above + half * positives.tied) / positives.total
+    area, level, mean_height, mean_inside = rows.totals(
+        on_positives * way, on_positives * inside, on_negatives * height, on_negatives * inside
     )
-    gap = np.where(positive, way - area, height - mean_height + level * (1 - inside - outside))
+    rise = height - mean_height + level * (mean_inside - inside)
     slope = 1 / (max_fpr * (2 - max_fpr))
-    return 1 - slope * (max_fpr - area), slope * share * gap
+    return 1 - slope * (max_fpr - area), slope * (on_positives * (way - area) + on_negatives * rise)

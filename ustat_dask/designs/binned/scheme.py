@@ -45,7 +45,8 @@ def check_statistic(statistic: BoundStatistic) -> None:
     if (exact := statistic.exact()) is None or not can_bin(exact):
         raise InputError(
             Option("design", "binned"), " is for the means over tuples that only compare values: "
-            f"the whole auc, vus, Kendall's tau, the concordance and roc_curve; not {statistic.name}",
+            "the whole auc, vus, Kendall's tau, the concordance and roc_curve; not ",
+            statistic.name,
             " with weights" if exact is None and statistic.weighted else "",
         )  # fmt: skip
 
