@@ -10,25 +10,25 @@ from ..statistics.distance_correlation import Measure, distance_correlation
 from ..statistics.landmarks.independence import IndependenceResult, independence_of
 from ..statistics.silhouette.function import silhouette
 from ..statistics.verification.function import Metric, verification
-from .sources import Source, options_of, planned
+from .sources import Source, options_of, plan_by_flags
 
 
 def plan_of_embeddings(arguments: Namespace, sources: Sequence[Source]) -> Plan:
     source, options = sources[0], _options(arguments, sources)
     if arguments.statistic == "silhouette":
         labels = source.models if source.scores else source.by
-        return planned(
+        return plan_by_flags(
             silhouette, options, _matrix(source), labels, sample_size=arguments.sample_size
         )
     if arguments.statistic == "verification":
         features = source.models if source.scores else _matrix(source)
         metric: Metric = arguments.metric or "cosine"
         far = arguments.far or 1e-3
-        return planned(
+        return plan_by_flags(
             verification, options, features, source.by, metric, far, n_tuples=arguments.tuples
         )
     kernel: Measure = arguments.kernel or "distance"
-    return planned(
+    return plan_by_flags(
         distance_correlation, options, *_both(sources), kernel, n_tuples=arguments.tuples
     )
 

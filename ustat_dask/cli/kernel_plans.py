@@ -15,7 +15,7 @@ from ..statistics.quantiles.function import quantile
 from ..statistics.splitting import split
 from ..statistics.two_sample import TwoSampleResult, two_sample_test
 from .labels import label_counts, others_than, parse_labels
-from .sources import Source, options_of, planned
+from .sources import Source, options_of, plan_by_flags
 
 
 def kernel_plan(arguments: Namespace, sources: list[Source]) -> Plan:
@@ -55,10 +55,12 @@ def _plan(
         weights, options = weights * len(parts), replace(options, dim=None)
     if arguments.statistic == "quantile":
         q = arguments.q or [0.5]
-        return planned(
+        return plan_by_flags(
             quantile, options, kernel, *samples, q=q if q[1:] else q[0], n_tuples=arguments.tuples
         )
-    return planned(ustat, options, kernel, *samples, n_tuples=arguments.tuples, weights=weights)
+    return plan_by_flags(
+        ustat, options, kernel, *samples, n_tuples=arguments.tuples, weights=weights
+    )
 
 
 def two_samples(arguments: Namespace, sources: list[Source]) -> TwoSampleResult:

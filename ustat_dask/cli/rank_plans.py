@@ -13,7 +13,7 @@ from ..engine import counting
 from ..engine.plan import Plan
 from ..samples.sample import Part
 from ..statistics import curves
-from ..statistics.definition import Swept
+from ..statistics.definition import SweepOfTable
 from ..statistics.partial_auc import partial_auc
 from ..statistics.rank_forms import ClassOrder, RocCurve
 from ..statistics.rank_plans import Table
@@ -21,7 +21,7 @@ from ..statistics.ranks import concordance, kendall_tau
 from ..statistics.splitting import checked_labels, in_own_order
 from .checks import SWEPT
 from .labels import is_kept, others_than, parse_labels
-from .sources import Source, options_of, planned
+from .sources import Source, options_of, plan_by_flags
 
 
 def plan_of_pairs(arguments: Namespace, source: Source) -> Plan:
@@ -30,9 +30,9 @@ def plan_of_pairs(arguments: Namespace, source: Source) -> Plan:
     options = options_of(arguments, [source])
     others = {"sample_weight": source.weight, "baseline": source.baseline}
     if arguments.statistic == "kendall_tau":
-        return planned(kendall_tau, options, first, score, **others)
+        return plan_by_flags(kendall_tau, options, first, score, **others)
     event = rest[0] if rest else None
-    return planned(concordance, options, first, risk=score, event=event, **others)
+    return plan_by_flags(concordance, options, first, risk=score, event=event, **others)
 
 
 def plan_of_classes(arguments: Namespace, source: Source) -> Plan:
@@ -75,9 +75,9 @@ def _with_classes(arguments: Namespace, source: Source) -> tuple[Table, ClassOrd
 
 def _statistic(arguments: Namespace, table: Table) -> ClassOrder:
     if arguments.max_fpr is not None and arguments.max_fpr < 1:
-        return Swept(partial_auc(arguments.max_fpr), table.arguments, table.models)
+        return SweepOfTable(partial_auc(arguments.max_fpr), table.arguments, table.models)
     if arguments.statistic in SWEPT:
-        return Swept(SWEPT[arguments.statistic], table.arguments, table.models)
+        return SweepOfTable(SWEPT[arguments.statistic], table.arguments, table.models)
     form = RocCurve if arguments.statistic == "roc_curve" else ClassOrder
     return form(arguments.statistic, table.arguments, table.models)
 

@@ -28,7 +28,7 @@ from .embedding_plans import independence, plan_of_embeddings
 from .kernel_plans import kernel_plan, two_samples
 from .rank_plans import curve, plan_of_classes, plan_of_pairs
 from .report import MOST_ROWS_LISTED, curve_report, result_report, test_report
-from .sources import Source, options_of, planned, read_source
+from .sources import Source, options_of, plan_by_flags, read_source
 
 _CONNECT_SECONDS = 10
 
@@ -105,7 +105,7 @@ def _plan(arguments: Namespace, sources: list[Source]) -> Plan:
     if arguments.statistic == "trend":
         options = options_of(Namespace(**vars(arguments) | {"within": []}), sources)
         y, x = sources[0].values
-        return planned(
+        return plan_by_flags(
             trend, options, y, x, arguments.per, within=sources[0].named("within") or None
         )
     if arguments.statistic in OF_PAIRS:

@@ -167,7 +167,7 @@ def options_of(arguments: Namespace, sources: Sequence[Source]) -> Options:
     )
 
 
-def planned(
+def plan_by_flags(
     function: Callable[..., Result], options: Options, /, *columns: object, **own: object
 ) -> Plan:
     """The plan of a public function, with the options that flags have set."""

@@ -100,7 +100,7 @@ class Sweep(NamedTuple):
         columns = {name: records[COLUMN + name].astype(float, copy=False) for name in self.inputs}
         if self.score is not None:
             columns[self.score] = as_floats(keys)
-        weight, kept = records.get("weights", np.ones(len(keys))), None
+        weight, kept = records["weights"] if "weights" in records else np.ones(len(keys)), None
         if "weights" in records and not weight.all():
             kept = np.flatnonzero(weight)
             columns = {name: own[kept] for name, own in columns.items()}

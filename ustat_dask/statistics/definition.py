@@ -186,7 +186,7 @@ class Statistic:
         named["sample_weight"] = options.get("sample_weight")
         numbers = [name for name, role in self.inputs.items() if role in ("order", "number")]
         table = rank_plans.Table(named, score, Options.of(options), numbers)
-        statistic = Swept(self, table.arguments, table.models)
+        statistic = SweepOfTable(self, table.arguments, table.models)
         if not statistic.labelled and pos_label is not None:
             raise TypeError(f"{self.name} has no input of two labels, so it takes no pos_label")
         if not statistic.labelled:
@@ -194,7 +194,7 @@ class Statistic:
         return table.plan(table.with_two_classes(statistic, pos_label))
 
 
-class Swept(ClassOrder):
+class SweepOfTable(ClassOrder):
     """A `Statistic` on the columns of one call."""
 
     def __init__(

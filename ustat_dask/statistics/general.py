@@ -161,7 +161,7 @@ def plan(
 
     Parameters
     ----------
-    statistic : function, BoundStatistic or kernel
+    statistic : function, Statistic or kernel
         A function that gives a `Result`, such as `auc`; or a kernel or its name, as for `ustat`.
     *arguments, **options
         Those of the function. For a kernel, the samples and options of `ustat`.

@@ -14,7 +14,7 @@ from ..engine import counting
 from ..engine.plan import Plan
 from . import rank_plans
 from .arguments import Options
-from .definition import Swept
+from .definition import SweepOfTable
 from .one_table import check_given
 from .partial_auc import partial_auc
 from .public import REASONS, public
@@ -128,7 +128,7 @@ def auc(
     table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
     statistic = ClassOrder("auc", table.arguments, table.models)
     if max_fpr is not None and max_fpr < 1:
-        statistic = Swept(partial_auc(float(max_fpr)), table.arguments, table.models)
+        statistic = SweepOfTable(partial_auc(float(max_fpr)), table.arguments, table.models)
     return table.plan(table.with_two_classes(statistic, pos_label))
 
 

@@ -21,9 +21,10 @@ from ...inference.statistic import BoundStatistic
 from ...inference.summaries import as_one_half
 from ...inference.tag_sums import TagSums
 from ...kernels.contract import Exact
+from ...ranks.sums import sums_by_rank
 from .algorithm import Records, is_point, keys_of, picked
 from .line import labelled
-from .pieces import OnTheCurve
+from .ordering import Ordering
 
 _SLOPE_ERRORS = 2
 """The slope is taken across so many standard errors of the rate, each way."""
@@ -62,7 +63,7 @@ class CurveSums(NamedTuple):
         return CurveSums(merged(self.classes, other.classes))
 
 
-class Curve(OnTheCurve):
+class Curve(Ordering):
     """Its records also have each score as a float, for the thresholds.
 
     A record that stands for many rows has the sum of the "squares" of their weights.
@@ -83,10 +84,24 @@ class Curve(OnTheCurve):
         prepared.slope_ends = np.clip([rates - reach, rates + reach], 0, 1)
         return prepared
 
+    def spans(
+        self, keys: np.ndarray, records: Records, point: bool, context: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For a slab's rows in order: the false-positive rate before their ties, and after."""
+        rising, _, ties = context or (*self._ends, np.zeros(2))
+        if point:
+            below, tied = np.zeros(len(keys)), ties[0]
+        else:
+            negatives = (records["classes"] == 0) * self.scales[0] * records.get("weights", 1.0)
+            below, tied, _ = sums_by_rank(keys, negatives, np.array([0, len(keys)]))
+        total = self.weights[0] * self.scales[0]
+        passed = total - rising[1] - below
+        return np.maximum(passed - tied, 0) / total, np.maximum(passed, 0) / total
+
     def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
         keys, records = self.in_order(stage, slab, records)
-        start, end, *_ = self.pieces(keys, records, is_point(slab), context).T
-        records |= {f"start {stage}": start.copy(), f"end {stage}": end.copy()}
+        start, end = self.spans(keys, records, is_point(slab), context)
+        records |= {f"start {stage}": start, f"end {stage}": end}
         if stage + 1 < self.stages:
             return records
         scores = [
@@ -97,7 +112,7 @@ class Curve(OnTheCurve):
     def solve_score(self, j: int, records: Records) -> Records:
         order, keys = sort_order(records[keys_of(j)])
         spans = np.empty((2, len(keys)))
-        spans[:, order] = self.pieces(keys, labelled(records, order), False, None)[:, :2].T
+        spans[:, order] = self.spans(keys, labelled(records, order), False, None)
         return {"start": spans[0], "end": spans[1]}
 
     def summed(self, records: Records, scores: Sequence[Records]) -> CurveSums:  # type: ignore[override]
