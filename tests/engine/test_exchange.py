@@ -18,13 +18,13 @@ def parcel(sender, receiver):
     if receiver == 1 or (sender + receiver) % 4 == 3:
         return None
     numbers = np.arange(3 * sender + receiver)
-    return [
-        np.arange(24, dtype="f4").reshape(4, 6)[:, ::2] + sender,
-        numbers.astype("u1"),
-        numbers.astype(str),
-        numbers.astype("M8[D]"),
-        np.zeros((0, 3), bool),
-    ]
+    return {
+        "strided": np.arange(24, dtype="f4").reshape(4, 6)[:, ::2] + sender,
+        "bytes": numbers.astype("u1"),
+        "text": numbers.astype(str),
+        "days": numbers.astype("M8[D]"),
+        "none": np.zeros((0, 3), bool),
+    }
 
 
 def send(sender, receivers):
@@ -42,8 +42,9 @@ def assert_delivered(client, senders, receivers, most_bytes=1):
     for r, parcels in enumerate(found):
         assert [s for s, _ in parcels] == [s for s in range(senders) if parcel(s, r)]
         for s, arrays in parcels:
-            for mine, expected in zip(arrays, parcel(s, r), strict=True):
-                np.testing.assert_array_equal(mine, expected, strict=True)
+            assert list(arrays) == list(parcel(s, r))
+            for name, expected in parcel(s, r).items():
+                np.testing.assert_array_equal(arrays[name], expected, strict=True)
     return graph
 
 

@@ -79,7 +79,7 @@ def fitted(store, method):
 WORK = {
     "a scan": (variance, "ustat-scan"),
     "tiles": (lambda store: distance(store, "complete"), "ustat-tile"),
-    "a broadcast": (lambda store: distance(store, "balanced"), "ustat-pool"),
+    "a broadcast": (lambda store: distance(store, "balanced"), "ustat-make-pool"),
     "a scan with a pool": (lambda store: distance(store, "balanced"), "ustat-meet-pool"),
     "an exchange": (lambda store: distance(store, "replacement"), "ustat-send-rows"),
     "its end": (lambda store: distance(store, "replacement"), "ustat-tuples"),
@@ -113,11 +113,11 @@ def test_a_damaged_chunk_is_an_error(client, store, design, damage):
 def test_a_store_resized_between_two_passes(client, cluster, store):
     expected, array = distance(store, "balanced"), zarr.open_array(store)
     grown = pytest.warns(UserWarning, match="now has .3100, 10.*of the old part")
-    with grown, once_after(cluster, "ustat-pool", lambda _: array.append(X[:100])):
+    with grown, once_after(cluster, "ustat-make-pool", lambda _: array.append(X[:100])):
         assert distance(store, "balanced") == expected
     # Within its last chunk, so that no file goes.
     shrunk = pytest.raises(ValueError, match="now has .3050, 10.*open it again")
-    with shrunk, once_after(cluster, "ustat-pool", lambda _: array.resize((3050, 10))):
+    with shrunk, once_after(cluster, "ustat-make-pool", lambda _: array.resize((3050, 10))):
         distance(store, "balanced")
 
 

@@ -12,7 +12,7 @@ from dask.utils import key_split
 from helpers import SAMPLED, chunked, quiet, small_memory
 
 import ustat_dask as ud
-from ustat_dask.engine import shapes
+from ustat_dask.engine.job import Job
 
 X = np.random.default_rng(0).normal(size=(4000, 2))
 
@@ -185,8 +185,8 @@ def test_a_plan_runs_the_graph_that_it_printed(monkeypatch):
     def gap(a, b):
         return abs(a - b)[:, 0]
 
-    built, build = [], shapes.build
-    monkeypatch.setattr(shapes, "build", lambda *given: built.append(1) or build(*given))
+    built, build = [], Job.build
+    monkeypatch.setattr(Job, "build", lambda *given: built.append(1) or build(*given))
     for kernel in "distance", gap:
         built.clear()
         plan = ud.plan(kernel, chunked(X, 1000), n_tuples=5000, rng=0)

@@ -12,7 +12,7 @@ import xarray as xr
 from helpers import CASES, chunked, long_except, quiet, tasks_of
 
 import ustat_dask as ud
-from ustat_dask.engine.alone import Setting
+from ustat_dask.designs.groups.scheme import Grouping
 
 RNG = np.random.default_rng(0)
 N = 400
@@ -147,7 +147,7 @@ def test_a_named_design_draws_in_each_group_what_it_would_alone(design):
 def test_many_groups_take_no_call_each(name):
     call = METRICS.get(name, lambda **k: ud.ustat(name, "a", **k))
     with (
-        mock.patch.object(Setting, "solve", autospec=True, side_effect=Setting.solve) as alone,
+        mock.patch.object(Grouping, "_alone", autospec=True, side_effect=Grouping._alone) as alone,
         quiet(),
     ):
         result = call(data=LOG, groupby="user")

@@ -94,6 +94,8 @@ def _table(arguments: Namespace, source: Source, kept: xr.DataArray | None) -> T
     table = Table(columns, "y_score", options_of(arguments, [source]))
     flags = {"y_score": "--score" if source.scores else "--value", "y_true": "--by"}
     flags |= {"baseline": "--baseline", "sample_weight": "--weight", "kept": "--labels"}
+    if table.sample.weights is not None:
+        table.arguments.remove("sample_weight")
     fields = [
         replace(field, name=field.name.replace(argument, flags[argument], 1))
         for argument, field in zip(table.arguments, table.sample.fields)
@@ -103,6 +105,7 @@ def _table(arguments: Namespace, source: Source, kept: xr.DataArray | None) -> T
         table.arguments.pop()
         mask = fields.pop()
         sample = replace(sample, by=mask, part=Part((), True, mask, (False, True), True))
+    table.arguments += ["sample_weight"] * (sample.weights is not None)
     name = f"({', '.join(field.name for field in fields)})"
     table.sample = replace(sample, name=name, fields=tuple(fields))
     return table

@@ -19,8 +19,9 @@ from .._utils import memory
 from .._utils.sums import Added, add_at
 from ..samples.rows import Picked, Rows, take
 from .numbering import hashed, make_distinct
-from .replicates import PoolSums, Replicated, Replicates, RowMeans, split_budget
-from .scheme import Problem, Scan
+from .pools import Pooling
+from .replicates import PoolSums, Replicates, RowMeans, split_budget
+from .scheme import Problem
 
 
 class Pooled(NamedTuple):
@@ -28,7 +29,6 @@ class Pooled(NamedTuple):
 
     rows: Rows
     numbers: np.ndarray
-    tags: np.ndarray | None
 
 
 Pool = Sequence[Pooled]
@@ -37,9 +37,7 @@ _JOB_NANOSECONDS = 2e8
 _RUN_BYTES = 8 * 2**20
 
 
-class BalancedTuples(Scan, Replicated):
-    name = "balanced"
-
+class BalancedTuples(Pooling[Pool]):
     def __init__(self, problem: Problem, n_tuples: int, replicates: int | None) -> None:
         self.problem = problem
         sizes, largest = problem.sizes, max(problem.sizes)
@@ -57,9 +55,9 @@ class BalancedTuples(Scan, Replicated):
             self.heights[self._scanned[0]] = 1  # its only slot always takes the scanned row
         self.pool_rows = [self.replicates * height for height in self.heights]
         self.n_tuples = self._per_partner * self.replicates * self.partners
-        self._pool_tuples = (self._scanned_slots - 1) * self._scanned_rows * self.partners
-        cost = self._pool_tuples * self.replicates * self.statistic.nanoseconds
-        self.pool_jobs = min(math.ceil(cost / _JOB_NANOSECONDS), self._pool_tuples, 4096)
+        self._within_pool = (self._scanned_slots - 1) * self._scanned_rows * self.partners
+        cost = self._within_pool * self.replicates * self.statistic.nanoseconds
+        self.pool_jobs = min(math.ceil(cost / _JOB_NANOSECONDS), self._within_pool, 4096)
         self.within_weight = 1 / (self._scanned_rows * self.partners)
         self._keys = problem.rng(0).integers(2**62, size=len(self.statistic.slots)).tolist()
         self.note = f"Each row meets {self.partners} partners in each of {self.replicates} pools."
@@ -100,7 +98,7 @@ class BalancedTuples(Scan, Replicated):
         )
         return int(2 * pools) + 4 * _RUN_BYTES
 
-    def pool_numbers(self) -> list[np.ndarray]:
+    def draw_pool(self) -> list[np.ndarray]:
         numbers = []
         for k, (n, height) in enumerate(zip(self.problem.sizes, self.heights)):
             rng = self.problem.rng(1, k)
@@ -109,8 +107,7 @@ class BalancedTuples(Scan, Replicated):
         return numbers
 
     def make_pool(self, rows: Sequence[Rows], numbers: Sequence[np.ndarray]) -> Pool:
-        split = map(self.problem.dependence.split, rows)
-        return [Pooled(fields, drawn, tags) for (fields, tags), drawn in zip(split, numbers)]
+        return list(map(Pooled, rows, numbers))
 
     @property
     def patterns(self) -> Sequence[int]:
@@ -137,9 +134,9 @@ class BalancedTuples(Scan, Replicated):
         step = max(self.statistic.batch // self.replicates, 1)
         return ((first, min(first + step, stop)) for first in range(start, stop, step))
 
-    def visit_pool(self, pool: Pool, job: int) -> Replicates:
+    def pool_tuples(self, pool: Pool, job: int) -> Replicates:
         total = np.zeros((self.replicates, self.statistic.width))
-        start, stop = (self._pool_tuples * j // self.pool_jobs for j in (job, job + 1))
+        start, stop = (self._within_pool * j // self.pool_jobs for j in (job, job + 1))
         for first, last in self._batches(start, stop):
             places = self._places(first, last, 0)
             slots = [
@@ -148,7 +145,7 @@ class BalancedTuples(Scan, Replicated):
             total += self.statistic.columns(slots).reshape(-1, *total.shape).sum(axis=0)
         return Replicates({}, {}, Added(total))
 
-    def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
+    def meet_pool(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
         statistic, layout = self.statistic, self.problem.layouts[k]
         first = int(layout.segment_first[layout.segments(block)[0]])
         # The last column counts each row's tuples.
@@ -168,15 +165,14 @@ class BalancedTuples(Scan, Replicated):
 
     def _pool_sums(self, pooled: Pooled, sums: np.ndarray) -> PoolSums:
         sums = sums.reshape(-1, self.replicates, sums.shape[1])
-        if pooled.tags is None:
+        if (tags := pooled.rows.tags) is None:
             return PoolSums(sums, None)
-        return PoolSums(sums, pooled.tags[np.argsort(pooled.numbers[: len(sums)])])
+        return PoolSums(sums, tags[np.argsort(pooled.numbers[: len(sums)])])
 
     def _visit_run(
         self, pool: Pool, k: int, first: int, rows: Rows, unscanned: dict[int, np.ndarray]
     ) -> RowMeans:
         statistic, partners, replicates = self.statistic, self.partners, self.replicates
-        rows, tags = self.problem.dependence.split(rows)
         sums = np.zeros((len(rows[0]), replicates * statistic.width))
         for slot in self._own_slots(k):
             for start, stop in self._batches(first * partners, (first + len(sums)) * partners):
@@ -204,4 +200,4 @@ class BalancedTuples(Scan, Replicated):
                             rows_at = pool[j].numbers[at] * replicates + np.arange(replicates)
                             add_at(unscanned[j], rows_at.ravel(), counted)
         sums *= statistic.degrees[k] / len(self._own_slots(k)) / partners
-        return RowMeans.of(self.problem, k, sums.reshape(len(sums), replicates, -1), tags)
+        return RowMeans.of(self.problem, k, sums.reshape(len(sums), replicates, -1), rows.tags)

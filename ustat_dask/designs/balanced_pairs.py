@@ -20,8 +20,9 @@ from ..kernels.geometric import TileKernel
 from ..samples.rows import Rows, take
 from . import pair_sums
 from .numbering import take_turns
-from .replicates import Replicated, Replicates, RowMeans, split_budget
-from .scheme import Problem, Scan
+from .pools import Pooling
+from .replicates import Replicates, RowMeans, split_budget
+from .scheme import Problem
 
 MAX_LABELS = 1000
 _SMALL_POOL_BYTES = 16 * 2**20
@@ -49,8 +50,7 @@ class Group(NamedTuple):
         return self.partners * self.strips
 
 
-class BalancedPairs(Scan, Replicated):
-    name = "balanced"
+class BalancedPairs(Pooling[Pool]):
     within_weight = 1.0
 
     def __init__(
@@ -140,7 +140,7 @@ class BalancedPairs(Scan, Replicated):
     def _run_rows(self) -> int:
         return min(max(_RUN_BYTES // self._run_row_bytes, 1), _RUN_ROWS)
 
-    def pool_numbers(self) -> list[np.ndarray]:
+    def draw_pool(self) -> list[np.ndarray]:
         rng = self.problem.rng(1)
         numbers: list[list[np.ndarray]] = [[] for _ in self.pool_rows]
         for group in self.groups:
@@ -150,33 +150,27 @@ class BalancedPairs(Scan, Replicated):
         return [np.concatenate(parts) for parts in numbers]
 
     def make_pool(self, rows: Sequence[Rows], numbers: Sequence[np.ndarray]) -> Pool:
-        split = self.problem.dependence.split
-        return [(self._prepared(split(own)[0]), drawn) for own, drawn in zip(rows, numbers)]
+        return [(self._prepared(own), drawn) for own, drawn in zip(rows, numbers)]
 
     def _prepared(self, rows: Rows) -> Rows:
         """Compiled loops want floats."""
         if self.statistic.compiled is None:
-            return rows
-        return (read_only(self.pairs.as_float(rows[0], self.pairs.tile_dtype)),)
+            return rows.without("tags")
+        return Rows([read_only(self.pairs.as_float(rows[0], self.pairs.tile_dtype))])
 
     def _pool_of(self, pool: Pool, g: int) -> tuple[Rows, np.ndarray]:
         group = self.groups[g]
         span = slice(group.pool_start, group.pool_start + group.height * self.replicates)
         rows, numbers = pool[group.sample]
-        return tuple(map(read_only, take(rows, span))), read_only(numbers[span])
+        return take(rows, span).mapped(read_only), read_only(numbers[span])
 
-    def visit_pool(self, pool: Pool, job: int) -> Replicates:
+    def pool_tuples(self, pool: Pool, job: int) -> Replicates:
         within = np.zeros((self.replicates, self.statistic.width))
         for r in range(job, self.replicates, self.pool_jobs):
             for a, b, weight in self.terms:
+                own = slice(r, None, self.replicates)
                 one, other = (
-                    tuple(
-                        map(
-                            read_only,
-                            take(self._pool_of(pool, g)[0], slice(r, None, self.replicates)),
-                        )
-                    )
-                    for g in (a, b)
+                    take(self._pool_of(pool, g)[0], own).mapped(read_only) for g in (a, b)
                 )
                 within[r] += weight * self._total(one, other, a == b) / self._pool_pairs(a, b)
         return Replicates({}, {}, Added(within))
@@ -187,7 +181,7 @@ class BalancedPairs(Scan, Replicated):
         spans = np.array([[0, len(one[0]), 0, len(other[0])]])
         return tiles.sum_pairs(one[0], other[0], spans, same, compiled.rate)[0].sum()
 
-    def visit(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
+    def meet_pool(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
         return Replicates({k: reduce(RowMeans.merge, self._runs(pool, k, block, rows))}, {})
 
     def _runs(self, pool: Pool, k: int, block: int, rows: Rows) -> Iterator[RowMeans]:
@@ -199,10 +193,9 @@ class BalancedPairs(Scan, Replicated):
             for run in range(runs):
                 top, bottom = (count * s // runs for s in (run, run + 1))
                 own = take(rows, slice(offset + top, offset + bottom))
-                fields, tags = self.problem.dependence.split(own)
                 first = int(layout.segment_first[segment]) + top
-                projections = self._meet(pool, g, first, self._prepared(fields))
-                yield RowMeans.of(self.problem, k, projections, tags)
+                projections = self._meet(pool, g, first, self._prepared(own))
+                yield RowMeans.of(self.problem, k, projections, own.tags)
 
     def _meet(self, pool: Pool, g: int, first: int, rows: Rows) -> np.ndarray:
         group, count, statistic = self.groups[g], len(rows[0]), self.statistic

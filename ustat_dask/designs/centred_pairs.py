@@ -21,8 +21,9 @@ from ..inference.estimate import Estimate
 from ..inference.summaries import Summary
 from ..kernels.contract import Exact
 from ..kernels.tiles import TILE, side_for, square_tile, tiles_of
-from .gathering import Gathered, Gathering, GatheringScans
-from .scheme import Estimator, Problem, Stage
+from ..samples.rows import Rows
+from .runner import Runner, Waves
+from .scheme import Estimator, Problem
 
 _CHEAP_NANOSECONDS, _JOB_NANOSECONDS, _MOST_JOBS = 4e10, 1e8, 1024
 _ROW_BYTES = 256
@@ -53,7 +54,7 @@ class Solved(NamedTuple):
     summary: Summary
 
 
-class CentredPairs(GatheringScans, Estimator):
+class CentredPairs(Estimator):
     name = "complete"
     note = "It has an exact algorithm that visits every pair twice."
 
@@ -65,15 +66,13 @@ class CentredPairs(GatheringScans, Estimator):
                 Option("design", "auto"), " draws tuples",
             )  # fmt: skip
         self.problem, self.n_tuples, self._exact = problem, problem.n_total, exact
-        self._gathering = Gathering(problem.layouts, None)
         self._jobs = min(math.ceil(_nanoseconds(problem) / _JOB_NANOSECONDS), _MOST_JOBS)
-        self.broadcast_bytes = problem.sizes[0] * problem.row_bytes[0]
-        self.stages = [
-            Stage("gather", self._gathering.blocks, "hold"),
-            Stage("", [], "note_sums", "sum_pairs", self._jobs),
-            Stage("", [], "note_sums", "sum_partners", self._jobs),
-            Stage("", [], "", "solve", 1),
-        ]
+
+    def run(self, on: Runner) -> Waves:
+        known = on.broadcast(self.hold, on.whole(0))
+        for step in self.sum_pairs, self.sum_partners:
+            known = on.broadcast(self.note_sums, known, on.merge(on.map(step, self._jobs, known)))
+        yield [on.task(self.solve, known)]
 
     @property
     def nanoseconds(self) -> float:
@@ -83,9 +82,8 @@ class CentredPairs(GatheringScans, Estimator):
     def task_bytes(self) -> int:
         return self.problem.sizes[0] * (3 * self.problem.row_bytes[0] + 2 * _ROW_BYTES) + 2**25
 
-    def hold(self, known: None, gathered: Gathered) -> Known:
-        rows, tags = self.problem.dependence.split(gathered.of_sample(0))
-        return Known(self._exact.numbers(rows), tags, np.zeros((0, len(rows[0]))))
+    def hold(self, rows: Rows) -> Known:
+        return Known(self._exact.numbers(rows), rows.tags, np.zeros((0, len(rows[0]))))
 
     def note_sums(self, known: Known, sums: Added) -> Known:
         return known._replace(sums=np.vstack([known.sums, sums.array]))
@@ -117,7 +115,7 @@ class CentredPairs(GatheringScans, Estimator):
                     own[:, others] += first[:, rows] @ tile
         return Added(sums.reshape(4, -1))
 
-    def solve(self, known: Known, job: int) -> Solved:
+    def solve(self, known: Known) -> Solved:
         (n,), (a, b, ab, aa, bb, a_a, a_b, b_a, b_b) = self.problem.sizes, known.sums
         each = (a, b, ab, a_b + b_a), (a, a, aa, 2 * a_a), (b, b, bb, 2 * b_b)
         means, influence = zip(*(_covariance(*own, n) for own in each))

@@ -10,21 +10,23 @@ from ..inference.estimate import Estimate
 from ..inference.summaries import Summary
 from ..kernels.contract import Exact
 from ..samples.rows import Rows, take
-from .scheme import Estimator, Problem, Scans, Stage
+from .runner import Runner, Waves
+from .scheme import Estimator, Problem
 
 _RUN_VALUES = 2**18
 
 
-class DotScans(Scans, Estimator):
+class DotScans(Estimator):
     name = "complete"
     note = "The kernel has an exact algorithm that takes two scans."
 
     def __init__(self, problem: Problem, exact: Exact) -> None:
         self.problem, self.n_tuples, self._exact = problem, problem.n_total, exact
-        self.stages = [
-            Stage("add_rows", self.all_blocks, "total"),
-            Stage("project", self.all_blocks),
-        ]
+
+    def run(self, on: Runner) -> Waves:
+        total = on.merge(on.scan(self.add_rows))
+        on.barrier(total)
+        yield on.scan(self.project, total)
 
     @property
     def nanoseconds(self) -> float:
@@ -39,16 +41,14 @@ class DotScans(Scans, Estimator):
         for top in range(0, len(rows[0]), step):
             yield self._exact.numbers(take(rows, slice(top, top + step)))[0]
 
-    def add_rows(self, known: None, k: int, block: int, rows: Rows) -> Added:
+    def add_rows(self, k: int, block: int, rows: Rows) -> Added:
         return Added(np.sum([points.sum(axis=0) for points in self._runs(rows)], axis=0))
 
-    def total(self, known: None, sums: Added) -> np.ndarray:
-        return sums.array
-
-    def project(self, total: np.ndarray, k: int, block: int, rows: Rows) -> Summary:
-        rows, tags = self.problem.dependence.split(rows)
-        sums = [own @ total - np.einsum("if,if->i", own, own) for own in self._runs(rows)]
-        return Summary.of(self.problem.dependence, k, np.concatenate(sums)[:, None, None], tags)
+    def project(self, total: Added, k: int, block: int, rows: Rows) -> Summary:
+        sums = [own @ total.array - np.einsum("if,if->i", own, own) for own in self._runs(rows)]
+        return Summary.of(
+            self.problem.dependence, k, np.concatenate(sums)[:, None, None], rows.tags
+        )
 
     @property
     def _direction(self) -> np.ndarray:

@@ -24,9 +24,12 @@ from ..inference.tails import Tails, tails_of
 from ..inference.variety import RARE
 from ..samples.rows import Picked, Rows
 from .draws import Draws, bucket_sums
+from .meetings import Meeting, Valued
 from .numbering import MAX_RANK, permuted
-from .scheme import ByValues, Estimator, Home, Problem, TupleBlocks
+from .runner import Runner, Waves
+from .scheme import Estimator, Problem
 from .spaces import AllTuples, Space, space_of
+from .tuple_blocks import Fetched, Home, TupleBlocks
 
 MAX_TUPLES = 10**11
 _BLOCK_TUPLES = 2**19
@@ -155,18 +158,34 @@ class Drawn(NamedTuple):
         )
 
 
-class Independent(Sampler, ByValues, Estimator):
+class Independent(Sampler, Meeting, Estimator):
     """A row's influence value is the sum of the residuals of its tuples, over all tuples drawn."""
 
     def __init__(self, problem: Problem, name: str, n_tuples: int, distinct: bool = False) -> None:
         super().__init__(problem, name, n_tuples, distinct)
-        if problem.dependence.tagged:
-            self.scanned = range(len(problem.sizes))
         self.drawn_share = n_tuples / self.space.size if distinct else 0.0
+
+    def run(self, on: Runner) -> Waves:
+        if self.problem.dependence.tagged:
+            yield on.scan(self._count_rows)
+        if self.meeting_pays(on):
+            yield on.map(self._sum_values, len(self.block_tuples), self.values_by_meeting(on))
+        else:
+            yield from self.each_block(on, self.evaluate)
+
+    def evaluate(self, fetched: Fetched) -> Drawn:
+        return self.of_values(*fetched, self.statistic.in_batches(fetched.slots))
+
+    def _sum_values(self, valued: Valued, block: int) -> Drawn:
+        first = int(self.block_tuples[:block].sum())
+        own = np.arange(first, first + self.block_tuples[block])
+        picked = [Picked(Rows(tags=tags), own) for tags in valued.tags.T]
+        return self.of_values(block, self.tuples(block), picked, valued.values[own])
 
     def of_values(
         self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
     ) -> Drawn:
+        """The state of a block of tuples with these values. Of `picked` it reads only the tags."""
         drawn = self.summed(block, tuples, picked, values)
         if block or drawn.draws is None:
             return drawn
@@ -179,10 +198,6 @@ class Independent(Sampler, ByValues, Estimator):
 
     def _by_sample(self, tuples: np.ndarray) -> list[np.ndarray]:
         return np.split(tuples, np.cumsum(self.statistic.degrees)[:-1])
-
-    def columns(self, picked: Sequence[Picked]) -> np.ndarray:
-        split = self.problem.dependence.split
-        return self.statistic.in_batches([Picked(split(rows)[0], at) for rows, at in picked])
 
     def summed(
         self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
@@ -202,17 +217,17 @@ class Independent(Sampler, ByValues, Estimator):
             halves[half::2, half, :-1], halves[half::2, half, -1] = values[half::2], 1
         by_tag: dict[int, TagSums] = {}
         for k, slot in zip(self.statistic.slots, picked):
-            sums = self.problem.dependence.sums(k, slot.field(-1), halves, np.zeros(1))
+            sums = self.problem.dependence.sums(k, slot.named("tags"), halves, np.zeros(1))
             by_tag = merged(by_tag, {k: sums})
         return by_tag
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Drawn:
+    def _count_rows(self, k: int, block: int, rows: Rows) -> Drawn:
         layout = self.problem.layouts[k]
         segments = layout.segments(block)
         excess = self.space.excess(layout.segment_first[None, segments])
         each = np.zeros(len(segments)) if excess is None else excess
         values = each.repeat(layout.segment_count[segments])[:, None, None]
-        return Drawn(None, {}, {k: self.problem.dependence.sums(k, rows[-1], values)})
+        return Drawn(None, {}, {k: self.problem.dependence.sums(k, rows.named["tags"], values)})
 
     def finish(self, state: Drawn) -> Estimate:
         assert state.draws is not None

@@ -13,13 +13,14 @@ import numpy as np
 
 from .._utils import memory
 from .._utils.jit import compiled
-from .._utils.sorting import grouped
 from .._utils.sums import Added
 from ..inference.estimate import Estimate
-from ..samples.rows import Picked, Rows, concatenate, take
+from ..samples.rows import Picked, Rows, each_number, take
+from .dealing import Dealing
 from .numbering import permuted
 from .replicates import PoolSums, Replicated, Replicates, RowMeans, Spread, split_budget
-from .scheme import Dealing, Problem
+from .runner import Runner, Waves
+from .scheme import Problem
 from .shifts import LabelShifts, PlainShifts, Shifts
 from .spaces import ignoring_labels, share_apart
 
@@ -129,39 +130,32 @@ class PartitionHands(Dealing, Replicated):
         rows = [n / self.hands if k in self.dealt else n for k, n in enumerate(self.problem.sizes)]
         return int(4 * np.dot(rows, _row_bytes(self.problem))) + 4 * memory.MIB
 
-    def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Sequence[np.ndarray]]]:
+    def run(self, on: Runner) -> Waves:
+        yield self.each_hand(on, self.whole_samples(on), self.evaluate)
+
+    def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Rows]]:
         first, keys = int(self._firsts[k][block]), self._dealing.rng(0, k).integers(2**62, size=8)
-        places = permuted(first, first + len(rows[0]), self.problem.sizes[k], keys)
-        rows, edges = grouped(rows, places % self.hands, self.hands)
-        for hand in np.flatnonzero(np.diff(edges)).tolist():
-            yield hand, [np.array([k]), *take(rows, slice(edges[hand], edges[hand + 1]))]
+        places = permuted(first, first + rows.size, self.problem.sizes[k], keys)
+        return each_number(rows, places % self.hands, self.hands)
 
-    def picked_up(self, hand: int, parcels: Sequence[Sequence[np.ndarray]]) -> Rows:
-        rng, fields = self._dealing.rng(1, hand), list[np.ndarray]()
-        for k in self.dealt:
-            rows = concatenate([tuple(own[1:]) for own in parcels if own[0][0] == k])
-            fields += [np.array([len(rows)]), *take(rows, rng.permutation(len(rows[0])))]
-        return tuple(fields)
+    def picked_up(self, hand: int, k: int, rows: Rows) -> Rows:
+        return take(rows, self._dealing.rng(1, hand, k).permutation(rows.size))
 
-    def _samples(
-        self, fields: Rows, whole: Sequence[Rows], rng: np.random.Generator
-    ) -> tuple[list[tuple[Rows, np.ndarray | None]], dict[int, np.ndarray]]:
-        """The rows and tags of each; and the random order of those that the hand has whole."""
-        samples, wholes, orders = [], iter(whole), {}
-        for k in range(len(self.statistic.degrees)):
-            if k in self.dealt:
-                count = int(fields[0][0])
-                rows, fields = fields[1 : 1 + count], fields[1 + count :]
-            else:
-                orders[k] = rng.permutation(self.problem.sizes[k])
-                rows = take(next(wholes), orders[k])
-            samples.append(self.problem.dependence.split(rows))
-        return samples, orders
+    def _shuffled(
+        self, samples: Sequence[Rows], rng: np.random.Generator
+    ) -> tuple[list[Rows], dict[int, np.ndarray]]:
+        """The samples, with those that the hand has whole in a random order; and these orders."""
+        orders = {
+            k: rng.permutation(own.size) for k, own in enumerate(samples) if k not in self.dealt
+        }
+        return [
+            take(own, orders[k]) if k in orders else own for k, own in enumerate(samples)
+        ], orders
 
-    def tuples_of(self, hand: int, fields: Rows, whole: Sequence[Rows]) -> Iterator[list[Picked]]:
-        """Those that `evaluate` takes, run by run."""
+    def tuples_of(self, hand: int, given: Sequence[Rows]) -> Iterator[list[Picked]]:
+        """The tuples that `evaluate` takes, run by run."""
         rng = self.problem.rng(2, hand)
-        samples = [rows for rows, _ in self._samples(fields, whole, rng)[0]]
+        samples, _ = self._shuffled(given, rng)
         runs = self._runs(samples, self._shifts(samples), int(self._length[hand]), rng)
         return (slots for _, _, slots in runs)
 
@@ -186,12 +180,13 @@ class PartitionHands(Dealing, Replicated):
                     [Picked(samples[k], at) for k, at in zip(self.statistic.slots, places)],
                 )
 
-    def evaluate(self, hand: int, known: None, fields: Rows, *whole: Rows) -> Replicates:
+    def evaluate(self, hand: int, given: Sequence[Rows]) -> Replicates:
         statistic, rng = self.statistic, self.problem.rng(2, hand)
-        samples, orders = self._samples(fields, whole, rng)
-        totals, sums = self._sums([rows for rows, _ in samples], int(self._length[hand]), rng)
+        samples, orders = self._shuffled(given, rng)
+        totals, sums = self._sums(samples, int(self._length[hand]), rng)
         means, pooled = {}, {}
-        for k, (own, (_, tags)) in enumerate(zip(sums, samples)):
+        for k, own in enumerate(sums):
+            tags = samples[k].tags
             if k in orders:
                 back = np.argsort(orders[k])
                 pooled[k] = PoolSums(own[back], None if tags is None else tags[back])

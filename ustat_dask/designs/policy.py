@@ -167,7 +167,9 @@ def build(problem: Problem, step: Step) -> Estimator:
         if statistic.support == "same and other label":
             needs += " and a third with another"
         raise Undefined(f"sample 1 has no comparable tuple: {statistic.name} needs {needs}")
-    return step.design.build(problem, step.budget)
+    scheme = step.design.build(problem, step.budget)
+    scheme.check_size()
+    return scheme
 
 
 def _degenerate(problem: Problem, found: Estimate) -> np.ndarray:

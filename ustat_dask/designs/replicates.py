@@ -18,6 +18,7 @@ from .._utils.messages import counted
 from .._utils.sums import Added, either, merged
 from ..inference.dependence import Influence
 from ..inference.estimate import Estimate
+from ..inference.histograms import Histogram
 from ..inference.moments import Moments, across, along, are_compared, diagonal
 from ..inference.tag_sums import TagSums
 from ..inference.tails import tails_of
@@ -130,6 +131,8 @@ class Replicates(NamedTuple):
     totals: Added | None = None
     """Per replicate, of the tuples that the design also counts apart from any row."""
     spread: Spread | None = None
+    histogram: Histogram | None = None
+    """Of the values of all tuples, if one of the parts brings that."""
 
     def merge(self, other: "Replicates") -> "Replicates":
         return Replicates(
@@ -137,6 +140,7 @@ class Replicates(NamedTuple):
             merged(self.unscanned, other.unscanned),
             either(self.totals, other.totals),
             either(self.spread, other.spread),
+            either(self.histogram, other.histogram),
         )
 
 

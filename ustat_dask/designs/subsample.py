@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from operator import getitem
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from .._utils.messages import counted
 from ..inference.estimate import Estimate, covariance_of
 from ..inference.tails import tails_of
 from ..inference.variety import RARE
+from ..samples.rows import Rows
 from .routing import route
-from .scheme import Problem, RowRange
-from .tiles import AllTiles, TileSums, check_size
+from .runner import Ref, Runner
+from .scheme import Problem
+from .tiles import AllTiles, RowRange, TileSums, check_size
 
 MAX_ROWS = 10**7
 
@@ -83,8 +86,15 @@ class SubsampleTiles(AllTiles):
         places = route(self.problem.layouts[k], numbers).places
         return [RowRange(k, block, rows, len(rows)) for block, rows in places.items()]
 
-    def drawn(self) -> list[np.ndarray] | None:
-        return self._numbers if self._gathers else None
+    def gathered(self, on: Runner) -> tuple[dict[int, Ref[Rows]], list[tuple[int, int]]]:
+        if not self._gathers:
+            return super().gathered(on)
+        rows = on.task(_subsample, on.take(on.nested(self._drawn)), multiplies=False)
+        on.bytes_moved += int(np.dot(self.sizes, self.problem.row_bytes))
+        return {k: on.nested(getitem, rows, k) for k in range(len(self.sizes))}, []
+
+    def _drawn(self) -> list[np.ndarray]:
+        return self._numbers
 
     def finish(self, state: TileSums) -> Estimate:
         means, influence = self._solved(state)
@@ -109,3 +119,7 @@ class SubsampleTiles(AllTiles):
             mc_freedom=max(int((sizes - 1)[left_out > 0].sum()), 1),
             exact=exact,
         )
+
+
+def _subsample(rows: list[Rows]) -> list[Rows]:
+    return rows

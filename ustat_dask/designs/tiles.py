@@ -30,7 +30,8 @@ from ..kernels.geometric import TileKernel
 from ..samples.rows import Picked, Rows, concatenate, take
 from .numbering import advance
 from .pair_sums import row_sums, tile_bytes
-from .scheme import Estimator, Problem, RowRange, Tiles
+from .runner import Ref, Runner, Waves
+from .scheme import Estimator, Problem
 from .spaces import space_of
 
 MAX_TILE_PAIRS = 10**13
@@ -51,6 +52,15 @@ def all_tiles_nanoseconds(problem: Problem) -> float:
     if jobs > MAX_JOBS:
         return math.inf
     return work * _tuple_cost(problem) + (jobs - 1) * _JOB_NANOSECONDS
+
+
+class RowRange(NamedTuple):
+    """Some rows of one block, or of a whole gathered sample if `block` is None."""
+
+    sample: int
+    block: int | None
+    rows: slice | np.ndarray
+    size: int
 
 
 class Closed(NamedTuple):
@@ -110,7 +120,7 @@ class TileSums(NamedTuple):
         return self._replace(open=still_open, closed=closed)
 
 
-class AllTiles(Tiles, Estimator):
+class AllTiles(Estimator):
     """A job is a term and the range of each of its slots, ranges in rising order."""
 
     name = "complete"
@@ -189,14 +199,42 @@ class AllTiles(Tiles, Estimator):
         )
         return max(span.size for span in self.ranges) * row + tile_bytes(self.statistic) + 4 * 2**20
 
+    def peak_bytes(self, on: Runner) -> int:
+        problem = self.problem
+        far = [k for k in range(len(on.layouts)) if not problem.fits_a_task(k)]
+        at_once = sum(on.storage[k].block_bytes * self.statistic.degrees[k] for k in far)
+        return problem.held_bytes + at_once + super().peak_bytes(on)
+
+    def run(self, on: Runner) -> Waves:
+        gathered, unused = self.gathered(on)
+        states = []
+        for job in range(len(self.jobs)):
+            places = [(self.ranges[u].sample, self.ranges[u].block) for u in self.ranges_of(job)]
+            sources = {
+                (k, block): gathered[k] if block is None else on.block(k, block, once=False)
+                for k, block in dict.fromkeys(places)
+            }
+            which = tuple(list(sources).index(place) for place in places)
+            states.append(on.task(self.tile, job, which, *sources.values()))
+        if unused:  # a NaN is an error whether or not its row is drawn
+            states[0] = on.task(_checked, states[0], on.scan(_check, blocks=unused))
+        yield states
+
+    def gathered(self, on: Runner) -> tuple[dict[int, Ref[Rows]], list[tuple[int, int]]]:
+        """The samples that tasks hold whole, and the blocks of the others that no job uses."""
+        used = {(own.sample, own.block) for own in self.ranges}
+        whole = {k: on.whole(k) for k in range(len(on.layouts)) if (k, None) in used}
+        blocks = on.blocks_of(k for k in range(len(on.layouts)) if k not in whole)
+        return whole, [own for own in blocks if own not in used]
+
     def ranges_of(self, job: int) -> list[int]:
         return sorted(set(self.jobs[job][1]))
 
-    def evaluate(self, job: int, sources: Sequence[Rows]) -> TileSums:
+    def tile(self, job: int, which: Sequence[int], *held: Rows) -> TileSums:
+        """Each of the job's ranges lies in one of the `held` blocks or gathered samples."""
+        sources = [held[source] for source in which]
         (term, slots), dependence = self.jobs[job], self.problem.dependence
-        rows, tags = {}, {}
-        for u, source in zip(self.ranges_of(job), sources):
-            rows[u], tags[u] = dependence.split(take(source, self.ranges[u].rows))
+        rows = {u: take(own, self.ranges[u].rows) for u, own in zip(self.ranges_of(job), sources)}
         totals, values = np.zeros((len(self._counts), self.statistic.width)), None
         if self.statistic.on_tiles is not None:
             totals[term], sums = self._pair_sums(self.statistic.on_tiles, term, slots, rows)
@@ -206,7 +244,7 @@ class AllTiles(Tiles, Estimator):
             u: Open(
                 self.ranges[u].sample,
                 self._by_statistic(sums[u]),
-                tags[u],
+                rows[u].tags,
                 1,
                 self.jobs_per_range[u],
             )
@@ -319,6 +357,14 @@ class AllTiles(Tiles, Estimator):
             sums = sums.centred_along(wholes[own.sample].summary.moments.mean, direction)
             influence = merged(influence, {own.sample: as_one_half(sums)})
         return influence
+
+
+def _check(k: int, block: int, rows: Rows) -> None:
+    """Reading the rows has checked them."""
+
+
+def _checked(state: TileSums, checks: Sequence[None]) -> TileSums:
+    return state
 
 
 def symmetrised(statistic: BoundStatistic, batch: list[Picked]) -> np.ndarray:

@@ -33,8 +33,7 @@ class VarianceScan(Scan, Estimator):
         return _ROW_BYTES * int(self.problem.layouts[0].counts.max())
 
     @np.errstate(over="ignore", invalid="ignore")
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Centred:
-        rows, tags = self.problem.dependence.split(rows)
+    def scan(self, k: int, block: int, rows: Rows) -> Centred:
         (values,) = self._exact.numbers(rows)
         centre = values[0] + (values - values[0]).mean()
 
@@ -42,7 +41,7 @@ class VarianceScan(Scan, Estimator):
             gaps = values[own] - centre
             return [[gaps, gaps * gaps]]
 
-        summary = Summary.of_columns(self.problem.dependence, k, columns, len(values), tags)
+        summary = Summary.of_columns(self.problem.dependence, k, columns, len(values), rows.tags)
         return Centred(summary, np.array([centre]), len(values), _shift)
 
     @np.errstate(over="ignore", invalid="ignore")

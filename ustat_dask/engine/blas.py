@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+_Value = TypeVar("_Value")
 _lock = threading.Lock()
 _limits: list[Any] = []
 
@@ -48,3 +49,8 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             if (limit := _limits.pop()) is not None:
                 _aside(limit.restore_original_limits)
+
+
+@one_blas_thread()
+def on_one_blas_thread(function: Callable[..., _Value], *arguments: object) -> _Value:
+    return function(*arguments)

@@ -1,8 +1,10 @@
 """Counting rows, where the metadata does not say how many there are or which label they have."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dask.task_spec import List
@@ -14,17 +16,19 @@ from ..samples.fields import Field, check_lengths
 from ..samples.frames import is_lazy_frame
 from ..samples.layout import LabelCounts, Layout, rows_with
 from ..samples.lazy_work import PERSIST, LazyWork
-from ..samples.rows import Rows, join, label_fields, labels_in
+from ..samples.rows import Rows, join
 from ..samples.sample import Sample
-from ..samples.values import Magnitude, magnitude, plain_label
+from ..samples.values import plain_label
 from .graph import Graph, building, client_for
-from .reading import Reader, SampleReader
+from .reading import SampleReader
 
 if TYPE_CHECKING:
     from distributed import Client
 
 MAX_SEGMENTS = 20_000_000
 """Distinct labels summed over the blocks: the client and every worker hold their counts."""
+
+_Label = Callable[[Rows], np.ndarray] | None
 
 
 def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
@@ -42,17 +46,13 @@ def measured(samples: Sequence[Sample], show: bool | None) -> list[Sample]:
                 done[tokens] = {field.token: field for field in _together(lazy, client, show)}
                 _check_partitions(sample, list(done[tokens].values()), client, show)
                 _check_order(sample, list(done[tokens].values()), client, show)
-            by = None if sample.by is None else _like(sample.by, done[tokens])
-            ids = None if sample.ids is None else _like(sample.ids, done[tokens])
-            fields = tuple(_like(field, done[tokens]) for field in sample.fields)
-            keys = tuple(_like(field, done[tokens]) for field in sample.keys)
-            sample = replace(sample, fields=fields, by=by, ids=ids, keys=keys)
+            sample = sample.each_field(partial(_like, done[tokens]))
             check_lengths(sample.stored, sample.name)
         found.append(sample)
     return found
 
 
-def _like(field: Field, measured: dict[str, Field]) -> Field:
+def _like(measured: dict[str, Field], field: Field) -> Field:
     if not field.lazy:
         return field
     return replace(field, work=measured[field.token].work, chunks=measured[field.token].chunks)
@@ -148,7 +148,7 @@ def label_counts(sample: Sample, field: Field, omit: bool, show: bool | None) ->
     """Per block of the sample, the distinct values of one field. Nothing else is read."""
     alone = Sample(sample.name, (field,), False, omit, ("class",))
     vars(alone)["blocks"] = sample.blocks
-    return _count([(alone, (0,))], show)[0]
+    return _count([(alone, itemgetter(0))], show)[0]
 
 
 def checked_parts(samples: Sequence[Sample], show: bool | None) -> dict[int, LabelCounts]:
@@ -165,54 +165,23 @@ def layouts(samples: Sequence[Sample], thorough: bool, show: bool | None) -> lis
     """Where the rows are. Only a `thorough` count reads the values, to drop rows with NaN."""
     tables, found = checked_parts(samples, show), []
     read = {
-        k: (own, label_fields(own.roles))
+        k: (own, own.cleaner.labels if own.label_fields else None)
         for k, own in enumerate(samples)
-        if (thorough and own.omit) or own.roles.count("label") > (own.part is None)
+        if (thorough and own.omit) or len(own.label_fields) > (own.part is None)
     }
     counted = dict(zip(read, _count(list(read.values()), show)))
     for k, sample in enumerate(samples):
-        labelled = "label" in sample.roles
+        labelled = sample.label_fields
         if k in counted:
             found.append((Layout.of_labels if labelled else Layout.of_counts)(counted[k]))
         elif labelled:
-            field = sample.fields[sample.roles.index("label")]
-            found.append(Layout.of_labels(label_counts(sample, field, sample.omit, show)))
+            found.append(Layout.of_labels(label_counts(sample, labelled[0], sample.omit, show)))
         elif sample.part is not None:
             label = plain_label(sample.part.label)
             found.append(Layout.of_counts(rows_with(label, tables[id(sample.part._by)])))
         else:
             found.append(Layout.of_counts([stop - start for start, stop in sample.blocks]))
     return found
-
-
-def is_too_small(reader: Reader, places: Sequence[int]) -> bool:
-    """True if the numbers in these fields differ, but only by next to nothing."""
-    graph = reader.graph
-    ends = [graph.add("check", _Ends.of, reader.block(b), places) for b in reader.filled]
-    widest = graph.add("check", _Ends.widest, graph.merge(ends))
-    return graph.run(widest, "check the scale", False) == Magnitude.TINY
-
-
-class _Ends(NamedTuple):
-    """The least and the greatest of each feature of floats."""
-
-    low: np.ndarray
-    high: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Rows, places: Sequence[int]) -> "_Ends":
-        floats = [rows[f] for f in places if rows[f].dtype.kind == "f" and len(rows[f])]
-        if not floats:
-            return cls(np.array(np.inf), np.array(-np.inf))
-        values = np.hstack([field.reshape(len(field), -1) for field in floats])
-        return cls(values.min(axis=0), values.max(axis=0))
-
-    def merge(self, other: "_Ends") -> "_Ends":
-        return _Ends(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def widest(self) -> Magnitude:
-        return magnitude(np.atleast_1d(self.high - self.low))
 
 
 def distinct(counts: LabelCounts) -> np.ndarray:
@@ -236,8 +205,8 @@ def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
         )
 
 
-def _count(samples: Sequence[tuple[Sample, Sequence[int]]], show: bool | None) -> list[list[Any]]:
-    """Per sample and block, its rows; or its labels, for a sample that comes with their fields."""
+def _count(samples: Sequence[tuple[Sample, _Label]], show: bool | None) -> list[list[Any]]:
+    """Per sample and block, its rows; or its labels, if the sample comes with their function."""
     if all(own.in_memory and len(own.blocks) == 1 for own, _ in samples):
         return [  # a graph would cost more than the count
             [_count_block(own.cleaner(0, [[f.data] for f in own.stored]), label, own.name, 1)]
@@ -246,17 +215,17 @@ def _count(samples: Sequence[tuple[Sample, Sequence[int]]], show: bool | None) -
     graph, counts = Graph.over([own for own, _ in samples]), []
     for reader, label in [(SampleReader(graph, own), label) for own, label in samples]:
         name, blocks = reader.sample.name, len(reader.sample.blocks)
-        each = map(reader.shared_block, range(blocks))
+        each = (reader.block(block, True) for block in range(blocks))
         counts.append(
             List(*(graph.add("count", _count_block, b, label, name, blocks) for b in each))
         )
     return _collect(graph, counts, "count labels" if samples[0][1] else "count rows", show)
 
 
-def _count_block(rows: Rows, label: Sequence[int], name: str, blocks: int) -> Any:
-    if not label:
+def _count_block(rows: Rows, label: _Label, name: str, blocks: int) -> Any:
+    if label is None:
         return len(rows[0])
-    labels, counts = _value_counts(labels_in(rows, label))
+    labels, counts = _value_counts(label(rows))
     if len(labels) * blocks > MAX_SEGMENTS:
         raise PastLimit(
             f"{name} has {len(labels):,} distinct labels in one of its {blocks:,} blocks; "

@@ -1,6 +1,6 @@
 """All-to-all movement of arrays: through spill files locally, and Dask's shuffle on a cluster.
 
-What one task sends to another is a parcel: a list of arrays. The graph has one task per sender
+What one task sends to another is a parcel: some arrays by name. The graph has one task per sender
 and one per receiver, not one per parcel.
 """
 
@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from dask.task_spec import Task
 
+from ..samples.rows import Parcel, Received, Sent
 from .graph import Graph
-from .parcels import Parcel, Received, Sent
 from .peer_exchange import peer_to_peer
 from .spill_exchange import through_files
 
@@ -41,4 +41,4 @@ def _as_dict(sent: Sent) -> dict[int, Parcel]:
 
 
 def _pick_up(receiver: int, *sent: dict[int, Parcel]) -> Received:
-    return [(s, list(parcels[receiver])) for s, parcels in enumerate(sent) if receiver in parcels]
+    return [(s, parcels[receiver]) for s, parcels in enumerate(sent) if receiver in parcels]

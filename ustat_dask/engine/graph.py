@@ -27,7 +27,6 @@ from .workers import check_answers, check_cluster, check_room
 if TYPE_CHECKING:
     from distributed import Client
 
-MAX_TASKS = 2_000_000
 _FAN_IN = 8
 _INLINE_NANOSECONDS, _INLINE_TASKS = 2e7, 32
 
@@ -52,10 +51,6 @@ def building() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
-
-
-def call(target: Any, method: str, *arguments: Any) -> Any:
-    return getattr(target, method)(*arguments)
 
 
 class Carried:
@@ -94,8 +89,6 @@ class Graph:
         """Per table, how many times its rows are read."""
         self.shared_reads: dict[Hashable, tuple[TaskRef | None, set[object]]] = {}
         """Since the last barrier: a read of a table's block, and the samples that have had it."""
-        self.design: TaskRef | None = None
-        """The key of its scheme, if it has one."""
         self.carried: Carried | None = None
         """If another graph of the same run may follow: what they pass on."""
         self.holding: list[TaskRef] = []
@@ -235,7 +228,7 @@ class Graph:
         if self.client is not None or self._adopted or self._folders:
             return False
         small = nanoseconds < _INLINE_NANOSECONDS and len(self.tasks) < _INLINE_TASKS and not show
-        return schedulers.on_the_spot() or (small and schedulers.local_scheduler() is None)
+        return small and schedulers.local_scheduler() is None
 
     def _check_input(self) -> None:
         for store in self._stores:

@@ -27,12 +27,12 @@ from ..inference.links import MOST_LINKED_GROUPS
 from ..inference.result import Result
 from ..samples.keys import SharedTag
 from ..samples.layout import Layout
-from . import counting
+from . import counting, group_shuffle
+from .graph_runner import GraphRunner
 from .group_run import GroupRun
 from .job import Built, Job
 from .omitted import Omitted
 from .plan import Plan
-from .shapes import groups
 
 _LEAST_TASKS = 16
 _LEAST_SORTED_ROWS, _LEAST_ROWS = 2**17, 2**12
@@ -81,13 +81,13 @@ class GroupPlan(Plan):
 
     @cached_property
     def _survey(self) -> Survey:
-        return groups.survey(self._job.samples, self._rate, self._job.progress)
+        return group_shuffle.survey(self._job.samples, self._rate, self._job.progress)
 
     @cached_property
     def _grouping(self) -> Grouping:
         job, routes = self._job, Routes()
         first, statistic = job.samples[0], job.statistic
-        if self._rows > self._task_rows and not groups.in_patches(job.samples):
+        if self._rows > self._task_rows and not group_shuffle.in_patches(job.samples):
             routes = Routes.of(self._survey, self._rate, self._task_rows, self._most_rows)
         lengths = [own.grid.rows for own in job.samples if own.grid] or job.table_lengths
         time = TimeOrder(tuple(job.tables), tuple(lengths), most_tags(statistic.width))
@@ -98,8 +98,8 @@ class GroupPlan(Plan):
         return Grouping(
             statistic,
             self._policy,
-            first.roles,
-            len(job.samples),
+            tuple(job.forms),
+            job.seed,
             first.tag,
             time,
             averaging,
@@ -152,7 +152,7 @@ class GroupPlan(Plan):
     @cached_property
     def _first(self) -> tuple[Step, Built]:
         job, run, share = self._job, self._printed_run, 1.0
-        if not groups.in_patches(job.samples) or job.samples[0].keys:
+        if not group_shuffle.in_patches(job.samples) or job.samples[0].keys:
             _, counts = np.unique(segment_tags(self._survey.keys), return_counts=True)
             share = counts.max(initial=0) / self._rate / self._rows
             sizes = [
@@ -171,7 +171,9 @@ class GroupPlan(Plan):
             self._policy.first(problem),
             run.graph.add("collect", list, List(*run.wanted)),
         )
-        return step, Built(policies.build(problem, step), run.graph, output, list(run.readers))
+        return step, Built(
+            policies.build(problem, step), GraphRunner(run.graph, run.readers, layouts), output
+        )
 
     @property
     def passes(self) -> int:
@@ -185,7 +187,7 @@ class GroupPlan(Plan):
     def peak_memory(self) -> int:
         readers = self._printed_run.readers
         rows = self._task_rows
-        if groups.in_patches(self._job.samples):
+        if group_shuffle.in_patches(self._job.samples):
             rows = sum(reader.block_rows for reader in readers)
         return (
             max(reader.read_bytes for reader in readers)

@@ -4,26 +4,28 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import reduce
-from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
 from dask.task_spec import Task, TaskRef
 
 from .._utils.errors import Undefined
 from ..designs import policy as policies
-from ..designs.groups.outcome import Alone, Outcome, Remarks
+from ..designs.groups.outcome import Alone, Outcome, Pooled, Remarks, Table
 from ..designs.groups.scheme import Grouping
 from ..designs.groups.solved import Outline, Solved
+from ..designs.rounds import LastRound
 from ..inference.dependence import Dependence
-from ..samples.keys import Keyed
+from ..samples.keys import Keyed, Labels
+from ..samples.rows import Rows
 from . import influence, schedulers
-from .alone import Block, KeptJob, Setting, as_alone
+from .blas import on_one_blas_thread
 from .graph import Graph
+from .group_shuffle import arrivals
 from .job import Job
 from .kept import Folder, Kept, Stored, fetched, stored
 from .reading import SampleReader
-from .shapes.groups import arrivals
-from .shapes.steps import step
+from .set_aside import Block, KeptJob
 
 _ROW_NANOSECONDS = 100.0
 
@@ -36,7 +38,7 @@ class _SetAside(NamedTuple):
     """Per sample."""
 
     def without_rows(self) -> "_SetAside":
-        return _SetAside(self.outline, [block._replace(kept=()) for block in self.blocks])
+        return _SetAside(self.outline, [block._replace(kept=Rows()) for block in self.blocks])
 
 
 class Oversized(NamedTuple):
@@ -52,32 +54,26 @@ class GroupRun:
         self.job, self.grouping, self.graph = job, grouping, job.graph()
         graph, by_row = self.graph, grouping.known is not None
         self.readers = [SampleReader(graph, sample) for sample in job.samples]
-        self._setting = Setting(job.statistic, tuple(job.forms), grouping.policy, job.seed)
         arrived = arrivals(graph, grouping.routes, self.readers)
         lazy = graph.client is None and not all(reader.at_hand for reader in self.readers)
         self._folder = Folder() if lazy and (by_row or arrived.oversized) else None
         path = self._folder and self._folder.path
-        shared, setting = (
-            graph.constant("design", grouping),
-            graph.constant("design", self._setting),
-        )
-        alone = Task(None, getattr, setting, "solve")
-        solved = [graph.add("groups", step, shared, "solve", alone, own) for own in arrived.whole]
+        shared = graph.constant("design", grouping)
+        solved = [
+            graph.add("groups", on_one_blas_thread, Grouping.solve, shared, own)
+            for own in arrived.whole
+        ]
         self.wanted: list[TaskRef] = []
         """By the client."""
         if by_row:
             self._kept = [graph.add("influence", _by_row, own, path) for own in solved]
         else:
             self._kept = []
-            self.wanted = [
-                graph.merge([graph.add("pool", getattr, own, "pooled") for own in solved])
-            ]
-            self.wanted += [
-                graph.add("table", attrgetter("labels", "tables"), own) for own in solved
-            ]
+            self.wanted = [graph.merge([graph.add("pool", _pooled, own) for own in solved])]
+            self.wanted += [graph.add("table", _tables, own) for own in solved]
         self._parts = list(map(len, arrived.oversized))
         for node in (node for own in arrived.oversized for node in own):
-            aside = graph.add("set-aside", _set_aside, shared, setting, node, path)
+            aside = graph.add("set-aside", _set_aside, shared, node, path)
             self.wanted.append(graph.add("set-aside", _SetAside.without_rows, aside))
             self._kept += [
                 graph.add("set-aside", _rows_of, aside, k) for k in range(len(self.readers))
@@ -111,7 +107,11 @@ class GroupRun:
 
     def _job_of(self, segment: Oversized, dependence: Dependence) -> KeptJob:
         client, progress = self.graph.client, self.job.progress
-        return KeptJob(self._setting, segment.blocks, dependence, client, progress)
+        return KeptJob(self.grouping, segment.blocks, dependence, client, progress)
+
+    def _last_round(self, segment: Oversized, dependence: Dependence) -> LastRound:
+        job = self._job_of(segment, dependence)
+        return job.last_round(self.grouping.policy, job.problem())
 
     def outcome(self) -> Outcome:
         """Of all groups, with those that were spread still pooled."""
@@ -122,9 +122,7 @@ class GroupRun:
                 outline, alone, remarks = segment.outline, dict[int, Alone](), Remarks()
                 solved = Solved(outline.keys, outline.sizes, alone, outline=outline)
                 try:
-                    alone[0] = as_alone(
-                        self._job_of(segment, self.grouping.dependence).last_round()
-                    )
+                    alone[0] = Alone.of(self._last_round(segment, self.grouping.dependence))
                 except Undefined as error:
                     remarks = Remarks(failures=((int(solved.group_tags[0]), str(error)),))
                 own = self.grouping.concluded(solved, remarks)
@@ -145,29 +143,35 @@ class GroupRun:
         yield [Task(None, influence.send_rows, output, fetched(graph, own)) for own in kept]
         for segment in oversized:
             try:
-                last = self._job_of(segment, Dependence()).last_round()
+                last = self._last_round(segment, Dependence())
             except Undefined:
                 continue
             job, outline = self._job_of(segment, self.grouping.dependence), segment.outline
             problem = replace(last.scheme.problem, dependence=self.grouping.dependence)
-            scheme, readers = policies.build(problem, last.step), job.readers(graph, problem)
-            solved = Solved(outline.keys, outline.sizes, {0: as_alone(last)}, outline=outline)
+            scheme, on = policies.build(problem, last.step), job.runner(graph, problem)
+            solved = Solved(outline.keys, outline.sizes, {0: Alone.of(last)}, outline=outline)
             change = self.grouping.on_its_group(problem.statistic, solved)
-            yield from influence.senders_of(
-                graph, scheme, last.state, output, readers, True, change
-            )
+            yield from influence.senders_of(on, scheme, last.state, output, True, change)
+
+
+def _pooled(outcome: Outcome) -> Pooled:
+    return outcome.pooled
+
+
+def _tables(outcome: Outcome) -> tuple[list[Labels], list[Table]]:
+    return outcome.labels, outcome.tables
 
 
 def _by_row(outcome: Outcome, folder: str | None) -> Stored:
-    return stored(tuple(outcome.by_row or ()), folder)
+    return stored(Rows(outcome.by_row or ()), folder)
 
 
 def _set_aside(
-    grouping: Grouping, setting: Setting, lots: Sequence[tuple[int, Keyed]], folder: str | None
+    grouping: Grouping, lots: Sequence[tuple[int, Keyed]], folder: str | None
 ) -> _SetAside:
     if (segments := grouping.part_of_oversized(lots)) is None:
-        return _SetAside(None, [Block((), 0, None)] * grouping.samples)
-    each = zip(setting.forms, segments.rows_of(0))
+        return _SetAside(None, [Block(Rows(), (np.zeros(0), np.zeros(0)))] * len(grouping.forms))
+    each = zip(grouping.forms, segments.rows_of(0))
     blocks = [Block.of(form, rows, folder) for form, rows in each]
     return _SetAside(Outline.of(segments), blocks)
 

@@ -23,14 +23,12 @@ from .._utils.sorting import group_by
 from .._utils.sums import Added, add_at
 from ..designs.scheme import Estimator
 from ..inference.dependence import Influence
-from ..samples.rows import Rows
-from . import shapes
+from ..samples.rows import Parcel, Received, Rows, Sent
 from .exchange import exchange
 from .graph import Graph
+from .graph_runner import GraphRunner
 from .job import Job
 from .kept import Folder, Kept, Stored, loaded, stored
-from .parcels import Parcel, Received, Sent
-from .reading import Readers
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -67,14 +65,14 @@ class Output(NamedTuple):
         order, edges = group_by(np.searchsorted(self.edges, places, "right") - 1, len(self.edges))
         for chunk in np.flatnonzero(np.diff(edges)).tolist():
             own = order[edges[chunk] : edges[chunk + 1]]
-            yield chunk, [places[own] - self.edges[chunk], values[own]]
+            yield chunk, {"places": places[own] - self.edges[chunk], "values": values[own]}
 
 
 def influence_values(job: Job, scheme: Estimator, whole: object) -> list[np.ndarray | da.Array]:
     """One array a table. The job and the scheme tag positions; `whole` is the run's state."""
     graph, output = job.graph(), Output.of(job, scheme.statistic.shape)
-    shared, readers = graph.constant("output", output), job.readers(graph, scheme.problem)
-    senders = senders_of(graph, scheme, whole, shared, readers, output.drops_rows)
+    shared, on = graph.constant("output", output), job.runner(graph, scheme.problem)
+    senders = senders_of(on, scheme, whole, shared, output.drops_rows)
     return collected(job, graph, output, senders, scheme.nanoseconds)
 
 
@@ -89,7 +87,7 @@ def collected(
     for senders in waves:
         if chunks == 1:
             added = graph.merge([graph.add("influence", _alone, shared, own) for own in senders])
-            arrived = [Task(None, getattr, added, "array")]
+            arrived = [Task(None, _array, added)]
         else:
             received = exchange(graph, "send-influence", senders, chunks, memory.BLOCK_BYTES)
             arrived = [Task(None, _summed, shared, j, own) for j, own in enumerate(received)]
@@ -114,23 +112,21 @@ def collected(
 
 
 def senders_of(
-    graph: Graph,
+    on: GraphRunner,
     scheme: Estimator,
     whole: object,
     shared: TaskRef,
-    readers: Readers,
     drops_rows: bool,
     change: Callable[[Influence], Influence] | None = None,
 ) -> Senders:
     """`shared` is the key of the `Output`. Any `change` is made to the influence values."""
-    design, state = graph.constant("design", scheme), graph.constant("state", whole)
-    for wave in shapes.waves(graph, scheme, design, readers):
+    design, state = on.shared(scheme), on.constant(whole)
+    for wave in scheme.run(on):
         yield [Task(None, _send_influence, shared, design, part, state, change) for part in wave]
     if drops_rows:  # a row that no tuple drew has the influence 0, and a dropped one none
         yield [
-            Task(None, _send_zeros, shared, k, reader.shared_block(block))
-            for k, reader in enumerate(readers)
-            for block in reader.filled
+            Task(None, _send_zeros, shared, k, on.block(k, block))
+            for k, block in on.blocks_of(range(len(on.layouts)))
         ]
 
 
@@ -159,29 +155,34 @@ def send_rows(output: Output, kept: Stored) -> Sent:
 
 
 def _send_zeros(output: Output, k: int, rows: Rows) -> Sent:
-    places = rows[-1].astype(np.int64) + output.firsts[k]
+    places = rows.named["tags"].astype(np.int64) + output.firsts[k]
     return output.cut(places, np.zeros((len(places), output.width)))
 
 
 def _summed(output: Output, chunk: int, received: Received) -> np.ndarray:
     sums = np.zeros((output.edges[chunk + 1] - output.edges[chunk], output.width + 1))
-    for _, (places, values) in received:
+    for _, parcel in received:
+        places, values = parcel["places"], parcel["values"]
         add_at(sums, places.copy(), np.column_stack([values, np.ones(len(values))]))
     return sums
 
 
 def _alone(output: Output, sent: Sent) -> Added:
-    return Added(_summed(output, 0, [(0, list(parcel)) for _, parcel in sent]))
+    return Added(_summed(output, 0, [(0, parcel) for _, parcel in sent]))
+
+
+def _array(added: Added) -> np.ndarray:
+    return added.array
 
 
 def _added(before: Stored | None, sums: np.ndarray, folder: str | None) -> Stored:
-    return stored((sums if before is None else sums + _taken(before),), folder)
+    return stored(Rows([sums if before is None else sums + _taken(before)]), folder)
 
 
 def _finished(output: Output, kept: Stored, folder: str | None) -> Stored:
     sums = _taken(kept)
     values = np.where((sums[:, -1:] == 0) & output.drops_rows, np.nan, sums[:, :-1])
-    return stored((values.reshape(len(values), *output.shape),), folder)
+    return stored(Rows([values.reshape(len(values), *output.shape)]), folder)
 
 
 def _taken(kept: Stored) -> np.ndarray:

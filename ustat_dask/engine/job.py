@@ -1,41 +1,57 @@
-"""A statistic and its samples: counting their rows, calibrating, and the graph of a scheme."""
+"""A statistic and its samples: counting their rows, and the graphs of its schemes."""
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
-import numpy as np
 from dask.task_spec import TaskRef
 
-from .._utils.errors import BadValue, Undefined
-from .._utils.messages import counted
-from ..designs.routing import route
-from ..designs.scheme import Problem, Scheme
+from .._utils import memory
+from ..designs.policy import Policy, Step
+from ..designs.rounds import LastRound, run_rounds
+from ..designs.runner import Ref, Runner
+from ..designs.scheme import Estimator, Problem, Scheme
+from ..designs.work import Work
 from ..inference.dependence import Clusters, Dependence, TimeOrder, most_tags
-from ..inference.findings import SMALLEST_ROOT
 from ..inference.statistic import BoundStatistic
 from ..samples.coordinates import check_time_order
+from ..samples.form import Form
 from ..samples.layout import Layout
-from ..samples.rows import Rows, Tag
+from ..samples.rows import Tag
 from ..samples.sample import Sample
-from . import counting, shapes
+from . import counting
 from .graph import Carried, Graph, building
-from .reading import Form, Reader, SampleReader
-from .shapes.steps import fetch
-from .shapes.tuple_blocks import check_size
+from .graph_runner import GraphRunner, node
+from .reading import Reader, SampleReader
 
-_Made = TypeVar("_Made")
+_Value = TypeVar("_Value")
 
 
 class Built(NamedTuple):
+    """The graph of a scheme."""
+
     scheme: Scheme
-    graph: Graph
+    runner: GraphRunner
     output: TaskRef
-    readers: list[Reader]
+
+    @property
+    def graph(self) -> Graph:
+        return self.runner.graph
+
+    @property
+    def bytes_moved(self) -> int:
+        return self.graph.bytes_moved + self.runner.bytes_moved
+
+    @property
+    def peak_memory(self) -> int:
+        """An estimate for the largest task."""
+        largest_chunk, _ = self.graph.largest_chunk
+        return max(self.scheme.peak_bytes(self.runner), memory.CHUNK_COPIES * largest_chunk)
 
 
-class Job:
+class Job(Work):
     def __init__(
         self, statistic: BoundStatistic, samples: Sequence[Sample], seed: int, progress: bool | None
     ) -> None:
@@ -96,74 +112,65 @@ class Job:
     def layouts(self, thorough: bool) -> list[Layout]:
         return counting.layouts(self.tagged(None).samples, thorough, self.progress)
 
-    def problem(self, thorough: bool = True) -> Problem:
-        """Unless it is `thorough`, rows with NaN are still counted."""
-        statistic, layouts, forms = self.statistic, self.layouts(thorough), self.forms
-        for form, layout, degree in zip(forms, layouts, statistic.degrees):
-            if layout.size < degree:
-                raise Undefined(
-                    f"{form.cleaner.name} has {counted(layout.size, 'row')}"
-                    f"{' without NaN' if form.cleaner.omit else ''}, but {statistic.name} needs "
-                    f"at least {degree}: the statistic is undefined"
-                )
-        row_bytes = tuple(form.row_bytes for form in forms)
-        return Problem(
-            statistic, tuple(layouts), row_bytes, self.seed, 0, self.dependence(statistic)
-        )
+    def readers(self, graph: Graph, problem: Problem) -> list[Reader]:
+        return [SampleReader(graph, s, at) for s, at in zip(self.samples, problem.layouts)]
 
-    def calibrated(self, problem: Problem) -> Problem:
-        numbers = problem.statistic.pilot(problem.sizes)
-        if numbers is None:
-            return problem
-        statistic = self.rows(problem, numbers, problem.statistic.calibrate)
-        return replace(problem, statistic=statistic, dependence=self.dependence(statistic))
+    def runner(self, graph: Graph, problem: Problem) -> GraphRunner:
+        return GraphRunner(graph, self.readers(graph, problem), problem.layouts)
 
-    def rows(
-        self, problem: Problem, numbers: Sequence[np.ndarray], use: Callable[[list[Rows]], _Made]
-    ) -> _Made:
-        """What a task makes of a few rows per sample, without tags. Only their blocks are read."""
-        graph = self.graph()
-        blocks = [list(route(at, n).places) for at, n in zip(problem.layouts, numbers)]
-        readers = self.tagged(None).readers(graph, problem)
-        rows = fetch(graph, "pilot", readers, problem.layouts, numbers, blocks)
-        label = f"{problem.statistic.name}, pilot"
-        return graph.run(graph.add("calibrate", use, rows), label, self.progress)
+    def compute(
+        self, problem: Problem, passes: Callable[[Runner], Ref[_Value]], label: str
+    ) -> _Value:
+        on = self.tagged(None).runner(self.graph(), problem)
+        return on.graph.run(node(passes(on)), label, self.progress)
 
     @building()
     def build(self, scheme: Scheme, carried: Carried | None = None) -> Built:
-        check_size(scheme)
-        graph = self.graph()
-        graph.carried = carried
-        readers = self.readers(graph, scheme.problem)
-        return Built(scheme, graph, shapes.build(graph, scheme, readers), readers)
+        scheme.check_size()
+        on = self.runner(self.graph(), scheme.problem)
+        on.graph.carried = carried
+        return Built(scheme, on, node(on.total(scheme.run(on))))
 
     def run(self, scheme: Scheme, label: str | None = None, quiet: bool = False) -> Any:
         """The scheme's merged state."""
         return self.run_built(self.build(scheme), label, quiet)
 
-    def run_built(self, built: Built, label: str | None = None, quiet: bool = False) -> Any:
-        scheme, graph, output, _ = built
+    def run_built(self, built: Built, label: str | None = None, quiet: bool = False) -> object:
+        scheme = built.scheme
         if label is None:
             label = f"{self.statistic.name}, {scheme.name}"
             label += f", round {scheme.problem.round + 1}" if scheme.problem.round else ""
-        return graph.run(output, label, False if quiet else self.progress, scheme.nanoseconds)
+        show = False if quiet else self.progress
+        return built.graph.run(built.output, label, show, scheme.nanoseconds)
 
-    def check_underflow(
-        self,
-        value: np.ndarray | float,
-        variance: np.ndarray | float,
-        problem: Problem | None = None,
-    ) -> None:
-        """A result that is 0, or has no error, may come from differences too small to square."""
-        vanished = (np.abs(value) < SMALLEST_ROOT) & ~(np.asarray(variance) > SMALLEST_ROOT**2)
-        for k, form in enumerate(self.forms) if vanished.any() else ():
-            if not form.subtracted:
-                continue
-            problem = problem or self.problem()
-            if counting.is_too_small(self.readers(self.graph(), problem)[k], form.subtracted):
-                raise BadValue(
-                    f"{self.statistic.name} underflows float64 on these samples; rescale them"
-                )
+    def first_graph(self, policy: Policy, scheme: Estimator) -> Built:
+        again = policy.adaptive or scheme.revisits
+        return self.build(scheme, Carried(ExitStack()) if again else None)
 
-    def readers(self, graph: Graph, problem: Problem) -> list[Reader]:
-        return [SampleReader(graph, s, at) for s, at in zip(self.samples, problem.layouts)]
+    def last_round(
+        self, policy: Policy, problem: Problem, planned: tuple[Step, Built] | None = None
+    ) -> LastRound:
+        """`planned` is a first round on this problem that has been built, but not run."""
+        carried: Carried | None = None
+
+        def run(step: Step, scheme: Estimator) -> object:
+            nonlocal carried
+            if scheme.problem.round:
+                return self.run_built(self.build(scheme, carried))
+            built = (planned and _reused(*planned, step, scheme)) or self.first_graph(
+                policy, scheme
+            )
+            if carried := built.graph.carried:
+                lifetime.enter_context(carried.lifetime)
+            return self.run_built(built)
+
+        with ExitStack() as lifetime:
+            return run_rounds(self, policy, problem, run)
+
+
+def _reused(planned: Step, built: Built, step: Step, scheme: Estimator) -> Built | None:
+    """Calibration changes no task, unless it finds that the kernel has several values."""
+    if planned != step or built.scheme.statistic.width != scheme.statistic.width:
+        return None
+    built.graph.replace(built.runner.shared(built.scheme), scheme)
+    return built._replace(scheme=scheme)

@@ -34,22 +34,22 @@ class Folder:
         return loaded(path)
 
 
-def stored(arrays: Rows, folder: str | None) -> Stored:
+def stored(rows: Rows, folder: str | None) -> Stored:
     if folder is None:
-        return arrays
+        return rows
     path = os.path.join(folder, f"{uuid.uuid4().hex}.parcel")
     with open(path, "wb") as file:
-        pack(arrays, file.write)
+        pack(rows.arrays, file.write)
     return path
 
 
 def loaded(kept: Stored) -> Rows:
-    return tuple(unpack(memoryview(Path(kept).read_bytes()))) if isinstance(kept, str) else kept
+    return Rows.of(unpack(memoryview(Path(kept).read_bytes()))) if isinstance(kept, str) else kept
 
 
 def fetched(graph: Graph, kept: Kept) -> Task:
     """A node with the arrays."""
-    if isinstance(kept, str | tuple):
+    if isinstance(kept, str | tuple | list):
         return Task(None, loaded, graph.constant("rows", kept))
     graph.tasks[kept.key] = kept
     return Task(None, loaded, TaskRef(kept.key))

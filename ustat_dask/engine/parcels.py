@@ -1,4 +1,4 @@
-"""A parcel as bytes: the length of a header, the header (types and shapes), then the arrays.
+"""A parcel as bytes: the length of a header, the header (names, types and shapes), then the arrays.
 
 An array of objects (long texts or integers) has its distinct values in the header, and their
 numbers in place of the array.
@@ -6,33 +6,30 @@ numbers in place of the array.
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from .._utils.hashing import factorized
-
-Parcel = Sequence[np.ndarray]
-Sent = Iterable[tuple[int, Parcel]]
-"""Parcels with their receivers, at most one for each."""
-Received = list[tuple[int, list[np.ndarray]]]
-"""Parcels with their senders, in the order of the senders."""
+from ..samples.rows import Parcel
 
 
-def pack(parcel: Parcel, write: Callable[[Any], object]) -> None:
-    coded = list(map(_coded, parcel))
-    header = json.dumps([(array.dtype.str, array.shape, *own) for array, *own in coded]).encode()
+def pack(parcel: Parcel, write: Callable[[bytes | memoryview], object]) -> None:
+    coded = list(map(_coded, parcel.values()))
+    entries = [
+        (name, array.dtype.str, array.shape, *own) for name, (array, *own) in zip(parcel, coded)
+    ]
+    header = json.dumps(entries).encode()
     write(len(header).to_bytes(8, "little"))
     for part in (np.frombuffer(header, np.uint8), *(array for array, _, _ in coded)):
-        write(np.ascontiguousarray(part).reshape(-1).view(np.uint8))
+        write(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
         write(bytes(-part.nbytes % 8))
 
 
-def unpack(packed: memoryview) -> list[np.ndarray]:
+def unpack(packed: memoryview) -> dict[str, np.ndarray]:
     offset = 8 + int.from_bytes(packed[:8], "little")
-    parcel = []
-    for dtype, shape, distinct, binary in json.loads(bytes(packed[8:offset])):
+    parcel = {}
+    for name, dtype, shape, distinct, binary in json.loads(bytes(packed[8:offset])):
         offset += -offset % 8
         array = np.frombuffer(packed, dtype, math.prod(shape), offset).reshape(shape)
         offset += array.nbytes
@@ -40,7 +37,7 @@ def unpack(packed: memoryview) -> list[np.ndarray]:
             array = np.array(list(map(bytes.fromhex, distinct)) if binary else distinct, object)[
                 array
             ]
-        parcel.append(array)
+        parcel[name] = array
     return parcel
 
 

@@ -11,8 +11,9 @@ from dask.typing import Key
 
 from .._utils import compat
 from .._utils.messages import warn
+from ..samples.rows import Parcel, Received, Sent
 from .graph import Graph
-from .parcels import Parcel, Received, Sent, pack, unpack
+from .parcels import pack, unpack
 
 _LOT_BYTES = 6 * 2**20
 
@@ -77,7 +78,7 @@ def _send(transfers: Sequence[Task], sender: int, sent: Sent) -> object:
 def _one_lot(parcels: Iterator[tuple[int, Parcel]]) -> Sent:
     size = 0
     while size < _LOT_BYTES and (item := next(parcels, None)) is not None:
-        size += sum(array.nbytes for array in item[1])
+        size += sum(array.nbytes for array in item[1].values())
         yield item
 
 

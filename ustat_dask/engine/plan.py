@@ -16,18 +16,17 @@ from .._utils.messages import counted, warn
 from .._utils.views import as_html, as_text
 from ..designs import policy
 from ..designs.policy import Policy, Step
+from ..designs.rounds import draws
 from ..designs.scheme import Problem, Scheme
 from ..inference.conclusion import conclude
 from ..inference.dependence import EachRow
 from ..inference.result import Result
 from ..samples.lazy_work import ancestry
-from . import shapes
 from .graph import Graph
 from .influence import influence_values
 from .job import Built, Job
 from .labelling import labelled
 from .omitted import Omitted, omitted
-from .rounds import draws, first_graph, run_rounds
 from .timing import duration, estimated_seconds
 
 _ERRORS = {"id": "from clusters of rows", "position": "from rows in time order"}
@@ -88,7 +87,7 @@ class Plan:
     @property
     def bytes_moved(self) -> int:
         """Between tasks. What is broadcast counts once, though every worker gets it."""
-        return self._built.graph.bytes_moved
+        return self._built.bytes_moved
 
     @cached_property
     def n_tasks(self) -> int:
@@ -97,7 +96,7 @@ class Plan:
     @property
     def peak_memory(self) -> int:
         """An estimate, in bytes, for the largest task."""
-        return shapes.peak_memory(self._built.scheme, self._built.readers)
+        return self._built.peak_memory
 
     @property
     def seconds(self) -> float:
@@ -166,8 +165,8 @@ class Plan:
 
     def _estimated(self) -> tuple[Result, list[str], Callable[[Omitted], Values]]:
         """The result, its warnings, and what lays out the dropped rows as its other counts are."""
-        step, scheme, state, found, verdict, of_rounds = run_rounds(
-            self._job, self._policy, self._counted, self._unused_round()
+        step, scheme, state, found, verdict, of_rounds = self._job.last_round(
+            self._policy, self._counted, self._unused_round()
         )
         problem, found = scheme.problem, scheme.with_dependence(found, state)
         seed = self._seed_of(scheme)
@@ -212,7 +211,7 @@ class Plan:
     def _first(self) -> tuple[Step, Built]:
         def first(problem: Problem) -> tuple[Step, Built]:
             step = self._policy.first(problem)
-            return step, first_graph(self._job, self._policy, policy.build(problem, step))
+            return step, self._job.first_graph(self._policy, policy.build(problem, step))
 
         if self._omits:
             # Dropping rows with NaN takes a pass over the values, which a plan can do without.

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -27,13 +27,14 @@ from ..samples.layout import Layout
 from ..samples.lazy_work import PERSIST, LazyWork, ancestry
 from ..samples.rows import Cleaner, Rows, concatenate
 from ..samples.sample import Sample
-from ..samples.values import Piece, Role, can_be_tiny
+from ..samples.values import Piece
 from . import fingerprints
 from .graph import Graph
 
 _MOST_NESTED_INPUTS = 3
 """A task with more is a step of a reduction, whose branches should run side by side."""
 _WHOLE = slice(None)
+_Value = TypeVar("_Value")
 
 Clean = Callable[[int, Sequence[Sequence[Any]]], Any]
 """From the first row of a block and the pieces of each stored field."""
@@ -104,25 +105,6 @@ class FieldReader:
         return rows * self._row_bytes // math.prod(self.feature_chunks)
 
 
-class Form(NamedTuple):
-    """What the rows of one sample are like. Unlike the sample, it can travel to a task."""
-
-    roles: tuple[Role, ...]
-    row_bytes: int
-    cleaner: Cleaner
-    subtracted: tuple[int, ...]
-    """The fields whose differences could underflow."""
-
-    @classmethod
-    def of(cls, sample: Sample) -> "Form":
-        subtracted = tuple(
-            f
-            for f, (field, role) in enumerate(zip(sample.fields, sample.roles))
-            if role in ("number", "vector", "any") and any(map(can_be_tiny, field.dtypes))
-        )
-        return cls(sample.roles, sample.row_bytes, sample.cleaner, subtracted)
-
-
 class Reader(ABC):
     """Gives a graph the rows of one sample."""
 
@@ -140,11 +122,8 @@ class Reader(ABC):
         """It is the same for the readers of the parts of one table."""
 
     @abstractmethod
-    def block(self, index: int) -> Task: ...
-
-    def shared_block(self, index: int) -> Task:
-        """For a pass in which every sample uses each block once. A table's parts share the read."""
-        return self.block(index)
+    def block(self, index: int, once: bool = False) -> Task:
+        """In a pass that uses each block `once`, the parts of one table share the read."""
 
     @property
     def filled(self) -> list[int]:
@@ -161,9 +140,9 @@ class Reader(ABC):
         """All rows in the order of their numbers."""
         assert self.layout is not None
         self.graph.bytes_moved += self.layout.size * self.row_bytes
-        blocks: list[Any] = [self.shared_block(block) for block in self.layout.filled]
+        blocks: list[Any] = [self.block(block, True) for block in self.layout.filled]
         if len(blocks) > 1:
-            blocks = [self.graph.add("read", tuple, block) for block in blocks]
+            blocks = [self.graph.add("read", as_it_is, block) for block in blocks]
         return self.graph.add("gather", _gathered, self.cleaner, *blocks)
 
 
@@ -181,15 +160,12 @@ class SampleReader(Reader):
             self.table = sample.table, *(field.lazy and field.token for field in sample.stored)
         graph.readers[self.table] += 1
 
-    def block(self, index: int, shared: bool = False) -> Task:
+    def block(self, index: int, once: bool = False) -> Task:
         count = None if self.layout is None else int(self.layout.counts[index])
-        return self._range(*self.sample.blocks[index], count, self.cleaner, shared)
-
-    def shared_block(self, index: int) -> Task:
-        return self.block(index, True)
+        return self._range(*self.sample.blocks[index], count, self.cleaner, once)
 
     def block_by(self, clean: Clean, index: int) -> Task:
-        """As `shared_block`, with another function in place of the sample's cleaner."""
+        """A block that is used once, with another function in place of the sample's cleaner."""
         return self._range(*self.sample.blocks[index], None, clean, True)
 
     def chunk_lengths(self, index: int) -> Task:
@@ -233,7 +209,7 @@ class SampleReader(Reader):
         reads, place = self.graph.shared_reads, (self.table, start, stop)
         if place not in reads or self in reads[place][1]:
             own = self._own_read(start, stop)
-            reads[place] = None if own is None else self.graph.add("read", _as_it_is, own), set()
+            reads[place] = None if own is None else self.graph.add("read", as_it_is, own), set()
         reads[place][1].add(self)
         return reads[place][0]
 
@@ -319,8 +295,9 @@ def _own_ancestors(tasks: Tasks, users: Counter[Key], wanted: Sequence[Key]) -> 
     return own
 
 
-def _as_it_is(pieces: list[list[Piece]]) -> list[list[Piece]]:
-    return pieces
+def as_it_is(value: _Value) -> _Value:
+    """A task that gives a nested node a key of its own."""
+    return value
 
 
 def _gathered(cleaner: Cleaner, *blocks: Rows) -> Rows:

@@ -1,7 +1,6 @@
 """Whole samples in memory, or cut into consecutive runs of rows that stay on the workers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,8 @@ from ..samples.rows import Rows, concatenate, take
 from ..samples.sample import Sample
 from . import counting
 from .graph import Graph
-from .reading import SampleReader
+from .reading import SampleReader, as_it_is
 from .schedulers import active_client
-
-
-def in_stored_order(samples: Sequence[Sample]) -> list[Sample]:
-    """Without the sort by label that drawing tuples by label needs."""
-    return [
-        replace(s, roles=tuple("class" if role == "label" else role for role in s.roles))
-        for s in samples
-    ]
 
 
 def gathered(samples: Sequence[Sample], show: bool | None = False) -> list[Rows]:
@@ -29,7 +20,7 @@ def gathered(samples: Sequence[Sample], show: bool | None = False) -> list[Rows]
     graph, wholes = Graph.over(samples), []
     for sample in counting.measured(samples, show):
         reader = SampleReader(graph, sample)
-        blocks = [graph.add("read", tuple, reader.block(b)) for b in range(len(sample.blocks))]
+        blocks = [graph.add("read", as_it_is, reader.block(b)) for b in range(len(sample.blocks))]
         wholes.append(Task(None, concatenate, List(*blocks)))
     return graph.run(graph.add("gather", list, List(*wholes)), "read rows", show)
 
@@ -39,7 +30,7 @@ def in_turn(sample: Sample) -> Iterator[Rows]:
     graph = Graph.over([sample])
     reader = SampleReader(graph, sample)
     for block in range(len(sample.blocks)):
-        yield graph.run(graph.add("read", tuple, reader.block(block)), "read rows", False)
+        yield graph.run(graph.add("read", as_it_is, reader.block(block)), "read rows", False)
 
 
 def dealt(samples: Sequence[Sample], layouts: Sequence[Layout], counts: np.ndarray) -> list[Any]:
@@ -47,7 +38,7 @@ def dealt(samples: Sequence[Sample], layouts: Sequence[Layout], counts: np.ndarr
     graph, hands = Graph(active_client()), []
     for sample, layout, sizes in zip(samples, layouts, counts):
         reader = SampleReader(graph, sample, layout)
-        blocks = [graph.add("read", tuple, reader.block(b)) for b in layout.filled]
+        blocks = [graph.add("read", as_it_is, reader.block(b)) for b in layout.filled]
         edges = np.cumsum([0, *layout.counts[layout.filled]])
         runs = []
         for start, stop in zip(np.cumsum(sizes) - sizes, np.cumsum(sizes)):
@@ -61,4 +52,4 @@ def dealt(samples: Sequence[Sample], layouts: Sequence[Layout], counts: np.ndarr
 
 def _copied(rows: Rows, cut: slice) -> Rows:
     """A view would keep the whole block alive."""
-    return tuple(field.copy() for field in take(rows, cut))
+    return take(rows, cut).mapped(np.copy)

@@ -20,7 +20,7 @@ _inline_only = ContextVar("inline_only", default=False)
 
 @contextmanager
 def inline() -> Iterator[None]:
-    """Inside one of our own tasks, run graphs on the spot rather than on any scheduler."""
+    """Run graphs in this thread, so that no row reaches a cluster."""
     token = _inline_only.set(True)
     try:
         yield
@@ -52,10 +52,6 @@ def local_scheduler() -> Callable[..., Any] | None:
         return dask.get
     get = get_scheduler()
     return None if client_behind(get) else get
-
-
-def on_the_spot() -> bool:
-    return _inline_only.get()
 
 
 @contextmanager

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from dask.task_spec import List, Task
 
+from ..samples.rows import Received, Sent
 from .graph import Graph
-from .parcels import Received, Sent, pack, unpack
+from .parcels import pack, unpack
 
 _ENTRY_BYTES = 16
 
@@ -39,7 +40,7 @@ def _write(folder: str, name: str, receivers: int, sent: Sent) -> str:
 
 
 def _read(paths: Sequence[str], receiver: int) -> Received:
-    received = []
+    received: Received = []
     for sender, path in enumerate(paths):
         with open(path, "rb") as file:
             file.seek(receiver * _ENTRY_BYTES)

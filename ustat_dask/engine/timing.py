@@ -45,7 +45,7 @@ def estimated_seconds(job: Job, built: Built) -> float:
     timed = graph.run(graph.add("pilot", _timed, *given, *first), "time a pilot", False)
     rows_read = max(built.graph.reads.values()) * sum(job.table_lengths)
     work = rows_read * timed.read + scheme.nanoseconds * 1e-9 * timed.slowness
-    work += built.graph.bytes_moved * _SECONDS_A_BYTE_MOVED
+    work += built.bytes_moved * _SECONDS_A_BYTE_MOVED
     threads = dask.config.get("num_workers", None) or CPU_COUNT
     if graph.client is not None:
         threads = max(sum(graph.client.nthreads().values()), 1)
@@ -55,7 +55,7 @@ def estimated_seconds(job: Job, built: Built) -> float:
 def _first_rows(started: float, rows: Rows) -> tuple[float, Rows]:
     """Dask evaluates a task's arguments in order, so the clock was read before the block."""
     seconds = (time.perf_counter() - started) / max(len(rows[0]), 1)
-    return seconds, tuple(own[:_ROWS].copy() for own in rows)
+    return seconds, rows.mapped(lambda own: own[:_ROWS].copy())
 
 
 @one_blas_thread()
@@ -69,7 +69,7 @@ def _timed(
         return Timed(read, 1.0)
     if (numbers := statistic.pilot(counts)) is not None:
         statistic = statistic.calibrate(
-            [take(*own) if len(own[1]) else () for own in zip(rows, numbers)]
+            [take(*own) if len(own[1]) else Rows() for own in zip(rows, numbers)]
         )
     if on_tiles:
         cost = problem.statistic.tile_nanoseconds * counts[0] ** 2 / 2

@@ -14,6 +14,7 @@ from ..designs.scheme import Problem, Scan
 from ..engine.job import Job
 from ..inference.statistic import BoundStatistic
 from ..inference.strata import MOST_UNITS, Strata
+from ..samples.keys import key_name
 from ..samples.labels import group_index
 from ..samples.rows import Rows, concatenate, take
 from .survey import Survey
@@ -51,30 +52,29 @@ class _Listing(Scan):
     def __init__(
         self,
         problem: Problem,
-        weights: int,
-        places: Sequence[int],
+        names: Sequence[str],
         empty: _Distinct,
         everyone: bool,
     ) -> None:
         self.problem, self.n_tuples = problem, problem.sizes[0]
-        self._weights, self._places, self._empty, self._everyone = weights, places, empty, everyone
+        self._names, self._empty, self._everyone = names, empty, everyone
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> _Distinct:
-        own = tuple(rows[self._weights + 1 :][place] for place in self._places)
-        own = own if self._everyone else take(own, np.flatnonzero(rows[self._weights]))
+    def scan(self, k: int, block: int, rows: Rows) -> _Distinct:
+        own = Rows(rows.named[name] for name in self._names)
+        own = own if self._everyone else take(own, np.flatnonzero(rows.named["weight"]))
         return self._empty._replace(rows=own).reduced()
 
 
 def _distinct(
     survey: Survey,
-    places: Sequence[int],
+    names: Sequence[str],
     empty: _Distinct,
     show: bool | None,
     everyone: bool = False,
 ) -> Rows:
-    """`places` count through the keys, and then the tag."""
+    """The distinct values of some named columns together."""
     job = Job(_Consumers(), [replace(survey, shows_keys=True, tag="id")], 0, show)
-    rows = job.run(_Listing(job.problem(), len(survey.columns) - 1, places, empty, everyone)).rows
+    rows = job.run(_Listing(job.problem(), names, empty, everyone)).rows
     if not len(rows[0]):
         raise Undefined("the survey's weights are all 0")
     return rows
@@ -83,7 +83,9 @@ def _distinct(
 def groups_of(survey: Survey, show: bool | None) -> tuple[pd.Index, list[tuple[Hashable, ...]]]:
     """Their labels in order, and for each the plain value of every key."""
     count, refusal = len(survey.groupby), (Option("groupby"), f" takes {MAX_GROUPS} groups at most")
-    keys = _distinct(survey, range(count), _Distinct((), MAX_GROUPS, refusal), show)
+    keys = _distinct(
+        survey, list(map(key_name, range(count))), _Distinct(Rows(), MAX_GROUPS, refusal), show
+    )
     places, index = group_index(keys, survey.keys[:count], survey.groupby)
     return index, list(zip(*take(keys, np.argsort(places))))
 
@@ -92,12 +94,13 @@ def strata_of(survey: Survey, show: bool | None) -> Strata:
     """The design, with the clusters whose weights are all 0. Without strata it is one stratum."""
     unit = "consumer" if survey.ids is None else "cluster"
     refusal = Option("strata"), f", and groups that share clusters, take {MOST_UNITS:,} {unit}s"
-    places, empty = [-1, -2] if survey.stratified else [-1], _Distinct((), MOST_UNITS, refusal)
-    tags, *labels = _distinct(survey, places, empty, show, everyone=True)
+    of_strata = [key_name(len(survey.groupby))] if survey.stratified else []
+    empty = _Distinct(Rows(), MOST_UNITS, refusal)
+    tags, *labels = _distinct(survey, ["tags", *of_strata], empty, show, everyone=True)
     keys = labels[0] if labels else np.zeros(len(tags))
     names, strata, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     if labels and (sizes == 1).any():
-        (weighted,) = _distinct(survey, [-2], empty, show)
+        (weighted,) = _distinct(survey, of_strata, empty, show)
         if lonely := np.intersect1d(names[sizes == 1], weighted).tolist():
             raise Undefined(
                 f"the stratum {listed(lonely)} has only one {unit}, which shows no variance; "

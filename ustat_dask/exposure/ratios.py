@@ -49,7 +49,7 @@ def by_food(low: float, high: float, m: Measurements, rows: Consumers, batch: Ba
     (exposures,) = batch.exposures.T
     used = np.flatnonzero((exposures > low) & (exposures <= high))
     who = np.flatnonzero(rows.drawn)[batch.consumers[used]]
-    parts = m.values[m.starts[:, None] + batch.drawn[:, used]] / rows.fields[-2][who]
+    parts = m.values[m.starts[:, None] + batch.drawn[:, used]] / rows.fields.named["body"][who]
     parts *= [rows.fields[food][who] for food in m.food]
     columns = np.vstack([parts.sum(axis=0), parts]).T
     if batch.masses is not None:
@@ -186,7 +186,7 @@ def _moved(
         for end in ends[pair]:
             values, exposures = m.values.copy(), batch.exposures.copy()
             exposures[:, substance] += (
-                (end - values[pair]) * rows.fields[food][who] / rows.fields[-2][who]
+                (end - values[pair]) * rows.fields[food][who] / rows.fields.named["body"][who]
             )
             values[pair] = end
             terms = question(replace(m, values=values), rows, batch._replace(exposures=exposures))

@@ -1,7 +1,7 @@
 """One large sample that is scanned, and many small ones that every task holds."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from .._utils import memory
 from .._utils.sums import either, merged
+from ..designs.runner import Runner, Waves
 from ..designs.scheme import Problem, Scan
 from ..inference.dependence import Dependence
 from ..inference.summaries import Centred, weighted_summary
@@ -94,16 +95,12 @@ class Averaging(_OfExposures):
     def __init__(self, problem: Problem) -> None:
         self.problem, self.n_tuples = problem, problem.sizes[0]
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Totals:
+    def scan(self, k: int, block: int, rows: Rows) -> Totals:
         dependence, m = self.problem.dependence, self.statistic.measurements
-        if not (weights := dependence.split(rows)[0][-1]).all():
-            rows = take(rows, np.flatnonzero(weights))
-        rows, tags = dependence.split(rows)
-        body, weights, foods = (
-            rows[-2].astype(np.float64),
-            rows[-1].astype(np.float64),
-            len(rows) - 2,
-        )
+        if not rows.named["weight"].all():
+            rows = take(rows, np.flatnonzero(rows.named["weight"]))
+        body, weights = (rows.named[name].astype(np.float64) for name in ("body", "weight"))
+        foods, tags = len(rows), rows.tags
         means = m.matrix(m.means, foods)
         maxima = m.matrix(np.maximum.reduceat(m.values, m.starts), foods)
         expected, highest = {}, np.zeros(m.width)
@@ -113,7 +110,7 @@ class Averaging(_OfExposures):
                 expected[s] = weighted_summary(dependence, 0, exposures, weights, tags)
                 highest[s] = (_combined(rows, maxima[s]) / body).max()
             per_body = weights / weights.sum() / body
-            intake = np.array([(amounts * per_body).sum() for amounts in rows[:foods]])
+            intake = np.array([(amounts * per_body).sum() for amounts in rows])
             return Totals({block: float(weights.sum())}, intake, expected, highest)
 
 
@@ -136,16 +133,18 @@ class Drawing(_OfExposures):
     def __init__(self, problem: Problem, totals: Totals, n_tuples: int, consume: Consume) -> None:
         self.problem, self.n_tuples, self.consume = problem, n_tuples, consume
         jobs = 2 ** math.ceil(math.log2(n_tuples / _JOB_TUPLES))
-        if jobs > len(totals.weights) and problem.fits_a_task(0):
-            self.pool_rows, self.pool_jobs = problem.sizes, min(jobs, _MAX_JOBS)
-        else:
+        small = jobs > len(totals.weights) and problem.fits_a_task(0)
+        self._jobs = min(jobs, _MAX_JOBS) if small else 0
+        if not small:
             blocks = sorted(totals.weights)
             weights = np.array([totals.weights[block] for block in blocks])
             self._block_tuples = dict(zip(blocks, self._split(n_tuples, weights, 0)))
 
-    @property
-    def scanned(self) -> Sequence[int]:
-        return () if self.pool_rows else (0,)
+    def run(self, on: Runner) -> Waves:
+        if self._jobs:
+            yield on.map(self._draw_part, self._jobs, on.broadcast(self._share_out, on.whole(0)))
+        else:
+            yield from super().run(on)
 
     def _split(self, n_tuples: int, weights: np.ndarray, *stream: int) -> np.ndarray:
         counts, able = np.zeros(len(weights), np.int64), np.flatnonzero(weights)
@@ -156,35 +155,31 @@ class Drawing(_OfExposures):
             counts[able] = self.problem.rng(*stream).multinomial(n_tuples, chances)
         return counts
 
-    def _weights(self, rows: Rows) -> np.ndarray:
-        return self.problem.dependence.split(rows)[0][-1]
-
     def _consumed(self, rows: Rows, first: int, counts: np.ndarray, place: int) -> "Consumed":
         if not counts.any():
             return Consumed(None)
-        rows, tags = self.problem.dependence.split(rows)
         key = self.problem.rng(2, place).integers(2**64, dtype=np.uint64)
         batches = self.statistic.batches(rows, counts, key)
         return Consumed(
-            self.consume(Consumers(first, counts > 0, tags, rows, self.problem.dependence), batches)
+            self.consume(
+                Consumers(first, counts > 0, rows.tags, rows, self.problem.dependence), batches
+            )
         )
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> "Consumed":
-        counts = self._split(self._block_tuples[block], self._weights(rows), 1, block)
+    def scan(self, k: int, block: int, rows: Rows) -> "Consumed":
+        counts = self._split(self._block_tuples[block], rows.named["weight"], 1, block)
         first = int(self.problem.layouts[0].counts[:block].sum())
         return self._consumed(rows, first, counts, block)
 
-    def pool_numbers(self) -> list[np.ndarray]:
-        return [np.arange(self.problem.sizes[0])]
-
-    def make_pool(self, rows: Sequence[Rows], numbers: Sequence[np.ndarray]) -> Any:
-        counts = self._split(self.n_tuples, self._weights(rows[0]), 0)
-        shares = np.arange(1, self.pool_jobs) / self.pool_jobs
+    def _share_out(self, rows: Rows) -> tuple[Rows, np.ndarray, list[int]]:
+        """The survey, the tuples of each of its rows, and the edges of each job's rows."""
+        counts = self._split(self.n_tuples, rows.named["weight"], 0)
+        shares = np.arange(1, self._jobs) / self._jobs
         cuts = np.searchsorted(counts.cumsum(), self.n_tuples * shares, side="right")
-        return rows[0], counts, [0, *cuts.tolist(), len(counts)]
+        return rows, counts, [0, *cuts.tolist(), len(counts)]
 
-    def visit_pool(self, pool: Any, job: int) -> Any:
-        rows, counts, edges = pool
+    def _draw_part(self, survey: tuple[Rows, np.ndarray, list[int]], job: int) -> "Consumed":
+        rows, counts, edges = survey
         own = slice(edges[job], edges[job + 1])
         return self._consumed(take(rows, own), own.start, counts[own], job)
 
@@ -198,13 +193,15 @@ class Enumerating(_OfExposures):
         self.problem, self.n_tuples, self.consume = problem, n_tuples, consume
         self._mean_weight = sum(totals.weights.values()) / totals.consumers
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> "Consumed":
+    def scan(self, k: int, block: int, rows: Rows) -> "Consumed":
         dependence, states = self.problem.dependence, []
-        used = np.flatnonzero(dependence.split(rows)[0][-1])
+        used = np.flatnonzero(rows.named["weight"])
         for top in range(0, len(used), _ROWS_AT_ONCE):
-            own, tags = dependence.split(take(rows, used[top : top + _ROWS_AT_ONCE]))
-            consumers = Consumers(0, np.ones(len(own[0]), bool), tags, own, dependence)
-            batches = self.statistic.every_tuple(own, own[-1].astype(float) / self._mean_weight)
+            own = take(rows, used[top : top + _ROWS_AT_ONCE])
+            consumers = Consumers(0, np.ones(len(own[0]), bool), own.tags, own, dependence)
+            batches = self.statistic.every_tuple(
+                own, own.named["weight"].astype(float) / self._mean_weight
+            )
             states.append(Consumed(self.consume(consumers, batches)))
         return reduce(Consumed.merge, states, Consumed(None))
 

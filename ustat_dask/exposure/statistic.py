@@ -86,7 +86,7 @@ class Batch(NamedTuple):
 class Exposures(BoundStatistic):
     """The survey is its one sample: the measurements are small, and travel with it.
 
-    The survey's rows have one field a food, then the body weights, then the survey weights.
+    The survey's rows have one field a food, the "body" weight, and the survey's "weight".
     """
 
     name = "exposure"
@@ -113,8 +113,8 @@ class Exposures(BoundStatistic):
         exposures, intakes = np.empty(m.width * size), np.empty((len(foods) + 1, size))
         for top in range(0, len(used), size):
             own, own_ends = used[top : top + size], ends[top : top + size]
-            for amounts, field in zip(intakes, (*foods, -2)):
-                amounts[: len(own)] = rows[field].take(own)
+            for amounts, field in zip(intakes, (*(rows[f] for f in foods), rows.named["body"])):
+                amounts[: len(own)] = field.take(own)
             for first in range(ends[top - 1] if top else 0, own_ends[-1], size):
                 n = min(size, own_ends[-1] - first)
                 who, at = consumers[:n], drawn[: len(pairs) * n].reshape(-1, n)
@@ -136,7 +136,7 @@ class Exposures(BoundStatistic):
                 m.food, m.substance, m.values[m.starts[:, None] + picks]
             ):
                 sums[substance] += rows[food][own, None] * values
-            sums /= rows[-2][own, None]
+            sums /= rows.named["body"][own, None]
             consumers = np.arange(top, top + sums.shape[1]).repeat(each)
             drawn = np.tile(picks, sums.shape[1])
             yield Batch(consumers, drawn, sums.reshape(m.width, -1).T, masses[consumers])

@@ -20,6 +20,7 @@ from ..io import opening, stores
 from ..samples.fields import as_fields, check_lengths
 from ..samples.frames import adapted
 from ..samples.indexes import check_indexes
+from ..samples.keys import key_name
 from ..samples.rows import ZEROS_MASKED, Cleaner, Rows, join
 from ..samples.sample import Extras, Sample, check_field
 from ..samples.tags import ONE_ID, as_ids, id_tags, own_tags
@@ -40,7 +41,7 @@ class Column:
 
 @dataclass(frozen=True)
 class SurveyCleaner(Cleaner):
-    """Gives one array a column; a column of None is all ones."""
+    """It gives a field for each food, with the "body" weight. A column of None is all ones."""
 
     columns: tuple[Column | None, ...] = ()
     stratified: bool = False
@@ -50,7 +51,7 @@ class SurveyCleaner(Cleaner):
     def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
         self.check_alignment(fields)
         ones = np.ones(sum(len(piece) for piece in fields[0]), np.uint8)
-        *rows, weights = (
+        *foods, body, weights = (
             ones if c is None else join(list(self._checked(c, start, fields[c.field])))
             for c in self.columns
         )
@@ -60,12 +61,15 @@ class SurveyCleaner(Cleaner):
         )
         for key, label in zip(keys, self.group or ()):
             weights = weights * (key == label)
-        tags = []
+        named = {"body": body, "weight": weights}
+        if self.shows_keys:
+            named |= {key_name(place): key for place, key in enumerate(keys)}
         if self.tag is not None:
             tags = ids or [own_tags(np.arange(start, start + len(ones), dtype=np.uint64), 0)]
             if self.stratified:  # surveys number their clusters anew in each stratum
                 tags = [combined([id_tags(keys[-1], "strata")[0], *tags])]
-        return (*rows, weights, *(keys if self.shows_keys else ()), *tags)
+            named["tags"] = tags[0]
+        return Rows(foods, **named)
 
     def _key(self, f: int, start: int, pieces: Sequence[Any]) -> np.ndarray:
         values, missing = self._column(f, pieces)
@@ -107,7 +111,7 @@ class Survey(Sample):
     group: tuple[Hashable, ...] | None = None
     """If given, consumers with other values of the keys of `groupby` have the weight 0."""
     shows_keys: bool = False
-    """If so, the values of the keys follow the weights in its rows."""
+    """If so, its rows have the values of the keys."""
 
     @property
     def stratified(self) -> bool:

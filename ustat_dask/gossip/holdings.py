@@ -24,7 +24,7 @@ from ..kernels.ranks import AUC
 from ..kernels.user import UserKernel
 from ..samples.fields import Field
 from ..samples.rows import Rows, take
-from ..samples.sample import as_sample
+from ..samples.sample import as_sample, in_stored_order
 from ..samples.values import Magnitude, can_be_tiny, magnitude
 from ..statistics.arguments import dims_of
 from . import disclosure
@@ -72,7 +72,7 @@ class Holding(NamedTuple):
 
     def outline(self) -> "Holding":
         """What the client learns of it. A row of zeros shows each field's type and shape."""
-        zeros = [tuple(np.zeros((1, *f.shape[1:]), f.dtype) for f in own) for own in self.rows]
+        zeros = [Rows(np.zeros((1, *f.shape[1:]), f.dtype) for f in own) for own in self.rows]
         return self._replace(rows=zeros, magnitude=magnitude_of(self.rows))
 
 
@@ -116,7 +116,7 @@ class OwnSamples:
         kernel, bound = self.kernel.bind(samples)
         check_listed(bound[0])
         forms = [[_form(field) for field in sample.fields] for sample in samples]
-        held = Holding.of(row_ranges.gathered(row_ranges.in_stored_order(bound)), kernel, forms)
+        held = Holding.of(row_ranges.gathered(list(map(in_stored_order, bound))), kernel, forms)
         if isinstance(kernel, AUC) and self.names is None:
             _refuse_labels(kernel, held)
         return held
@@ -199,7 +199,7 @@ class Deal(NamedTuple):
 
 
 def deal(job: Job, nodes: int) -> Deal:
-    job.samples = row_ranges.in_stored_order(job.samples)
+    job.samples = list(map(in_stored_order, job.samples))
     problem = job.problem()
     if sum(problem.sizes) < nodes:
         raise ValueError(

@@ -1,7 +1,6 @@
 """The mean of any kernel over the tuples whose rows all differ in a key."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Self
 
@@ -18,23 +17,13 @@ NO_TUPLE = "no tuple has rows that all differ in the key of between, so the mean
 
 
 class Between(WeightedMean):
-    """Other tuples have the weight 0, and never reach the kernel. The key is the last field."""
+    """A weighted mean in which the other tuples weigh 0, and never reach the kernel."""
 
     support: Support = "different labels"
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        check_keys([sample.fields[-1] for sample in samples], "between")
-        statistic, bound = super().bind([replace(own, fields=own.fields[:-1]) for own in samples])
-        return statistic, [
-            replace(own, fields=(*own.fields, sample.fields[-1]), roles=(*own.roles, "label"))
-            for own, sample in zip(bound, samples)
-        ]
-
-    def _plain(self, k: int, rows: Rows) -> Rows:
-        return super()._plain(k, rows[:-1])
-
-    def _weights(self, k: int, rows: Rows) -> np.ndarray:
-        return rows[-2]
+        check_keys([own.between for own in samples if own.between is not None], "between")
+        return super().bind(samples)
 
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:
         counts, columns = _all_differ(slots), np.zeros((len(slots[0].at), self.width))
@@ -45,7 +34,7 @@ class Between(WeightedMean):
     def tile(
         self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
     ) -> list[np.ndarray]:
-        alike = a[-1][:, None] == b[-1]  # a row with itself is among them
+        alike = a.named["between"][:, None] == b.named["between"]  # a row with itself is among them
         if alike.all():
             return [np.zeros(alike.shape)] * self.width
         columns = super().tile(a, b, dtype, alike)
@@ -95,6 +84,6 @@ def _kind_of(dtype: object) -> str:
 
 def _all_differ(slots: Sequence[Picked]) -> np.ndarray:
     differ = np.ones(len(slots[0].at), bool)
-    for one, other in combinations([slot.field(-1) for slot in slots], 2):
+    for one, other in combinations([slot.named("between") for slot in slots], 2):
         differ &= one != other
     return differ

@@ -1,6 +1,6 @@
 """Kinds of error: which rows may depend on each other, and the variance that follows.
 
-Unless its rows are independent, a run gives each row a tag, as one more field, and sums the
+Unless its rows are independent, a run gives each row a tag, and sums the
 influence values by tag. The sums have the shape (tags, halves, statistics). A design that sees
 influence values with noise gives two independent halves, whose product is free of that noise.
 """
@@ -17,7 +17,6 @@ from scipy import fft
 from .._utils.hashing import numbered
 from .._utils.jit import compiled, read_only
 from .._utils.messages import counted
-from ..samples.rows import Rows
 from .doubts import FEW_CLUSTERS, Doubt, flagged
 from .estimate import Estimate
 from .moments import Powers, are_compared, bessel
@@ -61,12 +60,6 @@ class Dependence:
     """Independent rows: they carry no tag, and their moments give the error."""
 
     tagged: ClassVar[bool] = False
-
-    def split(self, rows: Rows) -> tuple[Rows, np.ndarray | None]:
-        """The kernel's fields, and the tags."""
-        if self.tagged and rows:
-            return rows[:-1], rows[-1]
-        return rows, None
 
     def sums(
         self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None

@@ -114,7 +114,14 @@ class BoundStatistic:
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         """What an algorithm that sorts needs of some rows of sample k, besides their keys."""
-        return {"classes": np.full(len(rows[0]), k, np.uint8)}
+        return {"classes": np.full(rows.size, k, np.uint8)} | self.weights_of(rows)
+
+    def weights_of(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The entry "weights" of `beside_keys`, if the statistic is weighted."""
+        if not self.weighted:
+            return {}
+        weights = np.ones(rows.size) if rows.weight is None else rows.weight
+        return {"weights": weights.astype(np.float64, copy=False)}
 
     def units_from(self, of_fields: Sequence[str]) -> str:
         """The physical units of the values, from those of the fields. Empty where unknown."""

@@ -1,7 +1,6 @@
 """Sampling weights for any kernel H: the ratio U(H w...w) / U(w...w)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -10,8 +9,7 @@ from .._utils.errors import Undefined
 from ..kernels.contract import MAX_DEGREE, Exact, Kernel, evaluate
 from ..kernels.geometric import TileKernel
 from ..samples.rows import Picked, Rows, take
-from ..samples.sample import Sample, check_field
-from ..samples.values import Role
+from ..samples.sample import Sample, in_stored_order
 from .statistic import OfKernel
 
 _PROBE_TUPLES = 32
@@ -20,7 +18,7 @@ _WEIGHT, _WEIGHTED_VALUE, _VALUE = range(3)
 
 
 class WeightedMean(OfKernel):
-    """A weighted sample has its weights as one more field.
+    """The weighted mean of a kernel H.
 
     H is centred and scaled by a few of its values, and the weights by a few of theirs, so that
     no column overflows or drowns another. The plain value tells whether H itself is rare.
@@ -43,9 +41,6 @@ class WeightedMean(OfKernel):
         of_pairs = kernel.degrees == (2,) and kernel.support == "all"
         self.on_tiles = kernel if isinstance(kernel, TileKernel) and of_pairs else None
 
-    def _weights(self, k: int, rows: Rows) -> np.ndarray:
-        return rows[-1]
-
     def _scaled(self, k: int, weights: np.ndarray) -> np.ndarray:
         return weights.astype(np.float64) / (self.probed_weights[k] or 1)
 
@@ -54,7 +49,7 @@ class WeightedMean(OfKernel):
     ) -> list[np.ndarray]:
         weights = np.ones((len(a[0]), len(b[0])))
         if self.has_weights[0]:
-            weights = np.outer(*(self._scaled(0, self._weights(0, own)) for own in (a, b)))
+            weights = np.outer(*(self._scaled(0, own.named["weight"]) for own in (a, b)))
         columns = []
         for values, centre, scale in zip(
             super().tile(a, b, dtype, skipped), self.centre, self.scale
@@ -65,14 +60,13 @@ class WeightedMean(OfKernel):
         return columns
 
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:
-        weights, plain = np.ones(len(slots[0].at)), []
+        weights = np.ones(len(slots[0].at))
         for slot, k in zip(slots, self.slots):
-            plain.append(Picked(self._plain(k, slot.rows), slot.at))
             if self.has_weights[k]:
-                weights *= self._scaled(k, self._weights(k, slot.rows).take(slot.at))
+                weights *= self._scaled(k, slot.named("weight"))
         out = np.empty((len(weights), *self.means_shape))
         out[:, :, _WEIGHT] = weights[:, None]
-        out[:, :, _VALUE] = (evaluate(self.kernel, plain) - self.centre) / self.scale
+        out[:, :, _VALUE] = (evaluate(self.kernel, slots) - self.centre) / self.scale
         out[:, :, _WEIGHTED_VALUE] = out[:, :, _VALUE] * weights[:, None]
         return out.reshape(len(out), -1)
 
@@ -105,32 +99,19 @@ class WeightedMean(OfKernel):
         return rare_columns[:, _VALUE] | rare_columns[:, _WEIGHTED_VALUE]
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        plain = [
-            replace(sample, fields=sample.fields[:-1]) if has else sample
-            for sample, has in zip(samples, self.has_weights)
-        ]
-        kernel, checked = self.kernel.bind(plain)
-        bound = []
-        for sample, own, has in zip(samples, checked, self.has_weights):
-            # Weighted tuples are drawn whatever their labels, so labels need not be counted.
-            roles: list[Role] = ["class" if role == "label" else role for role in own.roles]
-            if has:
-                check_field(sample.fields[-1], "weight")
-                roles.append("weight")
-            fields = (*own.fields, sample.fields[-1]) if has else own.fields
-            bound.append(replace(own, fields=fields, roles=tuple(roles)))
-        return self.with_kernel(kernel), bound
+        kernel, bound = self.kernel.bind(samples)
+        # Weighted tuples are drawn whatever their labels, so labels need not be counted.
+        return self.with_kernel(kernel), list(map(in_stored_order, bound))
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
         own = self.kernel.pilot(sizes) or [np.zeros(0, int)] * len(sizes)
         return [np.append(numbers, np.arange(_PROBE_ROWS) % n) for numbers, n in zip(own, sizes)]
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
-        plain = [self._plain(k, fields) for k, fields in enumerate(rows)]
-        own = [take(fields, slice(None, -_PROBE_ROWS)) for fields in plain]
+        own = [take(fields, slice(None, -_PROBE_ROWS)) for fields in rows]
         kernel = self.kernel
         if any(len(fields[0]) for fields in own):
-            kernel = kernel.calibrate([fields if len(fields[0]) else () for fields in own])
+            kernel = kernel.calibrate([fields if fields.size else Rows() for fields in own])
         slots = [
             Picked(rows[k], len(own[k][0]) + np.arange(_PROBE_TUPLES) + s)
             for k, degree in enumerate(self.degrees)
@@ -142,32 +123,17 @@ class WeightedMean(OfKernel):
         scale = np.where(scale > 0, scale, np.where(centre, np.abs(centre), 1.0))
         if (exact := kernel.weighted_exact()) is not None and exact.form == "agreement":
             centre, scale = 0 * centre, np.ones_like(scale)  # a sort counts the signs as they are
-        weights = [
-            float(self._weights(k, rows[k]).max()) if has else 1.0
-            for k, has in enumerate(self.has_weights)
-        ]
+        weights = [1.0 if each.weight is None else float(each.weight.max()) for each in rows]
         return self.with_kernel(kernel).replaced(centre=centre, scale=scale, probed_weights=weights)
 
     def _probed(self, kernel: Kernel, slots: Sequence[Picked]) -> np.ndarray:
-        plain = [Picked(self._plain(k, rows), at) for k, (rows, at) in zip(self.slots, slots)]
-        return evaluate(kernel, plain)
+        return evaluate(kernel, slots)
 
     def uncentred(self) -> Self:
         return self.replaced(centre=0 * self.centre, scale=np.abs(self.centre) + self.scale)
 
     def exact(self) -> Exact | None:
         return self.kernel.weighted_exact()
-
-    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        weights = (
-            self._weights(k, rows).astype(np.float64)
-            if self.has_weights[k]
-            else np.ones(len(rows[0]))
-        )
-        return {**super().beside_keys(k, rows), "weights": weights}
-
-    def _plain(self, k: int, rows: Rows) -> Rows:
-        return rows[:-1] if self.has_weights[k] else rows
 
     @property
     def reserved_width(self) -> int:

@@ -88,7 +88,7 @@ class Kernel:
         if len(samples) > MAX_SAMPLES:
             raise ValueError(f"{len(samples)} samples are past the limit of {MAX_SAMPLES}")
         bound = [with_roles(sample, _roles_for(self, sample)) for sample in samples]
-        row_bytes = sum(d * sample.row_bytes for d, sample in zip(self.degrees, samples))
+        row_bytes = sum(d * sample.field_bytes for d, sample in zip(self.degrees, samples))
         return self._with(traits=self.traits._replace(row_bytes=row_bytes)), bound
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:

@@ -60,7 +60,10 @@ class PairFunction(TileKernel):
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
         """Try a few pairs: that gives the number of values, and fails before heavy work."""
-        kernel, pooled = super().calibrate(rows), concatenate([own[:1] for own in rows if own])
+        kernel, pooled = (
+            super().calibrate(rows),
+            concatenate([Rows(own[:1]) for own in rows if own]),
+        )
         pairs = np.triu_indices(len(pooled[0]), 1)
         given = np.resize(kernel._of_pairs(*(Picked(pooled, at) for at in pairs)), 7)
         with np.errstate(all="ignore"):

@@ -185,7 +185,7 @@ class UserKernel(Kernel):
         ]
         return self._arguments(flagged)
 
-    def _rows(self, slots: Sequence[Picked]) -> list[Rows]:
+    def _rows(self, slots: Sequence[Picked]) -> list[tuple[np.ndarray, ...]]:
         pairs = zip(slots, slots_of(self.degrees))
         return [tuple(self._widened(f, k) for f in slot.gathered()) for slot, k in pairs]
 
@@ -227,7 +227,7 @@ class UserKernel(Kernel):
 
     def _compiled_call(self, slots: Sequence[Picked], count: int) -> np.ndarray:
         if self.traits.gathers:
-            slots = [Picked(rows, np.arange(count)) for rows in self._rows(slots)]
+            slots = [Picked(Rows(rows), np.arange(count)) for rows in self._rows(slots)]
         names = [[f"a{s}_{f}" for f in range(len(slot.rows))] for s, slot in enumerate(slots)]
         rows = self._arguments(
             [tuple(f"{name}[at{s}[t]]" for name in own) for s, own in enumerate(names)]

@@ -43,7 +43,7 @@ Visit = Callable[[Classed, np.random.Generator], Mergeable]
 
 
 class Table(BoundStatistic):
-    """The fields X, y and any weights, which no kernel reads."""
+    """The fields X and y, which no kernel reads."""
 
     name = "ranking"
     degrees = (1,)
@@ -52,14 +52,14 @@ class Table(BoundStatistic):
         self.risk, self.labels = risk, list(labels)
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        roles: list[Role] = ["vector", "class", "weight"]
-        return self, [with_roles(own, roles[: len(own.fields)]) for own in samples]
+        roles: list[Role] = ["vector", "class"]
+        return self, [with_roles(own, roles) for own in samples]
 
     def classed(self, rows: Rows) -> Classed:
         classes = np.zeros(len(rows[1]), np.int64)
         for place, label in enumerate(self.labels[1:], 1):
             classes[rows[1] == label] = place
-        weights = rows[2].astype(np.float64) if len(rows) > 2 else np.ones(len(classes))
+        weights = np.ones(rows.size) if rows.weight is None else rows.weight.astype(np.float64)
         return Classed(self.risk.floats(Picked(rows, classes))[0], classes, weights)
 
     def worth(self, sums: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ class _ByClass(Scan):
     def task_bytes(self) -> int:
         return 8 * len(self.statistic.labels) * _POINTS * (len(self.statistic.risk.x) + 1)
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Mergeable:
+    def scan(self, k: int, block: int, rows: Rows) -> Mergeable:
         return self._visit(self.statistic.classed(rows), self.problem.rng(0, block))
 
 
@@ -111,7 +111,7 @@ class AllPairs:
         self._job, self._risk, count = job, job.statistic.risk, len(sizes)
         self._scheme = partial(_ByClass, job.problem())
         self._totals = self.sizes = np.array(sizes, float)
-        if len(job.samples[0].fields) > 2:
+        if job.samples[0].weights is not None:
             sums = job.run(self._scheme(partial(_weights, count))).array
             self._totals, self.sizes = sums[0], job.statistic.worth(sums)
         rows = max(_COVARIANCE_BYTES // (8 * len(self._risk.x)), _LEAST_COVARIANCE_ROWS)

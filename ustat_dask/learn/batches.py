@@ -9,23 +9,25 @@ import numpy as np
 from .._utils.errors import PastLimit, Undefined
 from .._utils.messages import listed
 from ..designs.independent import Sampler, even_parts
-from ..designs.scheme import Problem, Relay, Revisited
+from ..designs.runner import Ref, Runner, Waves
+from ..designs.scheme import Problem
 from ..designs.spaces import AllTuples, Space
 from ..designs.subsample import sizes_for
+from ..designs.tuple_blocks import Fetched
 from ..samples.rows import Picked
-from .confinement import Confined, without_keys
+from .confinement import Confined
 
 DESIGNS = "replacement", "subsample"
 
 
-class Batches(Sampler, Revisited):
+class Batches(Sampler):
     """`count` batches of independent tuples, or each with every tuple of a fresh subsample.
 
     A subsample is the largest with at most `size` tuples. A single batch may span blocks.
     """
 
     grouped = False
-    _visit: tuple[Any, ...] = ()
+    _visit: Callable[[list[Picked]], object] | None = None
 
     def __init__(self, problem: Problem, design: str, size: int, count: int = 1) -> None:
         if design not in DESIGNS:
@@ -77,20 +79,22 @@ class Batches(Sampler, Revisited):
         places = self._subsample.unrank(ranks)
         return np.array([rows[k][batch, at] for k, at in zip(self.statistic.slots, places)])
 
-    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any:
-        slots = compact(self._without_keys(picked))
-        return self._visit[0](*self._visit[1:], slots) if self._visit else slots
+    def run(self, on: Runner) -> Waves:
+        return self.each_block(on, self.evaluate)
 
-    def _without_keys(self, picked: Sequence[Picked]) -> list[Picked]:
-        return [Picked(without_keys(self.statistic, rows), at) for rows, at in picked]
+    def evaluate(self, fetched: Fetched) -> object:
+        """The rows of a block, or what the function that visits them makes of them."""
+        slots = compact(fetched.slots)
+        return slots if self._visit is None else self._visit(slots)
 
-    def visited(self, function: Callable[..., Any], *arguments: Any) -> Self:
+    def visited(self, function: Callable[[list[Picked]], object]) -> Self:
+        """The same tuples, with `function(slots)` as the state of a block."""
         other = copy.copy(self)
-        other._visit = function, *arguments
+        other._visit = function
         return other
 
 
-class Steps(Batches, Relay):
+class Steps(Batches):
     """One `step(state, slots, scale)` a batch, in order."""
 
     def starting(self, state: Any, step: Callable[[Any, Sequence[Picked], float], Any]) -> Self:
@@ -102,10 +106,21 @@ class Steps(Batches, Relay):
         self.state, self._step = state, step
         return self
 
-    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> Any:
-        return self._without_keys(picked)
+    def run(self, on: Runner) -> Waves:
+        """One state passes through the blocks in order."""
+        state: Ref[object] = on.nested(self._first_state)
+        for number, wave in enumerate(self.fetched(on)):
+            if number:
+                on.barrier(state)
+            for block in wave:  # nested, its rows arrive only when its turn has come
+                state = on.task(self.take_steps, state, block)
+        yield [state]
 
-    def advance(self, state: Any, evaluated: Sequence[Picked]) -> Any:
+    def _first_state(self) -> object:
+        return self.state
+
+    def take_steps(self, state: object, fetched: Fetched) -> object:
+        evaluated = fetched.slots
         for start in range(0, len(evaluated[0].at), self.size):
             batch = [Picked(rows, at[start : start + self.size]) for rows, at in evaluated]
             state = self._step(state, batch, self.scale)

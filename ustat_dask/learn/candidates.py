@@ -64,7 +64,8 @@ class SideBySide(Kernel):
             if numbers is not None:
                 stops = starts + [len(own) for own in numbers]
                 own = [
-                    take(r, slice(a, b)) if b > a else () for r, a, b in zip(rows, starts, stops)
+                    take(r, slice(a, b)) if b > a else Rows()
+                    for r, a, b in zip(rows, starts, stops)
                 ]
                 kernel, starts = kernel.calibrate(own), stops
             if width_of(kernel) > 1:
@@ -160,7 +161,7 @@ class Judged(Kernel):
             for own in rows:
                 made = self._output(source, name, own[0]) if callable(source) else own[source]
                 fields = (own[0], made) if self.name == "scatter" else (made, *own[1:2])
-                judged.append(Picked(fields, at))
+                judged.append(Picked(Rows(fields), at))
             values.append(evaluate(self.kernel, judged))
         return np.hstack(values)
 

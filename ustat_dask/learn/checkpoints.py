@@ -14,7 +14,7 @@ from ..inference.statistic import BoundStatistic, kernel_of
 from ..kernels.contract import slots_of
 from ..samples.rows import Picked, Rows
 from . import saving
-from .confinement import outline_of, without_keys
+from .confinement import outline_of
 from .digests import digest_of
 from .objectives import Constraints, Training
 from .risks.contract import as_risk
@@ -111,7 +111,7 @@ def _probes(training: Training, constraints: Constraints) -> dict[str, np.ndarra
 
 @np.errstate(all="ignore")
 def _on_rows(statistic: BoundStatistic, x: np.ndarray, rows: Sequence[Rows]) -> np.ndarray:
-    risk, rows = as_risk(kernel_of(statistic)), [without_keys(statistic, own) for own in rows]
+    risk = as_risk(kernel_of(statistic))
     tuples = np.arange(_PROBE_ROWS)
     # Neighbours share a label where rows are sorted by it, and a third of the way on they do not.
     slots = [

@@ -124,8 +124,8 @@ class Joint(Independent):
         drawn = self.summed(block, tuples, picked, values)
         return Compared(drawn, Added(differing), () if block else self.bucket_sums(tuples, values))
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Compared:  # type: ignore[override]
-        return Compared(super().visit(pool, k, block, rows), None)
+    def _count_rows(self, k: int, block: int, rows: Rows) -> Compared:  # type: ignore[override]
+        return Compared(super()._count_rows(k, block, rows), None)
 
 
 class OnDrawnTuples(Comparison):

@@ -13,18 +13,17 @@ from ..designs.numbering import make_distinct
 from ..designs.scheme import Problem
 from ..designs.spaces import ApartTuples, Space
 from ..inference.between import check_keys
-from ..inference.statistic import BoundStatistic, OfKernel
+from ..inference.statistic import OfKernel
 from ..kernels.contract import Kernel
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
-from ..samples.values import Role
 
 _TRIALS = 2**16
 _LEAST_SHARE_APART = 1e-3
 
 
 class Confined(OfKernel):
-    """The fields of the risk are followed by any key of `between`, and then those of `within`.
+    """A risk on the tuples that the keys of `within` and `between` allow.
 
     The keys are labels, so the layouts number the rows by them, and tuples can be drawn by them.
     """
@@ -34,23 +33,17 @@ class Confined(OfKernel):
         self.between, self.within, self.support = between, within, "different labels"
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        ends = [len(own.fields) - self.between for own in samples]
-        keys = [(*own.fields[end:], *own.keys) for own, end in zip(samples, ends)]
-        for place, each in enumerate(zip(*keys)):
-            check_keys(each, "between" if place < self.between else "within")
-        plain = [replace(own, fields=own.fields[:end], keys=()) for own, end in zip(samples, ends)]
-        kernel, bound = self.kernel.bind(plain)
-        roles: list[Role] = ["label"] * (self.between + self.within)
-        return self.with_kernel(kernel), [
-            replace(own, fields=(*own.fields, *more), roles=(*own.roles, *roles))
-            for own, more in zip(bound, keys)
-        ]
+        check_keys([own.between for own in samples if own.between is not None], "between")
+        for each in zip(*(own.keys for own in samples)):
+            check_keys(each, "within")
+        kernel, bound = self.kernel.bind(samples)
+        return self.with_kernel(kernel), [replace(own, key_role="label") for own in bound]
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
         return self.kernel.pilot(sizes)
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
-        return self.with_kernel(self.kernel.calibrate([without_keys(self, own) for own in rows]))
+        return self.with_kernel(self.kernel.calibrate(rows))
 
     def space(self, problem: Problem) -> Space:
         only_apart = not self.within and self.kernel.support == "all"
@@ -64,12 +57,6 @@ class Confined(OfKernel):
         needs = ["share the key of within"] * bool(self.within)
         needs += ["all differ in the key of between"] * self.between
         return f"{self.name} has no tuple whose rows {' and '.join(needs)}"
-
-
-def without_keys(statistic: BoundStatistic, rows: Rows) -> Rows:
-    if isinstance(statistic, Confined):
-        return rows[: -statistic.between - statistic.within]
-    return rows
 
 
 def outline_of(problem: Problem) -> list[int] | None:

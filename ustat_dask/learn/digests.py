@@ -13,11 +13,10 @@ from pandas.util import hash_array
 from .._utils import memory
 from ..designs.scheme import Problem, Scan
 from ..engine.job import Job
-from ..engine.row_ranges import in_stored_order
 from ..inference.statistic import BoundStatistic
 from ..samples.rows import Rows
-from ..samples.sample import Sample
-from ..samples.values import EXACT, Role
+from ..samples.sample import Sample, in_stored_order
+from ..samples.values import EXACT
 
 _BATCH_CELLS = 2**16
 
@@ -29,7 +28,7 @@ def digest_of(job: Job) -> str:
 
 
 class _Cells(BoundStatistic):
-    """The samples' values, with the keys as more fields and in stored order."""
+    """The samples' values, with the weights and keys as more fields and in stored order."""
 
     name = "checkpoint"
 
@@ -37,12 +36,13 @@ class _Cells(BoundStatistic):
         self.degrees = (1,) * samples
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        key: tuple[Role, ...] = ("class",)
         bound = []
         for own in samples:
-            roles = own.roles + key * len(own.keys)
-            bound.append(replace(own, fields=own.fields + own.keys, keys=(), roles=roles))
-        return self, in_stored_order(bound)
+            more = tuple(field for field in (own.weights, own.between, *own.keys) if field)
+            roles = own.cleaner.roles[: len(own.fields) + len(more)]
+            plain = replace(own, fields=own.fields + more, roles=roles)
+            bound.append(in_stored_order(replace(plain, weights=None, between=None, keys=())))
+        return self, bound
 
 
 class _Digest(NamedTuple):
@@ -64,8 +64,8 @@ class _Digesting(Scan):
     def task_bytes(self) -> int:
         return memory.TUPLE_BLOCK_BYTES
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> _Digest:
-        *fields, positions = rows
+    def scan(self, k: int, block: int, rows: Rows) -> _Digest:
+        fields, positions = rows, rows.named["tags"]
         total = 0
         for f, field in enumerate(fields):
             width = int(np.prod(field.shape[1:]))

@@ -15,7 +15,7 @@ from .._utils.hashing import numbered
 from .._utils.jit import compiled, read_only, vectorised
 from .._utils.sorting import grouped
 from .._utils.sums import Added, merged, segment_sums
-from ..engine.grouped_rows import GroupedRows
+from ..engine.grouped_rows import grouped_rows
 from ..engine.job import Job
 from ..samples.rows import Rows
 from .all_pairs import Classed, Drawn, Table, on_the_grid, total_of, weight_sums
@@ -61,7 +61,7 @@ class GroupPairs:
     def __init__(self, job: Job, lifetime: ExitStack) -> None:
         table = job.statistic
         assert isinstance(table, Table)
-        self._risk, self._parts = table.risk, GroupedRows(job, partial(_arranged, table), lifetime)
+        self._risk, self._parts = table.risk, grouped_rows(job, partial(_arranged, table), lifetime)
         sums = {name: own.array for name, own in self._parts.reduce(_sums).by_name.items()}
         self.sizes, pairs = table.worth(sums["weights"]), np.triu(sums["pairs"], 1)
         if not pairs.any():
@@ -89,7 +89,7 @@ def _arranged(table: Table, fields: Rows, tags: np.ndarray) -> Rows:
     sizes = np.diff(edges).reshape(-1, count).astype(float)
     large = (sizes.sum(axis=1) ** 2 - (sizes**2).sum(axis=1)) / 2 > _MOST_VISITED_PAIRS
     by_group = np.column_stack([edges[:-1].reshape(-1, count), edges[count::count]])
-    return centred, classes, weights, by_group, large, class_sums
+    return Rows([centred, classes, weights, by_group, large, class_sums])
 
 
 @vectorised

@@ -1,6 +1,7 @@
 """A Mahalanobis metric under which rows of one label lie close."""
 
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -230,7 +231,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         block = Batches(training.round(1), "replacement", min(self.batch_size, drawn.most_tuples))
         maps = [x * own for own, x in candidates]
         losses = training.job.run(
-            block.visited(type(risk).losses, training.risk, maps), "neighbours, start"
+            block.visited(partial(cast(neighbours.Neighbours, training.risk).losses, maps)),
+            "neighbours, start",
         )
         scales, start = neighbours.best_start(candidates, losses.array)
         training.refine(training.risk.at(start)._with(basis=scales))
@@ -300,7 +302,7 @@ class _Falling:
 def _covariance(training: Training) -> tuple[Batches, Covariance]:
     drawn = Batches(training.problem, "replacement", _COVARIANCE_TUPLES)
     label = f"{training.risk.name}, whitening"
-    return drawn, training.job.run(drawn.visited(covariance_of, training.risk), label)
+    return drawn, training.job.run(drawn.visited(partial(covariance_of, training.risk)), label)
 
 
 def _check_labels(counts: LabelCounts) -> None:

@@ -16,13 +16,13 @@ from .._utils.options import seed_of
 from ..designs.groups.averaging import Average
 from ..designs.scheme import Problem
 from ..engine.job import Job
-from ..engine.tuple_cache import Kept
 from ..inference.statistic import Mean, kernel_of
 from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options
 from ..statistics.general import samples_for_a_kernel
 from .batches import Batches
 from .confinement import Confined
+from .kept_tuples import KeptTuples
 from .risks.contract import Differentiable, as_parameters, as_risk
 
 MAX_TUPLES = 10**9
@@ -151,7 +151,7 @@ class Objective:
     ) -> None:
         self._scheme = Batches(training.problem, design, n_tuples)
         self._risk, self._constraints = training.risk, constraints
-        self.tuples = Kept(training.job, self._scheme)
+        self.tuples = KeptTuples(training.job, self._scheme)
         self.n_tuples, self.seed = self._scheme.n_tuples, training.problem.seed
 
     def __call__(self, x: ArrayLike) -> tuple[float, np.ndarray]:

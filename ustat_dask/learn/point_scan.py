@@ -43,6 +43,6 @@ class PointScan(Scan):
     def task_bytes(self) -> int:
         return memory.TUPLE_BLOCK_BYTES
 
-    def visit(self, pool: None, k: int, block: int, rows: Rows) -> Any:
+    def scan(self, k: int, block: int, rows: Rows) -> Any:
         starts = range(0, len(rows[0]), BATCH_POINTS)
         return merge_all(self.summarise(rows[0][at : at + BATCH_POINTS]) for at in starts)

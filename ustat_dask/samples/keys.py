@@ -21,6 +21,11 @@ from .values import Piece, plain
 Pieces = Sequence[Piece]
 
 
+def key_name(place: int) -> str:
+    """What rows call a key, before their keys are combined into "groups" and "strata"."""
+    return f"key {place}"
+
+
 class SharedTag(Exception):
     """Two groups have one tag, so the run must start again under another salt."""
 
@@ -40,7 +45,7 @@ class Labels(NamedTuple):
         tags, checks = join([own.tags for own in parts]), join([own.checks for own in parts])
         columns = (join(own, "a key of groupby") for own in zip(*(p.columns for p in parts)))
         first = _first_of_each(tags, checks)
-        return cls(tags[first], checks[first], take(tuple(columns), first))
+        return cls(tags[first], checks[first], take(Rows(columns), first))
 
 
 def _first_of_each(tags: np.ndarray, checks: np.ndarray) -> np.ndarray:
@@ -54,8 +59,7 @@ class Keyed(NamedTuple):
     """Rows with a tag for each of their keys that the call has."""
 
     rows: Rows
-    keys: dict[str, np.ndarray]
-    """Among "groups" and "strata". A stratum has the same tag in every group."""
+    """They have "groups", "strata" or both. A stratum has the same tag in every group."""
     labels: Labels
     """Also of the groups whose rows were all dropped."""
 
@@ -67,6 +71,7 @@ class KeyCleaner:
     cleaner: Cleaner
     """It takes the keys' tags for fields, and so drops or refuses the missing ones."""
     fields: int
+    """How many columns come before the keys."""
     groupby: int
     within: int
     cells: Cells | None
@@ -86,9 +91,10 @@ class KeyCleaner:
         except InputError:
             self._blame_a_cell(start, count, given)
             raise
-        stop = last + len(cells)
+        names = list(map(key_name, range(len(cells) + len(tags))))
+        keys = self._keys([rows.named[name] for name in names])
         labels = self._labels(cells, tags[: self.groupby], checks, pieces[first:][: self.groupby])
-        return Keyed((*rows[:first], *rows[stop:]), self._keys(rows[first:stop]), labels)
+        return Keyed(rows.without(*names).having(**keys), labels)
 
     def gaps(self, start: int, pieces: Sequence[Pieces]) -> tuple[Gaps, np.ndarray]:
         """What `omit` drops of one block, and the tag of each dropped row that has a group."""
@@ -144,7 +150,7 @@ class KeyCleaner:
         pieces: Sequence[Pieces],
     ) -> Labels:
         if not cells and not tags:
-            return Labels(np.zeros(0, np.uint64), np.zeros(0, np.uint64), ())
+            return Labels(np.zeros(0, np.uint64), np.zeros(0, np.uint64), Rows())
         groups, check = combined([*cells, *map(np.ma.getdata, tags)]), combined([*cells, *checks])
         if masks := [np.ma.getmaskarray(own) for own in tags if np.ma.isMaskedArray(own)]:
             whole = np.flatnonzero(~np.any(masks, axis=0))
@@ -156,7 +162,7 @@ class KeyCleaner:
             join([plain(part, "class", name)[0].reshape(-1) for part in _rows_of(own, first)], name)
             for own, name in zip(pieces, names)
         )
-        return Labels(groups[first], check[first], (*take(tuple(cells), first), *values))
+        return Labels(groups[first], check[first], Rows([*(own[first] for own in cells), *values]))
 
     def _blame_a_cell(self, start: int, count: int, pieces: Sequence[Pieces]) -> None:
         """Raise the error again, with the cell and the row in it."""

@@ -1,21 +1,27 @@
 """Rows in memory, and how raw pieces of a user's data become them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from .._utils.errors import BadValue, MissingValue, Option
+from .._utils.sorting import grouped
 from ..io.conventions import out_of_range
 from .gaps import WITH_GAPS, with_gaps
 from .indexes import check_indexes, has_own_index
 from .tags import id_tags, own_tags
 from .values import Piece, Plain, Role, of_one_type, plain
 
-Rows = tuple[np.ndarray, ...]
-"""One plain array per field, rows on the first axis."""
+Parcel = Mapping[str, np.ndarray]
+"""What one task sends to another: some arrays by name."""
+
+Sent = Iterable[tuple[int, Parcel]]
+"""Parcels with their receivers, at most one for each."""
+Received = list[tuple[int, Parcel]]
+"""Parcels with their senders, in the order of the senders."""
 
 Tag = Literal["id", "position"]
 """What a row's tag tells: its cluster, or its stored position."""
@@ -26,10 +32,76 @@ ZEROS_MASKED = (
 )
 
 
+class Rows(tuple[np.ndarray, ...]):
+    """Some rows: a tuple with an array for each of the statistic's fields.
+
+    All else that a row has goes by name: its "weight", its "tags", its key of "between", and the
+    hashes of its "groups" and "strata". Every array has the rows on its first axis.
+    """
+
+    named: Mapping[str, np.ndarray]
+
+    def __new__(cls, fields: Iterable[np.ndarray] = (), **named: np.ndarray) -> Self:
+        rows = super().__new__(cls, fields)
+        rows.named = named
+        return rows
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """The inverse of `arrays`."""
+        fields = (own for name, own in arrays.items() if name.isdigit())
+        return cls(fields, **{name: own for name, own in arrays.items() if not name.isdigit()})
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All arrays by name. A field is named by its number."""
+        return {str(f): own for f, own in enumerate(self)} | dict(self.named)
+
+    @property
+    def size(self) -> int:
+        return len(self[0]) if self else 0
+
+    @property
+    def weight(self) -> np.ndarray | None:
+        return self.named.get("weight")
+
+    @property
+    def tags(self) -> np.ndarray | None:
+        return self.named.get("tags")
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Rows":
+        return Rows(map(function, self), **{n: function(own) for n, own in self.named.items()})
+
+    def having(self, **named: np.ndarray) -> "Rows":
+        return Rows(self, **{**self.named, **named})
+
+    def under(self, prefix: str) -> "Rows":
+        """The rows whose `arrays` have been stored here, with this before their names."""
+        held = self.named.items()
+        return Rows.of({n.removeprefix(prefix): own for n, own in held if n.startswith(prefix)})
+
+    def without(self, *names: str) -> "Rows":
+        return Rows(self, **{name: own for name, own in self.named.items() if name not in names})
+
+
 def take(rows: Rows, which: np.ndarray | slice) -> Rows:
     if isinstance(which, slice):
-        return tuple(field[which] for field in rows)
-    return tuple(field.take(which, axis=0) for field in rows)
+        return rows.mapped(lambda own: own[which])
+    return rows.mapped(lambda own: own.take(which, axis=0))
+
+
+def by_number(rows: Rows, numbers: np.ndarray, count: int) -> tuple[Rows, np.ndarray]:
+    """The rows in a stable order of their numbers, and the edges of each number's run."""
+    arrays = rows.arrays
+    arranged, edges = grouped(list(arrays.values()), numbers, count)
+    return Rows.of(dict(zip(arrays, arranged))), edges
+
+
+def each_number(rows: Rows, numbers: np.ndarray, count: int) -> Iterator[tuple[int, Rows]]:
+    """Each number that occurs, with its rows."""
+    rows, edges = by_number(rows, numbers, count)
+    for number in np.flatnonzero(np.diff(edges)).tolist():
+        yield number, take(rows, slice(edges[number], edges[number + 1]))
 
 
 class Picked(NamedTuple):
@@ -39,10 +111,14 @@ class Picked(NamedTuple):
     at: np.ndarray
 
     def gathered(self) -> Rows:
-        return take(self.rows, self.at)
+        """The fields of this slot's rows."""
+        return Rows(own.take(self.at, axis=0) for own in self.rows)
 
     def field(self, f: int) -> np.ndarray:
         return self.rows[f].take(self.at, axis=0)
+
+    def named(self, name: str) -> np.ndarray:
+        return self.rows.named[name].take(self.at, axis=0)
 
 
 def join(arrays: Sequence[np.ndarray], name: str = "a column") -> np.ndarray:
@@ -54,17 +130,10 @@ def join(arrays: Sequence[np.ndarray], name: str = "a column") -> np.ndarray:
 
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
-    return tuple(join(field) for field in zip(*parts))
-
-
-def label_fields(roles: Sequence[Role]) -> tuple[int, ...]:
-    return tuple(f for f, role in enumerate(roles) if role == "label")
-
-
-def labels_in(rows: Rows, fields: Sequence[int]) -> np.ndarray:
-    """Several fields make one label, as a record."""
-    columns = [rows[f] for f in fields]
-    return columns[0] if len(columns) == 1 else np.asarray(np.rec.fromarrays(columns))
+    named = (
+        {name: join([own.named[name] for own in parts]) for name in parts[0].named} if parts else {}
+    )
+    return Rows((join(field) for field in zip(*parts)), **named)
 
 
 class Gaps(NamedTuple):
@@ -86,16 +155,24 @@ class Cleaner:
     roles: tuple[Role, ...]
     omit: bool
     zeros_masked: tuple[bool, ...]
-    selected: Any = None
-    """For a part of a split table, its label. The last field is then the table's labels."""
+    selected: Hashable = None
+    """For a part of a split table, its label. The last column is then the table's labels."""
     categories: tuple[tuple[Hashable, ...] | None, ...] = ()
     tag: Tag | None = None
-    """If given, the rows get their tags as one more field."""
+    """If given, the rows get tags."""
     place: int = 0
     """Of the sample, among those of its run."""
     counts_unlabelled: bool = True
+    beside: tuple[str, ...] = ()
+    """The names of the columns that follow the fields. The ids of clusters are "tags"."""
 
-    def __call__(self, start: int, fields: Sequence[Sequence[Any]]) -> Rows:
+    @property
+    def _names(self) -> list[str]:
+        """What `Rows.arrays` calls each column."""
+        fields = len(self.roles) - len(self.beside) - (self.selected is not None)
+        return [*map(str, range(fields)), *self.beside]
+
+    def __call__(self, start: int, fields: Sequence[Sequence[Piece]]) -> Rows:
         if len(fields) > 1:
             self.check_alignment(fields)
         columns = [self._column(f, pieces) for f, pieces in enumerate(fields)]
@@ -110,16 +187,15 @@ class Cleaner:
             if missing is not None:
                 self._refuse_missing(f, start, missing if keep is None else missing & keep)
                 keep = ~missing if keep is None else keep & ~missing
-        rows = tuple(values for values, _ in columns)
-        ids = None
-        if "id" in self.roles:
-            rows, ids = rows[:-1], rows[-1]
-        tags = self._tags(start, len(rows[0]), ids)
+        rows = Rows.of({name: values for name, (values, _) in zip(self._names, columns)})
+        rows = self._tagged(rows, start)
         if keep is not None and not keep.all():
-            kept = np.flatnonzero(keep)
-            rows, tags = take(rows, kept), take(tags, kept)
-        shaped = (self._shaped(f, values) for f, values in enumerate(rows))
-        return self.in_label_order((*shaped, *tags))
+            rows = take(rows, np.flatnonzero(keep))
+        arrays = rows.arrays
+        for f, name in enumerate(self._names):
+            if name != "tags":
+                arrays[name] = self._shaped(f, arrays[name])
+        return self.in_label_order(Rows.of(arrays))
 
     def gaps(self, fields: Sequence[Sequence[Piece]]) -> Gaps:
         """What `omit` drops of one block. Rows without a label count for the first of the parts."""
@@ -135,23 +211,33 @@ class Cleaner:
         ]
         return Gaps(np.asarray(masks.any(axis=0)), masks.sum(axis=1), np.array(ranged))
 
-    def _tags(self, start: int, count: int, ids: np.ndarray | None) -> Rows:
-        """One field, or none."""
+    def _tagged(self, rows: Rows, start: int) -> Rows:
         if self.tag is None:
-            return ()
-        if self.tag == "id" and ids is not None:
-            return (ids,)
-        positions = np.arange(start, start + count, dtype=np.uint64)
-        return (own_tags(positions, self.place) if self.tag == "id" else positions,)
+            return rows.without("tags")
+        if self.tag == "id" and rows.tags is not None:
+            return rows
+        positions = np.arange(start, start + rows.size, dtype=np.uint64)
+        return rows.having(tags=own_tags(positions, self.place) if self.tag == "id" else positions)
+
+    def _label_columns(self, rows: Rows) -> list[np.ndarray]:
+        if "label" not in self.roles:
+            return []
+        arrays = rows.arrays
+        return [arrays[name] for name, role in zip(self._names, self.roles) if role == "label"]
+
+    def labels(self, rows: Rows) -> np.ndarray:
+        """Each row's label, by which tuples are drawn. Several columns make one, as a record."""
+        columns = self._label_columns(rows)
+        return columns[0] if len(columns) == 1 else np.asarray(np.rec.fromarrays(columns))
 
     def in_label_order(self, rows: Rows) -> Rows:
-        labels = [rows[f] for f in label_fields(self.roles)]
+        labels = self._label_columns(rows)
         if len(labels) > 1 or any((own[1:] < own[:-1]).any() for own in labels):
             rows = take(rows, np.lexsort(labels[::-1]))
         return rows
 
-    def check_alignment(self, fields: Sequence[Sequence[Any]]) -> None:
-        indexed = [pieces for pieces in fields if has_own_index(pieces[0])]
+    def check_alignment(self, fields: Sequence[Sequence[Piece]]) -> None:
+        indexed = cast(list[list[pd.Series]], [own for own in fields if has_own_index(own[0])])
         if len(indexed) > 1:
             indexes = [pd.concat([piece.index.to_series() for piece in p]) for p in indexed]
             check_indexes(indexes, self.name)

@@ -1,11 +1,12 @@
 """A sample: aligned fields, cut into blocks of rows that a task can hold."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from .cells import OnGrid
 from .fields import Field, as_fields, check_lengths
 from .frames import is_lazy_frame
 from .indexes import check_indexes
-from .keys import KeyCleaner
+from .keys import KeyCleaner, key_name
 from .rows import Cleaner, Tag
 from .spelling import as_written
 from .tags import ONE_ID, as_ids
@@ -69,18 +70,24 @@ class Sample:
     """Given as a tuple, so that a user's kernel gets a tuple."""
     omit: bool = False
     roles: tuple[Role, ...] = ()
+    """One for each field."""
+    weights: Field | None = None
+    between: Field | None = None
+    """The key in which the rows of a tuple must differ."""
     part: Part | None = None
     by: Field | None = None
     ids: Field | None = None
     """Of the rows' clusters."""
     tag: Tag | None = None
-    """If given, a block's rows have their tags as one more field."""
+    """If given, a block's rows have tags."""
     place: int = 0
     """Among the samples of its run."""
     keys: tuple[Field, ...] = ()
     """Those of `groupby`, then those of `within`."""
     groupby: tuple[Hashable, ...] = ()
     """The names of the former."""
+    key_role: Role = "class"
+    """It is "label" where tuples are drawn by the keys, and the rows do not move to groups."""
     grid: OnGrid | None = None
     salt: int = 0
     """Of the tags of its keys."""
@@ -93,7 +100,7 @@ class Sample:
     @cached_property
     def stored(self) -> tuple[Field, ...]:
         """Every field that a block reads."""
-        fields = *self.fields, *self.keys, self.ids, self.by
+        fields = *self.fields, self.weights, self.between, *self.keys, self.ids, self.by
         return tuple(field for field in fields if field is not None)
 
     @property
@@ -110,7 +117,32 @@ class Sample:
 
     @cached_property
     def row_bytes(self) -> int:
+        """The bytes of a row that a tuple's slot takes."""
+        keys = self.keys if self.key_role == "label" else ()
+        beside = self.weights, self.between, *keys
+        return self.field_bytes + sum(field.row_bytes for field in beside if field is not None)
+
+    @property
+    def field_bytes(self) -> int:
         return sum(field.row_bytes for field in self.fields)
+
+    @property
+    def label_fields(self) -> list[Field]:
+        """The columns that number the rows, so that tuples can be drawn by their values."""
+        own = [field for field, role in zip(self.fields, self.roles) if role == "label"]
+        own += [] if self.between is None else [self.between]
+        return own + list(self.keys if self.key_role == "label" else ())
+
+    def each_field(self, change: Callable[[Field], Field]) -> Self:
+        """The same sample, with every stored field changed."""
+        weights, between, ids, by = (
+            None if own is None else change(own)
+            for own in (self.weights, self.between, self.ids, self.by)
+        )
+        fields, keys = tuple(map(change, self.fields)), tuple(map(change, self.keys))
+        return replace(
+            self, fields=fields, weights=weights, between=between, keys=keys, ids=ids, by=by
+        )
 
     @cached_property
     def in_memory(self) -> bool:
@@ -143,34 +175,35 @@ class Sample:
 
     @cached_property
     def cleaner(self) -> Cleaner:
-        stored = list(self.stored)
+        stored, beside = list(self.stored), dict[str, Role]()
+        if self.weights is not None:
+            beside["weight"] = "weight"
+        if self.between is not None:
+            beside["between"] = "label"
         if self.grid is not None:  # the number of the cell is one more key
-            stored.insert(len(self.fields), Field(None, "the cell", (), None))
-        names = tuple(field.name for field in stored)
-        masked = tuple(field.zeros_masked for field in stored)
-        categories = tuple(field.categories for field in stored)
-        roles, label = list(self.roles), None
-        roles += ["class"] * (len(self.keys) + (self.grid is not None))
+            stored.insert(len(self.fields) + len(beside), Field(None, "the cell", (), None))
+        for place in range(len(self.keys) + (self.grid is not None)):
+            beside[key_name(place)] = self.key_role
         if self.ids is not None:
-            roles.append("id")
-        if self.part is not None:
-            roles.append("class")
-            label = plain_label(self.part.label)
+            beside["tags"] = "id"
+        of_part: tuple[Role, ...] = () if self.part is None else ("class",)
         return Cleaner(
             self.name,
-            names,
-            tuple(roles),
+            tuple(field.name for field in stored),
+            (*self.roles, *beside.values(), *of_part),
             self.omit,
-            masked,
-            label,
-            categories,
+            tuple(field.zeros_masked for field in stored),
+            None if self.part is None else plain_label(self.part.label),
+            tuple(field.categories for field in stored),
             self.tag,
             self.place,
+            beside=tuple(beside),
         )
 
     @cached_property
     def key_cleaner(self) -> KeyCleaner:
-        counts = len(self.fields), len(self.groupby), len(self.keys) - len(self.groupby)
+        before = len(self.fields) + (self.weights is not None) + (self.between is not None)
+        counts = before, len(self.groupby), len(self.keys) - len(self.groupby)
         cells, cell_rows = self.grid[:2] if self.grid else (None, 0)
         return KeyCleaner(self.cleaner, *counts, cells, cell_rows, self.salt)
 
@@ -178,16 +211,23 @@ class Sample:
 _Sample = TypeVar("_Sample", bound=Sample)
 
 
+_ROLES: dict[str, Role] = {
+    "weights": "weight",
+    "between": "label",
+    "groupby": "class",
+    "within": "class",
+    "cluster": "id",
+}
+
+
 class Extras(NamedTuple):
     """What a sample's rows may have besides their fields."""
 
     weights: object = None
-    """They become one more field."""
     groupby: Mapping[Hashable, object] = {}
     within: Sequence[object] = ()
     ids: object = None
     between: object = None
-    """It becomes one more field, after any weights."""
 
     def named(self) -> list[tuple[str, object]]:
         """Each array with its option, in the order in which they follow the fields."""
@@ -199,12 +239,23 @@ class Extras(NamedTuple):
 
     def set_apart(self, sample: _Sample) -> _Sample:
         """From a sample that has them all as fields."""
-        count = len(sample.fields) - len(self.groupby) - len(self.within) - (self.ids is not None)
-        fields, keys = sample.fields[:count], tuple(own.as_key() for own in sample.fields[count:])
-        for key in keys:
-            check_field(key, "id" if self.ids is not None and key is keys[-1] else "class")
-        keys, ids = (keys, None) if self.ids is None else (keys[:-1], keys[-1])
-        return replace(sample, fields=fields, keys=keys, ids=ids, groupby=tuple(self.groupby))
+        options = [option for option, _ in self.named()]
+        count, own = len(sample.fields) - len(options), defaultdict[str, list[Field]](list)
+        for option, field in zip(options, sample.fields[count:]):
+            own[option].append(field if option == "weights" else field.as_key())
+            check_field(own[option][-1], _ROLES[option])
+        weights, between, ids = (
+            next(iter(own[o]), None) for o in ("weights", "between", "cluster")
+        )
+        return replace(
+            sample,
+            fields=sample.fields[:count],
+            weights=weights,
+            between=between,
+            keys=(*own["groupby"], *own["within"]),
+            ids=ids,
+            groupby=tuple(self.groupby),
+        )
 
 
 def as_sample(
@@ -236,6 +287,11 @@ def with_roles(sample: Sample, roles: Sequence[Role]) -> Sample:
     keyed = {f for f, role in enumerate(roles) if role == "label"}
     fields = (own.as_key() if f in keyed else own for f, own in enumerate(sample.fields))
     return replace(sample, fields=tuple(fields), roles=tuple(roles))
+
+
+def in_stored_order(sample: Sample) -> Sample:
+    """The sample without the sort by its fields' labels, which only draws by label need."""
+    return replace(sample, roles=tuple("class" if own == "label" else own for own in sample.roles))
 
 
 def named_fields(item: Any, name: str, extras: Extras) -> tuple[list[Any], list[str]]:

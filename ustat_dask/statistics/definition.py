@@ -203,7 +203,7 @@ class SweepOfTable(ClassOrder):
         *others, score = roles = dict(definition.inputs)
         self.bounds, self.degrees = definition.bounds, (1,)
         self.roles = {name: _ROLES[role] for name, role in roles.items()}
-        self.roles |= {"baseline": self.roles[score], "sample_weight": "weight"}
+        self.roles |= {"baseline": self.roles[score]}
         self.labelled = next((own for own in others if roles[own] != "number"), "")
         self.counted_input = self.labelled if "binary" in roles.values() else None
         self._scores = [f for f, own in enumerate(arguments) if own in (score, "baseline")]
@@ -233,7 +233,7 @@ class SweepOfTable(ClassOrder):
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         found = {COLUMN + name: self._field(rows, name) for name in self._sweep.inputs}
-        found |= {"classes": np.zeros(len(rows[0]), np.uint8), **self._weights(rows)}
+        found |= {"classes": np.zeros(len(rows[0]), np.uint8), **self.weights_of(rows)}
         if self.labelled:
             found[COLUMN + self.labelled] = classes = self._classes(rows)
             found |= {"classes": classes} if self.counted_input is None else {}

@@ -58,7 +58,7 @@ class OfTwoFields(BoundStatistic):
         return self.replaced(distances=tuple(distances), traits=traits), [bound]
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
-        distances = [own.calibrate([(field,)]) for own, field in zip(self.distances, rows[0])]
+        distances = [own.calibrate([Rows([field])]) for own, field in zip(self.distances, rows[0])]
         points = [own.as_float(field) for own, field in zip(distances, rows[0])]
         units = tuple(median_distance(own, self.name) or 1.0 for own in points)
         if not all(1e-150 < unit < 1e150 for unit in units):
@@ -90,7 +90,7 @@ class DistanceCorrelation(OfTwoFields):
         """Four rows pair off in three ways. A covariance is that of these ways' total distances."""
         centred = []
         for f, (kernel, unit) in enumerate(zip(self.distances, self.units)):
-            own = [Picked(rows[f : f + 1], at) for rows, at in slots]
+            own = [Picked(Rows([rows[f]]), at) for rows, at in slots]
             squares = [[kernel.squares(own[i], own[j]) for i, j in way] for way in _MATCHINGS]
             ways = of_squares(self.measure, unit, np.array(squares)).sum(axis=1)
             centred.append(ways - ways.mean(axis=0))

@@ -64,12 +64,20 @@ class Resolved(NamedTuple):
         return cls(*options.resolved(columns, numeric))
 
 
-def one_sample(fields: list[tuple[str, Any]], options: Options, ids: Any = None) -> Sample:
+def one_sample(
+    fields: list[tuple[str, Any]], options: Options, ids: Any = None, weights: Any = None
+) -> Sample:
     """From named fields. `ids` are the units of the error, unless the options name others."""
     within = list(named_keys("within", options.within).values())
     ids = ids if options.ids is None else options.ids
-    extras = Extras(None, named_keys("groupby", options.groupby), within, ids)
-    fields = [*fields, *((field_name(option, own), own) for option, own in extras.named())]
+    extras = Extras(weights, named_keys("groupby", options.groupby), within, ids)
+    fields = [
+        *fields,
+        *(
+            (field_name(option.replace("weights", "sample_weight"), own), own)
+            for option, own in extras.named()
+        ),
+    ]
     names, items = zip(*fields)
     kind = f"({', '.join(names)})", True
     samples = samples_of([items], [names], [kind], [options.dim], [extras], options)

@@ -23,7 +23,7 @@ class OfTable(BoundStatistic):
     form: SortedForm
     bounds = (0.0, 1.0)
     orders = Orders()
-    roles: Mapping[str, Role] = {"y_true": "class", "event": "class", "sample_weight": "weight"}
+    roles: Mapping[str, Role] = {"y_true": "class", "event": "class"}
     """Every other argument is only compared."""
     turned = False
     """If so, a lower score stands for a higher class."""
@@ -42,7 +42,11 @@ class OfTable(BoundStatistic):
             self.traits = self.traits._replace(paired=True)
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        roles = [self.roles.get(argument, "order") for argument in self.arguments]
+        roles = [
+            self.roles.get(argument, "order")
+            for argument in self.arguments
+            if argument != "sample_weight"
+        ]
         bound = [with_roles(table, roles) for table in samples]
         return self.replaced(
             orders=Orders.of(bound)._replace(falling=self.turned),
@@ -60,12 +64,7 @@ class OfTable(BoundStatistic):
         return self.orders.exact(self.form)
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        return self._weights(rows)
-
-    def _weights(self, rows: Rows) -> dict[str, np.ndarray]:
-        if not self.weighted:
-            return {}
-        return {"weights": self._field(rows, "sample_weight").astype(np.float64, copy=False)}
+        return self.weights_of(rows)
 
     def _field(self, rows: Rows, argument: str) -> np.ndarray:
         return rows[self.arguments.index(argument)]
@@ -91,7 +90,7 @@ class ClassOrder(OfTable):
         )
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        return {"classes": self._classes(rows)} | self._weights(rows)
+        return {"classes": self._classes(rows)} | self.weights_of(rows)
 
     def _classes(self, rows: Rows) -> np.ndarray:
         labels = self._field(rows, self.labelled)

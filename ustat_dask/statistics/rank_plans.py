@@ -57,11 +57,13 @@ class Table:
         self.models = list(by_model)
         check_models(scores, len(by_model))
         fields, self.arguments = [], list[str]()
+        weights = columns.pop("sample_weight", None)
         for argument, column in columns.items():
             own = named_fields(argument, column, by_model if argument == scores else {})
             fields += own
             self.arguments += [argument] * len(own)
-        self.sample = one_sample(fields, self.options)
+        self.arguments += ["sample_weight"] * (weights is not None)
+        self.sample = one_sample(fields, self.options, weights=weights)
 
     def check_rows(self, statistic: OfTable) -> None:
         """Refuse too many rows before any is read. Which are missing takes a pass to tell."""

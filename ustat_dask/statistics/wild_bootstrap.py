@@ -16,7 +16,9 @@ from .._utils.errors import Undefined
 from .._utils.messages import counted
 from ..designs.independent import MAX_TUPLES
 from ..designs.numbering import permuted
-from ..designs.scheme import Problem, TupleBlocks
+from ..designs.runner import Runner, Waves
+from ..designs.scheme import Problem
+from ..designs.tuple_blocks import Fetched, TupleBlocks
 from ..samples.rows import Picked
 from .swapping import Swapping
 
@@ -79,7 +81,11 @@ class WildBootstrap(TupleBlocks):
         keys = self.problem.rng(0).integers(2**62, size=(2, 8))
         return np.array([permuted(start, stop, n, key) for n, key in zip(self.problem.sizes, keys)])
 
-    def evaluate(self, block: int, tuples: np.ndarray, picked: Sequence[Picked]) -> SignedSums:
+    def run(self, on: Runner) -> Waves:
+        return self.each_block(on, self.evaluate)
+
+    def evaluate(self, fetched: Fetched) -> SignedSums:
+        block, tuples, picked = fetched
         count, width = tuples.shape[1], self.n_resamples + 1
         rows = [slot.gathered() for slot in picked]
         sums, magnitude = np.zeros(width), 0.0

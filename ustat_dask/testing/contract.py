@@ -96,7 +96,7 @@ def _few_rows(kernel: Kernel, samples: Sequence[SampleLike], dim: Dims) -> list[
         )
     numbers = [np.arange(size) * n // size for size, n in zip(sizes, problem.sizes)]
     rows = job.rows(problem, numbers, list)
-    return [own if sample.compound else own[0] for own, sample in zip(rows, held)]
+    return [Rows(own) if sample.compound else own[0] for own, sample in zip(rows, held)]
 
 
 class _Trial:
@@ -105,7 +105,7 @@ class _Trial:
         held = [as_sample(item, k, None, False) for k, item in enumerate(samples)]
         job = Job(Mean(kernel), held, 0, False)
         self.kernel = kernel_of(job.calibrated(job.problem()).statistic)
-        self.rows = [own if isinstance(own, tuple) else (own,) for own in samples]
+        self.rows = [Rows(own if isinstance(own, tuple) else [own]) for own in samples]
         sizes = [len(own[0]) for own in self.rows]
         orders = (permutations(range(n), d) for n, d in zip(sizes, self.kernel.degrees))
         self.tuples = np.array([list(chain.from_iterable(own)) for own in product(*orders)])

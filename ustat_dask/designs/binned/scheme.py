@@ -20,7 +20,8 @@ from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...samples.rows import Rows
-from ..scheme import Estimator, Problem, Scans, Stage
+from ..runner import Runner, Waves
+from ..scheme import Estimator, Problem
 from ..sorted.algorithm import Algorithm, Records, joined, keys_of, picked, without
 from ..sorted.curve import Curve
 from ..sorted.ordering import Ordering
@@ -103,7 +104,7 @@ class BinnedSums(NamedTuple):
         return BinnedSums(state, self.corrections + other.corrections, outline)
 
 
-class BinnedScans(Scans, Estimator):
+class BinnedScans(Estimator):
     name = "binned"
 
     def __init__(self, problem: Problem, pool_rows: int) -> None:
@@ -117,15 +118,19 @@ class BinnedScans(Scans, Estimator):
         self._pool_rows = min(pool_rows, MOST_POOL_ROWS)
         self._rates = self._rates_for(self._pool_rows / _PARTS)
         self.broadcast_bytes = self._pool_rows * self.algorithm.sent_bytes
-        rows = self.all_blocks if self.form.needs_rows else []
-        self.stages = [
-            *([] if problem.lesson else [Stage("sample_keys", self._pilot_blocks, "cut_bins")]),
-            Stage("count", self.all_blocks, "tabulate"),
-            Stage("look_up", rows, "", "correct", _JOBS if self.form.is_corrected else 1),
-        ]
         self.note = (
             f"Rows are counted in about {self.form.most_bins:,} bins a key, and do not move."
         )
+
+    def run(self, on: Runner) -> Waves:
+        on.bytes_moved += self.broadcast_bytes
+        cut = None
+        if not self.problem.lesson:
+            pilot = on.merge(on.scan(self.sample_keys, blocks=self._pilot_blocks))
+            cut = on.broadcast(self.cut_bins, pilot)
+        known = on.broadcast(self.tabulate, cut, on.merge(on.scan(self.count, cut)))
+        parts = on.map(self.correct, _JOBS if self.form.is_corrected else 1, known)
+        yield parts + (on.scan(self.look_up, known) if self.form.needs_rows else [])
 
     def _rates_for(self, rows: float) -> np.ndarray:
         """Per class, the chance that gives as many rows of each, and so many in all."""
@@ -150,15 +155,13 @@ class BinnedScans(Scans, Estimator):
         per_row = algorithm.working_bytes if self.form.needs_rows else 12 * algorithm.stages + 12
         return rows * per_row + 3 * self.broadcast_bytes + 2**26
 
-    def sample_keys(self, known: None, k: int, block: int, rows: Rows) -> Pool:
+    def sample_keys(self, k: int, block: int, rows: Rows) -> Pool:
         layouts, records = self.problem.layouts, self.algorithm.records(k, rows)
-        share = sum(layouts[j].counts[b] for j, b in self.stages[0].blocks) / sum(
-            self.problem.sizes
-        )
+        share = sum(layouts[j].counts[b] for j, b in self._pilot_blocks) / sum(self.problem.sizes)
         rates = self._rates_for(_PILOT_ROWS / share)
         return _drawn(records, rates, 1, self.problem.rng(0, k, block))
 
-    def cut_bins(self, known: None, pilot: Pool) -> list[Bins]:
+    def cut_bins(self, pilot: Pool) -> list[Bins]:
         return list(map(Bins.of, self._edges(pilot.records)))
 
     def _edges(self, records: Records) -> list[np.ndarray]:

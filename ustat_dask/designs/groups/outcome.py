@@ -1,18 +1,18 @@
 """What a task knows of its groups when it is done."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.sums import either, merged
-from ...inference.dependence import Dependence, Influence
+from ...inference.dependence import EachRow, Influence, TimeOrder
 from ...inference.estimate import Estimate, Verdict
 from ...inference.findings import Findings
 from ...inference.links import Links
 from ...inference.statistic import BoundStatistic
 from ...samples.keys import Labels
-from ...samples.rows import Rows
+from ..rounds import LastRound, draws
 from .averaging import Spread
 
 
@@ -28,9 +28,20 @@ class Alone(NamedTuple):
     """By tag; empty for independent rows."""
     cautions: tuple[str, ...]
 
-
-SolveAlone = Callable[[Sequence[Rows], Dependence], Alone]
-"""From the rows of each sample. It raises `Undefined` if the statistic is."""
+    @classmethod
+    def of(cls, last: LastRound) -> "Alone":
+        _, scheme, state, found, verdict, cautions = last
+        dependence, statistic = scheme.problem.dependence, scheme.statistic
+        influence = scheme.influence(state, state) if dependence.tagged else {}
+        if isinstance(dependence, TimeOrder):  # as for any rows, the tags are to be positions
+            influence = {
+                k: own._replace(tags=dependence.start_of(dependence.series[k], own.tags))
+                for k, own in influence.items()
+            }
+        if not isinstance(dependence, EachRow):
+            found = scheme.with_dependence(found, state)
+        drew, cautions = draws(scheme), (*statistic.traits.cautions, *cautions)
+        return cls(statistic, found, verdict, scheme.name, drew, influence, cautions)
 
 
 class Remarks(NamedTuple):

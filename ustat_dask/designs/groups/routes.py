@@ -13,16 +13,15 @@ import numpy as np
 
 from ..._utils.hashing import mixed
 from ..._utils.jit import compiled, per_row, read_only
-from ..._utils.sorting import grouped
 from ...samples.keys import Keyed, Labels
-from ...samples.rows import Rows, take
-from ..sorted.algorithm import Parcel, joined
+from ...samples.rows import Parcel, Rows, by_number, take
+from ..sorted.algorithm import joined
 from .segments import segment_tags
 
 SURVEYED_PER_TASK = 256
 _LARGE_SHARE = 1 / 4
 """Of a task's rows."""
-_KEYS = "groups", "strata"
+_OF_LABELS = "label "
 _NO_TAGS = np.zeros(0, np.uint64)
 
 
@@ -71,32 +70,31 @@ class Routes(NamedTuple):
 
     def cut(self, k: int, block: Keyed) -> Iterator[tuple[int, Parcel]]:
         """Some rows of sample k, and the labels of their groups, by receiver."""
-        rows, keys, labels = block
-        segments = segment_tags(keys)
-        whole = keys["groups"] if len(keys) == 2 else segments
-        by_row = (*rows, *(keys[name] for name in _KEYS if name in keys))
-        by_row, edges = self._by_receiver(by_row, whole, segments, self.large)
-        by_group = (labels.tags, labels.checks, *labels.columns)
-        by_group, group_edges = self._by_receiver(by_group, labels.tags, labels.tags, _NO_TAGS)
-        head = np.array([k, len(rows), *(name in keys for name in _KEYS)])
-        for j in np.flatnonzero(np.diff(edges) + np.diff(group_edges)).tolist():
-            own, named = slice(*edges[j : j + 2]), slice(*group_edges[j : j + 2])
-            yield j, [head, *take(by_row, own), *take(by_group, named)]
+        rows, (tags, checks, columns) = block
+        segments = segment_tags(rows.named)
+        whole = rows.named.get("groups", segments)
+        rows, edges = self._by_receiver(rows, whole, segments, self.large)
+        labels = Rows(columns, tags=tags, checks=checks)
+        labels, label_edges = self._by_receiver(labels, tags, tags, _NO_TAGS)
+        for j in np.flatnonzero(np.diff(edges) + np.diff(label_edges)).tolist():
+            parcel = take(rows, slice(*edges[j : j + 2])).arrays | {"sample": np.array([k])}
+            named = take(labels, slice(*label_edges[j : j + 2])).arrays
+            yield j, parcel | {_OF_LABELS + name: own for name, own in named.items()}
 
     def _by_receiver(
-        self, arrays: Rows, groups: np.ndarray, segments: np.ndarray, large: np.ndarray
+        self, rows: Rows, groups: np.ndarray, segments: np.ndarray, large: np.ndarray
     ) -> tuple[Rows, np.ndarray]:
         given = map(read_only, (groups, segments, self.spread, large, self.firsts))
-        return grouped(arrays, _receivers(*given, self.shared), self.receivers)
+        return by_number(rows, _receivers(*given, self.shared), self.receivers)
 
 
 def unpacked(parcel: Parcel) -> tuple[int, Keyed]:
     """The number of the sample, and what `Routes.cut` sent."""
-    (k, fields, *has), arrays = parcel[0].tolist(), parcel[1:]
-    names = [name for name, there in zip(_KEYS, has) if there]
-    tags, checks, *columns = arrays[fields + len(names) :]
-    keys = dict(zip(names, arrays[fields:]))
-    return k, Keyed(tuple(arrays[:fields]), keys, Labels(tags, checks, tuple(columns)))
+    rows = Rows.of(parcel)
+    labels = rows.under(_OF_LABELS)
+    rows = rows.without("sample", *(_OF_LABELS + name for name in labels.arrays))
+    named = Labels(labels.named["tags"], labels.named["checks"], Rows(labels))
+    return int(parcel["sample"][0]), Keyed(rows, named)
 
 
 @per_row

@@ -25,14 +25,15 @@ from ...inference.findings import Findings, judged
 from ...inference.links import MOST_LINKED_GROUPS, Links
 from ...inference.moments import MOST_COMPARED
 from ...inference.statistic import BoundStatistic
+from ...samples.form import Form
 from ...samples.keys import Keyed, Labels
-from ...samples.rows import Tag, concatenate, take
-from ...samples.values import Role
+from ...samples.rows import Rows, Tag, concatenate, take
 from ..policy import Policy
-from ..sorted.algorithm import joined
+from ..rounds import run_rounds
+from ..work import InTask
 from .averaging import Averaging, Totals
 from .each_group import findings_of_swept
-from .outcome import Alone, ByRow, Outcome, Pooled, Remarks, SolveAlone, Table
+from .outcome import Alone, ByRow, Outcome, Pooled, Remarks, Table
 from .routes import Routes
 from .segments import Segments
 from .solved import Solved
@@ -54,8 +55,8 @@ def check_values(statistic: BoundStatistic, groups: int) -> None:
 class Grouping:
     statistic: BoundStatistic
     policy: Policy
-    roles: tuple[Role, ...]
-    samples: int
+    forms: tuple[Form, ...]
+    seed: int
     tag: Tag | None
     time: TimeOrder
     """Of the whole tables, or of a grid's cell. It applies if the tag is a position."""
@@ -77,7 +78,7 @@ class Grouping:
             return Dependence()
         return Clusters(most_tags(self.statistic.width)) if self.tag == "id" else self.time
 
-    def solve(self, solve_alone: SolveAlone, lots: Sequence[tuple[int, Keyed]]) -> Outcome:
+    def solve(self, lots: Sequence[tuple[int, Keyed]]) -> Outcome:
         """From some rows, each with the number of their sample, that hold whole segments."""
         labels = [Labels.joined([own.labels for _, own in lots])] if lots else []
         if (segments := self._segments(lots)) is None:
@@ -86,7 +87,7 @@ class Grouping:
             check_values(self.statistic, max(segments.count * self.routes.shared * 3 // 4, 1))
         segments, lengths = self._in_time(segments)
         by_row = self.known is not None or not self.averaging or self.averaging.units == "rows"
-        statistic, swept, left = sweep(segments, self.policy, self.roles, by_row)
+        statistic, swept, left = sweep(segments, self.policy, self.forms[0].cleaner.roles, by_row)
         remarks, alone = Remarks(), dict[int, Alone]()
         if swept is not None and swept.defined.any():
             remarks = Remarks(
@@ -98,7 +99,7 @@ class Grouping:
             dependence = self.dependence
             if lengths is not None:
                 dependence = replace(self.time, lengths=tuple(lengths[segment].tolist()))
-            alone[segment] = solve_alone(segments.rows_of(segment), dependence)
+            alone[segment] = self._alone(segments.rows_of(segment), dependence)
 
         for segment in np.flatnonzero(left).tolist():
             with suppress(Undefined):
@@ -113,14 +114,29 @@ class Grouping:
             alone.pop(segment, None)
         return self.concluded(solved, remarks, lengths)._replace(labels=labels)
 
+    def _alone(self, samples: Sequence[Rows], dependence: Dependence) -> Alone:
+        """One segment, as a call on its rows would solve it. It may raise `Undefined`."""
+        work = InTask(self.statistic, self.forms, samples, dependence, self.seed)
+        alone = Alone.of(
+            run_rounds(work, self.policy, work.problem(), lambda _, own: work.run(own))
+        )
+        if not isinstance(dependence, EachRow):
+            return alone
+        influence = dict(alone.influence)
+        for k, rows in enumerate(samples):  # a row that no tuple drew has the influence 0
+            zeros = np.zeros((rows.size, *influence[k].sums.shape[1:]))
+            influence[k] = influence[k].merge(
+                dependence.sums(k, rows.named["tags"], zeros, np.zeros(1))
+            )
+        return alone._replace(influence=influence)
+
     def _segments(self, lots: Sequence[tuple[int, Keyed]]) -> Segments | None:
         """None if there are no rows."""
         if not (lots := [(k, own) for k, own in lots if len(own.rows[0])]):
             return None
-        by_sample = [[own.rows for k, own in lots if k == s] for s in range(self.samples)]
+        by_sample = [[own.rows for k, own in lots if k == s] for s in range(len(self.forms))]
         rows = [concatenate(own or [take(lots[0][1].rows, slice(0))]) for own in by_sample]
-        keys = joined([own.keys for _, own in sorted(lots, key=lambda lot: lot[0])])
-        return Segments.of(self.statistic, rows, keys, self.tag is not None)
+        return Segments.of(self.statistic, rows)
 
     def part_of_oversized(self, lots: Sequence[tuple[int, Keyed]]) -> Segments | None:
         """Such a segment keeps the positions of its table or cell."""

@@ -1,6 +1,6 @@
 """The rows of a task, arranged so that those of each group or stratum lie together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,16 +9,17 @@ import numpy as np
 
 from ..._utils.hashing import combined, numbered
 from ..._utils.jit import compiled, read_only
-from ..._utils.sorting import grouped
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
-from ...samples.rows import Rows, join, take
+from ...samples.rows import Rows, by_number, join, take
 from ..sorted.algorithm import Records, joined
 
+KEYS = "groups", "strata"
 
-def segment_tags(keys: dict[str, np.ndarray]) -> np.ndarray:
+
+def segment_tags(keys: Mapping[str, np.ndarray]) -> np.ndarray:
     """Of each row's stratum or, without strata, its group."""
-    return combined([keys[name] for name in ("groups", "strata") if name in keys])
+    return combined([keys[name] for name in KEYS if name in keys])
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,21 +39,16 @@ class Segments:
     """For each segment."""
 
     @classmethod
-    def of(
-        cls,
-        statistic: BoundStatistic,
-        samples: Sequence[Rows],
-        keys: dict[str, np.ndarray],
-        tagged: bool,
-    ) -> "Segments":
+    def of(cls, statistic: BoundStatistic, samples: Sequence[Rows]) -> "Segments":
+        keys = {n: join([own.named[n] for own in samples]) for n in KEYS if n in samples[0].named}
         numbers, first = numbered(read_only(segment_tags(keys)))
         by_sample = zip(samples, np.split(numbers, _tops(samples)[1:-1]))
-        arranged, edges = zip(*(grouped(rows, own, len(first)) for rows, own in by_sample))
-        tags = join([rows[-1] for rows in arranged]) if tagged else None
-        fields = [rows[:-1] if tagged else rows for rows in arranged]
-        return cls(
-            statistic, fields, list(edges), tags, {name: own[first] for name, own in keys.items()}
+        arranged, edges = zip(
+            *(by_number(rows.without(*KEYS), own, len(first)) for rows, own in by_sample)
         )
+        tags = None if samples[0].tags is None else join([rows.named["tags"] for rows in arranged])
+        plain = [rows.without("tags") for rows in arranged]
+        return cls(statistic, plain, list(edges), tags, {n: own[first] for n, own in keys.items()})
 
     @property
     def count(self) -> int:
@@ -95,8 +91,8 @@ class Segments:
         """Per sample, with any tags."""
         found = []
         for rows, edges, place in zip(self.rows, self.edges, self.places(segment)):
-            tags = () if self.tags is None else (self.tags[place],)
-            found.append((*take(rows, slice(*edges[segment : segment + 2])), *tags))
+            own = take(rows, slice(*edges[segment : segment + 2]))
+            found.append(own if self.tags is None else own.having(tags=self.tags[place]))
         return found
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from ..._utils.hashing import combined, numbered
 from ..._utils.jit import read_only
 from ...inference.statistic import BoundStatistic
-from ...samples.rows import take
+from ...samples.rows import Rows, take
 from ...samples.values import TINY, Role, can_be_tiny
 from ..options import Auto, Complete, Design
 from ..policy import CHEAP_NANOSECONDS, Policy
@@ -50,7 +50,7 @@ def sweep(
     if not (complete and wanted.any()) or statistic.traits.adapts_to_rows:
         return statistic, None, wanted
     if (numbers := statistic.pilot(np.diff(segments.tops).tolist())) is not None:
-        pilot = [take(rows, at) if len(at) else () for rows, at in zip(segments.rows, numbers)]
+        pilot = [take(rows, at) if len(at) else Rows() for rows, at in zip(segments.rows, numbers)]
         statistic = statistic.calibrate(pilot).uncentred()
         segments = replace(segments, statistic=statistic)
     if statistic.traits.adapts_to_rows:

@@ -21,11 +21,10 @@ from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...kernels.contract import Exact
-from ...samples.rows import Rows, join
+from ...samples.rows import Parcel, Rows, join
 
 Records = dict[str, np.ndarray]
 """Arrays by name, with an entry for each row."""
-Parcel = Sequence[np.ndarray]
 
 TAG_BYTES = 8
 
@@ -47,7 +46,7 @@ def without(records: Records, name: str) -> Records:
     return {own: values for own, values in records.items() if own != name}
 
 
-def joined(parts: Sequence[Records]) -> Records:
+def joined(parts: Sequence[Parcel]) -> Records:
     return {name: join([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -67,10 +66,11 @@ class Algorithm(ABC):
 
     def records(self, k: int, rows: Rows) -> Records:
         """Of some rows of sample k."""
-        rows, tags = self.dependence.split(rows)
         records = {keys_of(stage): keys for stage, keys in enumerate(self.exact.numbers(rows))}
         records |= self.statistic.beside_keys(k, rows)
-        return records if tags is None else records | {"tags": self.dependence.shortened(tags)}
+        if rows.tags is None:
+            return records
+        return records | {"tags": self.dependence.shortened(rows.tags)}
 
     def keys(self, stage: int, records: Records) -> Sequence[np.ndarray]:
         return [records[keys_of(stage)]]
@@ -161,7 +161,7 @@ class Algorithm(ABC):
         receivers = _receivers(bins.of_keys(keys), firsts, shares)
         arrays, edges = grouped([records[name] for name in names], receivers, len(splitters) + 1)
         for j in np.flatnonzero(np.diff(edges)).tolist():
-            yield j, [np.array(names, "S"), *(own[edges[j] : edges[j + 1]] for own in arrays)]
+            yield j, {name: own[edges[j] : edges[j + 1]] for name, own in zip(names, arrays)}
 
     def slabs(
         self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
@@ -169,8 +169,7 @@ class Algorithm(ABC):
         """What receiver j got, as its slabs that have rows."""
         if not parcels:
             return {}
-        names = parcels[0][0].astype(str).tolist()
-        records = joined([dict(zip(names, parcel[1:])) for parcel in parcels])
+        records = joined(parcels)
         # Ties that one receiver holds whole may stay among its other keys.
         shared = j < len(splitters) and copies(splitters)[j] > 1
         if not shared or not (tied := records[keys_of(stage)] == splitters[j]).any():

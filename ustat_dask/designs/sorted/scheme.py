@@ -1,8 +1,9 @@
 """Every tuple, by an algorithm that sorts: in one task if the rows fit, else slab by slab."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,10 @@ from ...inference.dependence import MOST_CLUSTERS, Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...kernels.contract import Exact
-from ...samples.rows import Rows, concatenate
+from ...samples.rows import Received, Rows, Sent, join, take
+from ..runner import Ref, Runner, Waves
 from ..scheme import Estimator, Problem
-from .algorithm import Algorithm, Parcel, Records, joined
+from .algorithm import Algorithm, Records, joined
 from .curve import Curve
 from .gaps import Gaps
 from .ordering import Ordering
@@ -34,6 +36,7 @@ _BY_FORM: dict[str, type[Algorithm]] = {
 _KEYS_PER_SLAB = 256
 _CORES, _LEAST_ROWS = 64, 2**16
 """Up to so many cores each get a slab, if it has so many rows."""
+_LEAST_SENDERS, _LEAST_SENT_ROWS, _MOST_SENT_ROWS = 16, 2**17, 2**20
 _COSTLY_ROWS = 10**7
 _LARGEST_SLAB_BYTES = 320 * 2**20
 
@@ -75,7 +78,7 @@ class KeySample(NamedTuple):
     """Of the tags."""
 
     def merge(self, other: "KeySample") -> "KeySample":
-        keys = concatenate([self.keys, other.keys])
+        keys = tuple(map(join, zip(self.keys, other.keys)))
         return KeySample(self.totals + other.totals, keys, self.sketch | other.sketch)
 
 
@@ -84,20 +87,20 @@ class Cuts(NamedTuple):
     splitters: list[np.ndarray]
     """Per stage."""
 
-    def send(self, stage: int, records: Records | None) -> Iterator[tuple[int, Parcel]]:
+    def send(self, stage: int, records: Records | None) -> Sent:
         if records is None:
             return iter(())
         return self.algorithm.cut(stage, records, self.splitters[stage])
 
-    def send_rows(self, k: int, *blocks: Rows) -> Iterator[tuple[int, Parcel]]:
+    def send_rows(self, k: int, *blocks: Rows) -> Sent:
         return self.send(0, joined([self.algorithm.records(k, rows) for rows in blocks]))
 
-    def _slabs(self, stage: int, j: int, received: Sequence[Any]) -> dict[int, Records]:
+    def _slabs(self, stage: int, j: int, received: Received) -> dict[int, Records]:
         parcels = [parcel for _, parcel in received]
         return self.algorithm.slabs(stage, parcels, self.splitters[stage], j)
 
     def summarise(
-        self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]
+        self, stage: int, j: int, received: Received, contexts: dict[int, Any]
     ) -> dict[int, np.ndarray]:
         receivers = len(self.splitters[stage]) + 1
         return {
@@ -114,7 +117,7 @@ class Cuts(NamedTuple):
         contexts = dict(zip(added, self.algorithm.contexts(stage, added)))
         return [{slab: contexts[slab] for slab in own} for own in summaries]
 
-    def solve(self, stage: int, j: int, received: Sequence[Any], contexts: dict[int, Any]) -> Any:
+    def solve(self, stage: int, j: int, received: Received, contexts: dict[int, Any]) -> Any:
         solved = [
             self.algorithm.solve(stage, slab, records, contexts.get(slab))
             for slab, records in self._slabs(stage, j, received).items()
@@ -176,6 +179,76 @@ class Sorting(Estimator):
         """Per row of a sender: its record as made, joined and dealt, and its receiver."""
         return 3 * max(self.algorithm.sent_bytes, self.algorithm.exact.key_bytes) + 12
 
+    def _at_hand(self, on: Runner) -> bool:
+        small = self.rows * self.algorithm.working_bytes <= memory.AT_HAND_BYTES
+        return small and all(own.at_hand for own in on.storage)
+
+    def _joined(self, on: Runner, k: int) -> int:
+        """The blocks of a sender. With a parcel for every receiver, it is as large as a slab."""
+        rows = min(self.slab_rows, 2 * memory.BLOCK_BYTES // self.problem.row_bytes[k])
+        return min(max(rows // on.storage[k].block_rows, 1), len(on.layouts[k].filled))
+
+    def peak_bytes(self, on: Runner) -> int:
+        if self.receivers == 1 or self._at_hand(on):
+            return self.rows * self.algorithm.working_bytes
+        sending = max(
+            own.read_bytes + self._joined(on, k) * own.block_rows * (row_bytes + self.sending_bytes)
+            for k, (own, row_bytes) in enumerate(zip(on.storage, self.problem.row_bytes))
+        )
+        return max(sending, 3 * self.task_bytes // 2)  # a slab is there as parcels too
+
+    def run(self, on: Runner) -> Waves:
+        scores, parts = self.algorithm.scores_apart, self.receivers
+        if parts > 1 and not (scores > 1 and self._at_hand(on)):
+            yield self._by_slabs(on, self._at_hand(on))
+            return
+        samples = list(map(on.whole, range(len(on.layouts))))
+        if parts == 1:
+            yield [on.task(self.solve_whole, *samples, multiplies=False)]
+            return
+        # Several scores in memory share out the work by score, which spares a shuffle for each.
+        arranged = on.task(self.arranged, *samples, multiplies=False)
+        solved = on.map(Arranged.solve_score, scores, arranged)
+        yield [on.task(Arranged.summed, arranged, part, parts, *solved) for part in range(parts)]
+
+    def _by_slabs(self, on: Runner, at_hand: bool) -> list[Ref[object]]:
+        """A sample of the keys gives the splitters. Then each stage takes one shuffle."""
+        algorithm, samples = self.algorithm, range(len(on.layouts))
+        lots = [_slices(on, k) if at_hand else _blocks(on, k) for k in samples]
+        sampled = [
+            on.task(self.sample_keys, k, number, rows, multiplies=False)
+            for k in samples
+            for number, rows in enumerate(lots[k])
+        ]
+        cuts = on.task(self.cuts, on.merge(sampled), not at_hand, multiplies=False)
+        if not at_hand:
+            on.barrier(cuts)
+        senders, most_rows = list[Ref[Sent]](), 0
+        for k in samples:
+            rows, step = (lots[k], 1) if at_hand else (_blocks(on, k), self._joined(on, k))
+            tops = range(0, len(rows), step)
+            senders += [on.nested(Cuts.send_rows, cuts, k, *rows[at : at + step]) for at in tops]
+            most_rows = max(most_rows, step * int(on.layouts[k].counts.max()))
+        for stage in range(algorithm.stages):
+            most_bytes = most_rows * algorithm.sent_bytes
+            arrived = on.shuffle("send-keys", senders, self.receivers, most_bytes, at_hand)
+            on.bytes_moved += 0 if at_hand else self.rows * algorithm.sent_bytes
+            contexts: Sequence[object] = [{}] * len(arrived)
+            for _ in range(algorithm.passes(stage)):
+                # A slab is read from the shuffle's files again, rather than held in between.
+                summaries = [
+                    on.task(Cuts.summarise, cuts, stage, j, *own, multiplies=False)
+                    for j, own in enumerate(zip(arrived, contexts))
+                ]
+                prefixes = on.task(Cuts.contexts, cuts, stage, *summaries, multiplies=False)
+                contexts = on.map(_context, len(arrived), prefixes)
+            each = enumerate(zip(arrived, contexts))
+            solved = [on.task(Cuts.solve, cuts, stage, j, *own) for j, own in each]
+            if stage + 1 < algorithm.stages:
+                senders = [on.nested(Cuts.send, cuts, stage + 1, own) for own in solved]
+                most_rows = self.rows // self.receivers
+        return solved
+
     def solve_whole(self, *samples: Rows) -> Sums:
         algorithm, records = self._whole(samples)
         return Sums(algorithm, algorithm.solve_whole(records))
@@ -221,3 +294,27 @@ class Sorting(Estimator):
 
     def influence(self, part: Sums, whole: Sums) -> Influence:
         return {} if part.state is None else whole.algorithm.influence(part.state, whole.state)
+
+
+def _blocks(on: Runner, k: int) -> list[Ref[Rows]]:
+    return [on.block(k, block) for block in on.layouts[k].filled]
+
+
+def _slices(on: Runner, k: int) -> list[Ref[Rows]]:
+    """Rows in memory, cut so that every core has some to send."""
+    layout, slices = on.layouts[k], []
+    most = np.clip(layout.size // _LEAST_SENDERS, _LEAST_SENT_ROWS, _MOST_SENT_ROWS)
+    for block in layout.filled:
+        rows = on.task(_read, on.block(k, block), multiplies=False)
+        count = int(layout.counts[block])
+        tops = np.linspace(0, count, -(-count // most) + 1).astype(int).tolist()
+        slices += [on.nested(take, rows, slice(*own)) for own in pairwise(tops)]
+    return slices
+
+
+def _read(rows: Rows) -> Rows:
+    return rows
+
+
+def _context(contexts: list[dict[int, Any]], receiver: int) -> dict[int, Any]:
+    return contexts[receiver]

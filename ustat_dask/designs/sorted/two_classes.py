@@ -17,8 +17,8 @@ from ...inference.moments import Moments
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...kernels.contract import Exact
-from ...samples.rows import Rows
-from .algorithm import Parcel, Records, is_point, keys_of, point_slab
+from ...samples.rows import Parcel, Rows
+from .algorithm import Records, is_point, keys_of, point_slab
 from .line import LineSums
 from .ordering import Ordering
 
@@ -63,20 +63,21 @@ class TwoClasses(Ordering):
         )
         for j in np.flatnonzero(counts.any(axis=1)).tolist():
             runs = dealt[0][starts[0, j] : stops[0, j]], dealt[1][starts[1, j] : stops[1, j]]
-            yield j, (counts[j], *(map(_packed, runs) if self.rows_travel else runs))
+            sent = map(_packed, runs) if self.rows_travel else runs
+            yield j, {"counts": counts[j], **dict(zip(_CLASSES, sent))}
 
     def slabs(
         self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
     ) -> dict[int, Records]:
-        counts = np.array([parcel[0] for parcel in parcels], np.int64).reshape(-1, 4)
+        counts = np.array([parcel["counts"] for parcel in parcels], np.int64).reshape(-1, 4)
         records = {}
         for k, name in enumerate(_CLASSES):
             keys = np.empty(counts[:, k].sum(), splitters.dtype)
             for parcel, count, stop in zip(parcels, counts[:, k], np.cumsum(counts[:, k])):
                 if self.rows_travel:
-                    _retrace(read_only(parcel[1 + k]), keys[stop - count : stop])
+                    _retrace(read_only(parcel[name]), keys[stop - count : stop])
                 else:
-                    keys[stop - count : stop] = parcel[1 + k]
+                    keys[stop - count : stop] = parcel[name]
             records[name] = keys
         slabs = {2 * j: records} if counts[:, :2].any() else {}
         if counts[:, 2:].any():

@@ -151,8 +151,8 @@ class Vectors(Encoding):
         values = values[~np.isnan(values[:, 0])][:2048]
         values = values if len(values) else np.zeros((1, values.shape[1]))
         distinct = values[np.sort(np.unique(values, True, axis=0)[1])]
-        whole = FeatureMap.of(_minus_distance, (distinct[: landmarks_for(values.shape[1])],))
-        self._to_features = whole.leading((values,), _RANK)
+        whole = FeatureMap.of(_minus_distance, Rows([distinct[: landmarks_for(values.shape[1])]]))
+        self._to_features = whole.leading(Rows([values]), _RANK)
         self.width = self._to_features.matrix.shape[1]
 
     def sums(self, values: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
@@ -161,14 +161,14 @@ class Vectors(Encoding):
             np.bincount(own, None, count) for own in (places, places[gaps])
         )
         for run in _runs(np.flatnonzero(~gaps)):
-            sums[:, OWN] += sums_by(places[run], self._to_features((values[run],)), count)
+            sums[:, OWN] += sums_by(places[run], self._to_features(Rows([values[run]])), count)
         return sums
 
     def products(self, values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
         products, whole = np.zeros((count, self.width, self.width)), ~np.isnan(values[:, 0])
         for group in np.unique(groups):
             for run in _runs(np.flatnonzero(whole & (groups == group))):
-                features = self._to_features((values[run],))
+                features = self._to_features(Rows([values[run]]))
                 products[group] += features.T @ features
         return products
 

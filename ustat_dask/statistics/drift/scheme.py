@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.errors import PastLimit
-from ...designs.gathering import Gathered, Gathering
-from ...designs.scheme import Problem, Scans, Stage
+from ...designs.routing import route
+from ...designs.runner import Runner, Waves
+from ...designs.scheme import Problem, Scheme
 from ...inference.dependence import TimeOrder
 from ...inference.statistic import BoundStatistic
 from ...samples.rows import Rows, concatenate, take
@@ -51,17 +52,18 @@ class Sums(NamedTuple):
 
 
 class Pilot(NamedTuple):
-    rows: Gathered
+    rows: tuple[Rows, ...]
+    """Some random rows of each block: their columns, and then their groups."""
     ends: np.ndarray
     """For each column of numbers, the least and the greatest of the reference."""
 
     def merge(self, other: "Pilot") -> "Pilot":
         (low, high), (other_low, other_high) = self.ends.T, other.ends.T
         ends = np.column_stack([np.minimum(low, other_low), np.maximum(high, other_high)])
-        return Pilot(self.rows.merge(other.rows), ends)
+        return Pilot(self.rows + other.rows, ends)
 
 
-class DriftScans(Scans):
+class DriftScans(Scheme):
     name = "scans"
     statistic: Drift
 
@@ -82,12 +84,11 @@ class DriftScans(Scans):
             problem.rng(0),
         )
         numbers = [rng.choice(n, min(n, count), False, shuffle=False) for n in problem.sizes]
-        self._gathering = Gathering(problem.layouts, numbers)
-        self._picked_blocks = set(self._gathering.blocks)
-        self.stages = [
-            Stage("gather", self.all_blocks, "encode"),
-            Stage("add_rows", self.all_blocks, "compare"),
-        ]
+        self._pilot = [route(at, np.sort(own)).places for at, own in zip(problem.layouts, numbers)]
+
+    def run(self, on: Runner) -> Waves:
+        encodings = on.broadcast(self.encode, on.merge(on.scan(self.sample_rows)))
+        yield [on.task(self.compare, encodings, on.merge(on.scan(self.add_rows, encodings)))]
 
     @property
     def nanoseconds(self) -> float:
@@ -99,33 +100,29 @@ class DriftScans(Scans):
 
     def _split(self, k: int, rows: Rows) -> tuple[Rows, np.ndarray, np.ndarray | None]:
         """The columns, each row's group, and its tag."""
-        (rows, tags), statistic = self.problem.dependence.split(rows), self.statistic
+        statistic = self.statistic
         groups = np.full(len(rows[0]), statistic.reference if k else 0)
         for held, key in zip(statistic.held, rows[len(statistic.roles) :]):
             groups = groups * len(held) + np.searchsorted(held, key)
-        return tuple(map(_rounded, rows, statistic.readings)), groups, tags
+        return Rows(map(_rounded, rows, statistic.readings)), groups, rows.tags
 
-    def gather(self, known: None, k: int, block: int, rows: Rows) -> Pilot:
-        (columns, groups, _), picked = self._split(k, rows), Gathered({})
+    def sample_rows(self, k: int, block: int, rows: Rows) -> Pilot:
+        columns, groups, _ = self._split(k, rows)
         ends = np.tile([np.inf, -np.inf], (len(columns), 1))
         for f, values in enumerate(columns):
             if values.dtype.kind == "f" and values.ndim == 1:
                 own = values[groups == self.statistic.reference]
                 ends[f] = np.fmin.reduce(own, initial=np.inf), np.fmax.reduce(own, initial=-np.inf)
-        if (k, block) in self._picked_blocks:
-            picked = self._gathering.picked(k, block, rows)
-        return Pilot(picked, ends)
+        places = self._pilot[k].get(block)
+        return Pilot(() if places is None else (take(Rows([*columns, groups]), places),), ends)
 
-    def encode(self, known: None, pilot: Pilot) -> list[Encoding]:
-        each = [self._split(k, pilot.rows.of_sample(k)) for k in range(len(self.problem.sizes))]
-        *columns, groups = concatenate([(*columns, groups) for columns, groups, _ in each])
+    def encode(self, pilot: Pilot) -> list[Encoding]:
+        *columns, groups = concatenate(pilot.rows)
         order = self.problem.rng(1).permutation(len(groups))
         reference = groups[order] == self.statistic.reference
         return [
             _UNRANGED[role](own) if role in _UNRANGED else Numbers(own, own[reference], ends)
-            for role, own, ends in zip(
-                self.statistic.roles, take(tuple(columns), order), pilot.ends
-            )
+            for role, own, ends in zip(self.statistic.roles, take(Rows(columns), order), pilot.ends)
         ]
 
     def _count_units(self, encodings: Sequence[Encoding]) -> int:

@@ -11,8 +11,8 @@ from ..._utils.errors import Undefined
 from ..._utils.options import seed_of
 from ..._utils.sums import either
 from ..._utils.views import as_html
-from ...designs.gathering import Gathered, Gathering, GatheringScans
-from ...designs.scheme import Problem, Stage
+from ...designs.runner import Runner, Waves
+from ...designs.scheme import Problem, Scheme
 from ...engine.job import Job
 from ...engine.omitted import told
 from ...inference.dependence import TimeOrder
@@ -102,7 +102,7 @@ def _similarity(measure: Measure, unit: float, rows: Rows, landmarks: Rows) -> n
     return -of_squares(measure, unit, square_tile(rows[0], landmarks[0]))
 
 
-class IndependenceScans(GatheringScans):
+class IndependenceScans(Scheme):
     """The statistic is the sum of squares of the covariances of X's features with Y's."""
 
     name = "landmarks"
@@ -111,12 +111,12 @@ class IndependenceScans(GatheringScans):
     def __init__(self, problem: Problem) -> None:
         self.problem, (n,) = problem, problem.sizes
         self.n_tuples = n
-        numbers = problem.rng(0).choice(n, min(n, _PILOT_ROWS), False, shuffle=False)
-        self._gathering = Gathering(problem.layouts, [numbers])
-        self.stages = [
-            Stage("gather", self._gathering.blocks, "map_features"),
-            Stage("add_products", self.all_blocks, "decide"),
-        ]
+
+    def run(self, on: Runner) -> Waves:
+        n = self.n_tuples
+        numbers = self.problem.rng(0).choice(n, min(n, _PILOT_ROWS), False, shuffle=False)
+        known = on.broadcast(self.map_features, on.take([np.sort(numbers)]))
+        yield [on.task(self.decide, known, on.merge(on.scan(self.add_products, known)))]
 
     @property
     def nanoseconds(self) -> float:
@@ -126,8 +126,9 @@ class IndependenceScans(GatheringScans):
     def task_bytes(self) -> int:
         return 2**26
 
-    def map_features(self, known: None, gathered: Gathered) -> Known:
-        rows, tags = self.problem.dependence.split(gathered.of_sample(0))
+    def map_features(self, pilot: list[Rows]) -> Known:
+        (rows,) = pilot
+        tags = rows.tags
         statistic, rng, maps = self.statistic.calibrate([rows]), self.problem.rng(1), []
         for name, points, unit in zip("XY", statistic.points(rows), statistic.units):
             # Each side has landmarks of its own, so that its features know nothing of the pairing.
@@ -136,19 +137,20 @@ class IndependenceScans(GatheringScans):
                 raise Undefined(f"{name} is constant, or nearly so, and the test is undefined")
             count = landmarks_for(points.shape[1])
             chosen = distinct if len(distinct) <= count else rng.permutation(points)[:count]
-            whole = FeatureMap.of(partial(_similarity, statistic.measure, unit), (chosen,))
-            maps.append(whole.leading((points,), _RANK if tags is None else _RANK_WITH_TAGS))
+            whole = FeatureMap.of(partial(_similarity, statistic.measure, unit), Rows([chosen]))
+            maps.append(whole.leading(Rows([points]), _RANK if tags is None else _RANK_WITH_TAGS))
         everyone = None
         if tags is None and len(rows[0]) == self.problem.sizes[0]:
-            everyone = [own((points,)) for own, points in zip(maps, statistic.points(rows))]
+            everyone = [own(Rows([points])) for own, points in zip(maps, statistic.points(rows))]
         return Known(statistic, maps, everyone)
 
     def add_products(self, known: Known, k: int, block: int, rows: Rows) -> Products:
         total = None
         for top in range(0, len(rows[0]), _RUN_ROWS):
-            run, tags = self.problem.dependence.split(take(rows, slice(top, top + _RUN_ROWS)))
+            run = take(rows, slice(top, top + _RUN_ROWS))
+            tags = run.tags
             each = zip(known.maps, known.statistic.points(run))
-            x, y = (np.column_stack([np.ones(len(own)), to((own,))]) for to, own in each)
+            x, y = (np.column_stack([np.ones(len(own)), to(Rows([own]))]) for to, own in each)
             both, by_tag = np.hstack([x, y]), None
             if tags is not None:
                 by_tag = self.problem.dependence.sums(0, tags, x[:, :, None] * y[:, None])

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._utils.errors import BadValue
 from ..._utils.sums import either, merged
-from ...designs.gathering import Gathered, Gathering, GatheringScans
-from ...designs.scheme import Problem, Stage
+from ...designs.runner import Runner, Waves
+from ...designs.scheme import Problem, Scheme
 from ...inference.dependence import TimeOrder
 from ...inference.tag_sums import TagSums
 from ...samples.layout import Layout
@@ -67,7 +67,7 @@ def _from_few_blocks(layout: Layout, count: int, rng: np.random.Generator) -> np
     return places + (layout.counts.cumsum()[blocks] - sizes.cumsum())[at]
 
 
-class TwoSampleScans(GatheringScans):
+class TwoSampleScans(Scheme):
     name = "landmarks"
     statistic: Swapping
 
@@ -79,12 +79,11 @@ class TwoSampleScans(GatheringScans):
         # The landmarks must know nothing of which sample a row is in.
         first = int((rng.choice(total, min(total, PERMUTED_ROWS), False) < problem.sizes[0]).sum())
         counts = first, min(total, PERMUTED_ROWS) - first
-        numbers = [_from_few_blocks(*own, rng) for own in zip(problem.layouts, counts)]
-        self._gathering = Gathering(problem.layouts, numbers)
-        self.stages = [
-            Stage("gather", self._gathering.blocks, "map_features"),
-            Stage("add_features", self.all_blocks, "decide"),
-        ]
+        self._pilot = [np.sort(_from_few_blocks(*own, rng)) for own in zip(problem.layouts, counts)]
+
+    def run(self, on: Runner) -> Waves:
+        known = on.broadcast(self.map_features, on.take(self._pilot))
+        yield [on.task(self.decide, known, on.merge(on.scan(self.add_features, known)))]
 
     @property
     def nanoseconds(self) -> float:
@@ -94,18 +93,16 @@ class TwoSampleScans(GatheringScans):
     def task_bytes(self) -> int:
         return 2**27
 
-    def map_features(self, known: None, gathered: Gathered) -> Known:
-        rows, tags = self._dependence.split(
-            concatenate(list(filter(None, map(gathered.of_sample, (0, 1)))))
-        )
+    def map_features(self, pilot: list[Rows]) -> Known:
+        rows = concatenate(list(filter(None, pilot)))
         order = self.problem.rng(1).permutation(len(rows[0]))
         chosen = take(rows, np.fromiter(_distinct(rows, order), int)[: self._landmarks])
         to_features = FeatureMap.of(partial(self.statistic.similarities, self.n_tuples), chosen)
-        permuted = tags is None and len(order) == sum(self.problem.sizes)
+        permuted = rows.tags is None and len(order) == sum(self.problem.sizes)
         return Known(to_features, to_features(rows) if permuted else None)
 
     def add_features(self, known: Known, k: int, block: int, rows: Rows) -> BySample:
-        (rows, tags), to_features = self._dependence.split(rows), known.to_features
+        tags, to_features = rows.tags, known.to_features
         products, by_tag = self._products(to_features, k, block, rows), None
         total = self.statistic.compiled_sums(rows, to_features.landmarks) if tags is None else None
         if total is not None:

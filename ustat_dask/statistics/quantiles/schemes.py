@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils.sums import add_at, either
+from ..._utils.sums import add_at
 from ...designs import independent
-from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.options import Design, Rounds
 from ...designs.partition import PartitionHands
 from ...designs.replicates import Replicates
-from ...designs.scheme import Estimator, Problem, Stage
+from ...designs.runner import Runner, Waves
+from ...designs.scheme import Estimator, Problem
 from ...designs.spaces import space_of
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
@@ -49,16 +49,16 @@ class Summed(NamedTuple):
     summaries: list[Summary]
 
 
-class AllValues(GatheringScans, Estimator):
+class AllValues(Estimator):
     name = "complete"
     statistic: ShareBelow
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.n_tuples = problem, problem.n_total
-        self._gathering, self._space = Gathering(problem.layouts, None), space_of(problem)
-        self.stages = [
-            Stage("gather", self._gathering.blocks, "solve"),
-        ]
+        self._space = space_of(problem)
+
+    def run(self, on: Runner) -> Waves:
+        yield [on.task(self.solve, list(map(on.whole, range(len(on.layouts)))))]
 
     @property
     def task_bytes(self) -> int:
@@ -77,9 +77,8 @@ class AllValues(GatheringScans, Estimator):
         histogram = Histogram.of(edges_among(values, min(BINS, len(values))), values)
         return Located(np.quantile(values, self.statistic.q.ravel()), histogram)
 
-    def solve(self, known: None, gathered: Gathered) -> Summed:
+    def solve(self, samples: Sequence[Rows]) -> Summed:
         dependence, sizes = self.problem.dependence, self.problem.sizes
-        samples, tags = zip(*(dependence.split(gathered.of_sample(k)) for k in range(len(sizes))))
         located = self._located(samples)
         statistic = self.statistic.replaced(thresholds=located.quantiles)
         sums = [np.zeros((n, statistic.width)) for n in sizes]
@@ -88,7 +87,9 @@ class AllValues(GatheringScans, Estimator):
             for k, slot in zip(statistic.slots, slots):
                 add_at(sums[k], np.ascontiguousarray(slot.at), columns)
         shares = [own.reshape(-1, *statistic.means_shape) / self._space.size for own in sums]
-        summaries = [Summary.of(dependence, k, own, tags[k]) for k, own in enumerate(shares)]
+        summaries = [
+            Summary.of(dependence, k, own, samples[k].tags) for k, own in enumerate(shares)
+        ]
         return Summed(located, shares[0].sum(axis=0) / statistic.degrees[0], summaries)
 
     def finish(self, state: Summed) -> Estimate:
@@ -110,80 +111,74 @@ class Search(NamedTuple):
 
     edges: np.ndarray | None
     """For the next histogram, if one is needed."""
-    histogram: Histogram | None = None
-    passes: int = 1
+    histogram: Histogram
 
 
-class Seen(NamedTuple):
-    """What one pass finds."""
+class Values(NamedTuple):
+    parts: tuple[np.ndarray, ...]
 
-    values: tuple[np.ndarray, ...] = ()
-    histogram: Histogram | None = None
-    shares: Replicates | None = None
-
-    def merge(self, other: "Seen") -> "Seen":
-        if self.shares is not None:  # one hand brings the histogram of all
-            return Seen((), self.histogram or other.histogram, either(self.shares, other.shares))
-        return Seen(self.values + other.values, either(self.histogram, other.histogram))
+    def merge(self, other: "Values") -> "Values":
+        return Values(self.parts + other.parts)
 
 
 class DrawnValues(PartitionHands):
     """A few values give the edges. Up to two histograms follow, and then the shares below."""
 
-    passes = 4
     statistic: ShareBelow
+    revisits = True
 
-    def evaluate(self, hand: int, known: Search | None, fields: Rows, *whole: Rows) -> Seen:  # type: ignore[override]
-        if known is None:
-            wanted = _PILOT_VALUES // self.hands + 16
-            first = next(self._values(hand, fields, whole, 8 * wanted))
-            return Seen((first[:: len(first) // wanted + 1].copy(),))
-        if known.passes == self.passes - 1:
-            return self._shares(hand, known, fields, whole)
-        if known.edges is None:
-            return Seen()
-        runs = self._values(hand, fields, whole, _SORTED_AT_ONCE)
-        return Seen((), reduce(Histogram.merge, (Histogram.of(known.edges, own) for own in runs)))
+    def run(self, on: Runner) -> Waves:
+        whole = self.whole_samples(on)
+        search = on.broadcast(_cut_bins, on.merge(self.each_hand(on, whole, self._sample_values)))
+        for _ in range(2):
+            counted = on.merge(self.each_hand(on, whole, self._count_values, search))
+            search = on.broadcast(self._narrow, search, counted)
+        yield self.each_hand(on, whole, self._sum_shares, search)
 
-    def _values(
-        self, hand: int, fields: Rows, whole: Sequence[Rows], at_once: int
-    ) -> Iterator[np.ndarray]:
+    def _sample_values(self, hand: int, samples: Sequence[Rows]) -> Values:
+        wanted = _PILOT_VALUES // self.hands + 16
+        first = next(self._values(hand, samples, 8 * wanted))
+        return Values((first[:: len(first) // wanted + 1].copy(),))
+
+    def _count_values(self, search: Search, hand: int, samples: Sequence[Rows]) -> Histogram:
+        if search.edges is None:
+            return _NO_VALUES
+        runs = self._values(hand, samples, _SORTED_AT_ONCE)
+        return reduce(Histogram.merge, (Histogram.of(search.edges, own) for own in runs))
+
+    def _values(self, hand: int, samples: Sequence[Rows], at_once: int) -> Iterator[np.ndarray]:
         held, count = [np.zeros(0)], 0
-        for slots in self.tuples_of(hand, fields, whole):
+        for slots in self.tuples_of(hand, samples):
             held.append(self.statistic.values(slots))
             if (count := count + len(held[-1])) >= at_once:
                 yield np.concatenate(held)
                 held, count = held[:1], 0
         yield np.concatenate(held)
 
-    def learn(self, known: Search | None, seen: Seen) -> Search:
-        if known is None:
-            return Search(edges_among(np.concatenate(seen.values), BINS))
-        if known.edges is None or seen.histogram is None:
-            return known._replace(passes=known.passes + 1)
-        found, q = seen.histogram, self.statistic.q.ravel()
+    def _narrow(self, search: Search, found: Histogram) -> Search:
+        if search.edges is None:
+            return search
+        q = self.statistic.q.ravel()
         self.statistic.check_count(found.counts.sum())
-        return Search(found.narrowed(known.edges, found.ranks(q), q), found, known.passes + 1)
+        return Search(found.narrowed(search.edges, found.ranks(q), q), found)
 
-    def _located(self, histogram: Histogram | None) -> Located:
-        assert histogram is not None
+    def _located(self, histogram: Histogram) -> Located:
         return Located(histogram.quantiles(self.statistic.q.ravel()), histogram)
 
-    def _shares(self, hand: int, known: Search, fields: Rows, whole: Sequence[Rows]) -> Seen:
-        knowing, thresholds = copy.copy(self), self._located(known.histogram).quantiles
+    def _sum_shares(self, search: Search, hand: int, samples: Sequence[Rows]) -> Replicates:
+        knowing, thresholds = copy.copy(self), self._located(search.histogram).quantiles
         statistic = self.statistic.replaced(thresholds=thresholds)
         knowing.problem = replace(self.problem, statistic=statistic)
-        shares = PartitionHands.evaluate(knowing, hand, None, fields, *whole)
-        return Seen((), None if hand else known.histogram, shares)
+        shares = knowing.evaluate(hand, samples)
+        return shares if hand else shares._replace(histogram=search.histogram)
 
-    def finish(self, state: Seen) -> Estimate:  # type: ignore[override]
-        assert state.shares is not None
-        return super().finish(state.shares)
-
-    def influence(self, part: Seen, whole: Seen) -> Influence:  # type: ignore[override]
-        assert part.shares is not None and whole.shares is not None
-        return super().influence(part.shares, whole.shares)
-
-    def with_dependence(self, found: Estimate, state: Seen) -> Estimate:
+    def with_dependence(self, found: Estimate, state: Replicates) -> Estimate:
         found = super().with_dependence(found, state)
-        return self.statistic.concluded(found, self._located(state.histogram))
+        return self.statistic.concluded(found, self._located(state.histogram or _NO_VALUES))
+
+
+_NO_VALUES = Histogram.of(np.zeros(0), np.zeros(0))
+
+
+def _cut_bins(sampled: Values) -> Search:
+    return Search(edges_among(np.concatenate(sampled.parts), BINS), _NO_VALUES)

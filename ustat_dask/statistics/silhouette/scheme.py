@@ -14,9 +14,9 @@ from ..._utils import memory
 from ..._utils.errors import BadValue, Option, PastLimit, Undefined
 from ..._utils.jit import read_only, vectorised
 from ..._utils.sums import Added
-from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.options import Design, Rounds
-from ...designs.scheme import Estimator, Problem, Stage
+from ...designs.runner import Runner, Waves
+from ...designs.scheme import Estimator, Problem
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate, covariance_of
 from ...inference.statistic import BoundStatistic
@@ -115,30 +115,35 @@ class Summed(NamedTuple):
         return Summed(self.silhouettes.merge(other.silhouettes), self.moves.merge(other.moves))
 
 
-class SilhouetteScans(GatheringScans, Estimator):
+class SilhouetteScans(Estimator):
     statistic: Labellings
     influence_holds_the_draw = True
 
     def __init__(self, problem: Problem, rows: int) -> None:
         self.problem, self.n_tuples, (n,) = problem, rows, problem.sizes
         self.name = "complete" if rows == n else "subsample"
-        numbers = None if rows == n else [problem.rng(0).choice(n, rows, False, shuffle=False)]
-        self._gathering, self._strips = Gathering(problem.layouts, numbers), -(-rows // _STRIP_ROWS)
+        self._strips = -(-rows // _STRIP_ROWS)
         self._firsts = np.cumsum([0, *map(len, self.statistic.held)])
         self._dtype = self.statistic.distance.dtype_for(rows * n)
-        self.broadcast_bytes = rows * problem.row_bytes[0]
-        measure = Stage("add_distances", self.all_blocks, "measure_sums")
-        labels = self._firsts[-1]
-        if rows == n and labels <= _FEW_LABELS and labels * n <= _FEW_SUMS:
-            measure = Stage("", [], "measure_sums", "add_strip", self._strips)
-        elif rows == n:
-            measure = Stage("", [], "note_measures", "measure_strip", self._strips)
-        self.stages = [
-            Stage("gather", self._gathering.blocks, "hold"),
-            measure,
-            Stage("", [], "", "sum_strip", self._strips),
-        ]
         self.note = f"{rows:,} rows are measured against all."
+
+    def run(self, on: Runner) -> Waves:
+        (n,), labels, strips = self.problem.sizes, self._firsts[-1], self._strips
+        if self.n_tuples < n:
+            numbers = self.problem.rng(0).choice(n, self.n_tuples, False, shuffle=False)
+            known = on.broadcast(self.hold, on.take([np.sort(numbers)]))
+            on.bytes_moved += self.n_tuples * self.problem.row_bytes[0]
+            sums = on.merge(on.scan(self.add_distances, known))
+            known = on.broadcast(self.measure_sums, known, sums)
+        elif labels <= _FEW_LABELS and labels * n <= _FEW_SUMS:
+            known = on.broadcast(self.hold, [on.whole(0)])
+            sums = on.merge(on.map(self.add_strip, strips, known))
+            known = on.broadcast(self.measure_sums, known, sums)
+        else:
+            known = on.broadcast(self.hold, [on.whole(0)])
+            measures = on.merge(on.map(self.measure_strip, strips, known))
+            known = on.broadcast(self.note_measures, known, measures)
+        yield on.map(self.sum_strip, strips, known)
 
     @property
     def nanoseconds(self) -> float:
@@ -156,14 +161,14 @@ class SilhouetteScans(GatheringScans, Estimator):
         )
 
     def _coded(self, rows: Rows) -> Known:
-        (values, *labels), tags = self.problem.dependence.split(rows)
+        (values, *labels), tags = rows, rows.tags
         codes = np.array(list(map(np.searchsorted, self.statistic.held, labels)))
         codes += self._firsts[:-1, None]
         counts = np.bincount(codes.ravel(), minlength=self._firsts[-1])
         return Known(self.statistic.distance.as_float(values, self._dtype), codes, tags, counts)
 
-    def hold(self, known: None, gathered: Gathered) -> Known:
-        return self._coded(gathered.of_sample(0))
+    def hold(self, measured: Sequence[Rows]) -> Known:
+        return self._coded(measured[0])
 
     def _sums(self, rows: Known, measured: np.ndarray) -> np.ndarray:
         """Per label, the sums of its rows' distances to each measured row."""

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils.errors import BadValue, PastLimit, Undefined
-from ...designs.gathering import Gathered, Gathering, GatheringScans
 from ...designs.groups.segments import Segments, Swept
 from ...designs.groups.sweeps import OwnSweep
-from ...designs.scheme import Estimator, Problem, Stage
+from ...designs.runner import Runner, Waves
+from ...designs.scheme import Estimator, Problem
 from ...inference.dependence import Influence, TimeOrder, positions_in_time, revised
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
@@ -109,14 +109,15 @@ class Fitted(NamedTuple):
     influence: Influence
 
 
-class OneSeries(GatheringScans, Estimator):
+class OneSeries(Estimator):
     name = "complete"
     statistic: Trend
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.n_tuples = problem, problem.n_total
-        self._gathering = Gathering(problem.layouts, None)
-        self.stages = [Stage("gather", self.all_blocks, "fit")]
+
+    def run(self, on: Runner) -> Waves:
+        yield [on.task(self.fit, on.whole(0))]
 
     @property
     def nanoseconds(self) -> float:
@@ -126,10 +127,10 @@ class OneSeries(GatheringScans, Estimator):
     def task_bytes(self) -> int:
         return _WORKING_BYTES * self.problem.sizes[0] + 2**25
 
-    def fit(self, known: None, gathered: Gathered) -> Fitted:
+    def fit(self, rows: Rows) -> Fitted:
         """The interval needs the rows again once the error is known, so that is found here too."""
         statistic, dependence, sizes = self.statistic, self.problem.dependence, self.problem.sizes
-        rows, tags = dependence.split(gathered.of_sample(0))
+        tags = rows.tags
         series = statistic.series(rows, np.array([0, *sizes]))
         if not series.defined.all():
             where = " in each season" * (len(rows) > 2)

@@ -52,7 +52,7 @@ class Verification(Encoders):
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
         each = zip(self.distances, rows[0])
-        return self.replaced(distances=[own.calibrate([(field,)]) for own, field in each])
+        return self.replaced(distances=[own.calibrate([Rows([field])]) for own, field in each])
 
 
 def _checked_rates(far: float | Sequence[float]) -> np.ndarray:

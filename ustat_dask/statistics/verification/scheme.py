@@ -18,11 +18,12 @@ from ..._utils import memory
 from ..._utils.errors import Undefined
 from ..._utils.hashing import combined
 from ..._utils.jit import read_only
-from ..._utils.sorting import grouped
 from ..._utils.sums import either
 from ...designs import replicates
+from ...designs.dealing import Dealing
 from ...designs.options import Design
-from ...designs.scheme import Dealing, Estimator, Problem
+from ...designs.runner import Runner, Waves
+from ...designs.scheme import Estimator, Problem
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
@@ -31,7 +32,7 @@ from ...kernels.geometric import Distance
 from ...kernels.pair_functions import unit_rows
 from ...kernels.tiles import side_for, square_tile, tiles_of
 from ...samples.layout import runs
-from ...samples.rows import Rows, concatenate, take
+from ...samples.rows import Rows, each_number, take
 from . import pairs
 from .rates import BINS, Curve, Masses, Rates
 
@@ -101,14 +102,12 @@ class Summed(NamedTuple):
 
 
 class Hand:
-    """Its fields are each row's identity and piece, each encoder's features, and any tags."""
+    """Some rows with each encoder's features. They have an "identity" and a "piece" of it."""
 
-    def __init__(self, scheme: "VerificationHands", fields: Rows) -> None:
-        (self.identities, pieces, *self._features), self.tags = scheme.problem.dependence.split(
-            fields
-        )
+    def __init__(self, scheme: "VerificationHands", rows: Rows) -> None:
+        self._features, self.tags, pieces = rows, rows.tags, rows.named["piece"]
         self._statistic, count = scheme.statistic, len(pieces)
-        self.identities = read_only(self.identities)
+        self.identities = read_only(rows.named["identity"])
         both = self.identities * scheme.most_pieces + pieces
         order = np.argsort(both, kind="stable")
         held, edges = runs(both[order])
@@ -139,7 +138,7 @@ class Hand:
 
 class VerificationHands(Dealing, Estimator):
     statistic: Encoders
-    passes = 2
+    revisits = True
     dealt = (0,)
     influence_holds_the_draw = True
 
@@ -169,36 +168,38 @@ class VerificationHands(Dealing, Estimator):
         row_bytes = 5 * self.problem.row_bytes[0] + 48 * self.statistic.width + 64
         return self.problem.sizes[0] // self.hands * row_bytes + 32 * BINS
 
-    def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Sequence[np.ndarray]]]:
+    def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Rows]]:
         layout, encoders = self.problem.layouts[0], len(self.statistic.distances)
         segments = layout.segments(block)
         identities = layout.segment_group[segments].repeat(layout.segment_count[segments])
         pieces = self.problem.rng(0, block).integers(self.pieces[identities])
         salt = np.full(len(pieces), self.problem.rng(1).integers(2**62))
         hands = combined([own.astype(np.uint64) for own in (salt, identities, pieces)]) % self.hands
-        fields = identities, pieces, *rows[:encoders], *rows[encoders + 1 :]
-        rows, edges = grouped(fields, hands.astype(np.int64), self.hands)
-        for hand in np.flatnonzero(np.diff(edges)).tolist():
-            yield hand, take(rows, slice(edges[hand], edges[hand + 1]))
+        dealt = Rows(rows[:encoders], **rows.named, identity=identities, piece=pieces)
+        return each_number(dealt, hands.astype(np.int64), self.hands)
 
-    def picked_up(self, hand: int, parcels: Sequence[Sequence[np.ndarray]]) -> Rows:
-        rows = concatenate(list(map(tuple, parcels)))
+    def picked_up(self, hand: int, k: int, rows: Rows) -> Rows:
         if self._exact or not rows:
             return rows
         return take(rows, self.problem.rng(2, hand).permutation(len(rows[0])))
 
-    def evaluate(
-        self, hand: int, known: tuple[list[Rates], Outline] | None, fields: Rows, *whole: Rows
-    ) -> Counted | Summed:
-        if known is not None:
-            return Summed(self._summary(Hand(self, fields), known[0]) if fields else None, known[1])
-        if not fields:
-            return Counted(
-                [Masses.of(np.zeros((2, 0)))] * len(self.statistic.distances), np.zeros(2)
-            )
-        return self._counted(Hand(self, fields))
+    def run(self, on: Runner) -> Waves:
+        known = on.broadcast(
+            self._trace_curves, on.merge(self.each_hand(on, [], self._count_pairs))
+        )
+        yield self.each_hand(on, [], self._sum_pairs, known)
 
-    def _counted(self, hand: Hand) -> Counted:
+    def _sum_pairs(
+        self, known: tuple[list[Rates], Outline], number: int, samples: Sequence[Rows]
+    ) -> Summed:
+        (rows,), (rates, outline) = samples, known
+        return Summed(self._summary(Hand(self, rows), rates) if rows else None, outline)
+
+    def _count_pairs(self, number: int, samples: Sequence[Rows]) -> Counted:
+        if not samples[0]:
+            nothing = Masses.of(np.zeros((2, 0)))
+            return Counted([nothing] * len(self.statistic.distances), np.zeros(2))
+        hand = Hand(self, samples[0])
         masses, identities = [], hand.identities
         for points in hand.points():
             dense = np.zeros((2, BINS))
@@ -211,7 +212,7 @@ class VerificationHands(Dealing, Estimator):
             masses.append(held._replace(masses=held.masses * [[1], [hand.weight]]))
         return Counted(masses, np.array([hand.genuine_pairs, impostors]))
 
-    def learn(self, known: None, state: Counted) -> tuple[list[Rates], Outline]:
+    def _trace_curves(self, state: Counted) -> tuple[list[Rates], Outline]:
         if not state.drawn.all():
             raise Undefined("no pair of two identities was drawn; raise n_tuples")
         statistic, impostors = self.statistic, float(state.drawn[1])

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from dask.task_spec import List, Task
 
-from ...designs.groups.routes import Routes, Survey, unpacked
-from ...samples.keys import Keyed
-from ...samples.sample import Sample
-from ..exchange import exchange
-from ..graph import Graph, call
-from ..parcels import Received
-from ..reading import SampleReader
+from ..designs.groups.routes import Routes, Survey, unpacked
+from ..samples.keys import Keyed
+from ..samples.rows import Received
+from ..samples.sample import Sample
+from .exchange import exchange
+from .graph import Graph
+from .reading import SampleReader
 
 
 class Arrivals(NamedTuple):
@@ -56,7 +56,7 @@ def arrivals(graph: Graph, routes: Routes, readers: Sequence[SampleReader]) -> A
         return Arrivals([_lots(blocks)], [])
     shared = graph.constant("routes", routes)
     senders = [
-        Task(None, call, shared, "cut", k, block) for k, own in enumerate(blocks) for block in own
+        Task(None, Routes.cut, shared, k, block) for k, own in enumerate(blocks) for block in own
     ]
     sent = [own.row_bytes + 8 * (2 + (own.sample.tag is not None)) for own in readers]
     graph.bytes_moved += sum(size * own.sample.length for size, own in zip(sent, readers))
