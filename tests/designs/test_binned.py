@@ -166,7 +166,8 @@ def test_few_rows_are_sorted_and_a_costly_sort_names_the_design(monkeypatch):
 
 
 def test_a_tolerance_out_of_reach_warns(monkeypatch):
-    monkeypatch.setattr("ustat_dask.designs.binned.scheme.MOST_POOL_ROWS", 2**15)
+    for module in "binned.scheme", "options":
+        monkeypatch.setattr(f"ustat_dask.designs.{module}.MOST_POOL_ROWS", 2**15)
     with pytest.warns(UserWarning, match="design='complete' is exact"):
         assert not ud.auc("two", "y", data=DATA, tolerance=1e-12, rng=0).converged
 
@@ -176,8 +177,6 @@ def test_refusals():
         ud.ustat("gini", DATA["x"], design="binned")
     with pytest.raises(ValueError, match="not auc to fpr"):
         ud.auc("two", "y", data=DATA, design="binned", max_fpr=0.1)
-    with pytest.raises(ValueError, match="saves nothing beside groupby"):
-        ud.auc("two", "y", data=DATA, design="binned", groupby="three")
     with pytest.raises(ValueError, match="not 'balanced'"):
         ud.auc("two", "y", data=DATA, design="balanced")
     with pytest.raises(ValueError, match="n_tuples cannot apply"):

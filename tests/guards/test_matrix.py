@@ -105,7 +105,7 @@ HOLES = {
     "weights": {*OTHERS},
     "baseline": {"roc_curve"},
     "within": {"quantile"},
-    "between": {*SCORED, *OTHERS},
+    "between": {"partial auc", "vus", "roc_curve", "average_precision", *OTHERS},
     "serial": {"verification"},
     "influence": {"roc_curve", "quantile", "trend"},
 }

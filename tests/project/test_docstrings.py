@@ -16,12 +16,12 @@ import ustat_dask as ud
 from ustat_dask.designs.options import Design
 from ustat_dask.exposure.result import ExposureResult
 from ustat_dask.inference.result import Interval, TestResult
-from ustat_dask.kernels.contract import Kernel
 from ustat_dask.learn.objectives import Objective
 from ustat_dask.ranks.sorted_rows import SortedRows, Sums
 from ustat_dask.samples.sample import Part
 from ustat_dask.statistics.landmarks.independence import IndependenceResult
 from ustat_dask.statistics.two_sample import TwoSampleResult
+from ustat_dask.tuples.contract import Kernel
 
 ROOT = Path(ud.__file__).parent
 RETURNED = [

@@ -9,7 +9,7 @@ import pytest
 import ustat_dask
 
 ROOT = Path(ustat_dask.__file__).parent
-LAYERS = "_utils ranks io samples kernels inference designs engine statistics testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
+LAYERS = "_utils ranks io samples tuples inference designs kernels engine statistics testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
 
 
 def imports(layer):
@@ -36,7 +36,7 @@ def test_a_layer_imports_only_those_below(layer):
         assert root != "ustat_dask" or part in below or part.startswith("_"), (file, name)
 
 
-@pytest.mark.parametrize("layer", ["kernels", "designs", "inference"])
+@pytest.mark.parametrize("layer", ["tuples", "inference", "designs", "kernels"])
 def test_the_mathematics_needs_no_dask(layer):
     assert not [found for found in imports(layer) if found[1].startswith(("dask", "distributed"))]
 

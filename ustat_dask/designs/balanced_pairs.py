@@ -15,9 +15,9 @@ import numpy as np
 from .._utils import memory
 from .._utils.jit import read_only
 from .._utils.sums import Added
-from ..kernels import tiles
-from ..kernels.geometric import TileKernel
 from ..samples.rows import Rows, take
+from ..tuples import tiles
+from ..tuples.tile_kernels import TileKernel
 from . import pair_sums
 from .numbering import take_turns
 from .pools import Pooling

@@ -16,6 +16,8 @@ from ..samples.layout import Layout
 from ..samples.rows import join
 from .numbering import make_distinct
 
+NO_TUPLE = "no tuple has rows that all differ in the key of between, so the mean is undefined"
+
 Needed = tuple[int, ...]
 """Per sample, the rows that a tuple still lacks."""
 

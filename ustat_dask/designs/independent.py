@@ -171,9 +171,9 @@ class Independent(Sampler, Meeting, Estimator):
         if self.meeting_pays(on):
             yield on.map(self._sum_values, len(self.block_tuples), self.values_by_meeting(on))
         else:
-            yield from self.each_block(on, self.evaluate)
+            yield from self.each_block(on, self.sum_kernel)
 
-    def evaluate(self, fetched: Fetched) -> Drawn:
+    def sum_kernel(self, fetched: Fetched) -> Drawn:
         return self.of_values(*fetched, self.statistic.in_batches(fetched.slots))
 
     def _sum_values(self, valued: Valued, block: int) -> Drawn:

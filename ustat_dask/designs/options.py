@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from .._utils import memory
+from .._utils.errors import InputError, Option
 from .._utils.messages import listed, positive_integer
+from ..inference.statistic import BoundStatistic
 from . import independent, partition, replicates, subsample
 from .balanced import BalancedTuples
 from .balanced_pairs import MAX_LABELS, BalancedPairs, pairs_per_partner
-from .binned import scheme as binned
+from .binned.scheme import MOST_POOL_ROWS
 from .complete import complete
+from .exact.base import Exact, exact_of
 from .scheme import Estimator, Problem
 from .spaces import ignoring_labels, share_apart, space_of
 
@@ -50,11 +55,19 @@ class Rounds:
 @dataclass(frozen=True)
 class Design:
     name: ClassVar[str]
+    completes_few: ClassVar[bool] = False
 
     @property
     def fixes_tuples(self) -> bool:
         """Whether it leaves their number to neither `n_tuples` nor an error to aim at."""
         return False
+
+    def takes_all(self, sizes: np.ndarray) -> np.ndarray:
+        """For small groups with these rows in each sample, whether it takes every tuple."""
+        return np.full(len(sizes), self.completes_few)
+
+    def check(self, statistic: BoundStatistic) -> None:
+        """Refuse a statistic that it cannot serve."""
 
     def rounds(self, problem: Problem) -> Rounds:
         return Rounds(sum(problem.sizes), problem.statistic.nanoseconds)
@@ -80,6 +93,7 @@ class Auto(Design):
     """
 
     name = "auto"
+    completes_few = True
 
 
 @dataclass(frozen=True)
@@ -93,6 +107,7 @@ class Complete(Design):
     """
 
     name = "complete"
+    completes_few = True
 
     @property
     def fixes_tuples(self) -> bool:
@@ -275,6 +290,7 @@ class Binned(Design):
     """
 
     name = "binned"
+    completes_few = True
 
     def rounds(self, problem: Problem) -> Rounds:
         """Its budget is the rows of its pool. A later round gains most from its better bins."""
@@ -283,12 +299,25 @@ class Binned(Design):
         return Rounds(root, 0, first=32, most=2**13, least_cap=0, most_growth=4, advice=advice)
 
     def build(self, problem: Problem, budget: int) -> Estimator:
-        binned.check_statistic(problem.statistic)
-        if sum(problem.sizes) > min(budget, binned.MOST_POOL_ROWS):
-            return binned.BinnedScans(problem, budget)
+        exact = self._exact(problem.statistic)
+        if sum(problem.sizes) > min(budget, MOST_POOL_ROWS):
+            return exact.binned(problem, budget)
         scheme = complete(problem)
         scheme.note = "A pool would hold every row, so they are sorted, which is exact."
         return scheme
+
+    def check(self, statistic: BoundStatistic) -> None:
+        self._exact(statistic)
+
+    def _exact(self, statistic: BoundStatistic) -> Exact:
+        if (exact := exact_of(statistic)) is None or not exact.can_bin:
+            raise InputError(
+                Option("design", "binned"), " is for the means over all tuples that only compare "
+                "values: the whole auc, vus, Kendall's tau, the concordance and roc_curve; not ",
+                statistic.name,
+                " with weights" if exact is None and statistic.weighted else "",
+            )  # fmt: skip
+        return exact
 
 
 @dataclass(frozen=True, kw_only=True)

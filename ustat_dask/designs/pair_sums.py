@@ -9,9 +9,9 @@ from .._utils.errors import BadValue
 from .._utils.jit import read_only, vectorised
 from .._utils.sorting import group_by
 from ..inference.statistic import BoundStatistic
-from ..kernels.contract import not_finite
-from ..kernels.tiles import side_for, tiles_of
 from ..samples.rows import Picked, Rows, take
+from ..tuples.contract import not_finite
+from ..tuples.tiles import side_for, tiles_of
 
 _TILE_VALUES = 2**23
 
@@ -89,7 +89,7 @@ def meet_pool(
     weight: float,
     out: np.ndarray,
 ) -> None:
-    """As `kernels.tiles.meet_pool`, with the columns on the last axis of `out`."""
+    """As `tuples.tiles.meet_pool`, with the columns on the last axis of `out`."""
     assert statistic.on_tiles is not None
     (pooled, numbers), replicates, side = pool, out.shape[1], _side(statistic)
     width, step = partners * replicates, max(side // replicates, 1) * replicates

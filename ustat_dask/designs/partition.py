@@ -131,7 +131,7 @@ class PartitionHands(Dealing, Replicated):
         return int(4 * np.dot(rows, _row_bytes(self.problem))) + 4 * memory.MIB
 
     def run(self, on: Runner) -> Waves:
-        yield self.each_hand(on, self.whole_samples(on), self.evaluate)
+        yield self.each_hand(on, self.whole_samples(on), self.sum_kernel)
 
     def deal(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Rows]]:
         first, keys = int(self._firsts[k][block]), self._dealing.rng(0, k).integers(2**62, size=8)
@@ -180,7 +180,7 @@ class PartitionHands(Dealing, Replicated):
                     [Picked(samples[k], at) for k, at in zip(self.statistic.slots, places)],
                 )
 
-    def evaluate(self, hand: int, given: Sequence[Rows]) -> Replicates:
+    def sum_kernel(self, hand: int, given: Sequence[Rows]) -> Replicates:
         statistic, rng = self.statistic, self.problem.rng(2, hand)
         samples, orders = self._shuffled(given, rng)
         totals, sums = self._sums(samples, int(self._length[hand]), rng)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.errors import InputError, Option, Undefined
-from ..inference.between import NO_TUPLE
 from ..inference.estimate import Estimate, Verdict
 from . import partition
 from .complete import shortcut
+from .different_labels import NO_TUPLE
 from .options import Auto, Balanced, Binned, Complete, Design, Partition, Replacement
 from .scheme import Estimator, Problem
 from .spaces import space_of

@@ -26,8 +26,8 @@ from ..inference.moments import Moments, Powers, diagonal
 from ..inference.statistic import BoundStatistic
 from ..inference.summaries import Summary, as_one_half
 from ..inference.variety import Variety
-from ..kernels.geometric import TileKernel
 from ..samples.rows import Picked, Rows, concatenate, take
+from ..tuples.tile_kernels import TileKernel
 from .numbering import advance
 from .pair_sums import row_sums, tile_bytes
 from .runner import Ref, Runner, Waves

@@ -15,6 +15,7 @@ from .._utils.aliases import PerRow, Values
 from .._utils.errors import Undefined
 from .._utils.messages import counted
 from ..designs import policy as policies
+from ..designs.exact.base import exact_of
 from ..designs.groups.averaging import Average, Averaging, UnitKind
 from ..designs.groups.report import Places, reported
 from ..designs.groups.routes import SURVEYED_PER_TASK, Routes, Survey
@@ -29,7 +30,7 @@ from ..samples.keys import SharedTag
 from ..samples.layout import Layout
 from . import counting, group_shuffle
 from .graph_runner import GraphRunner
-from .group_run import GroupRun
+from .group_run import GroupRun, row_nanoseconds
 from .job import Built, Job
 from .omitted import Omitted
 from .plan import Plan
@@ -62,7 +63,7 @@ class GroupPlan(Plan):
     def _working_bytes(self) -> int:
         """For each row of a task."""
         statistic = self._job.statistic
-        exact, row_bytes = statistic.exact(), max(own.row_bytes for own in self._job.samples)
+        exact, row_bytes = exact_of(statistic), max(own.row_bytes for own in self._job.samples)
         columns = statistic.width if exact is None else exact.orders * len(statistic.column_names)
         return 3 * row_bytes + 48 + 24 * columns
 
@@ -72,7 +73,7 @@ class GroupPlan(Plan):
 
     @cached_property
     def _task_rows(self) -> int:
-        least = _LEAST_ROWS if self._job.statistic.exact() is None else _LEAST_SORTED_ROWS
+        least = _LEAST_ROWS if row_nanoseconds(self._job.statistic) > 1000 else _LEAST_SORTED_ROWS
         return min(max(self._rows // _LEAST_TASKS, least), self._most_rows)
 
     @property

@@ -11,11 +11,13 @@ from dask.task_spec import Task, TaskRef
 
 from .._utils.errors import Undefined
 from ..designs import policy as policies
+from ..designs.exact.base import exact_of
 from ..designs.groups.outcome import Alone, Outcome, Pooled, Remarks, Table
 from ..designs.groups.scheme import Grouping
 from ..designs.groups.solved import Outline, Solved
 from ..designs.rounds import LastRound
 from ..inference.dependence import Dependence
+from ..inference.statistic import BoundStatistic
 from ..samples.keys import Keyed, Labels
 from ..samples.rows import Rows
 from . import influence, schedulers
@@ -27,7 +29,10 @@ from .kept import Folder, Kept, Stored, fetched, stored
 from .reading import SampleReader
 from .set_aside import Block, KeptJob
 
-_ROW_NANOSECONDS = 100.0
+
+def row_nanoseconds(statistic: BoundStatistic) -> float:
+    exact = exact_of(statistic)
+    return 1e4 if exact is None else exact.row_nanoseconds
 
 
 class _SetAside(NamedTuple):
@@ -81,8 +86,7 @@ class GroupRun:
 
     @property
     def nanoseconds(self) -> float:
-        rows = sum(self.job.table_lengths)
-        return rows * _ROW_NANOSECONDS * (1 if self.job.statistic.exact() else 100)
+        return sum(self.job.table_lengths) * row_nanoseconds(self.job.statistic)
 
     def _run(self, lifetime: ExitStack) -> tuple[list, list[Kept], list[Oversized]]:
         """What the tasks that had whole segments gave and kept, and the oversized segments."""

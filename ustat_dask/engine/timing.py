@@ -10,6 +10,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from ..designs.balanced_pairs import BalancedPairs
+from ..designs.exact.base import exact_of
 from ..designs.pair_sums import row_sums
 from ..designs.scheme import Problem
 from ..designs.tiles import AllTiles
@@ -37,7 +38,7 @@ def estimated_seconds(job: Job, built: Built) -> float:
         )
         for reader in job.tagged(None).readers(graph, job.problem(thorough=False))
     ]
-    by_formula = problem.statistic.exact() is not None and scheme.name in ("complete", "binned")
+    by_formula = exact_of(problem.statistic) is not None and scheme.name in ("complete", "binned")
     on_tiles = (
         isinstance(scheme, AllTiles | BalancedPairs) and problem.statistic.on_tiles is not None
     )

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._utils.messages import listed
-from ..kernels.contract import Kernel
+from ..tuples.contract import Kernel
 from .holdings import Holding, Trial, by_node, named, on_node
 from .network import Network
 from .node import Node

@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils.aliases import Dims, Key
-from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
 from ..samples.sample import SampleLike
+from ..tuples.contract import Kernel
 from .network import gap_of
 from .pairs import Pairs, Side
 from .row_store import MAX_VISITOR_ROWS

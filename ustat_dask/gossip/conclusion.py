@@ -8,8 +8,8 @@ from .._utils.messages import counted, warn
 from ..inference.conclusion import Axes, as_result, cautions
 from ..inference.findings import Findings
 from ..inference.result import Result
-from ..inference.statistic import Mean
-from ..kernels.contract import Kernel
+from ..kernels.means import Mean
+from ..tuples.contract import Kernel
 from .result import BINNING_BOUND, Outcome
 
 _HARMLESS_BINNING = 0.02

@@ -12,10 +12,10 @@ from .._utils.aliases import Dims, Key, Seed
 from .._utils.errors import Undefined
 from .._utils.messages import counted, positive_integer, warn
 from ..engine.progress import bar
-from ..kernels.contract import Kernel, width_of
 from ..kernels.registry import as_kernel
 from ..learn.risks.contract import as_risk
 from ..samples.sample import SampleLike
+from ..tuples.contract import Kernel, width_of
 from . import simulator, watch
 from .averaging import DualAveraging, Learning
 from .conclusion import concluded

@@ -13,7 +13,7 @@ import numpy as np
 from .._utils.errors import PastLimit
 from ..inference.estimate import Estimate, Verdict
 from ..inference.findings import Findings, judged
-from ..inference.statistic import Mean
+from ..kernels.means import Mean
 from . import rules
 from .network import Network
 from .pairs import Pairs

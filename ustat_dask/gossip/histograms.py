@@ -14,10 +14,13 @@ from numpy.typing import ArrayLike
 
 from .._utils.errors import PastLimit
 from .._utils.messages import listed
+from ..designs.exact.agreement import Agreement
+from ..designs.exact.base import Exact, exact_of
+from ..designs.exact.increasing import Increasing
 from ..inference.estimate import Estimate
 from ..inference.moments import Moments
-from ..kernels.contract import Exact, Kernel
 from ..samples.rows import Rows
+from ..tuples.contract import Kernel
 from . import rules
 from .finishing import Finishing
 from .network import Network
@@ -26,15 +29,15 @@ from .programs import State
 from .result import BINNING_BOUND
 from .row_store import Shelf, own_rows
 
-_MOST_BINS = {"increasing": 2**16, "agreement": 2**9}
+_MOST_BINS: dict[type[Exact], int] = {Increasing: 2**16, Agreement: 2**9}
 _MOST_COUNTS = 2**27
 """Of all nodes together."""
 
 
 def served(kernel: Kernel) -> Exact:
     """The form of a kernel that histograms can give."""
-    exact = kernel.exact()
-    if exact is None or exact.form not in _MOST_BINS or kernel.traits.paired:
+    exact = exact_of(kernel)
+    if exact is None or type(exact) not in _MOST_BINS or kernel.traits.paired:
         raise ValueError(
             f"histograms, under which no row leaves its node, give auc and kendall, and not "
             f"{kernel.name}. These algorithms send raw rows to the other nodes, and must be asked "
@@ -52,12 +55,12 @@ def checked_edges(kernel: Kernel, bins: ArrayLike | None, nodes: int) -> list[np
             "beforehand, such as np.linspace(0, 1, 257): no node sees the range of the others' "
             "values. algorithm='once' needs none, but sends raw rows to the other nodes"
         )
-    given, fields = list(map(np.asarray, bins)), 1 + (exact.form == "agreement")
+    given, fields = list(map(np.asarray, bins)), 1 + isinstance(exact, Agreement)
     each: Sequence[ArrayLike] = (
         given if fields == len(given) == 2 and all(own.ndim for own in given) else [given] * fields
     )
     edges = list(map(_rising, each))
-    if (count := max(map(len, edges)) - 1) > (most := _MOST_BINS[exact.form]):
+    if (count := max(map(len, edges)) - 1) > (most := _MOST_BINS[type(exact)]):
         raise PastLimit(f"{count:,} bins are past the limit of {most:,} for {kernel.name}")
     if nodes * math.prod(map(len, edges)) > _MOST_COUNTS:
         raise PastLimit(f"the nodes would hold more than {_MOST_COUNTS:,} counts; use fewer bins")

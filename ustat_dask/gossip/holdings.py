@@ -15,11 +15,8 @@ from .._utils.errors import BadValue, InputError, Undefined
 from .._utils.messages import counted, listed, positive_integer, warn
 from ..engine import row_ranges
 from ..engine.job import Job
-from ..inference.statistic import kernel_of
-from ..kernels.arithmetic import ArithmeticKernel
-from ..kernels.contract import Kernel
 from ..kernels.discrepancies import MMD
-from ..kernels.geometric import TileKernel
+from ..kernels.means import kernel_of
 from ..kernels.ranks import AUC
 from ..kernels.user import UserKernel
 from ..samples.fields import Field
@@ -27,6 +24,9 @@ from ..samples.rows import Rows, take
 from ..samples.sample import as_sample, in_stored_order
 from ..samples.values import Magnitude, can_be_tiny, magnitude
 from ..statistics.arguments import dims_of
+from ..tuples.arithmetic import ArithmeticKernel
+from ..tuples.contract import Kernel
+from ..tuples.tile_kernels import TileKernel
 from . import disclosure
 from .network import Network
 from .own_tables import ColumnNames, check_listed

@@ -14,8 +14,8 @@ import numpy as np
 from .._utils.sums import either
 from ..inference.estimate import Estimate
 from ..inference.moments import Moments
-from ..kernels.contract import width_of
 from ..samples.rows import Rows, take
+from ..tuples.contract import width_of
 from .finishing import Average, Finishing
 from .network import Network
 from .pairs import Pairs

@@ -7,11 +7,11 @@ from .._utils.aliases import Table
 from .._utils.errors import UnlistedLabels
 from .._utils.messages import listed
 from ..engine import counting
-from ..kernels.contract import Kernel
 from ..samples.sample import Sample, SampleLike
 from ..samples.table import as_samples, with_columns
 from ..samples.values import plain_label
 from ..statistics.splitting import checked_labels, split
+from ..tuples.contract import Kernel
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import numpy as np
 
 from .._utils.jit import compiled, read_only
 from .._utils.sums import add_at
-from ..kernels.contract import Kernel, batch_of, evaluate, not_finite, slots_of, width_of
-from ..kernels.geometric import Term, TileKernel
 from ..samples.rows import Picked
+from ..tuples.contract import Kernel, batch_of, evaluate, not_finite, slots_of, width_of
+from ..tuples.tile_kernels import Term, TileKernel
 from .row_store import FIRST, ORIGIN, SIZE, Shelf, Windows, window_start
 
 _PAIRS_AT_ONCE = 2**16

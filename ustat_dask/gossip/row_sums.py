@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.contract import batch_of, width_of
-from ..kernels.geometric import TileKernel
-from ..ranks.keys import as_floats
+from ..designs.exact.base import exact_of
 from ..samples.rows import Picked, Rows, take
+from ..tuples.contract import batch_of, width_of
+from ..tuples.tile_kernels import TileKernel
 from .pairs import Pairs
 
 _TILE_PAIRS = 2**17
@@ -36,13 +36,9 @@ def row_sums(
     pairs: Pairs, role: Role, own: Rows, guest: Rows, same: bool, worked: Callable[[], None]
 ) -> np.ndarray:
     """Of shape (rows, values). If `same`, the guests are the first own rows; none meets itself."""
-    exact, size, guests = pairs.kernel.exact(), len(own[0]), len(guest[0])
-    if exact is not None and exact.form == "increasing":
-        line = np.sort(guest[0])
-        below = (np.searchsorted(line, own[0], "left") + np.searchsorted(line, own[0], "right")) / 2
-        return (below if role.own else guests - below)[:, None]
-    if exact is not None and exact.form == "gaps":
-        return _gaps(*(as_floats(exact.numbers(rows)[0]) for rows in (own, guest)))[:, None]
+    exact, size, guests = exact_of(pairs.kernel), own.size, guest.size
+    if exact is not None and (quick := exact.sums_over(own, guest, role.own)) is not None:
+        return quick[:, None]
     sums = np.empty((size, width_of(pairs.kernel)))
     step = max((_TILE_PAIRS if _on_tiles(pairs) else batch_of(pairs.kernel)) // guests, 1)
     for top in range(0, size, step):
@@ -50,14 +46,6 @@ def row_sums(
         sums[top : top + step] = matrix(pairs, role, rows, guest, top if same else None).sum(axis=1)
         worked()
     return sums
-
-
-def _gaps(own: np.ndarray, guest: np.ndarray) -> np.ndarray:
-    """Sums about the median keep their digits."""
-    line = np.sort(guest)
-    own, line = own - line[len(line) // 2], line - line[len(line) // 2]
-    below, running = np.searchsorted(line, own), np.append(0, line.cumsum())
-    return own * (2 * below - len(line)) + running[-1] - 2 * running[below]
 
 
 def _on_tiles(pairs: Pairs) -> bool:

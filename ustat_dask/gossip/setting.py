@@ -15,12 +15,12 @@ from ..engine.graph import span
 from ..engine.job import Job
 from ..engine.schedulers import active_client, waiting_for_cluster
 from ..engine.workers import check_cluster
-from ..inference.statistic import Mean, kernel_of
-from ..kernels.contract import Kernel
+from ..kernels.means import Mean, kernel_of
 from ..samples.rows import Rows, take
 from ..samples.sample import SampleLike, as_sample
 from ..samples.values import Magnitude
 from ..statistics.arguments import dims_of
+from ..tuples.contract import Kernel
 from . import holdings
 from .actors import Actors, placed
 from .holdings import Deal, Holding, OwnSamples, Trial

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._utils.jit import compiled
 from ..engine.progress import Draw
-from ..kernels.contract import width_of
+from ..tuples.contract import width_of
 from . import master, rules
 from .finishing import Finishing
 from .holdings import named, on_node

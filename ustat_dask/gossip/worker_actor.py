@@ -9,8 +9,8 @@ import numpy as np
 from distributed import get_worker, secede
 
 from .._utils.compat import actors_here, call_actor
-from ..kernels.contract import Kernel
 from ..samples.rows import Rows, concatenate
+from ..tuples.contract import Kernel
 from .broadcasts import Listening
 from .exchanges import Gossiping
 from .holdings import Holding, Trial

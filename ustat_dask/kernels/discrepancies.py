@@ -7,11 +7,12 @@ import numpy as np
 
 from .._utils.errors import BadValue, Undefined
 from .._utils.messages import positive_number
+from ..designs.exact.base import Exact
+from ..designs.exact.gaps import Distances
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from ..samples.values import Magnitude, magnitude
-from .contract import Exact
-from .geometric import PairKernel, Term, TileKernel
+from ..tuples.tile_kernels import PairKernel, Term, TileKernel
 from .pair_functions import OfDistance, OfDot, PairFunction
 
 _BANDWIDTH_ROWS = 1000
@@ -65,7 +66,7 @@ class Energy(_TwoSample, PairKernel):
     terms = (Term(0, 1, 2.0), Term(0, 0, -1.0), Term(1, 1, -1.0))
 
     def exact(self) -> Exact | None:
-        return Exact("gaps", self._keys_on_a_line) if self.features == 1 else None
+        return Distances(self._keys_on_a_line) if self.features == 1 else None
 
 
 class MMD(_TwoSample, PairKernel):

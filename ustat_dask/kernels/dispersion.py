@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..designs.exact.base import Exact, HasExact
+from ..designs.exact.gaps import Distances
+from ..designs.exact.swept import BySweep
+from ..designs.exact.variance import Squares
 from ..ranks.gaps import HALF_MEAN_SQUARE, MEAN_GAP
 from ..samples.rows import Picked, Rows
-from .arithmetic import ArithmeticKernel
-from .contract import Exact
+from ..tuples.arithmetic import ArithmeticKernel
 
 
-class _Dispersion(ArithmeticKernel):
+class _Dispersion(ArithmeticKernel, HasExact):
     degrees = (2,)
     roles = ("number",)
     usage = "x"
@@ -34,10 +37,9 @@ class Gini(_Dispersion):
     power = 1
 
     def exact(self) -> Exact:
-        return Exact("gaps", self._keys_on_a_line)
-
-    def weighted_exact(self) -> Exact:
-        return Exact("sweep", self._keys_on_a_line, sweep=MEAN_GAP)
+        return Distances(
+            self._keys_on_a_line, weighted=BySweep(self._keys_on_a_line, sweep=MEAN_GAP)
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
@@ -61,10 +63,7 @@ class Variance(_Dispersion):
         return self._differences(slots) ** 2 / 2
 
     def exact(self) -> Exact:
-        return Exact("variance", self._floats)
-
-    def weighted_exact(self) -> Exact:
-        return Exact("sweep", self._keys_on_a_line, sweep=HALF_MEAN_SQUARE)
+        return Squares(self._floats, weighted=BySweep(self._keys_on_a_line, sweep=HALF_MEAN_SQUARE))
 
     def _floats(self, rows: Rows) -> list[np.ndarray]:
         return [self.as_float(rows[0])]

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from .._utils.errors import BadValue
 from .._utils.jit import read_only, vectorised
+from ..designs.exact.base import Exact, HasExact
+from ..designs.exact.dot import InnerProducts
 from ..samples.rows import Picked, Rows, concatenate
 from ..samples.sample import Sample
-from . import tiles
-from .contract import Exact
-from .geometric import Term, TileKernel
+from ..tuples import tiles
+from ..tuples.tile_kernels import Term, TileKernel
 
 MAX_VALUES = 256
 _PROBE_ROWS = 8
@@ -213,7 +214,7 @@ class OfDot(PairFunction):
         return self._in_range(one @ (one if a is b else self._points(b, dtype)).T)
 
 
-class Cosine(OfDot):
+class Cosine(OfDot, HasExact):
     """The cosine of the angle between two rows. Its complete statistic takes two scans.
 
     Examples
@@ -241,7 +242,7 @@ class Cosine(OfDot):
         return [given]
 
     def exact(self) -> Exact:
-        return Exact("dot", self._unit_rows)
+        return InnerProducts(self._unit_rows)
 
     def _unit_rows(self, rows: Rows) -> list[np.ndarray]:
         return [self._points(rows[0])]

@@ -1,15 +1,18 @@
 """Kernels that only compare values, and compare them as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..designs.exact.agreement import Agreement
+from ..designs.exact.base import Exact, HasExact
+from ..designs.exact.increasing import Increasing
 from ..ranks.keys import common_type, key_bytes, order_keys
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
-from .contract import Exact, Kernel, SortedForm
+from ..tuples.contract import Kernel
 
 
 def compare(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -49,15 +52,14 @@ class Orders(NamedTuple):
         keys = [order_keys(rows[f], dtype, name) for f, dtype, name in each]
         return [~own for own in keys] if self.falling else keys
 
-    def exact(self, form: SortedForm) -> Exact:
-        return Exact(form, self.keys, len(self.fields), max(map(key_bytes, self.dtypes), default=8))
+    @property
+    def read(self) -> tuple[Callable[[Rows], list[np.ndarray]], int, int]:
+        """The first arguments of an exact algorithm that sorts by these keys."""
+        return self.keys, len(self.fields), max(map(key_bytes, self.dtypes), default=8)
 
 
-class RankKernel(Kernel):
+class RankKernel(Kernel, HasExact):
     orders = Orders()
-
-    def weighted_exact(self) -> Exact | None:
-        return self.exact()
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         kernel, bound = super().bind(samples)
@@ -80,7 +82,7 @@ class Kendall(RankKernel):
     bounds = (-1.0, 1.0)
 
     def exact(self) -> Exact:
-        return self.orders.exact("agreement")
+        return Agreement(*self.orders.read)
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         (x1, y1), (x2, y2) = (slot.gathered() for slot in slots)
@@ -125,7 +127,7 @@ class VUS(RankKernel):
         return super().bind(samples)
 
     def exact(self) -> Exact:
-        return self.orders.exact("increasing")
+        return Increasing(*self.orders.read)
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         values = self._increasing(slots, 0)

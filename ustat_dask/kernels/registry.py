@@ -4,7 +4,7 @@ from typing import Any
 
 from .. import kernels
 from .._utils.messages import listed
-from .contract import Kernel
+from ..tuples.contract import Kernel
 
 BUILT_IN: dict[str, type[Kernel]] = {
     kind.name: kind

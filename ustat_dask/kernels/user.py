@@ -17,8 +17,8 @@ from .._utils.jit import read_only
 from .._utils.messages import counted, positive_integer
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
+from ..tuples.contract import MAX_DEGREE, Kernel, are_floats, evaluate, slots_of
 from .constants import constants_of
-from .contract import MAX_DEGREE, Kernel, are_floats, evaluate, slots_of
 
 MAX_WIDTH = 10_000
 _PROBE_TUPLES = 5

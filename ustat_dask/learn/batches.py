@@ -80,9 +80,9 @@ class Batches(Sampler):
         return np.array([rows[k][batch, at] for k, at in zip(self.statistic.slots, places)])
 
     def run(self, on: Runner) -> Waves:
-        return self.each_block(on, self.evaluate)
+        return self.each_block(on, self.sum_kernel)
 
-    def evaluate(self, fetched: Fetched) -> object:
+    def sum_kernel(self, fetched: Fetched) -> object:
         """The rows of a block, or what the function that visits them makes of them."""
         slots = compact(fetched.slots)
         return slots if self._visit is None else self._visit(slots)

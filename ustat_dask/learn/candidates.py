@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.messages import counted, listed
-from ..kernels.contract import Exact, Kernel, Traits, evaluate, width_of
+from ..designs.exact.base import Exact, HasExact, exact_of
 from ..kernels.ranks import Orders
 from ..kernels.registry import as_kernel
 from ..ranks.keys import order_keys
@@ -17,6 +17,7 @@ from ..samples.indexes import check_indexes
 from ..samples.rows import Picked, Rows, take
 from ..samples.sample import Sample, check_field
 from ..samples.values import Role, plain
+from ..tuples.contract import Kernel, Traits, evaluate, width_of
 
 _SCORES = "decision_function", "predict_proba", "predict"
 _KINDS: dict[str, tuple[tuple[Role, ...], Role, tuple[str, ...]]] = {
@@ -77,7 +78,7 @@ class SideBySide(Kernel):
         return np.hstack([evaluate(kernel, slots) for kernel in self.kernels])
 
 
-class Judged(Kernel):
+class Judged(Kernel, HasExact):
     """Scorers, partitions or maps under a built-in kernel. An array becomes one more field."""
 
     def __init__(self, name: str, candidates: Mapping[Hashable, Any], dim: Any) -> None:
@@ -138,9 +139,9 @@ class Judged(Kernel):
     _orders = Orders()
 
     def exact(self) -> Exact | None:
-        if (exact := self.kernel.exact()) is None:
+        if (exact := exact_of(self.kernel)) is None:
             return None
-        return Exact(exact.form, self._keys, len(self._sources) + (self.name == "kendall"))
+        return type(exact)(self._keys, len(self._sources) + (self.name == "kendall"))
 
     def _keys(self, rows: Rows) -> list[np.ndarray]:
         """Those of any y, and then of each candidate's scores."""

@@ -10,9 +10,10 @@ import numpy as np
 
 from .._utils.messages import listed
 from ..engine.job import Job
-from ..inference.statistic import BoundStatistic, kernel_of
-from ..kernels.contract import slots_of
+from ..inference.statistic import BoundStatistic
+from ..kernels.means import kernel_of
 from ..samples.rows import Picked, Rows
+from ..tuples.contract import slots_of
 from . import saving
 from .confinement import outline_of
 from .digests import digest_of

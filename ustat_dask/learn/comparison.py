@@ -12,21 +12,22 @@ from .._utils.sums import Added, either
 from ..designs.independent import Drawn, Independent
 from ..designs.options import Auto
 from ..designs.policy import Policy
-from ..inference.between import Between
 from ..inference.conclusion import conclude
 from ..inference.dependence import revised
 from ..inference.estimate import Verdict
 from ..inference.moments import Powers, are_compared
 from ..inference.result import Result
 from ..inference.stacking import one_of, side_by_side
-from ..inference.statistic import BoundStatistic, Mean
+from ..inference.statistic import BoundStatistic
 from ..inference.tails import tails_of
 from ..inference.variety import RARE
-from ..kernels.contract import Kernel, width_of
+from ..kernels.between import Between
+from ..kernels.means import Mean
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from ..statistics.arguments import Options
 from ..statistics.plans import planned
+from ..tuples.contract import Kernel, width_of
 
 
 class Comparison(ABC):

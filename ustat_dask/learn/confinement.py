@@ -12,11 +12,11 @@ from .._utils.errors import Undefined
 from ..designs.numbering import make_distinct
 from ..designs.scheme import Problem
 from ..designs.spaces import ApartTuples, Space
-from ..inference.between import check_keys
-from ..inference.statistic import OfKernel
-from ..kernels.contract import Kernel
+from ..kernels.between import check_keys
+from ..kernels.means import OfKernel
 from ..samples.rows import Rows, join
 from ..samples.sample import Sample
+from ..tuples.contract import Kernel
 
 _TRIALS = 2**16
 _LEAST_SHARE_APART = 1e-3

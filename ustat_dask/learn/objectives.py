@@ -16,7 +16,7 @@ from .._utils.options import seed_of
 from ..designs.groups.averaging import Average
 from ..designs.scheme import Problem
 from ..engine.job import Job
-from ..inference.statistic import Mean, kernel_of
+from ..kernels.means import Mean, kernel_of
 from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options
 from ..statistics.general import samples_for_a_kernel

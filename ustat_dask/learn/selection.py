@@ -15,15 +15,16 @@ from .._utils.errors import PastLimit
 from .._utils.messages import counted, listed, positive_integer, positive_number, warn
 from .._utils.options import seed_of
 from .._utils.views import Column, Table
+from ..designs.exact.base import exact_of
 from ..designs.groups.averaging import Average
 from ..engine.job import Job
 from ..inference import printing
 from ..inference.moments import MOST_COMPARED, are_compared
 from ..inference.result import Result
-from ..kernels.contract import Kernel
 from ..kernels.registry import as_kernel
 from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options, is_labelled
+from ..tuples.contract import Kernel
 from .candidates import Judged, SideBySide
 from .comparison import Comparison, Contrasted, Joint, OnDrawnTuples, by_a_plan
 from .objectives import samples_of
@@ -278,7 +279,7 @@ def _compared(
     confined = options.within is not None or options.between is not None
     if confined and len(names) > MOST_COMPARED:
         raise PastLimit(f"within and between take {MOST_COMPARED} candidates, not {len(names)}")
-    if confined or (n_tuples is None and judged.exact() and len(names) <= MOST_COMPARED):
+    if confined or (n_tuples is None and exact_of(judged) and len(names) <= MOST_COMPARED):
         return by_a_plan(judged, names, samples, options, n_tuples, seed)
     job = Job(Contrasted(judged), samples, seed, options.progress).by_cluster()
     problem = job.calibrated(job.problem())

@@ -74,6 +74,8 @@ class Sample:
     weights: Field | None = None
     between: Field | None = None
     """The key in which the rows of a tuple must differ."""
+    between_role: Role = "label"
+    """It is "id" where no tuple is drawn by that key, so that its hash will do."""
     part: Part | None = None
     by: Field | None = None
     ids: Field | None = None
@@ -130,7 +132,7 @@ class Sample:
     def label_fields(self) -> list[Field]:
         """The columns that number the rows, so that tuples can be drawn by their values."""
         own = [field for field, role in zip(self.fields, self.roles) if role == "label"]
-        own += [] if self.between is None else [self.between]
+        own += [self.between] if self.between and self.between_role == "label" else []
         return own + list(self.keys if self.key_role == "label" else ())
 
     def each_field(self, change: Callable[[Field], Field]) -> Self:
@@ -179,7 +181,7 @@ class Sample:
         if self.weights is not None:
             beside["weight"] = "weight"
         if self.between is not None:
-            beside["between"] = "label"
+            beside["between"] = self.between_role
         if self.grid is not None:  # the number of the cell is one more key
             stored.insert(len(self.fields) + len(beside), Field(None, "the cell", (), None))
         for place in range(len(self.keys) + (self.grid is not None)):

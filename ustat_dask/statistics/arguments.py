@@ -97,6 +97,11 @@ class Options:
         """Of the clusters, if there are any."""
         return None if self.cluster is False else self.cluster
 
+    @property
+    def units_are_between(self) -> bool:
+        """Whether the groups of any `between` are the units of the error."""
+        return self.cluster is None and self.within is None and not self.serial
+
     def resolved(
         self, arguments: Mapping[str, Any], numeric: Collection[str]
     ) -> tuple[dict[str, Any], Self]:

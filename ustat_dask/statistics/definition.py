@@ -9,11 +9,12 @@ import numpy as np
 
 from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
 from .._utils.messages import listed
+from ..designs.exact.base import Exact
+from ..designs.exact.swept import BySweep
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..engine.plan import Plan
 from ..inference.result import Result
-from ..kernels.contract import Exact
 from ..ranks.keys import order_keys
 from ..ranks.sorted_rows import Function
 from ..ranks.sweep import COLUMN, Sweep
@@ -225,8 +226,8 @@ class SweepOfTable(ClassOrder):
 
     def exact(self) -> Exact:
         if self._sweep.score is None:
-            return self.orders.exact("sweep")._replace(sweep=self._sweep)
-        return Exact("sweep", self._float_keys, len(self._scores), sweep=self._sweep)
+            return BySweep(*self.orders.read, sweep=self._sweep)
+        return BySweep(self._float_keys, len(self._scores), sweep=self._sweep)
 
     def _float_keys(self, rows: Rows) -> list[np.ndarray]:
         return [order_keys(rows[f], np.dtype(float), self.name) for f in self._scores]

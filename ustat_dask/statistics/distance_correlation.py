@@ -10,11 +10,12 @@ import numpy as np
 from .._utils.aliases import Array, Dims, Keys, Seed, Table
 from .._utils.errors import BadValue, InputError, Option, Undefined
 from .._utils.options import seed_of
+from ..designs.exact.base import Exact, HasExact
+from ..designs.exact.centred import CentredDistances
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..engine.plan import Plan
 from ..inference.statistic import BoundStatistic
-from ..kernels.contract import Exact
 from ..kernels.discrepancies import bandwidth_rows, median_distance
 from ..kernels.geometric import Distance
 from ..samples.rows import Picked, Rows
@@ -53,7 +54,10 @@ class OfTwoFields(BoundStatistic):
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         (sample,) = samples
         distances = (Distance().bind([replace(sample, fields=(own,))])[0] for own in sample.fields)
-        traits = self.traits._replace(row_bytes=sum(self.degrees) * sample.row_bytes)
+        row_bytes = sum(self.degrees) * sample.row_bytes
+        traits = self.traits._replace(
+            row_bytes=row_bytes, adapts_to_rows=self.measure == "gaussian"
+        )
         bound = with_roles(sample, ("vector", "vector"))
         return self.replaced(distances=tuple(distances), traits=traits), [bound]
 
@@ -63,19 +67,21 @@ class OfTwoFields(BoundStatistic):
         units = tuple(median_distance(own, self.name) or 1.0 for own in points)
         if not all(1e-150 < unit < 1e150 for unit in units):
             raise BadValue(f"the distances of {self.name} have no square in float64; rescale them")
-        return self.replaced(distances=tuple(distances), units=units)
+        adapts = self.traits.adapts_to_rows or any(own.traits.adapts_to_rows for own in distances)
+        traits = self.traits._replace(adapts_to_rows=adapts)
+        return self.replaced(distances=tuple(distances), units=units, traits=traits)
 
     def points(self, rows: Rows) -> list[np.ndarray]:
         return [own.as_float(field) for own, field in zip(self.distances, rows)]
 
 
-class DistanceCorrelation(OfTwoFields):
+class DistanceCorrelation(OfTwoFields, HasExact):
     """Its columns are the distance covariance of the fields, and that of each with itself."""
 
     degrees = (4,)
     bounds = (-1.0, 1.0)
     column_names = ("X with Y", "X", "Y")
-    traits = BoundStatistic.traits._replace(degenerate_at_zero=True, adapts_to_rows=True)
+    traits = BoundStatistic.traits._replace(degenerate_at_zero=True)
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray]:
         numbers = bandwidth_rows(sizes[0], max(own.features for own in self.distances))
@@ -83,7 +89,7 @@ class DistanceCorrelation(OfTwoFields):
 
     def exact(self) -> Exact:
         each = tuple(partial(of_squares, self.measure, unit) for unit in self.units)
-        return Exact("centred", self.points, of_squares=each)
+        return CentredDistances(self.points, of_squares=each)
 
     @np.errstate(over="ignore", invalid="ignore")
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:

@@ -12,12 +12,12 @@ from ..designs.groups.averaging import Average
 from ..designs.options import Design, as_design
 from ..designs.policy import Policy
 from ..engine.plan import Plan
-from ..inference.between import Between
 from ..inference.result import Result
-from ..inference.statistic import BoundStatistic, Mean
-from ..inference.weighted import WeightedMean
-from ..kernels.contract import Kernel
+from ..inference.statistic import BoundStatistic
+from ..kernels.between import Between
+from ..kernels.means import Mean
 from ..kernels.registry import as_kernel
+from ..kernels.weighted import WeightedMean
 from ..samples.coordinates import with_coordinates
 from ..samples.grid import preserved
 from ..samples.sample import (
@@ -31,8 +31,9 @@ from ..samples.sample import (
     title,
 )
 from ..samples.table import Columns, as_samples
+from ..tuples.contract import Kernel
 from .arguments import Options, by_sample, dims_of, per_sample
-from .keys import holds_rows, named_keys
+from .keys import holds_rows, named_keys, one_key
 from .plans import planned, samples_of
 from .public import declared, planner, public
 
@@ -244,18 +245,11 @@ def _extras(items: Sequence[Any], weights: Any, options: Options) -> list[Extras
     if len({(len(one), len(other)) for one, other in zip(groupby, within)}) > 1:
         raise ValueError("groupby and within must give every sample as many keys as the first")
     ids = by_sample("cluster", options.ids, items, one_table)
-    between = [_one_key(own) for own in by_sample("between", options.between, items, one_table)]
+    between = [one_key(own) for own in by_sample("between", options.between, items, one_table)]
     if options.between is not None:
         if any(own is None for own in between):
             raise ValueError("between needs a key for every sample")
-        if options.cluster is None and options.within is None and not options.serial:
+        if options.units_are_between:
             ids = between
     keys = (list(own.values()) for own in within)
     return list(map(Extras, per_sample("weights", weights, count), groupby, keys, ids, between))
-
-
-def _one_key(given: Any) -> Any:
-    first, *others = named_keys("between", given).values() or [None]
-    if others:
-        raise InputError(Option("between"), " takes one key; join several into one column first")
-    return first

@@ -95,3 +95,11 @@ def _name_of(key: Any) -> str | None:
         return None
     name = getattr(key, "name", None)
     return name if isinstance(name, str) else None
+
+
+def one_key(given: Any) -> Any:
+    """The key of `between`, or None."""
+    first, *others = named_keys("between", given).values() or [None]
+    if others:
+        raise InputError(Option("between"), " takes one key; join several into one column first")
+    return first

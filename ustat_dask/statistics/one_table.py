@@ -11,7 +11,7 @@ from ..inference.moments import MOST_COMPARED
 from ..samples.sample import Extras, Sample, title
 from ..samples.table import Columns, as_features
 from .arguments import Options
-from .keys import named_keys
+from .keys import named_keys, one_key
 from .plans import samples_of
 
 
@@ -69,8 +69,10 @@ def one_sample(
 ) -> Sample:
     """From named fields. `ids` are the units of the error, unless the options name others."""
     within = list(named_keys("within", options.within).values())
+    between = one_key(options.between)
     ids = ids if options.ids is None else options.ids
-    extras = Extras(weights, named_keys("groupby", options.groupby), within, ids)
+    ids = between if ids is None and options.units_are_between else ids
+    extras = Extras(weights, named_keys("groupby", options.groupby), within, ids, between)
     fields = [
         *fields,
         *(

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._utils.errors import InputError, Option
 from .._utils.options import omits
 from ..designs.groups.averaging import UnitKind
-from ..designs.options import Binned
 from ..designs.policy import Policy
 from ..engine.group_plan import GroupPlan
 from ..engine.job import Job
@@ -54,12 +52,7 @@ def planned(
     job = job.dependent(options.serial)
     if not any(sample.is_keyed for sample in samples):
         return Plan(job, policy, seeded, options.influence)
-    if isinstance(policy.design, Binned):
-        raise InputError(
-            Option("design", "binned"), " saves nothing beside ", Option("groupby"), ", ",
-            Option("within"), " or ", Option("preserve_dims"), ": the rows move to their groups "
-            "anyway, and are sorted there, which is exact",
-        )  # fmt: skip
+    policy.design.check(job.statistic)
     own = [dim for dim, _ in statistic.axes] or ["statistic"]
     check_group_names(samples[0].groupby, preserved(options.preserve_dims), own)
     if options.average is None:

@@ -14,8 +14,6 @@ _Result = TypeVar("_Result", bound=Result)
 
 REASONS = {
     "no tuples": "it is no mean over tuples, so there are none to leave out",
-    "only kernels": "it is not computed without the pairs that share a key; ustat takes that "
-    "option, with kernels such as 'auc', 'vus' and 'kendall'",
     "no weighted form": "no weighted form of it and of its error has been derived",
     "not derived": "no form of it and of its error without those pairs has been derived",
     "no scores": "it has no score to set another against",

@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from .._utils.errors import Undefined
+from ..designs.exact.agreement import Agreement
+from ..designs.exact.base import Exact, HasExact
+from ..designs.exact.curve import Heights
+from ..designs.exact.increasing import Increasing
+from ..designs.sorted.scheme import Sorted
 from ..inference.statistic import BoundStatistic
-from ..kernels.contract import Exact, SortedForm
 from ..kernels.ranks import Orders
 from ..samples.layout import LabelCounts, rows_with
 from ..samples.rows import Rows
@@ -19,8 +24,8 @@ _ROUNDING = 1e-12
 """A share of the weight of all pairs that sums of weights cannot tell from 0."""
 
 
-class OfTable(BoundStatistic):
-    form: SortedForm
+class OfTable(BoundStatistic, HasExact):
+    sorts: type[Sorted]
     bounds = (0.0, 1.0)
     orders = Orders()
     roles: Mapping[str, Role] = {"y_true": "class", "event": "class"}
@@ -31,9 +36,13 @@ class OfTable(BoundStatistic):
     def __init__(
         self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()
     ) -> None:
-        """`arguments` has the argument behind each field. The scores of `models` share one."""
+        """`arguments` has the argument behind each field. The scores of `models` share one.
+
+        It ends with "sample_weight" and "between", if those are given.
+        """
         self.name, self.arguments = name, list(arguments)
-        self.weighted = "sample_weight" in arguments
+        self.apart = "between" in arguments
+        self.weighted = "sample_weight" in arguments or self.apart
         if models:
             self.shape, self.axes = (len(models),), (("model", list(models)),)
         if "baseline" in arguments:
@@ -42,12 +51,8 @@ class OfTable(BoundStatistic):
             self.traits = self.traits._replace(paired=True)
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        roles = [
-            self.roles.get(argument, "order")
-            for argument in self.arguments
-            if argument != "sample_weight"
-        ]
-        bound = [with_roles(table, roles) for table in samples]
+        roles = [self.roles.get(own, "order") for own in self.arguments[: len(samples[0].fields)]]
+        bound = [replace(with_roles(table, roles), between_role="id") for table in samples]
         return self.replaced(
             orders=Orders.of(bound)._replace(falling=self.turned),
             subtraction=self._subtraction(bound[0]),
@@ -61,10 +66,11 @@ class OfTable(BoundStatistic):
         return f"{score} minus {table.fields[at].name}"
 
     def exact(self) -> Exact:
-        return self.orders.exact(self.form)
+        exact = self.sorts(*self.orders.read)
+        return (self.apart and exact.between()) or exact
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        return self.weights_of(rows)
+        return self.weights_of(rows) | ({"between": rows.named["between"]} if self.apart else {})
 
     def _field(self, rows: Rows, argument: str) -> np.ndarray:
         return rows[self.arguments.index(argument)]
@@ -73,7 +79,7 @@ class OfTable(BoundStatistic):
 class ClassOrder(OfTable):
     """The AUC or the VUS. Its samples are the classes of the table."""
 
-    form: SortedForm = "increasing"
+    sorts: type[Sorted] = Increasing
     labelled = "y_true"
     """The argument that holds the labels."""
     labels: list[Hashable]
@@ -90,7 +96,7 @@ class ClassOrder(OfTable):
         )
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        return {"classes": self._classes(rows)} | self.weights_of(rows)
+        return {"classes": self._classes(rows)} | super().beside_keys(k, rows)
 
     def _classes(self, rows: Rows) -> np.ndarray:
         labels = self._field(rows, self.labelled)
@@ -103,7 +109,6 @@ class ClassOrder(OfTable):
 class RocCurve(ClassOrder):
     """The true-positive rate of each score at each false-positive rate."""
 
-    form = "curve"
     rates: tuple[float, ...] = ()
 
     def at(self, rates: np.ndarray) -> Self:
@@ -113,18 +118,18 @@ class RocCurve(ClassOrder):
         return self.replaced(rates=own, shape=shape, axes=(*self.axes, ("fpr", own)))
 
     def exact(self) -> Exact:
-        return super().exact()._replace(rates=self.rates)
+        return Heights(*self.orders.read, self.rates)
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        scores = enumerate(rows[: self.arguments.count("y_score")])
+        scores = enumerate(rows[: self.arguments.index("y_true")])
         return {f"score {j}": own.astype(float) for j, own in scores} | super().beside_keys(k, rows)
 
 
 class _OfPairs(OfTable):
     """Its columns are among those that `designs.sorted.plane.pair_columns` knows."""
 
-    form = "agreement"
-    degrees = (2,)
+    sorts: type[Sorted] = Agreement
+    degrees: tuple[int, ...] = (2,)
 
     def _name_columns(self, *names: str) -> None:
         self.column_names = ("weight", *names) if self.weighted else names
@@ -165,13 +170,19 @@ class TauA(_OfPairs):
 
     def finalize(self, means: np.ndarray) -> np.ndarray:
         if self.undefined(means).any():
-            raise Undefined("fewer than two rows have any weight, so tau is undefined")
+            raise Undefined(f"no pair of rows has any weight, so {self.name} is undefined")
         named = self._named(means)
         return self._within_bounds(named["value"] / named["weight"])
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
         weight = self._named(means)["weight"]
         return self._stacked({"value": 1 / weight, "weight": -self.finalize(means) / weight})
+
+
+class AreaApart(ClassOrder, TauA):
+    """The AUC of the pairs whose rows differ in a key. Like tau-a, it is a weighted mean."""
+
+    bounds = (0.0, 1.0)
 
 
 class TauB(_OfPairs):

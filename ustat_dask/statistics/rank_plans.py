@@ -11,7 +11,6 @@ from .._utils.messages import listed, positive_number
 from .._utils.options import omits, seed_of
 from ..designs.options import Auto, Binned, Complete, Design, as_design
 from ..designs.policy import Policy
-from ..designs.sorted.scheme import can_bin, check_rows
 from ..engine import counting
 from ..engine.plan import Plan
 from ..inference.moments import MOST_COMPARED
@@ -63,6 +62,7 @@ class Table:
             fields += own
             self.arguments += [argument] * len(own)
         self.arguments += ["sample_weight"] * (weights is not None)
+        self.arguments += ["between"] * (self.options.between is not None)
         self.sample = one_sample(fields, self.options, weights=weights)
 
     def check_rows(self, statistic: OfTable) -> None:
@@ -72,7 +72,7 @@ class Table:
             and not self.sample.is_keyed
             and not self.is_binned(statistic)
         ):
-            check_rows(statistic, statistic.bind([self.sample])[0].exact(), self.sample.length)
+            statistic.bind([self.sample])[0].exact().check_rows(statistic, self.sample.length)
 
     def with_classes(
         self, statistic: ClassOrder, least: int, classes_of: ClassesOf, named: bool = True
@@ -103,7 +103,7 @@ class Table:
         """A tolerance chooses it wherever it applies; elsewhere the exact value meets that."""
         if self._design is not None:
             return isinstance(self._design, Binned)
-        applies = not self.sample.is_keyed and can_bin(statistic.exact())
+        applies = not self.sample.is_keyed and statistic.exact().can_bin
         return self._tolerance is not None and applies
 
 

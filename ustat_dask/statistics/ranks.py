@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
-from .._utils.errors import InputError, Option
+from .._utils.errors import InputError, Option, RefusedOption
 from .._utils.messages import positive_number
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
@@ -18,11 +18,11 @@ from .definition import SweepOfTable
 from .one_table import check_given
 from .partial_auc import partial_auc
 from .public import REASONS, public
-from .rank_forms import ClassOrder, Concordance, TauA, TauB
+from .rank_forms import AreaApart, ClassOrder, Concordance, TauA, TauB
 from .splitting import checked_labels, in_own_order
 
 
-@public(between=REASONS["only kernels"])
+@public()
 def auc(
     y_true: Array,
     y_score: Scores,
@@ -38,6 +38,7 @@ def auc(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
+    between: Array | None = None,
     cluster: Array | Literal[False] | None = None,
     serial: bool = False,
     influence: bool = False,
@@ -88,6 +89,9 @@ def auc(
         is False, which says that the groups are fixed and the rows independent.
     average : {"groups", "rows", "tuples"}, optional
         Needed beside `within`. The groups weigh alike, or by their rows, or by their tuples.
+    between : array, optional
+        A key for each row: only the pairs whose rows differ in it count. Its groups are the units
+        of the error, as those of `within` are.
     cluster : array, optional
         An id for each row, of any type. Rows that share one may depend on each other, as the
         clicks of one user do. It changes only the error.
@@ -126,13 +130,17 @@ def auc(
     if max_fpr is not None and positive_number("max_fpr", max_fpr) > 1:
         raise InputError(Option("max_fpr"), f" is a rate, so at most 1, not {max_fpr!r}")
     table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
-    statistic = ClassOrder("auc", table.arguments, table.models)
+    statistic = (ClassOrder if between is None else AreaApart)("auc", table.arguments, table.models)
     if max_fpr is not None and max_fpr < 1:
+        if between is not None:
+            raise RefusedOption(
+                "the partial auc takes no ", Option("between"), ": " + REASONS["no tuples"]
+            )
         statistic = SweepOfTable(partial_auc(float(max_fpr)), table.arguments, table.models)
     return table.plan(table.with_two_classes(statistic, pos_label))
 
 
-@public(between=REASONS["only kernels"])
+@public(between="a sort leaves out pairs, but not longer tuples; ustat('vus', ...) takes it")
 def vus(
     y_true: Array,
     y_score: Scores,
@@ -198,7 +206,7 @@ def vus(
     return table.plan(table.with_classes(statistic, least, classes_of, labels is not None))
 
 
-@public(between=REASONS["only kernels"])
+@public()
 def kendall_tau(
     x: Array,
     y: Scores,
@@ -213,6 +221,7 @@ def kendall_tau(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
+    between: Array | None = None,
     cluster: Array | Literal[False] | None = None,
     serial: bool = False,
     influence: bool = False,
@@ -233,8 +242,10 @@ def kendall_tau(
         "b" corrects for ties, as SciPy does. "a" divides by all pairs.
     design, tolerance, rng
         As for `auc`.
-    groupby, within, average, cluster, serial, influence, nan_policy, dim, preserve_dims, progress
+    groupby, within, average, between, cluster, serial, influence
         As for `auc`.
+    nan_policy, dim, preserve_dims, progress
+        As for `ustat`.
 
     Returns
     -------
@@ -255,7 +266,7 @@ def kendall_tau(
     return table.plan(form("kendall_tau", table.arguments, table.models))
 
 
-@public(between=REASONS["only kernels"])
+@public()
 def concordance(
     time: Array,
     *,
@@ -270,6 +281,7 @@ def concordance(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
+    between: Array | None = None,
     cluster: Array | Literal[False] | None = None,
     serial: bool = False,
     influence: bool = False,
@@ -295,8 +307,10 @@ def concordance(
         Other risks of the same rows. The result is then `risk` minus `baseline`.
     design, tolerance, rng
         As for `auc`.
-    groupby, within, average, cluster, serial, influence, nan_policy, dim, preserve_dims, progress
+    groupby, within, average, between, cluster, serial, influence
         As for `auc`.
+    nan_policy, dim, preserve_dims, progress
+        As for `ustat`.
 
     Returns
     -------

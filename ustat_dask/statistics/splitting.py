@@ -10,11 +10,11 @@ from .._utils.aliases import Array, Dims, Table
 from .._utils.errors import InputError, Option, PastLimit
 from .._utils.messages import listed
 from ..engine import counting
-from ..kernels.contract import MAX_SAMPLES
 from ..samples.fields import as_fields
 from ..samples.sample import Part, Sample, check_field, field_items, title
 from ..samples.table import Columns, as_samples, with_columns
 from ..samples.values import plain_label
+from ..tuples.contract import MAX_SAMPLES
 
 
 def split(

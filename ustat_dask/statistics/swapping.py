@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from ..inference.statistic import BoundStatistic
-from ..kernels.contract import Kernel, evaluate, not_finite
-from ..kernels.geometric import PairKernel, TileKernel
 from ..kernels.pair_functions import PairFunction
 from ..samples.fields import check_same_features
 from ..samples.rows import Picked, Rows, concatenate
 from ..samples.sample import Sample
+from ..tuples.contract import Kernel, evaluate, not_finite
+from ..tuples.tile_kernels import PairKernel, TileKernel
 
 _LEAST_NARROW_PAIRS = 2**24
 

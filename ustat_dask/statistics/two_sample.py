@@ -14,11 +14,11 @@ from ..designs.scheme import Problem
 from ..engine.job import Job
 from ..engine.omitted import told
 from ..inference.printing import as_printed
-from ..kernels.contract import Kernel
-from ..kernels.geometric import TileKernel
 from ..kernels.registry import as_kernel
 from ..samples.sample import PerSample, SampleLike, as_sample
 from ..samples.table import as_samples
+from ..tuples.contract import Kernel
+from ..tuples.tile_kernels import TileKernel
 from .arguments import Options, by_sample, dims_of
 from .landmarks.features import landmarks_for
 from .landmarks.two_samples import PERMUTED_ROWS, Decided, TwoSampleScans

@@ -82,9 +82,9 @@ class WildBootstrap(TupleBlocks):
         return np.array([permuted(start, stop, n, key) for n, key in zip(self.problem.sizes, keys)])
 
     def run(self, on: Runner) -> Waves:
-        return self.each_block(on, self.evaluate)
+        return self.each_block(on, self.sum_kernel)
 
-    def evaluate(self, fetched: Fetched) -> SignedSums:
+    def sum_kernel(self, fetched: Fetched) -> SignedSums:
         block, tuples, picked = fetched
         count, width = tuples.shape[1], self.n_resamples + 1
         rows = [slot.gathered() for slot in picked]

@@ -11,13 +11,13 @@ import numpy as np
 from .._utils.aliases import Dims, Values
 from .._utils.errors import BadValue
 from ..engine.job import Job
-from ..inference.statistic import Mean, kernel_of
-from ..kernels.contract import Kernel, evaluate, slots_of
+from ..kernels.means import Mean, kernel_of
 from ..kernels.registry import as_kernel
 from ..samples.rows import Picked, Rows
 from ..samples.sample import SampleLike, as_sample
 from ..statistics.arguments import dims_of
 from ..statistics.general import ustat
+from ..tuples.contract import Kernel, evaluate, slots_of
 
 _BATCH_FAULT = "a tuple's value depends on the other tuples of its batch"
 _MOST_ROWS = 12

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..._utils.bins import Bins
 from ..._utils.jit import compiled, read_only
-from ..sorted.algorithm import Algorithm, Records, keys_of
+from ...samples.records import Records
+from ..sorted.algorithm import Algorithm, keys_of
 from ..sorted.curve import SAME_RATE, Curve, CurveSums, Passed
 from .form import Form, Histogram, tallied
 
@@ -32,7 +33,7 @@ class BinnedCurve(Form):
 
     @property
     def needs_rows(self) -> bool:
-        return self.tagged
+        return self.tagged or self.statistic.traits.paired
 
     def counted(self, records: Records, bins: Sequence[Bins]) -> Histogram:
         masses, least, weights = [], [], records.get("weights")
@@ -90,7 +91,7 @@ class BinnedCurve(Form):
             rises.append(
                 (risen[last] - risen[first]) / algorithm.weights[1] * (algorithm.rates < 1)
             )
-        return np.concatenate(rises)
+        return np.ravel(np.add(rises[:-1], rises[-1]) if self.statistic.traits.paired else rises)
 
     def closer_edges(self, algorithm: Curve, histogram: Histogram, stage: int) -> np.ndarray:
         mixed, first, last = self._in_doubt(algorithm, histogram, stage)

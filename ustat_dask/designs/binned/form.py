@@ -12,7 +12,8 @@ import numpy as np
 
 from ..._utils.bins import Bins
 from ..._utils.jit import compiled, read_only
-from ..sorted.algorithm import Algorithm, Records
+from ...samples.records import Records
+from ..sorted.algorithm import Algorithm
 
 
 class Histogram(NamedTuple):
@@ -67,6 +68,7 @@ class Form(ABC):
     """If not, `unseen` is all of its error."""
 
     def __init__(self, algorithm: Algorithm) -> None:
+        self.algorithm = algorithm
         self.statistic, self.tagged = algorithm.statistic, algorithm.dependence.tagged
 
     @property

@@ -7,7 +7,8 @@ import numpy as np
 from ..._utils.bins import Bins
 from ...inference.moments import Moments
 from ...inference.summaries import Summary
-from ..sorted.algorithm import Algorithm, Records, keys_of
+from ...samples.records import Records
+from ..sorted.algorithm import Algorithm, keys_of
 from ..sorted.line import LineSums
 from ..sorted.ordering import Ordering, project_masses
 from .form import Form, Histogram, tallied

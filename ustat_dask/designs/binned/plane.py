@@ -8,7 +8,8 @@ import numpy as np
 from ..._utils.bins import Bins
 from ...inference.moments import Moments
 from ...inference.summaries import Summary
-from ..sorted.algorithm import Algorithm, Records, keys_of
+from ...samples.records import Records
+from ..sorted.algorithm import Algorithm, keys_of
 from ..sorted.plane import PairSums, Plane, pair_columns
 from .form import Form, Histogram, tallied
 
@@ -64,8 +65,10 @@ class BinnedPlane(Form):
         counts, pairs = masses[cells].astype(float), table["pairs"][censored, x]
         scores = [{"signs": table["signs"][cells], "ties": table["ties"][y]}]
         (columns,) = pair_columns(self.statistic, {"pairs": pairs}, scores, algorithm.everyone)
-        values, events = np.column_stack(columns), np.array([masses[0].sum(), 0], np.int64)
-        return PairSums((counts @ values)[None], events, Summary(Moments.of_cells(values, counts)))
+        values, events = np.column_stack(columns), np.array([masses[0].sum(), 0, 0], np.int64)
+        return PairSums(
+            (counts @ values)[None], events, {0: Summary(Moments.of_cells(values, counts))}
+        )
 
     def unseen(self, algorithm: Plane, histogram: Histogram, bins: Sequence[Bins]) -> np.ndarray:
         """Twice the share of the pairs in one bin of x or of y, if they need not tie."""
@@ -87,7 +90,7 @@ class BinnedPlane(Form):
         return state._replace(totals=state.totals + correction)
 
     def slopes(self, algorithm: Plane, state: PairSums) -> np.ndarray:
-        n = state.summary.moments.size
+        n = state.summaries[0].moments.size
         return self.statistic.gradient(state.totals / (n * (n - 1))) / (n * (n - 1))
 
 

@@ -14,42 +14,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._utils.bins import Bins, edges_of_equal_mass
-from ..._utils.errors import InputError, Option
 from ..._utils.sums import either
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
-from ...inference.statistic import BoundStatistic
+from ...samples.records import Records, joined, picked, without
 from ...samples.rows import Rows
 from ..runner import Runner, Waves
 from ..scheme import Estimator, Problem
-from ..sorted.algorithm import Algorithm, Records, joined, keys_of, picked, without
-from ..sorted.curve import Curve
-from ..sorted.ordering import Ordering
-from ..sorted.plane import Plane
-from ..sorted.scheme import can_bin
-from .curve import BinnedCurve
+from ..sorted.algorithm import Algorithm, keys_of
 from .form import Form, Histogram
-from .line import BinnedLine
-from .plane import BinnedPlane
 
 MOST_POOL_ROWS = 2**21
 _PARTS, _JOBS = 32, 8
 _PILOT_ROWS, _PILOT_SHARE, _LEAST_PILOT_BLOCKS = 2**18, 32, 4
-_BY_FORM: dict[str, tuple[type[Algorithm], type[Form]]] = {
-    "increasing": (Ordering, BinnedLine),
-    "agreement": (Plane, BinnedPlane),
-    "curve": (Curve, BinnedCurve),
-}
-
-
-def check_statistic(statistic: BoundStatistic) -> None:
-    if (exact := statistic.exact()) is None or not can_bin(exact):
-        raise InputError(
-            Option("design", "binned"), " is for the means over tuples that only compare values: "
-            "the whole auc, vus, Kendall's tau, the concordance and roc_curve; not ",
-            statistic.name,
-            " with weights" if exact is None and statistic.weighted else "",
-        )  # fmt: skip
 
 
 class Pool(NamedTuple):
@@ -107,13 +84,9 @@ class BinnedSums(NamedTuple):
 class BinnedScans(Estimator):
     name = "binned"
 
-    def __init__(self, problem: Problem, pool_rows: int) -> None:
-        statistic, exact = problem.statistic, problem.statistic.exact()
-        assert exact is not None
-        self.problem, self.n_tuples = problem, problem.n_total
-        sorting, form = _BY_FORM[exact.form]
-        self.algorithm = sorting(statistic, exact, problem.dependence)
-        self.form = form(self.algorithm)
+    def __init__(self, problem: Problem, pool_rows: int, form: Form) -> None:
+        self.problem, self.n_tuples, statistic = problem, problem.n_total, problem.statistic
+        self.algorithm, self.form = form.algorithm, form
         self._sizes = np.maximum(statistic.class_sizes or problem.sizes, 1.0)
         self._pool_rows = min(pool_rows, MOST_POOL_ROWS)
         self._rates = self._rates_for(self._pool_rows / _PARTS)

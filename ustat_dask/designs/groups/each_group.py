@@ -11,8 +11,8 @@ from ...inference.findings import Findings, judged
 from ...inference.group_errors import Units, cluster_error, serial_error, tails_of_groups, weighed
 from ...inference.moments import Powers, bessel
 from ...inference.statistic import BoundStatistic
-from .segments import Segments, Swept
-from .sweeps import tuples_in
+from ..exact.base import exact_of
+from .segments import Segments, Swept, tuples_in
 
 
 def estimate_from(
@@ -48,8 +48,8 @@ def findings_of_swept(
     rows = segments.numbers, segments.records["classes"], swept.influence, segments.tags
     units = Units(*rows, segments.sizes.shape).of_groups(defined)
     weights = None if swept.weights is None else swept.weights[defined[segments.numbers]]
-    exact = statistic.exact()
-    if weights is not None and exact is not None and exact.form in ("increasing", "sweep"):
+    exact = exact_of(statistic)
+    if weights is not None and exact is not None and exact.sorts_classes:
         units, weights = units.taken(weights > 0), weights[weights > 0]  # as for one group
     powers, worth = units.powers(), None
     if weights is not None:

@@ -1,17 +1,16 @@
 """A kernel's mean over all tuples of each of many segments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from ..._utils.errors import Undefined
 from ..._utils.jit import compiled, read_only
-from ..._utils.sorting import sort_order
 from ..._utils.sums import add_at, segment_sums
-from ...kernels import tiles
-from ...kernels.contract import Exact
-from ...kernels.geometric import PairKernel, Term
-from ...ranks.keys import as_floats
-from ...samples.rows import Picked
+from ...samples.rows import Picked, Rows, take
+from ...tuples import tiles
+from ...tuples.tile_kernels import PairKernel, Term
 from ..numbering import advance
 from ..policy import LEAST_ROWS_FOR_DEGENERACY
 from ..tiles import symmetrised
@@ -44,50 +43,6 @@ def sweep_pairs(segments: Segments, row_sums: RowSums, chosen: np.ndarray) -> Sw
     return Swept(np.clip(values, *segments.statistic.bounds)[:, None], chosen, influence[:, None])
 
 
-def sums_of_squares(segments: Segments, exact: Exact) -> RowSums:
-    """For the variance."""
-
-    @np.errstate(invalid="ignore", over="ignore")
-    def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
-        (values,), (edges,), (sizes,) = (
-            exact.numbers(segments.rows[0]),
-            segments.edges,
-            segments.sizes.T,
-        )
-        gaps = values - values[edges[:-1]].repeat(sizes)
-        squares = (gaps - (segment_sums(gaps, edges) / sizes).repeat(sizes)) ** 2
-        sums = (squares * sizes.repeat(sizes) + segment_sums(squares, edges).repeat(sizes)) / 2
-        return sums, sums
-
-    return row_sums
-
-
-def sums_of_products(segments: Segments, exact: Exact) -> RowSums:
-    """For inner products."""
-
-    def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
-        (points,) = exact.numbers(segments.rows[0])
-        others = segment_sums(points, segments.edges[0])[segments.numbers] - points
-        return (np.einsum("if,if->i", points, others),) * 2
-
-    return row_sums
-
-
-def sums_of_gaps(segments: Segments, exact: Exact) -> RowSums:
-    """For distances on a line."""
-    orders, lines = [], []
-    for rows, edges in zip(segments.rows, segments.edges):
-        order, keys = sort_order(exact.numbers(rows)[0], edges)
-        orders.append(order)
-        lines.append((as_floats(keys), edges))
-
-    def row_sums(a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
-        first = _gaps(*lines[a], *lines[b], orders[a])
-        return first, first if a == b else _gaps(*lines[b], *lines[a], orders[b])
-
-    return row_sums
-
-
 def sums_by_tiles(segments: Segments, kernel: PairKernel, chosen: np.ndarray) -> RowSums:
     points = [read_only(kernel.as_float(rows[0])) for rows in segments.rows]
     spans = [np.column_stack([own[:-1], own[1:]])[chosen] for own in segments.edges]
@@ -98,24 +53,6 @@ def sums_by_tiles(segments: Segments, kernel: PairKernel, chosen: np.ndarray) ->
         return (first + second,) * 2 if a == b else (first, second)
 
     return row_sums
-
-
-@compiled
-def _gaps(
-    x: np.ndarray, x_edges: np.ndarray, y: np.ndarray, y_edges: np.ndarray, places: np.ndarray
-) -> np.ndarray:
-    """Both are in order within each segment. Sums about the median keep their digits."""
-    sums = np.zeros(len(x))
-    for s in range(len(x_edges) - 1):
-        own = y[y_edges[s] : y_edges[s + 1]]
-        centre, net, passed = own[len(own) // 2] if len(own) else 0.0, 0.0, 0
-        for value in own:
-            net += value - centre
-        for i in range(x_edges[s], x_edges[s + 1]):
-            while passed < len(own) and own[passed] < x[i]:
-                net, passed = net - 2 * (own[passed] - centre), passed + 1
-            sums[places[i]] = (x[i] - centre) * (2 * passed - len(own)) + net
-    return sums
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
@@ -155,6 +92,18 @@ def _sums_by_row(segments: Segments, chosen: np.ndarray) -> tuple[np.ndarray, np
     sums, squares = np.zeros((segments.tops[-1], statistic.width)), None
     if len(slots) > 1 and segments.sizes[chosen].min(axis=1).max() >= LEAST_ROWS_FOR_DEGENERACY:
         squares = np.zeros((segments.count, statistic.width))
+    for batch in each_tuple(segments, chosen):
+        values = symmetrised(statistic, batch)
+        for k, slot in zip(slots, batch):
+            add_at(sums[segments.tops[k] :], slot.at, values)
+        if squares is not None:
+            add_at(squares, segments.numbers[batch[0].at], values**2)
+    return sums, squares
+
+
+def each_tuple(segments: Segments, chosen: np.ndarray) -> Iterator[list[Picked]]:
+    """All unordered tuples of some segments, in their order. A batch overwrites the one before."""
+    statistic, slots = segments.statistic, np.array(segments.statistic.slots)
     edges, which = np.array(segments.edges), np.flatnonzero(chosen)
     before = np.array([list(slots[:s]).count(k) for s, k in enumerate(slots)])
     after = np.take(statistic.degrees, slots) - 1 - before
@@ -164,13 +113,35 @@ def _sums_by_row(segments: Segments, chosen: np.ndarray) -> tuple[np.ndarray, np
     out = np.empty((len(slots), statistic.batch), np.int64)
     while done < len(which):
         count, done = _fill(current, done, low, high, before, out)
-        batch = [Picked(segments.rows[k], at[:count]) for k, at in zip(slots, out)]
-        values = symmetrised(statistic, batch)
-        for k, slot in zip(slots, batch):
-            add_at(sums[segments.tops[k] :], slot.at, values)
-        if squares is not None:
-            add_at(squares, segments.numbers[batch[0].at], values**2)
-    return sums, squares
+        yield [Picked(segments.rows[k], at[:count]) for k, at in zip(slots, out)]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def of_row_sums(
+    segments: Segments, sums: np.ndarray, tuples: np.ndarray, chosen: np.ndarray
+) -> Swept:
+    """Plain means over each segment's tuples, from their sums over the tuples of each row."""
+    degrees, at = segments.statistic.degrees, segments.numbers
+    means = (
+        segment_sums(sums[: segments.tops[1]], segments.edges[0]) / (degrees[0] * tuples)[:, None]
+    )
+    shares = np.divide(degrees, segments.sizes)[at, segments.records["classes"]]
+    return Swept(means, chosen, sums / tuples[at, None] - shares[:, None] * means[at])
+
+
+def one_by_one(
+    segments: Segments, chosen: np.ndarray, solve: Callable[[Rows], tuple[np.ndarray, np.ndarray]]
+) -> Swept:
+    """Segments of one sample, from a function that gives one's values and its rows' influence."""
+    (rows,), (edges,), count = segments.rows, segments.edges, segments.statistic.means_shape[0]
+    values, influence = np.zeros((segments.count, count)), np.zeros((rows.size, count))
+    defined = np.zeros_like(chosen)
+    for segment in np.flatnonzero(chosen).tolist():
+        own = slice(edges[segment], edges[segment + 1])
+        with suppress(Undefined):
+            values[segment], influence[own] = solve(take(rows, own))
+            defined[segment] = True
+    return Swept(values, defined, influence)
 
 
 @compiled

@@ -1,6 +1,7 @@
 """What a task knows of its groups when it is done."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -113,3 +114,15 @@ class Outcome(NamedTuple):
     tables: list[Table]
     pooled: Pooled
     by_row: ByRow | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        if len(parts) == 1:
+            return parts[0]
+        by_row = [own.by_row for own in parts if own.by_row is not None and len(own.by_row.values)]
+        return cls(
+            [labels for own in parts for labels in own.labels],
+            [table for own in parts for table in own.tables],
+            reduce(Pooled.merge, (own.pooled for own in parts)),
+            ByRow(*map(np.concatenate, zip(*by_row))) if by_row else None,
+        )

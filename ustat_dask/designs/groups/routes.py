@@ -14,8 +14,8 @@ import numpy as np
 from ..._utils.hashing import mixed
 from ..._utils.jit import compiled, per_row, read_only
 from ...samples.keys import Keyed, Labels
+from ...samples.records import joined
 from ...samples.rows import Parcel, Rows, by_number, take
-from ..sorted.algorithm import joined
 from .segments import segment_tags
 
 SURVEYED_PER_TASK = 256

@@ -28,6 +28,7 @@ from ...inference.statistic import BoundStatistic
 from ...samples.form import Form
 from ...samples.keys import Keyed, Labels
 from ...samples.rows import Rows, Tag, concatenate, take
+from ..exact.base import exact_of
 from ..policy import Policy
 from ..rounds import run_rounds
 from ..work import InTask
@@ -35,7 +36,7 @@ from .averaging import Averaging, Totals
 from .each_group import findings_of_swept
 from .outcome import Alone, ByRow, Outcome, Pooled, Remarks, Table
 from .routes import Routes
-from .segments import Segments
+from .segments import VALUES_AT_ONCE, Segments
 from .solved import Solved
 from .sweeps import sweep
 
@@ -85,6 +86,12 @@ class Grouping:
             return Outcome(labels, [], Pooled())
         if self.averaging is None:  # the other tasks have about as many groups
             check_values(self.statistic, max(segments.count * self.routes.shared * 3 // 4, 1))
+        exact, parts = exact_of(self.statistic), [segments]
+        if exact is not None and self.averaging is None:
+            parts = segments.in_parts(VALUES_AT_ONCE // exact.values_a_row(self.statistic))
+        return Outcome.joined(list(map(self._solve_part, parts)))._replace(labels=labels)
+
+    def _solve_part(self, segments: Segments) -> Outcome:
         segments, lengths = self._in_time(segments)
         by_row = self.known is not None or not self.averaging or self.averaging.units == "rows"
         statistic, swept, left = sweep(segments, self.policy, self.forms[0].cleaner.roles, by_row)
@@ -112,7 +119,7 @@ class Grouping:
                     failures=((int(solved.group_tags[segment]), str(error)),)
                 )
             alone.pop(segment, None)
-        return self.concluded(solved, remarks, lengths)._replace(labels=labels)
+        return self.concluded(solved, remarks, lengths)
 
     def _alone(self, samples: Sequence[Rows], dependence: Dependence) -> Alone:
         """One segment, as a call on its rows would solve it. It may raise `Undefined`."""

@@ -3,18 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..._utils.hashing import combined, numbered
 from ..._utils.jit import compiled, read_only
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
+from ...samples.records import Records, joined
 from ...samples.rows import Rows, by_number, join, take
-from ..sorted.algorithm import Records, joined
 
 KEYS = "groups", "strata"
+VALUES_AT_ONCE = 2**22
+"""How many floats a sweep may hold for the rows of its segments."""
 
 
 def segment_tags(keys: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -81,6 +85,30 @@ class Segments:
     def has_tuples(self) -> np.ndarray:
         return np.all([n >= d for n, d in zip(self.sizes.T, self.statistic.degrees)], axis=0)
 
+    def part(self, first: int, stop: int) -> "Segments":
+        """Some consecutive segments."""
+        spans = [slice(own[first], own[stop]) for own in self.edges]
+        tags = self.tags
+        if tags is not None:
+            tags = join([tags[top:][span] for top, span in zip(self.tops, spans)])
+        return Segments(
+            self.statistic,
+            list(map(take, self.rows, spans)),
+            [own[first : stop + 1] - own[first] for own in self.edges],
+            tags,
+            {name: own[first:stop] for name, own in self.keys.items()},
+        )
+
+    def in_parts(self, rows: int) -> list["Segments"]:
+        """Consecutive parts that each have about so many rows, or one larger segment."""
+        if self.tops[-1] <= rows:
+            return [self]
+        edges = np.sum(self.edges, axis=0)
+        large = np.flatnonzero(np.diff(edges) > rows)
+        even = np.searchsorted(edges, np.arange(0, edges[-1], rows))
+        cuts = np.unique(np.concatenate([even, large, large + 1, [self.count]]))
+        return [self.part(*own) for own in pairwise(cuts.tolist())]
+
     def places(self, segment: int) -> list[slice]:
         """Per sample, where a segment's rows stand among all rows."""
         return [
@@ -114,6 +142,14 @@ class Swept(NamedTuple):
     counts: dict[str, np.ndarray] | None = None
     conclude: Callable[[Estimate], Estimate] | None = None
     """A last step for the defined segments, once their influence values have given an error."""
+
+
+def tuples_in(statistic: BoundStatistic, sizes: np.ndarray) -> np.ndarray:
+    """From sizes of shape (segments, samples), as floats."""
+    each = (
+        n if d == 1 else np.rint(special.comb(n, d)) for n, d in zip(sizes.T, statistic.degrees)
+    )
+    return np.prod(list(each), axis=0, dtype=float)
 
 
 def _tops(samples: Sequence[Rows]) -> np.ndarray:

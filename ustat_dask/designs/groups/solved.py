@@ -12,8 +12,7 @@ from ...inference.statistic import BoundStatistic
 from ...samples.rows import join
 from .averaging import Averaging, RowInfluence, Strata, masses_of, merged_masses
 from .outcome import Alone
-from .segments import Segments, Swept
-from .sweeps import tuples_in
+from .segments import Segments, Swept, tuples_in
 
 
 class Outline(NamedTuple):

@@ -1,6 +1,6 @@
 """Which segments of a task are solved together in a sweep, and by which."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -10,28 +10,12 @@ from ..._utils.jit import read_only
 from ...inference.statistic import BoundStatistic
 from ...samples.rows import Rows, take
 from ...samples.values import TINY, Role, can_be_tiny
-from ..options import Auto, Complete, Design
+from ..exact.base import exact_of
 from ..policy import CHEAP_NANOSECONDS, Policy
-from . import kernel_sweeps, rank_sweeps
-from .segments import Segments, Swept
+from . import kernel_sweeps
+from .segments import Segments, Swept, tuples_in
 
 _PLAN_NANOSECONDS = 2e6
-
-
-@dataclass(frozen=True)
-class OwnSweep(Design):
-    """A design that brings its own sweep."""
-
-    def sweep(self, segments: Segments) -> Swept:
-        raise NotImplementedError
-
-
-def tuples_in(statistic: BoundStatistic, sizes: np.ndarray) -> np.ndarray:
-    """From sizes of shape (segments, samples), as floats."""
-    each = (
-        n if d == 1 else np.rint(special.comb(n, d)) for n, d in zip(sizes.T, statistic.degrees)
-    )
-    return np.prod(list(each), axis=0, dtype=float)
 
 
 def sweep(
@@ -42,12 +26,10 @@ def sweep(
     A sweep takes every tuple, so it takes the segments for which the policy would do that.
     """
     statistic, wanted = segments.statistic, segments.has_tuples
-    if isinstance(policy.design, OwnSweep):
-        return statistic, policy.design.sweep(segments), np.zeros_like(wanted)
     if statistic.support.startswith("same"):
         wanted = wanted & _has_comparable(segments, roles.index("label"))
-    complete = isinstance(policy.design, Auto | Complete) and policy.n_tuples is None
-    if not (complete and wanted.any()) or statistic.traits.adapts_to_rows:
+    complete = wanted & policy.design.takes_all(segments.sizes) & (policy.n_tuples is None)
+    if not complete.any() or statistic.traits.adapts_to_rows:
         return statistic, None, wanted
     if (numbers := statistic.pilot(np.diff(segments.tops).tolist())) is not None:
         pilot = [take(rows, at) if len(at) else Rows() for rows, at in zip(segments.rows, numbers)]
@@ -55,27 +37,15 @@ def sweep(
         segments = replace(segments, statistic=statistic)
     if statistic.traits.adapts_to_rows:
         return statistic, None, wanted
-    swept, chosen = _swept(segments, wanted & ~_are_tiny(segments, roles), by_row)
+    chosen = complete & ~_are_tiny(segments, roles)
+    if (exact := exact_of(statistic)) is None:
+        swept, chosen = _of_cheap_ones(segments, chosen)
+    else:
+        chosen = chosen & exact.takes(segments)
+        swept = exact.of_groups(segments, chosen, by_row) if chosen.any() else None
+    if swept is not None and swept.conclude is not None:  # it counts on all that it has solved
+        chosen = chosen | swept.defined
     return statistic, swept and swept._replace(defined=swept.defined & chosen), wanted & ~chosen
-
-
-def _swept(segments: Segments, chosen: np.ndarray, by_row: bool) -> tuple[Swept | None, np.ndarray]:
-    if (exact := segments.statistic.exact()) is None:
-        return _of_cheap_ones(segments, chosen)
-    if exact.sweep is not None:
-        return rank_sweeps.run_sweep(segments, exact, exact.sweep), chosen
-    if exact.form == "increasing":
-        return rank_sweeps.sweep_classes(segments, exact, by_row), chosen
-    if exact.form == "agreement":
-        return rank_sweeps.sweep_agreement(segments, exact, by_row), chosen
-    sums = {
-        "variance": kernel_sweeps.sums_of_squares,
-        "gaps": kernel_sweeps.sums_of_gaps,
-        "dot": kernel_sweeps.sums_of_products,
-    }
-    if exact.form not in sums:
-        return None, np.zeros_like(chosen)
-    return kernel_sweeps.sweep_pairs(segments, sums[exact.form](segments, exact), chosen), chosen
 
 
 def _of_cheap_ones(segments: Segments, chosen: np.ndarray) -> tuple[Swept | None, np.ndarray]:

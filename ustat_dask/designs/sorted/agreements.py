@@ -10,7 +10,8 @@ import numpy as np
 from ..._utils.jit import compiled, per_row, read_only
 from ..._utils.prefix_sums import add, below, room_for
 from ..._utils.sorting import sort_order
-from .algorithm import Records, keys_of, without
+from ...samples.records import Records, without
+from .algorithm import keys_of
 
 _OF_A_ROW = "levels", "active", "weights"
 

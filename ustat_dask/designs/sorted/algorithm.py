@@ -20,11 +20,9 @@ from ..._utils.sorting import grouped
 from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
-from ...kernels.contract import Exact
-from ...samples.rows import Parcel, Rows, join
-
-Records = dict[str, np.ndarray]
-"""Arrays by name, with an entry for each row."""
+from ...samples.records import Records, joined, picked
+from ...samples.rows import Parcel, Rows
+from ..exact.base import Exact
 
 TAG_BYTES = 8
 
@@ -36,18 +34,6 @@ def keys_of(stage: int) -> str:
 
 def is_point(slab: int) -> bool:
     return slab % 2 == 1
-
-
-def picked(records: Records, which: np.ndarray) -> Records:
-    return {name: values.take(which, axis=0) for name, values in records.items()}
-
-
-def without(records: Records, name: str) -> Records:
-    return {own: values for own, values in records.items() if own != name}
-
-
-def joined(parts: Sequence[Parcel]) -> Records:
-    return {name: join([part[name] for part in parts]) for name in parts[0]}
 
 
 class Algorithm(ABC):
@@ -72,8 +58,12 @@ class Algorithm(ABC):
             return records
         return records | {"tags": self.dependence.shortened(rows.tags)}
 
+    def key(self, stage: int) -> str:
+        """The name of the keys by which a stage sorts."""
+        return keys_of(stage)
+
     def keys(self, stage: int, records: Records) -> Sequence[np.ndarray]:
-        return [records[keys_of(stage)]]
+        return [records[self.key(stage)]]
 
     def totals(self, records: Records) -> np.ndarray:
         """Sums over the rows that `prepared` needs."""
@@ -91,6 +81,10 @@ class Algorithm(ABC):
     def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
         """Given the totals of all rows, and a sample of their first keys."""
         return self
+
+    def splitters(self, stage: int, quantiles: np.ndarray, slab_rows: int) -> np.ndarray:
+        """Where to cut a stage's keys, given the quantiles that make slabs of so many rows."""
+        return quantiles
 
     def passes(self, stage: int) -> int:
         """How often the slabs are summarised before they are solved."""
@@ -153,7 +147,7 @@ class Algorithm(ABC):
         self, stage: int, records: Records, splitters: np.ndarray
     ) -> Iterator[tuple[int, Parcel]]:
         """Receiver j gets the keys below splitter j, and a share of those equal to it."""
-        keys, names = records[keys_of(stage)], sorted(records)
+        keys, names = records[self.key(stage)], sorted(records)
         bins = Bins.of(with_points(splitters))
         firsts = np.searchsorted(splitters, np.append(bins.edges.dtype.type(0), bins.edges))
         shares = np.ones(bins.size, np.int64)
@@ -172,7 +166,7 @@ class Algorithm(ABC):
         records = joined(parcels)
         # Ties that one receiver holds whole may stay among its other keys.
         shared = j < len(splitters) and copies(splitters)[j] > 1
-        if not shared or not (tied := records[keys_of(stage)] == splitters[j]).any():
+        if not shared or not (tied := records[self.key(stage)] == splitters[j]).any():
             return {2 * j: records}
         point = {point_slab(splitters, j): picked(records, np.flatnonzero(tied))}
         if tied.all():

@@ -18,12 +18,12 @@ from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.moments import Powers
 from ...inference.statistic import BoundStatistic
-from ...inference.summaries import as_one_half
 from ...inference.tag_sums import TagSums
-from ...kernels.contract import Exact
 from ...ranks.sums import sums_by_rank
-from .algorithm import Records, is_point, keys_of, picked
-from .line import labelled
+from ...samples.records import Records, picked
+from ..exact.base import Exact
+from .algorithm import is_point, keys_of
+from .line import against_baseline, labelled
 from .ordering import Ordering
 
 _SLOPE_ERRORS = 2
@@ -32,11 +32,19 @@ SAME_RATE = 1e-13
 """Rates that differ by less are the same."""
 
 
+@np.errstate(divide="ignore", invalid="ignore")
+def slope_ends(rates: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """The lower and the upper rates between which the curve's slope is taken."""
+    reach = np.maximum(_SLOPE_ERRORS * np.sqrt(rates * (1 - rates) / negatives), 1 / negatives)
+    return np.clip([rates - reach, rates + reach], 0, 1)
+
+
 class Passed(NamedTuple):
     """Of the rows of one class, with the scores and then the rates on the last two axes."""
 
     sums: np.ndarray
-    """With p for how far a row has passed: of w p, of w^2 p and of w^2 p^2."""
+    """With p for how far a row has passed: the sums of
+     w p, w^2 p, w^2 p^2, and w^2 p times the baseline's p."""
     beside: np.ndarray
     """Of w p just before each rate, and at both ends of its slope."""
     thresholds: np.ndarray
@@ -71,17 +79,17 @@ class Curve(Ordering):
 
     slope_ends: np.ndarray
 
-    def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
+    def __init__(
+        self, statistic: BoundStatistic, exact: Exact, dependence: Dependence, rates: np.ndarray
+    ) -> None:
         super().__init__(statistic, exact, dependence)
-        self.rates = np.array(exact.rates)
+        self.rates = rates
         self.sent_bytes += 16 * self.stages
         self.working_bytes += 32 + 64 * self.stages
 
     def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
-        prepared, rates = super().prepared(totals, keys), self.rates
-        negatives = prepared.counts[0]
-        reach = np.maximum(_SLOPE_ERRORS * np.sqrt(rates * (1 - rates) / negatives), 1 / negatives)
-        prepared.slope_ends = np.clip([rates - reach, rates + reach], 0, 1)
+        prepared = super().prepared(totals, keys)
+        prepared.slope_ends = slope_ends(self.rates, prepared.counts[0])
         return prepared
 
     def spans(
@@ -134,13 +142,18 @@ class Curve(Ordering):
             units, tags, dependence = dependence.units(k, records["tags"])
         by_unit = np.zeros((1 if tags is None else len(tags), *shape))
         sums, beside, thresholds = (
-            np.empty((3, *shape)),
+            np.zeros((4, *shape)),
             np.empty((3, *shape)),
             np.empty((2, *shape)),
         )
         for j, own in enumerate(scores):
             rows = own["start"], own["end"], weights
-            by_unit[:, j], sums[1:, j] = _passed_by_unit(*rows, squares, rates, units, len(by_unit))
+            by_unit[:, j], sums[1:3, j] = _passed_by_unit(
+                *rows, squares, rates, units, len(by_unit)
+            )
+            if self.statistic.traits.paired:
+                baseline = scores[-1]["start"], scores[-1]["end"]
+                sums[3, j] = _passed_under_both(*rows[:2], *baseline, squares, rates)
             if k:
                 beside[:, j] = [
                     _heights(*rows, at) for at in (rates - 2 * SAME_RATE, *self.slope_ends)
@@ -156,38 +169,45 @@ class Curve(Ordering):
         """Per class, what a row's passing does to the height."""
         _, lower, upper = state.classes[1].beside
         slope = (upper - lower) / np.diff(self.slope_ends, axis=0)
-        return [-slope.ravel(), np.ones(slope.size)]
+        return [-slope, np.ones(slope.shape)]
 
     def finish(self, state: CurveSums) -> Estimate:  # type: ignore[override]
         influence, classes = [], [state.classes[0], state.classes[1]]
         for own, factor, count in zip(classes, self._factors(state), self.counts):
-            mean, first, second = own.sums.reshape(3, -1)
+            mean, first, second, both = own.sums
             squares = second - 2 * mean * first + mean**2 * own.squares
-            root = np.abs(factor) * np.sqrt(np.where(squares > 1e-12 * own.squares, squares, 0))
+            squares = factor**2 * np.where(squares > 1e-12 * own.squares, squares, 0)
+            if self.statistic.traits.paired:
+                both = both - mean * first[-1] - mean[-1] * first + mean * mean[-1] * own.squares
+                apart = (squares + squares[-1])[:-1]
+                squares = apart - 2 * (factor * factor[-1] * both)[:-1]
+                squares = np.where(squares > 1e-12 * (apart + own.squares), squares, 0)
+            root = np.sqrt(squares).ravel()
             influence.append(
                 Powers(count, root, np.zeros(len(root)), np.full(len(root), 1 / count))
             )
-        heights, before = (_rounded(own[0].ravel()) for own in classes[1][:2])
+        heights = against_baseline(self.statistic, rounded(classes[1].sums[0])).ravel()
         found = Estimate.complete(heights, influence, [int(n) for n in self.counts], (1, 1))
+        if self.statistic.traits.paired:
+            return found
         thresholds, reached = np.minimum(classes[0].thresholds, classes[1].thresholds)
-        extras = {"threshold": thresholds, "tpr_left": before}
+        extras = {"threshold": thresholds, "tpr_left": rounded(classes[1].beside[0])}
         extras["threshold_fpr"] = np.maximum(-reached, 0)
         return replace(found, extras={name: own.ravel() for name, own in extras.items()})
 
     def influence(self, part: CurveSums, whole: CurveSums) -> Influence:  # type: ignore[override]
-        factors = self._factors(whole)
-        return {
-            k: as_one_half(
-                own.by_tag.centred_along(
-                    whole.classes[k].sums[0].reshape(-1, 1), factors[k][:, None]
-                )
-            )
-            for k, own in part.classes.items()
-            if own.by_tag is not None
-        }
+        factors, found = self._factors(whole), {}
+        for k, own in part.classes.items():
+            if own.by_tag is not None:
+                means, factor = whole.classes[k].sums[0], factors[k]
+                moved = own.by_tag.centred_along(means.reshape(-1, 1), factor.reshape(-1, 1))
+                by_score = moved.sums.reshape(-1, *means.shape).swapaxes(0, 1)
+                sums = against_baseline(self.statistic, by_score).swapaxes(0, 1)
+                found[k] = moved._replace(sums=sums.reshape(len(sums), 1, -1))
+        return found
 
 
-def _rounded(heights: np.ndarray) -> np.ndarray:
+def rounded(heights: np.ndarray) -> np.ndarray:
     """The shares of all positives add up to 1 only nearly."""
     return np.where(heights > 1 - 1e-10, 1.0, heights)
 
@@ -227,6 +247,35 @@ def _passed_by_unit(
     for unit in range(count):
         in_part[unit] += np.cumsum(steps[unit, :-1])
     return in_part, squares + np.cumsum(square_steps[:-1])
+
+
+@compiled
+def passed_at(start: float, width: float, rate: float) -> float:
+    """How far a row has passed at a rate, if its ties take up `width` of the rate from `start`."""
+    if start + width - SAME_RATE <= rate:
+        return 1.0
+    return (rate - start) / width if rate > start + SAME_RATE else 0.0
+
+
+@compiled
+def _passed_under_both(
+    start: np.ndarray,
+    end: np.ndarray,
+    other_start: np.ndarray,
+    other_end: np.ndarray,
+    weight_squares: np.ndarray,
+    rates: np.ndarray,
+) -> np.ndarray:
+    """At rising rates, the sum of w^2 times how far a row has passed under each of two scores."""
+    steps, in_part = np.zeros(len(rates) + 1), np.zeros(len(rates))
+    for i in range(len(start)):
+        whole = np.searchsorted(rates, max(end[i], other_end[i]) - SAME_RATE)
+        steps[whole] += weight_squares[i]
+        for r in range(np.searchsorted(rates, max(start[i], other_start[i]) - SAME_RATE), whole):
+            one = passed_at(start[i], end[i] - start[i], rates[r])
+            other = passed_at(other_start[i], other_end[i] - other_start[i], rates[r])
+            in_part[r] += weight_squares[i] * one * other
+    return in_part + np.cumsum(steps[:-1])
 
 
 def _lowest(end: np.ndarray, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:

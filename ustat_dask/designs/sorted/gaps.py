@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from ...ranks.keys import as_floats
-from .algorithm import Records, keys_of
+from ...samples.records import Records
+from .algorithm import keys_of
 from .line import Line, Projected
 
 

@@ -15,8 +15,9 @@ from ...inference.dependence import Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Centred, Summary, weighted_direction, weighted_summary
-from ...kernels.contract import Exact
-from .algorithm import Algorithm, Records, is_point, keys_of, picked, without
+from ...samples.records import Records, picked, without
+from ..exact.base import Exact
+from .algorithm import Algorithm, is_point, keys_of
 
 
 class LineSums(NamedTuple):

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.jit import compiled, per_row, read_only
-from .algorithm import Records, is_point
+from ...samples.records import Records
+from .algorithm import is_point
 from .line import Line, Projected, check_weights, classes_and_weights
 
 

@@ -12,31 +12,37 @@ slab, and takes those across slabs from counts by band and slab.
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..._utils.errors import Undefined
 from ..._utils.jit import compiled, read_only
+from ..._utils.sums import merged
 from ...inference.dependence import Dependence, Influence
-from ...inference.estimate import Estimate
+from ...inference.estimate import Estimate, count_tuples
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
-from ...kernels.contract import Exact
+from ...samples.records import Records, without
 from ...samples.rows import Rows
+from ..exact.base import Exact
 from .agreements import signs_of, with_levels
-from .algorithm import Algorithm, Records, is_point, keys_of, without
+from .algorithm import Algorithm, is_point, keys_of
+from .line import check_weights
 
 
 class PairSums(NamedTuple):
     totals: np.ndarray
     """Of each column over all ordered pairs. Whole numbers make their ratios come out exact."""
-    events_and_pairs: np.ndarray
-    summary: Summary
+    counts: np.ndarray
+    """The events, the ordered pairs that count, and any change to the number of ordered pairs."""
+    summaries: dict[int, Summary]
+    """Per class."""
 
     def merge(self, other: "PairSums") -> "PairSums":
-        counts = self.events_and_pairs + other.events_and_pairs
-        return PairSums(self.totals + other.totals, counts, self.summary.merge(other.summary))
+        summaries = merged(self.summaries, other.summaries)
+        return PairSums(self.totals + other.totals, self.counts + other.counts, summaries)
 
 
 class Across(NamedTuple):
@@ -56,16 +62,20 @@ def pair_columns(
 ) -> list[list[np.ndarray]]:
     """Per statistic, its columns summed over each row's pairs.
 
-    `everyone` is the number of rows that a row's pairs come from, or their weight.
+    `everyone` is the number of rows that a row's pairs come from, or their weight. If x is
+    one of two classes, the value is the AUC's: 1 for a pair that agrees, and 1/2 for a tie.
     """
-    weights, last = records.get("weights"), scores[-1]
+    weights, last, by_class = records.get("weights"), scores[-1], len(statistic.degrees) == 2
 
     def column(name: str, own: Records) -> np.ndarray:
         if name.startswith("baseline "):
             return last["signs"] if name == "baseline value" else column("untied", last)
         if name in ("value", "weighted value"):
-            return own["signs"] - last["signs"] if statistic.traits.paired else own["signs"]
-        if name == "pairs":
+            signs = own["signs"] - last["signs"] if statistic.traits.paired else own["signs"]
+            if not by_class:
+                return signs
+            return signs / 2 if statistic.traits.paired else (signs + column("pairs", own)) / 2
+        if name == "pairs" or by_class:
             return records["pairs" if weights is None else "pair weights"]
         return everyone - (own["ties"] if name == "untied" else records["weights"])
 
@@ -94,7 +104,8 @@ class Plane(Algorithm):
 
     def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
-        self.scores, weighted = self.stages - 1, statistic.weighted
+        self.scores, weighted = exact.orders - 1, statistic.weighted
+        self.classes = len(statistic.degrees)
         self.sent_bytes = 9 + 10 * self.scores + self.tag_bytes + weighted * (16 + 8 * self.scores)
         self.working_bytes = 160 + 4 * self.tag_bytes + 64 * (self.scores - 1 + weighted)
         self._dtype = np.float64 if weighted else np.int32
@@ -168,13 +179,13 @@ class Plane(Algorithm):
         records[signs] = found["signs"].astype(self._dtype)
         if "untied" in self.statistic.column_names:
             records[f"ties {stage}"] = found["ties"].astype(self._dtype)
-        if stage + 1 < self.stages:
+        if stage < self.scores:
             return records
         for name, by_band in context.pairs.items():
             records[name] = records[name] + _across(by_band, records)
         scores = [
             {name: records[own] for name in found if (own := f"{name} {j}") in records}
-            for j in range(1, self.stages)
+            for j in range(1, 1 + self.scores)
         ]
         return self.summed(records, scores)
 
@@ -193,39 +204,63 @@ class Plane(Algorithm):
         records |= {f"signs {j}": own for j, own in enumerate(signs, 1)}
         return without(records, "levels") | {"bands": bands}
 
+    def columns(self, records: Records, scores: Sequence[Records]) -> list[list[np.ndarray]]:
+        return pair_columns(self.statistic, records, scores, self.everyone)
+
+    def counts(self, records: Records) -> np.ndarray:
+        events, pairs = np.count_nonzero(records["active"]), records["pairs"].sum(dtype=np.int64)
+        return np.array([events, pairs, 0])
+
     def summed(self, records: Records, scores: Sequence[Records]) -> PairSums:
-        columns = pair_columns(self.statistic, records, scores, self.everyone)
+        columns, tags = self.columns(records, scores), records.get("tags")
         wide = np.promote_types(self._dtype, np.int64)
         totals = np.array([[column.sum(dtype=wide) for column in own] for own in columns], float)
-        summary = Summary.of_columns(
-            self.dependence,
-            0,
-            lambda rows: [[column[rows] for column in own] for own in columns],
-            len(records["active"]),
-            records.get("tags"),
-        )
-        counts = [np.count_nonzero(records["active"]), records["pairs"].sum(dtype=np.int64)]
-        return PairSums(totals, np.array(counts), summary)
+        summaries = {}
+        for k in range(self.classes):
+            rows = slice(None) if self.classes == 1 else np.flatnonzero(records["classes"] == k)
+            own = [[column[rows] for column in each] for each in columns]
+            if len(own[0][0]):
+                own_tags = None if tags is None else tags[rows]
+                summaries[k] = Summary.of_columns(
+                    self.dependence, k, partial(_of_rows, own), len(own[0][0]), own_tags
+                )
+        return PairSums(totals, self.counts(records), summaries)
 
-    def _solved(self, state: PairSums) -> tuple[np.ndarray, np.ndarray]:
+    def _sizes(self, state: PairSums) -> list[int]:
+        each = (state.summaries.get(k) for k in range(self.classes))
+        return [0 if own is None else int(own.moments.size) for own in each]
+
+    def all_tuples(self, state: PairSums) -> int:
+        sizes = np.array(self._sizes(state))
+        check_weights(self.statistic, sizes, sizes)
+        return count_tuples(sizes.tolist(), self.statistic.degrees)
+
+    def solved(self, state: PairSums) -> tuple[np.ndarray, np.ndarray]:
         """The statistics, and the direction of the influence values."""
-        n = int(state.summary.moments.size)
-        means = state.totals / (n * (n - 1))
-        return self.statistic.finalize(means), self.statistic.gradient(means) * (2 / (n * (n - 1)))
+        tuples = self.all_tuples(state)
+        means = state.totals / (2 * tuples)
+        return self.statistic.finalize(means), self.statistic.gradient(means) * (1 / tuples)
 
     def finish(self, state: PairSums) -> Estimate:
-        (value, direction), weighted = self._solved(state), self.statistic.weighted
-        moments, powers = state.summary.moments, state.summary.powers(direction, weighted)
-        worth = [moments.effective_size] if weighted else None
-        found = Estimate.complete(value, [powers], [int(moments.size)], [2], worth)
+        (value, direction), weighted = self.solved(state), self.statistic.weighted
+        summaries = [state.summaries[k] for k in range(self.classes)]
+        powers = [own.powers(direction, weighted) for own in summaries]
+        worth = [own.moments.effective_size for own in summaries] if weighted else None
+        found = Estimate.complete(value, powers, self._sizes(state), self.statistic.degrees, worth)
         if (counted := self.statistic.counted_column) is not None:
-            found = replace(
-                found, tuple_weight=state.totals[0, counted] / 2 / self.scale / self.scale
-            )
-        return replace(found, counts=pair_counts(self.statistic, *state.events_and_pairs.tolist()))
+            weight = state.totals[0, counted] / 2 / self.scale / self.scale
+            found = replace(found, tuple_weight=weight)
+        return replace(found, counts=pair_counts(self.statistic, *state.counts[:2].tolist()))
 
     def influence(self, part: PairSums, whole: PairSums) -> Influence:
-        return {0: part.summary.influence(whole.summary, self._solved(whole)[1])}
+        _, direction = self.solved(whole)
+        return {
+            k: own.influence(whole.summaries[k], direction) for k, own in part.summaries.items()
+        }
+
+
+def _of_rows(columns: list[list[np.ndarray]], rows: slice) -> list[list[np.ndarray]]:
+    return [[column[rows] for column in own] for own in columns]
 
 
 def pair_counts(

@@ -1,7 +1,9 @@
 """Every tuple, by an algorithm that sorts: in one task if the rows fit, else slab by slab."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -15,24 +17,13 @@ from ..._utils.sums import either
 from ...inference.dependence import MOST_CLUSTERS, Dependence, Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
-from ...kernels.contract import Exact
+from ...samples.records import Records, joined
 from ...samples.rows import Received, Rows, Sent, join, take
+from ..exact.base import Exact
 from ..runner import Ref, Runner, Waves
 from ..scheme import Estimator, Problem
-from .algorithm import Algorithm, Records, joined
-from .curve import Curve
-from .gaps import Gaps
-from .ordering import Ordering
-from .plane import Plane
-from .sweeping import Sweeping
-from .two_classes import TwoClasses
+from .algorithm import Algorithm
 
-_BY_FORM: dict[str, type[Algorithm]] = {
-    "gaps": Gaps,
-    "increasing": Ordering,
-    "agreement": Plane,
-    "curve": Curve,
-}
 _KEYS_PER_SLAB = 256
 _CORES, _LEAST_ROWS = 64, 2**16
 """Up to so many cores each get a slab, if it has so many rows."""
@@ -41,33 +32,34 @@ _COSTLY_ROWS = 10**7
 _LARGEST_SLAB_BYTES = 320 * 2**20
 
 
-def algorithm_for(statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> Algorithm:
-    if exact.sweep is not None:
-        return Sweeping(statistic, exact, dependence, exact.sweep)
-    bare = exact.orders == 1 and not statistic.weighted and not dependence.tagged
-    if exact.form == "increasing" and len(statistic.degrees) == 2 and bare:
-        return TwoClasses(statistic, exact, dependence)
-    return _BY_FORM[exact.form](statistic, exact, dependence)
+@dataclass(frozen=True)
+class Sorted(Exact):
+    """An exact algorithm that sorts."""
 
+    @abstractmethod
+    def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Algorithm: ...
 
-def can_bin(exact: Exact) -> bool:
-    return exact.form in ("increasing", "agreement", "curve")
+    def scheme(self, problem: Problem) -> Estimator:
+        self.check_rows(problem.statistic, sum(problem.sizes))
+        return Sorting(problem, self.algorithm(problem.statistic, problem.dependence))
 
+    def shortcut(self, problem: Problem) -> str | None:
+        fits = sum(problem.sizes) <= self.most_rows(problem.statistic)
+        return "it takes O(n log n) time" if fits else None
 
-def most_rows(statistic: BoundStatistic, exact: Exact) -> int:
-    """It is that of independent rows, so that the kind of error never changes the design."""
-    algorithm = algorithm_for(statistic, exact, Dependence())
-    return _LARGEST_SLAB_BYTES // algorithm.working_bytes * algorithm.max_receivers
+    def most_rows(self, statistic: BoundStatistic) -> int:
+        """The limit for independent rows, so that the kind of error never changes the design."""
+        algorithm = self.algorithm(statistic, Dependence())
+        return _LARGEST_SLAB_BYTES // algorithm.working_bytes * algorithm.max_receivers
 
-
-def check_rows(statistic: BoundStatistic, exact: Exact, rows: int) -> None:
-    if rows > (most := most_rows(statistic, exact)):
-        raise PastLimit(
-            f"the exact {statistic.name} of {counted(rows, 'row')} is past the limit of "
-            f"{most:,} rows; ",
-            Option("design", "binned" if can_bin(exact) else "balanced"),
-            " estimates it from two passes",
-        )
+    def check_rows(self, statistic: BoundStatistic, rows: int) -> None:
+        if rows > (most := self.most_rows(statistic)):
+            raise PastLimit(
+                f"the exact {statistic.name} of {counted(rows, 'row')} is past the limit of "
+                f"{most:,} rows; ",
+                Option("design", "binned" if self.can_bin else "balanced"),
+                " estimates it from two passes",
+            )
 
 
 class KeySample(NamedTuple):
@@ -161,9 +153,8 @@ class Sorting(Estimator):
         self.slab_rows = max(memory.SLAB_BYTES // algorithm.working_bytes, 1)
         slabs = max(math.ceil(self.rows / self.slab_rows), min(self.rows // _LEAST_ROWS, _CORES))
         self.receivers = min(slabs, algorithm.max_receivers)
-        check_rows(problem.statistic, algorithm.exact, self.rows)
         self.note = "The kernel has an exact algorithm that sorts."
-        if self.rows > _COSTLY_ROWS and can_bin(algorithm.exact):
+        if self.rows > _COSTLY_ROWS and algorithm.exact.can_bin:
             self.note += " It moves every row; the design 'binned' would only scan them."
 
     @property
@@ -283,7 +274,12 @@ class Sorting(Estimator):
     def cuts(self, sampled: KeySample, rows_travel: bool) -> Cuts:
         quantiles = np.arange(1, self.receivers)
         splitters = [
-            np.sort(keys)[quantiles * len(keys) // self.receivers] for keys in sampled.keys
+            self.algorithm.splitters(
+                stage,
+                np.sort(keys)[quantiles * len(keys) // self.receivers],
+                self.rows // self.receivers,
+            )
+            for stage, keys in enumerate(sampled.keys)
         ]
         algorithm = self.algorithm.knowing(sampled.sketch)
         algorithm.rows_travel = rows_travel

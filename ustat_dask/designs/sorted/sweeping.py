@@ -11,10 +11,11 @@ from ..._utils.sorting import sort_order
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
-from ...kernels.contract import Exact
 from ...ranks.sorted_rows import NOTHING_KNOWN, Outside
 from ...ranks.sweep import COLUMN, Sweep
-from .algorithm import Records, is_point, keys_of, picked
+from ...samples.records import Records, picked
+from ..exact.base import Exact
+from .algorithm import is_point, keys_of
 from .line import Line, LineSums, against_baseline, check_weights
 
 _BYTES_A_PASS = 96

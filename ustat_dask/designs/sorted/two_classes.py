@@ -16,9 +16,10 @@ from ...inference.dependence import Dependence
 from ...inference.moments import Moments
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
-from ...kernels.contract import Exact
+from ...samples.records import Records
 from ...samples.rows import Parcel, Rows
-from .algorithm import Records, is_point, keys_of, point_slab
+from ..exact.base import Exact
+from .algorithm import is_point, keys_of, point_slab
 from .line import LineSums
 from .ordering import Ordering
 

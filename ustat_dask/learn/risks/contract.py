@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.contract import Kernel, Traits, batch_of
 from ...samples.rows import Picked
+from ...tuples.contract import Kernel, Traits, batch_of
 
 
 class Total(NamedTuple):

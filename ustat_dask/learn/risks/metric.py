@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._utils.messages import positive_number
-from ...kernels.arithmetic import ArithmeticKernel
 from ...samples.rows import Picked
 from ...samples.sample import Sample
+from ...tuples.arithmetic import ArithmeticKernel
 from .contract import Differentiable, Total
 
 

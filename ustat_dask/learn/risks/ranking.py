@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._utils.jit import compiled, read_only, vectorised
 from ..._utils.messages import listed
-from ...kernels.arithmetic import ArithmeticKernel
 from ...samples.rows import Picked
 from ...samples.sample import Sample
+from ...tuples.arithmetic import ArithmeticKernel
 from .contract import Differentiable, Total
 
 LOSSES = "logistic", "hinge"

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.contract import slots_of
 from ...kernels.user import UserKernel, checked_degrees
 from ...samples.rows import Picked, Rows
+from ...tuples.contract import slots_of
 from .contract import Differentiable, Total
 
 _REACHES = 1e-5, 1e-5, 1e-3, 1e-7, 1e-9, 1e-12

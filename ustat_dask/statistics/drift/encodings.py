@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._utils.sums import sums_by
 from ...inference.histograms import edges_among
-from ...kernels.tiles import square_tile
 from ...samples.rows import Rows
+from ...tuples.tiles import square_tile
 from ..landmarks.features import FeatureMap, landmarks_for
 
 ROWS, GAPS, OWN = 0, 1, slice(2, None)

@@ -18,8 +18,8 @@ from ...engine.omitted import told
 from ...inference.dependence import TimeOrder
 from ...inference.printing import as_printed
 from ...inference.tag_sums import TagSums
-from ...kernels.tiles import square_tile
 from ...samples.rows import Rows, take
+from ...tuples.tiles import square_tile
 from ..arguments import Options
 from ..distance_correlation import Measure, OfTwoFields, of_squares, two_fields
 from . import null

@@ -9,15 +9,14 @@ from ..._utils.errors import InputError, Option
 from ..._utils.options import seed_of
 from ...engine.plan import Plan
 from ...inference.moments import MOST_COMPARED
-from ...kernels.contract import Kernel
 from ...kernels.registry import as_kernel
 from ...samples.sample import PerSample, SampleLike
+from ...tuples.contract import Kernel
 from ..arguments import Options
 from ..general import policy_of, samples_for_a_kernel
 from ..plans import planned
 from ..public import REASONS, public
-from .schemes import QuantileTuples
-from .statistic import ShareBelow
+from .schemes import Quantile, QuantileTuples
 
 
 @public(
@@ -73,7 +72,7 @@ def quantile(
         raise TypeError(f"q must be a share, such as 0.5, or a list of up to {MOST_COMPARED}")
     if not ((shares > 0) & (shares < 1)).all() or len(np.unique(shares)) < shares.size:
         raise InputError(Option("q"), " must hold distinct shares above 0 and below 1")
-    statistic = ShareBelow(as_kernel(kernel), shares.astype(float))
+    statistic = Quantile(as_kernel(kernel), shares.astype(float))
     policy = policy_of(QuantileTuples(), n_tuples, None)
     held, _, options = samples_for_a_kernel(samples, None, options)
     seed, seeded = seed_of(options.rng), options.rng is not None

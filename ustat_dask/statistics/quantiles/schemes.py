@@ -3,13 +3,17 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import NamedTuple
+from functools import partial, reduce
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..._utils.sorting import sort_order
 from ..._utils.sums import add_at
 from ...designs import independent
+from ...designs.exact.base import Exact, HasExact
+from ...designs.groups.kernel_sweeps import each_tuple, of_row_sums
+from ...designs.groups.segments import Segments, Swept, tuples_in
 from ...designs.options import Design, Rounds
 from ...designs.partition import PartitionHands
 from ...designs.replicates import Replicates
@@ -19,28 +23,86 @@ from ...designs.spaces import space_of
 from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.histograms import BINS, Histogram, edges_among
+from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
+from ...ranks.keys import as_floats, order_keys
 from ...samples.rows import Picked, Rows
 from .statistic import Located, ShareBelow
 
 MOST_EXACT = 2**23
+_MOST_TUPLES_A_ROW = 96
+"""Of a group that is solved together with others."""
 _RUN_TUPLES, _SORTED_AT_ONCE, _PILOT_VALUES = 2**16, 2**20, 2**17
 
 
 @dataclass(frozen=True)
 class QuantileTuples(Design):
     name = "partition"
+    completes_few = True
 
     def rounds(self, problem: Problem) -> Rounds:
         rows, cost = max(problem.sizes), problem.statistic.nanoseconds
         return Rounds(rows, cost, first=32, most=1024, least=2**20, margin=1.3)
 
     def build(self, problem: Problem, budget: int) -> Estimator:
-        fits = all(map(problem.fits_a_task, range(len(problem.sizes))))
-        if fits and space_of(problem).size <= MOST_EXACT:
+        if SortedValues().shortcut(problem):
             return AllValues(problem)
         independent.check_count(budget)
         return DrawnValues(problem, budget)
+
+
+class Quantile(ShareBelow, HasExact):
+    def exact(self) -> Exact:
+        return SortedValues()
+
+
+@dataclass(frozen=True)
+class SortedValues(Exact):
+    """The values of all tuples, which must be few."""
+
+    row_nanoseconds = 1e4
+
+    def scheme(self, problem: Problem) -> Estimator:
+        return AllValues(problem)
+
+    def shortcut(self, problem: Problem) -> str | None:
+        fits = all(map(problem.fits_a_task, range(len(problem.sizes))))
+        return "its tuples are few" if fits and space_of(problem).size <= MOST_EXACT else None
+
+    def takes(self, segments: Segments) -> np.ndarray:
+        statistic = cast(ShareBelow, segments.statistic)
+        tuples, rows = tuples_in(statistic, segments.sizes), segments.sizes.sum(axis=1)
+        plain = statistic.symmetric and statistic.kernel.support == "all"
+        return plain & (tuples <= np.minimum(BINS, _MOST_TUPLES_A_ROW * rows))
+
+    def values_a_row(self, statistic: BoundStatistic) -> int:
+        return 2 * _MOST_TUPLES_A_ROW + statistic.width
+
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        statistic = cast(ShareBelow, segments.statistic)
+        tuples = np.where(chosen, tuples_in(statistic, segments.sizes), 0).astype(np.int64)
+        values = np.concatenate(list(map(statistic.values, each_tuple(segments, chosen))))
+        edges, counts = np.append(0, tuples.cumsum()), tuples[chosen, None]
+        rising = as_floats(sort_order(order_keys(values, values.dtype, statistic.name), edges)[1])
+        firsts, quantiles = edges[:-1][chosen, None], np.zeros((len(chosen), statistic.q.size))
+        below, share = np.divmod((counts - 1) * statistic.q.ravel(), 1)
+        low, high = (
+            rising[firsts + np.minimum(below + up, counts - 1).astype(int)] for up in (0, 1)
+        )
+        quantiles[chosen] = np.minimum(low + (high - low) * share, high)
+        sums, top = np.zeros((segments.tops[-1], statistic.q.size)), 0
+        for slots in each_tuple(segments, chosen):
+            own, top = values[top : top + len(slots[0].at)], top + len(slots[0].at)
+            lower = (1 - np.sign(own[:, None] - quantiles[segments.numbers[slots[0].at]])) / 2
+            for k, slot in zip(statistic.slots, slots):
+                add_at(sums[segments.tops[k] :], slot.at, lower)
+
+        def at(shares: np.ndarray) -> np.ndarray:
+            ranks = np.clip(np.ceil(shares * counts[..., None]), 1, counts[..., None])
+            return rising[firsts[..., None] + ranks.astype(int) - 1]
+
+        conclude = partial(statistic.concluded, located=Located(quantiles[chosen], at))
+        return of_row_sums(segments, sums, tuples, chosen)._replace(conclude=conclude)
 
 
 class Summed(NamedTuple):
@@ -75,7 +137,7 @@ class AllValues(Estimator):
         self.statistic.check_count(len(values))
         values.sort()
         histogram = Histogram.of(edges_among(values, min(BINS, len(values))), values)
-        return Located(np.quantile(values, self.statistic.q.ravel()), histogram)
+        return Located(np.quantile(values, self.statistic.q.ravel()), histogram.quantiles)
 
     def solve(self, samples: Sequence[Rows]) -> Summed:
         dependence, sizes = self.problem.dependence, self.problem.sizes
@@ -163,7 +225,7 @@ class DrawnValues(PartitionHands):
         return Search(found.narrowed(search.edges, found.ranks(q), q), found)
 
     def _located(self, histogram: Histogram) -> Located:
-        return Located(histogram.quantiles(self.statistic.q.ravel()), histogram)
+        return Located(histogram.quantiles(self.statistic.q.ravel()), histogram.quantiles)
 
     def _sum_shares(self, search: Search, hand: int, samples: Sequence[Rows]) -> Replicates:
         knowing, thresholds = copy.copy(self), self._located(search.histogram).quantiles

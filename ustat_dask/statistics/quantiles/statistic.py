@@ -1,23 +1,23 @@
 """The share of tuples below a quantile. Its error gives the quantile's interval (Woodruff 1952)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._utils.errors import Undefined
 from ...inference.estimate import Estimate
-from ...inference.histograms import Histogram
 from ...inference.rungs import reaches, with_rungs
-from ...inference.statistic import OfKernel
-from ...kernels.contract import Kernel, evaluate
+from ...kernels.means import OfKernel
 from ...samples.rows import Picked, Rows
 from ...samples.sample import Sample, with_roles
+from ...tuples.contract import Kernel, evaluate
 
 
 class Located(NamedTuple):
     quantiles: np.ndarray
-    histogram: Histogram
+    at: Callable[[np.ndarray], np.ndarray]
+    """From shares of the tuples to the values that so many lie below."""
 
 
 class ShareBelow(OfKernel):
@@ -36,7 +36,7 @@ class ShareBelow(OfKernel):
         super()._take(kernel)
         self.name, self.shape = f"quantile of {kernel.name}", self.q.shape
         self.axes = (("q", self.q.tolist()),) if self.q.ndim else ()
-        self.traits = kernel.traits._replace(degenerate_at_zero=False, adapts_to_rows=True)
+        self.traits = kernel.traits._replace(degenerate_at_zero=False)
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         kernel, bound = self.kernel.bind(samples)
@@ -89,9 +89,11 @@ class ShareBelow(OfKernel):
             raise Undefined(f"no tuple that was tried counts for {self.kernel.name}")
 
     def concluded(self, share: Estimate, located: Located) -> Estimate:
+        """The estimate of the quantiles, from that of the shares below them."""
         error = np.sqrt(np.maximum(share.data_variance, 0) + share.mc_variance)
-        shares = self.q.reshape(-1, 1) + reaches(share.data_freedom) * np.nan_to_num(error)[:, None]
-        rungs, value = located.histogram.quantiles(shares), located.quantiles[:, None]
-        lows, highs = np.split(rungs, 2, axis=1)
-        rungs = np.hstack([np.minimum(lows, value), np.maximum(highs, value)])
+        reach = reaches(np.broadcast_to(share.data_freedom, error.shape))
+        shares = self.q.reshape(-1, 1) + reach * np.nan_to_num(error)[..., None]
+        rungs, value = located.at(shares), located.quantiles[..., None]
+        lows, highs = np.split(rungs, 2, axis=-1)
+        rungs = np.concatenate([np.minimum(lows, value), np.maximum(highs, value)], axis=-1)
         return with_rungs(share, located.quantiles, rungs)

@@ -49,7 +49,9 @@ class Silhouette(Labellings):
         return self.distance.pilot(sizes)
 
     def calibrate(self, rows: Sequence[Rows]) -> Self:
-        return self.replaced(distance=self.distance.calibrate(rows))
+        distance = self.distance.calibrate(rows)
+        traits = self.traits._replace(adapts_to_rows=distance.traits.adapts_to_rows)
+        return self.replaced(distance=distance, traits=traits)
 
 
 @public(

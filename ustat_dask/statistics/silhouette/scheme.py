@@ -14,6 +14,9 @@ from ..._utils import memory
 from ..._utils.errors import BadValue, Option, PastLimit, Undefined
 from ..._utils.jit import read_only, vectorised
 from ..._utils.sums import Added
+from ...designs.exact.base import Exact, HasExact
+from ...designs.groups.kernel_sweeps import one_by_one
+from ...designs.groups.segments import Segments, Swept
 from ...designs.options import Design, Rounds
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Estimator, Problem
@@ -22,8 +25,9 @@ from ...inference.estimate import Estimate, covariance_of
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...kernels.geometric import Distance
-from ...kernels.tiles import side_for, square_tile, tiles_of
+from ...samples.layout import Layout
 from ...samples.rows import Rows
+from ...tuples.tiles import side_for, square_tile, tiles_of
 
 _CHEAP_NANOSECONDS = 4e10
 _LEAST_ROWS, _STRIP_ROWS = 10_000, 2048
@@ -31,13 +35,38 @@ _WITNESSES, _WITNESSES_A_LABEL = 2048, 400
 _FEW_LABELS, _FEW_SUMS = 64, 2**21
 
 
-class Labellings(BoundStatistic):
+class Labellings(BoundStatistic, HasExact):
     """Of rows (features, then each labelling's label)."""
 
     distance: Distance
     held: Sequence[np.ndarray]
     """Per labelling, its distinct labels, rising."""
     names: Sequence[str]
+
+    def exact(self) -> Exact:
+        return EveryRow()
+
+
+@dataclass(frozen=True)
+class EveryRow(Exact):
+    row_nanoseconds = 1e4
+
+    def scheme(self, problem: Problem) -> Estimator:
+        return SilhouetteScans(problem, problem.sizes[0])
+
+    def shortcut(self, problem: Problem) -> None:
+        return None
+
+    def takes(self, segments: Segments) -> np.ndarray:
+        return segments.sizes[:, 0] <= min(_STRIP_ROWS, _WITNESSES)
+
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        def solve(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+            problem = Problem(segments.statistic, (Layout.of_counts([rows.size]),), (0,), 0)
+            silhouettes, moves = SilhouetteScans(problem, rows.size).in_one_strip(rows)
+            return silhouettes.mean(axis=1), (moves.T - moves.mean(axis=1)) / rows.size
+
+        return one_by_one(segments, chosen, solve)
 
 
 def _most_rows(problem: Problem, against_themselves: bool) -> int:
@@ -55,6 +84,9 @@ class MeasuredRows(Design):
     name = "subsample"
     rows: int | None
     aims: bool
+
+    def takes_all(self, sizes: np.ndarray) -> np.ndarray:
+        return sizes[:, 0] <= (_LEAST_ROWS // 5 if self.aims else self.rows or _LEAST_ROWS)
 
     @property
     def fixes_tuples(self) -> bool:
@@ -103,7 +135,7 @@ class Known(NamedTuple):
     tags: np.ndarray | None
     counts: np.ndarray
     """Of each label, among all rows once those are known."""
-    measures: Measures | None = None
+    measures: Measures = Measures(*np.zeros((3, 0, 0)))
 
 
 class Summed(NamedTuple):
@@ -240,9 +272,22 @@ class SilhouetteScans(Estimator):
             raise BadValue("the silhouette overflows float64 on these rows; rescale them")
         return Measures(*map(np.array, zip(*each)))
 
-    @np.errstate(divide="ignore", invalid="ignore")
+    def in_one_strip(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """What `_moves` gives, for so few rows that they are one strip."""
+        known = self._coded(rows)
+        return self._moves(self.note_measures(known, self.measure_strip(known, 0)), 0)
+
     def sum_strip(self, known: Known, strip: int) -> Summed:
-        assert known.measures is not None
+        (silhouettes, moves), dependence = self._moves(known, strip), self.problem.dependence
+        tags = None if known.tags is None else known.tags[self._strip(strip)]
+        return Summed(
+            Summary.of(dependence, 0, silhouettes.T[:, :, None], None),
+            Summary.of(dependence, 0, moves.T[:, :, None], tags),
+        )
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _moves(self, known: Known, strip: int) -> tuple[np.ndarray, np.ndarray]:
+        """The silhouettes of a strip's rows, and those with what each row does to the others."""
         own, (n,) = self._strip(strip), self.problem.sizes
         most = max(_WITNESSES, _WITNESSES_A_LABEL * int(np.diff(self._firsts).max()))
         witnesses = (
@@ -270,11 +315,7 @@ class SilhouetteScans(Estimator):
             terms[:, here, 2] * terms[:, here, 4]
         )  # met themselves
         silhouettes = Measures(*(m[:, own] for m in known.measures)).silhouettes()
-        dependence, tags = self.problem.dependence, None if known.tags is None else known.tags[own]
-        return Summed(
-            Summary.of(dependence, 0, silhouettes.T[:, :, None], None),
-            Summary.of(dependence, 0, (silhouettes + moves).T[:, :, None], tags),
-        )
+        return silhouettes, silhouettes + moves
 
     @property
     def _direction(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..._utils.aliases import Array, Dims, Keys, Table, Values
 from ..._utils.errors import InputError, Option
 from ..._utils.messages import listed
 from ..._utils.views import Lines
+from ...designs.options import Complete
 from ...designs.policy import Policy
 from ...engine.plan import Plan
 from ...inference.contrasts import adjusted_pvalues
@@ -19,7 +20,7 @@ from ..keys import named_keys
 from ..one_table import Resolved, field_name, one_sample
 from ..plans import planned
 from ..public import REASONS, public_as
-from .scheme import AllSlopes, Trend
+from .scheme import Trend
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _YEARS = {"month": 1 / 12, "year": 1, "decade": 10, "century": 100}
@@ -180,4 +181,4 @@ def trend(
     statistic.unit = _unit(per, scale or times.ranked.scale, times.name)
     statistic.per = per
     statistic.name += f" per {per}" if per else ""
-    return planned(statistic, [sample], options, Policy(AllSlopes(), None, None))
+    return planned(statistic, [sample], options, Policy(Complete(), None, None))

@@ -1,15 +1,15 @@
 """A task takes whole series: all those of its groups or cells, or the only one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._utils.errors import BadValue, PastLimit, Undefined
+from ...designs.exact.base import Exact, HasExact
 from ...designs.groups.segments import Segments, Swept
-from ...designs.groups.sweeps import OwnSweep
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Estimator, Problem
 from ...inference.dependence import Influence, TimeOrder, positions_in_time, revised
@@ -25,7 +25,7 @@ MAX_ROWS = 10**7
 _WORKING_BYTES = 256
 
 
-class Trend(BoundStatistic):
+class Trend(BoundStatistic, HasExact):
     """Of rows (y, x, and any keys of their season)."""
 
     name = "trend"
@@ -40,6 +40,9 @@ class Trend(BoundStatistic):
         (sample,) = samples
         bound = with_roles(sample, ["number", "order", *("class" for _ in sample.fields[2:])])  # type: ignore[list-item]
         return self.replaced(names=[field.name for field in sample.fields]), [bound]
+
+    def exact(self) -> Exact:
+        return AllSlopes(series=self.series)
 
     def series(self, rows: Rows, edges: np.ndarray) -> Series:
         y, x, *keys = rows
@@ -81,15 +84,16 @@ def _from_least(integers: np.ndarray) -> tuple[np.ndarray, float]:
     return (integers - integers.min()).astype(np.uint64).astype(float), float(integers.min())
 
 
-@dataclass(frozen=True)
-class AllSlopes(OwnSweep):
-    name = "complete"
+@dataclass(frozen=True, kw_only=True)
+class AllSlopes(Exact):
+    series: Callable[[Rows, np.ndarray], Series]
 
-    @property
-    def fixes_tuples(self) -> bool:
-        return True
+    row_nanoseconds = 1e4
 
-    def build(self, problem: Problem, budget: int) -> Estimator:
+    def shortcut(self, problem: Problem) -> str:
+        return "it selects among the slopes without listing all"
+
+    def scheme(self, problem: Problem) -> Estimator:
         if (n := problem.sizes[0]) > MAX_ROWS:
             raise PastLimit(
                 f"a series of {n:,} rows is past the limit of {MAX_ROWS:,} for a trend; take means "
@@ -97,9 +101,8 @@ class AllSlopes(OwnSweep):
             )
         return OneSeries(problem)
 
-    def sweep(self, segments: Segments) -> Swept:
-        assert isinstance(segments.statistic, Trend)
-        series = segments.statistic.series(segments.rows[0], segments.edges[0])
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        series = self.series(segments.rows[0], segments.edges[0])
         influence = series.fit(segments.tags is not None)[:, None]
         return Swept(series.slope[:, None], series.defined, influence, conclude=series.concluded)
 

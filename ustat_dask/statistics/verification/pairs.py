@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._utils.jit import compiled, per_row
-from ...kernels.tiles import squared_distance
+from ...tuples.tiles import squared_distance
 from .rates import bin_of
 
 

@@ -30,9 +30,9 @@ from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...kernels.geometric import Distance
 from ...kernels.pair_functions import unit_rows
-from ...kernels.tiles import side_for, square_tile, tiles_of
 from ...samples.layout import runs
 from ...samples.rows import Rows, each_number, take
+from ...tuples.tiles import side_for, square_tile, tiles_of
 from . import pairs
 from .rates import BINS, Curve, Masses, Rates
 

@@ -1,71 +1,62 @@
-"""The rank statistics of all segments, from one sort of each score."""
+"""The chance that one row of each class is in order: the AUC, and the VUS."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._utils.jit import compiled, per_row, read_only
 from ..._utils.sorting import group_by, sort_order
-from ..._utils.sums import segment_sums
-from ...kernels.contract import Exact
-from ...ranks.sweep import COLUMN, Sweep
-from ...samples.rows import join
-from ..sorted.agreements import signs_of, with_levels
-from ..sorted.algorithm import keys_of, picked
+from ...inference.dependence import Dependence
+from ...inference.statistic import BoundStatistic
+from ...samples.records import picked
+from ...samples.rows import Rows, join
+from ..binned.line import BinnedLine
+from ..binned.scheme import BinnedScans
+from ..groups.segments import Segments, Swept
+from ..scheme import Estimator, Problem
+from ..sorted.algorithm import Algorithm
 from ..sorted.line import against_baseline, classes_and_weights, tally_of
-from ..sorted.ordering import project_masses, project_two
-from ..sorted.plane import pair_columns, pair_counts, with_active
-from ..sorted.sweeping import unit_scales, within_rounding
-from .segments import Segments, Swept
+from ..sorted.ordering import Ordering, project_masses, project_two
+from ..sorted.scheme import Sorted
+from ..sorted.two_classes import TwoClasses
+from .base import Exact
+from .between import Apart
 
 _MOST_COUNTED = 128
 """The pairs of a segment of so many rows are counted sooner than its rows are sorted."""
 
 
-@np.errstate(divide="ignore", invalid="ignore")
-def run_sweep(segments: Segments, exact: Exact, sweep: Sweep) -> Swept:
-    """A statistic that is defined by a sweep."""
-    statistic, records, (rows,), (edges,) = (
-        segments.statistic,
-        segments.records,
-        segments.rows,
-        segments.edges,
-    )
-    defined, weights, shares = segments.has_tuples, records.get("weights"), None
-    if weights is not None:
-        samples = segments.numbers * len(statistic.degrees) + records["classes"]
-        masses = np.bincount(samples, weights, segments.sizes.size)
-        defined = defined & ((masses > 0) & (masses < np.inf)).reshape(segments.count, -1).all(1)
-        scales = unit_scales(masses, segments.sizes.ravel())
-        records, shares = (
-            records | {"weights": weights * scales[samples]},
-            weights / masses[samples],
-        )
-    counts = {}
-    if statistic.counted_input is not None:
-        positives = segment_sums(records[COLUMN + statistic.counted_input].astype(float), edges)
-        defined = defined & (positives > 0) & (positives < np.diff(edges))
-        counts["positives"] = positives.astype(np.int64)
-    scores = exact.numbers(rows)
-    values, influence = np.empty((len(scores), segments.count)), np.empty((len(scores), edges[-1]))
-    for j, keys in enumerate(scores):
-        order, keys = sort_order(keys, edges)
-        values[j], influence[j, order] = sweep.solved(keys, picked(records, order), edges)
-    values[:, ~defined] = np.nan
-    values = within_rounding(against_baseline(statistic, values), statistic.bounds)
-    defined = defined & ~np.isnan(values).any(axis=0)
-    swept = Swept(
-        values.T, defined, against_baseline(statistic, influence).T, shares, weights, counts=counts
-    )
-    if statistic.degrees == (2,) and shares is not None:  # a row weighs as much as its pairs
-        pairs = shares * (1 - shares)
-        total = segment_sums(pairs, edges)[segments.numbers]
-        swept = swept._replace(shares=2 * pairs / total, weights=pairs)
-    return swept
+@dataclass(frozen=True)
+class Increasing(Sorted):
+    can_bin = sorts_classes = True
+
+    def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Algorithm:
+        bare = self.orders == 1 and not statistic.weighted and not dependence.tagged
+        kind = TwoClasses if bare and len(statistic.degrees) == 2 else Ordering
+        return kind(statistic, self, dependence)
+
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        return _sweep_classes(segments, self, by_row)
+
+    def binned(self, problem: Problem, pool_rows: int) -> Estimator:
+        algorithm = Ordering(problem.statistic, self, problem.dependence)
+        return BinnedScans(problem, pool_rows, BinnedLine(algorithm))
+
+    def with_weights(self) -> Exact:
+        return self
+
+    def between(self) -> Exact:
+        """Of two classes, it is the agreement of the score with the class."""
+        return Apart(self.numbers, self.orders + 1, self.key_bytes)
+
+    def sums_over(self, own: Rows, others: Rows, k: int) -> np.ndarray:
+        line = np.sort(others[0])
+        below = (np.searchsorted(line, own[0], "left") + np.searchsorted(line, own[0], "right")) / 2
+        return below if k else others.size - below
 
 
-def sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
-    """The AUC or the VUS."""
+def _sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     statistic, records = segments.statistic, segments.records
     scores = [join(own) for own in zip(*map(exact.numbers, segments.rows))]
     places, edges = None, segments.edges[0]
@@ -196,53 +187,3 @@ def _increasing(
             k, weight = labels[i], 1.0 if weights is None else weighing[first + i]
             gap = projections[i] - others[k] / mass[k]
             influence[np.uint64(order[first + i])] = gap * weight * scales[k] / tuples
-
-
-@np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
-    """Kendall's tau or the concordance."""
-    statistic, (rows,), (edges,) = segments.statistic, segments.rows, segments.edges
-    sizes = np.diff(edges)
-    records = {keys_of(stage): keys for stage, keys in enumerate(exact.numbers(rows))}
-    records = with_active(records | segments.records)
-    everyone, scales = sizes, np.ones(len(sizes))
-    if statistic.weighted:
-        everyone, exponents = np.frexp(segment_sums(records["weights"], edges))
-        scales = np.ldexp(1.0, -exponents)
-        records["weights"] = records["weights"] * scales.repeat(sizes)
-    records = with_levels(records, edges)
-    scores = [signs_of(records, records[keys_of(j)], edges) for j in range(1, exact.orders)]
-    columns = pair_columns(statistic, records, scores, everyone.repeat(sizes))
-    totals = np.array([[segment_sums(own, edges) for own in each] for each in columns])
-    totals, pairs = np.moveaxis(totals, -1, 0), (sizes * (sizes - 1.0))[:, None, None]
-    defined = segments.has_tuples & ~statistic.undefined(totals / pairs)
-    means = totals[defined] / pairs[defined]
-    values, directions = np.zeros(totals.shape[:2]), np.zeros(totals.shape)
-    values[defined] = statistic.finalize(means)
-    directions[defined] = statistic.gradient(means) * 2 / pairs[defined]
-    influence = np.zeros((len(columns), edges[-1] * by_row))
-    for j, c in np.ndindex(totals.shape[1:]) if by_row else ():
-        centres, factors = totals[:, j, c] / sizes, directions[:, j, c].copy()
-        _add_centred(columns[j][c], edges, centres, factors, influence[j])
-    counts = (segment_sums(records[name], edges).astype(np.int64) for name in ("active", "pairs"))
-    swept = Swept(values, defined, influence.T, counts=pair_counts(statistic, *counts))
-    if (counted := statistic.counted_column) is None:
-        return swept
-    swept = swept._replace(tuple_weights=totals[:, 0, counted] / 2 / scales**2)
-    if not by_row:
-        return swept
-    shares = columns[0][counted] * (2 / totals[:, 0, counted]).repeat(sizes)
-    return swept._replace(shares=shares, weights=columns[0][0] if statistic.weighted else None)
-
-
-@compiled
-def _add_centred(
-    column: np.ndarray,
-    edges: np.ndarray,
-    centres: np.ndarray,
-    factors: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for s in range(len(centres)):
-        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
-            out[i] += (column[i] - centres[s]) * factors[s]

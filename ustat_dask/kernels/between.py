@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from .._utils.errors import Undefined
-from ..kernels.contract import Kernel, Support, width_of
+from ..designs.different_labels import NO_TUPLE
+from ..designs.exact.base import Exact, exact_of
 from ..samples.fields import Field
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, check_field
+from ..samples.tags import id_tags
+from ..tuples.contract import Kernel, Support, width_of
 from .weighted import WeightedMean
-
-NO_TUPLE = "no tuple has rows that all differ in the key of between, so the mean is undefined"
 
 
 class Between(WeightedMean):
@@ -62,8 +63,13 @@ class Between(WeightedMean):
             raise Undefined(NO_TUPLE)
         return super()._ratio(means)
 
-    def exact(self) -> None:
-        return None
+    def exact(self) -> Exact | None:
+        exact = exact_of(self.kernel) if sum(self.degrees) == 2 else None
+        return exact and exact.between()
+
+    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
+        hashes, _ = id_tags(rows.named["between"], "between")
+        return super().beside_keys(k, rows) | {"between": hashes}
 
 
 def check_keys(keys: Sequence[Field], option: str) -> None:

@@ -6,18 +6,19 @@ from typing import Self
 import numpy as np
 
 from .._utils.errors import Undefined
-from ..kernels.contract import MAX_DEGREE, Exact, Kernel, evaluate
-from ..kernels.geometric import TileKernel
+from ..designs.exact.base import Exact, HasExact, exact_of
 from ..samples.rows import Picked, Rows, take
 from ..samples.sample import Sample, in_stored_order
-from .statistic import OfKernel
+from ..tuples.contract import MAX_DEGREE, Kernel, evaluate
+from ..tuples.tile_kernels import TileKernel
+from .means import OfKernel
 
 _PROBE_TUPLES = 32
 _PROBE_ROWS = _PROBE_TUPLES + MAX_DEGREE
 _WEIGHT, _WEIGHTED_VALUE, _VALUE = range(3)
 
 
-class WeightedMean(OfKernel):
+class WeightedMean(OfKernel, HasExact):
     """The weighted mean of a kernel H.
 
     H is centred and scaled by a few of its values, and the weights by a few of theirs, so that
@@ -121,7 +122,7 @@ class WeightedMean(OfKernel):
         centre = np.sort(values, axis=0)[len(values) // 2]
         scale = np.abs(values - centre).max(axis=0)
         scale = np.where(scale > 0, scale, np.where(centre, np.abs(centre), 1.0))
-        if (exact := kernel.weighted_exact()) is not None and exact.form == "agreement":
+        if (exact := self.with_kernel(kernel).exact()) is not None and exact.counts_signs:
             centre, scale = 0 * centre, np.ones_like(scale)  # a sort counts the signs as they are
         weights = [1.0 if each.weight is None else float(each.weight.max()) for each in rows]
         return self.with_kernel(kernel).replaced(centre=centre, scale=scale, probed_weights=weights)
@@ -133,7 +134,8 @@ class WeightedMean(OfKernel):
         return self.replaced(centre=0 * self.centre, scale=np.abs(self.centre) + self.scale)
 
     def exact(self) -> Exact | None:
-        return self.kernel.weighted_exact()
+        exact = exact_of(self.kernel)
+        return exact and exact.with_weights()
 
     @property
     def reserved_width(self) -> int:

@@ -1,19 +1,37 @@
 """The mean inner product of all pairs, from two scans: one for the sum of the rows."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._utils.sums import Added
-from ..inference.dependence import Influence
-from ..inference.estimate import Estimate
-from ..inference.summaries import Summary
-from ..kernels.contract import Exact
-from ..samples.rows import Rows, take
-from .runner import Runner, Waves
-from .scheme import Estimator, Problem
+from ..._utils.sums import Added, segment_sums
+from ...inference.dependence import Influence
+from ...inference.estimate import Estimate
+from ...inference.summaries import Summary
+from ...samples.rows import Rows, take
+from ..groups.kernel_sweeps import sweep_pairs
+from ..groups.segments import Segments, Swept
+from ..runner import Runner, Waves
+from ..scheme import Estimator, Problem
+from .base import Exact
 
 _RUN_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class InnerProducts(Exact):
+    def scheme(self, problem: Problem) -> Estimator:
+        return DotScans(problem, self)
+
+    def shortcut(self, problem: Problem) -> str:
+        return "it takes two scans"
+
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        (points,) = self.numbers(segments.rows[0])
+        others = segment_sums(points, segments.edges[0])[segments.numbers] - points
+        sums = np.einsum("if,if->i", points, others)
+        return sweep_pairs(segments, lambda a, b: (sums, sums), chosen)
 
 
 class DotScans(Estimator):

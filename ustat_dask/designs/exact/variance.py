@@ -1,16 +1,46 @@
 """The variance of all pairs, from one scan."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from ..inference.dependence import Influence
-from ..inference.estimate import Estimate
-from ..inference.summaries import Centred, Summary
-from ..kernels.contract import Exact
-from ..samples.rows import Rows
-from .scheme import Estimator, Problem, Scan
+from ..._utils.sums import segment_sums
+from ...inference.dependence import Influence
+from ...inference.estimate import Estimate
+from ...inference.summaries import Centred, Summary
+from ...samples.rows import Rows
+from ..groups.kernel_sweeps import sweep_pairs
+from ..groups.segments import Segments, Swept
+from ..scheme import Estimator, Problem, Scan
+from .base import Exact
 
 _ROW_NANOSECONDS = 10.0
 _ROW_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Squares(Exact):
+    """The mean of (x - x')^2 / 2."""
+
+    weighted: Exact | None = None
+
+    def scheme(self, problem: Problem) -> Estimator:
+        return VarianceScan(problem, self)
+
+    def shortcut(self, problem: Problem) -> str:
+        return "it takes one scan"
+
+    def with_weights(self) -> Exact | None:
+        return self.weighted
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        (values,), (edges,) = self.numbers(segments.rows[0]), segments.edges
+        sizes = np.diff(edges)
+        gaps = values - values[edges[:-1]].repeat(sizes)
+        squares = (gaps - (segment_sums(gaps, edges) / sizes).repeat(sizes)) ** 2
+        sums = (squares * sizes.repeat(sizes) + segment_sums(squares, edges).repeat(sizes)) / 2
+        return sweep_pairs(segments, lambda a, b: (sums, sums), chosen)
 
 
 class VarianceScan(Scan, Estimator):

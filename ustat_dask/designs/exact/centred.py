@@ -6,26 +6,31 @@ and so what the statistic would be without that row.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from .._utils import memory
-from .._utils.errors import Option, PastLimit
-from .._utils.jit import vectorised
-from .._utils.sums import Added
-from ..inference.dependence import Influence
-from ..inference.estimate import Estimate
-from ..inference.summaries import Summary
-from ..kernels.contract import Exact
-from ..kernels.tiles import TILE, side_for, square_tile, tiles_of
-from ..samples.rows import Rows
-from .runner import Runner, Waves
-from .scheme import Estimator, Problem
+from ..._utils import memory
+from ..._utils.errors import Option, PastLimit
+from ..._utils.jit import vectorised
+from ..._utils.sums import Added
+from ...inference.dependence import Influence
+from ...inference.estimate import Estimate
+from ...inference.summaries import Summary
+from ...samples.rows import Rows
+from ...tuples.tiles import TILE, side_for, square_tile, tiles_of
+from ..groups.kernel_sweeps import one_by_one
+from ..groups.segments import Segments, Swept
+from ..runner import Runner, Waves
+from ..scheme import Estimator, Problem
+from .base import Exact
 
 _CHEAP_NANOSECONDS, _JOB_NANOSECONDS, _MOST_JOBS = 4e10, 1e8, 1024
+_MOST_AT_ONCE = 512
+"""The rows of a group whose pairs are one tile."""
 _ROW_BYTES = 256
 """Of a row's sums, in a few copies."""
 
@@ -38,8 +43,35 @@ def _fits(problem: Problem) -> bool:
     return problem.sizes[0] * (problem.row_bytes[0] + _ROW_BYTES) <= memory.POOL_BYTES
 
 
-def is_cheap(problem: Problem) -> bool:
-    return _fits(problem) and _nanoseconds(problem) <= _CHEAP_NANOSECONDS
+@dataclass(frozen=True)
+class CentredDistances(Exact):
+    of_squares: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()
+    """Per field, its function of the squared distances."""
+
+    row_nanoseconds = 1e4
+
+    def scheme(self, problem: Problem) -> Estimator:
+        return CentredPairs(problem, self)
+
+    def shortcut(self, problem: Problem) -> str | None:
+        cheap = _fits(problem) and _nanoseconds(problem) <= _CHEAP_NANOSECONDS
+        return "it takes only sums over pairs" if cheap else None
+
+    def takes(self, segments: Segments) -> np.ndarray:
+        return segments.sizes[:, 0] <= _MOST_AT_ONCE
+
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        statistic = segments.statistic
+
+        def solve(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+            each = zip(self.numbers(rows), self.of_squares)
+            a, b = (function(square_tile(own, own)) for own, function in each)
+            sums = np.zeros((5, rows.size))
+            _add_pairs(a, b, 0, 0, sums)
+            means, influence = _covariances(np.vstack([sums, sums[:2] @ a, sums[:2] @ b]))
+            return statistic.finalize(means), influence @ statistic.gradient(means).T
+
+        return one_by_one(segments, chosen, solve)
 
 
 class Known(NamedTuple):
@@ -58,7 +90,7 @@ class CentredPairs(Estimator):
     name = "complete"
     note = "It has an exact algorithm that visits every pair twice."
 
-    def __init__(self, problem: Problem, exact: Exact) -> None:
+    def __init__(self, problem: Problem, exact: CentredDistances) -> None:
         if not _fits(problem):
             raise PastLimit(
                 f"the exact {problem.statistic.name} holds all rows in each task; these are "
@@ -116,13 +148,8 @@ class CentredPairs(Estimator):
         return Added(sums.reshape(4, -1))
 
     def solve(self, known: Known) -> Solved:
-        (n,), (a, b, ab, aa, bb, a_a, a_b, b_a, b_b) = self.problem.sizes, known.sums
-        each = (a, b, ab, a_b + b_a), (a, a, aa, 2 * a_a), (b, b, bb, 2 * b_b)
-        means, influence = zip(*(_covariance(*own, n) for own in each))
-        summary = Summary.of(
-            self.problem.dependence, 0, np.transpose(influence)[:, None], known.tags
-        )
-        return Solved(np.array([means]), summary)
+        means, influence = _covariances(known.sums)
+        return Solved(means, Summary.of(self.problem.dependence, 0, influence[:, None], known.tags))
 
     def finish(self, state: Solved) -> Estimate:
         statistic = self.statistic
@@ -133,6 +160,14 @@ class CentredPairs(Estimator):
 
     def influence(self, part: Solved, whole: Solved) -> Influence:
         return {0: part.summary.influence(whole.summary, self.statistic.gradient(whole.means))}
+
+
+def _covariances(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means of the three columns and each row's influence on them, from both rounds' sums."""
+    a, b, ab, aa, bb, a_a, a_b, b_a, b_b = sums
+    each = (a, b, ab, a_b + b_a), (a, a, aa, 2 * a_a), (b, b, bb, 2 * b_b)
+    means, influence = zip(*(_covariance(*own, len(a)) for own in each))
+    return np.array([means]), np.transpose(influence)
 
 
 @np.errstate(over="ignore", invalid="ignore")

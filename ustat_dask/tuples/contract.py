@@ -1,15 +1,14 @@
-"""What a kernel is: its degrees, its values, and the faster ways that it offers."""
+"""What a kernel is: its degrees, the fields that it reads, and its values."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from .._utils.errors import BadValue
 from .._utils.messages import counted
-from ..ranks.sweep import Sweep
 from ..samples.fields import Field
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, with_roles
@@ -21,7 +20,6 @@ _BATCH_BYTES = 2**20
 _LEAST_BATCH, _MOST_BATCH = 32, 2**14
 
 Support = Literal["all", "same label", "same and other label", "different labels"]
-SortedForm = Literal["gaps", "increasing", "agreement", "curve", "sweep"]
 
 
 class Traits(NamedTuple):
@@ -40,21 +38,6 @@ class Traits(NamedTuple):
     """Warnings from calibration."""
     paired: bool = False
     """It is a difference: that of its last order is taken from those of the others."""
-
-
-class Exact(NamedTuple):
-    """A form of kernel whose mean over all tuples needs no visit to each."""
-
-    form: Literal["variance", "dot", "centred"] | SortedForm
-    numbers: Callable[[Rows], list[np.ndarray]]
-    """Of some rows: the keys of each order if it sorts, else floats."""
-    orders: int = 1
-    key_bytes: int = 8
-    sweep: Sweep | None = None
-    rates: tuple[float, ...] = ()
-    """For "curve": the false-positive rates of its points, rising."""
-    of_squares: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()
-    """For "centred": per field, its function of the squared distances."""
 
 
 class Kernel:
@@ -102,14 +85,6 @@ class Kernel:
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         """The kernel on a batch of tuples."""
         raise TypeError(f"{type(self).__name__} does not define its values")
-
-    def exact(self) -> Exact | None:
-        """Its form, if that has an algorithm for the mean over all tuples."""
-        return None
-
-    def weighted_exact(self) -> Exact | None:
-        """The same, for rows with weights."""
-        return None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

@@ -1,0 +1,127 @@
+"""The heights of the ROC curve at some false-positive rates."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._utils.jit import compiled, read_only
+from ..._utils.sorting import sort_order
+from ...inference.dependence import Dependence
+from ...inference.estimate import Estimate
+from ...inference.statistic import BoundStatistic
+from ...ranks.sums import sums_by_rank
+from ..binned.curve import BinnedCurve
+from ..binned.scheme import BinnedScans
+from ..groups.segments import VALUES_AT_ONCE, Segments, Swept
+from ..scheme import Estimator, Problem
+from ..sorted.curve import SAME_RATE, Curve, passed_at, rounded, slope_ends
+from ..sorted.line import against_baseline
+from ..sorted.scheme import Sorted
+
+_EXTRAS = "threshold", "tpr_left", "threshold_fpr"
+
+
+@dataclass(frozen=True)
+class Heights(Sorted):
+    rates: tuple[float, ...] = ()
+    """Rising."""
+
+    can_bin = True
+
+    def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Curve:
+        return Curve(statistic, self, dependence, np.array(self.rates))
+
+    def binned(self, problem: Problem, pool_rows: int) -> Estimator:
+        algorithm = self.algorithm(problem.statistic, problem.dependence)
+        return BinnedScans(problem, pool_rows, BinnedCurve(algorithm))
+
+    def values_a_row(self, statistic: BoundStatistic) -> int:
+        return 4 * self.orders * len(self.rates)
+
+    def takes(self, segments: Segments) -> np.ndarray:
+        fits = segments.tops[-1] * self.values_a_row(segments.statistic) <= 4 * VALUES_AT_ONCE
+        return np.full(segments.count, fits)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        statistic, records, (edges,) = segments.statistic, segments.records, segments.edges
+        rates, samples = np.array(self.rates), 2 * segments.numbers + records["classes"]
+        weights = records.get("weights", np.ones(edges[-1]))
+        masses = np.bincount(samples, weights, 2 * segments.count)
+        defined = chosen & ((masses > 0) & (masses < np.inf)).reshape(-1, 2).all(axis=1)
+        shares = weights / masses[samples]
+        ends = slope_ends(rates, segments.sizes[:, :1]).swapaxes(0, 1).copy()
+        found = np.zeros((self.orders, segments.count, 4, len(rates)))
+        influence = np.zeros((self.orders, edges[-1] * by_row, len(rates)))
+        for j, keys in enumerate(self.numbers(segments.rows[0])):
+            order, keys = sort_order(keys, edges)
+            positive, own = records["classes"].take(order), shares.take(order)
+            _, tied, above = sums_by_rank(keys, own * (1 - positive), edges)
+            rows = above, tied, positive, own, order, read_only(records[f"score {j}"])
+            _trace(*rows, read_only(edges), defined, rates, ends, found[j], influence[j])
+        found[:, :, [0, 2]] = rounded(found[:, :, [0, 2]])
+
+        def side_by_side(by_score: np.ndarray) -> np.ndarray:
+            return np.moveaxis(by_score, 0, 1).reshape(by_score.shape[1], statistic.shape[0])
+
+        def conclude(estimate: Estimate) -> Estimate:
+            each = np.moveaxis(found[:, defined, 1:], 2, 0)
+            extras = {} if statistic.traits.paired else dict(zip(_EXTRAS, map(side_by_side, each)))
+            return replace(estimate, extras=extras)
+
+        values, influence = (
+            against_baseline(statistic, own) for own in (found[:, :, 0], influence)
+        )
+        return Swept(
+            side_by_side(values), defined, side_by_side(influence), shares, conclude=conclude
+        )
+
+
+@compiled
+def _trace(
+    starts: np.ndarray,
+    widths: np.ndarray,
+    positive: np.ndarray,
+    shares: np.ndarray,
+    order: np.ndarray,
+    scores: np.ndarray,
+    edges: np.ndarray,
+    defined: np.ndarray,
+    rates: np.ndarray,
+    slope_ends: np.ndarray,
+    found: np.ndarray,
+    influence: np.ndarray,
+) -> None:
+    """It fills in each segment's height and `_EXTRAS`, and any influence values.
+
+    The rows are in the order of their scores, and `order` has their places.
+    """
+    for s in range(len(defined)):
+        first, last = edges[s], edges[s + 1]
+        for r in range(len(rates) if defined[s] else 0):
+            rate, lower, upper = rates[r], slope_ends[s, 0, r], slope_ends[s, 1, r]
+            height = left = rise = reached = 0.0
+            lowest = last
+            for i in range(last - 1, first - 1, -1):
+                start, width = starts[i], widths[i]
+                if start > upper + SAME_RATE:
+                    break
+                passed = passed_at(start, width, rate)
+                lowest = i if start + width - SAME_RATE <= rate else lowest
+                if positive[i]:
+                    height += shares[i] * passed
+                    left += shares[i] * passed_at(start, width, rate - 2 * SAME_RATE)
+                    rise += shares[i] * (
+                        passed_at(start, width, upper) - passed_at(start, width, lower)
+                    )
+                else:
+                    reached += shares[i] * passed
+            found[s, 0, r], found[s, 1, r], found[s, 2, r] = height, np.inf, left
+            if lowest < last:
+                found[s, 1, r] = scores[order[lowest]]
+                found[s, 3, r] = min(starts[lowest] + widths[lowest], 1.0)
+            slope, height = rise / (upper - lower), 1.0 if height > 1 - 1e-10 else height
+            for i in range(first, last if len(influence) else first):
+                passed = passed_at(starts[i], widths[i], rate)
+                moved = passed - height if positive[i] else slope * (reached - passed)
+                influence[np.uint64(order[i]), r] = shares[i] * moved
