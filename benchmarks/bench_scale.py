@@ -56,7 +56,10 @@ def _planned(kernel, sample, options):
     return {
         "tasks": plan.n_tasks,
         "build_seconds": time.perf_counter() - started,
-        "graph_MB": len(cloudpickle.dumps(plan._collection().dask)) / 1e6,
+        "graph_MB": len(
+            cloudpickle.dumps(plan._run.built.graph.delayed(plan._run.built.output).dask)
+        )
+        / 1e6,
         "passes": plan.passes,
         "moved_GB": plan.bytes_moved / 1e9,
         "task_MB": round(plan.peak_memory / 1e6),

@@ -1,22 +1,18 @@
 """Write the table of options.md from what each statistic takes, and why it refuses the rest."""
 
-import inspect
 from pathlib import Path
 
-from ustat_dask.statistics.catalogue import functions
-from ustat_dask.statistics.definition import ScoreOptions
+from ustat_dask.statistics.catalogue import functions, parameters_of
 from ustat_dask.statistics.public import declared
 
 PAGE = Path(__file__).with_name("options.md")
 HEADING = "## Which statistic takes which\n"
-COLUMNS = "weights", "baseline", "within", "between", "serial", "influence"
+COLUMNS = "weights", "baseline", "within", "between", "serial", "influence", "preserve_dims"
 SPELLINGS = {"sample_weight": "weights"}
 
 
 def takes(function):
-    names = inspect.signature(function).parameters
-    names = [*names, *(ScoreOptions.__annotations__ if "options" in names else ())]
-    return {SPELLINGS.get(name, name) for name in names}
+    return {SPELLINGS.get(name, name) for name in parameters_of(function)}
 
 
 def table():

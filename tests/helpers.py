@@ -18,7 +18,7 @@ import pytest
 import ustat_dask as ud
 from ustat_dask._utils import memory
 from ustat_dask.designs.sorted.scheme import Sorting
-from ustat_dask.engine.group_plan import GroupPlan
+from ustat_dask.engine.many_groups import ManyGroups
 
 SAMPLED = ["replacement", "without_replacement", "bernoulli", "subsample", "balanced", "partition"]
 
@@ -84,7 +84,7 @@ def slabs_of(receivers):
 @contextmanager
 def tasks_of(rows, most_rows):
     """Groups shared out in tasks of about so many rows, of which none can hold many more."""
-    sizes = mock.patch.multiple(GroupPlan, _task_rows=rows, _most_rows=most_rows)
+    sizes = mock.patch.multiple(ManyGroups, _task_rows=rows, _most_rows=most_rows)
     with mock.patch.object(memory, "BLOCK_BYTES", 2000), sizes:
         yield
 

@@ -151,8 +151,8 @@ def test_plan(capsys):
     [
         ("gini nowhere.zarr", "no Zarr array or group at 'nowhere.zarr'"),
         ("gnii a.zarr", "unknown statistic"),
-        ("gini t.zarr --value score --baseline other", "--baseline applies to"),
-        ("kendall_tau t.zarr --value score", "two --value: x and y"),
+        ("gini t.zarr --value score --baseline other", "--baseline does not apply to gini"),
+        ("kendall_tau t.zarr --value score", "a --value for each of these: x, y"),
         ("kendall_tau t.zarr --value score --value other --tuples 9", "takes every pair"),
         (
             "auc t.zarr --value score --by sign --labels 0,1 --baseline other",

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import xarray as xr
 from calls import CALLS, numbers, table
-from helpers import quiet, slabs_of
+from helpers import quiet, slabs_of, tasks_of
 from influence_oracles import cluster_error, serial_error
 from scipy import stats
 from sklearn import metrics
+
+import ustat_dask as ud
 
 T = table()
 
@@ -103,11 +105,10 @@ SCORED = {
 OTHERS = "quantile", "trend", "silhouette", "distance_correlation", "verification"
 HOLES = {
     "weights": {*OTHERS},
-    "baseline": {"roc_curve"},
     "within": {"quantile"},
     "between": {"partial auc", "vus", "roc_curve", "average_precision", *OTHERS},
     "serial": {"verification"},
-    "influence": {"roc_curve", "quantile", "trend"},
+    "influence": {"quantile", "trend"},
 }
 
 
@@ -136,7 +137,7 @@ def row_error(name, psi):
     return np.sqrt(sum(len(own) * own.var() for _, own in T.assign(v=psi).v.groupby(classes)))
 
 
-def call(name, t=T, **options):
+def call(name, /, t=T, **options):
     with quiet():
         return CALLS[name](t, **options)
 
@@ -250,3 +251,97 @@ def test_memory_changes_no_answer(name, weighted):
     with slabs_of(5):
         found = call(name, t, cluster=t.person, **({"weights": t.w} if weighted else {}))
     np.testing.assert_allclose(numbers(found), expected, rtol=1e-9)
+
+
+@each("within", [name for name in CALLS if name not in ("trend", "verification")])
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_strata_that_no_task_holds(name, weighted, serial):
+    t, options = xr.Dataset.from_dataframe(T).chunk(20), {"average": "tuples", "cluster": False}
+    weighted = weighted and name not in HOLES["weights"]
+
+    def found(t):
+        weights = {"weights": t.w} if weighted else {}
+        return numbers(call(name, t, within=t.site, serial=serial, **options, **weights))
+
+    expected = found(T)
+    with tasks_of(10, 10):
+        np.testing.assert_allclose(found(t), expected, rtol=1e-9)
+
+
+@each("serial")
+def test_series_that_no_task_holds(name):
+    t = xr.Dataset.from_dataframe(T).chunk(20)
+    expected = numbers(call(name, groupby=T.user % 2, serial=True))
+    with tasks_of(10, 10):
+        found = numbers(call(name, t, groupby=t.user % 2, serial=True))
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", sorted(OF_PAIRS))
+@pytest.mark.parametrize("ranges", [1, 4])
+def test_between_with_weights_and_out_of_core(name, ranges):
+    t = xr.Dataset.from_dataframe(T).chunk(20)
+    with slabs_of(ranges):
+        found = call(name, t, between=t.person, weights=t.w)
+
+    def expected(w):
+        return OF_PAIRS[name](T, T.new.to_numpy(), np.outer(w, w) * (differences(T.person) != 0))
+
+    check(name, found, expected, T.w, T.person)
+
+
+@pytest.mark.parametrize("name", ["auc", "kendall_tau", "concordance"])
+def test_between_with_a_baseline(name):
+    def expected(w):
+        return value(name, T, w=w, between=True) - value(name, T, "old", w, True)
+
+    check(name, call(name, between=T.user, baseline=T.old), expected, ids=T.user)
+
+
+def test_the_error_of_a_difference_of_curves_is_that_of_their_influence_values():
+    new, old = (call("roc_curve", name=own, influence=True) for own in ("new", "old"))
+    found = call("roc_curve", baseline=T.old)
+    psi = (new.influence - old.influence).sel(fpr=0.3).values
+    assert found.standard_error.item() == pytest.approx(row_error("auc", psi))
+
+
+TESTS = {
+    "two_sample_test": lambda t, **options: ud.two_sample_test(
+        *ud.split(t.new, t.y), rng=0, **options
+    ),
+    "independence_test": lambda t, **options: ud.independence_test(t.new, t.x, rng=0, **options),
+}
+
+
+@pytest.mark.parametrize("name", TESTS)
+@pytest.mark.parametrize("clustered", [False, True])
+def test_a_test_by_group(name, clustered):
+    found = TESTS[name](T, groupby=T.site, cluster=T.user if clustered else None)
+    assert list(found.to_frame().index) == [0, 1]
+    for site, rows in T.groupby("site"):
+        alone = TESTS[name](rows, cluster=rows.user if clustered else None)
+        assert found.to_frame().loc[site].tolist() == pytest.approx([alone.statistic, alone.pvalue])
+
+
+def test_a_test_on_a_grid():
+    t = xr.Dataset.from_dataframe(T)
+    both = xr.concat([t.new, t.old], "cell")
+    found = ud.independence_test(both, t.x, rng=0, dim="index", preserve_dims="cell")
+    alone = [ud.independence_test(T[own], T.x, rng=0).pvalue for own in ("new", "old")]
+    assert found.pvalue.values == pytest.approx(alone)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (ud.roc_curve, (T.y, T.new)),
+        (ud.two_sample_test, (T.new, T.old)),
+        (ud.independence_test, (T.new, T.old)),
+        (ud.drift, (T[:30], T[30:])),
+    ],
+)
+def test_a_plan_of_what_gives_no_result(function, arguments):
+    plan = ud.plan(function, *arguments, rng=0)
+    assert plan.passes >= 1 and "tasks" in repr(plan)
+    assert str(plan.run()) == str(function(*arguments, rng=0))

@@ -51,7 +51,7 @@ def test_folding_commutes_with_merging(distinct, cuts):
     merged = reduce(TagSums.merge, parts)
     assert merged.folded == (distinct > 64)
     places = tags % 16 if merged.folded else tags
-    assert merged.rows.sum() == 300
+    assert merged.masses.sum() == 300
     assert merged.sums == pytest.approx(np.array([values[places == t].sum(0) for t in merged.tags]))
 
 

@@ -95,10 +95,6 @@ def test_each_group_is_a_call_of_its_own(layout, name, error):
                 assert result.estimate.sel(group=label).isnull().all()
                 assert error != "rows" or np.isnan(influence[rows.index]).all()
                 continue
-            if (layout, error, label) == ("oversized", "serial", "a"):  # by the table's positions
-                ratio = result.standard_error.sel(group=label).values / alone.standard_error
-                assert np.all((ratio > 0.6) & (ratio < 1.6))
-                continue
             assert_same(result, label, alone)
             if error == "rows":
                 assert influence[rows.index] == pytest.approx(alone.influence, abs=1e-9)
@@ -125,11 +121,10 @@ def test_every_kernel_by_group(layout, name, error):
         with nullcontext() if layout == "one task" else tasks_of(10, LAYOUTS[layout] // 4):
             lazy = samples if layout == "one task" else [chunked(own, 25) for own in samples]
             result = run(lazy, ids, groupby=keys if len(keys) > 1 else keys[0])
-        for label in range(1 if (layout, error) == ("oversized", "serial") else 0, 3):
+        for label in range(3):
             masks = [own == label for own in keys]
-            if layout != "oversized" or error != "serial":
-                alone = run(list(map(rows, samples, masks)), list(map(rows, ids, masks)))
-                assert_same(result, label, alone)
+            alone = run(list(map(rows, samples, masks)), list(map(rows, ids, masks)))
+            assert_same(result, label, alone)
             assert result.counts["n"][label] == sum(map(np.sum, masks))
 
 

@@ -91,12 +91,7 @@ def test_a_users_auc_is_the_built_in_one(option):
         same(OWN_AUC(Y, SCORE, **OPTIONS[option]), ud.auc(Y, SCORE, **OPTIONS[option]))
 
 
-EQUAL_SHARES = pytest.mark.xfail(strict=True, reason="a stratum that no task holds: docs/limits.md")
-
-
-@pytest.mark.parametrize(
-    "option", [pytest.param(own, marks=[EQUAL_SHARES] * (own == "fixed")) for own in OPTIONS]
-)
+@pytest.mark.parametrize("option", OPTIONS)
 @pytest.mark.parametrize("statistic", [ud.average_precision, OWN_AUC], ids=["precision", "own"])
 def test_out_of_core(statistic, option):
     with quiet():

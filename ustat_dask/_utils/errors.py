@@ -3,8 +3,9 @@
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
+_Value = TypeVar("_Value")
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
@@ -91,3 +92,10 @@ def needing_room(work: str, folder: str, setting: str) -> Iterator[None]:
 
 class NoSuchColumn(ValueError):
     """A table or a store lacks the column or variable that was named."""
+
+
+def present(value: _Value | None) -> _Value:
+    """A value that an earlier step has set, though its type allows None."""
+    if value is None:
+        raise RuntimeError("a step of ustat_dask ran before the one that it needs")
+    return value

@@ -3,31 +3,15 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
+from .._utils.errors import present
 from .._utils.messages import listed
 from ..kernels.registry import BUILT_IN
-from ..statistics.catalogue import definitions
+from ..statistics.arguments import Options
+from ..statistics.catalogue import functions, gives_a_result, parameters_of
+from ..statistics.public import declared
+from .calls import Function, function_of, score_of, values_of
+from .flags import PARAMETERS, flag, given_of, is_given, sampling_flags, sorting_flags
 
-SWEPT = definitions()
-"""Each takes a class and a score."""
-OF_CLASSES = "auc", "vus", "roc_curve", *SWEPT
-OF_PAIRS = "kendall_tau", "concordance"
-OF_TWO_FIELDS = "distance_correlation", "independence_test"
-OF_EMBEDDINGS = "verification", "silhouette", *OF_TWO_FIELDS
-OF_CHANGE = "two_sample_test", "quantile", "trend"
-_APPLIES_TO = {
-    "against": OF_TWO_FIELDS,
-    "kernel": (*OF_TWO_FIELDS, "two_sample_test", "quantile"),
-    "q": ("quantile",),
-    "per": ("trend",),
-    "far": ("verification",),
-    "metric": ("verification",),
-    "sample_size": ("silhouette",),
-    "between": tuple(BUILT_IN),
-    "score": (*OF_CLASSES, *OF_PAIRS, "verification", "silhouette"),
-    "baseline": ("auc", "vus", *SWEPT, *OF_PAIRS),
-    "max_fpr": ("auc",),
-    "fpr": ("roc_curve",),
-}
 _NEEDS = {
     "labels": "by",
     "along": "pairwise",
@@ -39,132 +23,115 @@ _EXCLUDES = {
     "plan": ("output", "output_pairs"),
     "influence": ("groupby", "preserve"),
 }
-_OF_A_RESULT = "pairwise", "adjusted", "influence", "plan"
-_NOT_FOR = {
-    "roc_curve": _OF_A_RESULT,
-    "verification": ("weight", "labels", "tolerance"),
-    "silhouette": ("weight", "labels", "tuples"),
-    "distance_correlation": ("weight", "by"),
-    "quantile": ("weight", "within", "average", "tolerance", "influence"),
-    "trend": ("weight", "by", "average", "fixed", "tuples", "tolerance", "influence"),
-    "two_sample_test": (*_OF_A_RESULT, "weight", "tolerance", "groupby", "within", "preserve"),
-    "independence_test": (
-        *_OF_A_RESULT,
-        *("weight", "by", "tuples", "tolerance", "groupby", "within", "preserve"),
-    ),
-}
 
 
 def check_flags(arguments: Namespace) -> None:
-    known = sorted({*BUILT_IN, *OF_CLASSES, *OF_PAIRS, *OF_EMBEDDINGS, *OF_CHANGE})
+    known = list(_by_name())
     if arguments.statistic == "drift":
         raise ValueError("drift is a command of its own; see ustat drift --help")
     if arguments.statistic not in known:
-        raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 30)}")
-    for faults in (
-        _of_any_statistic,
-        _of_scores,
-        _of_embeddings,
-        _of_change,
-        _of_comparisons,
-        _of_the_design,
-    ):
+        raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 40)}")
+    for faults in _of_the_design, _of_the_function, _of_any_statistic, _of_columns, _of_comparisons:
         if fault := next(faults(arguments), None):
             raise ValueError(fault)
+    if "average" in parameters_of(function_of(arguments)):
+        Options(
+            within=arguments.within or None,
+            between=arguments.between,
+            average=arguments.average,
+            cluster=False if arguments.fixed else arguments.cluster,
+            serial=arguments.serial,
+            nan_policy=arguments.nan_policy,
+        )
 
 
-def sampling_flags(arguments: Namespace) -> list[str]:
-    """Those given that ask for tuples to be drawn, which only a kernel can do."""
-    flags = (
-        []
-        if arguments.design in ("auto", "complete", "binned")
-        else [f"--design {arguments.design}"]
-    )
-    return flags + _given(arguments, "tuples", "between")
+def _of_the_design(arguments: Namespace) -> Iterator[str]:
+    name, flags = arguments.statistic, sampling_flags(arguments)
+    if name not in functions() or "baseline" not in parameters_of(functions()[name]):
+        return
+    sorting = sorting_flags(arguments)
+    if flags and name not in BUILT_IN:
+        yield f"{name} takes every pair, so {flags[0]} cannot apply"
+    if flags and sorting:
+        yield f"with {sorting[0]}, {name} takes every pair, so {flags[0]} cannot apply"
+    if sorting and name in BUILT_IN and arguments.by is None:
+        yield f"{sorting[0]} needs one source, and --by for the class of each row"
 
 
-def sorting_flags(arguments: Namespace) -> list[str]:
-    """Those given that only the exact statistic of one table's classes can serve."""
-    flags = ["a second --score"] if len(arguments.score) > 1 else []
-    return flags + _given(arguments, "max_fpr", *(["preserve"] if arguments.by else []))
+def _of_the_function(arguments: Namespace) -> Iterator[str]:
+    """The flags for which it has no parameter, with any reason that it declares."""
+    name, function = arguments.statistic, function_of(arguments)
+    refuses = {} if name in BUILT_IN else present(declared(function)).refuses
+    for own, parameters in PARAMETERS.items():
+        if is_given(arguments, own) and not _takes(name, function, own):
+            others = [other for other, each in _by_name().items() if _takes(other, each, own)]
+            reason = next((refuses[each] for each in parameters if each in refuses), None)
+            reason = reason or f"it applies to {listed(others, 12)}"
+            yield f"{flag(own)} does not apply to {name}; {reason}"
+    if not gives_a_result(function):
+        for own in given_of(arguments, "pairwise", "adjusted", "influence"):
+            yield f"{own} does not apply to {name}"
 
 
-def _given(arguments: Namespace, *names: str) -> list[str]:
-    values = {_flag(name): getattr(arguments, name) for name in names}
-    return [flag for flag, own in values.items() if own is not False and own not in (None, [])]
+def _takes(name: str, function: Function, own_flag: str) -> bool:
+    taken = set(parameters_of(function)) | ({"samples"} if name == "two_sample_test" else set())
+    if name in BUILT_IN:  # the name is the kernel, and one that ranks may have a baseline
+        taken = taken - {"kernel"} | ({"baseline"} if name in functions() else set())
+    return not taken.isdisjoint(PARAMETERS[own_flag])
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+def _by_name() -> dict[str, Function]:
+    """The function behind each name that `ustat run` takes."""
+    each = dict.fromkeys(BUILT_IN, functions()["ustat"]) | functions()
+    return {name: each[name] for name in sorted(each) if name not in ("ustat", "drift")}
 
 
 def _of_any_statistic(arguments: Namespace) -> Iterator[str]:
-    name = arguments.statistic
-    for flag, statistics in _APPLIES_TO.items():
-        if _given(arguments, flag) and name not in statistics:
-            yield f"{_flag(flag)} applies to {listed(statistics)}, not to {name}"
-    for flag in _given(arguments, *_NOT_FOR.get(name, ())):
-        yield f"{flag} does not apply to {name}"
-    if arguments.fixed and not _given(arguments, "within", "between"):
+    if arguments.fixed and not given_of(arguments, "within", "between"):
         yield "--fixed needs --within or --between"
-    for flag, needed in _NEEDS.items():
-        if _given(arguments, flag) and not _given(arguments, needed):
-            yield f"{_flag(flag)} needs {_flag(needed)}"
-    for flag, others in _EXCLUDES.items():
-        for other in _given(arguments, *others) if _given(arguments, flag) else ():
-            yield f"give {_flag(flag)} or {other}, not both"
+    for name, needed in _NEEDS.items():
+        if is_given(arguments, name) and not is_given(arguments, needed):
+            yield f"{flag(name)} needs {flag(needed)}"
+    for name, others in _EXCLUDES.items():
+        for other in given_of(arguments, *others) if is_given(arguments, name) else ():
+            yield f"give {flag(name)} or {other}, not both"
     if arguments.by is not None and len(arguments.sources) > 1:
         yield f"--by splits one source, but there are {len(arguments.sources)}"
-    if (
-        arguments.by is not None
-        and arguments.preserve
-        and name not in (*OF_CLASSES, *OF_EMBEDDINGS)
-    ):
-        yield f"--preserve beside --by applies to {listed(OF_CLASSES)}; give a source per sample"
-
-
-def _of_scores(arguments: Namespace) -> Iterator[str]:
-    name, values, scores = arguments.statistic, len(arguments.value), len(arguments.score)
-    if name in OF_CLASSES:
-        if values + bool(scores) > 1:
-            yield f"{name} takes one --value, the score; for several models give each as --score"
-        needing = [name] if name not in BUILT_IN else sorting_flags(arguments)
-        if needing and arguments.by is None:
-            yield f"{needing[0]} needs one source, and --by for the class of each row"
-    elif name in OF_PAIRS:
-        counts, usage = {
-            "kendall_tau": ((2,), "two --value: x and y; --score may stand for y"),
-            "concordance": (
-                (2, 3),
-                "two or three --value: time, risk and event; --score may stand for the risk",
-            ),
-        }[name]
-        if len(arguments.sources) > 1 or values + bool(scores) not in counts or arguments.by:
-            yield f"{name} takes one source, no --by, and {usage}"
-    if scores > 1 and arguments.influence is not None:
+    if len(arguments.score) > 1 and arguments.influence is not None:
         yield "--influence lists the rows that move one estimate, so give one --score"
 
 
-def _of_embeddings(arguments: Namespace) -> Iterator[str]:
-    name, sources = arguments.statistic, len(arguments.sources)
-    if name in OF_TWO_FIELDS and sources + bool(arguments.against) != 2:
-        yield f"{name} takes two sources with the same rows, or one with --value and --against"
-    if name == "verification" and (not arguments.by or (arguments.value and arguments.score)):
-        yield "verification takes --by for the identity, and --value or else a --score per encoder"
-    if name == "silhouette" and (sources > 1 or bool(arguments.by) == bool(arguments.score)):
-        yield "silhouette takes one source, and --by for the labels or else a --score per labelling"
-    if name in OF_EMBEDDINGS and name != "distance_correlation" and arguments.design != "auto":
-        yield f"--design does not apply to {name}"
-
-
-def _of_change(arguments: Namespace) -> Iterator[str]:
-    name = arguments.statistic
-    if name == "trend" and (len(arguments.sources) > 1 or len(arguments.value) != 2):
-        yield "trend takes one source and two --value: y, and then the time"
-    if name == "quantile" and arguments.kernel is None:
-        yield "quantile needs --kernel, such as distance"
-    if name in OF_CHANGE and arguments.design != "auto":
-        yield f"--design does not apply to {name}"
+def _of_columns(arguments: Namespace) -> Iterator[str]:
+    name, parameters = arguments.statistic, parameters_of(function_of(arguments))
+    values, scores, sources = len(arguments.value), arguments.score, len(arguments.sources)
+    if "samples" in parameters or name == "two_sample_test":
+        if arguments.by is not None and arguments.preserve:
+            yield f"--preserve beside --by does not apply to {name}; give a source per sample"
+        if name == "quantile" and arguments.kernel is None:
+            yield "quantile needs --kernel, such as distance"
+        if name in BUILT_IN and name in functions() and values + bool(scores) > 1:
+            yield f"{name} takes one --value, the score; for several models give each as --score"
+    elif "y_true" in parameters:
+        if values + bool(scores) > 1:
+            yield f"{name} takes one --value, the score; for several models give each as --score"
+        if arguments.by is None:
+            yield f"{name} needs one source, and --by for the class of each row"
+    elif "Y" in parameters:
+        if sources + bool(arguments.against) != 2:
+            yield f"{name} takes two sources with the same rows, or one with --value and --against"
+    elif "identity" in parameters:
+        if not arguments.by or (values and scores):
+            yield f"{name} takes --by for the identity, and --value or else a --score per encoder"
+    elif "labels" in parameters:
+        if sources > 1 or bool(arguments.by) == bool(scores):
+            yield f"{name} takes one source, and --by for the labels or a --score per labelling"
+    else:
+        wanted = values_of(parameters, bool(scores))
+        least = sum(parameters[own].default is parameters[own].empty for own in wanted)
+        if sources > 1 or not least <= values <= len(wanted):
+            usage = ", ".join([*wanted[:least], *(f"maybe {own}" for own in wanted[least:])])
+            usage += f"; --score stands for {score_of(parameters)}" if scores else ""
+            yield f"{name} takes one source, and a --value for each of these: {usage}"
 
 
 def _of_comparisons(arguments: Namespace) -> Iterator[str]:
@@ -175,11 +142,3 @@ def _of_comparisons(arguments: Namespace) -> Iterator[str]:
             f"which has {listed(arguments.groupby)}" if arguments.groupby else "but none is given"
         )
         yield f"--along {arguments.along} must name a key of --groupby, {held}"
-
-
-def _of_the_design(arguments: Namespace) -> Iterator[str]:
-    name, flags = arguments.statistic, sampling_flags(arguments)
-    if flags and name in (*OF_PAIRS, *SWEPT, "roc_curve"):
-        yield f"{name} takes every pair, so {flags[0]} cannot apply"
-    elif flags and name in OF_CLASSES and (sorting := sorting_flags(arguments)):
-        yield f"with {sorting[0]}, {name} takes every pair, so {flags[0]} cannot apply"

@@ -1,6 +1,7 @@
 """`--labels`: the classes that it names, and the rows that it leaves out."""
 
 import csv
+from argparse import Namespace
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -8,12 +9,16 @@ import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
+from .._utils.errors import UnlistedLabels
 from .._utils.messages import counted, listed, warn
 from ..engine import counting
 from ..io.names import letters
 from ..io.tables import column_types
+from ..samples.fields import Field
 from ..samples.layout import LabelCounts
-from ..samples.sample import as_sample
+from ..samples.sample import Sample, as_sample, check_field
+from ..statistics.rank_plans import SomeLabels
+from ..statistics.splitting import checked_labels, in_own_order
 
 
 def parse_labels(text: str, by: xr.DataArray) -> list[Hashable]:
@@ -28,8 +33,39 @@ def parse_labels(text: str, by: xr.DataArray) -> list[Hashable]:
     raise ValueError(f"--labels {text} does not fit {by.name!r}, which is {by.dtype}")
 
 
+def classes_of(
+    arguments: Namespace, by: xr.DataArray, takes_more: bool
+) -> tuple[xr.DataArray | SomeLabels, Sequence[Hashable]]:
+    """The argument `y_true`, and its classes from the lowest. Unless it `takes_more`, two."""
+    flag, counts = f"--by {by.name!r}", label_counts(by)
+    held = counting.distinct(counts)
+    if arguments.labels is None:
+        classes, holder = in_own_order(held, _field(by).dtypes[0], flag), flag
+    else:
+        classes, holder = list(checked_labels(parse_labels(arguments.labels, by))), "--labels"
+    if len(classes) < 2 or (len(classes) > 2 and not takes_more):
+        count = "2 classes or more" if takes_more else "2 classes"
+        raise ValueError(f"{arguments.statistic} takes {count}, but {holder} has {listed(classes)}")
+    try:
+        counting.check_labels(held, classes, flag)
+    except UnlistedLabels:
+        return SomeLabels(by, classes, is_kept(by, others_than(classes, by, counts))), classes
+    return by, classes
+
+
+def _alone(by: xr.DataArray) -> Sample:
+    """The labels of every cell of any grid, as one column."""
+    flat = by if by.ndim == 1 else xr.DataArray(by.data.ravel(), name=by.name, attrs=by.attrs)
+    return counting.measured([as_sample(flat, 0, None, True, "--by")], None)[0]
+
+
+def _field(by: xr.DataArray) -> Field:
+    return _alone(by).fields[0]
+
+
 def label_counts(by: xr.DataArray) -> LabelCounts:
-    (sample,) = counting.measured([as_sample(by, 0, None, True)], None)
+    sample = _alone(by)
+    check_field(sample.fields[0], "class")
     return counting.label_counts(sample, sample.fields[0], True, None)
 
 

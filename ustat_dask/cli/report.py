@@ -4,7 +4,6 @@ import json
 import math
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from typing import NamedTuple
 
 import dask
@@ -15,14 +14,13 @@ import xarray as xr
 
 from .._utils.aliases import Json, PerRow
 from .._utils.views import Lines
-from ..inference.frames import with_keys_indexed
+from ..inference.frames import storable, with_keys_indexed
 from ..inference.intervals import Method
 from ..inference.printing import as_printed
 from ..inference.result import Result
 from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from ..io.reports import as_records
-from ..statistics.landmarks.independence import IndependenceResult
-from ..statistics.two_sample import TwoSampleResult
+from ..statistics.hypotheses import Tested
 from . import tables
 from .comparisons import Comparisons, compared
 from .sources import Source, group_keys
@@ -94,19 +92,23 @@ def curve_report(curve: xr.Dataset, sources: Sequence[Source]) -> Report:
     return Report(text, _origin(sources), lambda: facts, lambda: frame, lambda: curve)
 
 
-def test_report(found: IndependenceResult | TwoSampleResult, sources: Sequence[Source]) -> Report:
-    facts = asdict(found)
+def test_report(found: Tested, sources: Sequence[Source]) -> Report:
+    frame, is_table = found.to_frame(), np.ndim(found.pvalue) > 0
+    facts = {name: own for name, own in vars(found).items() if not (is_table and name in frame)}
     cells = {name: own for name, own in facts.items() if name != "sizes"}
-    row = pd.DataFrame([cells | {"seed": str(found.seed)}], pd.Index(["test"], name="row"))
-    text = as_printed([*found._lines(), *_origin_lines(sources)])
-    attributes = {FORMAT_ATTRIBUTE: FORMAT_VERSION}
+    frame = frame.assign(**cells | {"seed": str(found.seed)})
+    dataset = (
+        storable({"statistic": found.statistic, "pvalue": found.pvalue}, xr.DataArray(found.pvalue))
+        if is_table
+        else frame.to_xarray()
+    )
     return Report(
-        text,
+        f"{found}\n{as_printed(_origin_lines(sources))}",
         _origin(sources),
         lambda: facts,
-        lambda: row,
-        lambda: row.to_xarray().assign_attrs(attributes),
-        False,
+        lambda: frame,
+        lambda: dataset.assign_attrs({FORMAT_ATTRIBUTE: FORMAT_VERSION}),
+        is_table,
     )
 
 

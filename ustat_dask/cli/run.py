@@ -9,34 +9,22 @@ from pathlib import Path
 
 import dask
 import dask.threaded
+import xarray as xr
 
-from .._utils.errors import PastLimit
 from .._utils.messages import positive_integer, warn
-from ..engine.plan import Plan
-from ..statistics.trends.function import trend
+from ..inference.result import Result
+from ..statistics.hypotheses import Tested
 from . import output
-from .checks import (
-    OF_CLASSES,
-    OF_EMBEDDINGS,
-    OF_PAIRS,
-    SWEPT,
-    check_flags,
-    sampling_flags,
-    sorting_flags,
-)
-from .embedding_plans import independence, plan_of_embeddings
-from .kernel_plans import kernel_plan, two_samples
-from .rank_plans import curve, plan_of_classes, plan_of_pairs
+from .calls import plan_of
+from .checks import check_flags
 from .report import MOST_ROWS_LISTED, curve_report, result_report, test_report
-from .sources import Source, options_of, plan_by_flags, read_source
+from .sources import Source, read_source
 
 _CONNECT_SECONDS = 10
 
 
 def run(arguments: Namespace) -> str:
     check_flags(arguments)
-    if arguments.statistic != "trend":  # its seasons need no --average
-        options_of(arguments, [])
     if arguments.influence is not None:
         arguments.influence = positive_integer("--influence", arguments.influence, MOST_ROWS_LISTED)
     output.check_paths(arguments)
@@ -79,41 +67,15 @@ def _address(given: str) -> str:
 
 
 def _answer(arguments: Namespace, sources: list[Source]) -> str:
-    if arguments.statistic == "roc_curve":
-        report = curve_report(curve(arguments, sources[0]), sources)
-    elif arguments.statistic == "independence_test":
-        report = test_report(independence(arguments, sources), sources)
-    elif arguments.statistic == "two_sample_test":
-        report = test_report(two_samples(arguments, sources), sources)
-    elif arguments.plan:
-        return _plan_text(arguments, sources)
-    else:
-        result = _plan(arguments, sources).run()
-        report = result_report(result, sources, arguments)
+    plan = plan_of(arguments, sources)
+    if arguments.plan:
+        return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan)
+    match plan.run():
+        case Result() as result:
+            report = result_report(result, sources, arguments)
+        case xr.Dataset() as curve:
+            report = curve_report(curve, sources)
+        case Tested() as tested:
+            report = test_report(tested, sources)
     output.write(report, arguments)
     return report.as_json() if arguments.json else report.text
-
-
-def _plan_text(arguments: Namespace, sources: list[Source]) -> str:
-    plan = _plan(arguments, sources)
-    return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan)
-
-
-def _plan(arguments: Namespace, sources: list[Source]) -> Plan:
-    if arguments.statistic in OF_EMBEDDINGS:
-        return plan_of_embeddings(arguments, sources)
-    if arguments.statistic == "trend":
-        options = options_of(Namespace(**vars(arguments) | {"within": []}), sources)
-        y, x = sources[0].values
-        return plan_by_flags(
-            trend, options, y, x, arguments.per, within=sources[0].named("within") or None
-        )
-    if arguments.statistic in OF_PAIRS:
-        return plan_of_pairs(arguments, sources[0])
-    if arguments.statistic in OF_CLASSES and arguments.by and not sampling_flags(arguments):
-        try:
-            return plan_of_classes(arguments, sources[0])
-        except PastLimit:  # a kernel can draw tuples from more rows than can be sorted
-            if sorting_flags(arguments) or arguments.statistic in SWEPT:
-                raise
-    return kernel_plan(arguments, sources)

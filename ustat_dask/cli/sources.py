@@ -1,16 +1,13 @@
 """The variables that the flags of `ustat run` pick from a store or a file."""
 
-import inspect
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 import xarray as xr
 
 from .._utils.aliases import Array
 from .._utils.messages import listed
-from ..engine.plan import Plan
-from ..inference.result import Result
 from ..io import stores
 from ..io.catalogue import Catalogue, catalogue_at
 from ..io.names import unused
@@ -18,8 +15,7 @@ from ..io.tables.text import Spelling
 from ..kernels.registry import BUILT_IN
 from ..samples.features import as_features
 from ..samples.labels import SEVERAL_KEYS
-from ..statistics.arguments import Options
-from ..statistics.public import planner
+from ..statistics.parser import SPELLING
 
 _ROLES = (
     "by",
@@ -114,8 +110,17 @@ def read_source(source: str, arguments: Namespace) -> Source:
         ([] if of_labels else keys["score"]) + keys["against"] + keys["baseline"] + keys["weight"]
     )
     columns = catalogue.read(_all_of(keys), numeric)
-    roles = {role: [columns[key] for key in own] for role, own in keys.items() if own}
+    roles = {
+        role: [_of_flag(columns[key], role) for key in own] for role, own in keys.items() if own
+    }
     return Source(catalogue.name, tuple(roles.get("value", ())), roles)
+
+
+def _of_flag(column: xr.DataArray, role: str) -> xr.DataArray:
+    """The column, such that a message names its flag and not a function's argument."""
+    column = column.copy(deep=False)
+    column.encoding = column.encoding | {SPELLING: f"--{role}"}
+    return column
 
 
 def _all_of(keys: Mapping[str, list[str]]) -> list[str]:
@@ -139,44 +144,3 @@ def group_keys(source: Source, arguments: Namespace) -> dict[str, xr.DataArray]:
     for name, column in source.named("groupby").items():
         keys[unused(name, [*taken, *keys])] = column
     return keys
-
-
-def options_of(arguments: Namespace, sources: Sequence[Source]) -> Options:
-    """With no sources, it only checks the flags."""
-
-    def each(given: object, columns: list[object]) -> object:
-        return None if not given else columns[0] if len(columns) == 1 else columns
-
-    ids = each(arguments.cluster, [own.one("cluster") for own in sources])
-    return Options(
-        groupby=each(arguments.groupby, [group_keys(own, arguments) for own in sources]),
-        within=each(arguments.within, [own.named("within") for own in sources]),
-        between=each(arguments.between, [own.one("between") for own in sources])
-        if sources
-        else arguments.between,
-        average=arguments.average,
-        cluster=False if arguments.fixed else ids,
-        serial=arguments.serial,
-        influence=arguments.influence is not None,
-        nan_policy=arguments.nan_policy,
-        dim=each(True, [arguments.dim] * len(sources)),
-        preserve_dims=tuple(arguments.preserve),
-        design=arguments.design,
-        tolerance=arguments.tolerance,
-        rng=arguments.seed,
-    )
-
-
-def plan_by_flags(
-    function: Callable[..., Result], options: Options, /, *columns: object, **own: object
-) -> Plan:
-    """The plan of a public function, with the options that flags have set."""
-    given = {name: value for name, value in vars(options).items() if not _is_default(name, value)}
-    if "rng" not in inspect.signature(function).parameters:  # it draws nothing
-        given.pop("rng", None)
-    return planner(function)(*columns, **given | own)
-
-
-def _is_default(option: str, value: object) -> bool:
-    default = "auto" if option == "design" else getattr(Options, option)
-    return type(value) is type(default) and value == default

@@ -15,11 +15,10 @@ from .._utils import memory
 from .._utils.errors import Option, PastLimit
 from .._utils.messages import counted
 from .._utils.sums import either, merged
-from ..inference.dependence import Influence
 from ..inference.estimate import Estimate
 from ..inference.moments import Moments, across, along, diagonal
 from ..inference.statistic import BoundStatistic
-from ..inference.tag_sums import TagSums
+from ..inference.tag_sums import Influence, TagSums
 from ..inference.tails import Tails, tails_of
 from ..inference.variety import RARE
 from ..samples.rows import Picked, Rows
@@ -307,15 +306,19 @@ class Independent(Sampler, Meeting, Estimator):
         means, fraction = moments.mean, self.space.fraction
         direction = fraction * statistic.gradient(fraction * means)
         halves = 1 if self.drawn_share == 1 else 2  # all the tuples leave no noise
-        drawn, everyone = {}, {}
+        drawn, everyone, counted = {}, {}, statistic.counted_column
         for k, own in part.by_tag.items():
             sums = 2 * own.sums if halves == 2 else own.sums.sum(axis=1, keepdims=True)
             columns = sums[..., :-1].reshape(*sums.shape[:2], *means.shape)
             residuals = columns - sums[..., -1:, None] * means
             drawn[k] = own._replace(sums=(residuals * direction).sum(axis=-1) / self.n_tuples)
+            if counted is not None:  # only the tuples tell what a row weighs
+                of_all = means[0, counted] * self.n_tuples * statistic.degrees[k]
+                drawn[k] = drawn[k].with_shares(columns[:, :, 0, counted].mean(axis=1) / of_all)
         for k, own in part.excess.items():
-            excess = own.sums.repeat(halves, axis=1)
-            everyone[k] = own._replace(sums=excess * (means * direction).sum(axis=1))
+            excess = own.sums.repeat(halves, axis=1) * (means * direction).sum(axis=1)
+            shares = own.masses * (counted is None) / self.problem.sizes[k]
+            everyone[k] = own._replace(sums=excess).with_shares(shares)
         return merged(drawn, everyone)
 
 

@@ -13,14 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.errors import PastLimit
+from .._utils.errors import PastLimit, present
 from .._utils.messages import counted
 from .._utils.sums import Added, either, merged
-from ..inference.dependence import Influence
 from ..inference.estimate import Estimate
 from ..inference.histograms import Histogram
 from ..inference.moments import Moments, across, along, are_compared, diagonal
-from ..inference.tag_sums import TagSums
+from ..inference.tag_sums import Influence, TagSums
 from ..inference.tails import tails_of
 from ..inference.variety import RARE, Variety
 from .scheme import Estimator, Problem
@@ -218,21 +217,21 @@ class Replicated(Estimator):
         )
 
     def influence(self, part: Replicates, whole: Replicates) -> Influence:
-        gradient, sizes = (
-            self.statistic.gradient(self._estimates(whole).mean(0)),
-            self.problem.sizes,
-        )
-        influence = {}
+        gradient = self.statistic.gradient(self._estimates(whole).mean(0))
+        sizes, counted, influence = self.problem.sizes, self.statistic.counted_column, {}
         for k, own in part.scanned.items():
-            assert own.by_tag is not None
             (means,) = halves(self._by_replicate(whole.scanned[k].each.mean)[None])
-            influence[k] = own.by_tag.centred_along(means, gradient / sizes[k])
-        for k, (sums, tags) in part.unscanned.items():
-            assert tags is not None
+            sums = present(own.by_tag)
+            influence[k] = sums.as_influence(means, gradient / sizes[k], sizes[k], counted)
+        for k, (by_row, tags) in part.unscanned.items():
             totals = whole.unscanned[k].sums
-            means = (totals[..., :-1] / totals[..., -1:]).mean(axis=0)
-            centred = (sums[..., :-1] - sums[..., -1:] * means) / totals[..., -1:]
+            means = (totals / totals[..., -1:]).mean(axis=0)
+            own_means = by_row / totals[..., -1:]
+            centred = own_means[..., :-1] - own_means[..., -1:] * means[:, :-1]
             direction = gradient * (self.statistic.degrees[k] / sizes[k])
-            values = halves(centred).reshape(len(sums), 2, *gradient.shape) * direction
-            influence[k] = self.problem.dependence.sums(k, tags, values.sum(axis=-1))
+            values = halves(centred).reshape(len(by_row), 2, *gradient.shape) * direction
+            column = -1 if counted is None else counted
+            shares = own_means[..., column].mean(axis=1) / means[:, column].mean() / sizes[k]
+            shares = np.maximum(shares, np.finfo(float).tiny)
+            influence[k] = self.problem.dependence.sums(k, present(tags), values.sum(-1), shares)
         return influence

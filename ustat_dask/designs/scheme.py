@@ -13,9 +13,10 @@ import numpy as np
 
 from .._utils import memory
 from .._utils.sums import Mergeable
-from ..inference.dependence import Dependence, Influence, revised
+from ..inference.dependence import Dependence, revised
 from ..inference.estimate import Estimate
 from ..inference.statistic import BoundStatistic
+from ..inference.tag_sums import Influence
 from ..samples.layout import Layout
 from ..samples.rows import Rows
 from .runner import Runner, Waves

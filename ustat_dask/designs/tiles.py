@@ -17,14 +17,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._utils import memory
-from .._utils.errors import Option, PastLimit
+from .._utils.errors import Option, PastLimit, present
 from .._utils.messages import counted
 from .._utils.sums import add_at, either, merged
-from ..inference.dependence import Dependence, Influence
+from ..inference.dependence import Dependence
 from ..inference.estimate import Estimate, count_tuples
 from ..inference.moments import Moments, Powers, diagonal
 from ..inference.statistic import BoundStatistic
 from ..inference.summaries import Summary, as_one_half
+from ..inference.tag_sums import Influence
 from ..inference.variety import Variety
 from ..samples.rows import Picked, Rows, concatenate, take
 from ..tuples.tile_kernels import TileKernel
@@ -346,15 +347,16 @@ class AllTiles(Estimator):
         ]
 
     def influence(self, part: TileSums, whole: TileSums) -> Influence:
-        direction, wholes = self._direction(whole), whole.closed
+        direction, counted = self._direction(whole), self.statistic.counted_column
+        wholes = {k: own.summary for k, own in whole.closed.items()}
         influence = {
-            k: own.summary.influence(wholes[k].summary, direction) for k, own in part.closed.items()
+            k: own.summary.influence(wholes[k], direction, counted)
+            for k, own in part.closed.items()
         }
         for own in part.open.values():
-            assert own.tags is not None
-            share = np.array([own.jobs_done / own.jobs])
-            sums = self.problem.dependence.sums(own.sample, own.tags, own.sums, share)
-            sums = sums.centred_along(wholes[own.sample].summary.moments.mean, direction)
+            done, moments = np.array([own.jobs_done / own.jobs]), wholes[own.sample].moments
+            sums = self.problem.dependence.sums(own.sample, present(own.tags), own.sums, done)
+            sums = sums.as_influence(moments.mean, direction, moments.size, counted)
             influence = merged(influence, {own.sample: as_one_half(sums)})
         return influence
 

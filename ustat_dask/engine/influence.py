@@ -22,7 +22,7 @@ from .._utils import memory
 from .._utils.sorting import group_by
 from .._utils.sums import Added, add_at
 from ..designs.scheme import Estimator
-from ..inference.dependence import Influence
+from ..inference.tag_sums import Influence
 from ..samples.rows import Parcel, Received, Rows, Sent
 from .exchange import exchange
 from .graph import Graph

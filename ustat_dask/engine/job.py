@@ -14,8 +14,9 @@ from ..designs.rounds import LastRound, run_rounds
 from ..designs.runner import Ref, Runner
 from ..designs.scheme import Estimator, Problem, Scheme
 from ..designs.work import Work
-from ..inference.dependence import Clusters, Dependence, TimeOrder, most_tags
+from ..inference.dependence import Clusters, Dependence, most_tags
 from ..inference.statistic import BoundStatistic
+from ..inference.time_order import TimeOrder
 from ..samples.coordinates import check_time_order
 from ..samples.form import Form
 from ..samples.layout import Layout

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.messages import counted, warn
+from .._utils.messages import counted
 from ..io.conventions import RANGE_ATTRIBUTES
 from ..samples.keys import KeyCleaner, Pieces
 from ..samples.sample import Sample
@@ -77,11 +77,3 @@ def omitted(job: Job, rows_used: int) -> Omitted:
         for block in range(len(sample.blocks)):
             blocks.append(graph.place("count", reader.block_by(count, block)))
     return graph.run(graph.merge(blocks), "count the gaps", job.progress)
-
-
-def told(job: Job, rows_used: int) -> str:
-    """For a run without a plan: the description of its dropped rows, after any warnings."""
-    lost = omitted(job, rows_used)
-    for caution in lost.cautions(job.samples):
-        warn(caution)
-    return lost.description

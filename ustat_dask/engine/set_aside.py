@@ -1,7 +1,9 @@
 """A group or stratum that no task can hold, as a job of its own on rows that were set aside."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from dask.task_spec import Task
@@ -10,6 +12,7 @@ from ..designs.groups.scheme import Grouping
 from ..designs.scheme import Problem
 from ..inference.dependence import Dependence
 from ..inference.statistic import BoundStatistic
+from ..inference.windows import Windows
 from ..samples.form import Counts, Form
 from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
@@ -37,17 +40,22 @@ class Block(NamedTuple):
 
 class KeptReader(Reader):
     def __init__(
-        self, graph: Graph, form: Form, blocks: Sequence[Block], layout: Layout, tagged: bool
+        self,
+        graph: Graph,
+        form: Form,
+        blocks: Sequence[Block],
+        layout: Layout,
+        retagged: Callable[[Rows], Rows],
     ) -> None:
         super().__init__(graph, layout, form.cleaner, form.row_bytes)
-        self._blocks, self._dropped = blocks, () if tagged else ("tags",)
+        self._blocks, self._retagged = blocks, graph.constant("tags", retagged)
         self.block_rows = max(block.size for block in blocks)
         self.block_bytes = self.block_rows * form.row_bytes
         self.at_hand = all(isinstance(block.kept, tuple) for block in blocks)
 
     def block(self, index: int, once: bool = False) -> Task:
         rows = fetched(self.graph, self._blocks[index].kept)
-        return Task(None, Rows.without, rows, *self._dropped)
+        return Task(None, call, self._retagged, rows)
 
 
 class KeptJob(Job):
@@ -56,12 +64,13 @@ class KeptJob(Job):
         grouping: Grouping,
         blocks: Sequence[Sequence[Block]],
         dependence: Dependence,
+        windows: Windows | None,
         client: "Client | None",
         progress: bool | None,
     ) -> None:
         self.statistic, self.seed, self.progress = grouping.statistic, grouping.seed, progress
         self._forms, self._blocks, self._client = grouping.forms, blocks, client
-        self._dependence = dependence
+        self._dependence, self._windows, self._series = dependence, windows, grouping.time.series
 
     def tagged(self, tag: Tag | None) -> Self:
         """The rows have their tags already, and can only be read without them."""
@@ -84,5 +93,14 @@ class KeptJob(Job):
         return [form.layout([block.counts for block in own]) for form, own in each]
 
     def readers(self, graph: Graph, problem: Problem) -> list[Reader]:
-        each = zip(self.forms, self._blocks, problem.layouts)
-        return [KeptReader(graph, *own, self._dependence.tagged) for own in each]
+        retagged = (
+            partial(_retagged, self._dependence.tagged, self._windows, own) for own in self._series
+        )
+        each = zip(self.forms, self._blocks, problem.layouts, retagged)
+        return [KeptReader(graph, *own) for own in each]
+
+
+def _retagged(tagged: bool, windows: Windows | None, series: int, rows: Rows) -> Rows:
+    if not tagged:
+        return rows.without("tags")
+    return rows if windows is None else rows.having(tags=windows.ranks(series, rows.named["tags"]))

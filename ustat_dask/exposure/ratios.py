@@ -147,7 +147,7 @@ class Ratios(NamedTuple):
             sums = by_tag.centred_along(np.zeros(direction.shape), direction)
             error, by_cluster = of_clusters(dependence, sums)
             variances[0], powers[0] = error.variance - mc, error.influence[0]
-            sides = _sides(by_tag.sums[by_tag.rows > 0])
+            sides = _sides(by_tag.sums[by_tag.masses > 0])
         of_a_tail = np.isinf(self.tuples[1])
         return Shares(
             share=share,

@@ -11,13 +11,13 @@ from scipy import special
 from .._utils.errors import BadValue, Undefined
 from .._utils.messages import warn
 from ..inference.conclusion import as_labels, shaped
-from ..inference.dependence import DataError
 from ..inference.doubts import Doubt, flagged
 from ..inference.findings import underflows
 from ..inference.histograms import Histogram
 from ..inference.moments import Powers
 from ..inference.summaries import weighted_direction
 from ..inference.tails import tails_of
+from ..inference.units import DataError
 from ..inference.variety import RARE
 from .data import Data, survey_influence
 from .result import ExposureResult

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .._utils.jit import compiled, per_row, read_only
-from ..inference.dependence import Clusters, DataError, Dependence, most_tags
+from ..inference.dependence import Clusters, Dependence, most_tags
 from ..inference.moments import Powers
 from ..inference.strata import Strata
 from ..inference.summaries import as_one_half
 from ..inference.tag_sums import TAGS_PER_BUCKET, TagSums
+from ..inference.units import DataError
 from ..learn.point_scan import BATCH_POINTS, Summarise, merge_all
 from .schemes import Consumers
 from .statistic import Batch, Measurements
@@ -76,12 +77,12 @@ class Tally(NamedTuple):
         unbiased = (shared + mc * neither / pairs) * sizes / np.maximum(sizes - 1, 1)
         variances = np.where(sizes > 1, unbiased, 0)
         independent = variances.sum(axis=0)
-        drawn, within = _all_and_within(self.units.sums[self.units.rows > 0])
+        drawn, within = _all_and_within(self.units.sums[self.units.masses > 0])
         influence = [within - share * drawn, *m.by_pair(a - share * n)]
         powers = [Powers.of(own / tuples) for own in influence]
         sides, by_cluster = self.consumers[3:], np.zeros((0, len(share)))
         if dependence.tagged:
-            tags, rows = (own[self.units.rows > 0] for own in self.units[:2])
+            tags, rows = (own[self.units.masses > 0] for own in self.units[:2])
             sums = TagSums(tags, rows, influence[0] / tuples, self.units.most)
             error, by_cluster = of_clusters(dependence, sums)
             variances[0], powers[0] = error.variance - mc, error.influence[0]

@@ -157,7 +157,7 @@ def cautions(
             f"{name}: the estimate lies outside the kernel's range [{low:g}, {high:g}]. It is left "
             "there, unbiased, and the interval is clipped; design='replacement' stays in range."
         )
-    elif Doubt.AT_A_BOUND in doubts:
+    elif Doubt.AT_A_BOUND in doubts and not statistic.meets_its_bounds:
         cure = ""
         if math.isfinite(high - low):
             cure = " The adjusted one, method='adjusted' or --adjusted, allows for that."

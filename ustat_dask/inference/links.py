@@ -8,8 +8,8 @@ from scipy import sparse
 
 from .._utils.hashing import numbered, places_in
 from .._utils.jit import read_only
-from .dependence import Influence
-from .group_errors import Units
+from .tag_sums import Influence
+from .units import Units
 
 MOST_LINKED_GROUPS = 512
 _MOST_ENTRIES, _BUCKETS = 2**16, 2**13

@@ -1,5 +1,6 @@
 """Sums of products of some columns about their means, which can be merged in any order."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
@@ -39,6 +40,21 @@ class Powers(NamedTuple):
     def of(cls, values: np.ndarray) -> "Powers":
         """From values of shape (rows, statistics)."""
         return Moments.of(values[:, :, None], 4).powers(np.ones((values.shape[1], 1)))
+
+    def as_one_group(self) -> "Powers":
+        """The same, with an axis of groups before the others."""
+        return self._mapped(lambda own: np.atleast_1d(own)[None])
+
+    def of_one_group(self) -> "Powers":
+        """The inverse of `as_one_group`."""
+        return self._mapped(lambda own: np.asarray(own)[0])._replace(
+            size=np.ravel(self.size).item()
+        )
+
+    def _mapped(self, change: Callable[[float | np.ndarray], np.ndarray]) -> "Powers":
+        size, root, third, fourth = map(change, self[:4])
+        worth, products = (None if own is None else change(own) for own in self[4:])
+        return Powers(size, root, third, fourth, worth, products)
 
     @property
     @np.errstate(over="ignore")

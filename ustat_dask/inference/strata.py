@@ -9,10 +9,11 @@ import pandas as pd
 
 from .._utils.messages import counted
 from .._utils.sums import sums_by
-from .dependence import Clusters, DataError, Influence, doubts_of_clusters
+from .dependence import Clusters
 from .moments import Powers, bessel
-from .tag_sums import TagSums
+from .tag_sums import Influence, TagSums
 from .tails import tails_of
+from .units import DataError, doubts_of_clusters
 
 MOST_UNITS = 2**20
 """They are never joined in buckets, which would mix the strata."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from .._utils.errors import present
 from .._utils.sums import either
 from .dependence import Dependence
 from .moments import Moments, Powers, across
@@ -67,10 +68,12 @@ class Summary(NamedTuple):
         products = None if self.joint is None else across(self.joint.products, direction)
         return self.moments.powers(direction, weighted)._replace(products=products)
 
-    def influence(self, whole: "Summary", direction: np.ndarray) -> TagSums:
+    def influence(
+        self, whole: "Summary", direction: np.ndarray, counted: int | None = None
+    ) -> TagSums:
         """The exact influence values of these rows by tag, given the summary of all rows."""
-        assert self.by_tag is not None
-        return as_one_half(self.by_tag.centred_along(whole.moments.mean, direction))
+        mean, rows = whole.moments.mean, whole.moments.size
+        return as_one_half(present(self.by_tag).as_influence(mean, direction, rows, counted))
 
 
 def as_one_half(influence: TagSums) -> TagSums:
@@ -105,8 +108,10 @@ class Centred(NamedTuple):
         centre = self.centre + (other.centre - self.centre) * (other.weight / weight)
         return Centred(self.about(centre).merge(other.about(centre)), centre, weight, self.shift)
 
-    def influence(self, whole: "Centred", direction: np.ndarray) -> TagSums:
-        return self.about(whole.centre).influence(whole.summary, direction)
+    def influence(
+        self, whole: "Centred", direction: np.ndarray, counted: int | None = None
+    ) -> TagSums:
+        return self.about(whole.centre).influence(whole.summary, direction, counted)
 
 
 def weighted_summary(

@@ -1,6 +1,7 @@
 """Sums over the rows that share a tag: the hash of a cluster's id, or a position."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ class TagSums(NamedTuple):
     """
 
     tags: np.ndarray
-    rows: np.ndarray
-    """Per tag, how many rows have been added."""
+    masses: np.ndarray
+    """Per tag, how many rows have been added; for influence values, their share of the sample."""
     sums: np.ndarray
     """The tags are on its first axis."""
     most: int
@@ -48,22 +49,49 @@ class TagSums(NamedTuple):
     def merge(self, other: "TagSums") -> "TagSums":
         if self.folded or other.folded:
             one, two = self.in_buckets(), other.in_buckets()
-            return one._replace(rows=one.rows + two.rows, sums=one.sums + two.sums)
+            return one._replace(masses=one.masses + two.masses, sums=one.sums + two.sums)
         tags, rows, sums = (np.concatenate(both) for both in zip(self[:3], other[:3]))
         return TagSums.of(tags, sums, self.most, rows)
 
     def in_buckets(self) -> "TagSums":
-        return self if self.folded else self.of_buckets(self.tags, self.sums, self.most, self.rows)
+        return (
+            self if self.folded else self.of_buckets(self.tags, self.sums, self.most, self.masses)
+        )
 
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "TagSums":
         """The sums of `matrix @ columns + offset`, with a matrix for each statistic."""
-        offsets = np.multiply.outer(self.rows, np.broadcast_to(offset, self.sums.shape[1:]))
+        offsets = np.multiply.outer(self.masses, np.broadcast_to(offset, self.sums.shape[1:]))
         return self._replace(sums=np.einsum("sij,tsj->tsi", matrix, self.sums) + offsets)
 
     def centred_along(self, mean: np.ndarray, direction: np.ndarray) -> "TagSums":
         """The sums of `direction @ (columns - mean)`, for columns on the last axis."""
-        centred = self.sums - np.multiply.outer(self.rows, mean)
+        centred = self.sums - np.multiply.outer(self.masses, mean)
         return self._replace(sums=(centred * direction).sum(axis=-1))
+
+    def as_influence(
+        self, mean: np.ndarray, direction: np.ndarray, rows: float, counted: int | None
+    ) -> "TagSums":
+        """`centred_along`, with each tag's share of a sample of so many rows.
+
+        If tuples count unequally, rows do too, by their `counted` column.
+        """
+        masses = self.masses
+        if counted is not None:
+            by_half = self.sums[..., 0, counted] / mean[..., 0, counted]
+            masses = by_half.reshape(len(masses), -1).mean(axis=1)
+        return self.centred_along(mean, direction).with_shares(masses / rows)
+
+    def with_shares(self, shares: np.ndarray) -> "TagSums":
+        """A tag that has rows keeps a share above 0, so that it still counts as a unit."""
+        return self._replace(masses=np.maximum(shares, np.finfo(float).tiny * (self.masses > 0)))
+
+
+Influence = Mapping[int, TagSums]
+"""Per sample, the sums of its influence values by tag, of shape (tags, halves, statistics).
+
+A design that sees influence values with noise gives two independent halves, whose product is free
+of that noise.
+"""
 
 
 def _arrays(

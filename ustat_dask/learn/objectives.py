@@ -19,7 +19,7 @@ from ..engine.job import Job
 from ..kernels.means import Mean, kernel_of
 from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options
-from ..statistics.general import samples_for_a_kernel
+from ..statistics.parser import samples_for_a_kernel
 from .batches import Batches
 from .confinement import Confined
 from .kept_tuples import KeptTuples

@@ -265,11 +265,9 @@ def as_sample(
     position: int,
     dim: Any,
     omit: bool,
-    weights: Any = None,
-    ids: Any = None,
     name: str | None = None,
 ) -> Sample:
-    return sample_with(Extras(weights, ids=ids), item, name or f"sample {position + 1}", dim, omit)
+    return sample_with(Extras(), item, name or f"sample {position + 1}", dim, omit)
 
 
 def sample_with(extras: Extras, item: Any, name: str, dim: Any, omit: bool) -> Sample:

@@ -15,9 +15,7 @@ from .._utils.options import omits
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..samples.row_dims import as_names
-from ..samples.sample import Part
 from ..samples.table import with_columns
-from .keys import holds_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,39 +121,6 @@ class Options:
                     f"serial needs rows along one dimension, time, but dim joins {listed(dim)}; "
                     "stack them yourself, with time outermost"
                 )
-
-
-def per_sample(option: str, given: Any, count: int) -> list[Any]:
-    """One array or None per sample. A single sample may have its array bare."""
-    if given is None:
-        return [None] * count
-    arrays = list(given) if _lists_arrays(given) else [given]
-    if len(arrays) != count:
-        raise ValueError(f"{option} must be one array or None for each of the {count} samples")
-    return arrays
-
-
-def _lists_arrays(given: Any) -> bool:
-    return isinstance(given, tuple | list) and not any(np.isscalar(own) for own in given[:1])
-
-
-def by_sample(option: str, given: Any, items: Sequence[Any], one_table: bool = False) -> list[Any]:
-    """Per sample, its ids or keys. The parts or columns of `one_table` take those of the table."""
-    if given is None:
-        return [None] * len(items)
-    shared = one_table or len(items) == 1 or all(isinstance(item, Part) for item in items)
-    if isinstance(given, tuple | list) and len(given) == len(items):
-        each = all(own is None or holds_rows(own) or isinstance(own, Mapping) for own in given)
-        # For one table, a list of keys is several keys, unless they are its parts.
-        if each and (option == "cluster" or not shared or isinstance(given[0], Part)):
-            return list(given)
-    if shared:
-        return [given] * len(items)
-    what = "ids, or None," if option == "cluster" else "keys"
-    raise ValueError(
-        f"{option} must be one array of {what} for each of the {len(items)} samples; for the "
-        "classes of one table, pass *split(X, y) as the samples, and the table's own column"
-    )
 
 
 def dims_of(dim: Any, items: Sequence[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._utils.aliases import Array, Scores
 from ..engine.plan import Plan
+from ..inference.result import Result
 from ..ranks.sorted_rows import SortedRows
 from .definition import ScoreOptions, Statistic
 from .public import REASONS, planner, public
@@ -36,7 +37,7 @@ DEFINITION = Statistic(
 @public(between=REASONS["no tuples"])
 def average_precision(
     y_true: Array, y_score: Scores, *, pos_label: Hashable = None, **options: Unpack[ScoreOptions]
-) -> Plan:
+) -> Plan[Result]:
     """The mean over the positives of the precision at their scores, exactly, with its error.
 
     The precision at a score is the share of positives among the rows that score at least that.

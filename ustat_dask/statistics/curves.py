@@ -1,6 +1,7 @@
 """The ROC curve, with pointwise bands."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,13 +9,15 @@ import xarray as xr
 
 from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
 from .._utils.errors import InputError, Option, PastLimit
-from .._utils.messages import warn
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
+from ..engine.plan import Plan
 from ..inference.frames import storable
+from ..inference.moments import MOST_COMPARED
 from ..inference.result import Result
 from . import rank_plans
 from .arguments import Options
+from .public import REASONS, public
 from .rank_forms import RocCurve
 
 MOST_POINTS = 2048
@@ -23,6 +26,7 @@ _POINTS_WITH_TAGS = 128
 _POINTS_OF_GROUPS = 101
 
 
+@public(between=REASONS["no tuples"])
 def roc_curve(
     y_true: Array,
     y_score: Scores,
@@ -31,6 +35,7 @@ def roc_curve(
     data: Table | None = None,
     pos_label: Hashable = None,
     sample_weight: Array | None = None,
+    baseline: Array | None = None,
     confidence_level: float = 0.95,
     design: Design | str | None = None,
     tolerance: float | None = None,
@@ -40,11 +45,12 @@ def roc_curve(
     average: Average | None = None,
     cluster: Array | Literal[False] | None = None,
     serial: bool = False,
+    influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> xr.Dataset:
+) -> Plan[xr.Dataset]:
     """The share of the positives that a score finds, at each share of the negatives let through.
 
     Every point lies exactly on the curve of all the rows. Tied scores make a straight piece of it.
@@ -60,8 +66,12 @@ def roc_curve(
         "binned" the rates are evenly spaced too.
     data, pos_label, sample_weight, design, tolerance, rng
         As for `auc`.
+    baseline : array, optional
+        Other scores of the same rows. `tpr` is then the paired difference, without thresholds.
     confidence_level : float, default 0.95
         Of the band. It holds at each point by itself, not for the whole curve at once.
+    influence : bool, default False
+        Keep each row's influence on each height as the variable `influence`. It needs `fpr`.
     groupby, within, average, cluster, serial, nan_policy, dim, preserve_dims, progress
         As for `ustat`. With `within`, the groups' curves are averaged at each rate.
 
@@ -82,43 +92,29 @@ def roc_curve(
     (array([0.5, 1. ]), array([6., 3.]))
     """
     options = Options.of(locals())
-    return curve_of(y_true, y_score, fpr, pos_label, sample_weight, confidence_level, options)
-
-
-def curve_of(
-    y_true: object,
-    y_score: object,
-    fpr: float | Sequence[float] | np.ndarray | None,
-    pos_label: Hashable,
-    weights: object,
-    confidence_level: float,
-    options: Options,
-) -> xr.Dataset:
     rates = None if fpr is None else checked_rates(fpr)
-    table = rank_plans.scored(y_true, y_score, weights, None, options)
-    statistic = table.with_two_classes(
-        RocCurve("roc_curve", table.arguments, table.models), pos_label
-    )
-    assert isinstance(statistic, RocCurve)
-    return traced(table, statistic, rates, confidence_level)
+    table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
+    curves = max(len(table.models), 1)
+    if influence and (rates is None or curves * len(rates) > MOST_COMPARED):
+        raise InputError(
+            Option("influence"), " gives a value for each row and rate, so it needs ",
+            Option("fpr"), f", with at most {MOST_COMPARED} rates over all scores",
+        )  # fmt: skip
+    curve = table.with_two_classes(RocCurve("roc_curve", table.arguments, table.models), pos_label)
 
+    def plan_at(rates: np.ndarray) -> Plan[xr.Dataset]:
+        plan = table.plan(curve.at(np.sort(rates)))
+        return plan._then(partial(_as_dataset, rates, confidence_level))
 
-def traced(
-    table: rank_plans.Table, statistic: RocCurve, rates: np.ndarray | None, confidence_level: float
-) -> xr.Dataset:
-    if rates is None and table.sample.is_keyed:
-        rates = np.arange(_POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1)
-    elif rates is None:
-        tagged = table.options.serial or table.options.cluster is not None
-        most = _POINTS_WITH_TAGS if tagged else MOST_POINTS
-        rates = np.linspace(0, 1, max(most // max(len(table.models), 1), 2))
-        rates = rates if table.is_binned(statistic) else _corners(table, statistic, rates)
-    result, cautions = table.plan(statistic.at(np.sort(rates)))._solve()
-    for caution in cautions:
-        if "at a bound" not in caution:  # as every curve is at its ends
-            warn(caution)
-    curve = _as_dataset(result, confidence_level)
-    return curve if (np.diff(rates) > 0).all() else curve.sel(fpr=rates)
+    if rates is not None:
+        return plan_at(rates)
+    if table.sample.is_keyed:
+        return plan_at(np.arange(_POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1))
+    most = _POINTS_WITH_TAGS if serial or cluster is not None else MOST_POINTS
+    even = plan_at(np.linspace(0, 1, max(most // curves, 2)))
+    if table.is_binned(curve) or baseline is not None:
+        return even
+    return Plan(even._run, lambda: plan_at(_corners(even._quietly()))._solve())
 
 
 def checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
@@ -132,13 +128,21 @@ def checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
     return rates.astype(float)
 
 
-def _corners(table: rank_plans.Table, statistic: RocCurve, even: np.ndarray) -> np.ndarray:
+def _corners(even: xr.Dataset) -> np.ndarray:
     """Rates that some threshold gives, from a first run on evenly spaced ones."""
-    reached = table.plan(statistic.at(even))._quietly().counts["threshold_fpr"]
-    return np.unique(np.append(reached, [0, 1]).round(15))
+    return np.unique(np.append(even["threshold_fpr"], [0, 1]).round(15))
 
 
-def _as_dataset(result: Result, confidence_level: float) -> xr.Dataset:
+def _influence(result: Result) -> xr.DataArray:
+    """The influence values, with the dimensions of one curve after those of the rows."""
+    heights, values = xr.DataArray(result.estimate), xr.DataArray(result.influence)
+    own = {dim: heights.sizes[dim] for dim in ("model", "fpr") if dim in heights.dims}
+    of_rows = values.dims[:-1] if isinstance(result.influence, xr.DataArray) else ("row",)
+    data = values.data.reshape(*values.shape[:-1], *own.values())
+    return xr.DataArray(data, dims=(*of_rows, *own))
+
+
+def _as_dataset(rates: np.ndarray, confidence_level: float, result: Result) -> xr.Dataset:
     low, high = result.confidence_interval(confidence_level)
     variables = {"tpr": result.estimate, "low": low, "high": high}
     variables |= {"standard_error": result.standard_error}
@@ -149,4 +153,7 @@ def _as_dataset(result: Result, confidence_level: float) -> xr.Dataset:
     attributes |= {"confidence_level": confidence_level, "error_from": result._units or "rows"}
     attributes |= {} if result.design == "complete" else {"seed": str(result.seed)}
     attributes |= {"omitted": result._omitted} if result._omitted else {}
-    return storable(variables, xr.DataArray(result.estimate)).assign_attrs(attributes)
+    curve = storable(variables, xr.DataArray(result.estimate)).assign_attrs(attributes)
+    if result.influence is not None:
+        curve["influence"] = _influence(result)
+    return curve if (np.diff(rates) > 0).all() else curve.sel(fpr=rates)

@@ -171,7 +171,9 @@ class Statistic:
         read = score if self.inputs[score] == "number" else None
         return Sweep(self.sweep, self.undefined, tuple(others), read)
 
-    def _plan(self, *columns: Scores, pos_label: Hashable = None, **options: object) -> Plan:
+    def _plan(
+        self, *columns: Scores, pos_label: Hashable = None, **options: object
+    ) -> Plan[Result]:
         check_refused(self.name, _REFUSES, options)
         given: dict[str, object] = dict(zip(self.inputs, columns))
         given |= {name: options.pop(name) for name in self.inputs.keys() - given & options.keys()}

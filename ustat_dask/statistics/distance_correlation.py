@@ -15,6 +15,7 @@ from ..designs.exact.centred import CentredDistances
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..engine.plan import Plan
+from ..inference.result import Result
 from ..inference.statistic import BoundStatistic
 from ..kernels.discrepancies import bandwidth_rows, median_distance
 from ..kernels.geometric import Distance
@@ -22,7 +23,8 @@ from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, with_roles
 from .arguments import Options
 from .general import policy_of
-from .one_table import Resolved, as_matrix, named_fields, one_sample
+from .one_table import Resolved, as_matrix, named_fields
+from .parser import one_sample
 from .plans import planned
 from .public import REASONS, public
 
@@ -152,7 +154,7 @@ def distance_correlation(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """How strongly two sets of features of the same rows depend on each other, in any way.
 
     It is 0 on average if they are independent, and 1 if one is the other turned, shifted and

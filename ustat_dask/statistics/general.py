@@ -1,13 +1,12 @@
 """Any kernel under any design."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, Literal
 
 from .._utils.aliases import Dims, Keys, Seed, Table
 from .._utils.errors import InputError, Option
 from .._utils.messages import positive_integer, positive_number
-from .._utils.options import omits, seed_of
+from .._utils.options import seed_of
 from ..designs.groups.averaging import Average
 from ..designs.options import Design, as_design
 from ..designs.policy import Policy
@@ -18,23 +17,14 @@ from ..kernels.between import Between
 from ..kernels.means import Mean
 from ..kernels.registry import as_kernel
 from ..kernels.weighted import WeightedMean
-from ..samples.coordinates import with_coordinates
-from ..samples.grid import preserved
 from ..samples.sample import (
-    Extras,
-    Part,
     PerSample,
-    Sample,
     SampleLike,
-    named_fields,
-    sample_with,
-    title,
 )
-from ..samples.table import Columns, as_samples
 from ..tuples.contract import Kernel
-from .arguments import Options, by_sample, dims_of, per_sample
-from .keys import holds_rows, named_keys, one_key
-from .plans import planned, samples_of
+from .arguments import Options
+from .parser import samples_for_a_kernel
+from .plans import planned
 from .public import declared, planner, public
 
 
@@ -59,7 +49,7 @@ def ustat(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """The mean of a kernel over the tuples of distinct rows of some samples, with its errors.
 
     Parameters
@@ -140,7 +130,8 @@ def ustat(
     options = Options.of(locals())
     policy = policy_of(design, n_tuples, tolerance)
     chosen = as_kernel(kernel)
-    held, weighted, options = samples_for_a_kernel(samples, weights, options)
+    held, options = samples_for_a_kernel(samples, weights, options)
+    weighted = [sample.weights is not None for sample in held]
     statistic: BoundStatistic = WeightedMean(chosen, weighted) if any(weighted) else Mean(chosen)
     if options.between is not None:
         if any(weighted) and options.average == "tuples":
@@ -153,8 +144,8 @@ def ustat(
 
 
 def plan(
-    statistic: Callable[..., Result] | Kernel | str, /, *arguments: object, **options: object
-) -> Plan:
+    statistic: Callable[..., object] | Kernel | str, /, *arguments: object, **options: object
+) -> Plan[object]:
     """What a statistic would do with these arguments, and what it would cost.
 
     It reads nothing but labels and keys, and chunks whose lengths are unknown, a block at a time.
@@ -163,7 +154,7 @@ def plan(
     Parameters
     ----------
     statistic : function, Statistic or kernel
-        A function that gives a `Result`, such as `auc`; or a kernel or its name, as for `ustat`.
+        A statistic's function, such as `auc` or `drift`; or a kernel or its name, as for `ustat`.
     *arguments, **options
         Those of the function. For a kernel, the samples and options of `ustat`.
 
@@ -181,8 +172,6 @@ def plan(
     """
     if (own := declared(statistic)) is not None:
         made = own.plan(*arguments, **options)
-    elif getattr(statistic, "__module__", "").startswith(__package__):
-        raise TypeError("a curve, a test or a table of drift takes several runs, so it has no plan")
     else:
         made = planner(ustat)(statistic, *arguments, **options)
     _ = made.design  # a run that is past a limit is refused here, not when it is printed
@@ -195,61 +184,3 @@ def policy_of(design: Any, n_tuples: int | None, tolerance: float | None) -> Pol
         None if n_tuples is None else positive_integer("n_tuples", n_tuples),
         None if tolerance is None else positive_number("tolerance", tolerance),
     )
-
-
-def samples_for_a_kernel(
-    items: Sequence[Any], weights: Any, options: Options
-) -> tuple[list[Sample], list[bool], Options]:
-    """With which of them have weights, and the options with columns in place of their names."""
-    names = [f"sample {k + 1}" for k in range(len(items))]
-    if options.data is None and len(items) > 1:
-        options = _with_own_coordinates(options, items)
-    given, options = options.resolved({**dict(zip(names, items)), "weights": weights}, ["weights"])
-    weights, items = given.pop("weights"), tuple(as_samples(list(given.values())))
-    if isinstance(weights, Columns):
-        weights = list(weights.values())
-    dims, extras = dims_of(options.dim, items), _extras(items, weights, options)
-    options.check_time(dims)
-    if not preserved(options.preserve_dims):
-        omit = omits(options.nan_policy)
-        samples = [sample_with(*own, omit) for own in zip(extras, items, names, dims)]
-    elif not items or any(isinstance(item, Part) for item in items):
-        raise TypeError(
-            "preserve_dims needs xarray samples, not parts from split; auc and vus take labels"
-        )
-    else:
-        fields, field_names = zip(*map(named_fields, items, names, extras))
-        kinds = [(name + title(item), isinstance(item, tuple)) for name, item in zip(names, items)]
-        samples = samples_of(fields, field_names, kinds, dims, extras, options)
-    return samples, [own.weights is not None for own in extras], options
-
-
-def _with_own_coordinates(options: Options, items: Sequence[SampleLike]) -> Options:
-    """A key that names a coordinate is that of each sample in turn."""
-    for option in "groupby", "within", "between", "cluster":
-        if isinstance(name := getattr(options, option), str):
-            each = [with_coordinates({"sample": own, option: name})[option] for own in items]
-            if not any(own is name for own in each):
-                options = replace(options, **{option: each})  # type: ignore[arg-type]
-    return options
-
-
-def _extras(items: Sequence[Any], weights: Any, options: Options) -> list[Extras]:
-    one_table, count = options.data is not None, len(items)
-    if one_table and holds_rows(weights) and not isinstance(weights, list):
-        weights = [weights] * count
-    groupby, within = (
-        [named_keys(option, own) for own in by_sample(option, given, items, one_table)]
-        for option, given in (("groupby", options.groupby), ("within", options.within))
-    )
-    if len({(len(one), len(other)) for one, other in zip(groupby, within)}) > 1:
-        raise ValueError("groupby and within must give every sample as many keys as the first")
-    ids = by_sample("cluster", options.ids, items, one_table)
-    between = [one_key(own) for own in by_sample("between", options.between, items, one_table)]
-    if options.between is not None:
-        if any(own is None for own in between):
-            raise ValueError("between needs a key for every sample")
-        if options.units_are_between:
-            ids = between
-    keys = (list(own.values()) for own in within)
-    return list(map(Extras, per_sample("weights", weights, count), groupby, keys, ids, between))

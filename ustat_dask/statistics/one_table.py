@@ -1,4 +1,4 @@
-"""The arguments of a statistic of one table's columns, as one sample."""
+"""The arguments of a statistic of one table, as named fields for the parser."""
 
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
@@ -6,17 +6,10 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from .._utils.errors import PastLimit
-from ..engine import counting
 from ..inference.moments import MOST_COMPARED
-from ..samples.sample import Extras, Sample, title
 from ..samples.table import Columns, as_features
 from .arguments import Options
-from .keys import named_keys, one_key
-from .plans import samples_of
-
-
-def field_name(argument: str, column: Any) -> str:
-    return argument if title(column) == f" ({argument!r})" else argument + title(column)
+from .parser import field_name, spelt
 
 
 def check_given(**columns: Any) -> None:
@@ -50,7 +43,7 @@ def by_name(argument: str, given: Any) -> dict[Hashable, Any]:
 def named_fields(argument: str, one: Any, models: Mapping[Hashable, Any]) -> list[tuple[str, Any]]:
     if not models:
         return [(field_name(argument, one), one)]
-    return [(f"{argument} ({model!r})", own) for model, own in models.items()]
+    return [(f"{spelt(argument, own)} ({model!r})", own) for model, own in models.items()]
 
 
 class Resolved(NamedTuple):
@@ -62,25 +55,3 @@ class Resolved(NamedTuple):
         check_given(**columns)
         options.check_time([options.dim])
         return cls(*options.resolved(columns, numeric))
-
-
-def one_sample(
-    fields: list[tuple[str, Any]], options: Options, ids: Any = None, weights: Any = None
-) -> Sample:
-    """From named fields. `ids` are the units of the error, unless the options name others."""
-    within = list(named_keys("within", options.within).values())
-    between = one_key(options.between)
-    ids = ids if options.ids is None else options.ids
-    ids = between if ids is None and options.units_are_between else ids
-    extras = Extras(weights, named_keys("groupby", options.groupby), within, ids, between)
-    fields = [
-        *fields,
-        *(
-            (field_name(option.replace("weights", "sample_weight"), own), own)
-            for option, own in extras.named()
-        ),
-    ]
-    names, items = zip(*fields)
-    kind = f"({', '.join(names)})", True
-    samples = samples_of([items], [names], [kind], [options.dim], [extras], options)
-    return counting.measured(samples, options.progress)[0]

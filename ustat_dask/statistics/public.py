@@ -3,14 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import NamedTuple, ParamSpec, TypeVar, cast
+from typing import NamedTuple, ParamSpec, TypeVar, cast, get_args
 
 from .._utils.errors import Option, RefusedOption
 from ..engine.plan import Plan
-from ..inference.result import Result
 
 _Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result", bound=Result)
+_Answer = TypeVar("_Answer")
 
 REASONS = {
     "no tuples": "it is no mean over tuples, so there are none to leave out",
@@ -18,6 +17,7 @@ REASONS = {
     "not derived": "no form of it and of its error without those pairs has been derived",
     "no scores": "it has no score to set another against",
     "several": "give it several, and compare them by the result's pairwise method",
+    "no estimate": "it gives a p-value, and no estimate to weigh, average or move",
     "no influence": "a row moves a quantile by jumps, so it has no influence value",
 }
 """Those for which several statistics refuse an option."""
@@ -26,33 +26,27 @@ REASONS = {
 class Declared(NamedTuple):
     """What a public function says of itself."""
 
-    plan: Callable[..., Plan]
+    plan: Callable[..., Plan[object]]
     refuses: Mapping[str, str]
     """By option, why it has no meaning."""
 
 
-def public(**refuses: str) -> Callable[[Callable[_Arguments, Plan]], Callable[_Arguments, Result]]:
+def public(
+    **refuses: str,
+) -> Callable[[Callable[_Arguments, Plan[_Answer]]], Callable[_Arguments, _Answer]]:
     """A decorator: the function runs its plan, and `ustat_dask.plan` can have the plan alone."""
-    return public_as(_unchanged, **refuses)
 
-
-def public_as(
-    finish: Callable[[Result], _Result], /, **refuses: str
-) -> Callable[[Callable[_Arguments, Plan]], Callable[_Arguments, _Result]]:
-    """The same, for a statistic that has a kind of result of its own."""
-
-    def decorate(planner: Callable[_Arguments, Plan]) -> Callable[_Arguments, _Result]:
-        def plan(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Plan:
+    def decorate(planner: Callable[_Arguments, Plan[_Answer]]) -> Callable[_Arguments, _Answer]:
+        @wraps(planner)
+        def plan(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Plan[_Answer]:
             check_refused(planner.__name__, refuses, options)
-            made = planner(*arguments, **options)
-            made._finish = finish
-            return made
+            return planner(*arguments, **options)
 
         @wraps(planner)
-        def function(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-            return cast(_Result, plan(*arguments, **options).run())
+        def function(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Answer:
+            return plan(*arguments, **options).run()
 
-        returned = finish.__annotations__["return"]
+        (returned,) = get_args(planner.__annotations__["return"])
         function.__annotations__ = planner.__annotations__ | {"return": returned}
         signature = inspect.signature(planner).replace(return_annotation=returned)
         vars(function).update(__signature__=signature, _declared=Declared(plan, refuses))
@@ -61,20 +55,16 @@ def public_as(
     return decorate
 
 
-def _unchanged(result: Result) -> Result:
-    return result
-
-
 def declared(function: object) -> Declared | None:
     """None for what is no statistic's function, such as a kernel."""
     return getattr(function, "_declared", None)
 
 
-def planner(function: Callable[..., Result]) -> Callable[..., Plan]:
+def planner(function: Callable[..., _Answer]) -> Callable[..., Plan[_Answer]]:
     """It takes the arguments of a statistic's function."""
     if (found := declared(function)) is None:
         raise TypeError(f"{function!r} is not a statistic")
-    return found.plan
+    return cast(Callable[..., Plan[_Answer]], found.plan)
 
 
 def check_refused(name: str, refuses: Mapping[str, str], options: Mapping[str, object]) -> None:

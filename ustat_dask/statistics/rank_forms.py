@@ -110,6 +110,7 @@ class RocCurve(ClassOrder):
     """The true-positive rate of each score at each false-positive rate."""
 
     rates: tuple[float, ...] = ()
+    meets_its_bounds = True
 
     def at(self, rates: np.ndarray) -> Self:
         """They must rise."""

@@ -1,10 +1,12 @@
 """The plans of the rank statistics: their arguments as one table, and its classes."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import xarray as xr
 
 from .._utils.errors import InputError, Option, Undefined
 from .._utils.messages import listed, positive_number
@@ -14,20 +16,32 @@ from ..designs.policy import Policy
 from ..engine import counting
 from ..engine.plan import Plan
 from ..inference.moments import MOST_COMPARED
-from ..samples.sample import check_field
+from ..inference.result import Result
+from ..samples.sample import Part, check_field
 from ..samples.values import plain_label
 from .arguments import Options
 from .keys import lists_arrays, several
-from .one_table import check_given, check_models, named_fields, one_sample
+from .one_table import check_given, check_models, named_fields
+from .parser import one_sample
 from .plans import planned
 from .rank_forms import ClassOrder, OfTable
 from .scorers import scores_are_turned
 from .splitting import in_own_order
 
 _SURELY_FEW_ROWS = 10**8
+_OfClasses = TypeVar("_OfClasses", bound=ClassOrder)
 
 ClassesOf = Callable[[np.ndarray, Any], Sequence[Hashable]]
 """From the distinct labels and their dtype."""
+
+
+class SomeLabels(NamedTuple):
+    """A column of labels of which only some count. The other rows keep their numbers."""
+
+    column: xr.DataArray
+    labels: Sequence[Hashable]
+    kept: xr.DataArray
+    """Whether each row counts."""
 
 
 class Table:
@@ -42,6 +56,8 @@ class Table:
         if options.tolerance is not None:
             self._tolerance = positive_number("tolerance", options.tolerance)
         given = {name: column for name, column in columns.items() if column is not None}
+        self._some = next((own for own in given.values() if isinstance(own, SomeLabels)), None)
+        given |= {name: own.column for name, own in given.items() if isinstance(own, SomeLabels)}
         columns, self.options = options.resolved(
             given, [scores, "baseline", "sample_weight", *numeric]
         )
@@ -63,7 +79,12 @@ class Table:
             self.arguments += [argument] * len(own)
         self.arguments += ["sample_weight"] * (weights is not None)
         self.arguments += ["between"] * (self.options.between is not None)
-        self.sample = one_sample(fields, self.options, weights=weights)
+        fields += [] if self._some is None else [("the labels", self._some.kept)]
+        self.sample = sample = one_sample(fields, self.options, weights=weights)
+        if self._some is not None:
+            *own_fields, kept = sample.fields
+            part = Part((), True, kept, (False, True), True)
+            self.sample = replace(sample, fields=tuple(own_fields), by=kept, part=part)
 
     def check_rows(self, statistic: OfTable) -> None:
         """Refuse too many rows before any is read. Which are missing takes a pass to tell."""
@@ -75,23 +96,26 @@ class Table:
             statistic.bind([self.sample])[0].exact().check_rows(statistic, self.sample.length)
 
     def with_classes(
-        self, statistic: ClassOrder, least: int, classes_of: ClassesOf, named: bool = True
-    ) -> ClassOrder:
+        self, statistic: _OfClasses, least: int, classes_of: ClassesOf, named: bool = True
+    ) -> _OfClasses:
         """Every group has the classes of the whole table, which are `least` or more."""
         self.check_rows(statistic.of_classes(range(least)))
         field = self.sample.fields[self.arguments.index(statistic.labelled)]
         check_field(field, "class")
         omit, progress = omits(self.options.nan_policy), self.options.progress
-        self.label_counts = counting.label_counts(self.sample, field, omit, progress)
-        classes = classes_of(counting.distinct(self.label_counts), field.dtypes[0])
+        counts = counting.label_counts(self.sample, field, omit, progress)
+        held = counting.distinct(counts)
+        if self._some is not None:
+            held = held[np.isin(held, np.array(self._some.labels))]
+        classes = classes_of(held, field.dtypes[0])
         turned = scores_are_turned(classes, named)
-        return statistic.of_classes(classes, self.label_counts).replaced(turned=turned)
+        return statistic.of_classes(classes, counts).replaced(turned=turned)
 
-    def with_two_classes(self, statistic: ClassOrder, pos_label: Hashable) -> ClassOrder:
+    def with_two_classes(self, statistic: _OfClasses, pos_label: Hashable) -> _OfClasses:
         classes_of = partial(_two_classes, statistic, pos_label)
         return self.with_classes(statistic, 2, classes_of, pos_label is not None)
 
-    def plan(self, statistic: OfTable) -> Plan:
+    def plan(self, statistic: OfTable) -> Plan[Result]:
         self.check_rows(statistic)
         own, binned = self.options, self.is_binned(statistic)
         policy = Policy(Binned() if binned else Complete(), None, self._tolerance)

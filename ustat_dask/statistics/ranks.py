@@ -12,6 +12,7 @@ from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..engine import counting
 from ..engine.plan import Plan
+from ..inference.result import Result
 from . import rank_plans
 from .arguments import Options
 from .definition import SweepOfTable
@@ -46,7 +47,7 @@ def auc(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """The area under the ROC curve, exactly, with DeLong's standard error. Ties count 1/2.
 
     Parameters
@@ -162,7 +163,7 @@ def vus(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """The volume under the ROC surface: the chance that one row per class is ranked in order.
 
     Ties are broken at random, so a constant score gets 1/K! for K classes.
@@ -229,7 +230,7 @@ def kendall_tau(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """Kendall's tau, exactly: the share of pairs that x and y order alike, less those they do not.
 
     Parameters
@@ -289,7 +290,7 @@ def concordance(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """Harrell's C, exactly: the share of comparable pairs whose earlier event has the higher risk.
 
     Parameters

@@ -1,27 +1,28 @@
 """Whether two samples come from one distribution."""
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, cast
 
 import numpy as np
 
-from .._utils.aliases import Dims, Seed, Table
+from .._utils.aliases import Dims, Keys, Seed, Table
 from .._utils.errors import InputError, Option
 from .._utils.messages import positive_integer, warn
-from .._utils.options import omits, seed_of
-from .._utils.views import Lines, as_html
+from .._utils.views import Lines
 from ..designs.scheme import Problem
-from ..engine.job import Job
-from ..engine.omitted import told
-from ..inference.printing import as_printed
+from ..engine.plan import Plan
+from ..inference.result import Result
 from ..kernels.registry import as_kernel
-from ..samples.sample import PerSample, SampleLike, as_sample
-from ..samples.table import as_samples
+from ..samples.sample import PerSample, SampleLike
 from ..tuples.contract import Kernel
 from ..tuples.tile_kernels import TileKernel
-from .arguments import Options, by_sample, dims_of
+from .arguments import Options
+from .hypotheses import REFUSES, Deciding, Tested, plan_of_test
 from .landmarks.features import landmarks_for
-from .landmarks.two_samples import PERMUTED_ROWS, Decided, TwoSampleScans
+from .landmarks.two_samples import PERMUTED_ROWS, TwoSampleScans
+from .parser import samples_for_a_kernel
+from .public import public
 from .swapping import Swapping
 from .wild_bootstrap import WildBootstrap, check_sizes
 
@@ -29,14 +30,14 @@ _WIDE_FEATURES = 256
 
 
 @dataclass(frozen=True, kw_only=True)
-class TwoSampleResult:
+class TwoSampleResult(Tested):
     """What `two_sample_test` found.
 
     Attributes
     ----------
-    statistic : float
+    statistic : float or DataArray
         The energy distance or the squared MMD: unbiased, or as far as the landmarks show it.
-    pvalue : float
+    pvalue : float or DataArray
         Small values speak against one distribution.
     seed : int
         Pass it as `rng` to replay the test.
@@ -55,33 +56,21 @@ class TwoSampleResult:
     (50, 80)
     """
 
-    statistic: float
-    pvalue: float
-    seed: int
     n_tuples: int
     n_resamples: int
     sizes: tuple[int, int]
     method: str = "cyclic"
-    omitted: str = ""
+    _title = "Two-sample test"
 
-    def _lines(self) -> Lines:
-        resamples = f", from {self.n_resamples:,} resamples" if self.n_resamples else ""
+    def _facts(self) -> Lines:
+        resamples = f", with {self.n_resamples:,} resamples" if self.n_resamples else ""
         return [
-            ("p-value", f"{self.pvalue:.4g}{resamples}"),
-            ("statistic", f"{self.statistic:.6g}, on {self.n_tuples:,} tuples"),
             ("rows", " + ".join(f"{n:,}" for n in self.sizes)),
-            *[("omitted", self.omitted)] * bool(self.omitted),
-            ("method", self.method),
-            ("seed", str(self.seed)),
+            ("method", f"{self.method}, on {self.n_tuples:,} tuples{resamples}"),
         ]
 
-    def __str__(self) -> str:
-        return as_printed(self._lines())
 
-    def _repr_html_(self) -> str:
-        return as_html("Two-sample test", self._lines())
-
-
+@public(**REFUSES)
 def two_sample_test(
     x: SampleLike,
     y: SampleLike,
@@ -92,12 +81,14 @@ def two_sample_test(
     n_resamples: int = 999,
     method: Literal["landmarks", "cyclic"] | None = None,
     rng: Seed = None,
+    groupby: Keys | None = None,
     cluster: PerSample = None,
     serial: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
+    preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> TwoSampleResult:
+) -> Plan[TwoSampleResult]:
     """Test that the rows of `x` and `y` have one distribution, in time linear in the rows.
 
     Parameters
@@ -118,7 +109,7 @@ def two_sample_test(
     method : {"landmarks", "cyclic"}, optional
         The first uses every row, and its p-value has no floor. It is the default, except for a
         decorated kernel, and for a few thousand rows of over 256 features.
-    rng, cluster, serial, nan_policy, dim, progress
+    rng, groupby, cluster, serial, nan_policy, dim, preserve_dims, progress
         As for `ustat`.
 
     Returns
@@ -144,60 +135,46 @@ def two_sample_test(
             "which needs independent rows; the landmarks take every row, and allow for ",
             Option("cluster"), " and ", Option("serial"),
         )  # fmt: skip
-    numeric = ("x", "y") if similarity.roles == ("vector",) else ()
-    given, options = options.resolved({"x": x, "y": y}, numeric)
-    items = as_samples(list(given.values()))
-    dims, ids = dims_of(dim, items), by_sample("cluster", options.ids, items, data is not None)
-    options.check_time(dims)
-    omit = omits(nan_policy)
-    samples = [
-        as_sample(own, k, dims[k], omit, None, ids[k], "xy"[k]) for k, own in enumerate(items)
-    ]
-    job = Job(Swapping(similarity), samples, seed_of(rng), progress)
-    job = job.dependent(serial)
-    problem = job.problem()
-    if cyclic or not (method or dependent or _suits_landmarks(problem)):
-        method, found, sizes = "cyclic", *_cyclic(job, problem, n_tuples, n_resamples)
-    else:
-        method, found, sizes = "landmarks", _by_landmarks(job, problem, n_resamples), problem.sizes
-    job.check_underflow(found.statistic, 0.0 if found.statistic == 0 else np.inf)
-    if found.looks_like_a_distance:
+    numeric = similarity.roles == ("vector",)
+    samples, options = samples_for_a_kernel([x, y], None, options, "xy", numeric)
+    by_landmarks = False if cyclic else (True if method or dependent else None)
+    scheme_for = partial(_scheme, by_landmarks, n_tuples, n_resamples)
+    return plan_of_test(Swapping(similarity), samples, options, scheme_for)._then(_as_result)
+
+
+def _scheme(
+    by_landmarks: bool | None, n_tuples: int | None, n_resamples: int, problem: Problem
+) -> Deciding:
+    if not (_suits_landmarks(problem) if by_landmarks is None else by_landmarks):
+        return WildBootstrap(problem, n_tuples, n_resamples)
+    check_sizes(problem, n_resamples)
+    return TwoSampleScans(problem, n_resamples)
+
+
+def _as_result(found: Result) -> TwoSampleResult:
+    if np.nansum(found.counts["far_below"]):
         warn(
-            f"{job.statistic.name} looks like a distance; the test needs a similarity, such as its "
+            f"{found.kernel} looks like a distance; the test needs a similarity, such as its "
             "negative"
         )
+    first, second = found.sizes
+    if found.design == "cyclic" and not np.ndim(found.estimate):  # it pairs the rows off
+        first = second = int(float(found.counts["units"]))
     return TwoSampleResult(
-        statistic=found.statistic,
-        pvalue=found.pvalue,
-        seed=job.seed,
+        statistic=found.estimate,
+        pvalue=found.counts["pvalue"],
+        seed=found.seed,
         n_tuples=found.n_tuples,
-        n_resamples=found.n_resamples,
-        sizes=(sizes[0], sizes[1]),
-        method=method,
-        omitted=told(job, sum(problem.sizes)),
+        n_resamples=int(np.nanmax(found.counts["n_resamples"])),
+        sizes=(first, second),
+        method=found.design,
+        omitted=found._omitted,
     )
 
 
 def _suits_landmarks(problem: Problem) -> bool:
     """They can miss what a user's kernel sees, and some directions among very many features."""
-    statistic = problem.statistic
-    assert isinstance(statistic, Swapping)
+    statistic = cast(Swapping, problem.statistic)
     all_are_landmarks = sum(problem.sizes) <= landmarks_for(statistic.features)
     few_and_wide = statistic.features > _WIDE_FEATURES and max(problem.sizes) <= PERMUTED_ROWS
     return isinstance(statistic.kernel, TileKernel) and (all_are_landmarks or not few_and_wide)
-
-
-def _by_landmarks(job: Job, problem: Problem, n_resamples: int) -> Decided:
-    check_sizes(problem, n_resamples)
-    found: Decided = job.run(TwoSampleScans(job.calibrated(problem), n_resamples))
-    return found
-
-
-def _cyclic(
-    job: Job, problem: Problem, n_tuples: int | None, n_resamples: int
-) -> tuple[Decided, tuple[int, ...]]:
-    WildBootstrap(problem, n_tuples, n_resamples)  # refuses before the pilot reads anything
-    scheme = WildBootstrap(job.calibrated(problem), n_tuples, n_resamples)
-    statistic, pvalue, far_below = scheme.outcome(job.run(scheme))
-    found = Decided(float(statistic), float(pvalue), far_below, scheme.n_tuples, n_resamples)
-    return found, (scheme.units, scheme.units)

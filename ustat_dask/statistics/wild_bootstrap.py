@@ -19,7 +19,9 @@ from ..designs.numbering import permuted
 from ..designs.runner import Runner, Waves
 from ..designs.scheme import Problem
 from ..designs.tuple_blocks import Fetched, TupleBlocks
+from ..inference.estimate import Estimate
 from ..samples.rows import Picked
+from .hypotheses import Decided, Deciding
 from .swapping import Swapping
 
 MAX_RESAMPLES = 10**6
@@ -46,8 +48,8 @@ def check_sizes(problem: Problem, n_resamples: int) -> None:
         raise ValueError(f"the test takes n_resamples at most {MAX_RESAMPLES:,}")
 
 
-class WildBootstrap(TupleBlocks):
-    name = "wild bootstrap"
+class WildBootstrap(TupleBlocks, Deciding):
+    name = "cyclic"
 
     def __init__(self, problem: Problem, n_tuples: int | None, n_resamples: int) -> None:
         self.problem, self.n_resamples = problem, n_resamples
@@ -121,10 +123,12 @@ class WildBootstrap(TupleBlocks):
                 sums += np.einsum("iw,iw->w", own_signs, band @ signs(partners))
         return magnitude
 
-    def outcome(self, state: SignedSums) -> tuple[float, float, bool]:
-        """The statistic, its p-value, and whether it lies far below every resample."""
+    def finish(self, state: SignedSums) -> Estimate:  # type: ignore[override]
         observed, resampled = state.sums[0], state.sums[1:]
         # Resamples that equal the statistic but for rounding count against it.
         reached = (resampled >= observed - 1e-12 * state.magnitude).sum()
         far_below = len(resampled) >= 99 and observed < min(-6 * resampled.std(), resampled.min())
-        return observed / self.n_tuples, (1 + reached) / len(state.sums), bool(far_below)
+        facts = {"far_below": far_below, "n_resamples": self.n_resamples, "units": self.units}
+        return super().finish(
+            Decided(observed / self.n_tuples, (1 + reached) / len(state.sums), facts)
+        )

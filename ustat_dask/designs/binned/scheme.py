@@ -15,8 +15,8 @@ import numpy as np
 
 from ..._utils.bins import Bins, edges_of_equal_mass
 from ..._utils.sums import either
-from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
+from ...inference.tag_sums import Influence
 from ...samples.records import Records, joined, picked, without
 from ...samples.rows import Rows
 from ..runner import Runner, Waves

@@ -17,9 +17,9 @@ from ..._utils import memory
 from ..._utils.errors import Option, PastLimit
 from ..._utils.jit import vectorised
 from ..._utils.sums import Added
-from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.summaries import Summary
+from ...inference.tag_sums import Influence
 from ...samples.rows import Rows
 from ...tuples.tiles import TILE, side_for, square_tile, tiles_of
 from ..groups.kernel_sweeps import one_by_one

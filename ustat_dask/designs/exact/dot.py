@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._utils.sums import Added, segment_sums
-from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.summaries import Summary
+from ...inference.tag_sums import Influence
 from ...samples.rows import Rows, take
 from ..groups.kernel_sweeps import sweep_pairs
 from ..groups.segments import Segments, Swept

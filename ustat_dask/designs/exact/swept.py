@@ -14,7 +14,7 @@ from ..groups.segments import Segments, Swept
 from ..sorted.algorithm import Algorithm
 from ..sorted.line import against_baseline
 from ..sorted.scheme import Sorted
-from ..sorted.sweeping import Sweeping, unit_scales, within_rounding
+from ..sorted.sweeping import Sweeping, masses_in_tuples, unit_scales, within_rounding
 from .base import Exact
 
 
@@ -65,8 +65,8 @@ def _run_sweep(segments: Segments, exact: Exact, sweep: Sweep) -> Swept:
     swept = Swept(
         values.T, defined, against_baseline(statistic, influence).T, shares, weights, counts=counts
     )
-    if statistic.degrees == (2,) and shares is not None:  # a row weighs as much as its pairs
-        pairs = shares * (1 - shares)
+    if statistic.degrees == (2,) and shares is not None:
+        pairs = masses_in_tuples(statistic, shares)
         total = segment_sums(pairs, edges)[segments.numbers]
         swept = swept._replace(shares=2 * pairs / total, weights=pairs)
     return swept

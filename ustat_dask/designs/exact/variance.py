@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._utils.sums import segment_sums
-from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.summaries import Centred, Summary
+from ...inference.tag_sums import Influence
 from ...samples.rows import Rows
 from ..groups.kernel_sweeps import sweep_pairs
 from ..groups.segments import Segments, Swept

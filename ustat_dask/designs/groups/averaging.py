@@ -13,13 +13,15 @@ import numpy as np
 from ..._utils.errors import BadValue
 from ..._utils.jit import compiled, read_only
 from ..._utils.sums import merged, sums_by
-from ...inference.dependence import Clusters, Dependence, Influence, TimeOrder, most_tags, revised
+from ...inference.dependence import Clusters, Dependence, most_tags, revised
 from ...inference.estimate import Estimate, Verdict
 from ...inference.findings import Findings, judged
-from ...inference.group_errors import Units, error_of_sums, serial_error, weighed
 from ...inference.moments import Powers, bessel
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Centred, Summary, shift_of_weighted
+from ...inference.tag_sums import Influence
+from ...inference.time_order import TimeOrder, serial_error
+from ...inference.units import Units, error_of_sums, weighed
 from .each_group import estimate_from
 
 Average = Literal["groups", "rows", "tuples"]
@@ -204,7 +206,7 @@ class Averaging:
         totals, (mean,) = spread.totals, spread.totals.mean
         direction = np.tile([0, 1 / totals.sums["weight"].item()], (len(mean), 1))
         summaries = [spread.summaries[k].about(mean) for k in sorted(spread.summaries)]
-        powers = [_as_one_group(own.powers(direction)) for own in summaries]
+        powers = [own.powers(direction).as_one_group() for own in summaries]
         influence = {
             k: own.influence(own, direction) for k, own in enumerate(summaries) if own.by_tag
         }
@@ -268,12 +270,6 @@ class Averaging:
         rounding = np.sqrt(data) < _ROUNDING * np.abs(found.value)
         found = replace(found, value=inside, data_variance=np.where(rounding, 0.0, data))
         return judged(statistic, found, Verdict(np.zeros(found.value.shape, bool), True))
-
-
-def _as_one_group(powers: Powers) -> Powers:
-    size, root, third, fourth, _, products = powers
-    products = None if products is None else products[None]
-    return Powers(np.array([[size]]), root[None], third[None], fourth[None], None, products)
 
 
 def masses_of(

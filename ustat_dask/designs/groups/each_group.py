@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from ..._utils.sums import sums_by
-from ...inference.dependence import TimeOrder, revised
+from ...inference.dependence import revised
 from ...inference.estimate import Estimate, Verdict
 from ...inference.findings import Findings, judged
-from ...inference.group_errors import Units, cluster_error, serial_error, tails_of_groups, weighed
 from ...inference.moments import Powers, bessel
 from ...inference.statistic import BoundStatistic
+from ...inference.time_order import TimeOrder, serial_error
+from ...inference.units import Units, cluster_error, tails_of_groups, weighed
 from ..exact.base import exact_of
 from .segments import Segments, Swept, tuples_in
 

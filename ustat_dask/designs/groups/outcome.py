@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.sums import either, merged
-from ...inference.dependence import EachRow, Influence, TimeOrder
+from ...inference.dependence import EachRow
 from ...inference.estimate import Estimate, Verdict
 from ...inference.findings import Findings
 from ...inference.links import Links
 from ...inference.statistic import BoundStatistic
+from ...inference.tag_sums import Influence
+from ...inference.time_order import TimeOrder
 from ...samples.keys import Labels
 from ..rounds import LastRound, draws
 from .averaging import Spread

@@ -14,11 +14,11 @@ from ..._utils.errors import PastLimit, Undefined
 from ..._utils.hashing import places_in
 from ..._utils.messages import counted
 from ...inference.conclusion import Axes, as_result, cautions
-from ...inference.dependence import TimeOrder
 from ...inference.doubts import Doubt
 from ...inference.findings import Findings
 from ...inference.links import MOST_LINKED_GROUPS, Links
 from ...inference.result import Result
+from ...inference.time_order import TimeOrder
 from ...samples.cells import Cells
 from ...samples.grid import MAX_CELLS
 from ...samples.keys import Labels
@@ -168,7 +168,7 @@ def _units(grouping: Grouping, findings: Findings) -> str:
     if units in (None, "rows"):
         return "" if units is None else "the rows of fixed groups"
     noun, counts = ("cluster", "clusters") if units == "clusters" else ("group", "groups_used")
-    count, *others = findings.counts[counts][:2]
+    count, *others = findings.counts.get(counts, [np.nan])[:2]
     return f"{noun}s" if others or np.isnan(count) else counted(int(count), noun)
 
 

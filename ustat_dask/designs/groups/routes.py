@@ -43,6 +43,8 @@ class Routes(NamedTuple):
     firsts: np.ndarray = np.ones(1, np.int64)
     """The first receiver of each, and then the number of all receivers."""
     groups_seen: int = 0
+    window: int = 0
+    """If given, rows whose tags lie in one window of this length have one receiver."""
 
     @classmethod
     def of(cls, survey: Survey, rate: float, task_rows: int, most_rows: int) -> "Routes":
@@ -73,18 +75,19 @@ class Routes(NamedTuple):
         rows, (tags, checks, columns) = block
         segments = segment_tags(rows.named)
         whole = rows.named.get("groups", segments)
-        rows, edges = self._by_receiver(rows, whole, segments, self.large)
+        rows, edges = self._by_receiver(rows, whole, segments, self.large, self.window)
         labels = Rows(columns, tags=tags, checks=checks)
-        labels, label_edges = self._by_receiver(labels, tags, tags, _NO_TAGS)
+        labels, label_edges = self._by_receiver(labels, tags, tags, _NO_TAGS, 0)
         for j in np.flatnonzero(np.diff(edges) + np.diff(label_edges)).tolist():
             parcel = take(rows, slice(*edges[j : j + 2])).arrays | {"sample": np.array([k])}
             named = take(labels, slice(*label_edges[j : j + 2])).arrays
             yield j, parcel | {_OF_LABELS + name: own for name, own in named.items()}
 
     def _by_receiver(
-        self, rows: Rows, groups: np.ndarray, segments: np.ndarray, large: np.ndarray
+        self, rows: Rows, groups: np.ndarray, segments: np.ndarray, large: np.ndarray, window: int
     ) -> tuple[Rows, np.ndarray]:
-        given = map(read_only, (groups, segments, self.spread, large, self.firsts))
+        windows = rows.named["tags"] // np.uint64(window) if window and len(large) else _NO_TAGS
+        given = map(read_only, (groups, segments, windows, self.spread, large, self.firsts))
         return by_number(rows, _receivers(*given, self.shared), self.receivers)
 
 
@@ -112,6 +115,7 @@ def _place(tags: np.ndarray, tag: np.uint64) -> int:
 def _receivers(
     groups: np.ndarray,
     segments: np.ndarray,
+    windows: np.ndarray,
     spread: np.ndarray,
     large: np.ndarray,
     firsts: np.ndarray,
@@ -126,6 +130,8 @@ def _receivers(
     for i in range(len(groups) if len(large) else 0):
         j = _place(large, segments[i])
         if j >= 0:
+            if len(windows):
+                turns[j] = np.int64(windows[i]) % (firsts[j + 1] - firsts[j])
             receivers[i] = firsts[j] + turns[j]
             turns[j] = turns[j] + 1 if receivers[i] + 1 < firsts[j + 1] else 0
     return receivers

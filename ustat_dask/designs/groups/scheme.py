@@ -8,23 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from ..._utils.errors import PastLimit, Undefined
+from ..._utils.errors import PastLimit, Undefined, present
 from ..._utils.hashing import numbered
 from ..._utils.jit import read_only
 from ..._utils.sorting import group_by, sort_order
-from ...inference.dependence import (
-    Clusters,
-    Dependence,
-    EachRow,
-    Influence,
-    TimeOrder,
-    most_tags,
-    positions_in_time,
-)
+from ...inference.dependence import Clusters, Dependence, EachRow, most_tags
 from ...inference.findings import Findings, judged
 from ...inference.links import MOST_LINKED_GROUPS, Links
 from ...inference.moments import MOST_COMPARED
 from ...inference.statistic import BoundStatistic
+from ...inference.tag_sums import Influence
+from ...inference.time_order import TimeOrder, positions_in_time
+from ...inference.windows import Windows
 from ...samples.form import Form
 from ...samples.keys import Keyed, Labels
 from ...samples.rows import Rows, Tag, concatenate, take
@@ -37,7 +32,7 @@ from .each_group import findings_of_swept
 from .outcome import Alone, ByRow, Outcome, Pooled, Remarks, Table
 from .routes import Routes
 from .segments import VALUES_AT_ONCE, Segments
-from .solved import Solved
+from .solved import Outline, Solved
 from .sweeps import sweep
 
 MOST_VALUES = 2 * 10**7
@@ -145,10 +140,19 @@ class Grouping:
         rows = [concatenate(own or [take(lots[0][1].rows, slice(0))]) for own in by_sample]
         return Segments.of(self.statistic, rows)
 
-    def part_of_oversized(self, lots: Sequence[tuple[int, Keyed]]) -> Segments | None:
-        """Such a segment keeps the positions of its table or cell."""
-        segments = self._segments(lots)
-        return segments and replace(self, renumbers=False)._in_time(segments)[0]
+    def part_of_oversized(
+        self, lots: Sequence[tuple[int, Keyed]]
+    ) -> tuple[Segments, Outline] | None:
+        """Some rows of a segment that no task can hold. None if there are no rows."""
+        if (segments := self._segments(lots)) is None:
+            return None
+        if not self.routes.window or self.known is not None:
+            segments, windows = self._in_time(segments)[0], None
+        else:
+            series = np.take(self.time.series, segments.records["classes"])
+            windows, tags = Windows.of(self.routes.window, series, present(segments.tags))
+            segments = replace(segments, tags=tags)
+        return segments, Outline.of(segments, windows)
 
     def on_its_group(
         self, statistic: BoundStatistic, solved: Solved
@@ -161,7 +165,7 @@ class Grouping:
             self.known[int(solved.group_tags[0])],
         )
         gaps = (strata.values - whole.mean) * (self.averaging.average == "tuples")
-        offsets = np.divide(statistic.degrees, strata.sizes[0])[:, None] * gaps
+        offsets = np.array(statistic.degrees)[:, None] * gaps
         return partial(_scaled, strata.weights.item() / whole.sums["weight"].item(), offsets)
 
     def _in_time(self, segments: Segments) -> tuple[Segments, np.ndarray | None]:
@@ -214,7 +218,7 @@ class Grouping:
             own = solved.alone.pop(segment)  # a curve's is several times the size of its findings
             findings = judged(own.statistic, own.found, own.verdict)
             tables.append(Table(tags[segment : segment + 1], findings))
-            if linked:
+            if linked and own.influence:
                 links.append(Links.of_one(int(tags[segment]), own.influence))
         return Outcome(
             [], [Table.joined(tables)], Pooled(links=Links.joined(links) if links else None)
@@ -271,6 +275,6 @@ class Grouping:
 
 def _scaled(factor: float, offsets: np.ndarray, influence: Influence) -> Influence:
     return {
-        k: own._replace(sums=factor * (own.sums + own.rows[:, None, None] * offsets[k]))
+        k: own._replace(sums=factor * (own.sums + own.masses[:, None, None] * offsets[k]))
         for k, own in influence.items()
     }

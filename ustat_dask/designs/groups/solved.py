@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.errors import InputError, Option
+from ..._utils.sums import either
 from ...inference.doubts import Doubt
 from ...inference.findings import judged
 from ...inference.statistic import BoundStatistic
+from ...inference.windows import Windows
 from ...samples.rows import join
 from .averaging import Averaging, RowInfluence, Strata, masses_of, merged_masses
 from .outcome import Alone
@@ -24,13 +26,17 @@ class Outline(NamedTuple):
     tags: np.ndarray
     """The least and the greatest of its rows' tags, if they have any."""
 
+    windows: Windows | None
+    """If its rows are a series of their own."""
+
     @classmethod
-    def of(cls, segments: Segments) -> "Outline":
-        return cls(segments.keys, _masses(segments), segments.sizes, _ends(segments.tags))
+    def of(cls, segments: Segments, windows: Windows | None) -> "Outline":
+        return cls(segments.keys, _masses(segments), segments.sizes, _ends(segments.tags), windows)
 
     def merge(self, other: "Outline") -> "Outline":
         masses, tags = merged_masses(self.masses, other.masses), np.append(self.tags, other.tags)
-        return Outline(self.keys, masses, self.sizes + other.sizes, _ends(tags))
+        windows = either(self.windows, other.windows)
+        return Outline(self.keys, masses, self.sizes + other.sizes, _ends(tags), windows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +140,12 @@ class Solved:
                 )
             )
         for segment, alone in self.alone.items():
-            for k, (tags, rows, sums, *_) in alone.influence.items():
+            for k, (tags, masses, sums, *_) in alone.influence.items():
                 at, classes = np.full(len(tags), segment), np.full(len(tags), k, np.uint8)
                 parts.append(
-                    RowInfluence(at, classes, tags, sums.mean(axis=1), rows * shares[segment, k])
+                    RowInfluence(
+                        at, classes, tags, sums.mean(axis=1), masses * statistic.degrees[k]
+                    )
                 )
         return RowInfluence(*map(join, zip(*parts)))
 

@@ -17,9 +17,10 @@ import numpy as np
 from ..._utils.bins import Bins, with_points
 from ..._utils.jit import compiled
 from ..._utils.sorting import grouped
-from ...inference.dependence import Dependence, Influence
+from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
+from ...inference.tag_sums import Influence
 from ...samples.records import Records, joined, picked
 from ...samples.rows import Parcel, Rows
 from ..exact.base import Exact

@@ -14,11 +14,11 @@ import numpy as np
 from ..._utils.jit import compiled
 from ..._utils.sorting import sort_order
 from ..._utils.sums import either, merged
-from ...inference.dependence import Dependence, Influence
+from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.moments import Powers
 from ...inference.statistic import BoundStatistic
-from ...inference.tag_sums import TagSums
+from ...inference.tag_sums import Influence, TagSums
 from ...ranks.sums import sums_by_rank
 from ...samples.records import Records, picked
 from ..exact.base import Exact

@@ -11,10 +11,11 @@ from ..._utils.errors import Undefined
 from ..._utils.jit import compiled, read_only
 from ..._utils.sorting import group_by, sort_order
 from ..._utils.sums import merged
-from ...inference.dependence import Dependence, Influence
+from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Centred, Summary, weighted_direction, weighted_summary
+from ...inference.tag_sums import Influence
 from ...samples.records import Records, picked, without
 from ..exact.base import Exact
 from .algorithm import Algorithm, is_point, keys_of
@@ -156,7 +157,8 @@ class Line(Algorithm):
         _, directions = self._solved(whole)
         plain = {k: own.influence(whole.plain[k], directions[k]) for k, own in part.plain.items()}
         return plain | {
-            k: own.influence(whole.weighted[k], directions[k]) for k, own in part.weighted.items()
+            k: own.influence(whole.weighted[k], directions[k], 0)
+            for k, own in part.weighted.items()
         }
 
     def tally(self, keys: np.ndarray, records: Records) -> tuple[np.ndarray, np.ndarray]:

@@ -20,10 +20,11 @@ import numpy as np
 from ..._utils.errors import Undefined
 from ..._utils.jit import compiled, read_only
 from ..._utils.sums import merged
-from ...inference.dependence import Dependence, Influence
+from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate, count_tuples
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
+from ...inference.tag_sums import Influence
 from ...samples.records import Records, without
 from ...samples.rows import Rows
 from ..exact.base import Exact
@@ -253,9 +254,10 @@ class Plane(Algorithm):
         return replace(found, counts=pair_counts(self.statistic, *state.counts[:2].tolist()))
 
     def influence(self, part: PairSums, whole: PairSums) -> Influence:
-        _, direction = self.solved(whole)
+        (_, direction), counted = self.solved(whole), self.statistic.counted_column
         return {
-            k: own.influence(whole.summaries[k], direction) for k, own in part.summaries.items()
+            k: own.influence(whole.summaries[k], direction, counted)
+            for k, own in part.summaries.items()
         }
 
 

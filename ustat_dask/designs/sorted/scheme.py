@@ -14,9 +14,10 @@ from ..._utils import memory
 from ..._utils.errors import Option, PastLimit
 from ..._utils.messages import counted
 from ..._utils.sums import either
-from ...inference.dependence import MOST_CLUSTERS, Dependence, Influence
+from ...inference.dependence import MOST_CLUSTERS, Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
+from ...inference.tag_sums import Influence
 from ...samples.records import Records, joined
 from ...samples.rows import Received, Rows, Sent, join, take
 from ..exact.base import Exact

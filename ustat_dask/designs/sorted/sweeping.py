@@ -23,7 +23,7 @@ _BYTES_A_PASS = 96
 
 
 class Sweeping(Line):
-    """A row's projection is its influence value over its share of its sample's weight."""
+    """A row's projection is its influence value over its mass."""
 
     _positives: int
 
@@ -101,10 +101,15 @@ class Sweeping(Line):
         (value,), influence = self.sweep.solved(keys, self._scaled(records), edges, outside)
         if np.isnan(value) and (weights is None or weights.any()):
             raise Undefined(f"{self.statistic.name} is undefined: {self.sweep.undefined}")
-        projections = influence * self.weights[records["classes"]]
         if weights is not None:
-            np.divide(projections, weights, out=projections, where=weights > 0)
-        return {"projections": projections, "value": np.broadcast_to(value, len(keys))}
+            masses = self._masses(records)
+            influence = np.divide(influence, masses, out=np.zeros(len(keys)), where=masses > 0)
+        return {"projections": influence, "value": np.broadcast_to(value, len(keys))}
+
+    def _masses(self, records: Records) -> np.ndarray:
+        return masses_in_tuples(
+            self.statistic, records["weights"] / self.weights[records["classes"]]
+        )
 
     def summed(self, records: Records, scores: Sequence[Records]) -> LineSums:
         """Every row with any weight knows the value, so the tasks' shares of it add up."""
@@ -112,16 +117,23 @@ class Sweeping(Line):
         share = weights.sum() / self.weights.sum()
         values = np.array([own["value"][weights.argmax()] if share else 0.0 for own in scores])
         total = against_baseline(self.statistic, values) * share
+        if "weights" in records:
+            records = records | {"weights": self._masses(records)}
         return super().summed(records, scores)._replace(total=total)
 
     def value_and_factors(
         self, total: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return within_rounding(total, self.statistic.bounds), np.ones(self.classes)
+        return within_rounding(total, self.statistic.bounds), weights
 
     def finish(self, state: LineSums) -> Estimate:
         counts = {} if self.statistic.counted_input is None else {"positives": self._positives}
         return replace(super().finish(state), counts=counts)
+
+
+def masses_in_tuples(statistic: BoundStatistic, shares: np.ndarray) -> np.ndarray:
+    """The rows' masses, from their shares of the weight. In a mean of pairs, their pairs count."""
+    return shares * (1 - shares) if statistic.degrees == (2,) else shares
 
 
 def unit_scales(weights: np.ndarray, counts: np.ndarray) -> np.ndarray:

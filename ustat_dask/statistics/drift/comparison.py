@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import fft
 
-from ...inference.dependence import cosines_for
+from ...inference.time_order import cosines_for
 from ..landmarks import null
 from .encodings import GAPS, OWN, ROWS, Binned, Contrast, Encoding, Numbers
 

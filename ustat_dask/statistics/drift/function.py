@@ -16,13 +16,16 @@ from ..._utils.messages import listed
 from ..._utils.options import seed_of
 from ...engine import counting
 from ...engine.job import Job
-from ...engine.omitted import told
+from ...engine.omitted import omitted
+from ...engine.plan import Plan
+from ...engine.run import OneScheme
 from ...inference.axes import apart
 from ...inference.contrasts import Adjustment, adjusted_pvalues
 from ...samples.labels import group_index
 from ...samples.sample import Sample, check_field, with_roles
 from ...samples.values import Role
 from ..arguments import Options
+from ..public import REASONS, public
 from .comparison import Compared
 from .scheme import Drift, DriftScans
 from .tables import column_names, held_by, sample_of, shared_reading, with_codes_as_written
@@ -106,6 +109,14 @@ def _as_frame(
     return frame.set_axis(pd.MultiIndex.from_arrays([*levels, columns], names=[*titles, "column"]))
 
 
+@public(
+    sample_weight=REASONS["no weighted form"],
+    baseline=REASONS["no scores"],
+    within=REASONS["no estimate"],
+    between=REASONS["not derived"],
+    influence=REASONS["no estimate"],
+    preserve_dims="it compares the columns of tables; make the cells a key of groupby",
+)
 def drift(
     data: Table,
     reference: Table | Hashable,
@@ -119,7 +130,7 @@ def drift(
     nan_policy: str = "raise",
     dim: Dims = None,
     progress: bool | None = None,
-) -> pd.DataFrame:
+) -> Plan[pd.DataFrame]:
     """Which columns of a table differ from a reference, and by how much. It takes two scans.
 
     Numbers, dates, text, categories and vectors are all compared, and so is the share missing.
@@ -199,12 +210,19 @@ def drift(
     samples = [with_roles(own, [*roles, *of_keys][: len(own.fields)]) for own in samples]
     job = Job(Drift(readings, groups.held, number), samples, seed_of(rng), progress)
     job = job.tagged("position") if serial and keys else job.dependent(serial)
-    if not (found := job.run(DriftScans(problem := job.problem()))):
-        raise Undefined("drift needs rows in the reference, and in at least one other group")
-    omitted = told(job, sum(problem.sizes))
-    for number, rows in found.items():
-        by_name = dict(zip(names, rows))
-        found[number] = [by_name.get(own) or lone[own]._replace(n=rows[0].n) for own in wanted]
-    frame = _as_frame(found, groups, wanted)
-    frame.insert(2, "pvalue_adjusted", adjusted_pvalues(frame["pvalue"].to_numpy(), adjust))
-    return frame.assign(omitted=omitted) if omitted else frame
+    run = OneScheme(job, DriftScans)
+
+    def solve() -> tuple[pd.DataFrame, list[str]]:
+        if not (found := job.run(DriftScans(run.counted))):
+            raise Undefined("drift needs rows in the reference, and in at least one other group")
+        lost = omitted(job, sum(run.counted.sizes))
+        for group, rows in found.items():
+            by_name = dict(zip(names, rows))
+            found[group] = [by_name.get(own) or lone[own]._replace(n=rows[0].n) for own in wanted]
+        frame = _as_frame(found, groups, wanted)
+        frame.insert(2, "pvalue_adjusted", adjusted_pvalues(frame["pvalue"].to_numpy(), adjust))
+        if lost.rows:
+            frame = frame.assign(omitted=lost.description)
+        return frame, lost.cautions(job.samples)
+
+    return Plan(run, solve)

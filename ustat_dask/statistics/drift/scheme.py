@@ -10,8 +10,8 @@ from ..._utils.errors import PastLimit
 from ...designs.routing import route
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Problem, Scheme
-from ...inference.dependence import TimeOrder
 from ...inference.statistic import BoundStatistic
+from ...inference.time_order import TimeOrder
 from ...samples.rows import Rows, concatenate, take
 from .comparison import Compared, Units, compared
 from .encodings import MOST_WIDTH, ROWS, Categories, Encoding, Numbers, Vectors

@@ -19,7 +19,7 @@ from ...samples.table import with_columns
 from ...samples.values import Piece, Role, plain
 from ..arguments import Options
 from ..keys import named_keys
-from ..one_table import field_name, one_sample
+from ..parser import field_name, one_sample
 
 _MOST_CODES, _SEEN_ROWS = 96, 2**16
 _KINDS = dict.fromkeys("biuf", "numbers") | {"M": "dates", "m": "durations"}

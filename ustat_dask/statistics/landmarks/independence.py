@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils.aliases import Array, Dims, Seed, Table
+from ..._utils.aliases import Array, Dims, Keys, Seed, Table
 from ..._utils.errors import Undefined
-from ..._utils.options import seed_of
 from ..._utils.sums import either
-from ..._utils.views import as_html
+from ..._utils.views import Lines
 from ...designs.runner import Runner, Waves
-from ...designs.scheme import Problem, Scheme
-from ...engine.job import Job
-from ...engine.omitted import told
-from ...inference.dependence import TimeOrder
-from ...inference.printing import as_printed
+from ...designs.scheme import Problem
+from ...engine.plan import Plan
+from ...inference.result import Result
 from ...inference.tag_sums import TagSums
+from ...inference.time_order import TimeOrder
 from ...samples.rows import Rows, take
 from ...tuples.tiles import square_tile
 from ..arguments import Options
 from ..distance_correlation import Measure, OfTwoFields, of_squares, two_fields
+from ..hypotheses import REFUSES, Decided, Deciding, Tested, plan_of_test
+from ..public import public
 from . import null
 from .features import FeatureMap, landmarks_for
 
@@ -32,14 +32,14 @@ _RESAMPLES = 999
 
 
 @dataclass(frozen=True, kw_only=True)
-class IndependenceResult:
+class IndependenceResult(Tested):
     """What `independence_test` found.
 
     Attributes
     ----------
-    statistic : float
+    statistic : float or DataArray
         About the distance correlation, as far as the landmarks show it.
-    pvalue : float
+    pvalue : float or DataArray
         Small values speak against independence.
     seed : int
         Pass it as `rng` to replay the test.
@@ -54,22 +54,11 @@ class IndependenceResult:
     50
     """
 
-    statistic: float
-    pvalue: float
-    seed: int
     n: int
-    omitted: str = ""
+    _title = "Test of independence"
 
-    def _lines(self) -> list[tuple[str, str]]:
-        lines = [("p-value", f"{self.pvalue:.4g}"), ("statistic", f"{self.statistic:.6g}")]
-        lines += [("rows", f"{self.n:,}"), *[("omitted", self.omitted)] * bool(self.omitted)]
-        return [*lines, ("seed", str(self.seed))]
-
-    def __str__(self) -> str:
-        return as_printed(self._lines())
-
-    def _repr_html_(self) -> str:
-        return as_html("Test of independence", self._lines())
+    def _facts(self) -> Lines:
+        return [("rows", f"{self.n:,}")]
 
 
 class Independence(OfTwoFields):
@@ -102,7 +91,7 @@ def _similarity(measure: Measure, unit: float, rows: Rows, landmarks: Rows) -> n
     return -of_squares(measure, unit, square_tile(rows[0], landmarks[0]))
 
 
-class IndependenceScans(Scheme):
+class IndependenceScans(Deciding):
     """The statistic is the sum of squares of the covariances of X's features with Y's."""
 
     name = "landmarks"
@@ -158,7 +147,7 @@ class IndependenceScans(Scheme):
         assert total is not None
         return total
 
-    def decide(self, known: Known, products: Products) -> tuple[float, float]:
+    def decide(self, known: Known, products: Products) -> Decided:
         (n,), cut = self.problem.sizes, 1 + known.maps[0].matrix.shape[1]
         means = products.sums[0] / n
         covariance = products.sums / n - np.outer(means, means)
@@ -173,7 +162,9 @@ class IndependenceScans(Scheme):
             sums = (left @ products.by_tag.sums @ right.T / n).reshape(
                 len(products.by_tag.tags), -1
             )
-            return effect, self._of_dependent_rows(statistic, products.by_tag._replace(sums=sums))
+            return Decided(
+                effect, self._of_dependent_rows(statistic, products.by_tag._replace(sums=sums))
+            )
         pvalue = null.tail(statistic, weights / (n - 1))
         if known.everyone is not None:
             one, other = (own - own.mean(axis=0) for own in known.everyone)
@@ -182,32 +173,27 @@ class IndependenceScans(Scheme):
                 ((one.T @ other[rng.permutation(n)] / n) ** 2).sum() for _ in range(_RESAMPLES)
             ]
             pvalue = null.among_resamples(statistic, np.array(resampled), pvalue)
-        return effect, pvalue
+        return Decided(effect, pvalue)
 
     def _of_dependent_rows(self, statistic: float, sums: TagSums) -> float:
         dependence = self.problem.dependence
         if isinstance(dependence, TimeOrder):
-            centred = sums.sums - np.outer(sums.rows / sums.rows.sum(), sums.sums.sum(axis=0))
+            centred = sums.sums - np.outer(sums.masses / sums.masses.sum(), sums.sums.sum(axis=0))
             sums = sums._replace(sums=centred)
         return null.of_dependent_rows(statistic, {0: sums}, dependence)
 
 
-def independence_of(X: object, Y: object, kernel: Measure, options: Options) -> IndependenceResult:
-    statistic = Independence("independence_test", kernel)
-    sample, options = two_fields(X, Y, options)
-    job = Job(statistic, [sample], seed_of(options.rng), options.progress)
-    job = job.dependent(options.serial)
-    scheme = IndependenceScans(job.problem())
-    effect, pvalue = job.run(scheme)
+def _as_result(found: Result) -> IndependenceResult:
     return IndependenceResult(
-        statistic=float(effect),
-        pvalue=pvalue,
-        seed=job.seed,
-        n=scheme.n_tuples,
-        omitted=told(job, scheme.n_tuples),
+        statistic=found.estimate,
+        pvalue=found.counts["pvalue"],
+        seed=found.seed,
+        n=sum(found.sizes),
+        omitted=found._omitted,
     )
 
 
+@public(**REFUSES)
 def independence_test(
     X: Array,
     Y: Array,
@@ -215,19 +201,21 @@ def independence_test(
     *,
     data: Table | None = None,
     rng: Seed = None,
+    groupby: Keys | None = None,
     cluster: Array | None = None,
     serial: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
+    preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> IndependenceResult:
+) -> Plan[IndependenceResult]:
     """Test that two sets of features of the same rows are independent. It takes about two scans.
 
     Parameters
     ----------
     X, Y, kernel
         As for `distance_correlation`.
-    data, rng, cluster, serial, nan_policy, dim, progress
+    data, rng, groupby, cluster, serial, nan_policy, dim, preserve_dims, progress
         As for `ustat`.
 
     Returns
@@ -241,4 +229,6 @@ def independence_test(
     >>> ud.independence_test(x, x**2, rng=0).pvalue < 1e-10
     True
     """
-    return independence_of(X, Y, kernel, Options.of(locals()))
+    options, statistic = Options.of(locals()), Independence("independence_test", kernel)
+    sample, options = two_fields(X, Y, options)
+    return plan_of_test(statistic, [sample], options, IndependenceScans)._then(_as_result)

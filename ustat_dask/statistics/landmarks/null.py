@@ -5,8 +5,9 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
-from ...inference.dependence import Dependence, Influence, TimeOrder
-from ...inference.tag_sums import TagSums
+from ...inference.dependence import Dependence
+from ...inference.tag_sums import Influence, TagSums
+from ...inference.time_order import TimeOrder
 
 _ENOUGH_REACHED = 10
 
@@ -46,7 +47,7 @@ def of_dependent_rows(statistic: float, moves: Influence, dependence: Dependence
     """From how the rows of each tag move the mean. In time order they must be centred."""
     if not isinstance(dependence, TimeOrder):
         units = reduce(TagSums.merge, moves.values())
-        return of_units(statistic, units.sums[units.rows > 0], False)
+        return of_units(statistic, units.sums[units.masses > 0], False)
     each = [dependence.cosines(moves, series)[0] for series in set(dependence.series)]
     return of_units(statistic, np.vstack([own / np.sqrt(len(own)) for own in each]), True)
 

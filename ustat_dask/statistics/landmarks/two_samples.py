@@ -9,11 +9,12 @@ import numpy as np
 from ..._utils.errors import BadValue
 from ..._utils.sums import either, merged
 from ...designs.runner import Runner, Waves
-from ...designs.scheme import Problem, Scheme
-from ...inference.dependence import TimeOrder
+from ...designs.scheme import Problem
 from ...inference.tag_sums import TagSums
+from ...inference.time_order import TimeOrder
 from ...samples.layout import Layout
 from ...samples.rows import Rows, concatenate, take
+from ..hypotheses import Decided, Deciding
 from ..swapping import Swapping
 from . import null
 from .features import FeatureMap, landmarks_for
@@ -48,14 +49,6 @@ class BySample(NamedTuple):
         return BySample(merged(self.sums, other.sums))
 
 
-class Decided(NamedTuple):
-    statistic: float
-    pvalue: float
-    looks_like_a_distance: bool
-    n_tuples: int
-    n_resamples: int
-
-
 def _from_few_blocks(layout: Layout, count: int, rng: np.random.Generator) -> np.ndarray:
     blocks = rng.permutation(layout.filled)
     blocks = blocks[
@@ -67,7 +60,7 @@ def _from_few_blocks(layout: Layout, count: int, rng: np.random.Generator) -> np
     return places + (layout.counts.cumsum()[blocks] - sizes.cumsum())[at]
 
 
-class TwoSampleScans(Scheme):
+class TwoSampleScans(Deciding):
     name = "landmarks"
     statistic: Swapping
 
@@ -152,9 +145,8 @@ class TwoSampleScans(Scheme):
             observed, *others = self._permuted(known.everyone)
             pvalue = null.among_resamples(observed[0], np.concatenate(others), pvalue)
         n_tuples = int(sizes.sum()) * len(to_features.centre)
-        return Decided(
-            float(unbiased), pvalue, to_features.negative_share > 0.5, n_tuples, resamples
-        )
+        facts = {"far_below": to_features.negative_share > 0.5, "n_resamples": resamples}
+        return Decided(float(unbiased), pvalue, facts, n_tuples)
 
     def _permuted(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """The squared gap as it is, and then with the rows dealt to the samples at random."""
@@ -173,7 +165,7 @@ class TwoSampleScans(Scheme):
         for k, (own, weight) in enumerate(zip(sums, (1 / n, -1 / m))):
             assert own.by_tag is not None
             centre = means[k] if serial else np.average(means, 0, (n, m))
-            centred = own.by_tag.sums - np.outer(own.by_tag.rows, centre)
+            centred = own.by_tag.sums - np.outer(own.by_tag.masses, centre)
             moves[k] = own.by_tag._replace(sums=weight * centred @ matrix)
         return null.of_dependent_rows(square, moves, dependence)
 

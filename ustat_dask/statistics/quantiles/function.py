@@ -9,11 +9,13 @@ from ..._utils.errors import InputError, Option
 from ..._utils.options import seed_of
 from ...engine.plan import Plan
 from ...inference.moments import MOST_COMPARED
+from ...inference.result import Result
 from ...kernels.registry import as_kernel
 from ...samples.sample import PerSample, SampleLike
 from ...tuples.contract import Kernel
 from ..arguments import Options
-from ..general import policy_of, samples_for_a_kernel
+from ..general import policy_of
+from ..parser import samples_for_a_kernel
 from ..plans import planned
 from ..public import REASONS, public
 from .schemes import Quantile, QuantileTuples
@@ -40,7 +42,7 @@ def quantile(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """A quantile of a kernel's values over all tuples, such as the median distance.
 
     Up to 8 million tuples it is exact, and what `numpy.quantile` gives. Beyond, tuples are drawn.
@@ -74,6 +76,6 @@ def quantile(
         raise InputError(Option("q"), " must hold distinct shares above 0 and below 1")
     statistic = Quantile(as_kernel(kernel), shares.astype(float))
     policy = policy_of(QuantileTuples(), n_tuples, None)
-    held, _, options = samples_for_a_kernel(samples, None, options)
+    held, options = samples_for_a_kernel(samples, None, options)
     seed, seeded = seed_of(options.rng), options.rng is not None
     return planned(statistic, held, options, policy, seed, seeded)

@@ -20,11 +20,11 @@ from ...designs.replicates import Replicates
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Estimator, Problem
 from ...designs.spaces import space_of
-from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.histograms import BINS, Histogram, edges_among
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
+from ...inference.tag_sums import Influence
 from ...ranks.keys import as_floats, order_keys
 from ...samples.rows import Picked, Rows
 from .statistic import Located, ShareBelow
@@ -231,7 +231,7 @@ class DrawnValues(PartitionHands):
         knowing, thresholds = copy.copy(self), self._located(search.histogram).quantiles
         statistic = self.statistic.replaced(thresholds=thresholds)
         knowing.problem = replace(self.problem, statistic=statistic)
-        shares = knowing.evaluate(hand, samples)
+        shares = knowing.sum_kernel(hand, samples)
         return shares if hand else shares._replace(histogram=search.histogram)
 
     def with_dependence(self, found: Estimate, state: Replicates) -> Estimate:

@@ -14,13 +14,15 @@ from ...designs.groups.averaging import Average
 from ...designs.policy import Policy
 from ...engine import counting
 from ...engine.plan import Plan
+from ...inference.result import Result
 from ...kernels.geometric import Distance
 from ...samples.rows import Rows
 from ...samples.sample import Sample, check_field, with_roles
 from ...samples.spelling import as_written
 from ..arguments import Options
 from ..keys import several
-from ..one_table import Resolved, as_matrix, check_models, named_fields, one_sample
+from ..one_table import Resolved, as_matrix, check_models, named_fields
+from ..parser import one_sample
 from ..plans import planned
 from ..public import REASONS, public
 from .scheme import Labellings, MeasuredRows
@@ -77,7 +79,7 @@ def silhouette(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """How much nearer a row lies to those of its own label than to those of the next, on average.
 
     A row's silhouette is (b - a) / max(a, b). Here a is its mean distance to the other rows of its

@@ -20,10 +20,10 @@ from ...designs.groups.segments import Segments, Swept
 from ...designs.options import Design, Rounds
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Estimator, Problem
-from ...inference.dependence import Influence
 from ...inference.estimate import Estimate, covariance_of
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
+from ...inference.tag_sums import Influence
 from ...kernels.geometric import Distance
 from ...samples.layout import Layout
 from ...samples.rows import Rows

@@ -17,9 +17,10 @@ from ...inference.result import Result
 from ...samples.values import plain, scale_of
 from ..arguments import Options
 from ..keys import named_keys
-from ..one_table import Resolved, field_name, one_sample
+from ..one_table import Resolved
+from ..parser import field_name, one_sample
 from ..plans import planned
-from ..public import REASONS, public_as
+from ..public import REASONS, public
 from .scheme import Trend
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
@@ -118,8 +119,7 @@ def _as_durations(x: object) -> tuple[object, str | None]:
     return (xr.DataArray(since, x.coords, x.dims, x.name), scale) if missing is None else (x, None)
 
 
-@public_as(
-    as_trend,
+@public(
     sample_weight=REASONS["no weighted form"],
     baseline=REASONS["no scores"],
     between=REASONS["not derived"],
@@ -139,7 +139,7 @@ def trend(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[TrendResult]:
     """Sen's slope of y on x, with its interval and the Mann-Kendall test.
 
     The slope is the median of the slopes between all two rows, so outliers hardly move it.
@@ -181,4 +181,4 @@ def trend(
     statistic.unit = _unit(per, scale or times.ranked.scale, times.name)
     statistic.per = per
     statistic.name += f" per {per}" if per else ""
-    return planned(statistic, [sample], options, Policy(Complete(), None, None))
+    return planned(statistic, [sample], options, Policy(Complete(), None, None))._then(as_trend)

@@ -12,10 +12,12 @@ from ...designs.exact.base import Exact, HasExact
 from ...designs.groups.segments import Segments, Swept
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Estimator, Problem
-from ...inference.dependence import Influence, TimeOrder, positions_in_time, revised
+from ...inference.dependence import revised
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
+from ...inference.tag_sums import Influence
+from ...inference.time_order import TimeOrder, positions_in_time
 from ...samples.rows import Rows
 from ...samples.sample import Sample, with_roles
 from ...samples.values import EXACT

@@ -14,11 +14,13 @@ from ...designs.groups.averaging import Average
 from ...designs.policy import Policy
 from ...engine.plan import Plan
 from ...inference.moments import MOST_COMPARED
+from ...inference.result import Result
 from ...kernels.geometric import Distance
 from ...samples.rows import Rows
 from ...samples.sample import Sample, with_roles
 from ..arguments import Options
-from ..one_table import Resolved, as_matrix, by_name, check_models, named_fields, one_sample
+from ..one_table import Resolved, as_matrix, by_name, check_models, named_fields
+from ..parser import one_sample
 from ..plans import planned
 from ..public import REASONS, public
 from .scheme import DealtIdentities, Encoders
@@ -91,7 +93,7 @@ def verification(
     dim: Dims = None,
     preserve_dims: Dims = (),
     progress: bool | None = None,
-) -> Plan:
+) -> Plan[Result]:
     """How well the nearness of two embeddings tells whether they are of one identity.
 
     A genuine pair has one identity, and an impostor pair two. A threshold accepts the pairs that

@@ -24,10 +24,10 @@ from ...designs.dealing import Dealing
 from ...designs.options import Design
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Estimator, Problem
-from ...inference.dependence import Influence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
+from ...inference.tag_sums import Influence
 from ...kernels.geometric import Distance
 from ...kernels.pair_functions import unit_rows
 from ...samples.layout import runs

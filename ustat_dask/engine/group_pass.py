@@ -52,7 +52,7 @@ class Oversized(NamedTuple):
     """Per sample."""
 
 
-class GroupRun:
+class GroupPass:
     """Its graph is built at once, so that a plan can tell what it costs."""
 
     def __init__(self, job: Job, grouping: Grouping) -> None:
@@ -111,7 +111,11 @@ class GroupRun:
 
     def _job_of(self, segment: Oversized, dependence: Dependence) -> KeptJob:
         client, progress = self.graph.client, self.job.progress
-        return KeptJob(self.grouping, segment.blocks, dependence, client, progress)
+        windows = segment.outline.windows
+        if windows is not None:
+            time = self.grouping.time
+            dependence = replace(time, lengths=windows.lengths(len(time.lengths)))
+        return KeptJob(self.grouping, segment.blocks, dependence, windows, client, progress)
 
     def _last_round(self, segment: Oversized, dependence: Dependence) -> LastRound:
         job = self._job_of(segment, dependence)
@@ -173,11 +177,12 @@ def _by_row(outcome: Outcome, folder: str | None) -> Stored:
 def _set_aside(
     grouping: Grouping, lots: Sequence[tuple[int, Keyed]], folder: str | None
 ) -> _SetAside:
-    if (segments := grouping.part_of_oversized(lots)) is None:
+    if (part := grouping.part_of_oversized(lots)) is None:
         return _SetAside(None, [Block(Rows(), (np.zeros(0), np.zeros(0)))] * len(grouping.forms))
+    segments, outline = part
     each = zip(grouping.forms, segments.rows_of(0))
     blocks = [Block.of(form, rows, folder) for form, rows in each]
-    return _SetAside(Outline.of(segments), blocks)
+    return _SetAside(outline, blocks)
 
 
 def _rows_of(aside: _SetAside, k: int) -> Kept:

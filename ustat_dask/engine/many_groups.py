@@ -1,8 +1,7 @@
-"""The plan of a run with `groupby`, `within` or `preserve_dims`."""
+"""A run with `groupby`, `within` or `preserve_dims`."""
 
 import copy
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,9 +10,10 @@ import xarray as xr
 from dask.task_spec import List
 
 from .._utils import memory
-from .._utils.aliases import PerRow, Values
+from .._utils.aliases import PerRow
 from .._utils.errors import Undefined
 from .._utils.messages import counted
+from .._utils.views import Lines
 from ..designs import policy as policies
 from ..designs.exact.base import exact_of
 from ..designs.groups.averaging import Average, Averaging, UnitKind
@@ -23,24 +23,25 @@ from ..designs.groups.scheme import Grouping, check_values
 from ..designs.groups.segments import segment_tags
 from ..designs.policy import Policy, Step
 from ..designs.scheme import Problem
-from ..inference.dependence import TimeOrder, most_tags
+from ..inference.dependence import most_tags
 from ..inference.links import MOST_LINKED_GROUPS
 from ..inference.result import Result
+from ..inference.time_order import TimeOrder
 from ..samples.keys import SharedTag
 from ..samples.layout import Layout
 from . import counting, group_shuffle
+from .estimating import Estimated, Estimating
 from .graph_runner import GraphRunner
-from .group_run import GroupRun, row_nanoseconds
+from .group_pass import GroupPass, row_nanoseconds
 from .job import Built, Job
-from .omitted import Omitted
-from .plan import Plan
 
 _LEAST_TASKS = 16
+_WINDOWS_A_TASK = 64
 _LEAST_SORTED_ROWS, _LEAST_ROWS = 2**17, 2**12
 """Fewer are not worth a task: if they are sorted, and if each of their tuples is visited."""
 
 
-class GroupPlan(Plan):
+class ManyGroups(Estimating):
     """Its design and tuples are those of the largest group or stratum, as a survey shows it."""
 
     def __init__(
@@ -62,8 +63,8 @@ class GroupPlan(Plan):
     @cached_property
     def _working_bytes(self) -> int:
         """For each row of a task."""
-        statistic = self._job.statistic
-        exact, row_bytes = exact_of(statistic), max(own.row_bytes for own in self._job.samples)
+        statistic = self.job.statistic
+        exact, row_bytes = exact_of(statistic), max(own.row_bytes for own in self.job.samples)
         columns = statistic.width if exact is None else exact.orders * len(statistic.column_names)
         return 3 * row_bytes + 48 + 24 * columns
 
@@ -73,7 +74,7 @@ class GroupPlan(Plan):
 
     @cached_property
     def _task_rows(self) -> int:
-        least = _LEAST_ROWS if row_nanoseconds(self._job.statistic) > 1000 else _LEAST_SORTED_ROWS
+        least = _LEAST_ROWS if row_nanoseconds(self.job.statistic) > 1000 else _LEAST_SORTED_ROWS
         return min(max(self._rows // _LEAST_TASKS, least), self._most_rows)
 
     @property
@@ -82,16 +83,19 @@ class GroupPlan(Plan):
 
     @cached_property
     def _survey(self) -> Survey:
-        return group_shuffle.survey(self._job.samples, self._rate, self._job.progress)
+        return group_shuffle.survey(self.job.samples, self._rate, self.job.progress)
 
     @cached_property
     def _grouping(self) -> Grouping:
-        job, routes = self._job, Routes()
+        job, routes = self.job, Routes()
         first, statistic = job.samples[0], job.statistic
         if self._rows > self._task_rows and not group_shuffle.in_patches(job.samples):
             routes = Routes.of(self._survey, self._rate, self._task_rows, self._most_rows)
         lengths = [own.grid.rows for own in job.samples if own.grid] or job.table_lengths
         time = TimeOrder(tuple(job.tables), tuple(lengths), most_tags(statistic.width))
+        renumbers = bool(first.groupby) and self._averaged is None
+        if renumbers and first.tag == "position" and statistic.time_field is None:
+            routes = routes._replace(window=max(self._most_rows // _WINDOWS_A_TASK, 1))
         averaging, shares_units = None, first.tag == "id"
         if self._averaged is not None:
             averaging = Averaging(*self._averaged, time if first.tag == "position" else None)
@@ -104,7 +108,7 @@ class GroupPlan(Plan):
             first.tag,
             time,
             averaging,
-            renumbers=bool(first.groupby) and averaging is None,
+            renumbers=renumbers,
             routes=routes,
             linked=shares_units
             and bool(first.groupby)
@@ -112,19 +116,19 @@ class GroupPlan(Plan):
             and not first.grid,
         )
 
-    def _solve(self) -> tuple[Result, list[str]]:
+    def solve(self) -> tuple[Result, list[str]]:
         try:
-            return super()._solve()
+            return super().solve()
         except SharedTag:
-            job = copy.copy(self._job)
+            job = copy.copy(self.job)
             job.samples = [replace(own, salt=own.salt + 2) for own in job.samples]
         options = self._policy, self._seeded, self._influence, self._averaged
-        return GroupPlan(job, *options)._solve()
+        return ManyGroups(job, *options).solve()
 
-    def _estimated(self) -> tuple[Result, list[str], Callable[[Omitted], Values]]:
-        job, grouping = self._job, self._grouping
-        printed = "_printed_run" in vars(self) and self._take(self._printed_run.graph)
-        outcome = (self._printed_run if printed else GroupRun(job, grouping)).outcome()
+    def _estimated(self) -> Estimated:
+        job, grouping = self.job, self._grouping
+        printed = "_printed_pass" in vars(self) and self._take(self._printed_pass.graph)
+        outcome = (self._printed_pass if printed else GroupPass(job, grouping)).outcome()
         seed = job.seed if self._seeded or outcome.pooled.remarks.drew else 0
         places = Places.of(outcome, job.samples[0])
         check_values(job.statistic, places.size)
@@ -133,26 +137,26 @@ class GroupPlan(Plan):
             known = {tag: own.totals for tag, own in outcome.pooled.spread.items()}
             by_row = replace(grouping, tag="position", known=known)
             shape = (outcome.pooled.remarks.statistic or job.statistic).shape
-            arrays = GroupRun(job.tagged("position"), by_row).influence_values(shape)
+            arrays = GroupPass(job.tagged("position"), by_row).influence_values(shape)
             arrays = [self._on_grid(k, own) for k, own in enumerate(arrays)]
             result = replace(result, influence=arrays[0] if len(arrays) == 1 else tuple(arrays))
         return result, cautions, lambda lost: places.counts("dropped", lost.groups, lost.by_group)
 
     def _on_grid(self, k: int, values: PerRow) -> PerRow:
-        if (grid := self._job.samples[k].grid) is None:
+        if (grid := self.job.samples[k].grid) is None:
             return values
-        (last, _), *_ = *self._job.statistic.axes, ("statistic", ())
+        (last, _), *_ = *self.job.statistic.axes, ("statistic", ())
         dims = (*grid.cells.dims, grid.row_dim, *(last for _ in values.shape[1:]))
         values = values.reshape(*grid.cells.shape, grid.rows, *values.shape[1:])
         return xr.DataArray(values, grid.cells.coords, dims, "influence")
 
     @cached_property
-    def _printed_run(self) -> GroupRun:
-        return GroupRun(self._job, self._grouping)
+    def _printed_pass(self) -> GroupPass:
+        return GroupPass(self.job, self._grouping)
 
     @cached_property
     def _first(self) -> tuple[Step, Built]:
-        job, run, share = self._job, self._printed_run, 1.0
+        job, run, share = self.job, self._printed_pass, 1.0
         if not group_shuffle.in_patches(job.samples) or job.samples[0].keys:
             _, counts = np.unique(segment_tags(self._survey.keys), return_counts=True)
             share = counts.max(initial=0) / self._rate / self._rows
@@ -180,27 +184,24 @@ class GroupPlan(Plan):
     def passes(self) -> int:
         return 1
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return math.nan
 
     @property
     def peak_memory(self) -> int:
-        readers = self._printed_run.readers
+        readers = self._printed_pass.readers
         rows = self._task_rows
-        if group_shuffle.in_patches(self._job.samples):
+        if group_shuffle.in_patches(self.job.samples):
             rows = sum(reader.block_rows for reader in readers)
         return (
             max(reader.read_bytes for reader in readers)
             + min(3 * rows // 2, self._rows) * self._working_bytes  # tasks come out uneven
         )
 
-    def _lines(self) -> list[tuple[str, str]]:
-        (kernel, *rest), first, routes = (
-            super()._lines(),
-            self._job.samples[0],
-            self._grouping.routes,
-        )
+    @property
+    def lines_of_groups(self) -> Lines:
+        first, routes = self.job.samples[0], self._grouping.routes
         lines = []
         if first.grid is not None:
             sizes = zip(first.grid.cells.dims, first.grid.cells.shape)
@@ -212,4 +213,4 @@ class GroupPlan(Plan):
         if routes.oversized:
             count = counted(len(routes.oversized), "group")
             lines.append(("set aside", f"{count} too large for a task, for passes of their own"))
-        return [kernel, *lines, *rest]
+        return lines
