@@ -15,6 +15,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import ustat_dask as ud
 
+BINNED = {"design": "binned", "rng": 0}
+
 
 def _users(rng, rows, users, uneven):
     """Shuffled. If uneven, a user's share of the rows falls as 1 / rank."""
@@ -98,15 +100,30 @@ def sweeps(scale):
     group, y = rng.permutation(np.arange(rows) // 30), rng.random(rows) < 0.3
     for case, digits in ("smooth", 15), ("tied", 1):
         score = rng.normal(y).round(digits)
-        (auc, _), (grouped, _), (ours, result), (theirs, expected) = race(
+        (auc, _), (grouped, _), (curves, _), (ours, result), (theirs, expected) = race(
             lambda s=score: ud.auc(y, s, groupby=group),
             lambda s=score: ud.average_precision(y, s, groupby=group),
+            lambda s=score: ud.roc_curve(y, s, [0.01, 0.05, 0.1, 0.2, 0.5], groupby=group),
             lambda s=score: ud.average_precision(y, s),
             lambda s=score: average_precision_score(y, s),
         )
         assert abs(result.estimate - expected) < 1e-10
         figures = {"times_sklearn": theirs / ours, "by_groups_over_auc": grouped / auc}
         report(f"average precision, {case}", seconds=ours, **figures)
+        report(f"five rates of the curve by groups, {case}", seconds=curves, over_auc=curves / auc)
+
+
+def small_groups(scale):
+    groups, rng = int(2000 * scale), np.random.default_rng(0)
+    group = rng.permutation(np.arange(30 * groups) // 30)
+    label, X = rng.integers(3, size=len(group)), rng.normal(size=(len(group), 4))
+    calls = {
+        "quantile": lambda: ud.quantile("distance", X, groupby=group),
+        "silhouette": lambda: ud.silhouette(X, label, groupby=group),
+        "distance_correlation": lambda: ud.distance_correlation(X, X[:, 0] ** 2, groupby=group),
+    }
+    for name, (seconds, _) in zip(calls, race(*calls.values())):
+        report(f"{name} of groups of 30 rows", milliseconds_a_group=1000 * seconds / groups)
 
 
 def _log_store(folder, rows):
@@ -117,6 +134,8 @@ def _log_store(folder, rows):
         "user": ("i8", lambda rng, start, n: rng.integers(rows // 20, size=n)),
         "y": ("bool", lambda rng, start, n: clicked(start, n)),
         "score": ("f4", lambda rng, start, n: rng.standard_normal(n, "f4") + clicked(start, n)),
+        "region": ("i1", lambda rng, start, n: rng.integers(50, size=n)),
+        "town": ("i1", lambda rng, start, n: (51 ** rng.random(n)).astype(int)),
         "country": ("i1", lambda rng, start, n: rng.choice(3, n, p=[0.8, 0.15, 0.05])),
     }
     chunk = min(2_000_000, rows)
@@ -128,6 +147,8 @@ def out_of_core(scale):
     cases = {
         "GAUC": ("user", lambda key: {"within": key, "average": "rows"}),
         "AUC by country": ("country", lambda key: {"groupby": key}),
+        "binned AUC of 50 even groups": ("region", lambda key: {"groupby": key, **BINNED}),
+        "binned AUC of 50 uneven groups": ("town", lambda key: {"groupby": key, **BINNED}),
     }
     with scratch() as folder, Workers("1GB") as workers:
         paths = _log_store(folder, int(3e8 * scale))
@@ -245,6 +266,7 @@ if __name__ == "__main__":
         grid,
         many_groups,
         sweeps,
+        small_groups,
         long_key,
         out_of_core,
         false_winners,

@@ -1,7 +1,9 @@
+from unittest import mock
+
 import dask
 import numpy as np
 import pytest
-from helpers import chunked, long_except, quiet, small_memory
+from helpers import chunked, long_except, quiet, small_memory, tasks_of
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
@@ -184,3 +186,30 @@ def test_refusals():
     with pytest.raises(ValueError, match="constant"):
         ud.kendall_tau(np.ones(N), DATA["y"], design="binned")
     assert ud.auc("two", "y", data=DATA, tolerance=0.1, groupby="event").design == "complete"
+
+
+GROUPED = {
+    "auc": lambda **k: ud.auc("two", "y", **k),
+    "two models": lambda **k: ud.auc("two", ["x", "y"], **k),
+    "clustered": lambda **k: ud.auc("two", "y", cluster=np.arange(N) // 7, **k),
+    "kendall_tau": lambda **k: ud.kendall_tau("x", "y", **k),
+}
+
+
+@pytest.mark.parametrize("name", GROUPED)
+def test_large_groups_are_counted_and_the_others_sorted(name):
+    group = np.where(np.arange(N) < 12, 2 + np.arange(N) // 11, np.arange(N) % 2)
+    with quiet(), tasks_of(N // 8, N // 8), mock.patch.object(memory, "BLOCK_BYTES", 2**18):
+        found = GROUPED[name](data=DATA, groupby=group, design="binned", rng=0)
+        exact = GROUPED[name](data=DATA, groupby=group)
+    assert found.design == "binned" and found.counts["n"].equals(exact.counts["n"])
+    assert (found.monte_carlo_error[:2] > 0).all() and found.estimate[3].isnull().all()
+    assert (found.monte_carlo_error[:3] <= found.standard_error[:3].fillna(0) / 4).all()
+    assert (abs(found.estimate - exact.estimate) <= 5 * found.monte_carlo_error + 1e-12)[:3].all()
+    np.testing.assert_allclose(found.standard_error[:3], exact.standard_error[:3], rtol=0.05)
+
+
+def test_many_groups_are_sorted():
+    with quiet(), tasks_of(N // 8, N // 8), mock.patch.object(memory, "BLOCK_BYTES", 2**18):
+        found = ud.auc("two", "y", data=DATA, groupby=np.arange(N) % 300, design="binned")
+        assert found == ud.auc("two", "y", data=DATA, groupby=np.arange(N) % 300, rng=found.seed)

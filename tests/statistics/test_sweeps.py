@@ -225,7 +225,6 @@ def test_the_interval_of_average_precision_covers():
         (lambda: ud.Statistic("s", mean, {"x": "score"}), ValueError, "the roles are"),
         (lambda: ud.Statistic("s", mean, {"data": "number"}), ValueError, "as an option is"),
         (lambda: ud.Statistic("s", mean, {"x": "order"})(SCORE), KeyError, "role is 'number'"),
-        (lambda: ud.plan(ud.roc_curve, Y, SCORE), TypeError, "has no plan"),
     ],
 )
 def test_bad_input(call, error, words):

@@ -17,6 +17,7 @@ from ..exposure.groups import naturally_sorted
 from ..exposure.result import ExposureResult
 from ..inference.printing import MOST_ROWS
 from ..io import opening
+from ..io.paths import is_file
 from ..io.reports import as_records, write_report
 from ..io.tables.text import Spelling
 from . import output, tables
@@ -85,7 +86,7 @@ def _to_print(frame: pd.DataFrame) -> pd.DataFrame:
 def _model(arguments: Namespace) -> Exposure:
     spelling = vars(Spelling.of(**vars(arguments)))
     survey, measurements = (
-        opening.open(own, **spelling) if opening.is_file(own) else own for own in arguments.sources
+        opening.open(own, **spelling) if is_file(own) else own for own in arguments.sources
     )
     table = in_memory(measurements)
     named = isinstance(table, pd.DataFrame) and "food" in table

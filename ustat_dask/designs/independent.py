@@ -7,12 +7,12 @@ Such a block's tuples are not alike in sorted data, so the others alone give the
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._utils import memory
-from .._utils.errors import Option, PastLimit
+from .._utils.errors import Option, PastLimit, present
 from .._utils.messages import counted
 from .._utils.sums import either, merged
 from ..inference.estimate import Estimate
@@ -137,9 +137,10 @@ class Sampler(TupleBlocks):
         rng, home = self.problem.rng(2, block), self.home(block)
         if home is None:
             return self.space.draw(rng, count)
-        assert isinstance(self.space, AllTuples)
         rows = int(self.problem.layouts[self._host].counts[home.block])
-        return self.space.draw(rng, count, (home.slot, home.first, home.first + rows))
+        return cast(AllTuples, self.space).draw(
+            rng, count, (home.slot, home.first, home.first + rows)
+        )
 
 
 class Drawn(NamedTuple):
@@ -229,10 +230,9 @@ class Independent(Sampler, Meeting, Estimator):
         return Drawn(None, {}, {k: self.problem.dependence.sums(k, rows.named["tags"], values)})
 
     def finish(self, state: Drawn) -> Estimate:
-        assert state.draws is not None
-        rare = state.draws.variety.unusual.reshape(self.statistic.means_shape) < RARE
-        tails = self._tails(state.draws)
-        return self.estimate(self.statistic, state.draws, self.statistic.rare(rare), tails)
+        rare = present(state.draws).variety.unusual.reshape(self.statistic.means_shape) < RARE
+        tails = self._tails(present(state.draws))
+        return self.estimate(self.statistic, present(state.draws), self.statistic.rare(rare), tails)
 
     def _tails(self, draws: Draws) -> Tails:
         statistic, means, influence = self.statistic, draws.moments.mean, []
@@ -299,8 +299,7 @@ class Independent(Sampler, Meeting, Estimator):
         return np.einsum("k,k...->...", bessel, shared) + bessel[0] * uneven
 
     def influence(self, part: Drawn, whole: Drawn) -> Influence:
-        assert whole.draws is not None
-        return self.influence_on(self.statistic, part, whole.draws.moments)
+        return self.influence_on(self.statistic, part, present(whole.draws).moments)
 
     def influence_on(self, statistic: BoundStatistic, part: Drawn, moments: Moments) -> Influence:
         means, fraction = moments.mean, self.space.fraction

@@ -5,7 +5,7 @@ A compiled kernel has loops of its own for this. Any other gives its tiles as ar
 
 import numpy as np
 
-from .._utils.errors import BadValue
+from .._utils.errors import BadValue, present
 from .._utils.jit import read_only, vectorised
 from .._utils.sorting import group_by
 from ..inference.statistic import BoundStatistic
@@ -17,8 +17,9 @@ _TILE_VALUES = 2**23
 
 
 def _side(statistic: BoundStatistic) -> int:
-    assert statistic.on_tiles is not None
-    return min(side_for(statistic.on_tiles.features), int((_TILE_VALUES / statistic.width) ** 0.5))
+    return min(
+        side_for(present(statistic.on_tiles).features), int((_TILE_VALUES / statistic.width) ** 0.5)
+    )
 
 
 def tile_bytes(statistic: BoundStatistic) -> int:
@@ -34,9 +35,8 @@ def _floats(column: np.ndarray) -> np.ndarray:
 
 
 def _check(statistic: BoundStatistic, *sums: np.ndarray) -> None:
-    assert statistic.on_tiles is not None
     if not all(np.isfinite(own).all() for own in sums):
-        raise BadValue(not_finite(statistic.on_tiles))
+        raise BadValue(not_finite(present(statistic.on_tiles)))
 
 
 def row_sums(
@@ -46,10 +46,9 @@ def row_sums(
     if statistic.compiled is not None:
         first, second = statistic.compiled.row_sums(one, other)
         return first[:, None], second[:, None]
-    assert statistic.on_tiles is not None
     counts = len(one[0]), len((other or one)[0])
     first, second = (np.zeros((statistic.width, count)) for count in counts)
-    dtype = statistic.on_tiles.dtype_for(counts[0] * counts[1])
+    dtype = present(statistic.on_tiles).dtype_for(counts[0] * counts[1])
     for rows, partners in tiles_of(
         counts[0], None if other is None else counts[1], _side(statistic)
     ):
@@ -90,7 +89,6 @@ def meet_pool(
     out: np.ndarray,
 ) -> None:
     """As `tuples.tiles.meet_pool`, with the columns on the last axis of `out`."""
-    assert statistic.on_tiles is not None
     (pooled, numbers), replicates, side = pool, out.shape[1], _side(statistic)
     width, step = partners * replicates, max(side // replicates, 1) * replicates
     order, edges = group_by(strips, len(numbers) // width)
@@ -111,7 +109,7 @@ def meet_pool(
                     if skipped.all():
                         continue
                 tile = statistic.tile(
-                    own, take(pooled, met), statistic.on_tiles.tile_dtype, skipped
+                    own, take(pooled, met), present(statistic.on_tiles).tile_dtype, skipped
                 )
                 for c, column in enumerate(tile):
                     if skipped is not None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils import memory
+from .._utils.errors import present
 from .._utils.jit import compiled
 from .._utils.sums import Added
 from ..inference.estimate import Estimate
@@ -211,8 +212,7 @@ class PartitionHands(Dealing, Replicated):
         return totals, [own.transpose(1, 0, 2) for own in sums]
 
     def _estimates(self, state: Replicates) -> np.ndarray:
-        assert state.totals is not None
-        return self._by_replicate(state.totals.array / self._per_replicate)
+        return self._by_replicate(present(state.totals).array / self._per_replicate)
 
     def finish(self, state: Replicates) -> Estimate:
         found, share = super().finish(state), _label_share(self.problem)

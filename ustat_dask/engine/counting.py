@@ -10,7 +10,7 @@ import numpy as np
 from dask.task_spec import List
 
 from .._utils import compat
-from .._utils.errors import InputChanged, PastLimit, UnlistedLabels
+from .._utils.errors import InputChanged, PastLimit, UnlistedLabels, present
 from .._utils.messages import listed
 from ..samples.fields import Field, check_lengths
 from ..samples.frames import is_lazy_frame
@@ -88,8 +88,7 @@ def _check_partitions(
 
     So a column that was computed or made an array on its own may have an order of its own.
     """
-    work = lazy[0].work
-    assert work is not None
+    work = present(lazy[0].work)
     if len(sample.stored) == 1 or all(is_lazy_frame(field.data) for field in sample.stored):
         return
     steps = {field.token: work.order_steps(field.token, client) for field in lazy}
@@ -117,8 +116,7 @@ def _check_order(
     sample: Sample, lazy: list[Field], client: "Client | None", show: bool | None
 ) -> None:
     """A disk shuffle can leave the order of rows open, and then no other array can share it."""
-    work = lazy[0].work
-    assert work is not None
+    work = present(lazy[0].work)
     tokens = work.shuffled_on_disk(client)
     others = [field for field in sample.stored if not (field.lazy and field.token in tokens)]
     shuffled = [field for field in lazy if field.token in tokens]
@@ -131,8 +129,7 @@ def _check_order(
 
 def _has_fixed_order(shuffled: list[Field], client: "Client | None", show: bool | None) -> bool:
     """True if the fields come out the same when their disk shuffles take the parts backwards."""
-    work = shuffled[0].work
-    assert work is not None
+    work = present(shuffled[0].work)
     backwards = LazyWork(work.collections.values(), client, backwards=True)
     backwards.seen = work.seen
     if not {field.token for field in shuffled} <= {token for token, _ in work.seen}:

@@ -16,7 +16,7 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
-from .._utils.errors import needing_room
+from .._utils.errors import needing_room, present
 from ..io.chunks import Reader
 from ..samples.lazy_work import LazyWork, Lowered, ancestry
 from ..samples.sample import Sample
@@ -173,11 +173,10 @@ class Graph:
 
     def submit(self, outputs: Sequence[TaskRef], label: str) -> list[Any]:
         """Futures of some results, on the cluster. Errors stay in them."""
-        assert self.client is not None
         keys = [ref.key for ref in outputs]
-        self.ledger.listen(self.client)
+        self.ledger.listen(present(self.client))
         with span(label):
-            futures = self.client.get(ancestry(self.tasks, keys), keys, sync=False)
+            futures = present(self.client).get(ancestry(self.tasks, keys), keys, sync=False)
         for future in futures if self._adopted else ():
             future.exception()
         self._check_input()

@@ -15,21 +15,25 @@ from .._utils.errors import Undefined
 from .._utils.messages import counted
 from .._utils.views import Lines
 from ..designs import policy as policies
+from ..designs.binned.groups import MOST_GROUPS
 from ..designs.exact.base import exact_of
 from ..designs.groups.averaging import Average, Averaging, UnitKind
+from ..designs.groups.outcome import Outcome
 from ..designs.groups.report import Places, reported
 from ..designs.groups.routes import SURVEYED_PER_TASK, Routes, Survey
 from ..designs.groups.scheme import Grouping, check_values
 from ..designs.groups.segments import segment_tags
+from ..designs.options import Binned
 from ..designs.policy import Policy, Step
 from ..designs.scheme import Problem
 from ..inference.dependence import most_tags
 from ..inference.links import MOST_LINKED_GROUPS
 from ..inference.result import Result
 from ..inference.time_order import TimeOrder
-from ..samples.keys import SharedTag
+from ..samples.keys import Labels, SharedTag
 from ..samples.layout import Layout
 from . import counting, group_shuffle
+from .binned_groups import binned_outcome, built_for
 from .estimating import Estimated, Estimating
 from .graph_runner import GraphRunner
 from .group_pass import GroupPass, row_nanoseconds
@@ -87,10 +91,15 @@ class ManyGroups(Estimating):
 
     @cached_property
     def _grouping(self) -> Grouping:
-        job, routes = self.job, Routes()
+        if self._rows <= self._task_rows or group_shuffle.in_patches(self.job.samples):
+            return self._grouping_by(Routes())
+        return self._grouping_by(
+            Routes.of(self._survey, self._rate, self._task_rows, self._most_rows)
+        )
+
+    def _grouping_by(self, routes: Routes) -> Grouping:
+        job = self.job
         first, statistic = job.samples[0], job.statistic
-        if self._rows > self._task_rows and not group_shuffle.in_patches(job.samples):
-            routes = Routes.of(self._survey, self._rate, self._task_rows, self._most_rows)
         lengths = [own.grid.rows for own in job.samples if own.grid] or job.table_lengths
         time = TimeOrder(tuple(job.tables), tuple(lengths), most_tags(statistic.width))
         renumbers = bool(first.groupby) and self._averaged is None
@@ -120,15 +129,40 @@ class ManyGroups(Estimating):
         try:
             return super().solve()
         except SharedTag:
-            job = copy.copy(self.job)
-            job.samples = [replace(own, salt=own.salt + 2) for own in job.samples]
-        options = self._policy, self._seeded, self._influence, self._averaged
-        return ManyGroups(job, *options).solve()
+            return self._with(salt=self.job.samples[0].salt + 2).solve()
+
+    def _with(self, salt: int, finished: tuple[int, ...] = ()) -> "ManyGroups":
+        job = copy.copy(self.job)
+        job.samples = [replace(own, salt=salt, finished=finished) for own in job.samples]
+        return ManyGroups(job, self._policy, self._seeded, self._influence, self._averaged)
+
+    @property
+    def _may_be_binned(self) -> bool:
+        """Whether large groups can be counted where their rows lie."""
+        first, plain = self.job.samples[0], self._averaged is None and not self._influence
+        scanned = plain and first.grid is None and first.tag != "position"
+        return scanned and isinstance(self._policy.design, Binned) and self._rows > self._task_rows
+
+    def _outcome(self) -> tuple[Grouping, Outcome]:
+        if not self._may_be_binned:
+            return self._shuffled()
+        grouping = self._grouping_by(Routes())
+        counted = binned_outcome(self.job, grouping)
+        if not counted.tables:
+            return self._shuffled()
+        done = np.concatenate([table.tags for table in counted.tables])
+        if len(done) == len(Labels.joined(counted.labels).tags):
+            return grouping, counted
+        grouping, rest = self._with(self.job.samples[0].salt, tuple(done.tolist()))._shuffled()
+        return grouping, Outcome.joined([counted, rest])
+
+    def _shuffled(self) -> tuple[Grouping, Outcome]:
+        printed = "_printed_pass" in vars(self) and self._take(self._printed_pass.graph)
+        own = self._printed_pass if printed else GroupPass(self.job, self._grouping)
+        return self._grouping, own.outcome()
 
     def _estimated(self) -> Estimated:
-        job, grouping = self.job, self._grouping
-        printed = "_printed_pass" in vars(self) and self._take(self._printed_pass.graph)
-        outcome = (self._printed_pass if printed else GroupPass(job, grouping)).outcome()
+        job, (grouping, outcome) = self.job, self._outcome()
         seed = job.seed if self._seeded or outcome.pooled.remarks.drew else 0
         places = Places.of(outcome, job.samples[0])
         check_values(job.statistic, places.size)
@@ -155,7 +189,14 @@ class ManyGroups(Estimating):
         return GroupPass(self.job, self._grouping)
 
     @cached_property
+    def _binned(self) -> tuple[Step, Built] | None:
+        few = self._may_be_binned and self._grouping.routes.groups_seen <= MOST_GROUPS
+        return built_for(self.job, self._policy) if few else None
+
+    @cached_property
     def _first(self) -> tuple[Step, Built]:
+        if self._binned is not None:
+            return self._binned
         job, run, share = self.job, self._printed_pass, 1.0
         if not group_shuffle.in_patches(job.samples) or job.samples[0].keys:
             _, counts = np.unique(segment_tags(self._survey.keys), return_counts=True)
@@ -182,7 +223,7 @@ class ManyGroups(Estimating):
 
     @property
     def passes(self) -> int:
-        return 1
+        return 1 if self._binned is None else super().passes
 
     @cached_property
     def seconds(self) -> float:
@@ -190,6 +231,8 @@ class ManyGroups(Estimating):
 
     @property
     def peak_memory(self) -> int:
+        if self._binned is not None:
+            return super().peak_memory
         readers = self._printed_pass.readers
         rows = self._task_rows
         if group_shuffle.in_patches(self.job.samples):
@@ -209,8 +252,9 @@ class ManyGroups(Estimating):
             lines.append(("cells", f"{cells}; rows and tuples are per cell"))
         if first.keys:
             keys = ", ".join(key.name for key in first.keys)
-            lines.append(("groups", f"by {keys}; rows and tuples are about those of the largest"))
-        if routes.oversized:
+            whose = "those of all together" if self._binned else "about those of the largest"
+            lines.append(("groups", f"by {keys}; rows and tuples are {whose}"))
+        if routes.oversized and self._binned is None:
             count = counted(len(routes.oversized), "group")
             lines.append(("set aside", f"{count} too large for a task, for passes of their own"))
         return lines

@@ -21,7 +21,7 @@ from dask.typing import Key
 
 from .._utils import memory
 from .._utils.compat import Tasks, fused, is_shuffle_barrier
-from .._utils.errors import InputChanged
+from .._utils.errors import InputChanged, present
 from ..samples.fields import Field
 from ..samples.layout import Layout
 from ..samples.lazy_work import PERSIST, LazyWork, ancestry
@@ -128,8 +128,7 @@ class Reader(ABC):
     @property
     def filled(self) -> list[int]:
         """The blocks that have rows."""
-        assert self.layout is not None
-        return self.layout.filled
+        return present(self.layout).filled
 
     @property
     def read_bytes(self) -> int:
@@ -138,9 +137,8 @@ class Reader(ABC):
 
     def whole(self) -> TaskRef:
         """All rows in the order of their numbers."""
-        assert self.layout is not None
-        self.graph.bytes_moved += self.layout.size * self.row_bytes
-        blocks: list[Any] = [self.block(block, True) for block in self.layout.filled]
+        self.graph.bytes_moved += present(self.layout).size * self.row_bytes
+        blocks: list[Any] = [self.block(block, True) for block in present(self.layout).filled]
         if len(blocks) > 1:
             blocks = [self.graph.add("read", as_it_is, block) for block in blocks]
         return self.graph.add("gather", _gathered, self.cleaner, *blocks)
@@ -151,7 +149,6 @@ class SampleReader(Reader):
         super().__init__(graph, layout, sample.cleaner, sample.row_bytes)
         self.sample, self.at_hand = sample, sample.in_memory and graph.client is None
         self._work = next((field.work for field in sample.stored if field.lazy), None)
-        assert sample.in_memory or self._work is not None, "the sample has not been measured"
         self._fields = [FieldReader(graph, field, self._work) for field in sample.stored]
         # Each pass nests the same node, which is built once.
         self._reads: dict[tuple[int, int], Task] = {}
@@ -255,9 +252,8 @@ class SampleReader(Reader):
     @cached_property
     def _ancestors(self) -> tuple[Tasks, Counter[Key]]:
         """The tasks behind the fields that are read, and how many of them use each."""
-        assert self._work is not None
         keys = [field.keys for field in self._fields]
-        tasks = ancestry(self.graph.adopt(self._work).tasks, keys)
+        tasks = ancestry(self.graph.adopt(present(self._work)).tasks, keys)
         # An alias that nothing uses only renames a field's chunk.
         used = Counter(key for node in tasks.values() for key in getattr(node, "dependencies", ()))
         for key, node in tasks.items():

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from .._utils.errors import PastLimit, Undefined
+from .._utils.errors import PastLimit, Undefined, present
 from ..designs.scheme import Problem
 from ..engine import counting
 from ..engine.job import Job
@@ -75,16 +76,14 @@ class Data:
     @cached_property
     def counted(self) -> Survey:
         """With the length of every chunk known."""
-        (survey,) = counting.measured([self.survey], self.progress)
-        assert isinstance(survey, Survey)
+        survey = cast(Survey, counting.measured([self.survey], self.progress)[0])
         return replace(survey, tag="id") if survey.ids is not None or survey.stratified else survey
 
     @cached_property
     def dependence(self) -> Dependence:
         """Clusters without weight belong to the design too, but only a listing finds them."""
         if type(self._declared) is Clusters and self.totals.consumers < self.counted.length:
-            by_tag = self.totals.expected[0].summary.by_tag
-            assert by_tag is not None
+            by_tag = present(self.totals.expected[0].summary.by_tag)
             with suppress(PastLimit):  # then the error is that of the others, which is no less
                 if not by_tag.folded:
                     design = strata_of(self.counted, self.progress)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -94,8 +94,7 @@ def naturally_sorted(result: ExposureResult) -> ExposureResult:
     """With groups such as the ages 0-2, 3-9 and 10-17 in the order of their numbers."""
     if not isinstance(result, ExposureTable) or result._group_dim is None:
         return result
-    assert isinstance(result.estimate, xr.DataArray)
-    groups = result.estimate.get_index(result._group_dim)
+    groups = cast(xr.DataArray, result.estimate).get_index(result._group_dim)
     several = (
         groups
         if isinstance(groups, pd.MultiIndex)

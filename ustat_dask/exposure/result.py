@@ -1,6 +1,7 @@
 """A Result that knows which sample its error comes from."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -171,8 +172,11 @@ class ExposureTable(ExposureResult):
         tables = [own.breakdown for own in self._parts]
         if self._group_dim is None:
             return tables[0]
-        assert isinstance(self.estimate, xr.DataArray)
-        groups = self.estimate.get_index(self._group_dim).repeat(list(map(len, tables)))
+        groups = (
+            cast(xr.DataArray, self.estimate)
+            .get_index(self._group_dim)
+            .repeat(list(map(len, tables)))
+        )
         return pd.concat(tables).set_index(groups)
 
     def _shown(self) -> Table:

@@ -13,7 +13,6 @@ from .._utils.messages import warn
 from ..inference.conclusion import as_labels, shaped
 from ..inference.doubts import Doubt, flagged
 from ..inference.findings import underflows
-from ..inference.histograms import Histogram
 from ..inference.moments import Powers
 from ..inference.summaries import weighted_direction
 from ..inference.tails import tails_of
@@ -159,7 +158,6 @@ def quantile_result(
     In the chronic model the measurements' influence is known directly, as `of_means`.
     """
     shares, (values, histogram) = settled.shares, settled.extra
-    assert isinstance(histogram, Histogram)
     variances, influence = _parts(shares), _influence(shares)
     if of_means is not None:
         variances[1:] = 0

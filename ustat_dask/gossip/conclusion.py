@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._utils.errors import present
 from .._utils.messages import counted, warn
 from ..inference.conclusion import Axes, as_result, cautions
 from ..inference.findings import Findings
@@ -18,13 +19,14 @@ _HARMLESS_BINNING = 0.02
 
 def concluded(outcome: Outcome, kernel: Kernel, seed: int) -> tuple[bool, Result | None]:
     """Whether all nodes were done; and their errors, unless none has any."""
-    assert outcome.endings is not None
-    if unfinished := sum(not own.done for own in outcome.endings.values()):
+    if unfinished := sum(not own.done for own in present(outcome.endings).values()):
         warn(
             f"{counted(unfinished, 'node')} had not finished after {outcome.marks[-1]:,} steps, "
             "and the errors do not allow for that; raise steps, or leave it out"
         )
-    each = {k: own.findings for k, own in outcome.endings.items() if own.findings is not None}
+    each = {
+        k: own.findings for k, own in present(outcome.endings).items() if own.findings is not None
+    }
     if not each:
         return not unfinished, None
     statistic, last = Mean(kernel), outcome.trace[-1]

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.errors import present
 from .clock import Pulse
 from .node import Life, Orders, Status
 from .programs import Offer, State
@@ -37,8 +38,7 @@ class Gossiping(Life):
 
     def __init__(self, number: int, shelf: Shelf, orders: Orders) -> None:
         super().__init__(number, shelf, orders)
-        assert orders.program is not None
-        self.program = orders.program(shelf, orders.network)
+        self.program = present(orders.program)(shelf, orders.network)
         self.neighbours = orders.network.neighbours(number).tolist()
         self._traced: list[np.ndarray] = []
         self._lock, self._free = asyncio.Lock(), asyncio.Event()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._utils.errors import BadValue, InputError, Undefined
+from .._utils.errors import BadValue, InputError, Undefined, present
 from .._utils.messages import counted, listed, positive_integer, warn
 from ..engine import row_ranges
 from ..engine.job import Job
@@ -247,8 +247,7 @@ def _aspects(held: Holding, k: int) -> Iterator[tuple[int, str, Any]]:
 def bound_kernel(holdings: Sequence[Holding]) -> Kernel:
     """That of the node with the most samples: an empty one says little about its rows."""
     kernel = max(holdings, key=lambda held: np.count_nonzero(held.counts)).kernel
-    assert kernel is not None
-    return kernel
+    return present(kernel)
 
 
 def checked_visitor_rows(rows: Any) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from .._utils.aliases import Table
-from .._utils.errors import UnlistedLabels
+from .._utils.errors import UnlistedLabels, present
 from .._utils.messages import listed
 from ..engine import counting
 from ..samples.sample import Sample, SampleLike
@@ -70,11 +70,11 @@ def check_listed(sample: Sample) -> None:
     if sample.part is None or sample.by is None:
         return
     (sample,) = counting.measured([sample], False)
-    assert sample.part is not None and sample.by is not None
-    held = counting.distinct(counting.label_counts(sample, sample.by, sample.omit, False))
-    given = list(map(plain_label, sample.part._labels))
+    by, labels = present(sample.by), present(sample.part)._labels
+    held = counting.distinct(counting.label_counts(sample, by, sample.omit, False))
+    given = list(map(plain_label, labels))
     if any(label not in given for label in held):
         raise UnlistedLabels(
-            f"{sample.by.name} holds other values than the labels "
-            f"{listed(sample.part._labels)}; give them as labels=[negative, positive]"
+            f"{by.name} holds other values than the labels "
+            f"{listed(labels)}; give them as labels=[negative, positive]"
         )

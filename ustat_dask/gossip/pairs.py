@@ -6,7 +6,7 @@ scale both up to the whole blocks.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -99,8 +99,9 @@ class Pairs:
     def values(self, slots: tuple[Picked, Picked]) -> np.ndarray:
         if len(self.terms) == 1:
             return evaluate(self.kernel, slots)
-        assert isinstance(self.kernel, TileKernel)
-        return self.finite(self.kernel.pair_values(*slots)).reshape(len(slots[0].at), -1)
+        return self.finite(cast(TileKernel, self.kernel).pair_values(*slots)).reshape(
+            len(slots[0].at), -1
+        )
 
     def finite(self, values: np.ndarray) -> np.ndarray:
         if not np.isfinite(values).all():

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Collection, Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from .._utils.aliases import Values
-
-if TYPE_CHECKING:
-    from .result import Result
+from .estimates import Estimates
 
 
 class Key(NamedTuple):
@@ -31,7 +29,7 @@ class Key(NamedTuple):
 class Axes:
     """A position is the number of an estimate, counted with the last dimension fastest."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Estimates) -> None:
         estimate = result.estimate
         if not isinstance(estimate, xr.DataArray):
             coords = {"statistic": np.arange(np.size(estimate))} if np.ndim(estimate) else {}

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._utils.aliases import Values
 from .axes import Axes
 from .doubts import Doubt, flagged, notes
+from .estimates import Estimates, Interval
 from .intervals import Method
-
-if TYPE_CHECKING:
-    from .result import Interval, Result
 
 NO_TEST = "an error of 0 gives no test"
 
@@ -24,15 +21,15 @@ PER_ESTIMATE = (
 )
 
 
-def is_sampled(result: "Result") -> bool:
+def is_sampled(result: Estimates) -> bool:
     return result.design != "complete" or bool((np.asarray(result.monte_carlo_error) > 0).any())
 
 
-def counts_of(result: "Result") -> Mapping[str, Values]:
+def counts_of(result: Estimates) -> Mapping[str, Values]:
     return result.counts or {"n": sum(result.sizes)}
 
 
-def flattened(result: "Result", axes: Axes, positions: np.ndarray | None = None) -> "Result":
+def flattened(result: Estimates, axes: Axes, positions: np.ndarray | None = None) -> Estimates:
     """The same with plain arrays of one axis: all of its rows, or those at the positions."""
     held = {name: getattr(result, name) for name in (*PER_ESTIMATE, *result._also_per_estimate)}
     arrays = {name: axes.flat(own, positions) for name, own in held.items() if own is not None}
@@ -46,7 +43,9 @@ def flattened(result: "Result", axes: Axes, positions: np.ndarray | None = None)
     return replace(result, counts=counts, _rungs=rungs, **arrays)  # type: ignore[arg-type]
 
 
-def columns_of(result: "Result", axes: Axes, level: float, method: Method) -> dict[str, np.ndarray]:
+def columns_of(
+    result: Estimates, axes: Axes, level: float, method: Method
+) -> dict[str, np.ndarray]:
     rows = flattened(result, axes)
     interval = rows.confidence_interval(level, method)
     columns = {
@@ -65,7 +64,7 @@ def columns_of(result: "Result", axes: Axes, level: float, method: Method) -> di
     return {name: np.asarray(column) for name, column in columns.items()}
 
 
-def normal_misleads(result: "Result", normal: "Interval", level: float = 0.95) -> np.ndarray:
+def normal_misleads(result: Estimates, normal: Interval, level: float = 0.95) -> np.ndarray:
     """For each estimate, whether the adjusted interval differs visibly."""
     if result._skew is None:
         return np.zeros(np.shape(result.estimate), bool)
@@ -73,13 +72,13 @@ def normal_misleads(result: "Result", normal: "Interval", level: float = 0.95) -
     return (np.abs(adjusted - ends) > _VISIBLE_SHIFT * (ends[1] - ends[0])).any(axis=0)
 
 
-def pvalues(rows: "Result", method: Method) -> np.ndarray:
+def pvalues(rows: Estimates, method: Method) -> np.ndarray:
     """Of no difference, for flattened rows."""
     untested = has(rows._doubts, Doubt.ALIKE) | _lacks_a_test(rows, method)
     return np.where(untested, np.nan, rows.test(0, method=method).pvalue)
 
 
-def row_notes(rows: "Result", method: Method, skewed: np.ndarray | bool = False) -> np.ndarray:
+def row_notes(rows: Estimates, method: Method, skewed: np.ndarray | bool = False) -> np.ndarray:
     doubts = np.asarray(rows._doubts)
     # Any other doubt but a cap on the work already warns against the interval.
     trusted = ~has(doubts, ~Doubt.CAPPED)
@@ -98,7 +97,7 @@ def with_note(texts: np.ndarray, note: str, where: np.ndarray) -> np.ndarray:
     return texts
 
 
-def _lacks_a_test(rows: "Result", method: Method) -> np.ndarray:
+def _lacks_a_test(rows: Estimates, method: Method) -> np.ndarray:
     """The normal test would call any difference with an error of 0 certain."""
     bounded = np.isfinite(rows._bounds).all()
     adjusts = method == "adjusted" and bounded

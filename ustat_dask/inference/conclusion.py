@@ -12,6 +12,7 @@ from .._utils.aliases import Values
 from .._utils.messages import counted
 from .doubts import Doubt
 from .estimate import Estimate, Verdict
+from .estimates import Estimates
 from .findings import Findings, judged
 from .result import Result
 from .rungs import RUNG_NAMES
@@ -89,7 +90,7 @@ def as_result(
         name: axes.labelled(name, np.broadcast_to(own, shape), statistic)
         for name, own in numbers.items()
     }
-    extras = {name: fields.pop(name) for name in numbers if name not in Result.__annotations__}
+    extras = {name: fields.pop(name) for name in numbers if name not in Estimates.__annotations__}
     rungs = tuple(extras.pop(name) for name in RUNG_NAMES if name in extras)
     if covariance is not None:
         covariance = _along_the_last(covariance, np.shape(fields["estimate"]))

@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -15,10 +14,8 @@ from .._utils.errors import Undefined
 from .._utils.messages import counted
 from .axes import Axes
 from .doubts import Doubt, flagged
+from .estimates import Estimates
 from .families import kept_covariance
-
-if TYPE_CHECKING:
-    from .result import Result
 
 _STEP, _LEAST_STEP = 1e-3, 1e-8
 """As shares of the standard error, and of the estimate."""
@@ -65,9 +62,7 @@ class _Function:
         return found.reshape(len(found), -1).T
 
 
-def applied(result: "Result", function: Callable[..., ArrayLike], name: str | None) -> "Result":
-    from .result import Result
-
+def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | None) -> Estimates:
     axes = Axes(result)
     inputs = 1 if axes.value_dim is None else axes.shape[-1]
     outer = (
@@ -110,7 +105,7 @@ def applied(result: "Result", function: Callable[..., ArrayLike], name: str | No
     # With one value behind it, a function keeps that value's skew.
     skews = by_row(0.0 if result._skew is None else result._skew)[:, None]
     skew = np.where(used, np.sign(slopes) * skews, 0).sum(axis=2) * (used.sum(axis=2) == 1)
-    return Result(
+    return Estimates(
         **{own: getattr(result, own) for own in _KEPT},
         kernel=name or f"{_name_of(function)}({result.kernel})",
         estimate=labelled(np.where(np.isfinite(found), found, np.nan)),

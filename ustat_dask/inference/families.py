@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,8 @@ import xarray as xr
 from .._utils.aliases import Values
 from .._utils.messages import listed
 from .axes import Axes, Key, apart, index_of
+from .estimates import Estimates
 from .moments import MOST_COMPARED
-
-if TYPE_CHECKING:
-    from .result import Result
 
 ROUNDING = 1e-12
 """A difference, or its variance, below this share of its terms is 0."""
@@ -24,7 +21,7 @@ ROUNDING = 1e-12
 class Families:
     """A family is the estimates that differ only in the label that `along` names."""
 
-    def __init__(self, result: "Result", along: Hashable) -> None:
+    def __init__(self, result: Estimates, along: Hashable) -> None:
         self.result, self.axes = result, Axes(result)
         self.dim, self.level = _named_by(along, self.axes)
         self.of_groups = self.dim != self.axes.value_dim
@@ -130,7 +127,7 @@ class Families:
         return xr.DataArray(values.reshape(shape), coords, dims).assign_coords(labels)
 
 
-def labelled_covariance(result: "Result") -> xr.DataArray:
+def labelled_covariance(result: Estimates) -> xr.DataArray:
     axes = Axes(result)
     if axes.value_dim is None:
         raise ValueError(
@@ -145,7 +142,7 @@ def labelled_covariance(result: "Result") -> xr.DataArray:
     return found.assign_coords({other: axes.estimate[axes.value_dim].values})
 
 
-def kept_covariance(result: "Result", axes: Axes) -> np.ndarray:
+def kept_covariance(result: Estimates, axes: Axes) -> np.ndarray:
     if result._covariance is not None:
         return result._covariance
     if (count := axes.shape[-1]) == 1:

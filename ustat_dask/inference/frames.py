@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,16 +12,14 @@ from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from ..samples.labels import SEVERAL_KEYS
 from .axes import Axes, apart, index_of
 from .columns import are_whole, columns_of, counts_of, is_sampled
+from .estimates import Estimates
 from .intervals import Method
-
-if TYPE_CHECKING:
-    from .result import Result
 
 _MEASURED = {"estimate", "standard_error", "low", "high", "monte_carlo_error"}
 """The columns that have the physical units of the estimate."""
 
 
-def as_frame(result: "Result", level: float, method: Method) -> pd.DataFrame:
+def as_frame(result: Estimates, level: float, method: Method) -> pd.DataFrame:
     axes = Axes(result)
     columns = columns_of(result, axes, level, method)
     if keys := axes.keys_at(np.arange(axes.size)):
@@ -38,7 +35,7 @@ def as_frame(result: "Result", level: float, method: Method) -> pd.DataFrame:
     return pd.DataFrame(columns | nullable, index, copy=False).assign(**_omitted(result))
 
 
-def as_dataset(result: "Result", level: float, method: Method) -> xr.Dataset:
+def as_dataset(result: Estimates, level: float, method: Method) -> xr.Dataset:
     axes = Axes(result)
     columns = columns_of(result, axes, level, method)
     attrs = {
@@ -82,11 +79,11 @@ def storable(arrays: Mapping[str, Values], like: xr.DataArray) -> xr.Dataset:
     return xr.Dataset(data, stored, {FORMAT_ATTRIBUTE: FORMAT_VERSION})
 
 
-def _omitted(result: "Result") -> dict[str, str]:
+def _omitted(result: Estimates) -> dict[str, str]:
     return {"omitted": result._omitted} if result._omitted else {}
 
 
-def as_dict(result: "Result", method: Method) -> dict[str, Json]:
+def as_dict(result: Estimates, method: Method) -> dict[str, Json]:
     return {
         "kernel": result.kernel,
         "estimate": _json(result.estimate),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._utils.errors import present
 from .._utils.hashing import numbered, places_in
 from .._utils.jit import read_only
 from .tag_sums import Influence
@@ -26,8 +27,7 @@ class Links(NamedTuple):
 
     @classmethod
     def of(cls, units: Units, group_tags: np.ndarray) -> "Links":
-        assert units.tags is not None
-        return cls(group_tags[units.groups], units.tags, units.influence)._shortened()
+        return cls(group_tags[units.groups], present(units.tags), units.influence)._shortened()
 
     @classmethod
     def of_one(cls, group: int, influence: Influence) -> "Links":
@@ -57,8 +57,7 @@ class Links(NamedTuple):
             return self
         tags, no_samples = self.tags & np.uint64(buckets - 1), np.zeros(0, np.uint8)
         added = Units(self.groups, no_samples, self.sums, tags, (0, 1)).by_tag()
-        assert added.tags is not None
-        return Links(added.groups, added.tags, added.influence, buckets)
+        return Links(added.groups, present(added.tags), added.influence, buckets)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def correlation(self, groups: np.ndarray) -> np.ndarray:

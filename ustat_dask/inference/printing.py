@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -13,10 +12,8 @@ from .._utils.views import Column, Lines, Table, bracketed, numbers_as_text
 from .axes import Axes
 from .columns import flattened, has, is_sampled, normal_misleads, pvalues, row_notes
 from .doubts import Doubt
+from .estimates import Estimates, Interval
 from .intervals import Method
-
-if TYPE_CHECKING:
-    from .result import Interval, Result
 
 MOST_ROWS = 60
 ROWS_AT_AN_END = 10
@@ -30,7 +27,7 @@ def as_printed(lines: Lines) -> str:
     return "\n".join(f"{name:<18} {text}" for name, text in lines)
 
 
-def lines_of(result: "Result", adjusted: bool) -> Lines:
+def lines_of(result: Estimates, adjusted: bool) -> Lines:
     axes = Axes(result)
     lines = [(result.kernel, marked_estimate(result)), *error_lines(result, adjusted)]
     if "mean_of_comparable" in result.counts:
@@ -47,19 +44,19 @@ def lines_of(result: "Result", adjusted: bool) -> Lines:
     return [*lines, *_cells_line(axes)]
 
 
-def marked_estimate(result: "Result") -> str:
+def marked_estimate(result: Estimates) -> str:
     return _to_the_error(result, result.estimate) + _meaning(result) + _marks(result)
 
 
-def _to_the_error(result: "Result", values: Values) -> str:
+def _to_the_error(result: Estimates, values: Values) -> str:
     """Each with as many decimals as give its estimate's error two digits."""
     errors = np.ravel(result.standard_error)
     texts = list(map(rounded, np.ravel(values), decimals_for(np.ravel(result.estimate), errors)))
     return bracketed(texts) if np.ndim(values) else texts[0]
 
 
-def error_lines(result: "Result", adjusted: bool) -> Lines:
-    def text(interval: "Interval") -> str:
+def error_lines(result: Estimates, adjusted: bool) -> Lines:
+    def text(interval: Interval) -> str:
         return " to ".join(_to_the_error(result, end) for end in interval)
 
     normal = result.confidence_interval()
@@ -79,7 +76,7 @@ def shown_rows(count: int) -> np.ndarray:
     return np.r_[:ROWS_AT_AN_END, count - ROWS_AT_AN_END : count]
 
 
-def table_of(result: "Result", adjusted: bool) -> Table:
+def table_of(result: Estimates, adjusted: bool) -> Table:
     axes, sampled = Axes(result), is_sampled(result)
     gap = ROWS_AT_AN_END if axes.size > MOST_ROWS else None
     shown = shown_rows(axes.size)
@@ -113,13 +110,13 @@ def table_of(result: "Result", adjusted: bool) -> Table:
     return Table(result.kernel + _meaning(result) + _marks(result), columns, below, gap)
 
 
-def _estimate_columns(rows: "Result", adjusted: bool) -> Iterator[Column]:
+def _estimate_columns(rows: Estimates, adjusted: bool) -> Iterator[Column]:
     decimals = decimals_for(np.asarray(rows.estimate), np.asarray(rows.standard_error))
 
     def texts(values: Values) -> list[str]:
         return [rounded(value, own) for value, own in zip(np.asarray(values), decimals)]
 
-    def spans(interval: "Interval") -> list[str]:
+    def spans(interval: Interval) -> list[str]:
         lows, highs = map(texts, interval)
         width = max(map(len, highs), default=0)
         return ["" if a == b == "nan" else f"{a} to {b:>{width}}" for a, b in zip(lows, highs)]
@@ -159,7 +156,7 @@ def pvalue_text(pvalue: float) -> str:
     return "<0.0001" if pvalue < 1e-4 else f"{pvalue:.4f}"
 
 
-def _pvalue_line(rows: "Result", adjusted: bool) -> str:
+def _pvalue_line(rows: Estimates, adjusted: bool) -> str:
     method: Method = "adjusted" if adjusted else "normal"
     found = pvalues(rows, method).squeeze()
     if found.ndim == 0 and np.isnan(found) and (note := row_notes(rows, method)[0]):
@@ -182,7 +179,7 @@ def _varies(counts: np.ndarray) -> bool:
     return not ((counts == counts.flat[:1]).all() or np.isnan(counts).all())
 
 
-def _shared_counts(result: "Result", axes: Axes, varying: list[str]) -> Iterator[tuple[str, str]]:
+def _shared_counts(result: Estimates, axes: Axes, varying: list[str]) -> Iterator[tuple[str, str]]:
     if not result.counts:
         yield _sizes_line(result)
     each = " in each cell" if axes.grid_dims else " in each group"
@@ -194,27 +191,27 @@ def _shared_counts(result: "Result", axes: Axes, varying: list[str]) -> Iterator
             yield "rows" if name == "n" else _heading(name), text + each if several else text
 
 
-def _omitted_line(result: "Result") -> Lines:
+def _omitted_line(result: Estimates) -> Lines:
     return [("omitted", result._omitted)] if result._omitted else []
 
 
-def _meaning(result: "Result") -> str:
+def _meaning(result: Estimates) -> str:
     return "".join(f" ({own})" for own in (result._physical_units, result._subtraction) if own)
 
 
-def _marks(result: "Result") -> str:
+def _marks(result: Estimates) -> str:
     marks = "  (approximate)" if result.approximate else ""
     return marks if result.converged else f"{marks}  (not converged)"
 
 
-def _design_line(result: "Result") -> tuple[str, str]:
+def _design_line(result: Estimates) -> tuple[str, str]:
     tuples = counted(result.n_tuples, "tuple")
     if result.n_tuples != result.n_total:
         tuples = f"{tuples.rpartition(' ')[0]} of {counted(result.n_total, 'tuple')}"
     return "design", f"{result.design}, {tuples}"
 
 
-def _sizes_line(result: "Result") -> tuple[str, str]:
+def _sizes_line(result: Estimates) -> tuple[str, str]:
     return "rows", " + ".join(f"{n:,}" for n in result.sizes)
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from .._utils.errors import present
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from ..tuples import contract
@@ -63,15 +64,13 @@ class BoundStatistic:
         self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
     ) -> list[np.ndarray]:
         """Each column on every row of a with every row of b. The `skipped` pairs mean nothing."""
-        assert self.on_tiles is not None
-        return self.on_tiles.tile(a[0], b[0], dtype, skipped)
+        return present(self.on_tiles).tile(a[0], b[0], dtype, skipped)
 
     def on_pairs(self, one: Picked, other: Picked) -> np.ndarray:
         """What `tile` gives, for a batch of pairs. It has the shape (pairs, width)."""
-        assert self.on_tiles is not None
         if self.degrees == (2,):
             return self.columns([one, other])
-        return self.on_tiles.pair_values(one, other).reshape(len(one.at), -1)
+        return present(self.on_tiles).pair_values(one, other).reshape(len(one.at), -1)
 
     def in_batches(self, slots: Sequence[Picked]) -> np.ndarray:
         """`columns` on any number of tuples."""
@@ -162,8 +161,7 @@ class BoundStatistic:
 
     @property
     def tile_nanoseconds(self) -> float:
-        assert self.on_tiles is not None
-        return self.on_tiles.tile_nanoseconds + self.width - self.means_shape[0]
+        return present(self.on_tiles).tile_nanoseconds + self.width - self.means_shape[0]
 
     def replaced(self, **attributes: object) -> Self:
         other = copy.copy(self)

@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 import xarray as xr
 import zarr
 
-from . import conventions, files, netcdf, opening, stores
+from . import conventions, files, netcdf, stores
 from .date_parts import part_of, split_name
 from .names import matching
+from .paths import is_file
 from .secrets import public_name
 from .tables.text import Spelling
 
@@ -110,10 +111,10 @@ class TableFile(Catalogue):
 
 def catalogue_at(source: str, spelling: Spelling) -> Catalogue | tuple[zarr.Array, str]:
     """A bare Zarr array has no variables, so it comes as it is, with its name."""
-    if opening.is_file(source) and not netcdf.is_netcdf(source):
+    if is_file(source) and not netcdf.is_netcdf(source):
         return TableFile(source, spelling)
     spelling.check_unused(public_name(source))
-    if opening.is_file(source):
+    if is_file(source):
         return NetCDF(source)
     node, name = stores.open_node(source)
     return (node, name) if isinstance(node, zarr.Array) else Group(node, name)

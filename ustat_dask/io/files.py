@@ -12,7 +12,7 @@ import xarray as xr
 from .._utils.errors import StoreNotFoundError, needing_room
 from .._utils.memory import MIB
 from . import chunks, netcdf, stores
-from .opening import PARQUET, is_file
+from .paths import PARQUET, is_file
 from .tables import workbooks
 from .tables.aligned import unaligned
 from .tables.delimited import Delimited

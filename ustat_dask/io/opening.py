@@ -2,16 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import dask.array as da
 import xarray as xr
 
 from . import stores
+from .paths import is_file
 from .secrets import public_name
 from .tables.text import Spelling
-
-PARQUET = ".parquet", ".parq", ".pq"
 
 
 def open(
@@ -69,20 +67,3 @@ def open(
     from . import files
 
     return files.open_file(os.fspath(path_or_url), spelling)
-
-
-def is_file(path: object) -> bool:
-    """True for a local file other than a zipped store, and for a folder of Parquet files."""
-    if not isinstance(path, str | os.PathLike):
-        return False
-    place = Path(os.path.abspath(os.path.expanduser(path)))
-    if not os.path.isdir(place):
-        return os.path.isfile(place) and stores.zipped_root(str(place)) is None
-    if stores.is_store(str(place)):
-        return False
-    if place.suffix.lower() in PARQUET:
-        return True
-    # Without the suffix, it must hold parts and partitions alone: it could be any folder.
-    entries = [entry for entry in place.iterdir() if not entry.name.startswith(("_", "."))]
-    parts = [entry.suffix.lower() in PARQUET or "=" in entry.name for entry in entries]
-    return bool(parts) and all(parts)

@@ -22,7 +22,7 @@ from . import netcdf
 from .chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from .conventions import NETCDF_EXTRA
 from .names import unused
-from .opening import PARQUET
+from .paths import PARQUET
 from .replacing import replacing
 from .stores import NAME_ATTRIBUTE
 from .tables.writing import safe_keys

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._utils.errors import BadValue, Undefined
+from .._utils.errors import BadValue, Undefined, present
 from .._utils.messages import positive_number
 from ..designs.exact.base import Exact
 from ..designs.exact.gaps import Distances
@@ -126,8 +126,7 @@ class MMD(_TwoSample, PairKernel):
 
     @property
     def rate(self) -> float:  # type: ignore[override]
-        assert self.bandwidth is not None
-        return 0.5 / self.bandwidth**2
+        return 0.5 / present(self.bandwidth) ** 2
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
         if self.bandwidth is not None:

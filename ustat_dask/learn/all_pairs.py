@@ -7,7 +7,7 @@ and the risk is a sum over pairs of grid points. Weights from a quadratic spline
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -107,13 +107,12 @@ class AllPairs:
 
     def __init__(self, job: Job, sizes: Sequence[int]) -> None:
         """The job is of a `Table`, whose classes have so many rows."""
-        assert isinstance(job.statistic, Table)
-        self._job, self._risk, count = job, job.statistic.risk, len(sizes)
+        self._job, self._risk, count = job, cast(Table, job.statistic).risk, len(sizes)
         self._scheme = partial(_ByClass, job.problem())
         self._totals = self.sizes = np.array(sizes, float)
         if job.samples[0].weights is not None:
             sums = job.run(self._scheme(partial(_weights, count))).array
-            self._totals, self.sizes = sums[0], job.statistic.worth(sums)
+            self._totals, self.sizes = sums[0], cast(Table, job.statistic).worth(sums)
         rows = max(_COVARIANCE_BYTES // (8 * len(self._risk.x)), _LEAST_COVARIANCE_ROWS)
         rates = np.minimum(rows / count / np.array(sizes), 1)
         drawn = job.run(self._scheme(partial(_some_rows, rates, rows / (rates * self._totals))))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.errors import present
 from .._utils.sums import Added, either
 from ..designs.independent import Drawn, Independent
 from ..designs.options import Auto
@@ -131,9 +132,11 @@ class Joint(Independent):
 
 class OnDrawnTuples(Comparison):
     def __init__(self, scheme: Joint, state: Compared) -> None:
-        assert state.drawn.draws is not None and state.differing is not None
-        self._scheme, self._drawn, self._draws = scheme, state.drawn, state.drawn.draws
-        self._differing, self._alone = state.differing.array, np.eye(scheme.statistic.width)
+        self._scheme, self._drawn, self._draws = scheme, state.drawn, present(state.drawn.draws)
+        self._differing, self._alone = (
+            present(state.differing).array,
+            np.eye(scheme.statistic.width),
+        )
         self._by_row = state.by_row
         self.cautions = {}
 

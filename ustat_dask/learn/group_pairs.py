@@ -6,11 +6,11 @@ mean of those. A small group's pairs are visited one by one, and a large one use
 
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from .._utils.errors import Undefined
+from .._utils.errors import Undefined, present
 from .._utils.hashing import numbered
 from .._utils.jit import compiled, read_only, vectorised
 from .._utils.sorting import grouped
@@ -59,9 +59,11 @@ class GroupPairs:
     """It has the attributes of `AllPairs`. Its covariance is that inside the groups."""
 
     def __init__(self, job: Job, lifetime: ExitStack) -> None:
-        table = job.statistic
-        assert isinstance(table, Table)
-        self._risk, self._parts = table.risk, grouped_rows(job, partial(_arranged, table), lifetime)
+        table = cast(Table, job.statistic)
+        self._risk, self._parts = (
+            table.risk,
+            grouped_rows(job, partial(_arranged, table), lifetime),
+        )
         sums = {name: own.array for name, own in self._parts.reduce(_sums).by_name.items()}
         self.sizes, pairs = table.worth(sums["weights"]), np.triu(sums["pairs"], 1)
         if not pairs.any():
@@ -69,8 +71,7 @@ class GroupPairs:
         self.mean = (sums["features"] / sums["weights"][0, :, None]).mean(axis=0)
         self._shares = np.divide(1 / np.count_nonzero(pairs), pairs, out=0 * pairs, where=pairs > 0)
         covariance = self._parts.reduce(partial(_covariance, self._shares)).covariance
-        assert covariance is not None
-        self.covariance = covariance
+        self.covariance = present(covariance)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = self._parts.reduce(partial(_total, x, self._shares, self._risk.loss))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -39,8 +39,12 @@ _Risk: TypeAlias = _DrawnTuples | AllPairs | GroupPairs
 
 def job_of(training: Training, table: Sample, labels: Sequence[Hashable]) -> Job:
     """The whole table, with its weights and its keys."""
-    assert isinstance(training.risk, Ranking)
-    return Job(Table(training.risk, labels), [table], training.problem.seed, training.job.progress)
+    return Job(
+        Table(cast(Ranking, training.risk), labels),
+        [table],
+        training.problem.seed,
+        training.job.progress,
+    )
 
 
 def risk_of(training: Training, job: Job, n_tuples: int | None, lifetime: ExitStack) -> _Risk:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._utils.errors import present
 from ..engine import counting, row_ranges
 from ..samples.rows import join
 from ..samples.sample import as_sample, check_field
@@ -43,8 +44,7 @@ def filled(held: Any, X: Any, y: Any, seed: int, by_class: bool) -> Reservoir:
         )
         kept = _lowest(parts[1] if by_class else np.zeros(len(parts[1])), parts[2], rows.shape[1])
         reservoir = Reservoir(parts[0][kept], parts[1][kept], parts[2][kept], seen + len(rows))
-    assert reservoir is not None
-    return reservoir
+    return present(reservoir)
 
 
 def _lowest(groups: np.ndarray, keys: np.ndarray, features: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """ROC curves with their bands."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import xarray as xr
@@ -49,8 +49,7 @@ def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
     if isinstance(curve, Result) and curve.kernel == "verification":
         return _of_verification(curve, ax)
     _check(curve)
-    assert isinstance(curve, xr.Dataset)
-    curve = with_keys_indexed(curve)
+    curve = with_keys_indexed(cast(xr.Dataset, curve))
     dims = [dim for dim in curve["tpr"].dims if dim != "fpr"]
     shape = [curve.sizes[dim] for dim in dims]
     count = math.prod(shape)
@@ -75,7 +74,10 @@ def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
         label = label_of(tuple(curve.get_index(dim)[at] for dim, at in zip(dims, place)))
         entries.append((line, label + _area(fpr, tpr)))
     if not dims:
-        entries = [(line, "ROC curve" + entries[0][1]), (band, "pointwise interval")]
+        entries = [
+            (line, "ROC curve" + entries[0][1]),
+            (band, "pointwise interval"),
+        ]
     # Around axes of a fixed aspect, the layout would cut off a legend that stands beside them.
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="auto" if beside else "equal")
     ax.set(xlabel="false-positive rate", ylabel="true-positive rate")

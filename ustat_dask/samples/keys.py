@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.errors import InputError
-from .._utils.hashing import combined, numbered
+from .._utils.hashing import combined, numbered, places_in
 from .._utils.jit import read_only
 from .cells import Cells
 from .rows import Cleaner, Gaps, Rows, join, take
@@ -77,6 +77,7 @@ class KeyCleaner:
     cells: Cells | None
     cell_rows: int
     salt: int
+    finished: tuple[int, ...] = ()
 
     def __call__(self, start: int, pieces: Sequence[Pieces]) -> Keyed:
         self.cleaner.check_alignment(pieces)
@@ -94,7 +95,13 @@ class KeyCleaner:
         names = list(map(key_name, range(len(cells) + len(tags))))
         keys = self._keys([rows.named[name] for name in names])
         labels = self._labels(cells, tags[: self.groupby], checks, pieces[first:][: self.groupby])
-        return Keyed(rows.without(*names).having(**keys), labels)
+        return Keyed(self._unfinished(rows.without(*names).having(**keys)), labels)
+
+    def _unfinished(self, rows: Rows) -> Rows:
+        if not self.finished:
+            return rows
+        places = places_in(np.array(self.finished, np.uint64), rows.named["groups"])
+        return take(rows, np.flatnonzero(places >= len(self.finished)))
 
     def gaps(self, start: int, pieces: Sequence[Pieces]) -> tuple[Gaps, np.ndarray]:
         """What `omit` drops of one block, and the tag of each dropped row that has a group."""
@@ -117,7 +124,8 @@ class KeyCleaner:
         ]
         kept = ~np.any([np.zeros(len(rows), bool), *map(np.ma.getmaskarray, tags)], axis=0)
         cells = [own[rows] for own in self._cells(start, count)]
-        return self._keys([np.ma.getdata(own)[kept] for own in (*cells, *tags)])
+        keys = self._keys([np.ma.getdata(own)[kept] for own in (*cells, *tags)])
+        return dict(self._unfinished(Rows(**keys)).named)
 
     def _cells(self, start: int, count: int) -> list[np.ndarray]:
         if self.cells is None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._utils import memory
 from .._utils.aliases import Array
-from .._utils.errors import PastLimit
+from .._utils.errors import PastLimit, present
 from .cells import OnGrid
 from .fields import Field, as_fields, check_lengths
 from .frames import is_lazy_frame
@@ -93,6 +93,8 @@ class Sample:
     grid: OnGrid | None = None
     salt: int = 0
     """Of the tags of its keys."""
+    finished: tuple[int, ...] = ()
+    """The tags of groups whose rows are no longer needed."""
 
     @property
     def is_keyed(self) -> bool:
@@ -161,11 +163,10 @@ class Sample:
         fields = [field for field in self.stored if field is not self.ids]
         weight = max(sum(field.row_bytes for field in fields), _LEAST_ROW_BYTES)
         leader = max(fields, key=lambda field: (field.lazy, field.row_bytes))
-        assert leader.chunks is not None
         most = max(memory.BLOCK_BYTES // weight, 1)
         whole = max(memory.CHUNK_BYTES // weight, 1) if leader.lazy else most
         sizes: list[int] = []
-        for chunk in filter(None, leader.chunks):
+        for chunk in filter(None, present(leader.chunks)):
             if chunk > whole:
                 parts = math.ceil(chunk / whole)
                 sizes += [(chunk + i) // parts for i in range(parts)]
@@ -207,7 +208,7 @@ class Sample:
         before = len(self.fields) + (self.weights is not None) + (self.between is not None)
         counts = before, len(self.groupby), len(self.keys) - len(self.groupby)
         cells, cell_rows = self.grid[:2] if self.grid else (None, 0)
-        return KeyCleaner(self.cleaner, *counts, cells, cell_rows, self.salt)
+        return KeyCleaner(self.cleaner, *counts, cells, cell_rows, self.salt, self.finished)
 
 
 _Sample = TypeVar("_Sample", bound=Sample)

@@ -7,7 +7,7 @@ its two rows; so the test has its level at any size, and on stores in any order.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -102,7 +102,6 @@ class WildBootstrap(TupleBlocks, Deciding):
 
     def _add_resamples(self, rows: Sequence[Any], bits: np.ndarray, sums: np.ndarray) -> float:
         """A strip of units and their partners is a band matrix, which multiplies their signs."""
-        assert isinstance(self.statistic, Swapping)
         count, magnitude = len(bits), 0.0
 
         def signs(units: np.ndarray) -> np.ndarray:
@@ -118,7 +117,7 @@ class WildBootstrap(TupleBlocks, Deciding):
                 j = i + np.tile(np.arange(offsets), len(own))
                 slots = [Picked(sample, at) for at in (own[i], partners[j]) for sample in rows]
                 band = np.zeros((len(own), len(partners)))
-                band[i, j] = self.statistic.between(*slots)
+                band[i, j] = cast(Swapping, self.statistic).between(*slots)
                 magnitude += np.abs(band).sum()
                 sums += np.einsum("iw,iw->w", own_signs, band @ signs(partners))
         return magnitude

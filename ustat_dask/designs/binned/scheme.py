@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._utils.bins import Bins, edges_of_equal_mass
+from ..._utils.errors import present
 from ..._utils.sums import either
 from ...inference.estimate import Estimate
 from ...inference.tag_sums import Influence
@@ -25,7 +26,7 @@ from ..sorted.algorithm import Algorithm, keys_of
 from .form import Form, Histogram
 
 MOST_POOL_ROWS = 2**21
-_PARTS, _JOBS = 32, 8
+_JOBS, _POOL_OF_GROUPS = 8, 2
 _PILOT_ROWS, _PILOT_SHARE, _LEAST_PILOT_BLOCKS = 2**18, 32, 4
 
 
@@ -84,12 +85,13 @@ class BinnedSums(NamedTuple):
 class BinnedScans(Estimator):
     name = "binned"
 
-    def __init__(self, problem: Problem, pool_rows: int, form: Form) -> None:
+    def __init__(self, problem: Problem, pool_rows: int, form: Form, parts: int = 32) -> None:
+        self.parts = parts
         self.problem, self.n_tuples, statistic = problem, problem.n_total, problem.statistic
         self.algorithm, self.form = form.algorithm, form
         self._sizes = np.maximum(statistic.class_sizes or problem.sizes, 1.0)
         self._pool_rows = min(pool_rows, MOST_POOL_ROWS)
-        self._rates = self._rates_for(self._pool_rows / _PARTS)
+        self._rates = self._rates_for(self._pool_rows / self.parts)
         self.broadcast_bytes = self._pool_rows * self.algorithm.sent_bytes
         self.note = (
             f"Rows are counted in about {self.form.most_bins:,} bins a key, and do not move."
@@ -99,18 +101,27 @@ class BinnedScans(Estimator):
         on.bytes_moved += self.broadcast_bytes
         cut = None
         if not self.problem.lesson:
-            pilot = on.merge(on.scan(self.sample_keys, blocks=self._pilot_blocks))
+            pilot = on.merge(on.scan(self.sample_keys, blocks=self.pilot_blocks))
             cut = on.broadcast(self.cut_bins, pilot)
         known = on.broadcast(self.tabulate, cut, on.merge(on.scan(self.count, cut)))
-        parts = on.map(self.correct, _JOBS if self.form.is_corrected else 1, known)
+        parts = on.map(self.correct, self.jobs, known)
         yield parts + (on.scan(self.look_up, known) if self.form.needs_rows else [])
+
+    @property
+    def jobs(self) -> int:
+        """How many tasks share the parts of the pool."""
+        return _JOBS if self.form.is_corrected else 1
+
+    def for_groups(self) -> "BinnedScans":
+        """The same for groups that share its bins and its pool, which has fewer, larger parts."""
+        return BinnedScans(self.problem, _POOL_OF_GROUPS * self._pool_rows, self.form, _JOBS)
 
     def _rates_for(self, rows: float) -> np.ndarray:
         """Per class, the chance that gives as many rows of each, and so many in all."""
         return np.minimum(rows / len(self._sizes) / self._sizes, 1)
 
     @property
-    def _pilot_blocks(self) -> list[tuple[int, int]]:
+    def pilot_blocks(self) -> list[tuple[int, int]]:
         blocks = []
         for k, filled in enumerate(layout.filled for layout in self.problem.layouts):
             count = min(max(len(filled) // _PILOT_SHARE, _LEAST_PILOT_BLOCKS), len(filled))
@@ -130,7 +141,7 @@ class BinnedScans(Estimator):
 
     def sample_keys(self, k: int, block: int, rows: Rows) -> Pool:
         layouts, records = self.problem.layouts, self.algorithm.records(k, rows)
-        share = sum(layouts[j].counts[b] for j, b in self._pilot_blocks) / sum(self.problem.sizes)
+        share = sum(layouts[j].counts[b] for j, b in self.pilot_blocks) / sum(self.problem.sizes)
         rates = self._rates_for(_PILOT_ROWS / share)
         return _drawn(records, rates, 1, self.problem.rng(0, k, block))
 
@@ -145,17 +156,15 @@ class BinnedScans(Estimator):
         ]
 
     def _bins(self, cut: list[Bins] | None) -> list[Bins]:
-        assert cut is not None or isinstance(self.problem.lesson, list)
         return cut or self.problem.lesson  # type: ignore[return-value]
 
     def lesson(self, state: BinnedSums) -> list[Bins]:
         """The pool is a fair sample of all rows, which a few blocks of a sorted store are not."""
-        assert state.outline is not None
-        return list(map(Bins.of, state.outline.next_edges))
+        return list(map(Bins.of, present(state.outline).next_edges))
 
     def count(self, cut: list[Bins] | None, k: int, block: int, rows: Rows) -> Counted:
         algorithm, records = self.algorithm, self.algorithm.records(k, rows)
-        pool = _drawn(records, self._rates, _PARTS, self.problem.rng(1, k, block))
+        pool = _drawn(records, self._rates, self.parts, self.problem.rng(1, k, block))
         histogram = self.form.counted(records, self._bins(cut))
         return Counted(algorithm.totals(records), algorithm.sketch(records), histogram, pool)
 
@@ -171,7 +180,7 @@ class BinnedScans(Estimator):
 
     def correct(self, known: Known, job: int) -> BinnedSums:
         """Some parts of the pool. The first job also sums up the histogram."""
-        parts = range(job, _PARTS, _JOBS) if self.form.is_corrected else ()
+        parts = range(job, self.parts, _JOBS) if self.form.is_corrected else ()
         corrections = tuple(self._correction(known, part) for part in parts)
         if job:
             return BinnedSums(None, corrections)
@@ -208,8 +217,7 @@ class BinnedScans(Estimator):
         return self.form.corrected(sums.state, each.mean(axis=0)), each
 
     def finish(self, state: BinnedSums) -> Estimate:
-        assert state.outline is not None
-        (algorithm, unseen, _), (corrected, each) = state.outline, self._corrected(state)
+        (algorithm, unseen, _), (corrected, each) = present(state.outline), self._corrected(state)
         found = algorithm.finish(corrected)
         found = replace(
             found,
@@ -222,23 +230,22 @@ class BinnedScans(Estimator):
         if not self.form.is_corrected:
             return found
         moves = (each * self.form.slopes(algorithm, corrected)).sum(axis=-1)
-        covariance = np.atleast_2d(np.cov(moves.T)) / _PARTS
+        covariance = np.atleast_2d(np.cov(moves.T)) / self.parts
         # The parts cannot show what is rarer than one in all their tuples.
-        rows = np.minimum(self._rates * self._sizes, self._sizes)
-        floor = np.minimum(unseen, 1 / (_PARTS * _pairs_among(rows))) ** 2
+        pairs = self.parts * _pairs_among(self._rates * np.array(found.sizes, float))
+        floor = np.minimum(unseen, 1 / pairs if pairs else math.inf) ** 2
         covariance += np.diag(floor)
         return replace(
             found,
             mc_variance=covariance.diagonal(),
             mc_covariance=covariance,
-            mc_freedom=_PARTS - 1,
+            mc_freedom=self.parts - 1,
         )
 
     def influence(self, part: BinnedSums, whole: BinnedSums) -> Influence:
-        assert whole.outline is not None
         if part.state is None:
             return {}
-        return whole.outline.algorithm.influence(part.state, self._corrected(whole)[0])
+        return present(whole.outline).algorithm.influence(part.state, self._corrected(whole)[0])
 
 
 def _pairs_among(rows: np.ndarray) -> float:

@@ -47,11 +47,12 @@ def findings_of_swept(
     """
     defined, sizes = swept.defined, segments.sizes[swept.defined]
     rows = segments.numbers, segments.records["classes"], swept.influence, segments.tags
-    units = Units(*rows, segments.sizes.shape).of_groups(defined)
-    weights = None if swept.weights is None else swept.weights[defined[segments.numbers]]
-    exact = exact_of(statistic)
-    if weights is not None and exact is not None and exact.sorts_classes:
-        units, weights = units.taken(weights > 0), weights[weights > 0]  # as for one group
+    units, weights = Units(*rows, segments.sizes.shape).of_groups(defined), None
+    if swept.weights is not None:
+        kept = defined[segments.numbers]
+        weights, used = swept.weights[kept], (kept & are_units(statistic, swept))[kept]
+        if not used.all():
+            units, weights = units.taken(used), weights[used]
     powers, worth = units.powers(), None
     if weights is not None:
         steady, worth = _worth(units, weights)
@@ -68,6 +69,12 @@ def findings_of_swept(
     if swept.conclude is not None:
         found = swept.conclude(found)
     return judged(statistic, found, verdict), together
+
+
+def are_units(statistic: BoundStatistic, swept: Swept) -> np.ndarray | bool:
+    """Whether each row is a unit of the error. Where classes are sorted, it needs some weight."""
+    exact = exact_of(statistic)
+    return swept.weights is None or exact is None or not exact.sorts_classes or swept.weights > 0
 
 
 def _worth(units: Units, weights: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:

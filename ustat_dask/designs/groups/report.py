@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..._utils.aliases import Values
-from ..._utils.errors import PastLimit, Undefined
+from ..._utils.errors import PastLimit, Undefined, present
 from ..._utils.hashing import places_in
 from ..._utils.messages import counted
 from ...inference.conclusion import Axes, as_result, cautions
@@ -201,8 +201,7 @@ def _cautions(
         findings.numbers["_doubts"],
         places.cells is not None or places.labels is not None,
     )
-    statistic, units = remarks.statistic, grouping.averaging and grouping.averaging.units
-    assert statistic is not None
+    statistic, units = present(remarks.statistic), grouping.averaging and grouping.averaging.units
     own = [
         *statistic.traits.cautions,
         *remarks.cautions,

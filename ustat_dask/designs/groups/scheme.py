@@ -232,7 +232,11 @@ class Grouping:
         if averaging.units == "rows" or self.known is not None:
             unbiased = self.known is None and averaging.time is None
             columns = averaging.of_rows(
-                strata, groups, solved.row_influence(statistic), totals, unbiased
+                strata,
+                groups,
+                solved.row_influence(statistic, self.known is None),
+                totals,
+                unbiased,
             )
         else:
             units = solved.keys["strata"] if averaging.units == "strata" else solved.cluster_tags()
@@ -244,8 +248,9 @@ class Grouping:
                     known = self.known[int(tags[g])]
                     mean[g], weight[g] = known.mean[0], known.sums["weight"][0]
             rows = columns.influence(mean - totals.centre, weight)
-            assert rows.tags is not None
-            return Outcome([], [], Pooled(), ByRow(rows.samples, rows.tags, rows.influence))
+            return Outcome(
+                [], [], Pooled(), ByRow(rows.samples, present(rows.tags), rows.influence)
+            )
         pooled = Pooled(
             spread={int(tags[g]): averaging.spread(totals, columns, g, self.linked) for g in spread}
         )
@@ -263,10 +268,11 @@ class Grouping:
         """The groups that were spread, now that all their strata are in."""
         tables, links = [], [] if pooled.links is None else [pooled.links]
         for tag, own in pooled.spread.items():
-            assert self.averaging is not None
             findings = own.totals.undefined()
             if own.summaries and pooled.remarks.statistic is not None:
-                findings, influence = self.averaging.finish_spread(pooled.remarks.statistic, own)
+                findings, influence = present(self.averaging).finish_spread(
+                    pooled.remarks.statistic, own
+                )
                 if self.linked:
                     links.append(Links.of_one(tag, influence))
             tables.append(Table(np.array([tag], np.uint64), findings))

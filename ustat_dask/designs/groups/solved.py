@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils.errors import InputError, Option
+from ..._utils.errors import InputError, Option, present
 from ..._utils.sums import either
 from ...inference.doubts import Doubt
 from ...inference.findings import judged
@@ -13,6 +13,7 @@ from ...inference.statistic import BoundStatistic
 from ...inference.windows import Windows
 from ...samples.rows import join
 from .averaging import Averaging, RowInfluence, Strata, masses_of, merged_masses
+from .each_group import are_units
 from .outcome import Alone
 from .segments import Segments, Swept, tuples_in
 
@@ -66,9 +67,8 @@ class Solved:
     def cluster_tags(self) -> np.ndarray:
         """Of each stratum, which must lie in one cluster."""
         if self.segments is None:
-            assert self.outline is not None
-            of_rows, of_strata = self.outline.tags, self.outline.tags[:1]
-            agree = (of_rows == of_strata).all()
+            of_rows = present(self.outline).tags
+            of_strata, agree = of_rows[:1], (of_rows == of_rows[0]).all()
         else:
             of_strata, numbers = np.empty(self.segments.count, np.uint64), self.segments.numbers
             of_strata[numbers] = self.segments.tags
@@ -115,11 +115,10 @@ class Solved:
     def _masses(self) -> np.ndarray:
         if self.segments is not None:
             return _masses(self.segments)
-        assert self.outline is not None
-        return self.outline.masses
+        return present(self.outline).masses
 
     @np.errstate(divide="ignore")
-    def row_influence(self, statistic: BoundStatistic) -> RowInfluence:
+    def row_influence(self, statistic: BoundStatistic, units_only: bool = False) -> RowInfluence:
         """Of every row of the defined segments. A row may have several entries, which add up."""
         segments, swept, shares = (
             self.segments,
@@ -130,10 +129,14 @@ class Solved:
         none = np.zeros(0, np.int64), np.zeros(0, np.uint8), np.zeros(0, np.uint64)
         parts = [RowInfluence(*none, np.zeros((0, width)), np.zeros(0))]
         if segments is not None and swept is not None and swept.defined.any():
-            at, classes, tags = segments.numbers, segments.records["classes"], segments.tags
+            at, classes, tags = (
+                segments.numbers,
+                segments.records["classes"],
+                present(segments.tags),
+            )
             own_shares = shares[at, classes] if swept.shares is None else swept.shares
-            rows = np.flatnonzero(swept.defined[at])
-            assert tags is not None
+            counts = swept.defined[at] & (are_units(statistic, swept) if units_only else True)
+            rows = np.flatnonzero(counts)
             parts.append(
                 RowInfluence(
                     *(own[rows] for own in (at, classes, tags, swept.influence, own_shares))

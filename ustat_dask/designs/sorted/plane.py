@@ -234,7 +234,9 @@ class Plane(Algorithm):
     def all_tuples(self, state: PairSums) -> int:
         sizes = np.array(self._sizes(state))
         check_weights(self.statistic, sizes, sizes)
-        return count_tuples(sizes.tolist(), self.statistic.degrees)
+        if not (tuples := count_tuples(sizes.tolist(), self.statistic.degrees)):
+            raise Undefined(f"{self.statistic.name} needs a pair of rows")
+        return tuples
 
     def solved(self, state: PairSums) -> tuple[np.ndarray, np.ndarray]:
         """The statistics, and the direction of the influence values."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils.errors import PastLimit
+from ..._utils.errors import PastLimit, present
 from ...designs.routing import route
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Problem, Scheme
@@ -134,9 +134,8 @@ class DriftScans(Scheme):
         count, units = self.statistic.groups, self._count_units(encodings)
         places = groups * units
         if isinstance(dependence, TimeOrder):  # a second table follows the first
-            assert tags is not None
             each = units // len(dependence.lengths)
-            places += k * each + tags.astype(np.int64) * each // dependence.lengths[k]
+            places += k * each + present(tags).astype(np.int64) * each // dependence.lengths[k]
         elif tags is not None:
             places += (tags % np.uint64(units)).astype(np.int64)
         both = list(zip(encodings, columns))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.aliases import Array, Dims, Keys, Seed, Table
-from ..._utils.errors import Undefined
+from ..._utils.errors import Undefined, present
 from ..._utils.sums import either
 from ..._utils.views import Lines
 from ...designs.runner import Runner, Waves
@@ -144,8 +144,7 @@ class IndependenceScans(Deciding):
             if tags is not None:
                 by_tag = self.problem.dependence.sums(0, tags, x[:, :, None] * y[:, None])
             total = either(total, Products(both.T @ both, by_tag))
-        assert total is not None
-        return total
+        return present(total)
 
     def decide(self, known: Known, products: Products) -> Decided:
         (n,), cut = self.problem.sizes, 1 + known.maps[0].matrix.shape[1]

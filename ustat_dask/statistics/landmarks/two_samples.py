@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils.errors import BadValue
+from ..._utils.errors import BadValue, present
 from ..._utils.sums import either, merged
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Problem
@@ -163,10 +163,10 @@ class TwoSampleScans(Deciding):
         dependence, (n, m), moves = self._dependence, self.problem.sizes, {}
         serial = isinstance(dependence, TimeOrder)
         for k, (own, weight) in enumerate(zip(sums, (1 / n, -1 / m))):
-            assert own.by_tag is not None
             centre = means[k] if serial else np.average(means, 0, (n, m))
-            centred = own.by_tag.sums - np.outer(own.by_tag.masses, centre)
-            moves[k] = own.by_tag._replace(sums=weight * centred @ matrix)
+            by_tag = present(own.by_tag)
+            centred = by_tag.sums - np.outer(by_tag.masses, centre)
+            moves[k] = by_tag._replace(sums=weight * centred @ matrix)
         return null.of_dependent_rows(square, moves, dependence)
 
 

@@ -6,7 +6,7 @@ A few thousand of those others tell the second part.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -71,8 +71,7 @@ class EveryRow(Exact):
 
 def _most_rows(problem: Problem, against_themselves: bool) -> int:
     """Rows that are measured against the blocks have a sum for every label in each task."""
-    statistic = problem.statistic
-    assert isinstance(statistic, Labellings)
+    statistic = cast(Labellings, problem.statistic)
     sums = 0 if against_themselves else 32 * sum(map(len, statistic.held))
     return memory.POOL_BYTES // (8 * statistic.distance.features + 48 * len(statistic.held) + sums)
 
@@ -99,9 +98,11 @@ class MeasuredRows(Design):
         return Rounds(1000, 0, first=2, most=0, least_cap=most, least=0, advice=advice)
 
     def build(self, problem: Problem, budget: int) -> Estimator:
-        assert isinstance(problem.statistic, Labellings)
         (n,), most = problem.sizes, _most_rows(problem, False)
-        affordable = int(_CHEAP_NANOSECONDS / (n * problem.statistic.distance.tile_nanoseconds / 2))
+        affordable = int(
+            _CHEAP_NANOSECONDS
+            / (n * cast(Labellings, problem.statistic).distance.tile_nanoseconds / 2)
+        )
         rows = min(budget if self.aims else self.rows or max(affordable, _LEAST_ROWS), n)
         if rows > _most_rows(problem, rows == n):
             if self.rows is not None:

@@ -9,13 +9,13 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import xarray as xr
 
 from ..._utils import memory
-from ..._utils.errors import Undefined
+from ..._utils.errors import Undefined, present
 from ..._utils.hashing import combined
 from ..._utils.jit import read_only
 from ..._utils.sums import either
@@ -64,8 +64,10 @@ class DealtIdentities(Design):
         return True
 
     def build(self, problem: Problem, budget: int) -> Estimator:
-        assert isinstance(problem.statistic, Encoders)
-        wanted = _PAIRS_A_ROW * problem.sizes[0], _PAIRS_ACCEPTED / problem.statistic.far.min()
+        wanted = (
+            _PAIRS_A_ROW * problem.sizes[0],
+            _PAIRS_ACCEPTED / cast(Encoders, problem.statistic).far.min(),
+        )
         count = min(self.pairs or int(max(_LEAST_PAIRS, *wanted)), problem.n_total)
         replicates.check_count(count)
         return VerificationHands(problem, count)
@@ -243,9 +245,8 @@ class VerificationHands(Dealing, Estimator):
         return Summary.of(self.problem.dependence, 0, by_row, hand.tags)
 
     def finish(self, state: Summed) -> Estimate:
-        assert state.summary is not None
         (values, variances, drawn, curve), statistic = state.outline, self.statistic
-        powers = state.summary.powers(np.ones(statistic.means_shape))
+        powers = present(state.summary).powers(np.ones(statistic.means_shape))
         mc_variance = np.maximum(1 / drawn - 1 / self._all_pairs, 0) @ variances * (not self._exact)
         cautions = tuple(
             f"at the false-accept rate {far:g}, only {far * drawn[1]:.2g} pairs of two identities "
