@@ -186,7 +186,7 @@ def wide_rows(scale):
         )
 
 
-def exchange(scale):
+def shuffle(scale):
     rows = int(4 * 2 * 700e6 / 256 * scale)
     with scratch() as folder:
         path = normal_store(folder / "rows.zarr", rows)
@@ -236,4 +236,4 @@ def growth(scale):
 
 
 if __name__ == "__main__":
-    main(__doc__, auto, complete, float32, degree_three, wide_rows, exchange, growth)
+    main(__doc__, auto, complete, float32, degree_three, wide_rows, shuffle, growth)

@@ -32,7 +32,7 @@ def _unwritten(path, chunks, *row):
 
 
 def graphs(scale):
-    """Chunks of 100 MB, so the largest store has 10 TB. Exchanges are planned for a cluster."""
+    """Chunks of 100 MB, so the largest store has 10 TB. Shuffles are planned for a cluster."""
     with scratch() as folder, _client():
         for chunks in _counts(scale):
             rows = _unwritten(folder / f"rows{chunks}", chunks, 64)

@@ -64,18 +64,18 @@ def small_memory(block_bytes):
         GATHER_BYTES=0,
         TUPLE_BLOCK_BYTES=64 * block_bytes,
         WAVE_BYTES=64 * block_bytes,
-        SLAB_BYTES=8 * block_bytes,
+        RANGE_BYTES=8 * block_bytes,
     )
 
 
 @contextmanager
-def slabs_of(receivers):
+def key_ranges_of(receivers):
     """Every chunk a block of its own, and any sorted order cut into this many parts."""
     start = Sorting.__init__
 
     def cut(scheme, *arguments):
         start(scheme, *arguments)
-        scheme.receivers, scheme.slab_rows = receivers, scheme.rows // receivers
+        scheme.receivers, scheme.range_rows = receivers, scheme.rows // receivers
 
     with mock.patch.object(memory, "BLOCK_BYTES", 1), mock.patch.object(Sorting, "__init__", cut):
         yield

@@ -62,7 +62,7 @@ def apart(machines, serve, tmp_path):
 @pytest.fixture
 def rows(tmp_path, monkeypatch):
     """A store that is too large for one task."""
-    for name in "BLOCK", "GATHER", "SLAB":
+    for name in "BLOCK", "GATHER", "KEY_RANGE":
         monkeypatch.setattr(memory, f"{name}_BYTES", 200_000)
     monkeypatch.setattr(memory, "TUPLE_BLOCK_BYTES", 4_000_000)
     zarr.create_array(tmp_path / "rows.zarr", data=X, chunks=(5000, 16))

@@ -21,7 +21,7 @@ from distributed import Event
 from sklearn.base import BaseEstimator
 
 from ustat_dask._utils import compat
-from ustat_dask.engine import peer_exchange
+from ustat_dask.engine import peer_shuffle as peer_shuffle
 
 ROOT = Path(compat.__file__).parents[1]
 FRAME = pd.DataFrame({"key": np.arange(40) % 3, "x": np.arange(40)})
@@ -91,7 +91,7 @@ def test_a_disk_shuffle_is_found_and_put_in_order(backwards):
 
 def test_the_shape_of_a_peer_to_peer_shuffle():
     inputs = [("frame", i) for i in range(12)]
-    tasks, outputs = peer_exchange._shuffle(inputs, 3)
+    tasks, outputs = peer_shuffle._shuffle(inputs, 3)
     transfers, barrier, received = compat.peer_shuffle(tasks, inputs, outputs)
     assert (len(transfers), len(received)) == (12, 3)
     assert [key for key, node in tasks.items() if compat.is_shuffle_barrier(node)] == [barrier.key]

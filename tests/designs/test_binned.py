@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import ustat_dask as ud
 from ustat_dask._utils import memory
-from ustat_dask.designs.binned import line, plane
+from ustat_dask.designs.binned import dominance as plane
+from ustat_dask.designs.binned import rank_sums as line
 
 N = 50_000
 

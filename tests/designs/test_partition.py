@@ -52,7 +52,7 @@ CASES = {
 
 @pytest.mark.parametrize("per_row", long_except([8, 160], 8))
 @pytest.mark.parametrize("name", CASES)
-def test_it_is_unbiased_and_honest_on_sorted_rows_in_many_hands(name, per_row):
+def test_it_is_unbiased_and_honest_on_sorted_rows_in_many_partitions(name, per_row):
     kernel, samples, exact = CASES[name]
     with small_memory(2**15):
         runs = [
@@ -62,7 +62,7 @@ def test_it_is_unbiased_and_honest_on_sorted_rows_in_many_hands(name, per_row):
     misses = np.array([run.estimate - exact for run in runs])
     claimed = np.sqrt(np.mean([run.monte_carlo_error**2 for run in runs]))
     assert abs(misses.mean()) < 3.5 * claimed / 40**0.5
-    # Hands are tiny here, and the error of the deal itself is only bounded.
+    # Partitions are tiny here, and the error of the shuffle itself is only bounded.
     assert (0.6 if per_row == 8 else 0.35) < misses.std() / claimed < 1.35
 
 
@@ -104,5 +104,5 @@ def test_auto_takes_it_in_place_of_waves():
     assert ud.plan(spread, large[: 10**6, 0]).design == "replacement"
     assert ud.plan(spread, large[:, 0], design="replacement").passes > 1
     assert ud.plan("triplet", (large[: 10**6], labels)).design == "partition"
-    # A hand would hold few rows of each label.
+    # A partition would hold few rows of each label.
     assert ud.plan("triplet", (large[: 10**6], np.arange(10**6) // 5)).design == "replacement"

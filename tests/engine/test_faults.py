@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import zarr
 from distributed.diagnostics.plugin import SchedulerPlugin
-from helpers import ROOT, chunked, long_except, slabs_of, small_memory
+from helpers import ROOT, chunked, key_ranges_of, long_except, small_memory
 
 import ustat_dask as ud
 from ustat_dask.learn import minimize, risks
@@ -58,7 +58,7 @@ def variance(store):
 def ranks(which):
     rng = np.random.default_rng(0)
     time, risk, other = (chunked(np.round(rng.normal(size=3000), 1), 700) for _ in range(3))
-    with slabs_of(4):
+    with key_ranges_of(4):
         if which == "auc":
             return ud.auc(time > 0, risk)
         if which == "paired auc":
@@ -81,7 +81,7 @@ WORK = {
     "tiles": (lambda store: distance(store, "complete"), "ustat-tile"),
     "a broadcast": (lambda store: distance(store, "balanced"), "ustat-make-pool"),
     "a scan with a pool": (lambda store: distance(store, "balanced"), "ustat-meet-pool"),
-    "an exchange": (lambda store: distance(store, "replacement"), "ustat-send-rows"),
+    "a shuffle": (lambda store: distance(store, "replacement"), "ustat-send-rows"),
     "its end": (lambda store: distance(store, "replacement"), "ustat-tuples"),
     "auc": (lambda _: ranks("auc"), "ustat-rank"),
     "paired auc": (lambda _: ranks("paired auc"), "ustat-rank"),
@@ -91,7 +91,7 @@ WORK = {
 }
 
 
-@pytest.mark.parametrize("during", long_except(WORK, "tiles", "an exchange"))
+@pytest.mark.parametrize("during", long_except(WORK, "tiles", "a shuffle"))
 def test_a_killed_worker_changes_nothing(client, cluster, store, during):
     (work, task), pids = WORK[during], client.run(os.getpid)
     with dask.config.set(scheduler="sync"):

@@ -33,7 +33,7 @@ def plans(name):
         "scans with clusters": ("auc", [x, y], {"design": "binned", "cluster": [x > 0, y > 0]}),
         "tuple blocks": ("distance", [rows], {"design": "replacement", "n_tuples": 400_000}),
         "meetings": ("distance", [normal(1600, 8000)], {"n_tuples": 2000}),
-        "deal": (product, [rows], {"design": "partition", "n_tuples": 10**6}),
+        "shuffle": (product, [rows], {"design": "partition", "n_tuples": 10**6}),
         "tiles": ("distance", [normal(5000, 2000)], {"design": "complete"}),
         "sort of two classes": ("auc", [x, y], {}),
         "sort of a line": ("gini", [x], {}),
@@ -44,10 +44,10 @@ def plans(name):
 
 
 SHAPES = ["scan", "scan with a pool", "scans", "scans with clusters", "tuple blocks", "meetings"]
-SHAPES += ["deal", "tiles", "sort of two classes", "sort of a line", "sort of a plane", "groups"]
+SHAPES += ["shuffle", "tiles", "sort of two classes", "sort of a line", "sort of a plane", "groups"]
 
 
-@pytest.mark.parametrize("name", long_except(SHAPES, "scan", "sort of two classes", "deal"))
+@pytest.mark.parametrize("name", long_except(SHAPES, "scan", "sort of two classes", "shuffle"))
 def test_a_run_takes_no_more_memory_than_its_plan_says(name):
     with dask.config.set(scheduler="sync"), quiet():
         plans(name).run()  # compiles

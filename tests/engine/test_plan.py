@@ -86,10 +86,10 @@ def test_chunks_are_not_held_between_passes(out_of_core):
     assert 0 < most[0] <= 3
 
 
-def test_a_local_exchange_leaves_no_files(out_of_core, tmp_path):
+def test_a_local_shuffle_leaves_no_files(out_of_core, tmp_path):
     with dask.config.set(temporary_directory=str(tmp_path)):
         seen = []
-        with Callback(posttask=lambda *_: seen.extend(tmp_path.glob("*/*.parcels"))):
+        with Callback(posttask=lambda *_: seen.extend(tmp_path.glob("*/*.messages"))):
             ud.ustat("distance", chunked(X, 500), n_tuples=10_000)
     assert seen
     assert not list(tmp_path.iterdir())

@@ -18,7 +18,7 @@ from distributed import get_task_stream
 import ustat_dask as ud
 from ustat_dask import gossip
 from ustat_dask.gossip import actors, estimation
-from ustat_dask.gossip.programs import Estimating, State
+from ustat_dask.gossip.programs import KernelAveraging, State
 from ustat_dask.gossip.rules import Rule
 
 x = np.sort(np.random.default_rng(0).lognormal(size=240))
@@ -120,7 +120,7 @@ def test_nodes_read_their_own_stores_and_the_scheduler_stays_out(client, tmp_pat
 
 
 def ledger():
-    class Ledger(Estimating):
+    class Ledger(KernelAveraging):
         """Node k starts with all of share k. Its estimate is its share, then its visitor."""
 
         def start(self):
@@ -134,7 +134,7 @@ def ledger():
         def estimate(self, state):
             return np.append(state.share, [state.visitors[0].origin, state.exchanges])
 
-    return lambda rule, pairs, shelf, network: Ledger(Rule(False, True, 1), pairs, shelf)
+    return lambda rule, pairs, store, network: Ledger(Rule(False, True, 1), pairs, store)
 
 
 def unreliable(dask_worker, on):

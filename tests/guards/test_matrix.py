@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from calls import CALLS, numbers, table
-from helpers import quiet, slabs_of, tasks_of
+from helpers import key_ranges_of, quiet, tasks_of
 from influence_oracles import cluster_error, serial_error
 from scipy import stats
 from sklearn import metrics
@@ -248,7 +248,7 @@ def test_memory_changes_no_answer(name, weighted):
     t = xr.Dataset.from_dataframe(T).chunk(20)
     weighted = weighted and name not in HOLES["weights"]
     expected = numbers(call(name, cluster=T.person, **({"weights": T.w} if weighted else {})))
-    with slabs_of(5):
+    with key_ranges_of(5):
         found = call(name, t, cluster=t.person, **({"weights": t.w} if weighted else {}))
     np.testing.assert_allclose(numbers(found), expected, rtol=1e-9)
 
@@ -282,7 +282,7 @@ def test_series_that_no_task_holds(name):
 @pytest.mark.parametrize("ranges", [1, 4])
 def test_between_with_weights_and_out_of_core(name, ranges):
     t = xr.Dataset.from_dataframe(T).chunk(20)
-    with slabs_of(ranges):
+    with key_ranges_of(ranges):
         found = call(name, t, between=t.person, weights=t.w)
 
     def expected(w):

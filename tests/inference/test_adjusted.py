@@ -4,7 +4,7 @@ from functools import partial
 import influence_oracles as oracle
 import numpy as np
 import pytest
-from helpers import ROOT, SAMPLED, chunked, quiet, slabs_of
+from helpers import ROOT, SAMPLED, chunked, key_ranges_of, quiet
 
 import ustat_dask as ud
 from ustat_dask.learn import Fit, minimize, risks
@@ -19,11 +19,11 @@ def adjusted(result, level=0.95):
     return result.confidence_interval(level, method="adjusted")
 
 
-@pytest.mark.parametrize("slabs", [1, 4])
+@pytest.mark.parametrize("key_ranges", [1, 4])
 @pytest.mark.parametrize("weights", [None, W])
-def test_halls_interval_of_an_auc(weights, slabs):
+def test_halls_interval_of_an_auc(weights, key_ranges):
     influence = oracle.of_classes(Y, SCORE, weights)
-    with slabs_of(slabs):
+    with key_ranges_of(key_ranges):
         result = ud.auc(chunked(Y, 25), chunked(SCORE, 25), sample_weight=weights)
     by_class = None if weights is None else [W[~Y], W[Y]]
     expected = oracle.hall_interval(

@@ -16,7 +16,7 @@ import polars as pl
 import pytest
 import xarray as xr
 from distributed import Future
-from helpers import CASES, SAMPLED, chunked, quiet, slabs_of, small_memory
+from helpers import CASES, SAMPLED, chunked, key_ranges_of, quiet, small_memory
 from scipy import stats
 
 import ustat_dask as ud
@@ -67,7 +67,7 @@ def stored(request):
         if request.param == "in memory":
             yield lambda array: array
             return
-        for limit in small_memory(64), slabs_of(3), dask.config.set(scheduler="sync"):
+        for limit in small_memory(64), key_ranges_of(3), dask.config.set(scheduler="sync"):
             stack.enter_context(limit)
         yield lambda array: chunked(array, max(rows_of(array) // 3, 1))
 
@@ -323,7 +323,7 @@ def test_many_clusters_are_folded_whatever_the_chunks(monkeypatch):
     exact = ud.auc(y, score, cluster=ids)
     monkeypatch.setattr(dependence, "MOST_CLUSTERS", 4096)
     folded = ud.auc(y, score, cluster=ids)
-    with slabs_of(20):
+    with key_ranges_of(20):
         lazy = ud.auc(chunked(y, 20_000), chunked(score, 20_000), cluster=chunked(ids, 7000))
     assert lazy.standard_error == pytest.approx(folded.standard_error, rel=1e-10)
     assert folded.standard_error == pytest.approx(exact.standard_error, rel=0.07)
@@ -396,7 +396,7 @@ def test_no_row_reaches_the_client(client, monkeypatch):
     with dask.config.set(scheduler="sync"):
         expected = ud.auc(y, score, cluster=ids, influence=True)
     monkeypatch.setattr(Future, "result", measured)
-    with slabs_of(2), small_memory(2**17):
+    with key_ranges_of(2), small_memory(2**17):
         lazy = [chunked(own, 7000) for own in (y, score, ids)]
         found = ud.auc(*lazy[:2], cluster=lazy[2], influence=True)
     assert 0 < max(sizes) < 8000

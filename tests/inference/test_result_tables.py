@@ -15,7 +15,7 @@ import xarray as xr
 from scipy import stats
 
 import ustat_dask as ud
-from ustat_dask.inference.doubts import Doubt
+from ustat_dask.inference.flags import Flag
 
 Z = stats.norm.isf(0.025)
 MODELS = ["old", "new", "wide"]
@@ -133,11 +133,11 @@ def test_a_frame_is_a_copy():
 
 
 def test_pvalues_and_notes_of_differences():
-    doubts = np.array([0, Doubt.ALIKE, 0, 0, Doubt.FEW_CLUSTERS, 0])
+    flags = np.array([0, Flag.ALIKE, 0, 0, Flag.FEW_CLUSTERS, 0])
     skew = np.array([0, 0, 0, 1, 1, 0.0])
     result = built(
         np.array([2, 0, 1, 1, 1, np.nan]), [1, 0, 0, 1, 1, np.nan],
-        _paired=True, _doubts=doubts, _skew=skew,
+        _paired=True, _doubts=flags, _skew=skew,
     )  # fmt: skip
     frame = result.to_frame()
     np.testing.assert_allclose(frame.pvalue[:3], [2 * stats.norm.sf(2), np.nan, np.nan])

@@ -1,6 +1,7 @@
 """Imports point one way, as docs/architecture.md draws them."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -12,16 +13,22 @@ ROOT = Path(ustat_dask.__file__).parent
 LAYERS = "_utils ranks io samples tuples inference designs kernels engine statistics testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
 
 
+FILES = sorted(ROOT.rglob("*.py"))
+
+
+def imports_of(path):
+    """The full names that a file imports, also inside functions."""
+    package = ".".join(path.relative_to(ROOT.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
 def imports(layer):
-    """Pairs of a file's name and a full name that it imports, also inside functions."""
-    for path in (ROOT / layer).rglob("*.py"):
-        package = ".".join(path.relative_to(ROOT.parent).parts[:-1])
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((path.name, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                module = resolve_name("." * node.level + (node.module or ""), package)
-                yield from ((path.name, f"{module}.{alias.name}") for alias in node.names)
+    return [(path.name, own) for path in (ROOT / layer).rglob("*.py") for own in imports_of(path)]
 
 
 def test_every_package_is_a_layer():
@@ -46,3 +53,20 @@ def test_only_the_engine_builds_graphs(layer):
     builders = "dask.task_spec", "dask.delayed", "ustat_dask.engine.graph.Graph"
     files = {file for file, name in imports(layer) if name.startswith(builders)}
     assert files <= {"compat.py"}  # which edits the tasks of Dask's own shuffle
+
+
+def test_no_modules_import_each_other():
+    paths = {".".join(own.relative_to(ROOT.parent).with_suffix("").parts): own for own in FILES}
+    needs = {module: set() for module in paths}
+    for module, path in paths.items():
+        for name in imports_of(path):
+            needs[module] |= {name, name.rpartition(".")[0]} & paths.keys()
+    TopologicalSorter(needs).prepare()  # it names any cycle
+
+
+def test_no_assert_narrows_a_type():
+    assert not [
+        path.name
+        for path in FILES
+        if any(isinstance(node, ast.Assert) for node in ast.walk(ast.parse(path.read_text())))
+    ]

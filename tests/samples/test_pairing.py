@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from helpers import chunked, long_except, quiet, slabs_of, small_memory
+from helpers import chunked, key_ranges_of, long_except, quiet, small_memory
 from sklearn.metrics import roc_auc_score
 
 import ustat_dask as ud
@@ -57,7 +57,7 @@ FRAMES = {
 def test_columns_of_a_shuffled_frame(making, tmp_path):
     t = FRAMES[making](tmp_path)
     assert ud.auc(t.y, t.s).estimate == pytest.approx(AUC)
-    with slabs_of(3):
+    with key_ranges_of(3):
         assert ud.auc(t.y, 2 * t.s + 1).estimate == pytest.approx(AUC)
 
 

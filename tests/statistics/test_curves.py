@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import chunked, quiet, slabs_of
+from helpers import chunked, key_ranges_of, quiet
 from scipy import stats
 from sklearn import metrics
 
@@ -18,7 +18,7 @@ Y, USER, W = RNG.random(N) < 0.4, RNG.integers(40, size=N), RNG.lognormal(size=N
 SCORES = {"smooth": RNG.normal(Y), "tied": RNG.normal(Y).round(), "coarse": RNG.normal(Y).round(1)}
 LAYOUTS = {
     "in memory": (np.asarray, nullcontext),
-    "in slabs": (lambda x: chunked(x, 40), lambda: slabs_of(7)),
+    "in key ranges": (lambda x: chunked(x, 40), lambda: key_ranges_of(7)),
 }
 
 

@@ -54,7 +54,7 @@ def test_verification_covers():
     assert (abs(covered / 300 - 0.945) < 0.04).all()
 
 
-def test_verification_in_hands_with_a_huge_identity_and_two_encoders(client):
+def test_verification_in_partitions_with_a_huge_identity_and_two_encoders(client):
     X, person = people(2, 600)
     person[:1100], worse = 0, X + np.random.default_rng(0).normal(size=X.shape)
     exact = ud.verification({"a": X, "b": worse}, person, far=0.01)

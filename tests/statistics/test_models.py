@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xarray as xr
-from helpers import SAMPLED, chunked, increasing, quiet, slabs_of
+from helpers import SAMPLED, chunked, increasing, key_ranges_of, quiet
 from scipy import stats
 
 import ustat_dask as ud
@@ -82,7 +82,10 @@ def test_estimates_and_covariance_against_the_definition(oracle, weighted):
     parts = [influence[(classes == k) & counted] for k in np.unique(classes)]
     covariance = sum(own.T @ own * len(own) / (len(own) - 1) for own in parts)
     contrast = np.array([[1, 0, -1], [0, 1, -1]])
-    for put, layout in (np.asarray, nullcontext), (lambda x: chunked(x, 17), lambda: slabs_of(5)):
+    for put, layout in (
+        (np.asarray, nullcontext),
+        (lambda x: chunked(x, 17), lambda: key_ranges_of(5)),
+    ):
         scores = {name: put(own) for name, own in SCORES.items()}
         options = {"sample_weight": put(W)} if weighted else {}
         with layout():
@@ -114,7 +117,7 @@ def test_a_pair_is_the_paired_difference(oracle, error):
 
 
 def test_scores_in_memory_side_by_side():
-    with slabs_of(4):
+    with key_ranges_of(4):
         apart = [CALLS[own][1](np.asarray, SCORES, cluster=USER) for own in (auc, concordance)]
     for oracle, result in zip((auc, concordance), apart):
         whole = CALLS[oracle][1](np.asarray, SCORES, cluster=USER)

@@ -3,7 +3,7 @@
 import dask.dataframe as dd
 import pandas as pd
 import pytest
-from helpers import slabs_of, tasks_of
+from helpers import key_ranges_of, tasks_of
 from sklearn.datasets import load_svmlight_files
 
 import ustat_dask as ud
@@ -16,7 +16,7 @@ def stored(request):
     if request.param == "in memory":
         yield lambda frame: frame
     else:
-        with slabs_of(3), tasks_of(1000, 1000):
+        with key_ranges_of(3), tasks_of(1000, 1000):
             yield lambda frame: dd.from_pandas(frame, npartitions=4)
 
 

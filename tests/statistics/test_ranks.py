@@ -7,7 +7,7 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import brute_force, chunked, increasing, quiet, slabs_of
+from helpers import brute_force, chunked, increasing, key_ranges_of, quiet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -16,16 +16,16 @@ from sklearn.metrics import make_scorer, roc_auc_score
 from sklearn.model_selection import cross_val_score
 
 import ustat_dask as ud
-from ustat_dask.designs.sorted.plane import Plane
+from ustat_dask.designs.sorted.dominance import Dominance
 
 
 @pytest.fixture(params=["memory", "chunked"])
 def stored(request):
-    """In chunks, real tables take some six slabs."""
+    """In chunks, real tables take some six key ranges."""
     if request.param == "memory":
         yield lambda column: column
     else:
-        with slabs_of(receivers=6):
+        with key_ranges_of(receivers=6):
             yield lambda column: chunked(column, len(column) // 3 + 1)
 
 
@@ -90,7 +90,7 @@ def ratio_of_pairs(score, counts, n):
 
 @st.composite
 def tables(draw):
-    """Three columns with any amount of ties, in slabs and chunks of any size."""
+    """Three columns with any amount of ties, in key ranges and chunks of any size."""
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     n = draw(st.integers(12, 40))
     levels = [draw(st.sampled_from([2, 5, 1000])) for _ in range(3)]
@@ -106,7 +106,7 @@ def tables(draw):
 
 def solved(function, receivers, rows, *columns, **options):
     options = {k: chunked(v, rows) if isinstance(v, np.ndarray) else v for k, v in options.items()}
-    with slabs_of(receivers), quiet(), dask.config.set(scheduler="sync"):
+    with key_ranges_of(receivers), quiet(), dask.config.set(scheduler="sync"):
         result = function(*(chunked(column, rows) for column in columns), **options)
     return result.estimate, result.standard_error
 
@@ -221,12 +221,14 @@ def test_many_rows_against_peers(stored, kind):
 
 
 @pytest.mark.parametrize("levels", [1, 3, 10**6])
-def test_no_task_gets_much_more_than_a_slab(levels, monkeypatch):
-    sizes, solve = [], Plane.solve
-    monkeypatch.setattr(Plane, "solve", lambda *a: sizes.append(len(a[3]["active"])) or solve(*a))
+def test_no_task_gets_much_more_than_a_key_range(levels, monkeypatch):
+    sizes, solve = [], Dominance.solve
+    monkeypatch.setattr(
+        Dominance, "solve", lambda *a: sizes.append(len(a[3]["active"])) or solve(*a)
+    )
     rng = np.random.default_rng(0)
     x, y = np.sort(rng.integers(levels, size=20_000)), rng.integers(levels, size=20_000)
-    with slabs_of(10):
+    with key_ranges_of(10):
         ud.kendall_tau(chunked(x, 2000), chunked(y, 2000), variant="a")
     assert sum(sizes) == 40_000
     assert max(sizes) < 3500

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import chunked, quiet, slabs_of, tasks_of
+from helpers import chunked, key_ranges_of, quiet, tasks_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, make_scorer, roc_auc_score
@@ -76,9 +76,9 @@ def test_both_forms_of_the_sums_agree_with_a_loop(rows):
     st.integers(1, 6),
     st.sampled_from([0.1, 0.25, 0.5, 0.9]),
 )
-def test_tied_and_weightless_rows_as_in_scikit_learn(rows, slabs, rate):
+def test_tied_and_weightless_rows_as_in_scikit_learn(rows, key_ranges, rate):
     y, score, w = map(np.array, zip(*rows, (True, 2, 1), (False, 2, 2)))
-    with quiet(), slabs_of(min(slabs, len(y))):
+    with quiet(), key_ranges_of(min(key_ranges, len(y))):
         precision = ud.average_precision(y, chunked(score, 7), sample_weight=w)
         area = ud.auc(y, chunked(score, 7), sample_weight=w, max_fpr=rate)
     assert precision.estimate == pytest.approx(average_precision_score(y, score, sample_weight=w))
@@ -96,19 +96,19 @@ def test_a_users_auc_is_the_built_in_one(option):
 def test_out_of_core(statistic, option):
     with quiet():
         expected = statistic(Y, {"a": SCORE, "b": -SCORE}, **OPTIONS[option])
-        with slabs_of(4), tasks_of(60, 60):
+        with key_ranges_of(4), tasks_of(60, 60):
             scores = {"a": chunked(SCORE, 90), "b": chunked(-SCORE, 90)}
             same(statistic(chunked(Y, 90), scores, **OPTIONS[option]), expected)
 
 
 def test_on_a_cluster(client):
     local = ud.Statistic("local", lambda rows: placements(rows), OWN_AUC.inputs)
-    with slabs_of(3):
+    with key_ranges_of(3):
         same(local(chunked(Y, 90), chunked(SCORE, 90)), ud.auc(Y, SCORE))
 
 
 def test_a_score_that_is_read():
-    with slabs_of(3):
+    with key_ranges_of(3):
         found = MEAN(chunked(SCORE.astype("f4"), 90), baseline=OTHER)
     gaps = pd.Series(SCORE.astype("f4") - OTHER)
     assert (found.estimate, found.standard_error) == pytest.approx((gaps.mean(), gaps.sem()))
@@ -277,7 +277,7 @@ def test_weighted_kernels_are_exact_without_visiting_pairs(kernel, heavy, even):
     signs = np.sign(gaps) * np.sign(np.subtract.outer(SCORE, SCORE))
     values = {"gini": abs(gaps), "variance": gaps**2 / 2, "kendall": signs}[kernel]
     sample = (x, SCORE) if kernel == "kendall" else x
-    with quiet(), slabs_of(4):
+    with quiet(), key_ranges_of(4):
         plan = ud.plan(kernel, chunked(sample, 90), weights=weights)
         assert plan.to_dict()["why"] == "it takes O(n log n) time"
         assert plan.run().estimate == pytest.approx(np.average(values, weights=pairs), rel=1e-9)

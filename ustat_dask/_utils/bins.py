@@ -16,7 +16,7 @@ def with_points(keys: np.ndarray) -> np.ndarray:
 
 
 def edges_of_equal_mass(keys: np.ndarray, bins: int) -> np.ndarray:
-    """For about so many bins. A key that is a fair part of one gets a bin to itself."""
+    """Edges for about so many bins. A key that is a fair part of one gets a bin to itself."""
     distinct, counts = np.unique(keys, return_counts=True)
     if 2 * len(distinct) <= bins:
         return with_points(distinct)

@@ -243,7 +243,7 @@ def actors_here() -> Mapping["Key", object]:
 
 
 async def call_actor(address: str, key: str, method: str, *arguments: object) -> Any:
-    """From a worker, call another's actor. A handle would also open a client on this worker."""
+    """Call another worker's actor from a worker. A handle would also open a client on this one."""
     from distributed import get_worker
 
     peer = get_worker().rpc(address)

@@ -23,12 +23,12 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def vectorised(function: Callable[..., Any]) -> Any:
+def vectorised(function: Callable[..., object]) -> Any:
     """Lets sums be reordered for SIMD. NaN and infinity keep their meaning."""
     return compiled(function, fastmath=_REORDER)
 
 
-def per_row(function: Callable[..., Any]) -> Any:
+def per_row(function: Callable[..., object]) -> Any:
     """`vectorised`, for a step so short that counting references to its arrays would show.
 
     It may not allocate.

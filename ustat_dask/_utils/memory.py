@@ -13,10 +13,10 @@ GATHER_BYTES = 64 * MIB
 TUPLE_BLOCK_BYTES = 36 * MIB
 """The indices and fetched rows of the independent tuples that one task evaluates."""
 WAVE_BYTES = 36 * MIB
-"""The rows that one block sends in one exchange. More tuples take further exchanges."""
-SLAB_BYTES = 80 * MIB
-"""The working memory for one slab of a sorted order."""
-AT_HAND_BYTES = 4096 * MIB
+"""The rows that one block sends in one shuffle. More tuples take further shuffles."""
+RANGE_BYTES = 80 * MIB
+"""The working memory for one key range of a sorted order."""
+IN_MEMORY_BYTES = 4096 * MIB
 """Up to this working memory, arrays that the user holds are sorted in one piece."""
 POOL_BYTES = 128 * MIB
 """The pools of all replicates together, which every worker holds."""

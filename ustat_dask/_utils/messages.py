@@ -5,7 +5,6 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import Any
 
 from .errors import InputError, Option, PastLimit
 
@@ -20,7 +19,7 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
-def listed(items: Iterable[Any], most: int = 8) -> str:
+def listed(items: Iterable[object], most: int = 8) -> str:
     texts = [repr(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
@@ -35,7 +34,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def positive_integer(name: str, value: Any, most: int | None = None) -> int:
+def positive_integer(name: str, value: object, most: int | None = None) -> int:
     """Accept 1e6 as well as 1_000_000."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a positive whole number, not {value!r}")
@@ -46,7 +45,7 @@ def positive_integer(name: str, value: Any, most: int | None = None) -> int:
     return int(value)  # type: ignore[call-overload]
 
 
-def positive_number(name: str, value: Any) -> float:
+def positive_number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a positive number, not {value!r}")
     if not 0 < float(value) < float("inf"):

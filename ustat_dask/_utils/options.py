@@ -2,7 +2,6 @@
 
 import numbers
 import secrets
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from .errors import InputError, Option
 _SEED_BITS = 48  # survives JSON readers that hold numbers as float64
 
 
-def seed_of(rng: Any) -> int:
+def seed_of(rng: object) -> int:
     if rng is None:
         return secrets.randbits(_SEED_BITS)
     if isinstance(rng, numbers.Integral) and not isinstance(rng, bool):

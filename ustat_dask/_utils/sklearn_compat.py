@@ -30,7 +30,7 @@ class Scorer(NamedTuple):
 
     @property
     def package(self) -> str:
-        """That of its metric."""
+        """The top-level package of its metric."""
         return str(getattr(self.metric, "__module__", "")).partition(".")[0]
 
     def positive(self, labels: list[Any]) -> Hashable:
@@ -61,7 +61,7 @@ def scorers_of_this_estimator() -> list[Scorer]:
 
 
 def fold_being_scored() -> tuple[dict[str, Any], np.ndarray] | None:
-    """In a search: the arguments that it gives to `fit`, for all rows; and the rows scored."""
+    """The arguments that a search gives to `fit`, for all rows; and the rows being scored."""
     frames = list(_callers())
     for inner, fold, task in zip(frames, frames[1:], frames[2:]):
         if (inner.f_code.co_name, fold.f_code.co_name) == ("_score", "_fit_and_score"):

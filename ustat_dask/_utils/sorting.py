@@ -21,7 +21,7 @@ def sort_order(keys: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.nd
 
 
 def sort_keys(keys: np.ndarray) -> None:
-    """In place. NumPy's own sort is fast only on some processors."""
+    """Sort the keys in place. NumPy's own sort is fast only on some processors."""
     _sort(keys, None, np.array([0, len(keys)]))
 
 
@@ -175,7 +175,7 @@ def grouped(
 
 
 def empty_like_all(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """In one piece of memory: NumPy gives a large one huge pages, which are cheaper to touch."""
+    """Empty arrays in one piece of memory, which gets huge pages that are cheaper to touch."""
     starts = np.cumsum([0, *(own.nbytes + -own.nbytes % 64 for own in arrays)])
     room = np.empty(starts[-1], np.uint8)
     return tuple(

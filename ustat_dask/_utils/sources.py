@@ -11,7 +11,7 @@ _ROOT = files(__name__.partition(".")[0])
 
 
 def _modules(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, Traversable]]:
-    """Only what Python could import, and so no lock file or backup of an editor."""
+    """The modules that Python could import, and so no lock file or backup of an editor."""
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if not entry.name.removesuffix(".py").isidentifier() or entry.name == "__pycache__":
             continue

@@ -87,7 +87,7 @@ class Table(NamedTuple):
         return titled(_visible(self.title), table + _lines_as_html(self._visible_below()))
 
     def _cells(self, column: Column) -> list[str]:
-        """With the heading first."""
+        """A column's texts, with the heading first."""
         cells = list(column.cells)
         if self.gap is not None:
             cells.insert(self.gap, "" if column.kind == "text" else "...")
@@ -98,7 +98,7 @@ class Table(NamedTuple):
 
 
 def _visible(text: str) -> str:
-    """With escapes for what would break a line or steer a terminal."""
+    """The text, with escapes for what would break a line or steer a terminal."""
     return "".join(
         own
         if own.isprintable() or own in _JOINERS or unicodedata.category(own) == "Zs"
@@ -108,7 +108,7 @@ def _visible(text: str) -> str:
 
 
 def _width(text: str) -> int:
-    """In a terminal, where accents take no column and East Asian characters take two."""
+    """The columns that a text takes in a terminal: none for an accent, two for East Asian signs."""
     return sum(
         2 if unicodedata.east_asian_width(own) in "WF" else 1
         for own in text

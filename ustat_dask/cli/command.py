@@ -280,7 +280,7 @@ def _as_flag(option: Option) -> str:
     return _FLAGS[option.name] if option.value is None else f"{_FLAGS[option.name]} {option.value}"
 
 
-def _one_line(kind: str, message: Any) -> None:
+def _one_line(kind: str, message: object) -> None:
     print(f"ustat: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 

@@ -45,8 +45,8 @@ def exposure(arguments: Namespace) -> str:
         answers = _answers(model, arguments, seed, of_foods := list[str]())
         asked = [(labels, naturally_sorted(result)) for labels, result in answers]
     frame = _joined([(labels, _rows(result)) for labels, result in asked])
-    for caution in of_foods if arguments.json or len(_to_print(frame)) == len(frame) else ():
-        warn(caution)
+    for warning in of_foods if arguments.json or len(_to_print(frame)) == len(frame) else ():
+        warn(warning)
     facts: dict[str, Json] = {"kernel": "exposure", "concentration": arguments.concentration}
     if unmeasured := model.summary().query("measurements == 0").index.tolist():
         facts["unmeasured"] = (

@@ -56,14 +56,14 @@ def given_of(arguments: Namespace, *names: str) -> list[str]:
 
 
 def sampling_flags(arguments: Namespace) -> list[str]:
-    """Those given that ask for tuples to be drawn, which only a kernel can do."""
+    """The given flags that ask for tuples to be drawn, which only a kernel can do."""
     drawn = arguments.design not in ("auto", "complete", "binned")
     flags = [f"--design {arguments.design}"] * drawn + given_of(arguments, "tuples")
     return flags + (given_of(arguments, "between") if arguments.statistic == "vus" else [])
 
 
 def sorting_flags(arguments: Namespace) -> list[str]:
-    """Those given that only the exact statistic of one table's classes can serve."""
+    """The given flags that only the exact statistic of one table's classes can serve."""
     flags = ["a second --score"] if len(arguments.score) > 1 else []
     return flags + given_of(arguments, "max_fpr", *(["preserve"] if arguments.by else []))
 

@@ -22,7 +22,7 @@ from ..statistics.splitting import checked_labels, in_own_order
 
 
 def parse_labels(text: str, by: xr.DataArray) -> list[Hashable]:
-    """As values of the type of `by`."""
+    """The typed labels, as values of the type of `by`."""
     words = [word.strip() for word in next(csv.reader([text], skipinitialspace=True), [])]
     try:
         return _as_type(words, by.dtype)

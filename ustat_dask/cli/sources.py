@@ -62,7 +62,7 @@ class Source(NamedTuple):
 
     @property
     def sample(self) -> Array | tuple[Array, ...]:
-        """As a kernel takes it."""
+        """The source's fields, as a kernel takes it."""
         fields = *self.values, *self.scores, *self.roles.get("baseline", ())
         return fields if len(fields) > 1 else fields[0]
 
@@ -73,7 +73,7 @@ class Source(NamedTuple):
         return {str(column.name): column for column in self.roles.get(role, ())}
 
     def as_features(self, role: str = "value") -> "Source":
-        """With a flag's columns as one matrix for its values, for a kernel that takes just that."""
+        """The source with a flag's columns as one matrix, for a kernel that takes just that."""
         fields = self.roles.get(role, ())
         if len(fields) < 2 or any(field.ndim != 1 for field in fields):
             return self._replace(values=tuple(fields) or self.values)

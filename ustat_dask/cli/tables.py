@@ -101,7 +101,7 @@ def of_exposure(report: pd.DataFrame, facts: Mapping[str, object]) -> str:
 
 
 def with_blanks(frame: pd.DataFrame) -> pd.DataFrame:
-    """For the labels that a row lacks."""
+    """The frame with blanks for the labels that a row lacks."""
     labels = frame.index.to_frame().astype(object)
     return frame.set_axis(pd.MultiIndex.from_frame(labels.where(labels.notna(), "").map(str)))
 

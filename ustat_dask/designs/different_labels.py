@@ -48,7 +48,7 @@ class DifferentLabels:
 
     @cached_property
     def count(self) -> int:
-        """Without regard to the order of a sample's rows. It is exact where ranks need it."""
+        """The tuples, whatever the order of a sample's rows. It is exact where ranks need it."""
         rough = self._ways[self.degrees][-1]
         return int(self._whole_ways[self.degrees][-1] if rough < 2**62 else rough)
 
@@ -77,7 +77,10 @@ class DifferentLabels:
         return np.split(tuples, np.cumsum(self.degrees)[:-1])
 
     def _built(self, ranks: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """With `rng` the ranks are floats, whose lost digits are drawn afresh at each step."""
+        """The tuples of some ranks.
+
+        With `rng` those are floats, whose lost digits are drawn afresh.
+        """
         ways, firsts = (
             self._whole_ways if rng is None else self._ways,
             [0, *accumulate(self.degrees)],

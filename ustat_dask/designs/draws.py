@@ -13,7 +13,7 @@ import numpy as np
 from .._utils.jit import compiled, read_only
 from .._utils.sums import add_at, either
 from ..inference.moments import Moments
-from ..inference.variety import Variety
+from ..inference.non_modal import NonModal
 
 _MOST_LOOPED_COLUMNS = 4
 _LEAST_BUCKETS, _MOST_BUCKETS = 2**5, 2**10
@@ -21,10 +21,10 @@ _BUCKET_VALUES = 2**18
 
 
 class Draws(NamedTuple):
-    """Its sums are 0 for tuples that were not searched for shared rows."""
+    """Sums over drawn tuples. Some are 0 for tuples that were not searched for shared rows."""
 
     moments: Moments
-    variety: Variety
+    non_modal: NonModal
     shared: np.ndarray
     """Per sample, the sum of products of residuals over ordered pairs of tuples sharing a row."""
     pairs: int
@@ -39,9 +39,9 @@ class Draws(NamedTuple):
 
     @classmethod
     def of_values(cls, values: np.ndarray) -> "Draws":
-        """From values of shape (tuples, statistics, columns), without their rows."""
-        variety, nothing = Variety.of(values.reshape(len(values), -1)), np.zeros(())
-        return cls(Moments.of(values), variety, nothing, 0, nothing, joint=Moments.joint(values))
+        """The sums of values of shape (tuples, statistics, columns), without their rows."""
+        non_modal, nothing = NonModal.of(values.reshape(len(values), -1)), np.zeros(())
+        return cls(Moments.of(values), non_modal, nothing, 0, nothing, joint=Moments.joint(values))
 
     @classmethod
     def of(
@@ -65,7 +65,7 @@ class Draws(NamedTuple):
     def merge(self, other: "Draws") -> "Draws":
         return Draws(
             self.moments.merge(other.moments),
-            self.variety.merge(other.variety),
+            self.non_modal.merge(other.non_modal),
             self.shared + other.shared,
             self.pairs + other.pairs,
             self.tilt + other.tilt,
@@ -86,7 +86,7 @@ def _shared(
 
 
 def bucket_sums(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """For buckets of one sample's rows, the sums of the residuals of their tuples.
+    """The sums of the tuples' residuals, for buckets of one sample's rows.
 
     They are influence values with noise. Joining independent rows keeps the skew of their sum.
     """
@@ -152,7 +152,7 @@ def _add_products(
 
 
 def _by_matrix(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """The same by matrix products, which pay for many columns."""
+    """The `bucket_sums` by matrix products, which pay for many columns."""
     distinct, places = np.unique(rows, return_inverse=True)
     products = []
     for own in map(np.ascontiguousarray, residuals.transpose(1, 0, 2)):

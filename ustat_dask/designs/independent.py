@@ -17,10 +17,10 @@ from .._utils.messages import counted
 from .._utils.sums import either, merged
 from ..inference.estimate import Estimate
 from ..inference.moments import Moments, across, along, diagonal
+from ..inference.non_modal import RARE
 from ..inference.statistic import BoundStatistic
 from ..inference.tag_sums import Influence, TagSums
 from ..inference.tails import Tails, tails_of
-from ..inference.variety import RARE
 from ..samples.rows import Picked, Rows
 from .draws import Draws, bucket_sums
 from .meetings import Meeting, Valued
@@ -68,7 +68,7 @@ def check_count(n_tuples: int) -> None:
 
 
 class Sampler(TupleBlocks):
-    """It draws the tuples, and leaves what to do with them to its subclasses."""
+    """A scheme that draws the tuples, and leaves what to do with them to its subclasses."""
 
     grouped = True
     """Whether tuples may be grouped by the stored block of their first row."""
@@ -158,7 +158,7 @@ class Drawn(NamedTuple):
         )
 
 
-class Independent(Sampler, Meeting, Estimator):
+class Independent(Sampler, Meeting, Estimator[Drawn]):
     """A row's influence value is the sum of the residuals of its tuples, over all tuples drawn."""
 
     def __init__(self, problem: Problem, name: str, n_tuples: int, distinct: bool = False) -> None:
@@ -202,7 +202,7 @@ class Independent(Sampler, Meeting, Estimator):
     def summed(
         self, block: int, tuples: np.ndarray, picked: Sequence[Picked], values: np.ndarray
     ) -> Drawn:
-        """It leaves residuals in `values`, unless the block has a home."""
+        """The sums of a block of tuples. It leaves residuals in `values`, unless it has a home."""
         by_tag = self._by_tag(picked, values) if self.problem.dependence.tagged else {}
         values = values.reshape(len(values), *self.statistic.means_shape)
         if self.home(block) is not None:
@@ -230,7 +230,7 @@ class Independent(Sampler, Meeting, Estimator):
         return Drawn(None, {}, {k: self.problem.dependence.sums(k, rows.named["tags"], values)})
 
     def finish(self, state: Drawn) -> Estimate:
-        rare = present(state.draws).variety.unusual.reshape(self.statistic.means_shape) < RARE
+        rare = present(state.draws).non_modal.unusual.reshape(self.statistic.means_shape) < RARE
         tails = self._tails(present(state.draws))
         return self.estimate(self.statistic, present(state.draws), self.statistic.rare(rare), tails)
 
@@ -248,7 +248,7 @@ class Independent(Sampler, Meeting, Estimator):
     def estimate(
         self, statistic: BoundStatistic, draws: Draws, rare: np.ndarray, tails: Tails
     ) -> Estimate:
-        """Of any statistic of the columns that were drawn."""
+        """The estimate of any statistic of the columns that were drawn."""
         space, count, drawn = self.space, self.n_tuples, self.drawn_share
         sizes, degrees = np.array(self.problem.sizes, float), np.array(statistic.degrees)
         means = space.fraction * draws.moments.mean

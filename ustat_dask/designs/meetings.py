@@ -77,7 +77,7 @@ class Meeting(TupleBlocks):
         return 8 * self.n_tuples * (self.statistic.reserved_width + len(self.statistic.slots))
 
     def _meeting_cost(self, far: Sequence[int]) -> float:
-        """In bytes read; infinite where a task could not hold its blocks, or all the values."""
+        """The bytes to read; infinite where a task could not hold its blocks, or all the values."""
         problem, blocks = self.problem, {k: len(self.problem.layouts[k].filled) for k in far}
         held = sum(
             self._at_once(k) * int(problem.layouts[k].counts.max()) * problem.row_bytes[k]
@@ -114,7 +114,7 @@ class Meeting(TupleBlocks):
 
 
 def _belongs(blocks: np.ndarray, filled: Sequence[int], met: Sequence[int]) -> np.ndarray:
-    """Per tuple, from the blocks of its rows. Too few are made up with the first of the others."""
+    """Which tuples a meeting of blocks takes. Too few blocks are made up with the first others."""
     used = (blocks[:, :, None] == np.array(filled)).any(axis=0)
     used |= np.cumsum(~used, axis=1) <= len(met) - used.sum(axis=1, keepdims=True)
     return np.asarray((used == np.isin(filled, met)).all(axis=1))

@@ -11,7 +11,7 @@ MAX_RANK = 2**58
 
 @compiled
 def make_distinct(digits: np.ndarray) -> None:
-    """In each column, read digit s as the digit-th row that no earlier slot has taken."""
+    """Read digit s of each column as the digit-th row that no earlier slot has taken."""
     slots, count = digits.shape
     taken = np.empty(slots, np.int64)
     for t in range(count):
@@ -65,7 +65,9 @@ def hashed(start: int, stop: int, key: int, size: int) -> np.ndarray:
 
 @compiled
 def take_turns(start: int, stop: int, run: int, size: int, key: int) -> np.ndarray:
-    """For counters start to stop: each number below `size` `run` times, from a random first."""
+    """The numbers at counters start to stop: each below `size`, `run` times, from a
+    random first.
+    """
     out = np.empty(stop - start, np.int64)
     cycle = run * size
     firsts = hashed(start // cycle, (stop - 1) // cycle + 1, key, size)

@@ -48,6 +48,10 @@ class Rounds:
     """What to do at the cap, if `n_tuples` cannot raise it."""
 
     @property
+    def start(self) -> int:
+        return max(self.first * self.per_row, self.least)
+
+    @property
     def cap(self) -> int:
         return min(max(self.most * self.per_row, self.least_cap), self.limit)
 
@@ -63,7 +67,7 @@ class Design:
         return False
 
     def takes_all(self, sizes: np.ndarray) -> np.ndarray:
-        """For small groups with these rows in each sample, whether it takes every tuple."""
+        """Whether it takes every tuple of small groups that have these rows in each sample."""
         return np.full(len(sizes), self.completes_few)
 
     def check(self, statistic: BoundStatistic) -> None:
@@ -73,7 +77,7 @@ class Design:
         return Rounds(sum(problem.sizes), problem.statistic.nanoseconds)
 
     def drawable(self, problem: Problem, n_tuples: int) -> int:
-        """As many of these tuples as it can draw."""
+        """How many of these tuples it can draw."""
         return n_tuples
 
     def build(self, problem: Problem, budget: int) -> Estimator:
@@ -251,7 +255,7 @@ def _has_pools(problem: Problem) -> bool:
 
 @dataclass(frozen=True)
 class Partition(Design):
-    """The rows are dealt at random into hands, once, and tuples are formed within each hand.
+    """Tuples within the partitions of one random shuffle of the rows.
 
     It suits any degrees, and further tuples move no row.
 
@@ -272,12 +276,12 @@ class Partition(Design):
 
     def build(self, problem: Problem, budget: int) -> Estimator:
         independent.check_count(budget)
-        return partition.PartitionHands(ignoring_labels(problem), budget)
+        return partition.PartitionTuples(ignoring_labels(problem), budget)
 
 
 @dataclass(frozen=True)
 class Binned(Design):
-    """For rank statistics: every row is counted in a histogram, and no row moves.
+    """A histogram of every row, for rank statistics. No row moves.
 
     A random pool of rows corrects for what the bins hide, and gives the Monte Carlo error.
 
@@ -293,7 +297,10 @@ class Binned(Design):
     completes_few = True
 
     def rounds(self, problem: Problem) -> Rounds:
-        """Its budget is the rows of its pool. A later round gains most from its better bins."""
+        """Rounds whose budget is the rows of the pool.
+
+        A later one gains most from its better bins.
+        """
         root = max(math.isqrt(sum(problem.sizes)), 2**10)
         advice = "design='complete' is exact"
         return Rounds(root, 0, first=32, most=2**13, least_cap=0, most_growth=4, advice=advice)

@@ -23,7 +23,7 @@ def _side(statistic: BoundStatistic) -> int:
 
 
 def tile_bytes(statistic: BoundStatistic) -> int:
-    """With a few copies, as a function of NumPy makes them."""
+    """The bytes of a tile, with a few copies, as a function of NumPy makes them."""
     if statistic.on_tiles is None or statistic.compiled is not None:
         return 0
     return 8 * (statistic.width + 4) * _side(statistic) ** 2
@@ -42,7 +42,7 @@ def _check(statistic: BoundStatistic, *sums: np.ndarray) -> None:
 def row_sums(
     statistic: BoundStatistic, one: Rows, other: Rows | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Over all pairs of two sets of rows. Within one set, a row's sum is that of both arrays."""
+    """Each row's sums over all pairs of two sets. Within one set, both arrays add up to them."""
     if statistic.compiled is not None:
         first, second = statistic.compiled.row_sums(one, other)
         return first[:, None], second[:, None]
@@ -68,7 +68,9 @@ def row_sums(
 
 @vectorised
 def _add_both_ways(tile: np.ndarray, above: bool, first: np.ndarray, second: np.ndarray) -> None:
-    """If `above`, only the pairs above the diagonal count."""
+    """Add a tile to its rows' and its columns' sums; if `above`, only the part above the
+    diagonal.
+    """
     for i in range(len(tile)):
         start, total = i + 1 if above else 0, 0.0
         values, sums = tile[i, start:], second[start:]
@@ -88,7 +90,7 @@ def meet_pool(
     weight: float,
     out: np.ndarray,
 ) -> None:
-    """As `tuples.tiles.meet_pool`, with the columns on the last axis of `out`."""
+    """Do what `tuples.tiles.meet_pool` does, with the columns on the last axis of `out`."""
     (pooled, numbers), replicates, side = pool, out.shape[1], _side(statistic)
     width, step = partners * replicates, max(side // replicates, 1) * replicates
     order, edges = group_by(strips, len(numbers) // width)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.errors import InputError, Option, Undefined
-from ..inference.estimate import Estimate, Verdict
+from ..inference.estimate import Estimate, Status
 from . import partition
 from .complete import shortcut
 from .different_labels import NO_TUPLE
@@ -25,7 +25,7 @@ ERROR_SHARE = 0.25
 """The Monte Carlo error aimed at, as a share of the standard error."""
 _PATIENT_NANOSECONDS = 2e10
 """Up to this cost, a round may look for an effect that only Monte Carlo noise hides."""
-_RARE_GROWTH = 8
+RARE_GROWTH = 8
 LEAST_ROWS_FOR_DEGENERACY = 100
 _LEAST_PARTNERS = 8
 """With fewer tuples for each row, pools do no better than independent tuples."""
@@ -80,8 +80,8 @@ class Policy:
         if self._chose(design) and self.cap(problem, design) < least:
             design, why = Replacement(), "n_tuples is too few for every row to meet a pool"
         rounds = design.rounds(problem)
-        budget = max(rounds.first * rounds.per_row, rounds.least)
-        return self._or_complete(problem, Step(design, min(budget, self.cap(problem, design)), why))
+        budget = min(rounds.start, self.cap(problem, design))
+        return self._or_complete(problem, Step(design, budget, why))
 
     def _chose(self, design: Design) -> bool:
         """Whether `auto` chose `balanced`, and so may still change its mind."""
@@ -115,11 +115,11 @@ class Policy:
 
     def after(
         self, problem: Problem, step: Step, scheme: Estimator, found: Estimate
-    ) -> Step | Verdict:
-        """The next round, or the verdict on this one."""
+    ) -> Step | Status:
+        """The next round, or the status on this one."""
         degenerate = _degenerate(problem, found) & (self.adaptive or found.exact)
         if found.exact or not self.adaptive:
-            return Verdict(degenerate, True)
+            return Status(degenerate, True)
         if self._chose(step.design) and (found.rare.any() or _near_a_bound(problem, found)):
             budget = min(_ENOUGH_PER_ROW * sum(problem.sizes), self.cap(problem, Replacement()))
             why = "the event is rare, or the estimate near a bound of the kernel's range"
@@ -132,11 +132,11 @@ class Policy:
         if self.tolerance is None and _may_hide_an_effect(problem, found, degenerate):
             affordable = min(_PATIENT_NANOSECONDS / max(rounds.nanoseconds, 1), cap) / step.budget
             if scheme.can_grow and affordable >= 2:
-                growth = max(growth, min(affordable, _RARE_GROWTH))
+                growth = max(growth, min(affordable, RARE_GROWTH))
         if growth <= 1:
-            return Verdict(degenerate, self.tolerance is not None or not degenerate.any())
+            return Status(degenerate, self.tolerance is not None or not degenerate.any())
         if step.budget >= cap or (problem.round and not scheme.can_grow):
-            return Verdict(
+            return Status(
                 degenerate & (step.budget >= enough), False, int(found.n_tuples), rounds.advice
             )
         budget = math.ceil(min(step.budget * growth, cap))
@@ -145,17 +145,27 @@ class Policy:
     def _growth(
         self, found: Estimate, degenerate: np.ndarray, until_enough: float, margin: float
     ) -> float:
-        """By how much the budget must grow for the worst statistic; at most 1 if not at all."""
-        mc = found.mc_variance
-        share = ERROR_SHARE**2 / (1 - ERROR_SHARE**2)
-        aim = np.maximum(share * found.data_variance, found.negligible)
+        """The factor by which the budget must grow for the worst statistic; at most 1 if
+        by none.
+        """
+        mc, aim = found.mc_variance, np.maximum(usual_aim(found.data_variance), found.negligible)
         aim = aim if self.tolerance is None else np.full_like(aim, self.tolerance**2)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            growth = np.where(mc <= aim, 0.0, margin * mc / aim)
+        growth = growth_for(mc, aim, margin)
         if self.tolerance is None:
             growth = np.where(np.isnan(found.data_variance), 0.0, growth)
             growth = np.where(degenerate, until_enough, growth)
-        return float(np.where(found.rare | np.isnan(mc), _RARE_GROWTH, growth).max())
+        return float(np.where(found.rare | np.isnan(mc), RARE_GROWTH, growth).max())
+
+
+def usual_aim(data_variance: np.ndarray) -> np.ndarray:
+    """The Monte Carlo variance whose root is `ERROR_SHARE` of the standard error."""
+    return ERROR_SHARE**2 / (1 - ERROR_SHARE**2) * data_variance
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def growth_for(mc_variance: np.ndarray, aim: np.ndarray, margin: float) -> np.ndarray:
+    """The factor on the tuples that would meet an aim, with a margin; 0 where it is met."""
+    return np.where(mc_variance <= aim, 0.0, margin * mc_variance / aim)
 
 
 def build(problem: Problem, step: Step) -> Estimator:

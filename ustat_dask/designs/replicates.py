@@ -19,9 +19,9 @@ from .._utils.sums import Added, either, merged
 from ..inference.estimate import Estimate
 from ..inference.histograms import Histogram
 from ..inference.moments import Moments, across, along, are_compared, diagonal
+from ..inference.non_modal import RARE, NonModal
 from ..inference.tag_sums import Influence, TagSums
 from ..inference.tails import tails_of
-from ..inference.variety import RARE, Variety
 from .scheme import Estimator, Problem
 
 MAX_TUPLES = 10**14
@@ -48,20 +48,20 @@ def split_budget(
 
 
 def halves(by_replicate: np.ndarray) -> np.ndarray:
-    """For replicates on axis 1: two independent values, whose mean is that of all."""
+    """Two independent halves of the replicates on axis 1, whose mean is that of all."""
     count = by_replicate.shape[1]
     parts = np.split(by_replicate, [count // 2], axis=1)
     return np.stack([np.einsum("ir...->i...", part) for part in parts], axis=1) * (2 / count)
 
 
 class RowMeans(NamedTuple):
-    """Of the projections of one sample's rows."""
+    """Summaries of the projections of one sample's rows."""
 
     each: Moments
     """Of each statistic in each replicate."""
     total: Moments
     """Of their sum over the replicates."""
-    variety: Variety
+    non_modal: NonModal
     """Of that sum, then of each replicate."""
     by_tag: TagSums | None
     """Of their `halves`."""
@@ -72,10 +72,10 @@ class RowMeans(NamedTuple):
     def of(
         cls, problem: Problem, k: int, projections: np.ndarray, tags: np.ndarray | None
     ) -> "RowMeans":
-        """From projections of shape (rows, replicates, width)."""
+        """The summaries of projections of shape (rows, replicates, width)."""
         rows, shape = len(projections), problem.statistic.means_shape
         total = np.einsum("irq->iq", projections)
-        counts = Variety.of(total).counts + Variety.of(projections.reshape(rows, -1)).counts
+        counts = NonModal.of(total).counts + NonModal.of(projections.reshape(rows, -1)).counts
         by_tag = None
         if tags is not None:
             by_tag = problem.dependence.sums(k, tags, halves(projections).reshape(rows, 2, *shape))
@@ -83,20 +83,22 @@ class RowMeans(NamedTuple):
         joint = None
         if are_compared(shape[0]):
             joint = Moments.of(np.concatenate([projections, total[:, None]], axis=1))
-        return cls(each, Moments.of(total.reshape(rows, *shape), 4), Variety(counts), by_tag, joint)
+        return cls(
+            each, Moments.of(total.reshape(rows, *shape), 4), NonModal(counts), by_tag, joint
+        )
 
     def merge(self, other: "RowMeans") -> "RowMeans":
         return RowMeans(
             self.each.merge(other.each),
             self.total.merge(other.total),
-            self.variety.merge(other.variety),
+            self.non_modal.merge(other.non_modal),
             either(self.by_tag, other.by_tag),
             either(self.joint, other.joint),
         )
 
 
 class PoolSums(NamedTuple):
-    """Of a sample that is whole in every pool, and so is not scanned."""
+    """The sums by row of a sample that is whole in every pool, and so is not scanned."""
 
     sums: np.ndarray
     """Of shape (rows, replicates, width + 1). The last column counts the row's tuples."""
@@ -115,7 +117,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, estimates: np.ndarray) -> "Spread":
-        """From the shape (replicates, statistics, columns)."""
+        """The spread of estimates of shape (replicates, statistics, columns)."""
         joint = Moments.joint(estimates)
         return cls(Moments.of(estimates).covariance, None if joint is None else joint.covariance)
 
@@ -143,7 +145,7 @@ class Replicates(NamedTuple):
         )
 
 
-class Replicated(Estimator):
+class Replicated(Estimator[Replicates]):
     replicates: int
     within_weight: float
     """What the `totals` are multiplied by, before they leave the estimate."""
@@ -187,7 +189,7 @@ class Replicated(Estimator):
             data += clean / n
             raw += own.total.covariance / count**2 / n
             noise += error / min(n_patterns, n) / n**2
-        unusual = np.sum([own.variety.unusual for own in rows], axis=0).reshape(-1, *noise.shape)
+        unusual = np.sum([own.non_modal.unusual for own in rows], axis=0).reshape(-1, *noise.shape)
         # An unusual row in a pool makes many rows look unusual. If the estimates agree all the
         # same, no two unusual rows have met, and their variance of 0 means nothing.
         agree = diagonal(spread.covariance) <= 1e-12 * np.abs(diagonal(data))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._utils.messages import counted
-from ..inference.estimate import Estimate, Verdict
+from ..inference.estimate import Estimate, Status
 from . import policy as policies
 from .policy import Policy, Step
 from .scheme import Estimator, Problem, Scheme
@@ -21,8 +21,8 @@ class LastRound(NamedTuple):
     state: object
     found: Estimate
     """With the error of independent rows."""
-    verdict: Verdict
-    cautions: tuple[str, ...]
+    status: Status
+    warnings: tuple[str, ...]
 
 
 def draws(scheme: Scheme) -> bool:
@@ -44,9 +44,9 @@ def run_rounds(
         found = scheme.finish(state)
         # Rounds go by the error of independent rows, so no kind of error moves the estimate.
         after = policy.after(problem, step, scheme, found)
-        if isinstance(after, Verdict):
+        if isinstance(after, Status):
             break
-        problem = replace(problem, round=problem.round + 1, lesson=scheme.lesson(state))
+        problem = replace(problem, round=problem.round + 1, warm_start=scheme.warm_start(state))
         step, scheme = after, policies.build(problem, after)
     work.check_underflow(found.value, found.data_variance, problem)
     found = with_tuples_that_count(problem, found)

@@ -1,4 +1,4 @@
-"""From row numbers to the blocks that hold them."""
+"""The blocks that hold some row numbers."""
 
 from typing import NamedTuple
 

@@ -36,7 +36,7 @@ class Storage(Protocol):
     """How the rows of one sample are stored. The sizes are those of its largest block."""
 
     @property
-    def at_hand(self) -> bool:
+    def in_memory(self) -> bool:
         """True if tasks can share the arrays as they are, so that no row needs to move."""
 
     @property
@@ -98,11 +98,11 @@ class Runner(ABC):
         senders: Sequence[Ref[Sent]],
         receivers: int,
         most_bytes: float,
-        at_hand: bool = False,
+        in_memory: bool = False,
     ) -> list[Ref[Received]]:
         """What each receiver gets from all senders, none of which sends much over `most_bytes`.
 
-        Parcels of rows that are `at_hand` stay in memory. Others are read inside the task that
+        Messages of rows that are `in_memory` stay in memory. Others are read inside the task that
         uses them, so a result that is sent on in turn needs a `task` of its own.
         """
 
@@ -177,7 +177,7 @@ def _assembled(routes: Sequence[Route], picked: Sequence[Sequence[Rows]]) -> lis
 
 
 class _InMemory:
-    at_hand = True
+    in_memory = True
 
     def __init__(self, rows: Rows) -> None:
         self.block_rows = rows.size
@@ -227,12 +227,12 @@ class Immediate(Runner):
         senders: Sequence[Ref[Sent]],
         receivers: int,
         most_bytes: float,
-        at_hand: bool = False,
+        in_memory: bool = False,
     ) -> list[Ref[Received]]:
         received = defaultdict[int, Received](list)
         for sender, sent in enumerate(senders):
-            for receiver, parcel in self.value(sent):
-                received[receiver].append((sender, parcel))
+            for receiver, message in self.value(sent):
+                received[receiver].append((sender, message))
         return [self.constant(received[receiver]) for receiver in range(receivers)]
 
     def kept(self, make: Callable[[], list[Ref[Rows]]], spill: bool) -> list[Ref[Rows]]:

@@ -7,7 +7,7 @@ method. An `Estimator` turns the merged state into an `Estimate`.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from ..samples.layout import Layout
 from ..samples.rows import Rows
 from .runner import Runner, Waves
 
+_State = TypeVar("_State")
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -30,7 +32,7 @@ class Problem:
     seed: int
     round: int = 0
     dependence: Dependence = field(default_factory=Dependence)
-    lesson: object = None
+    warm_start: object = None
     """What the round before has found that helps this one."""
 
     @cached_property
@@ -90,7 +92,7 @@ class Scheme(ABC):
         """Working memory of one step, beside the blocks it reads."""
 
 
-class Estimator(Scheme):
+class Estimator(Scheme, Generic[_State]):
     """A scheme that estimates its statistic, with the influence of each row."""
 
     can_grow = True
@@ -99,18 +101,18 @@ class Estimator(Scheme):
     """If so, the variance of its influence values is the data's and the draw's together."""
 
     @abstractmethod
-    def finish(self, state: Any) -> Estimate:
-        """With the error of independent rows."""
+    def finish(self, state: _State) -> Estimate:
+        """The estimate of the merged state, with the error of independent rows."""
 
     @abstractmethod
-    def influence(self, part: Any, whole: Any) -> Influence:
+    def influence(self, part: _State, whole: _State) -> Influence:
         """What the state of some steps adds to each tag, given the merged state of all."""
 
-    def lesson(self, state: Any) -> object:
-        """For the problem of the next round."""
+    def warm_start(self, state: _State) -> object:
+        """What this round has found that helps the next one."""
         return None
 
-    def with_dependence(self, found: Estimate, state: Any) -> Estimate:
+    def with_dependence(self, found: Estimate, state: _State) -> Estimate:
         """The estimate, with the problem's kind of error."""
         dependence = self.problem.dependence
         if not dependence.tagged:

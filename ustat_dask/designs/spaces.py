@@ -49,14 +49,14 @@ def space_of(problem: Problem) -> Space:
 
 
 def share_apart(problem: Problem) -> float:
-    """Of all tuples, those whose rows differ in their labels, if that is asked of them."""
+    """The share of the tuples whose rows differ in their labels, if that is asked of them."""
     if problem.statistic.support != "different labels":
         return 1.0
     return DifferentLabels(problem.layouts, problem.statistic.degrees).count / problem.n_total
 
 
 def ignoring_labels(problem: Problem) -> Problem:
-    """For a design that does not draw by them: the other tuples have the weight 0."""
+    """The problem for a design that does not draw by labels. The other tuples weigh 0."""
     if problem.statistic.support != "different labels":
         return problem
     layouts = tuple(Layout.of_counts(layout.counts.tolist()) for layout in problem.layouts)

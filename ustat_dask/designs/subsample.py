@@ -11,8 +11,8 @@ from .._utils import memory
 from .._utils.errors import PastLimit
 from .._utils.messages import counted
 from ..inference.estimate import Estimate, covariance_of
+from ..inference.non_modal import RARE
 from ..inference.tails import tails_of
-from ..inference.variety import RARE
 from ..samples.rows import Rows
 from .routing import route
 from .runner import Ref, Runner
@@ -99,7 +99,7 @@ class SubsampleTiles(AllTiles):
     def finish(self, state: TileSums) -> Estimate:
         means, influence = self._solved(state)
         variances = np.array([own.variance for own in influence])
-        unusual = np.sum([own.variety.unusual for own in state.closed.values()], axis=0)
+        unusual = np.sum([own.non_modal.unusual for own in state.closed.values()], axis=0)
         degrees, sizes = np.array(self.statistic.degrees), np.array(self.sizes)
         variances[sizes <= degrees] = np.nan
         share = sizes / np.array(self.problem.sizes)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import (
     accumulate,
     chain,
@@ -12,7 +13,7 @@ from itertools import (
     permutations,
     product,
 )
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +24,10 @@ from .._utils.sums import add_at, either, merged
 from ..inference.dependence import Dependence
 from ..inference.estimate import Estimate, count_tuples
 from ..inference.moments import Moments, Powers, diagonal
+from ..inference.non_modal import NonModal
 from ..inference.statistic import BoundStatistic
 from ..inference.summaries import Summary, as_one_half
 from ..inference.tag_sums import Influence
-from ..inference.variety import Variety
 from ..samples.rows import Picked, Rows, concatenate, take
 from ..tuples.tile_kernels import TileKernel
 from .numbering import advance
@@ -65,13 +66,13 @@ class RowRange(NamedTuple):
 
 
 class Closed(NamedTuple):
-    """Of the rows of one sample that have all their tuples."""
+    """The summary of the rows of one sample that have all their tuples."""
 
     summary: Summary
-    variety: Variety
+    non_modal: NonModal
 
     def merge(self, other: "Closed") -> "Closed":
-        return Closed(self.summary.merge(other.summary), self.variety.merge(other.variety))
+        return Closed(self.summary.merge(other.summary), self.non_modal.merge(other.non_modal))
 
 
 class Open(NamedTuple):
@@ -116,12 +117,12 @@ class TileSums(NamedTuple):
                 still_open[key] = own
             else:
                 summary = Summary.of(self.dependence, own.sample, own.sums, own.tags)
-                variety = Variety.of(own.sums.reshape(len(own.sums), -1))
-                closed = merged(closed, {own.sample: Closed(summary, variety)})
+                non_modal = NonModal.of(own.sums.reshape(len(own.sums), -1))
+                closed = merged(closed, {own.sample: Closed(summary, non_modal)})
         return self._replace(open=still_open, closed=closed)
 
 
-class AllTiles(Estimator):
+class AllTiles(Estimator[TileSums]):
     """A job is a term and the range of each of its slots, ranges in rising order."""
 
     name = "complete"
@@ -375,7 +376,9 @@ def symmetrised(statistic: BoundStatistic, batch: list[Picked]) -> np.ndarray:
         return statistic.columns(batch)
     edges = list(accumulate(statistic.degrees, initial=0))
     orders = product(*(permutations(batch[a:b]) for a, b in pairwise(edges)))
-    total: Any = sum(statistic.columns(list(chain.from_iterable(order))) for order in orders)
+    total = reduce(
+        np.add, (statistic.columns(list(chain.from_iterable(order))) for order in orders)
+    )
     return total / math.prod(map(math.factorial, statistic.degrees))
 
 
@@ -409,7 +412,7 @@ def _term_degrees(problem: Problem) -> list[tuple[int, ...]]:
 
 
 def _features(problem: Problem) -> int:
-    """Of a row, if tiles widen it to floats."""
+    """The features of a row, if tiles widen it to floats."""
     pairs = problem.statistic.on_tiles
     return 0 if pairs is None else pairs.features
 

@@ -91,7 +91,7 @@ class TupleBlocks(Scheme):
     def far(self, on: Runner) -> list[int]:
         """The samples that no task holds whole."""
         fits = self.problem.fits_a_task
-        return [k for k, own in enumerate(on.storage) if not (fits(k) or own.at_hand)]
+        return [k for k, own in enumerate(on.storage) if not (fits(k) or own.in_memory)]
 
     def peak_bytes(self, on: Runner) -> int:
         problem, sent = self.problem, 0

@@ -11,7 +11,7 @@ import numpy as np
 from .._utils.errors import BadValue, Undefined
 from .._utils.messages import counted
 from ..inference.dependence import Dependence
-from ..inference.findings import SMALLEST_ROOT
+from ..inference.result_rows import SMALLEST_ROOT
 from ..inference.statistic import BoundStatistic
 from ..samples.form import Form
 from ..samples.layout import Layout
@@ -44,7 +44,7 @@ class Work(ABC):
         """The result of some passes over the rows, which need not have their tags."""
 
     def problem(self, thorough: bool = True) -> Problem:
-        """Unless it is `thorough`, rows with NaN are still counted."""
+        """The statistic with its rows counted. Unless `thorough`, rows with NaN are among them."""
         statistic, layouts, forms = self.statistic, self.layouts(thorough), self.forms
         for form, layout, degree in zip(forms, layouts, statistic.degrees):
             if layout.size < degree:

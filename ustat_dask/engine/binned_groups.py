@@ -10,12 +10,12 @@ from .._utils.errors import Undefined
 from ..designs import policy as policies
 from ..designs.binned.groups import BinnedGroups, ByGroup, TooManyGroups
 from ..designs.binned.scheme import BinnedScans, BinnedSums
-from ..designs.groups.outcome import Alone, Outcome, Pooled, Remarks
+from ..designs.groups.results import GroupResults, OverTasks, Remarks, SegmentEstimate
 from ..designs.groups.scheme import Grouping
 from ..designs.groups.solved import Solved
 from ..designs.policy import Policy, Step
 from ..designs.rounds import LastRound
-from ..inference.estimate import Verdict
+from ..inference.estimate import Status
 from .graph import building
 from .graph_runner import GraphRunner, node
 from .job import Built, Job
@@ -40,24 +40,24 @@ def built_for(job: Job, policy: Policy) -> tuple[Step, Built] | None:
     return step, Built(scheme, on, node(on.total(scheme.run(on))))
 
 
-def binned_outcome(job: Job, grouping: Grouping) -> Outcome:
-    """Of the groups whose Monte Carlo error meets its aim."""
+def binned_results(job: Job, grouping: Grouping) -> GroupResults:
+    """The results of the groups whose Monte Carlo error meets its aim."""
     if (first := built_for(job, grouping.policy)) is None:
-        return Outcome([], [], Pooled())
+        return GroupResults([], [], OverTasks())
     step, built = first
     try:
         sums = cast(ByGroup[BinnedSums], job.run_built(built))
     except TooManyGroups:
-        return Outcome([], [], Pooled())
-    scheme, done = cast(BinnedGroups, built.scheme).each, dict[int, Alone]()
+        return GroupResults([], [], OverTasks())
+    scheme, done = cast(BinnedGroups, built.scheme).each, dict[int, SegmentEstimate]()
     for tag, state in sums.states.items():
         with suppress(Undefined):
             found = scheme.finish(state)
-            verdict = grouping.policy.after(scheme.problem, step, scheme, found)
-            if isinstance(verdict, Verdict) and verdict.converged:
-                done[tag] = Alone.of(LastRound(step, scheme, state, found, verdict, ()))
+            status = grouping.policy.after(scheme.problem, step, scheme, found)
+            if isinstance(status, Status) and status.converged:
+                done[tag] = SegmentEstimate.of(LastRound(step, scheme, state, found, status, ()))
     if not done:
-        return Outcome([], [], Pooled())
+        return GroupResults([], [], OverTasks())
     sizes = np.array([own.found.sizes for own in done.values()])
     solved = Solved(
         {"groups": np.array(list(done), np.uint64)}, sizes, dict(enumerate(done.values()))

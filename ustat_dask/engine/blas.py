@@ -16,7 +16,7 @@ _limits: list[Any] = []
 
 @cache
 def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
-    """Those whose limit holds for the whole process, and those with a limit for each thread."""
+    """The libraries whose limit holds for the process, and those with a limit for each thread."""
     import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
 
     loaded = ThreadpoolController().select(user_api="blas")
@@ -27,7 +27,7 @@ def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
     return loaded.select(filepath=paths[False]), loaded.select(filepath=paths[True])
 
 
-def _aside(change: Callable[[], Any]) -> Any:
+def _aside(change: Callable[[], object]) -> Any:
     """threadpoolctl ignores all other threads for as long as the first to set a limit lives."""
     with ThreadPoolExecutor(1) as short_lived:
         return short_lived.submit(change).result()

@@ -185,7 +185,7 @@ def distinct(counts: LabelCounts) -> np.ndarray:
     return np.unique(join([labels for labels, _ in counts])) if counts else np.empty(0)
 
 
-def check_labels(held: np.ndarray, given: Sequence[Any], name: str) -> None:
+def check_labels(held: np.ndarray, given: Sequence[object], name: str) -> None:
     if not len(held):
         raise ValueError(f"{name} has no label: it is empty, or all its values are missing")
     matches = [held == plain_label(label) for label in given]
@@ -240,5 +240,5 @@ def _value_counts(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(values, return_counts=True)
 
 
-def _collect(graph: Graph, nodes: Sequence[Any], title: str, show: bool | None) -> list[Any]:
+def _collect(graph: Graph, nodes: Sequence[object], title: str, show: bool | None) -> list[Any]:
     return graph.run(graph.add("collect", list, List(*nodes)), title, show) if nodes else []

@@ -42,13 +42,13 @@ class Estimating(Run):
     def _estimated(self) -> Estimated: ...
 
     def solve(self) -> tuple[Result, list[str]]:
-        result, cautions, by_group = self._estimated()
+        result, warnings, by_group = self._estimated()
         if self.omits:
             lost = omitted(self.job, int(np.sum(result.counts["n"])))
             counts = {**result.counts, "dropped": by_group(lost)}
             result = replace(result, counts=counts, _omitted=lost.description)
-            cautions += lost.cautions(self.job.samples)
-        return labelled(result, self.job), cautions
+            warnings += lost.warnings(self.job.samples)
+        return labelled(result, self.job), warnings
 
     @property
     def built(self) -> Built:
@@ -95,15 +95,15 @@ class OneGroup(Estimating):
         return self.on_its_problem(first)
 
     def _estimated(self) -> Estimated:
-        step, scheme, state, found, verdict, of_rounds = self.job.last_round(
+        step, scheme, state, found, status, of_rounds = self.job.last_round(
             self._policy, self.counted, self._unused_round()
         )
         problem, found = scheme.problem, scheme.with_dependence(found, state)
         seed = self.seed_of(scheme)
-        result, cautions = conclude(problem.statistic, found, verdict, scheme.name, seed)
+        result, warnings = conclude(problem.statistic, found, status, scheme.name, seed)
         if self._influence:
             result = replace(result, influence=self._influence_of(problem, step, state))
-        return result, [*cautions, *of_rounds], attrgetter("rows")
+        return result, [*warnings, *of_rounds], attrgetter("rows")
 
     def _unused_round(self) -> tuple[Step, Built] | None:
         """The round that was printed, if it is fit to run."""

@@ -85,7 +85,7 @@ def _arrays(chunk: Piece) -> list[np.ndarray]:
 
 @vectorised
 def _weighted_sums(values: np.ndarray) -> tuple[float, float, float]:
-    """With weights that vary by position: of the finite values, their squares, and the others."""
+    """Sums of the finite values, their squares and the others, with weights by position."""
     weighted = squares = gaps = 0.0
     for i in range(len(values)):
         weight = np.float64(np.int32(np.int32(i) * np.int32(-1640531535)) >> np.int32(16)) + 0.5
@@ -97,7 +97,7 @@ def _weighted_sums(values: np.ndarray) -> tuple[float, float, float]:
     return weighted / 2**15, squares, gaps
 
 
-class Ledger:
+class Checksums:
     """Receives the fingerprints of one graph's reads, and compares them."""
 
     def __init__(self) -> None:
@@ -105,7 +105,7 @@ class Ledger:
         self.fields: list[tuple[LazyWork, str, str]] = []
         """By number: a field's work, its token and its name."""
         self.reads: list[Read] = []
-        _ledgers[self.token] = self
+        _by_token[self.token] = self
 
     def listen(self, client: "Client") -> None:
         if client not in _listening:
@@ -127,24 +127,24 @@ class Ledger:
                 )
 
 
-_ledgers: WeakValueDictionary[str, Ledger] = WeakValueDictionary()
+_by_token: WeakValueDictionary[str, Checksums] = WeakValueDictionary()
 _listening: WeakSet["Client"] = WeakSet()
 
 
 def report(token: str, folder: str | None, reads: list[Read]) -> None:
-    """From a task to the ledger. Dask delivers a worker's events before its tasks' results."""
+    """Send a task's reads to the checksums. Dask delivers events before their tasks' results."""
     if folder is not None:  # a local scheduler's processes share nothing else
         Path(folder, f"{os.urandom(16).hex()}.reads").write_text(json.dumps(reads))
-    elif (ledger := _ledgers.get(token)) is not None:
-        ledger.reads.extend(reads)
+    elif (checksums := _by_token.get(token)) is not None:
+        checksums.reads.extend(reads)
     elif (worker := current_worker()) is not None:
         worker.log_event(_TOPIC, [token, json.dumps(reads)])
 
 
 def _on_event(event: tuple[float, Sequence[str]]) -> None:
     _, (token, reads) = event
-    if (ledger := _ledgers.get(token)) is not None:
-        ledger.reads.extend(_decoded(reads))
+    if (checksums := _by_token.get(token)) is not None:
+        checksums.reads.extend(_decoded(reads))
 
 
 def _decoded(text: str) -> list[Read]:

@@ -15,13 +15,16 @@ import dask.threaded
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
+from dask.typing import Key
 
+from .._utils.compat import Tasks
 from .._utils.errors import needing_room, present
+from .._utils.sums import Mergeable
 from ..io.chunks import Reader
 from ..samples.lazy_work import LazyWork, Lowered, ancestry
 from ..samples.sample import Sample
 from . import progress, schedulers
-from .fingerprints import Ledger
+from .fingerprints import Checksums
 from .workers import check_answers, check_cluster, check_room
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ if TYPE_CHECKING:
 _FAN_IN = 8
 _INLINE_NANOSECONDS, _INLINE_TASKS = 2e7, 32
 
-Stages = Iterable[tuple[list[Any], str]]
+Stages = Iterable[tuple[list[Key], str]]
 """The keys that are computed together, and a title for them."""
 
 
@@ -76,13 +79,13 @@ class Graph:
 
     def __init__(self, client: "Client | None") -> None:
         self.client = client
-        self.tasks: dict[Any, Any] = {}
+        self.tasks: Tasks = {}
         self.token = uuid.uuid4().hex
-        self.barriers: list[list[Any]] = []
+        self.barriers: list[list[Key]] = []
         self.bytes_moved = 0
         self.largest_chunk = 0, ""
         """The bytes of the largest chunk that a task reads, and the name of its field."""
-        self.ledger = Ledger()
+        self.checksums = Checksums()
         self.readers: Counter[Hashable] = Counter()
         """Per table, the samples that lie in it."""
         self.reads: defaultdict[Hashable, float] = defaultdict(float)
@@ -100,7 +103,7 @@ class Graph:
 
     @classmethod
     def over(cls, samples: Sequence[Sample]) -> Self:
-        """For the scheduler that should read these samples."""
+        """A graph for the scheduler that should read these samples."""
         return cls(client_for(samples))
 
     def key(self, name: str) -> tuple[str, int]:
@@ -127,15 +130,15 @@ class Graph:
         self.tasks[ref.key] = DataNode(ref.key, value)
 
     def spill_folder(self) -> TaskRef:
-        """On a local scheduler, a folder that lasts for one stage."""
+        """A folder that lasts for one stage, on a local scheduler."""
         return self._folder("spill")
 
     def carried_folder(self) -> TaskRef:
-        """The same, but it lasts as long as `carried`."""
+        """A folder that lasts as long as `carried`, on a local scheduler."""
         return self._folder("carried")
 
     def report_folder(self) -> TaskRef | None:
-        """The same for fingerprints. Its value is None where tasks can reach the ledger."""
+        """A folder for fingerprints. Its value is None where tasks can reach the checksums."""
         return self._folder("reports") if self.client is None else None
 
     def _folder(self, name: str) -> TaskRef:
@@ -174,7 +177,7 @@ class Graph:
     def submit(self, outputs: Sequence[TaskRef], label: str) -> list[Any]:
         """Futures of some results, on the cluster. Errors stay in them."""
         keys = [ref.key for ref in outputs]
-        self.ledger.listen(present(self.client))
+        self.checksums.listen(present(self.client))
         with span(label):
             futures = present(self.client).get(ancestry(self.tasks, keys), keys, sync=False)
         for future in futures if self._adopted else ():
@@ -203,7 +206,7 @@ class Graph:
         """The results or, on a cluster, their futures, which last as long as `lifetime`."""
         keys, stages = [ref.key for ref in outputs], self.barriers
         if self._is_light(nanoseconds, show):
-            done: dict[Any, Any] = {}
+            done: dict[Key, object] = {}
             return [_inline(self.tasks, key, done) for key in keys]
         if not set(keys) <= {key for stage in stages for key in stage}:
             stages = [*stages, keys]
@@ -232,9 +235,9 @@ class Graph:
     def _check_input(self) -> None:
         for store in self._stores:
             store.check_shape()
-        self.ledger.check()
+        self.checksums.check()
 
-    def _on_cores(self, staged: Stages, keys: Sequence[Any], show: bool | None) -> list[Any]:
+    def _on_cores(self, staged: Stages, keys: Sequence[Key], show: bool | None) -> list[Any]:
         tasks, get = dict(self.tasks), schedulers.local_scheduler() or dask.threaded.get
         threads = get is dask.threaded.get and dask.config.get("pool", None) is None
         folders = dict(self._folders)
@@ -253,13 +256,13 @@ class Graph:
                         tempfile.TemporaryDirectory(None, "ustat-", parent)
                     )
                     tasks.update({ref.key: DataNode(ref.key, folder) for ref in folders.values()})
-                    stack.callback(self.ledger.collect, folder)
+                    stack.callback(self.checksums.collect, folder)
                 if folders and threads:  # after an error or Ctrl-C, no task outlives the folder
                     pool = ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
                     compute = partial(get, pool=stack.enter_context(pool))
                 with progress.local(title, show) as options:
                     values = compute(ancestry(tasks, stage), stage, **options)
-            self.ledger.check()
+            self.checksums.check()
             tasks.update({key: DataNode(key, value) for key, value in zip(stage, values)})
         return [tasks[key].value for key in keys]
 
@@ -267,13 +270,13 @@ class Graph:
         self,
         client: "Client",
         staged: Stages,
-        keys: Sequence[Any],
+        keys: Sequence[Key],
         show: bool | None,
         lifetime: ExitStack,
     ) -> list[Any]:
         tasks, kept = dict(self.tasks), set(keys)
         if self._adopted:
-            self.ledger.listen(client)
+            self.checksums.listen(client)
         with ExitStack() as passing:
             for stage, title in staged:
                 futures = client.get(ancestry(tasks, stage), stage, sync=False)
@@ -288,11 +291,11 @@ def client_for(samples: Sequence[Sample]) -> "Client | None":
     return schedulers.active_client(lazy=not all(sample.in_memory for sample in samples))
 
 
-def _merge(*states: Any) -> Any:
+def _merge(*states: Mergeable) -> Mergeable:
     return reduce(lambda one, other: one.merge(other), states)
 
 
-def _inline(tasks: dict[Any, Any], key: Any, done: dict[Any, Any]) -> Any:
+def _inline(tasks: Tasks, key: Key, done: dict[Key, object]) -> object:
     if key not in done:
         done[key] = tasks[key]({k: _inline(tasks, k, done) for k in tasks[key].dependencies})
     return done[key]

@@ -11,10 +11,10 @@ from ..designs.runner import Ref, Runner
 from ..samples.layout import Layout
 from ..samples.rows import Received, Rows, Sent
 from .blas import on_one_blas_thread
-from .exchange import exchange
 from .graph import Graph
 from .kept import fetched, loaded, stored
 from .reading import Reader
+from .shuffle import shuffle
 
 _Value = TypeVar("_Value")
 _State = TypeVar("_State", bound=Mergeable)
@@ -80,11 +80,11 @@ class GraphRunner(Runner):
         senders: Sequence[Ref[Sent]],
         receivers: int,
         most_bytes: float,
-        at_hand: bool = False,
+        in_memory: bool = False,
     ) -> list[Ref[Received]]:
         nodes = cast(Sequence[Task], senders)
         return cast(
-            list[Ref[Received]], exchange(self.graph, name, nodes, receivers, most_bytes, at_hand)
+            list[Ref[Received]], shuffle(self.graph, name, nodes, receivers, most_bytes, in_memory)
         )
 
     def kept(self, make: Callable[[], list[Ref[Rows]]], spill: bool) -> list[Ref[Rows]]:

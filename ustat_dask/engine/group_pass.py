@@ -12,9 +12,9 @@ from dask.task_spec import Task, TaskRef
 from .._utils.errors import Undefined
 from ..designs import policy as policies
 from ..designs.exact.base import exact_of
-from ..designs.groups.outcome import Alone, Outcome, Pooled, Remarks, Table
+from ..designs.groups.results import GroupResults, GroupTable, OverTasks, Remarks, SegmentEstimate
 from ..designs.groups.scheme import Grouping
-from ..designs.groups.solved import Outline, Solved
+from ..designs.groups.solved import SegmentOutline, Solved
 from ..designs.rounds import LastRound
 from ..inference.dependence import Dependence
 from ..inference.statistic import BoundStatistic
@@ -27,7 +27,7 @@ from .group_shuffle import arrivals
 from .job import Job
 from .kept import Folder, Kept, Stored, fetched, stored
 from .reading import SampleReader
-from .set_aside import Block, KeptJob
+from .spilled import Block, KeptJob
 
 
 def row_nanoseconds(statistic: BoundStatistic) -> float:
@@ -35,32 +35,32 @@ def row_nanoseconds(statistic: BoundStatistic) -> float:
     return 1e4 if exact is None else exact.row_nanoseconds
 
 
-class _SetAside(NamedTuple):
+class _Spilled(NamedTuple):
     """Some rows of an oversized segment."""
 
-    outline: Outline | None
+    outline: SegmentOutline | None
     blocks: list[Block]
     """Per sample."""
 
-    def without_rows(self) -> "_SetAside":
-        return _SetAside(self.outline, [block._replace(kept=Rows()) for block in self.blocks])
+    def without_rows(self) -> "_Spilled":
+        return _Spilled(self.outline, [block._replace(kept=Rows()) for block in self.blocks])
 
 
 class Oversized(NamedTuple):
-    outline: Outline
+    outline: SegmentOutline
     blocks: list[list[Block]]
     """Per sample."""
 
 
 class GroupPass:
-    """Its graph is built at once, so that a plan can tell what it costs."""
+    """One pass by groups. Its graph is built at once, so that a plan can tell what it costs."""
 
     def __init__(self, job: Job, grouping: Grouping) -> None:
         self.job, self.grouping, self.graph = job, grouping, job.graph()
         graph, by_row = self.graph, grouping.known is not None
         self.readers = [SampleReader(graph, sample) for sample in job.samples]
         arrived = arrivals(graph, grouping.routes, self.readers)
-        lazy = graph.client is None and not all(reader.at_hand for reader in self.readers)
+        lazy = graph.client is None and not all(reader.in_memory for reader in self.readers)
         self._folder = Folder() if lazy and (by_row or arrived.oversized) else None
         path = self._folder and self._folder.path
         shared = graph.constant("design", grouping)
@@ -78,11 +78,9 @@ class GroupPass:
             self.wanted += [graph.add("table", _tables, own) for own in solved]
         self._parts = list(map(len, arrived.oversized))
         for node in (node for own in arrived.oversized for node in own):
-            aside = graph.add("set-aside", _set_aside, shared, node, path)
-            self.wanted.append(graph.add("set-aside", _SetAside.without_rows, aside))
-            self._kept += [
-                graph.add("set-aside", _rows_of, aside, k) for k in range(len(self.readers))
-            ]
+            part = graph.add("spill", _spilled, shared, node, path)
+            self.wanted.append(graph.add("spill", _Spilled.without_rows, part))
+            self._kept += [graph.add("spill", _rows_of, part, k) for k in range(len(self.readers))]
 
     @property
     def nanoseconds(self) -> float:
@@ -99,14 +97,14 @@ class GroupPass:
             with schedulers.waiting_for_cluster():
                 given = graph.client.gather(given)
         parts, samples = sum(self._parts), len(self.readers)
-        asides, rows = iter(given[len(given) - parts :]), iter(kept[len(kept) - parts * samples :])
+        spilled, rows = iter(given[len(given) - parts :]), iter(kept[len(kept) - parts * samples :])
         oversized = []
         for count in self._parts:
-            own = [next(asides) for _ in range(count)]
-            blocks = [[block._replace(kept=next(rows)) for block in aside.blocks] for aside in own]
-            if outlines := [aside.outline for aside in own if aside.outline is not None]:
+            own = [next(spilled) for _ in range(count)]
+            blocks = [[block._replace(kept=next(rows)) for block in part.blocks] for part in own]
+            if outlines := [part.outline for part in own if part.outline is not None]:
                 by_sample = [[block for block in each if block.size] for each in zip(*blocks)]
-                oversized.append(Oversized(reduce(Outline.merge, outlines), by_sample))
+                oversized.append(Oversized(reduce(SegmentOutline.merge, outlines), by_sample))
         return given[: len(given) - parts], kept[: len(kept) - parts * samples], oversized
 
     def _job_of(self, segment: Oversized, dependence: Dependence) -> KeptJob:
@@ -121,21 +119,23 @@ class GroupPass:
         job = self._job_of(segment, dependence)
         return job.last_round(self.grouping.policy, job.problem())
 
-    def outcome(self) -> Outcome:
-        """Of all groups, with those that were spread still pooled."""
+    def results(self) -> GroupResults:
+        """The results of all groups, with those that were spread still pooled."""
         with ExitStack() as lifetime:
             (pooled, *given), _, oversized = self._run(lifetime)
             labels, tables = ([own for each in lists for own in each] for lists in zip(*given))
             for segment in oversized:
-                outline, alone, remarks = segment.outline, dict[int, Alone](), Remarks()
+                outline, alone, remarks = segment.outline, dict[int, SegmentEstimate](), Remarks()
                 solved = Solved(outline.keys, outline.sizes, alone, outline=outline)
                 try:
-                    alone[0] = Alone.of(self._last_round(segment, self.grouping.dependence))
+                    alone[0] = SegmentEstimate.of(
+                        self._last_round(segment, self.grouping.dependence)
+                    )
                 except Undefined as error:
                     remarks = Remarks(failures=((int(solved.group_tags[0]), str(error)),))
                 own = self.grouping.concluded(solved, remarks)
                 tables, pooled = tables + own.tables, pooled.merge(own.pooled)
-        return Outcome(labels, tables, pooled)
+        return GroupResults(labels, tables, pooled)
 
     def influence_values(self, shape: tuple[int, ...]) -> list:
         """Per table, each row's influence on its group. The job's tags must be positions."""
@@ -157,33 +157,35 @@ class GroupPass:
             job, outline = self._job_of(segment, self.grouping.dependence), segment.outline
             problem = replace(last.scheme.problem, dependence=self.grouping.dependence)
             scheme, on = policies.build(problem, last.step), job.runner(graph, problem)
-            solved = Solved(outline.keys, outline.sizes, {0: Alone.of(last)}, outline=outline)
+            solved = Solved(
+                outline.keys, outline.sizes, {0: SegmentEstimate.of(last)}, outline=outline
+            )
             change = self.grouping.on_its_group(problem.statistic, solved)
             yield from influence.senders_of(on, scheme, last.state, output, True, change)
 
 
-def _pooled(outcome: Outcome) -> Pooled:
-    return outcome.pooled
+def _pooled(results: GroupResults) -> OverTasks:
+    return results.pooled
 
 
-def _tables(outcome: Outcome) -> tuple[list[Labels], list[Table]]:
-    return outcome.labels, outcome.tables
+def _tables(results: GroupResults) -> tuple[list[Labels], list[GroupTable]]:
+    return results.labels, results.tables
 
 
-def _by_row(outcome: Outcome, folder: str | None) -> Stored:
-    return stored(Rows(outcome.by_row or ()), folder)
+def _by_row(results: GroupResults, folder: str | None) -> Stored:
+    return stored(Rows(results.by_row or ()), folder)
 
 
-def _set_aside(
-    grouping: Grouping, lots: Sequence[tuple[int, Keyed]], folder: str | None
-) -> _SetAside:
-    if (part := grouping.part_of_oversized(lots)) is None:
-        return _SetAside(None, [Block(Rows(), (np.zeros(0), np.zeros(0)))] * len(grouping.forms))
+def _spilled(
+    grouping: Grouping, batches: Sequence[tuple[int, Keyed]], folder: str | None
+) -> _Spilled:
+    if (part := grouping.part_of_oversized(batches)) is None:
+        return _Spilled(None, [Block(Rows(), (np.zeros(0), np.zeros(0)))] * len(grouping.forms))
     segments, outline = part
     each = zip(grouping.forms, segments.rows_of(0))
     blocks = [Block.of(form, rows, folder) for form, rows in each]
-    return _SetAside(outline, blocks)
+    return _Spilled(outline, blocks)
 
 
-def _rows_of(aside: _SetAside, k: int) -> Kept:
-    return aside.blocks[k].kept
+def _rows_of(part: _Spilled, k: int) -> Kept:
+    return part.blocks[k].kept

@@ -1,6 +1,6 @@
-"""Groups: a survey of the keys, one exchange, and a task for each set of whole segments.
+"""Groups: a sample of the keys, one shuffle, and a task for each set of whole segments.
 
-The patches of a grid hold whole groups already, and so need neither survey nor exchange.
+The patches of a grid hold whole groups already, and so need neither sample nor shuffle.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from dask.task_spec import List, Task
 
-from ..designs.groups.routes import Routes, Survey, unpacked
+from ..designs.groups.routes import KeySample, Routes, unpacked
 from ..samples.keys import Keyed
 from ..samples.rows import Received
 from ..samples.sample import Sample
-from .exchange import exchange
 from .graph import Graph
 from .reading import SampleReader
+from .shuffle import shuffle
 
 
 class Arrivals(NamedTuple):
-    """Nodes that give some rows, each lot with the number of its sample."""
+    """Nodes that give some rows, each batch with the number of its sample."""
 
     whole: list[Task]
     """Each has whole segments."""
@@ -31,7 +31,7 @@ def in_patches(samples: Sequence[Sample]) -> bool:
     return all(own.grid is not None and own.grid.patches is not None for own in samples)
 
 
-def survey(samples: Sequence[Sample], rate: float, show: bool | None) -> Survey:
+def sample_keys(samples: Sequence[Sample], rate: float, show: bool | None) -> KeySample:
     """The keys of this share of the rows. Nothing else is read, and each table only once."""
     graph, sampled = Graph.over(samples), []
     for sample in {own.table or k: own for k, own in enumerate(samples)}.values():
@@ -39,10 +39,10 @@ def survey(samples: Sequence[Sample], rate: float, show: bool | None) -> Survey:
         vars(keys)["blocks"] = sample.blocks
         reader, clean = SampleReader(graph, keys), partial(sample.key_cleaner.sampled, rate)
         sampled += [
-            graph.add("sample-keys", Survey, reader.block_by(clean, block))
+            graph.add("sample-keys", KeySample, reader.block_by(clean, block))
             for block in range(len(sample.blocks))
         ]
-    return graph.run(graph.merge(sampled), "survey the groups", show)
+    return graph.run(graph.merge(sampled), "sample the keys", show)
 
 
 def arrivals(graph: Graph, routes: Routes, readers: Sequence[SampleReader]) -> Arrivals:
@@ -51,9 +51,9 @@ def arrivals(graph: Graph, routes: Routes, readers: Sequence[SampleReader]) -> A
         for own in readers
     ]
     if in_patches([reader.sample for reader in readers]):
-        return Arrivals([_lots([[own] for own in patch]) for patch in zip(*blocks)], [])
+        return Arrivals([_batches([[own] for own in patch]) for patch in zip(*blocks)], [])
     if routes.receivers == 1:
-        return Arrivals([_lots(blocks)], [])
+        return Arrivals([_batches(blocks)], [])
     shared = graph.constant("routes", routes)
     senders = [
         Task(None, Routes.cut, shared, k, block) for k, own in enumerate(blocks) for block in own
@@ -61,15 +61,15 @@ def arrivals(graph: Graph, routes: Routes, readers: Sequence[SampleReader]) -> A
     sent = [own.row_bytes + 8 * (2 + (own.sample.tag is not None)) for own in readers]
     graph.bytes_moved += sum(size * own.sample.length for size, own in zip(sent, readers))
     most_bytes = max(size * own.block_rows for size, own in zip(sent, readers))
-    at_hand = all(reader.at_hand for reader in readers)
-    received = exchange(graph, "send-groups", senders, routes.receivers, most_bytes, at_hand)
+    in_memory = all(reader.in_memory for reader in readers)
+    received = shuffle(graph, "send-groups", senders, routes.receivers, most_bytes, in_memory)
     nodes = [Task(None, _unpacked, own) for own in received]
     oversized = {j for receivers in routes.oversized for j in receivers}
     whole = [node for j, node in enumerate(nodes) if j not in oversized]
     return Arrivals(whole, [[nodes[j] for j in own] for own in routes.oversized])
 
 
-def _lots(blocks: Sequence[Sequence[Task]]) -> Task:
+def _batches(blocks: Sequence[Sequence[Task]]) -> Task:
     return Task(None, _numbered, *(List(*own) for own in blocks))
 
 
@@ -78,4 +78,4 @@ def _numbered(*samples: Sequence[Keyed]) -> list[tuple[int, Keyed]]:
 
 
 def _unpacked(received: Received) -> list[tuple[int, Keyed]]:
-    return [unpacked(parcel) for _, parcel in received]
+    return [unpacked(message) for _, message in received]

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._utils import memory
 from .._utils.errors import Option, PastLimit
-from ..designs.groups.routes import SURVEYED_PER_TASK, Routes
+from ..designs.groups.routes import SAMPLED_PER_TASK, Routes
 from ..samples.keys import Keyed
 from ..samples.rows import Rows, concatenate
 from . import group_shuffle
@@ -35,12 +35,12 @@ def grouped_rows(job: Job, arrange: Arrange, lifetime: ExitStack) -> Parts[Rows]
 
 def _routes(job: Job) -> Routes:
     (table,) = job.samples
-    rows = max(2 * memory.SLAB_BYTES // (4 * table.row_bytes + 64), 1)
+    rows = max(2 * memory.RANGE_BYTES // (4 * table.row_bytes + 64), 1)
     if table.length <= rows:
         return Routes()
-    rate = min(SURVEYED_PER_TASK / rows, 1)
-    survey = group_shuffle.survey([table], rate, job.progress)
-    routes = Routes.of(survey, rate, rows, table.length if table.in_memory else rows)
+    rate = min(SAMPLED_PER_TASK / rows, 1)
+    sample = group_shuffle.sample_keys([table], rate, job.progress)
+    routes = Routes.of(sample, rate, rows, table.length if table.in_memory else rows)
     if routes.oversized:
         raise PastLimit(
             "a group of ", Option("within"), f" has far more than the {rows:,} rows that a "
@@ -49,8 +49,8 @@ def _routes(job: Job) -> Routes:
     return routes
 
 
-def _arranged(arrange: Arrange, lots: Sequence[tuple[int, Keyed]], folder: str | None) -> Stored:
-    if not (filled := [own.rows for _, own in lots if own.rows.size]):
+def _arranged(arrange: Arrange, batches: Sequence[tuple[int, Keyed]], folder: str | None) -> Stored:
+    if not (filled := [own.rows for _, own in batches if own.rows.size]):
         return Rows()
     rows = concatenate(filled)
     return stored(arrange(rows, rows.named["strata"]), folder)

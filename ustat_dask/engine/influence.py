@@ -23,12 +23,12 @@ from .._utils.sorting import group_by
 from .._utils.sums import Added, add_at
 from ..designs.scheme import Estimator
 from ..inference.tag_sums import Influence
-from ..samples.rows import Parcel, Received, Rows, Sent
-from .exchange import exchange
+from ..samples.rows import Message, Received, Rows, Sent
 from .graph import Graph
 from .graph_runner import GraphRunner
 from .job import Job
 from .kept import Folder, Kept, Stored, loaded, stored
+from .shuffle import shuffle
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -61,7 +61,7 @@ class Output(NamedTuple):
     def width(self) -> int:
         return int(np.prod(self.shape))
 
-    def cut(self, places: np.ndarray, values: np.ndarray) -> Iterator[tuple[int, Parcel]]:
+    def cut(self, places: np.ndarray, values: np.ndarray) -> Iterator[tuple[int, Message]]:
         order, edges = group_by(np.searchsorted(self.edges, places, "right") - 1, len(self.edges))
         for chunk in np.flatnonzero(np.diff(edges)).tolist():
             own = order[edges[chunk] : edges[chunk + 1]]
@@ -89,7 +89,7 @@ def collected(
             added = graph.merge([graph.add("influence", _alone, shared, own) for own in senders])
             arrived = [Task(None, _array, added)]
         else:
-            received = exchange(graph, "send-influence", senders, chunks, memory.BLOCK_BYTES)
+            received = shuffle(graph, "send-influence", senders, chunks, memory.BLOCK_BYTES)
             arrived = [Task(None, _summed, shared, j, own) for j, own in enumerate(received)]
         totals = [graph.add("influence", _added, old, new, path) for old, new in zip(sums, arrived)]
         graph.barrier(*totals)
@@ -161,14 +161,14 @@ def _send_zeros(output: Output, k: int, rows: Rows) -> Sent:
 
 def _summed(output: Output, chunk: int, received: Received) -> np.ndarray:
     sums = np.zeros((output.edges[chunk + 1] - output.edges[chunk], output.width + 1))
-    for _, parcel in received:
-        places, values = parcel["places"], parcel["values"]
+    for _, message in received:
+        places, values = message["places"], message["values"]
         add_at(sums, places.copy(), np.column_stack([values, np.ones(len(values))]))
     return sums
 
 
 def _alone(output: Output, sent: Sent) -> Added:
-    return Added(_summed(output, 0, [(0, parcel) for _, parcel in sent]))
+    return Added(_summed(output, 0, [(0, message) for _, message in sent]))
 
 
 def _array(added: Added) -> np.ndarray:
@@ -222,7 +222,7 @@ def _gone() -> None:
 def _as_lazy(
     kept: Sequence[Kept], lengths: np.ndarray, shape: tuple[int, ...], folder: Folder | None
 ) -> da.Array:
-    """From arrays, futures, or files in the folder."""
+    """A Dask array of the kept chunks: arrays, futures, or files in the folder."""
     name = f"ustat-influence-{uuid.uuid4().hex}"
     tasks: dict[Any, object] = {}
     for j, own in enumerate(kept):

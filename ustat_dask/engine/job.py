@@ -63,7 +63,7 @@ class Job(Work):
         self.seed, self.progress = seed, progress
 
     def tagged(self, tag: Tag | None) -> Self:
-        """The same, with rows that carry this tag: "id" for clusters, "position" for time."""
+        """The job with rows that carry this tag: "id" for clusters, "position" for time."""
         if all(sample.tag == tag for sample in self.samples):
             return self
         other = copy.copy(self)

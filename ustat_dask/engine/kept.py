@@ -13,7 +13,7 @@ from dask.task_spec import Task, TaskRef
 
 from ..samples.rows import Rows
 from .graph import Graph
-from .parcels import pack, unpack
+from .message_bytes import pack, unpack
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -37,7 +37,7 @@ class Folder:
 def stored(rows: Rows, folder: str | None) -> Stored:
     if folder is None:
         return rows
-    path = os.path.join(folder, f"{uuid.uuid4().hex}.parcel")
+    path = os.path.join(folder, f"{uuid.uuid4().hex}.message")
     with open(path, "wb") as file:
         pack(rows.arrays, file.write)
     return path

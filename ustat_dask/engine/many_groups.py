@@ -18,22 +18,22 @@ from ..designs import policy as policies
 from ..designs.binned.groups import MOST_GROUPS
 from ..designs.exact.base import exact_of
 from ..designs.groups.averaging import Average, Averaging, UnitKind
-from ..designs.groups.outcome import Outcome
 from ..designs.groups.report import Places, reported
-from ..designs.groups.routes import SURVEYED_PER_TASK, Routes, Survey
+from ..designs.groups.results import GroupResults
+from ..designs.groups.routes import SAMPLED_PER_TASK, KeySample, Routes
 from ..designs.groups.scheme import Grouping, check_values
 from ..designs.groups.segments import segment_tags
 from ..designs.options import Binned
 from ..designs.policy import Policy, Step
 from ..designs.scheme import Problem
 from ..inference.dependence import most_tags
-from ..inference.links import MOST_LINKED_GROUPS
+from ..inference.group_covariance import MOST_COMPARED_GROUPS
 from ..inference.result import Result
 from ..inference.time_order import TimeOrder
 from ..samples.keys import Labels, SharedTag
 from ..samples.layout import Layout
 from . import counting, group_shuffle
-from .binned_groups import binned_outcome, built_for
+from .binned_groups import binned_results, built_for
 from .estimating import Estimated, Estimating
 from .graph_runner import GraphRunner
 from .group_pass import GroupPass, row_nanoseconds
@@ -46,7 +46,7 @@ _LEAST_SORTED_ROWS, _LEAST_ROWS = 2**17, 2**12
 
 
 class ManyGroups(Estimating):
-    """Its design and tuples are those of the largest group or stratum, as a survey shows it."""
+    """A run by groups. It shows the design and tuples of the largest, from a sample of the keys."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class ManyGroups(Estimating):
 
     @cached_property
     def _working_bytes(self) -> int:
-        """For each row of a task."""
+        """The memory for each row of a task."""
         statistic = self.job.statistic
         exact, row_bytes = exact_of(statistic), max(own.row_bytes for own in self.job.samples)
         columns = statistic.width if exact is None else exact.orders * len(statistic.column_names)
@@ -74,7 +74,7 @@ class ManyGroups(Estimating):
 
     @cached_property
     def _most_rows(self) -> int:
-        return max(2 * memory.SLAB_BYTES // self._working_bytes, 1)
+        return max(2 * memory.RANGE_BYTES // self._working_bytes, 1)
 
     @cached_property
     def _task_rows(self) -> int:
@@ -83,18 +83,18 @@ class ManyGroups(Estimating):
 
     @property
     def _rate(self) -> float:
-        return min(SURVEYED_PER_TASK / min(self._task_rows, self._rows), 1)
+        return min(SAMPLED_PER_TASK / min(self._task_rows, self._rows), 1)
 
     @cached_property
-    def _survey(self) -> Survey:
-        return group_shuffle.survey(self.job.samples, self._rate, self.job.progress)
+    def _key_sample(self) -> KeySample:
+        return group_shuffle.sample_keys(self.job.samples, self._rate, self.job.progress)
 
     @cached_property
     def _grouping(self) -> Grouping:
         if self._rows <= self._task_rows or group_shuffle.in_patches(self.job.samples):
             return self._grouping_by(Routes())
         return self._grouping_by(
-            Routes.of(self._survey, self._rate, self._task_rows, self._most_rows)
+            Routes.of(self._key_sample, self._rate, self._task_rows, self._most_rows)
         )
 
     def _grouping_by(self, routes: Routes) -> Grouping:
@@ -119,9 +119,9 @@ class ManyGroups(Estimating):
             averaging,
             renumbers=renumbers,
             routes=routes,
-            linked=shares_units
+            correlated=shares_units
             and bool(first.groupby)
-            and routes.groups_seen <= MOST_LINKED_GROUPS
+            and routes.groups_seen <= MOST_COMPARED_GROUPS
             and not first.grid,
         )
 
@@ -143,38 +143,38 @@ class ManyGroups(Estimating):
         scanned = plain and first.grid is None and first.tag != "position"
         return scanned and isinstance(self._policy.design, Binned) and self._rows > self._task_rows
 
-    def _outcome(self) -> tuple[Grouping, Outcome]:
+    def _results(self) -> tuple[Grouping, GroupResults]:
         if not self._may_be_binned:
             return self._shuffled()
         grouping = self._grouping_by(Routes())
-        counted = binned_outcome(self.job, grouping)
+        counted = binned_results(self.job, grouping)
         if not counted.tables:
             return self._shuffled()
         done = np.concatenate([table.tags for table in counted.tables])
         if len(done) == len(Labels.joined(counted.labels).tags):
             return grouping, counted
         grouping, rest = self._with(self.job.samples[0].salt, tuple(done.tolist()))._shuffled()
-        return grouping, Outcome.joined([counted, rest])
+        return grouping, GroupResults.joined([counted, rest])
 
-    def _shuffled(self) -> tuple[Grouping, Outcome]:
+    def _shuffled(self) -> tuple[Grouping, GroupResults]:
         printed = "_printed_pass" in vars(self) and self._take(self._printed_pass.graph)
         own = self._printed_pass if printed else GroupPass(self.job, self._grouping)
-        return self._grouping, own.outcome()
+        return self._grouping, own.results()
 
     def _estimated(self) -> Estimated:
-        job, (grouping, outcome) = self.job, self._outcome()
-        seed = job.seed if self._seeded or outcome.pooled.remarks.drew else 0
-        places = Places.of(outcome, job.samples[0])
+        job, (grouping, results) = self.job, self._results()
+        seed = job.seed if self._seeded or results.pooled.remarks.drew else 0
+        places = Places.of(results, job.samples[0])
         check_values(job.statistic, places.size)
-        result, cautions = reported(grouping, outcome, places, seed)
+        result, warnings = reported(grouping, results, places, seed)
         if self._influence:
-            known = {tag: own.totals for tag, own in outcome.pooled.spread.items()}
+            known = {tag: own.totals for tag, own in results.pooled.spread.items()}
             by_row = replace(grouping, tag="position", known=known)
-            shape = (outcome.pooled.remarks.statistic or job.statistic).shape
+            shape = (results.pooled.remarks.statistic or job.statistic).shape
             arrays = GroupPass(job.tagged("position"), by_row).influence_values(shape)
             arrays = [self._on_grid(k, own) for k, own in enumerate(arrays)]
             result = replace(result, influence=arrays[0] if len(arrays) == 1 else tuple(arrays))
-        return result, cautions, lambda lost: places.counts("dropped", lost.groups, lost.by_group)
+        return result, warnings, lambda lost: places.counts("dropped", lost.groups, lost.by_group)
 
     def _on_grid(self, k: int, values: PerRow) -> PerRow:
         if (grid := self.job.samples[k].grid) is None:
@@ -199,7 +199,7 @@ class ManyGroups(Estimating):
             return self._binned
         job, run, share = self.job, self._printed_pass, 1.0
         if not group_shuffle.in_patches(job.samples) or job.samples[0].keys:
-            _, counts = np.unique(segment_tags(self._survey.keys), return_counts=True)
+            _, counts = np.unique(segment_tags(self._key_sample.keys), return_counts=True)
             share = counts.max(initial=0) / self._rate / self._rows
             sizes = [
                 own.length * min(share, 1) / job.tables[: len(job.samples)].count(t)
@@ -256,5 +256,5 @@ class ManyGroups(Estimating):
             lines.append(("groups", f"by {keys}; rows and tuples are {whose}"))
         if routes.oversized and self._binned is None:
             count = counted(len(routes.oversized), "group")
-            lines.append(("set aside", f"{count} too large for a task, for passes of their own"))
+            lines.append(("spilled", f"{count} too large for a task, for passes of their own"))
         return lines

@@ -49,7 +49,7 @@ class Omitted(NamedTuple):
         each = "; ".join(f"{count:,} in {name}" for name, count in sorted(self.gaps.items()))
         return f"{counted(self.rows, 'row')} with a gap: {each}"
 
-    def cautions(self, samples: Sequence[Sample]) -> list[str]:
+    def warnings(self, samples: Sequence[Sample]) -> list[str]:
         """A valid range stays with a variable whose units are changed, and then drops good rows."""
         attrs = {field.name: field.attrs for sample in samples for field in sample.stored}
         found = []

@@ -120,9 +120,9 @@ class Plan(Generic[_Answer]):
         >>> ud.plan("gini", [1, 2, 4]).run().estimate
         2.0
         """
-        answer, cautions = self._solve()
-        for caution in cautions:
-            warn(caution)
+        answer, warnings = self._solve()
+        for warning in warnings:
+            warn(warning)
         return answer
 
     def _quietly(self) -> _Answer:
@@ -133,8 +133,8 @@ class Plan(Generic[_Answer]):
         """The same work, with a last step on its answer."""
 
         def solve() -> tuple[_Other, list[str]]:
-            answer, cautions = self._solve()
-            return finish(answer), cautions
+            answer, warnings = self._solve()
+            return finish(answer), warnings
 
         return Plan(self._run, solve)
 

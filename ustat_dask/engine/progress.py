@@ -138,7 +138,7 @@ def _wanted(show: bool | None) -> bool:
 
 
 def _new_bar(title: str, show: bool | None) -> _Bar:
-    """With `show` None it appears only once a step proves long."""
+    """A progress bar. With `show` None it appears only once a step proves long."""
     return (_NotebookBar if _in_notebook() else _Bar)(title, 0.0 if show else _QUIET_SECONDS)
 
 

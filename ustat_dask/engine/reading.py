@@ -45,7 +45,7 @@ class _Cut(NamedTuple):
 
     key: Key
     field: int
-    """Its number in the ledger."""
+    """Its number in the checksums."""
     position: tuple[int, ...]
     rows: slice
     shared: bool = False
@@ -66,8 +66,11 @@ class FieldReader:
         self.feature_chunks: tuple[int, ...] = ()
         """How many there are along each axis of the features."""
         if work is not None and field.lazy:
-            self.keys, self._number = graph.adopt(work).keys[field.token], len(graph.ledger.fields)
-            graph.ledger.fields.append((work, field.token, field.name))
+            self.keys, self._number = (
+                graph.adopt(work).keys[field.token],
+                len(graph.checksums.fields),
+            )
+            graph.checksums.fields.append((work, field.token, field.name))
             if isinstance(field.data, da.Array):
                 self.feature_chunks = field.data.numblocks[1:]
             if field.chunks is not None:
@@ -101,7 +104,7 @@ class FieldReader:
         return self._slices[start, stop]
 
     def _stored_bytes(self, rows: int) -> int:
-        """Of the largest of the chunks that hold these rows."""
+        """The bytes of the largest of the chunks that hold these rows."""
         return rows * self._row_bytes // math.prod(self.feature_chunks)
 
 
@@ -111,7 +114,7 @@ class Reader(ABC):
     block_rows: int
     """Of the largest block; so is `block_bytes`."""
     block_bytes: int
-    at_hand: bool
+    in_memory: bool
     """True if tasks can share the arrays as they are, so that no row needs to move."""
 
     def __init__(
@@ -123,7 +126,10 @@ class Reader(ABC):
 
     @abstractmethod
     def block(self, index: int, once: bool = False) -> Task:
-        """In a pass that uses each block `once`, the parts of one table share the read."""
+        """A block's node.
+
+        In a pass that uses each `once`, the parts of one table share the read.
+        """
 
     @property
     def filled(self) -> list[int]:
@@ -132,7 +138,7 @@ class Reader(ABC):
 
     @property
     def read_bytes(self) -> int:
-        """While it is read, a block is there compressed, decoded and joined."""
+        """The memory of a read, in which a block is there compressed, decoded and joined."""
         return 3 * self.block_bytes
 
     def whole(self) -> TaskRef:
@@ -147,7 +153,7 @@ class Reader(ABC):
 class SampleReader(Reader):
     def __init__(self, graph: Graph, sample: Sample, layout: Layout | None = None) -> None:
         super().__init__(graph, layout, sample.cleaner, sample.row_bytes)
-        self.sample, self.at_hand = sample, sample.in_memory and graph.client is None
+        self.sample, self.in_memory = sample, sample.in_memory and graph.client is None
         self._work = next((field.work for field in sample.stored if field.lazy), None)
         self._fields = [FieldReader(graph, field, self._work) for field in sample.stored]
         # Each pass nests the same node, which is built once.
@@ -172,7 +178,7 @@ class SampleReader(Reader):
 
     @property
     def chunks(self) -> int:
-        """Of the field that has the most."""
+        """The number of chunks of the field that has the most."""
         return max(len(field.keys) for field in self._fields)
 
     @cached_property
@@ -184,7 +190,7 @@ class SampleReader(Reader):
         return self.block_rows * sum(field.row_bytes for field in self.sample.stored)
 
     def whole(self) -> TaskRef:
-        if not self.at_hand or self.layout is None:
+        if not self.in_memory or self.layout is None:
             return super().whole()
         rows = self._range(0, self.sample.length, self.layout.size, self.cleaner, True)
         return self.graph.add("read", _gathered, self.cleaner, rows)
@@ -225,7 +231,7 @@ class SampleReader(Reader):
         cuts = [[cut._replace(key=_target(tasks, cut.key)) for cut in own] for own in cuts]
         wanted = [cut.key for own in cuts for cut in own if not cut.shared]
         nested = _own_ancestors(tasks, users, wanted)
-        head = _reported, self.graph.ledger.token, self.graph.report_folder()
+        head = _reported, self.graph.checksums.token, self.graph.report_folder()
         shapes = tuple(field.feature_chunks for field in self._fields)
 
         def taken(cut: _Cut, key: Key | None, chunk: Task | TaskRef) -> Task:

@@ -35,7 +35,7 @@ def in_turn(sample: Sample) -> Iterator[Rows]:
 
 def dealt(samples: Sequence[Sample], layouts: Sequence[Layout], counts: np.ndarray) -> list[Any]:
     """A future per column of `counts`, with the next so many rows of each sample."""
-    graph, hands = Graph(active_client()), []
+    graph, partitions = Graph(active_client()), []
     for sample, layout, sizes in zip(samples, layouts, counts):
         reader = SampleReader(graph, sample, layout)
         blocks = [graph.add("read", as_it_is, reader.block(b)) for b in layout.filled]
@@ -46,8 +46,10 @@ def dealt(samples: Sequence[Sample], layouts: Sequence[Layout], counts: np.ndarr
             cuts = [slice(max(start - edges[b], 0), stop - edges[b]) for b in spanned]
             parts = [graph.add("cut", _copied, blocks[b], cut) for b, cut in zip(spanned, cuts)]
             runs.append(Task(None, concatenate, List(*parts)))
-        hands.append(runs)
-    return graph.submit([graph.add("deal", list, List(*hand)) for hand in zip(*hands)], "deal rows")
+        partitions.append(runs)
+    return graph.submit(
+        [graph.add("deal", list, List(*partition)) for partition in zip(*partitions)], "deal rows"
+    )
 
 
 def _copied(rows: Rows, cut: slice) -> Rows:

@@ -46,7 +46,7 @@ def active_client(lazy: bool = True) -> "Client | None":
 
 
 def local_scheduler() -> Callable[..., Any] | None:
-    """For a graph without a client. None if the user has chosen none."""
+    """The scheduler for a graph without a client. None if the user has chosen none."""
     # On a worker, asking for the scheduler would open a client there.
     if _inline_only.get() or current_worker() is not None:
         return dask.get

@@ -84,7 +84,7 @@ def _timed(
 
 
 def _best(work: Callable[[], object]) -> float:
-    """In nanoseconds. The first try may compile."""
+    """The best time of two tries, in nanoseconds. The first may compile."""
     times = []
     for _ in range(2):
         started = time.perf_counter_ns()

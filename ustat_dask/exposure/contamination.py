@@ -40,7 +40,7 @@ class _Entry(NamedTuple):
 
 
 def as_contamination(
-    contamination: Any, limits: Any, non_detects: str | None
+    contamination: object, limits: object, non_detects: str | None
 ) -> tuple[list[Hashable], dict[Pair, Measured]]:
     """The substances, and the measurements of each substance and food."""
     if non_detects not in (None, *_SHARE_OF_LIMIT):
@@ -122,7 +122,7 @@ def _from_table(table: pd.DataFrame) -> Iterator[tuple[Pair, _Entry]]:
         yield pair, _Entry(own["concentration"], *marks, unit_of[pair[0]])
 
 
-def _from_mapping(mapping: Any) -> Iterator[tuple[Pair, _Entry]]:
+def _from_mapping(mapping: object) -> Iterator[tuple[Pair, _Entry]]:
     usage = "contamination must be {substance: {food: measurements}} or a long DataFrame"
     if not isinstance(mapping, Mapping):
         raise TypeError(f"{usage}, not a {type(mapping).__name__}")
@@ -132,7 +132,7 @@ def _from_mapping(mapping: Any) -> Iterator[tuple[Pair, _Entry]]:
         yield from (((substance, food), _Entry(values, None)) for food, values in foods.items())
 
 
-def _add_limits(entries: dict[Pair, _Entry], limits: Any) -> None:
+def _add_limits(entries: dict[Pair, _Entry], limits: object) -> None:
     if not isinstance(limits, Mapping):
         raise TypeError("detection_limits must be {substance: limit} or {substance: {food: limit}}")
     for substance, own in limits.items():
@@ -150,7 +150,7 @@ def _add_limits(entries: dict[Pair, _Entry], limits: Any) -> None:
             entries[substance, food] = entries[substance, food]._replace(limits=limit)
 
 
-def _numbers(given: Any, title: str) -> np.ndarray:
+def _numbers(given: object, title: str) -> np.ndarray:
     """A fresh vector of floats, with NaN for what is missing."""
     given = adapted(given, title)
     if not isinstance(given, pd.Series | np.ma.MaskedArray):

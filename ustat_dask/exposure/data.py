@@ -16,9 +16,9 @@ from ..engine.job import Job
 from ..inference.dependence import Clusters, Dependence, most_tags
 from ..inference.moments import Powers
 from ..inference.summaries import Centred, weighted_direction
-from .census import strata_of
 from .contamination import Measured, Pair
-from .schemes import Averaging, Totals
+from .distinct_keys import strata_of
+from .schemes import MeanScan, SurveyTotals
 from .statistic import Exposures, Measurements
 from .survey import Survey
 
@@ -54,7 +54,7 @@ class Data:
         return Measurements.of(pairs, len(substances))
 
     def concentrations(self, substances: Sequence[Hashable]) -> Measurements:
-        """Those that a tuple may have."""
+        """The concentrations that a tuple may have."""
         measurements = self.measurements(substances)
         return measurements.averaged() if self.chronic else measurements
 
@@ -67,7 +67,7 @@ class Data:
         return count == consumers or count <= min(_FEW_TUPLES, consumers * _FEW_COMBINATIONS)
 
     def unit(self, substances: Sequence[Hashable]) -> str | None:
-        """Of the exposures, if all these substances were measured in one."""
+        """The unit of the exposures, if all these substances were measured in one."""
         units = {self.measured[pair].unit for pair in self.pairs(substances)}
         if len(units) > 1 or (unit := units.pop()) is None:
             return None
@@ -75,7 +75,7 @@ class Data:
 
     @cached_property
     def counted(self) -> Survey:
-        """With the length of every chunk known."""
+        """The survey with the length of every chunk known."""
         survey = cast(Survey, counting.measured([self.survey], self.progress)[0])
         return replace(survey, tag="id") if survey.ids is not None or survey.stratified else survey
 
@@ -108,9 +108,9 @@ class Data:
         return Job(Exposures(self.concentrations(substances)), [self.counted], seed, self.progress)
 
     @cached_property
-    def totals(self) -> Totals:
+    def totals(self) -> SurveyTotals:
         job = self._job(self.substances, 0)
-        totals: Totals = job.run(Averaging(replace(job.problem(), dependence=self._declared)))
+        totals: SurveyTotals = job.run(MeanScan(replace(job.problem(), dependence=self._declared)))
         if not totals.consumers:
             raise Undefined("the survey's weights are all 0")
         with np.errstate(over="ignore", invalid="ignore"):
@@ -125,5 +125,5 @@ class Data:
 
 
 def survey_influence(expected: Centred) -> Powers:
-    """Of the consumers on the mean exposure to one substance."""
+    """The influence of the consumers on the mean exposure to one substance."""
     return expected.summary.moments.powers(weighted_direction(expected), weighted=True)

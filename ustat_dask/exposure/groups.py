@@ -10,11 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from ..inference.columns import PER_ESTIMATE
-from ..inference.doubts import Doubt, flagged
+from ..inference.flags import Flag, flagged
 from ..samples.labels import SEVERAL_KEYS
 from ..statistics.keys import check_group_names
-from .census import groups_of
 from .data import Data
+from .distinct_keys import groups_of
 from .result import ExposureResult, ExposureTable
 from .survey import with_groups
 
@@ -51,7 +51,7 @@ class Groups(NamedTuple):
 
 
 def as_table(results: Sequence[ExposureResult], groups: pd.Index | None = None) -> ExposureTable:
-    """With labels for any groups, and then for the limits, the quantiles or the foods."""
+    """The results as one, with labels for any groups, and then the limits, quantiles or foods."""
     first, coords, dim = results[0], xr.Coordinates(), None
     if isinstance(groups, pd.MultiIndex):
         coords = xr.Coordinates.from_pandas_multiindex(groups, dim := SEVERAL_KEYS)
@@ -71,7 +71,7 @@ def as_table(results: Sequence[ExposureResult], groups: pd.Index | None = None) 
         name: stacked(name, [getattr(own, name) for own in results])
         for name in (*PER_ESTIMATE, *first._also_per_estimate)
     }
-    numbers["_doubts"] |= stacked("", [flagged(Doubt.CAPPED, not own.converged) for own in results])
+    numbers["_doubts"] |= stacked("", [flagged(Flag.CAPPED, not own.converged) for own in results])
     drawn = [own for own in results if own.design != "complete"] or [first]
     facts: dict[str, Any] = {
         "design": drawn[0].design,
@@ -91,7 +91,7 @@ def as_table(results: Sequence[ExposureResult], groups: pd.Index | None = None) 
 
 
 def naturally_sorted(result: ExposureResult) -> ExposureResult:
-    """With groups such as the ages 0-2, 3-9 and 10-17 in the order of their numbers."""
+    """The result with groups such as the ages 0-2, 3-9 and 10-17 in the order of their numbers."""
     if not isinstance(result, ExposureTable) or result._group_dim is None:
         return result
     groups = cast(xr.DataArray, result.estimate).get_index(result._group_dim)
@@ -106,7 +106,7 @@ def naturally_sorted(result: ExposureResult) -> ExposureResult:
 
 
 def _ranks(labels: pd.Index) -> np.ndarray:
-    """Only text in alphabetical order moves: any other order is that of the key's categories."""
+    """The natural rank of each label. Only text in alphabetical order moves; categories stay."""
     if labels.inferred_type != "string" or not labels.is_monotonic_increasing:
         return np.arange(len(labels))
 
@@ -119,7 +119,7 @@ def _ranks(labels: pd.Index) -> np.ndarray:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _correlation(results: Sequence[ExposureResult], clustered: bool) -> np.ndarray:
-    """Of shape (groups, groups, values). Groups share the measurements, and any clusters."""
+    """The groups' correlations, of shape (groups, groups, values), by measurements and clusters."""
     links = np.array([own._links for own in results])
     covariance = np.einsum("aus,bus->abs", links, links, optimize=True)
     # The noise of a draw must not let it exceed what the shared sources give each group.

@@ -15,8 +15,8 @@ from .._utils.aliases import Array, Key, Keys, Seed
 from .._utils.messages import counted, listed
 from .._utils.options import seed_of
 from .._utils.views import as_html, as_text
+from ..inference.non_modal import RARE
 from ..inference.result import Result
-from ..inference.variety import RARE
 from ..learn.volume import MinimumVolumeSet
 from ..learn.volume_points import Cloud
 from ..statistics.keys import named_keys
@@ -123,11 +123,11 @@ class Exposure:
         measured = {p: measured[p] for p in pairs if p in measured and len(measured[p].values)}
         self._data = Data(survey, substances, measured, concentration == "mean", progress)
         if survey.in_memory:
-            _ = self._data.totals  # what is at hand is checked at once
+            _ = self._data.totals  # what is in memory is checked at once
 
     @property
     def substances(self) -> tuple[Hashable, ...]:
-        """Their names, in the order given."""
+        """The names of the substances, in the order given."""
         return tuple(self._data.substances)
 
     @property
@@ -380,7 +380,7 @@ class Exposure:
         """
         count = tuples_asked(n_tuples)
         draw = Draw(self._data, self._several(substances), count, seed_of(rng))
-        if 8 * count * len(draw.substances) > memory.AT_HAND_BYTES:
+        if 8 * count * len(draw.substances) > memory.IN_MEMORY_BYTES:
             raise ValueError(f"{counted(count, 'exposure')} are too many to gather")
         points = np.concatenate(draw.scan(Gathered.of).parts)
         order = np.random.default_rng(draw.seed).permutation(len(points))
@@ -572,7 +572,7 @@ def _are_names(given: Sequence[object]) -> bool:
     return all(isinstance(own, str) for own in given) and 0 < len(set(given)) == len(given)
 
 
-def _numbers(name: str, given: Any, low: float, high: float) -> np.ndarray:
+def _numbers(name: str, given: object, low: float, high: float) -> np.ndarray:
     """One number or a list of them, from `low` up to but without `high`."""
     values = np.array(given)
     if values.dtype.kind not in "iuf" or values.ndim > 1 or not values.size:

@@ -25,7 +25,7 @@ def exceedance(
     data: Data,
     first_round: int,
 ) -> ExposureResult:
-    """With `every`, all substances must pass their limits. A single one may have a list."""
+    """The share past the limits: of `every` substance, or of any. A single one may have a list."""
     draw = Draw(data, substances, 0, seed, first_round)
     beyond = [own >= data.highest(s) for s, own in zip(substances, limits)]
     if limits[0].ndim:

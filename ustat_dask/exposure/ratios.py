@@ -33,7 +33,7 @@ Question = Callable[[Measurements, Consumers, Batch], Terms]
 
 
 def in_events(levels: Levels, events: int, m: Measurements, rows: Consumers, batch: Batch) -> Terms:
-    """For nested events, on every tuple."""
+    """The terms for nested events, on every tuple."""
     level = levels(batch.exposures).astype(np.int64)
 
     def add(places: np.ndarray, count: int, masses: np.ndarray | None = batch.masses) -> np.ndarray:
@@ -45,7 +45,7 @@ def in_events(levels: Levels, events: int, m: Measurements, rows: Consumers, bat
 
 
 def by_food(low: float, high: float, m: Measurements, rows: Consumers, batch: Batch) -> Terms:
-    """Of the exposures to one substance above `low`, and up to `high`."""
+    """The terms of the exposures to one substance above `low`, and up to `high`."""
     (exposures,) = batch.exposures.T
     used = np.flatnonzero((exposures > low) & (exposures <= high))
     who = np.flatnonzero(rows.drawn)[batch.consumers[used]]
@@ -171,7 +171,7 @@ def _sides(columns: np.ndarray) -> np.ndarray:
 
 
 def moved_means(measured: Measurements) -> np.ndarray:
-    """Per pair, the two ends."""
+    """The two ends to which each pair's mean is moved."""
     scaled = measured.scaled(measured.influence(np.ones((len(measured.sizes), 1))))
     reach = _STANDARD_ERRORS * np.sqrt(np.add.reduceat(scaled[:, 0] ** 2, measured.starts))
     return np.column_stack([np.maximum(measured.means - reach, 0), measured.means + reach])

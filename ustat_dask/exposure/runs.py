@@ -11,10 +11,11 @@ import numpy as np
 from .._utils import memory
 from .._utils.errors import InputError, Option
 from .._utils.messages import counted, positive_integer, warn
-from ..designs.policy import ERROR_SHARE
+from ..designs.options import Rounds
+from ..designs.policy import RARE_GROWTH, growth_for, usual_aim
 from ..inference.histograms import Histogram, edges_between
+from ..inference.non_modal import RARE
 from ..inference.strata import Strata
-from ..inference.variety import RARE
 from ..learn.point_scan import Summarise
 from .data import Data
 from .ratios import Question, Ratios, by_food, in_events, moved_means
@@ -22,7 +23,6 @@ from .schemes import MAX_TUPLES, Consume, Consumers, Drawing, Enumerating
 from .statistic import Batch
 from .tallies import Levels, Shares, Tally, limits_passed, summarised
 
-_LEAST_TUPLES = 2**16
 _OCTAVES = 40
 
 
@@ -71,7 +71,10 @@ class Draw(NamedTuple):
         return ratios.solve(measured, moved, data.dependence)
 
     def above(self, limits: np.ndarray) -> Shares:
-        """For one substance. Many limits take several passes, so that a tally stays small."""
+        """The shares above some limits of one substance.
+
+        Many take several passes, to bound a tally.
+        """
         distinct, back = np.unique(limits, return_inverse=True)
         rows = len(self.data.measurements(self.substances).values)
         if isinstance(self.data.dependence, Strata):
@@ -121,7 +124,7 @@ def settle(
     work: Callable[[Draw], tuple[Shares, Any]],
     hopeless: Any = False,
 ) -> Settled:
-    """Without `n_tuples` it takes all tuples if few, or grows until the Monte Carlo error is small.
+    """The last draw. Without `n_tuples` it has all tuples if few, or enough for a small error.
 
     `hopeless` marks the events that no tuple is in.
     """
@@ -133,18 +136,19 @@ def settle(
     if n_tuples is not None or draw.data.are_few(draw.substances):
         draw = draw._replace(n_tuples=None if n_tuples is None else tuples_asked(n_tuples))
         return Settled(draw, *work(draw), True)
-    consumers = draw.data.totals.consumers
-    cap = min(max(128 * consumers, 10**8), MAX_TUPLES)
-    count = min(max(32 * consumers, _LEAST_TUPLES), cap)
+    rounds = Rounds(draw.data.totals.consumers, 0, first=32, least=2**16, limit=MAX_TUPLES)
+    count, cap = min(rounds.start, rounds.cap), rounds.cap
     while True:
         draw = draw._replace(n_tuples=count)
         shares, extra = work(draw)
-        aim = ERROR_SHARE**2 / (1 - ERROR_SHARE**2) * shares.independent_variance
         # Noise can hide a small variance, so a round grows by no more than a rare event asks for.
-        aim = np.maximum(aim, shares.mc_variance / 4)
-        short = shares.mc_variance > aim
-        growth = np.divide(2 * shares.mc_variance, aim, out=np.zeros(len(aim)), where=short)
-        growth = np.where(hopeless, 0, np.where(shares.unusual_tuples < RARE, 8, growth))
+        growth = growth_for(
+            shares.mc_variance, np.maximum(usual_aim(shares.independent_variance), 0), rounds.margin
+        )
+        growth = np.where(
+            shares.unusual_tuples < RARE, RARE_GROWTH, np.minimum(growth, RARE_GROWTH)
+        )
+        growth = np.where(hopeless, 0, growth)
         if growth.max() <= 1 or count >= cap:
             if growth.max() > 1:
                 warn(

@@ -37,8 +37,8 @@ Consume = Callable[[Consumers, Iterator[Batch]], Any]
 """From the tuples of some consumers, all that they have, to a state with a `merge` method."""
 
 
-class Totals(NamedTuple):
-    """Of the consumers with a weight above 0."""
+class SurveyTotals(NamedTuple):
+    """Sums over the consumers with a weight above 0."""
 
     weights: dict[int, float]
     """Per block."""
@@ -50,12 +50,12 @@ class Totals(NamedTuple):
     """Per substance, the largest exposure of any tuple."""
 
     @np.errstate(over="ignore", invalid="ignore")
-    def merge(self, other: "Totals") -> "Totals":
+    def merge(self, other: "SurveyTotals") -> "SurveyTotals":
         weights = {**self.weights, **other.weights}
         if not (self.consumers and other.consumers):
             return (self if self.consumers else other)._replace(weights=weights)
         share = sum(other.weights.values()) / sum(weights.values())
-        return Totals(
+        return SurveyTotals(
             weights,
             self.intake + share * (other.intake - self.intake),
             merged(self.expected, other.expected),
@@ -73,7 +73,7 @@ class Totals(NamedTuple):
 
     @property
     def effective_units(self) -> float:
-        """The same in clusters, if there are any."""
+        """The `effective_size` in clusters, if there are any."""
         if (by_tag := self.expected[0].summary.by_tag) is None:
             return self.effective_size
         return float(1 / ((by_tag.sums[:, 0, 0] / self.expected[0].weight) ** 2).sum())
@@ -87,7 +87,7 @@ class _OfExposures(Scan):
         return memory.TUPLE_BLOCK_BYTES
 
 
-class Averaging(_OfExposures):
+class MeanScan(_OfExposures):
     """Exposure is linear in every sample, so one scan gives its mean over all tuples."""
 
     name = "complete"
@@ -95,7 +95,7 @@ class Averaging(_OfExposures):
     def __init__(self, problem: Problem) -> None:
         self.problem, self.n_tuples = problem, problem.sizes[0]
 
-    def scan(self, k: int, block: int, rows: Rows) -> Totals:
+    def scan(self, k: int, block: int, rows: Rows) -> SurveyTotals:
         dependence, m = self.problem.dependence, self.statistic.measurements
         if not rows.named["weight"].all():
             rows = take(rows, np.flatnonzero(rows.named["weight"]))
@@ -111,7 +111,7 @@ class Averaging(_OfExposures):
                 highest[s] = (_combined(rows, maxima[s]) / body).max()
             per_body = weights / weights.sum() / body
             intake = np.array([(amounts * per_body).sum() for amounts in rows])
-            return Totals({block: float(weights.sum())}, intake, expected, highest)
+            return SurveyTotals({block: float(weights.sum())}, intake, expected, highest)
 
 
 def _combined(rows: Rows, concentrations: np.ndarray) -> np.ndarray:
@@ -130,7 +130,9 @@ class Drawing(_OfExposures):
 
     name = "replacement"
 
-    def __init__(self, problem: Problem, totals: Totals, n_tuples: int, consume: Consume) -> None:
+    def __init__(
+        self, problem: Problem, totals: SurveyTotals, n_tuples: int, consume: Consume
+    ) -> None:
         self.problem, self.n_tuples, self.consume = problem, n_tuples, consume
         jobs = 2 ** math.ceil(math.log2(n_tuples / _JOB_TUPLES))
         small = jobs > len(totals.weights) and problem.fits_a_task(0)
@@ -189,7 +191,9 @@ class Enumerating(_OfExposures):
 
     name = "complete"
 
-    def __init__(self, problem: Problem, totals: Totals, n_tuples: int, consume: Consume) -> None:
+    def __init__(
+        self, problem: Problem, totals: SurveyTotals, n_tuples: int, consume: Consume
+    ) -> None:
         self.problem, self.n_tuples, self.consume = problem, n_tuples, consume
         self._mean_weight = sum(totals.weights.values()) / totals.consumers
 

@@ -1,4 +1,4 @@
-"""From variances by sample to results, with a warning wherever their errors could mislead."""
+"""Results from variances by sample, with a warning wherever their errors could mislead."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -11,13 +11,13 @@ from scipy import special
 from .._utils.errors import BadValue, Undefined
 from .._utils.messages import warn
 from ..inference.conclusion import as_labels, shaped
-from ..inference.doubts import Doubt, flagged
-from ..inference.findings import underflows
+from ..inference.flags import Flag, flagged
 from ..inference.moments import Powers
+from ..inference.non_modal import RARE
+from ..inference.result_rows import underflows
 from ..inference.summaries import weighted_direction
 from ..inference.tails import tails_of
 from ..inference.units import DataError
-from ..inference.variety import RARE
 from .data import Data, survey_influence
 from .result import ExposureResult
 from .runs import Settled
@@ -113,7 +113,7 @@ def _most_trials(data: Data, substance: Hashable) -> float:
 
 
 def _least_units(shares: Shares) -> np.ndarray:
-    """In a small survey every side is small, which the t interval allows for."""
+    """The fewest units a side needs. In a small survey all sides are small, as t allows for."""
     return np.minimum(RARE, shares.units_drawn / 10)
 
 
@@ -146,8 +146,8 @@ def food_result(settled: Settled, title: str) -> ExposureResult:
     foods = "food", as_labels([food for _, food in draw.data.pairs(draw.substances)])
     found = _Found(title, foods, shares.share, variances, _influence(shares), *shares[-2:])
     result = _drawn_result(settled, found, few_tuples | few_units)
-    doubts = np.asarray(result._doubts) | flagged(Doubt.AT_A_BOUND, np.isin(shares.share, (0, 1)))
-    return replace(result, _bounds=(0.0, 1.0), _doubts=doubts)
+    flags = np.asarray(result._doubts) | flagged(Flag.AT_A_BOUND, np.isin(shares.share, (0, 1)))
+    return replace(result, _bounds=(0.0, 1.0), _doubts=flags)
 
 
 def quantile_result(
@@ -212,11 +212,11 @@ def _drawn_result(settled: Settled, found: _Found, rare: np.ndarray) -> Exposure
     draw = settled.draw
     clusters, _ = _cluster_error(draw.data, draw.substances[0])
     result, several = _result(draw.data, draw.substances, found, clusters), found.points is not None
-    doubts = np.where(np.isnan(found.variances[0]), Doubt.RARE.value, Doubt.DEGENERATE.value) * rare
+    flags = np.where(np.isnan(found.variances[0]), Flag.RARE.value, Flag.DEGENERATE.value) * rare
     result = replace(
         result,
         approximate=result.approximate or bool(rare.any()),
-        _doubts=shaped(doubts | np.asarray(result._doubts), several),
+        _doubts=shaped(flags | np.asarray(result._doubts), several),
     )
     if draw.n_tuples is None:
         return result
@@ -232,7 +232,7 @@ def _drawn_result(settled: Settled, found: _Found, rare: np.ndarray) -> Exposure
 def _result(
     data: Data, substances: Sequence[Hashable], found: _Found, clusters: DataError | None
 ) -> ExposureResult:
-    """As if every tuple had been used."""
+    """The result as if every tuple had been used."""
     pairs, variances, several = data.pairs(substances), found.variances, found.points is not None
     sizes = (data.totals.consumers, *(len(data.measured[pair].values) for pair in pairs))
     whole = variances.sum(axis=0) if sizes[0] > 1 else np.full(len(found.values), np.nan)
@@ -241,8 +241,8 @@ def _result(
     units = data.totals.effective_size
     if clusters is not None:
         units = float(clusters.freedom) + 1
-        for caution in clusters.cautions:
-            warn(caution.replace("the survey", data.name, 1))
+        for warning in clusters.warnings:
+            warn(warning.replace("the survey", data.name, 1))
     # Satterthwaite: a variance that rests on few rows widens the interval.
     rows = np.maximum([units, *sizes[1:]], 2)[:, None]
     doubt = ((variances[:-1] / np.where(whole, whole, 1)) ** 2 / (rows - 1)).sum(axis=0)
@@ -252,8 +252,8 @@ def _result(
         False,
         *(size == 1 and not data.measured[p].known for p, size in zip(pairs, sizes[1:])),
     ]
-    doubts = flagged(Doubt.DEGENERATE, any(unseen)) | flagged(Doubt.NO_ERROR, sizes[0] == 1)
-    doubts |= np.uint16(0 if clusters is None else clusters.doubts)
+    flags = flagged(Flag.DEGENERATE, any(unseen)) | flagged(Flag.NO_ERROR, sizes[0] == 1)
+    flags |= np.uint16(0 if clusters is None else clusters.flags)
     return ExposureResult(
         estimate=shaped(found.values, several),
         standard_error=shaped(np.sqrt(whole), several),
@@ -275,7 +275,7 @@ def _result(
         _pairs=tuple(pairs),
         _variances=np.where(np.array([*unseen, False])[:, None], np.nan, variances),
         _points=found.points,
-        _doubts=shaped(np.full(len(whole), doubts), several),
+        _doubts=shaped(np.full(len(whole), flags), several),
         _links=np.vstack(
             [data.measurements(substances).scaled(found.by_measurement), found.by_cluster]
         ),

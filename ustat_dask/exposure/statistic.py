@@ -34,7 +34,7 @@ class Measurements:
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[int, int, int, np.ndarray]], width: int) -> "Measurements":
-        """From each pair's stream, substance, food and values."""
+        """The measurements, from each pair's stream, substance, food and values."""
         stream, substance, food, values = zip(*pairs)
         sizes = np.array([len(own) for own in values])
         numbers = np.array(food), np.array(substance), np.array(stream)
@@ -56,7 +56,7 @@ class Measurements:
         return replace(self, values=self.means, starts=pairs, sizes=np.ones_like(pairs))
 
     def influence(self, slopes: np.ndarray) -> np.ndarray:
-        """Of each measurement, on some statistics with these slopes in the pairs' means."""
+        """Each measurement's influence on statistics with these slopes in the pairs' means."""
         gaps = self.values - self.values[self.starts].repeat(self.sizes)  # equal ones give 0
         gaps -= (np.add.reduceat(gaps, self.starts) / self.sizes).repeat(self.sizes)
         return gaps[:, None] * (slopes / self.sizes[:, None]).repeat(self.sizes, axis=0)
@@ -125,7 +125,7 @@ class Exposures(BoundStatistic):
                 yield Batch(who, at, sums.T)
 
     def every_tuple(self, rows: Rows, masses: np.ndarray) -> Iterator[Batch]:
-        """Of consumers with these masses. The sums round as those of drawn tuples do."""
+        """All tuples of consumers with these masses. The sums round as those of drawn tuples do."""
         m, each = self.measurements, math.prod(self.measurements.sizes.tolist())
         picks = np.arange(each) // (np.cumprod(m.sizes) // m.sizes)[:, None] % m.sizes[:, None]
         size = max(4 * _BATCH_DRAWS // (each * len(m.sizes)), 1)

@@ -31,7 +31,7 @@ _BODY, _WEIGHTS = "body_weight", "weights"
 
 
 @dataclass(frozen=True)
-class Column:
+class SurveyColumn:
     title: str
     field: int
     place: int | None
@@ -41,9 +41,9 @@ class Column:
 
 @dataclass(frozen=True)
 class SurveyCleaner(Cleaner):
-    """It gives a field for each food, with the "body" weight. A column of None is all ones."""
+    """A cleaner that gives a field for each food, and the "body" weight. None is all ones."""
 
-    columns: tuple[Column | None, ...] = ()
+    columns: tuple[SurveyColumn | None, ...] = ()
     stratified: bool = False
     group: tuple[Hashable, ...] | None = None
     shows_keys: bool = False
@@ -71,7 +71,7 @@ class SurveyCleaner(Cleaner):
             named["tags"] = tags[0]
         return Rows(foods, **named)
 
-    def _key(self, f: int, start: int, pieces: Sequence[Any]) -> np.ndarray:
+    def _key(self, f: int, start: int, pieces: Sequence[object]) -> np.ndarray:
         values, missing = self._column(f, pieces)
         if missing is not None:
             name, row = self.field_names[f], start + missing.argmax()
@@ -80,7 +80,9 @@ class SurveyCleaner(Cleaner):
             raise ValueError(f"{name} has a NaN or missing value in row {row}")
         return values.reshape(len(values))
 
-    def _checked(self, column: Column, start: int, pieces: Sequence[Any]) -> Iterator[np.ndarray]:
+    def _checked(
+        self, column: SurveyColumn, start: int, pieces: Sequence[Any]
+    ) -> Iterator[np.ndarray]:
         for piece in pieces:
             if column.place is not None:
                 piece = getattr(piece, "iloc", piece)[:, column.place]
@@ -105,7 +107,7 @@ class SurveyCleaner(Cleaner):
 @dataclass(frozen=True, eq=False)
 class Survey(Sample):
     foods: tuple[Hashable, ...] = ()
-    columns: tuple[Column | None, ...] = ()
+    columns: tuple[SurveyColumn | None, ...] = ()
     """The foods, the body weights and the survey weights."""
     dim: Hashable = None
     group: tuple[Hashable, ...] | None = None
@@ -115,7 +117,7 @@ class Survey(Sample):
 
     @property
     def stratified(self) -> bool:
-        """If so, the strata are its last key."""
+        """Whether it has strata, which are then its last key."""
         return len(self.keys) > len(self.groupby)
 
     @cached_property
@@ -167,7 +169,7 @@ def as_survey(
     cluster: Any,
     strata: Any,
 ) -> Survey:
-    """From an `opened_table`."""
+    """The survey, from an `opened_table`."""
     extras = {_BODY: body_weight, _WEIGHTS: weights}
     items, places, dim = _parts(consumption, measured)
     named = {option: key for option, key in extras.items() if isinstance(key, str)}
@@ -192,13 +194,13 @@ def as_survey(
         items, places = [consumption[list(titles)]], {k: (0, at) for at, k in enumerate(titles)}
     used = list(dict.fromkeys(places[key][0] for key in titles))
     items = [items[field] for field in used]
-    columns: list[Column | None] = []
+    columns: list[SurveyColumn | None] = []
     names = [_NAME] * len(items)
     for option, key in [*(("food", food) for food in foods), *extras.items()]:
         if option == "food" or isinstance(key, str):
             field, place = used.index(places[key][0]), places[key][1]
             names[field] = titles[key] if place is None else _NAME
-            columns.append(Column(titles[key], field, place, option == _BODY))
+            columns.append(SurveyColumn(titles[key], field, place, option == _BODY))
         elif key is None:
             columns.append(None)
         elif np.isscalar(key):
@@ -206,7 +208,7 @@ def as_survey(
                 f"{option} must be a column's name or one value a consumer, not {key!r}"
             )
         else:
-            columns.append(Column(option, len(items), None, option == _BODY))
+            columns.append(SurveyColumn(option, len(items), None, option == _BODY))
             items.append(key)
             names.append(option)
     if strata is not None:
@@ -227,7 +229,7 @@ def column_of(consumption: Any, option: str, name: str) -> Array:
     return consumption[name]
 
 
-def _check_type(column: Column, field: Any) -> None:
+def _check_type(column: SurveyColumn, field: Any) -> None:
     if column.place is None and math.prod(field.row_shape) != 1:
         raise ValueError(f"{column.title} has values of shape {field.row_shape} for each consumer")
     dtype = field.dtypes[(column.place or 0) if field.columns else 0]
@@ -238,9 +240,9 @@ def _check_type(column: Column, field: Any) -> None:
 
 
 def _parts(
-    consumption: Any, measured: Sequence[Hashable]
+    consumption: object, measured: Sequence[Hashable]
 ) -> tuple[list[Any], dict[Hashable, tuple[int, int | None]], Hashable | None]:
-    """Its arrays, each name's array and column, and the dimension of the consumers."""
+    """The table's arrays, each name's array and column, and the dimension of the consumers."""
     items: list[Any] = []
     places: list[tuple[Hashable, tuple[int, int | None]]] = []
     dims = set()

@@ -112,7 +112,7 @@ def of_clusters(dependence: Dependence, influence: TagSums) -> tuple[DataError, 
 
 
 def _all_and_within(by_level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From tuples by level: all of them, and those within each event."""
+    """All tuples, and those within each event, from the tuples by level."""
     above = by_level[:, ::-1].cumsum(axis=1)[:, ::-1].astype(np.float64)
     return above[:, :1], above[:, 1:]
 
@@ -200,7 +200,7 @@ def _count_consumers(
     consumers: np.ndarray,
     level: np.ndarray,
 ) -> int:
-    """It returns the last consumer, whose tuples are still pending."""
+    """Count the tuples by consumer. Return the last consumer, whose tuples are still pending."""
     for b in range(len(level)):
         if consumers[b] != last:
             _close(sums, units[places[last]], pending)
@@ -210,7 +210,7 @@ def _count_consumers(
 
 
 def limits_passed(limits: np.ndarray, exposures: np.ndarray) -> np.ndarray:
-    """For one substance and sorted limits."""
+    """How many of some sorted limits each exposure to one substance passes."""
     return np.searchsorted(limits, exposures[:, 0])
 
 

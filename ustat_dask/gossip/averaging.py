@@ -11,9 +11,9 @@ from ..learn.objectives import Constraints, Penalty, Projection, check_finite
 from ..learn.risks.contract import as_parameters, as_risk
 from . import rules
 from .network import Network
-from .pairs import Batch, Pairs
+from .pairs import MeetingPairs, Pairs
 from .programs import Offer, Program, State
-from .row_store import Shelf
+from .row_store import RowStore
 from .rules import Rule
 
 _ISOLATED_STEPS = 1000
@@ -21,7 +21,7 @@ _ISOLATED_STEPS = 1000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DualAveraging:
-    """As the `algorithm` of a gossip run, it makes every node minimise a risk on pairs.
+    """An `algorithm` for a gossip run that makes every node minimise a risk on pairs.
 
     The nodes send each other raw rows.
 
@@ -99,10 +99,10 @@ class Learning(Program):
         pairs: Pairs,
         counts: np.ndarray,
         on_own_clocks: bool,
-        shelf: Shelf,
+        store: RowStore,
         network: Network,
     ) -> None:
-        super().__init__(Rule(options.synchronous, True, 1), pairs, shelf)
+        super().__init__(Rule(options.synchronous, True, 1), pairs, store)
         self.options, self.risk = options, as_risk(pairs.kernel)
         self._linearised = Constraints(options.penalty if callable(options.penalty) else None)
         self._unit = 1 / _mean_pairs(pairs, counts[:, network.part_of(self.node)])
@@ -139,7 +139,7 @@ class Learning(Program):
         kept = state.kept[0], self._meeting(state)
         return state._replace(share=rules.mixed(state.share, offer.share), kept=kept)
 
-    def _meeting(self, state: State) -> list[Batch]:
+    def _meeting(self, state: State) -> list[MeetingPairs]:
         return list(self.pairs.batches(*self._sides(state, state.exchanges)))
 
     @np.errstate(all="ignore")
@@ -156,7 +156,7 @@ class Learning(Program):
 
 
 def _mean_pairs(pairs: Pairs, counts: np.ndarray) -> float:
-    """Of a meeting. Dividing by it weighs every pair of rows alike, whatever the blocks' sizes."""
+    """A meeting's mean number of pairs. Dividing by it weighs every pair of rows alike."""
     ((p, q, _),) = pairs.terms
     one, other = float(counts[p].sum()), float(counts[q].sum())
     total = one * (one - 1) if p == q else 2 * one * other

@@ -11,7 +11,7 @@ from ..tuples.contract import Kernel
 from .network import gap_of
 from .pairs import Pairs, Side
 from .row_store import MAX_VISITOR_ROWS
-from .setting import Nodes, Options, Setting
+from .setting import GossipOptions, Nodes, Setting
 
 MAX_ROWS = 50_000
 
@@ -63,7 +63,7 @@ def bias_bound(
     t = np.asarray(steps, float)
     if not (t >= 1).all():
         raise ValueError(f"steps must be at least 1, not {steps!r}")
-    options = Options(
+    options = GossipOptions(
         graph=graph,
         nodes=nodes,
         rng=0,
@@ -73,10 +73,10 @@ def bias_bound(
         progress=False,
     )
     setting = Setting(as_kernel(kernel), samples, options)
-    pairs, shelf = setting.in_process()
+    pairs, store = setting.in_process()
     _check(pairs, int(setting.counts.sum()))
     n, means, squares = len(setting.network), [], 0.0
-    everyone = Side(shelf, np.arange(n), np.zeros(n, np.int64))
+    everyone = Side(store, np.arange(n), np.zeros(n, np.int64))
     for k in range(n):
         seen = pairs.observe(everyone._replace(blocks=np.full(n, k)), everyone)
         means.append(seen.mean(axis=0))

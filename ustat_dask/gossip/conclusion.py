@@ -6,9 +6,9 @@ import numpy as np
 
 from .._utils.errors import present
 from .._utils.messages import counted, warn
-from ..inference.conclusion import Axes, as_result, cautions
-from ..inference.findings import Findings
+from ..inference.conclusion import GroupAxes, as_result, warnings
 from ..inference.result import Result
+from ..inference.result_rows import ResultRows
 from ..kernels.means import Mean
 from ..tuples.contract import Kernel
 from .result import BINNING_BOUND, Outcome
@@ -25,24 +25,26 @@ def concluded(outcome: Outcome, kernel: Kernel, seed: int) -> tuple[bool, Result
             "and the errors do not allow for that; raise steps, or leave it out"
         )
     each = {
-        k: own.findings for k, own in present(outcome.endings).items() if own.findings is not None
+        k: own.result_rows
+        for k, own in present(outcome.endings).items()
+        if own.result_rows is not None
     }
     if not each:
         return not unfinished, None
     statistic, last = Mean(kernel), outcome.trace[-1]
-    lacking = Findings.undefined(np.zeros((1, len(kernel.degrees))))
-    findings = Findings.joined([each.get(k, lacking) for k in range(len(last))])
-    for caution in cautions(statistic, findings, None):
-        warn(caution)
-    bounds = findings.numbers.get(BINNING_BOUND, np.zeros(1))
-    if (bounds > np.fmax(findings.numbers["standard_error"], _HARMLESS_BINNING)).any():
+    lacking = ResultRows.undefined(np.zeros((1, len(kernel.degrees))))
+    result_rows = ResultRows.joined([each.get(k, lacking) for k in range(len(last))])
+    for warning in warnings(statistic, result_rows, None):
+        warn(warning)
+    bounds = result_rows.numbers.get(BINNING_BOUND, np.zeros(1))
+    if (bounds > np.fmax(result_rows.numbers["standard_error"], _HARMLESS_BINNING)).any():
         warn(
             f"so many pairs share a bin that binning may have moved {kernel.name} by up to "
             f"{np.nanmax(bounds):.2g}, which the interval leaves out. Unless their values are "
             "equal too, use finer bins where the values lie"
         )
-    axes = Axes({"node": len(last)})
-    result = as_result(statistic, findings, axes, "gossip", seed, not unfinished)
+    axes = GroupAxes({"node": len(last)})
+    result = as_result(statistic, result_rows, axes, "gossip", seed, not unfinished)
     return not unfinished, replace(
         result, estimate=axes.labelled("estimate", last.copy(), statistic)
     )

@@ -24,11 +24,11 @@ from .histograms import Histograms, checked_edges, served
 from .network import Network
 from .once import POOL_ROWS, Once
 from .pairs import Pairs
-from .programs import Estimating, Program
+from .programs import KernelAveraging, Program
 from .result import GossipResult, Outcome, as_result, marks_of
-from .row_store import Shelf, one_node
+from .row_store import RowStore, one_node
 from .rules import HISTOGRAMS, MASTER, ONCE, RULES, Rule, check_algorithm, check_edges
-from .setting import Nodes, Options, Setting
+from .setting import GossipOptions, Nodes, Setting
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -110,7 +110,7 @@ def simulate(
     [14. 14. 14. 14. 14.] 14
     """
     algorithm = _chosen(algorithm, kernel, nodes)
-    options = Options(
+    options = GossipOptions(
         graph=graph,
         nodes=nodes,
         rng=rng,
@@ -124,23 +124,23 @@ def simulate(
     )
     setting = _setting(kernel, samples, options, algorithm)
     steps, finishing = _steps(steps, algorithm), _finishing(algorithm, setting, bins)
-    pairs, shelf = setting.in_process()
+    pairs, store = setting.in_process()
     _check_boyd(algorithm, pairs, setting.counts)
     network, seed = setting.network, setting.seed
     with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
         if isinstance(algorithm, DualAveraging):
             program = partial(Learning, algorithm, pairs, setting.counts, False)
             outcome = simulator.step_by_step(
-                _each(program, pairs, shelf, network), network, steps, seed, draw
+                _each(program, pairs, store, network), network, steps, seed, draw
             )
         elif finishing is not None:
-            own = _each(partial(finishing, pairs), pairs, shelf, network)
+            own = _each(partial(finishing, pairs), pairs, store, network)
             outcome = simulator.step_by_step(own, network, steps, seed, draw)
         elif algorithm == MASTER:
-            outcome = simulator.with_master(pairs, shelf, network, steps, seed, draw)
+            outcome = simulator.with_master(pairs, store, network, steps, seed, draw)
         else:
             rule = RULES[algorithm]
-            outcome = simulator.estimates(rule, pairs, shelf, network, steps, seed, draw)
+            outcome = simulator.estimates(rule, pairs, store, network, steps, seed, draw)
     return _result(outcome, setting, pairs, algorithm)
 
 
@@ -201,7 +201,7 @@ def run(
     ((3,), ())
     """
     algorithm = _chosen(algorithm, kernel, nodes)
-    options = Options(
+    options = GossipOptions(
         graph=graph,
         nodes=nodes,
         rng=rng,
@@ -259,7 +259,7 @@ def _visitor_rows(given: int | None, algorithm: Algorithm) -> int:
 
 def _finishing(
     algorithm: Algorithm, setting: Setting, bins: ArrayLike | None
-) -> Callable[[Pairs, Shelf, Network], Program] | None:
+) -> Callable[[Pairs, RowStore, Network], Program] | None:
     """The program of an algorithm that ends."""
     if bins is not None and algorithm != HISTOGRAMS:
         raise TypeError("bins apply only to algorithm='histograms'")
@@ -272,18 +272,18 @@ def _finishing(
 
 
 def _each(
-    program: Callable[[Shelf, Network], Program], pairs: Pairs, shelf: Shelf, network: Network
+    program: Callable[[RowStore, Network], Program], pairs: Pairs, store: RowStore, network: Network
 ) -> list[Program]:
-    return [program(one_node(shelf, k, pairs.windows), network) for k in range(len(network))]
+    return [program(one_node(store, k, pairs.windows), network) for k in range(len(network))]
 
 
-def _program(rule: Rule, pairs: Pairs, shelf: Shelf, network: Network) -> Estimating:
+def _program(rule: Rule, pairs: Pairs, store: RowStore, network: Network) -> KernelAveraging:
     check_edges(rule, len(network.edges))
-    return Estimating(rule, pairs, shelf)
+    return KernelAveraging(rule, pairs, store)
 
 
 def _setting(
-    kernel: Any, samples: tuple[Any, ...], options: Options, algorithm: Algorithm
+    kernel: object, samples: tuple[object, ...], options: GossipOptions, algorithm: Algorithm
 ) -> Setting:
     if isinstance(algorithm, DualAveraging):
         return Setting(as_risk(kernel).at(algorithm.x0), samples, options)

@@ -23,7 +23,7 @@ from .clock import Pulse
 from .node import Life, Orders, Status
 from .programs import Offer, State
 from .result import Ending
-from .row_store import Shelf
+from .row_store import RowStore
 
 
 class Letter(NamedTuple):
@@ -36,9 +36,9 @@ class Letter(NamedTuple):
 class Gossiping(Life):
     state: State
 
-    def __init__(self, number: int, shelf: Shelf, orders: Orders) -> None:
-        super().__init__(number, shelf, orders)
-        self.program = present(orders.program)(shelf, orders.network)
+    def __init__(self, number: int, store: RowStore, orders: Orders) -> None:
+        super().__init__(number, store, orders)
+        self.program = present(orders.program)(store, orders.network)
         self.neighbours = orders.network.neighbours(number).tolist()
         self._traced: list[np.ndarray] = []
         self._lock, self._free = asyncio.Lock(), asyncio.Event()
@@ -65,7 +65,7 @@ class Gossiping(Life):
         return super().status()._replace(work=self.calls + self.program.work)
 
     def ending(self) -> Ending:
-        return Ending(self.program.findings(self.state), self.program.is_done(self.state))
+        return Ending(self.program.result_rows(self.state), self.program.is_done(self.state))
 
     async def _by_own_clock(self) -> None:
         callers = np.flatnonzero(self.orders.network.degrees).tolist()

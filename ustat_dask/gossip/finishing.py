@@ -11,14 +11,14 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from .._utils.errors import PastLimit
-from ..inference.estimate import Estimate, Verdict
-from ..inference.findings import Findings, judged
+from ..inference.estimate import Estimate, Status
+from ..inference.result_rows import ResultRows, judged
 from ..kernels.means import Mean
 from . import rules
 from .network import Network
 from .pairs import Pairs
 from .programs import Offer, Program, State
-from .row_store import Shelf
+from .row_store import RowStore
 from .rules import Rule
 
 MAX_NODES = 4096
@@ -26,14 +26,14 @@ _ERRORS_LEFT = 0.02
 """What unfinished averaging may cost, in standard errors."""
 
 
-class Summary(Protocol):
+class NodeSummary(Protocol):
     @property
     def nbytes(self) -> int: ...
 
     def mixed(self, other: Self) -> Self: ...
 
 
-_Summary = TypeVar("_Summary", bound=Summary)
+_Summary = TypeVar("_Summary", bound=NodeSummary)
 
 
 class Average(NamedTuple, Generic[_Summary]):
@@ -62,18 +62,18 @@ def check_size(network: Network, algorithm: str) -> None:
 
 
 class Finishing(Program, Generic[_Summary]):
-    def __init__(self, pairs: Pairs, shelf: Shelf, network: Network) -> None:
-        super().__init__(Rule(synchronous=False, mixes=True, visitors=0), pairs, shelf)
+    def __init__(self, pairs: Pairs, store: RowStore, network: Network) -> None:
+        super().__init__(Rule(synchronous=False, mixes=True, visitors=0), pairs, store)
         part = np.flatnonzero(network.part_of(self.node))
         self.nodes, self._place = len(part), int(np.searchsorted(part, self.node))
 
     @abstractmethod
     def found(self, summary: _Summary) -> Estimate | None:
-        """From a mean of all nodes' summaries. None if it holds no pair."""
+        """The estimate from a mean of all nodes' summaries. None if it holds no pair."""
 
     @abstractmethod
     def rows(self, summary: _Summary) -> float:
-        """Of all nodes together."""
+        """The rows of all nodes together."""
 
     def tolerance(self, summary: _Summary) -> float:
         """Weights that are off by e move the estimate by e sqrt(rows) standard errors at most."""
@@ -109,13 +109,13 @@ class Finishing(Program, Generic[_Summary]):
             return float(share.is_answer)
         return float(np.log(share.unevenness) / np.log(self.tolerance(share.summary)))
 
-    def findings(self, state: State) -> Findings | None:
-        """None until the node has heard of all others."""
+    def result_rows(self, state: State) -> ResultRows | None:
+        """The node's result, or None until it has heard of all others."""
         found = self.found(state.share.summary) if state.share.weights.all() else None
         if found is None:
             return None
         return judged(
-            Mean(self.pairs.kernel), found, Verdict(np.zeros(len(found.value), bool), True)
+            Mean(self.pairs.kernel), found, Status(np.zeros(len(found.value), bool), True)
         )
 
     def settled(self, state: State, offer: Offer, slot: int) -> State:

@@ -19,6 +19,7 @@ from ..designs.exact.base import Exact, exact_of
 from ..designs.exact.increasing import Increasing
 from ..inference.estimate import Estimate
 from ..inference.moments import Moments
+from ..ranks.sums import net_below
 from ..samples.rows import Rows
 from ..tuples.contract import Kernel
 from . import rules
@@ -27,7 +28,7 @@ from .network import Network
 from .pairs import Pairs
 from .programs import State
 from .result import BINNING_BOUND
-from .row_store import Shelf, own_rows
+from .row_store import RowStore, own_rows
 
 _MOST_BINS: dict[type[Exact], int] = {Increasing: 2**16, Agreement: 2**9}
 _MOST_COUNTS = 2**27
@@ -47,7 +48,7 @@ def served(kernel: Kernel) -> Exact:
 
 
 def checked_edges(kernel: Kernel, bins: ArrayLike | None, nodes: int) -> list[np.ndarray]:
-    """Per field."""
+    """The edges of the bins of each field."""
     exact = served(kernel)
     if bins is None or not np.iterable(bins) or isinstance(bins, str):
         raise ValueError(
@@ -89,13 +90,13 @@ class Counts(NamedTuple):
 
 class Histograms(Finishing[Counts]):
     def __init__(
-        self, edges: Sequence[np.ndarray], pairs: Pairs, shelf: Shelf, network: Network
+        self, edges: Sequence[np.ndarray], pairs: Pairs, store: RowStore, network: Network
     ) -> None:
-        super().__init__(pairs, shelf, network)
+        super().__init__(pairs, store, network)
         self._edges = edges
 
     def start(self) -> State:
-        counts = np.squeeze([self._counted(own) for own in own_rows(self.shelf)])
+        counts = np.squeeze([self._counted(own) for own in own_rows(self.store)])
         return State(self.put_in(Counts(counts), np.zeros(self.nodes)), (), None)
 
     def _counted(self, rows: Rows) -> np.ndarray:
@@ -140,16 +141,11 @@ class _Binned(NamedTuple):
     """Per sample, the mean of the kernel over the pairs of a row in each bin."""
 
 
-def _lower_less_higher(counts: np.ndarray, axis: int) -> np.ndarray:
-    """For each bin, the rows in lower bins less those in higher ones."""
-    return 2 * counts.cumsum(axis) - counts - counts.sum(axis, keepdims=True)
-
-
 def _auc(counts: np.ndarray) -> _Binned | None:
     if not counts.any(axis=1).all():
         return None
     negatives, positives = shares = counts / counts.sum(axis=1, keepdims=True)
-    leads = _lower_less_higher(shares, 1)
+    leads = net_below(shares, 1)
     means = (1 - leads[1]) / 2, (1 + leads[0]) / 2
     value = float(np.clip(positives @ means[1], 0, 1))
     return _Binned(value, negatives @ positives / 2, list(counts), means)
@@ -158,7 +154,7 @@ def _auc(counts: np.ndarray) -> _Binned | None:
 def _kendall(counts: np.ndarray) -> _Binned | None:
     if (n := counts.sum()) < 1.5:
         return None
-    means = _lower_less_higher(_lower_less_higher(counts, 0), 1) / (n - 1)
+    means = net_below(net_below(counts, 0), 1) / (n - 1)
     in_x, in_y, in_both = (np.vdot(own, own - 1) for own in (counts.sum(1), counts.sum(0), counts))
     value = float(np.clip(np.vdot(counts, means) / n, -1, 1))
     return _Binned(value, max(in_x + in_y - in_both, 0) / (n * (n - 1)), [counts], [means])

@@ -77,7 +77,7 @@ class Holding(NamedTuple):
 
 
 def magnitude_of(rows: Sequence[Rows]) -> Magnitude:
-    """Of the first field of each sample."""
+    """The magnitude of the first field of each sample."""
     firsts = [own[0] for own in rows if own]
     if not all(can_be_tiny(field.dtype) for field in firsts):
         return Magnitude.USUAL
@@ -144,7 +144,7 @@ def _refuse_labels(kernel: AUC, held: Holding) -> None:
     if (numbers := kernel.pilot(held.counts)) is None:
         return
     rows = [take(own, at) for own, at in zip(held.rows, numbers)]
-    if any(kernel.calibrate(order).traits.cautions for order in (rows, rows[::-1])):
+    if any(kernel.calibrate(order).traits.warnings for order in (rows, rows[::-1])):
         raise ValueError(
             "one sample looks like outcomes, but auc takes the scores of the negatives and those "
             "of the positives: give split(score, outcome, labels=[negative, positive])"
@@ -167,7 +167,12 @@ def _digest(categories: list[object]) -> str:
 
 
 def own_samples(
-    kernel: Kernel, nodes: Any, network: Network, omit: bool, dim: Any, names: ColumnNames | None
+    kernel: Kernel,
+    nodes: object,
+    network: Network,
+    omit: bool,
+    dim: object,
+    names: ColumnNames | None,
 ) -> list[OwnSamples]:
     if isinstance(kernel, MMD) and kernel.bandwidth is None and kernel.base == "gaussian":
         raise ValueError(
@@ -179,7 +184,7 @@ def own_samples(
     ]
 
 
-def by_node(name: str, mapping: Any, network: Network) -> list[Any]:
+def by_node(name: str, mapping: object, network: Network) -> list[Any]:
     if not isinstance(mapping, Mapping):
         raise TypeError(f"{name} must be a mapping from the graph's nodes")
     known = set(network.labels)
@@ -190,7 +195,7 @@ def by_node(name: str, mapping: Any, network: Network) -> list[Any]:
     return [mapping[label] for label in network.labels]
 
 
-class Deal(NamedTuple):
+class NodeShares(NamedTuple):
     """Whole samples, and the consecutive rows of each that go to each node."""
 
     job: Job
@@ -198,7 +203,7 @@ class Deal(NamedTuple):
     counts: np.ndarray
 
 
-def deal(job: Job, nodes: int) -> Deal:
+def deal(job: Job, nodes: int) -> NodeShares:
     job.samples = list(map(in_stored_order, job.samples))
     problem = job.problem()
     if sum(problem.sizes) < nodes:
@@ -210,11 +215,11 @@ def deal(job: Job, nodes: int) -> Deal:
         kernel_of(problem.statistic), UserKernel
     ):  # a user's is tried on rows of known nodes
         problem = job.calibrated(problem)
-    for caution in kernel_of(problem.statistic).traits.cautions:
-        warn(caution)
+    for warning in kernel_of(problem.statistic).traits.warnings:
+        warn(warning)
     # Each sample's odd rows go to the nodes after those of the last, so that none stays empty.
     ends = np.cumsum([0, *problem.sizes])[:, None]
-    return Deal(job, problem, np.diff((ends + nodes - 1 - np.arange(nodes)) // nodes, axis=0))
+    return NodeShares(job, problem, np.diff((ends + nodes - 1 - np.arange(nodes)) // nodes, axis=0))
 
 
 def pooled(holdings: Sequence[Holding], labels: Sequence[Hashable]) -> list[Rows]:
@@ -245,7 +250,7 @@ def _aspects(held: Holding, k: int) -> Iterator[tuple[int, str, Any]]:
 
 
 def bound_kernel(holdings: Sequence[Holding]) -> Kernel:
-    """That of the node with the most samples: an empty one says little about its rows."""
+    """The kernel of the node with the most samples: an empty one says little about its rows."""
     kernel = max(holdings, key=lambda held: np.count_nonzero(held.counts)).kernel
     return present(kernel)
 
@@ -281,7 +286,7 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(cls, kernel: Kernel, counts: np.ndarray, rows_travel: bool) -> "Trial | None":
-        """Unless rows may travel, all are those of one node."""
+        """Rows to try the kernel on. Unless rows may travel, all are those of one node."""
         ends = np.cumsum(counts, axis=1)
         sizes, firsts = ends[:, -1], np.zeros(len(counts), int)
         if not rows_travel:

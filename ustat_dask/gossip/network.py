@@ -49,7 +49,9 @@ class Network:
         return sparse.csgraph.connected_components(self.adjacency)[1]
 
     def chance_to_wake(self, node: int, on_own_clocks: bool) -> float:
-        """In a step of its part: a random node calls a random neighbour, or an edge is drawn."""
+        """A node's chance to wake in a step: a random node calls a neighbour, or an edge
+        is drawn.
+        """
         part = self.part_of(node)
         if on_own_clocks:
             return (1 + (1 / self.degrees[self.neighbours(node)]).sum()) / part.sum()
@@ -66,7 +68,7 @@ class Network:
             yield first, self.edges.take(drawn, axis=0)
 
 
-def as_network(graph: Any) -> Network:
+def as_network(graph: object) -> Network:
     if not isinstance(graph, nx.Graph):
         raise TypeError(f"graph must be a NetworkX graph, not a {type(graph).__name__}")
     if graph.is_directed():

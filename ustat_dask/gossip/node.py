@@ -20,7 +20,7 @@ from .holdings import Holding, OwnSamples
 from .network import Network
 from .pairs import Pairs
 from .programs import Program
-from .row_store import Shelf, shelve
+from .row_store import RowStore, stored
 
 _INLINE_SECONDS = 2e-3
 _FIRST_STEPS = 4
@@ -35,7 +35,7 @@ class Orders:
     homes: Mapping[int, tuple[str, str]]
     """Per node that is left, its worker's address and its actor's key."""
     pairs: Pairs
-    program: Callable[[Shelf, Network], Program] | None
+    program: Callable[[RowStore, Network], Program] | None
     """None under a master."""
     marks: np.ndarray
     seed: int
@@ -65,9 +65,9 @@ class Node:
         with inline():
             self.holding = source.read() if isinstance(source, OwnSamples) else Holding.of(source)
 
-    def shelf(self, pairs: Pairs) -> Shelf:
+    def store(self, pairs: Pairs) -> RowStore:
         counts = np.array(self.holding.counts)[:, None]
-        return shelve(self.holding.rows, counts, np.array([self.number]), pairs.windows)
+        return stored(self.holding.rows, counts, np.array([self.number]), pairs.windows)
 
     def told(self, error: BaseException) -> BaseException:
         """An error as it may leave. Rows that were dealt are the client's own."""
@@ -91,8 +91,8 @@ def actor_here(key: str) -> Node:
 class Life(ABC):
     """One node's part in one epoch."""
 
-    def __init__(self, number: int, shelf: Shelf, orders: Orders) -> None:
-        self.number, self.shelf, self.orders = number, shelf, orders
+    def __init__(self, number: int, store: RowStore, orders: Orders) -> None:
+        self.number, self.store, self.orders = number, store, orders
         key = np.random.SeedSequence(orders.seed, spawn_key=(3, number))
         self.clock = Clock(np.random.default_rng(key))
         self.progress, self.done = 0.0, False
@@ -126,13 +126,13 @@ class Life(ABC):
             self.calls,
         )
 
-    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Future[Any]:
+    def spawn(self, work: Coroutine[object, object, object]) -> asyncio.Future[Any]:
         task = asyncio.ensure_future(work)
         self._tasks.add(task)
         task.add_done_callback(self._ended)
         return task
 
-    def _ended(self, task: asyncio.Future[Any]) -> None:
+    def _ended(self, task: asyncio.Future[object]) -> None:
         self._tasks.discard(task)
         if not task.cancelled():
             self.error = self.error or task.exception()
@@ -141,13 +141,13 @@ class Life(ABC):
         for task in list(self._tasks):
             task.cancel()
 
-    async def answer(self, method: str, content: Any) -> Any:
-        """None if the node is busy, has failed or has been stopped."""
+    async def answer(self, method: str, content: object) -> Any:
+        """The node's answer. None if it is busy, has failed or has been stopped."""
         task = self.spawn(getattr(self, method)(content))
         await asyncio.wait([task])  # unlike awaiting it, this survives the task's end
         return None if task.cancelled() or task.exception() else task.result()
 
-    async def ask(self, peer: int, method: str, content: Any) -> Any:
+    async def ask(self, peer: int, method: str, content: object) -> Any:
         """The peer's answer. If none ever comes, the watching client ends the epoch."""
         worker, (address, key) = get_worker(), self.orders.homes[peer]
         message = pickle.dumps((self.orders.epoch, method, content), 5)
@@ -160,7 +160,9 @@ class Life(ABC):
             except OSError:  # the peer may or may not have had it
                 await asyncio.sleep(0.1)
 
-    async def compute(self, step: Callable[..., Any], *arguments: Any, slow: bool = False) -> Any:
+    async def compute(
+        self, step: Callable[..., object], *arguments: object, slow: bool = False
+    ) -> Any:
         """Heavy arithmetic goes to a thread, so that the worker keeps answering."""
 
         def timed() -> Any:

@@ -20,7 +20,7 @@ from .finishing import Average, Finishing
 from .network import Network
 from .pairs import Pairs
 from .programs import Offer, State
-from .row_store import SIZE, Shelf, Visitor, own_rows, pool_of
+from .row_store import SIZE, RowStore, Visitor, own_rows, pool_of
 from .row_sums import Role, matrix, roles_of, row_sums
 
 POOL_ROWS = 512
@@ -29,7 +29,7 @@ _EXACT = 1e-8
 _NOISE_ROWS = 128
 
 
-class Sums(NamedTuple):
+class PairTotals(NamedTuple):
     """What is averaged. A node puts all but `running` in when it has met every node."""
 
     running: np.ndarray
@@ -45,18 +45,18 @@ class Sums(NamedTuple):
         arrays = [own for moments in self.means if moments for own in moments[2:]]
         return sum(own.nbytes for own in (*self[:3], *arrays))
 
-    def plus(self, other: "Sums") -> "Sums":
+    def plus(self, other: "PairTotals") -> "PairTotals":
         means = tuple(map(either, self.means, other.means))
-        return Sums(self[0] + other[0], self[1] + other[1], self[2] + other[2], means)
+        return PairTotals(self[0] + other[0], self[1] + other[1], self[2] + other[2], means)
 
-    def times(self, factor: float) -> "Sums":
+    def times(self, factor: float) -> "PairTotals":
         means = tuple(
             own and own._replace(size=own.size * factor, sums=own.sums * factor)
             for own in self.means
         )
-        return Sums(self[0] * factor, self[1] * factor, self[2] * factor, means)
+        return PairTotals(self[0] * factor, self[1] * factor, self[2] * factor, means)
 
-    def mixed(self, other: "Sums") -> "Sums":
+    def mixed(self, other: "PairTotals") -> "PairTotals":
         return self.plus(other).times(0.5)
 
 
@@ -70,27 +70,27 @@ class Meetings(NamedTuple):
     """The nodes that each is known to have met."""
     sizes: np.ndarray
     """Per sample, the rows of the nodes that it has met."""
-    sums: Sums
+    sums: PairTotals
     by_row: Mapping[Role, np.ndarray]
     """Each row's sum over all rows of those nodes."""
 
 
-class Once(Finishing[Sums]):
+class Once(Finishing[PairTotals]):
     """A message has a pool only if the neighbour may lack it, so rows soon stop travelling."""
 
-    def __init__(self, pairs: Pairs, shelf: Shelf, network: Network) -> None:
-        super().__init__(pairs, shelf, network)
-        self._rows, self._roles = own_rows(shelf), roles_of(pairs)
+    def __init__(self, pairs: Pairs, store: RowStore, network: Network) -> None:
+        super().__init__(pairs, store, network)
+        self._rows, self._roles = own_rows(store), roles_of(pairs)
         self._neighbours = network.neighbours(self.node).tolist()
         self._shape = len(pairs.terms), width_of(pairs.kernel)
         zeros = np.zeros(pairs.width)
-        self._nothing = Sums(zeros, zeros, np.zeros(self._shape), (None,) * len(self._rows))
+        self._nothing = PairTotals(zeros, zeros, np.zeros(self._shape), (None,) * len(self._rows))
 
     def start(self) -> State:
         sizes, known = np.zeros(len(self._rows), np.int64), dict.fromkeys(self._neighbours, 0)
         kept = Meetings(0, (), known, sizes, self._nothing, {})
         state = State(Average(self._nothing, np.zeros(self.nodes)), (), kept)
-        return self._hosted(state, pool_of(self.shelf, self.pairs.windows))
+        return self._hosted(state, pool_of(self.store, self.pairs.windows))
 
     def offer(self, state: State, slot: int, peer: int) -> Offer:
         return Offer(state.share, _lacked(state.kept, peer), self.node, state.kept.met)
@@ -134,7 +134,7 @@ class Once(Finishing[Sums]):
         kept = kept._replace(
             met=kept.met | 1 << guest.origin,
             waiting=(*kept.waiting, guest),
-            sizes=kept.sizes + guest.shelf.blocks[:, 0, SIZE],
+            sizes=kept.sizes + guest.store.blocks[:, 0, SIZE],
             sums=kept.sums.plus(self._nothing._replace(final=sums.ravel(), noise=noise)),
             by_row=by_row,
         )
@@ -145,10 +145,10 @@ class Once(Finishing[Sums]):
         return State(self.put_in(summary, weights), (), kept._replace(by_row={}))
 
     def _meeting(self, role: Role, guest: Visitor) -> "_Meeting | None":
-        own, pool = self._rows[role.own], guest.shelf.rows[role.guest]
+        own, pool = self._rows[role.own], guest.store.rows[role.guest]
         same = guest.origin == self.node and role.own == role.guest
-        size = int(self.shelf.blocks[role.own, 0, SIZE])
-        others = int(guest.shelf.blocks[role.guest, 0, SIZE]) - same
+        size = int(self.store.blocks[role.own, 0, SIZE])
+        others = int(guest.store.blocks[role.guest, 0, SIZE]) - same
         if size < 1 or others < 1:
             return None
         own_pool, guests = min(size, self.pairs.windows.length), len(pool[0])
@@ -192,17 +192,17 @@ class Once(Finishing[Sums]):
     def _worked(self) -> None:
         self.work += 1
 
-    def rows(self, summary: Sums) -> float:
+    def rows(self, summary: PairTotals) -> float:
         return self.nodes * sum(own.size for own in summary.means if own)
 
-    def tolerance(self, summary: Sums) -> float:
+    def tolerance(self, summary: PairTotals) -> float:
         return super().tolerance(summary) if summary.noise.any() else _EXACT
 
     def estimate(self, state: State) -> np.ndarray:
         summary, _, is_answer = state.share
         return self.pairs.estimate(summary.final if is_answer else summary.running)
 
-    def found(self, summary: Sums) -> Estimate | None:
+    def found(self, summary: PairTotals) -> Estimate | None:
         total = summary.times(self.nodes)
         value, means = self.pairs.estimate(total.final).ravel(), [own for own in total.means if own]
         if np.isnan(value).any():

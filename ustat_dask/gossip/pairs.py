@@ -15,28 +15,28 @@ from .._utils.sums import add_at
 from ..samples.rows import Picked
 from ..tuples.contract import Kernel, batch_of, evaluate, not_finite, slots_of, width_of
 from ..tuples.tile_kernels import Term, TileKernel
-from .row_store import FIRST, ORIGIN, SIZE, Shelf, Windows, window_start
+from .row_store import FIRST, ORIGIN, SIZE, RowStore, Windows, window_start
 
 _PAIRS_AT_ONCE = 2**16
 _OWN_MEETINGS = 256
 
 
 class Side(NamedTuple):
-    """One party to each of some meetings: a block of the shelf, and the ticket of its window."""
+    """One party to each of some meetings: a block of the store, and its window's draw index."""
 
-    shelf: Shelf
+    store: RowStore
     blocks: np.ndarray
-    tickets: np.ndarray
+    draw_indices: np.ndarray
 
     def part(self, which: slice) -> "Side":
-        return Side(self.shelf, self.blocks[which], self.tickets[which])
+        return Side(self.store, self.blocks[which], self.draw_indices[which])
 
 
-def alone(shelf: Shelf, ticket: int) -> Side:
-    return Side(shelf, np.zeros(1, np.int64), np.array([ticket]))
+def alone(store: RowStore, draw_index: int) -> Side:
+    return Side(store, np.zeros(1, np.int64), np.array([draw_index]))
 
 
-class Batch(NamedTuple):
+class MeetingPairs(NamedTuple):
     """The pairs of some meetings."""
 
     term: int
@@ -71,19 +71,19 @@ class Pairs:
         self.width = len(self.terms) * (width_of(kernel) + 1)
         """Of what a meeting gives: per term, the sums and then the count."""
 
-    def batches(self, left: Side, right: Side) -> Iterator[Batch]:
+    def batches(self, left: Side, right: Side) -> Iterator[MeetingPairs]:
         for number, (p, q, _) in enumerate(self.terms):
             # Across two samples, each block plays both parts.
             for one, other in [(left, right), (right, left)][: 1 + (p != q)]:
                 i, j, meeting, scale = _list_pairs(
                     self.windows,
-                    (p, read_only(one.shelf.blocks[p]), one.blocks, one.tickets),
-                    (q, read_only(other.shelf.blocks[q]), other.blocks, other.tickets),
+                    (p, read_only(one.store.blocks[p]), one.blocks, one.draw_indices),
+                    (q, read_only(other.store.blocks[q]), other.blocks, other.draw_indices),
                 )
                 for start in range(0, len(i), batch_of(self.kernel)):
                     cut = slice(start, start + batch_of(self.kernel))
-                    slots = Picked(one.shelf.rows[p], i[cut]), Picked(other.shelf.rows[q], j[cut])
-                    yield Batch(number, slots, meeting[cut], scale)
+                    slots = Picked(one.store.rows[p], i[cut]), Picked(other.store.rows[q], j[cut])
+                    yield MeetingPairs(number, slots, meeting[cut], scale)
 
     def observe(self, left: Side, right: Side) -> np.ndarray:
         """One row a meeting."""
@@ -108,27 +108,29 @@ class Pairs:
             raise ValueError(not_finite(self.kernel))
         return values
 
-    def within(self, shelf: Shelf, blocks: np.ndarray) -> np.ndarray:
+    def within(self, store: RowStore, blocks: np.ndarray) -> np.ndarray:
         """What each block gives by itself: exactly for a mean, or for a block that is small."""
         if sum(self.kernel.degrees) == 1:
-            return self._row_sums(shelf, blocks)
+            return self._row_sums(store, blocks)
         draws = _OWN_MEETINGS if self.sampled else 1
-        each, tickets = np.repeat(blocks, draws), np.tile(np.arange(draws), len(blocks))
-        seen = self.observe(Side(shelf, each, tickets), Side(shelf, each, tickets + draws))
+        each, draw_indices = np.repeat(blocks, draws), np.tile(np.arange(draws), len(blocks))
+        seen = self.observe(
+            Side(store, each, draw_indices), Side(store, each, draw_indices + draws)
+        )
         return seen.reshape(len(blocks), draws, -1).mean(axis=1)
 
-    def _row_sums(self, shelf: Shelf, blocks: np.ndarray) -> np.ndarray:
-        _, first, size = shelf.blocks[0, blocks].T
+    def _row_sums(self, store: RowStore, blocks: np.ndarray) -> np.ndarray:
+        _, first, size = store.blocks[0, blocks].T
         block = np.repeat(np.arange(len(size)), size)
         at = np.arange(len(block)) + (first - (np.cumsum(size) - size))[block]
         sums = np.zeros((len(size), width_of(self.kernel)))
         for start in range(0, len(at), batch_of(self.kernel)):
             cut = slice(start, start + batch_of(self.kernel))
-            add_at(sums, block[cut], evaluate(self.kernel, [Picked(shelf.rows[0], at[cut])]))
+            add_at(sums, block[cut], evaluate(self.kernel, [Picked(store.rows[0], at[cut])]))
         return np.column_stack([sums, size])
 
     def estimate(self, shares: np.ndarray) -> np.ndarray:
-        """Along the last axis. It is NaN until a share holds some pair."""
+        """The estimate from shares on the last axis. It is NaN until a share holds some pair."""
         if np.isinf(shares).any():
             raise ValueError(f"{self.kernel.name} overflows float64 on these samples; rescale them")
         by_term = shares.reshape(*shares.shape[:-1], len(self.terms), -1)
@@ -140,7 +142,7 @@ class Pairs:
 
 @compiled
 def _list_pairs(windows: Windows, left: tuple, right: tuple) -> tuple:
-    (p, a_blocks, a_which, a_tickets), (q, b_blocks, b_which, b_tickets) = left, right
+    (p, a_blocks, a_which, a_draw_indices), (q, b_blocks, b_which, b_draw_indices) = left, right
     length, meetings, total = windows.length, len(a_which), 0
     for m in range(meetings):
         total += min(a_blocks[a_which[m], SIZE], length) * min(b_blocks[b_which[m], SIZE], length)
@@ -154,8 +156,8 @@ def _list_pairs(windows: Windows, left: tuple, right: tuple) -> tuple:
             i[count], j[count], meeting[count] = a_blocks[a, FIRST], b_blocks[b, FIRST], m
             count += not at_home
             continue
-        a_start = window_start(windows, p, a_blocks[a, ORIGIN], a_size, a_tickets[m])
-        b_start = window_start(windows, q, b_blocks[b, ORIGIN], b_size, b_tickets[m])
+        a_start = window_start(windows, p, a_blocks[a, ORIGIN], a_size, a_draw_indices[m])
+        b_start = window_start(windows, q, b_blocks[b, ORIGIN], b_size, b_draw_indices[m])
         scale[m] = max(a_size / length, 1) * max(b_size / length, 1)
         for s in range(a_start, a_start + min(a_size, length)):
             for t in range(b_start, b_start + min(b_size, length)):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..inference.findings import Findings
+from ..inference.result_rows import ResultRows
 from . import rules
 from .pairs import Pairs, Side, alone
-from .row_store import ORIGIN, SIZE, Shelf, Visitor, visitor
+from .row_store import ORIGIN, SIZE, RowStore, Visitor, visitor
 from .rules import Rule
 
 _REMEMBERED_BYTES = 2**22
@@ -35,14 +35,14 @@ class Offer(NamedTuple):
 
 
 class Program(ABC):
-    """Made for one node, whose rows are on `shelf`."""
+    """Made for one node, whose rows are on `store`."""
 
     work = 0
     """It grows during a long step, which tells that the node is not stuck."""
 
-    def __init__(self, rule: Rule, pairs: Pairs, shelf: Shelf) -> None:
-        self.rule, self.pairs, self.shelf = rule, pairs, shelf
-        self.node = int(shelf.blocks[0, 0, ORIGIN])
+    def __init__(self, rule: Rule, pairs: Pairs, store: RowStore) -> None:
+        self.rule, self.pairs, self.store = rule, pairs, store
+        self.node = int(store.blocks[0, 0, ORIGIN])
 
     @abstractmethod
     def start(self) -> State: ...
@@ -68,7 +68,7 @@ class Program(ABC):
         """Towards being done."""
         return 0.0
 
-    def findings(self, state: State) -> Findings | None:
+    def result_rows(self, state: State) -> ResultRows | None:
         """The estimate with its errors, if it has any."""
         return None
 
@@ -81,36 +81,38 @@ class Program(ABC):
         return Offer(share, state.visitors[slot] if state.visitors else None)
 
     def size(self, offer: Offer) -> int:
-        """In bytes, without the transport's framing."""
+        """The bytes of an offer, without the transport's framing."""
         size = 0 if offer.share is None else offer.share.nbytes
         if offer.visitor is not None:
-            size += int(offer.visitor.shelf.visitor_bytes(self.pairs.windows)[0])
+            size += int(offer.visitor.store.visitor_bytes(self.pairs.windows)[0])
         return size
 
     def _first_visitors(self) -> tuple[Visitor, ...]:
-        tickets = (1, 0)[: self.rule.visitors]
-        return tuple(visitor(self.shelf, ticket, self.pairs.windows) for ticket in tickets)
+        draw_indices = (1, 0)[: self.rule.visitors]
+        return tuple(
+            visitor(self.store, draw_index, self.pairs.windows) for draw_index in draw_indices
+        )
 
     def _hosting(self, state: State, offer: Offer, slot: int) -> State:
-        """After one more exchange, with the visitor that it brought."""
+        """The state after one more exchange, with the visitor that it brought."""
         count, visitors = state.exchanges + 1, list(state.visitors)
         if (guest := offer.visitor) is not None:
-            ticket = rules.visitor_ticket(self.node, guest.origin, guest.ticket, count)
-            stays = ticket == guest.ticket
-            visitors[slot] = guest if stays else visitor(self.shelf, ticket, self.pairs.windows)
+            draw_index = rules.visitor_draw_index(self.node, guest.origin, guest.draw_index, count)
+            stays = draw_index == guest.draw_index
+            visitors[slot] = guest if stays else visitor(self.store, draw_index, self.pairs.windows)
         return state._replace(visitors=tuple(visitors), exchanges=count)
 
     def _sides(self, state: State, count: int) -> tuple[Side, Side]:
-        own = alone(self.shelf, rules.own_ticket(count))
+        own = alone(self.store, rules.own_draw_index(count))
         sides = [own, *(alone(*guest) for guest in state.visitors)]
         return sides[-2], sides[-1]
 
 
-class Estimating(Program):
-    """It keeps what it has seen of its present visitors."""
+class KernelAveraging(Program):
+    """A program that averages a kernel. It keeps what it has seen of its present visitors."""
 
-    def __init__(self, rule: Rule, pairs: Pairs, shelf: Shelf) -> None:
-        super().__init__(rule, pairs, shelf)
+    def __init__(self, rule: Rule, pairs: Pairs, store: RowStore) -> None:
+        super().__init__(rule, pairs, store)
         self._remembered: dict[tuple[int, ...], np.ndarray] = {}
 
     def start(self) -> State:
@@ -119,7 +121,7 @@ class Estimating(Program):
         return self._seeing(State(np.zeros(self.pairs.width), self._first_visitors(), None))
 
     def isolated(self) -> State:
-        (own,) = self.pairs.within(self.shelf, np.zeros(1, np.int64))
+        (own,) = self.pairs.within(self.store, np.zeros(1, np.int64))
         return State(own, (), own)
 
     def caught_up(self, state: State, tick: int) -> State:
@@ -141,7 +143,7 @@ class Estimating(Program):
         if seen is None:
             sides = self._sides(state, state.exchanges)
             (seen,) = self.pairs.observe(*sides)
-            largest = max(side.shelf.blocks[..., SIZE].max() for side in sides)
+            largest = max(side.store.blocks[..., SIZE].max() for side in sides)
             room = len(self._remembered) * (seen.nbytes + 256) < _REMEMBERED_BYTES
             if largest <= self.pairs.windows.length and room:
                 self._remembered[origins] = seen

@@ -12,9 +12,9 @@ from dask.utils import format_bytes
 from .._utils.aliases import Values
 from .._utils.messages import counted, listed
 from .._utils.views import Lines, as_html, as_text
-from ..inference.findings import Findings
 from ..inference.intervals import Method
 from ..inference.result import Interval, Result
+from ..inference.result_rows import ResultRows
 from .rules import HISTOGRAMS
 
 BINNING_BOUND = "binning_bound"
@@ -30,9 +30,9 @@ def marks_of(steps: int, values: int) -> np.ndarray:
 
 
 class Ending(NamedTuple):
-    """Of one node, under an algorithm that ends."""
+    """The last result of one node, under an algorithm that ends."""
 
-    findings: Findings | None
+    result_rows: ResultRows | None
     done: bool
 
 
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
     endings: Mapping[int, Ending] | None = None
 
     def ended(self, steps: int, endings: Mapping[int, Ending]) -> "Outcome":
-        """Without the marks that the run did not reach."""
+        """The outcome without the marks that the run did not reach."""
         count = int(np.searchsorted(self.marks, steps))
         trace = np.concatenate([self.trace[:count], self.trace[-1:]])
         return self._replace(
@@ -158,7 +158,7 @@ class GossipResult:
         return self.estimates.copy(data=np.broadcast_to(values, self.estimates.shape)).rename(name)
 
     def _estimate_lines(self) -> Lines:
-        """Those of the median node."""
+        """The printed lines of the median node."""
         values = self.estimates.values.reshape(self.estimates.sizes["node"], -1)
         if not len(known := np.flatnonzero(~np.isnan(values).any(axis=1))):
             return [(self.kernel, "no estimate yet")]

@@ -1,4 +1,4 @@
-"""For each of a node's rows, the sum of a pair function over a visitor's rows."""
+"""Sums of a pair function over a visitor's rows, for each of a node's rows."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -35,7 +35,7 @@ def roles_of(pairs: Pairs) -> list[Role]:
 def row_sums(
     pairs: Pairs, role: Role, own: Rows, guest: Rows, same: bool, worked: Callable[[], None]
 ) -> np.ndarray:
-    """Of shape (rows, values). If `same`, the guests are the first own rows; none meets itself."""
+    """Sums of shape (rows, values). If `same`, the guests are the first own rows, less itself."""
     exact, size, guests = exact_of(pairs.kernel), own.size, guest.size
     if exact is not None and (quick := exact.sums_over(own, guest, role.own)) is not None:
         return quick[:, None]
@@ -53,7 +53,7 @@ def _on_tiles(pairs: Pairs) -> bool:
 
 
 def matrix(pairs: Pairs, role: Role, own: Rows, guest: Rows, offset: int | None) -> np.ndarray:
-    """Of shape (own, guests, values). Own row i is guest i + `offset`, and their entry is 0."""
+    """Values of shape (own, guests, values). Own row i is guest i + `offset`, with the entry 0."""
     kernel, shape, skipped = pairs.kernel, (len(own[0]), len(guest[0])), None
     if offset is not None and offset < shape[1]:
         skipped = np.eye(*shape, offset, dtype=bool)

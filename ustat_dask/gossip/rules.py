@@ -35,7 +35,7 @@ SENDING_ROWS = ONCE, *(name for name, rule in RULES.items() if rule.visitors), M
 """The algorithms under which raw rows leave their node."""
 
 
-def check_algorithm(name: Any) -> None:
+def check_algorithm(name: object) -> None:
     if name not in (names := [ONCE, HISTOGRAMS, *RULES, MASTER]):
         raise ValueError(f"unknown algorithm {name!r}; choose {listed(names, len(names))}")
 
@@ -72,15 +72,15 @@ def settled(rule: Rule, share: Any, other: Any, seen: Any, count: int) -> Any:
 
 
 @register_jitable
-def own_ticket(count: int) -> int:
-    """A ticket picks a sample of a large block. A node takes new rows for every visitor."""
+def own_draw_index(count: int) -> int:
+    """A draw index picks a sample of a large block. A node takes new rows for every visitor."""
     return 2 * count
 
 
 @register_jitable
-def visitor_ticket(node: int, origin: int, ticket: int, count: int) -> int:
+def visitor_draw_index(node: int, origin: int, draw_index: int, count: int) -> int:
     """A visitor that comes home is drawn afresh; one sample for ever would leave its error."""
-    return 2 * count + 1 if origin == node else ticket
+    return 2 * count + 1 if origin == node else draw_index
 
 
 def master_rounds(steps: int, nodes: int, sampled: bool) -> int:

@@ -23,18 +23,18 @@ from ..statistics.arguments import dims_of
 from ..tuples.contract import Kernel
 from . import holdings
 from .actors import Actors, placed
-from .holdings import Deal, Holding, OwnSamples, Trial
+from .holdings import Holding, NodeShares, OwnSamples, Trial
 from .network import as_network
 from .own_tables import ColumnNames
 from .pairs import Pairs, terms_of
-from .row_store import Shelf, shelve
+from .row_store import RowStore, stored
 
 Nodes: TypeAlias = Mapping[Key, SampleLike | tuple[SampleLike, ...] | Table]
 """Each node's own sample, its samples, or its table."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class GossipOptions:
     graph: Any
     nodes: Any
     rng: Any
@@ -53,7 +53,7 @@ class Setting:
     """Rows by sample and node, once they are in place."""
 
     def __init__(
-        self, kernel: Kernel, items: Sequence[Any], options: Options, means_too: bool = False
+        self, kernel: Kernel, items: Sequence[Any], options: GossipOptions, means_too: bool = False
     ) -> None:
         self.network, self.seed = as_network(options.graph), seed_of(options.rng)
         self._visitor_rows = holdings.checked_visitor_rows(options.visitor_rows)
@@ -71,7 +71,7 @@ class Setting:
         if kernel.degrees:  # vus has none until it has seen its samples
             terms_of(kernel, means_too)
 
-    def in_process(self) -> tuple[Pairs, Shelf]:
+    def in_process(self) -> tuple[Pairs, RowStore]:
         labels = self.network.labels
         if self._items:
             job, problem, counts = self._deal()
@@ -92,7 +92,7 @@ class Setting:
             with holdings.on_node(*(labels[k] for k in trial.owners)):
                 kernel = kernel.calibrate(list(map(take, rows, trial.numbers)))
         pairs = holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows)
-        return pairs, shelve(rows, counts, np.arange(len(labels)), pairs.windows)
+        return pairs, stored(rows, counts, np.arange(len(labels)), pairs.windows)
 
     @contextmanager
     def on_actors(
@@ -129,7 +129,7 @@ class Setting:
             kernel = actors.calibrated(kernel, counts, self._options.rows_travel)
             yield holdings.pairs_of(kernel, rows, counts, self.seed, self._visitor_rows), actors
 
-    def _deal(self) -> Deal:
+    def _deal(self) -> NodeShares:
         dims = dims_of(self._options.dim, self._items)
         samples = [as_sample(item, k, dims[k], self._omit) for k, item in enumerate(self._items)]
         job = Job(Mean(self.kernel), samples, self.seed, self._options.progress)

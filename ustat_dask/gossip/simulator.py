@@ -19,7 +19,7 @@ from .network import Network
 from .pairs import Pairs, Side
 from .programs import Program, State
 from .result import Ending, Outcome, marks_of
-from .row_store import Shelf
+from .row_store import RowStore
 from .rules import Rule
 
 _SEEN_VALUES = 2**18
@@ -41,25 +41,25 @@ def _stretches(
 
 
 def estimates(
-    rule: Rule, pairs: Pairs, shelf: Shelf, network: Network, steps: int, seed: int, draw: Draw
+    rule: Rule, pairs: Pairs, store: RowStore, network: Network, steps: int, seed: int, draw: Draw
 ) -> Outcome:
     rules.check_edges(rule, len(network.edges))
     n, nodes = len(network), np.arange(len(network))
-    observe = _observer(pairs, shelf, network, steps)
-    origins, tickets = np.tile(nodes, (2, 1)), np.tile(np.array([[1], [0]]), n)
+    observe = _observer(pairs, store, network, steps)
+    origins, draw_indices = np.tile(nodes, (2, 1)), np.tile(np.array([[1], [0]]), n)
     counts, ticks = np.zeros(n, np.int64), np.zeros(n, np.int64)
     if rule.visitors:
-        left, right = tickets if rule.visitors == 2 else tickets[::-1]
+        left, right = draw_indices if rule.visitors == 2 else draw_indices[::-1]
         first = [nodes, left, nodes, right]
         shares, seen = np.zeros((n, pairs.width)), observe(np.array(first), nodes)
     else:
-        shares = seen = _blaming(lambda at: pairs.within(shelf, nodes[at]), nodes, network)
+        shares = seen = _blaming(lambda at: pairs.within(store, nodes[at]), nodes, network)
     marks = marks_of(steps, n * width_of(pairs.kernel))
-    sizes, sent, trace = shelf.visitor_bytes(pairs.windows), 0, []
+    sizes, sent, trace = store.visitor_bytes(pairs.windows), 0, []
     most, met = max(_SEEN_VALUES // pairs.width // 2, 1), seen[:0]
     for first_edge, edges, marked in _stretches(network, rule, seed, marks, most):
         if rule.visitors:
-            meetings, moved = _travel(rule, first_edge, edges, origins, tickets, counts, sizes)
+            meetings, moved = _travel(rule, first_edge, edges, origins, draw_indices, counts, sizes)
             met, sent = observe(meetings, edges.ravel()), sent + moved
         _update(rule, first_edge, edges, shares, seen, ticks, met)
         tick = (first_edge + len(edges)) // rule.edges_per_step
@@ -71,12 +71,12 @@ def estimates(
 
 
 def _observer(
-    pairs: Pairs, shelf: Shelf, network: Network, steps: int
+    pairs: Pairs, store: RowStore, network: Network, steps: int
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """From the two blocks and tickets of some meetings, and their hosts, to what these see."""
+    """A function from the blocks, draw indices and hosts of some meetings to what these see."""
 
     def observe(meetings: np.ndarray, hosts: np.ndarray) -> np.ndarray:
-        left, right = Side(shelf, *meetings[:2]), Side(shelf, *meetings[2:])
+        left, right = Side(store, *meetings[:2]), Side(store, *meetings[2:])
         return _blaming(lambda at: pairs.observe(left.part(at), right.part(at)), hosts, network)
 
     n = len(network)
@@ -91,7 +91,7 @@ def _observer(
 def _blaming(
     evaluate: Callable[[slice], np.ndarray], hosts: np.ndarray, network: Network
 ) -> np.ndarray:
-    """If the kernel fails on a batch of meetings, find the first that fails, and name its host."""
+    """The kernel on a batch of meetings. If it fails, the error names the first host at fault."""
     try:
         return evaluate(slice(None))
     except Exception as error:
@@ -107,7 +107,7 @@ def _travel(
     first: int,
     edges: np.ndarray,
     origins: np.ndarray,
-    tickets: np.ndarray,
+    draw_indices: np.ndarray,
     counts: np.ndarray,
     sizes: np.ndarray,
 ) -> tuple[np.ndarray, int]:
@@ -116,19 +116,22 @@ def _travel(
     for e in range(len(edges)):
         slot = (first + e) & (rule.visitors - 1)
         i, j = edges[e, 0], edges[e, 1]
-        arrivals = (origins[slot, j], tickets[slot, j]), (origins[slot, i], tickets[slot, i])
+        arrivals = (
+            (origins[slot, j], draw_indices[slot, j]),
+            (origins[slot, i], draw_indices[slot, i]),
+        )
         for end in range(2):
-            k, m, (origin, ticket) = edges[e, end], 2 * e + end, arrivals[end]
+            k, m, (origin, draw_index) = edges[e, end], 2 * e + end, arrivals[end]
             counts[k] += 1
-            ticket = rules.visitor_ticket(k, origin, ticket, counts[k])
-            origins[slot, k], tickets[slot, k] = origin, ticket
+            draw_index = rules.visitor_draw_index(k, origin, draw_index, counts[k])
+            origins[slot, k], draw_indices[slot, k] = origin, draw_index
             moved += sizes[origin]
             if rule.visitors == 1:
-                meetings[0, m], meetings[1, m] = k, rules.own_ticket(counts[k])
-                meetings[2, m], meetings[3, m] = origin, ticket
+                meetings[0, m], meetings[1, m] = k, rules.own_draw_index(counts[k])
+                meetings[2, m], meetings[3, m] = origin, draw_index
             else:
-                meetings[0, m], meetings[1, m] = origins[0, k], tickets[0, k]
-                meetings[2, m], meetings[3, m] = origins[1, k], tickets[1, k]
+                meetings[0, m], meetings[1, m] = origins[0, k], draw_indices[0, k]
+                meetings[2, m], meetings[3, m] = origins[1, k], draw_indices[1, k]
     return meetings, moved
 
 
@@ -169,19 +172,21 @@ def _at(
 
 
 def with_master(
-    pairs: Pairs, shelf: Shelf, network: Network, steps: int, seed: int, draw: Draw
+    pairs: Pairs, store: RowStore, network: Network, steps: int, seed: int, draw: Draw
 ) -> Outcome:
     """All nodes receive the same blocks, so one node's sums serve for all."""
-    n, sizes = len(network), shelf.visitor_bytes(pairs.windows) + 8 * pairs.width
+    n, sizes = len(network), store.visitor_bytes(pairs.windows) + 8 * pairs.width
     rounds = rules.master_rounds(steps, n, pairs.sampled)
     sums, messages, sent = [np.zeros(pairs.width)], 0, 0
-    for ticket, order in master.cycles(seed, np.arange(n), rounds):
+    for draw_index, order in master.cycles(seed, np.arange(n), rounds):
         messages += n * (1 + len(order))
         sent += int(sizes.sum() + n * sizes[order].sum())
         for count, origin in enumerate(order.tolist(), 1):
             with on_node(network.labels[origin]):
-                own = master.own_sums(pairs, shelf, origin, ticket)
-                sums.append(sums[-1] + own + master.cross_sums(pairs, shelf, order[:count], ticket))
+                own = master.own_sums(pairs, store, origin, draw_index)
+                sums.append(
+                    sums[-1] + own + master.cross_sums(pairs, store, order[:count], draw_index)
+                )
             draw((len(sums) - 1) / rounds)
     marks = marks_of(steps, n * width_of(pairs.kernel))
     known = [sums[rules.master_rounds(mark, n, pairs.sampled)] for mark in marks.tolist()]
@@ -192,7 +197,7 @@ def with_master(
 def step_by_step(
     programs: Sequence[Program], network: Network, steps: int, seed: int, draw: Draw
 ) -> Outcome:
-    """For programs whose meetings depend on their state. It stops when all nodes are done."""
+    """Simulate programs whose meetings depend on their state, until all nodes are done."""
     rule = programs[0].rule
     states: list[State] = []
 
@@ -227,5 +232,5 @@ def step_by_step(
     outcome = Outcome(np.array(trace), marks, 2 * tick * rule.edges_per_step, sent)
     if not isinstance(programs[0], Finishing):
         return outcome
-    endings = (Ending(own.findings(s), own.is_done(s)) for own, s in zip(programs, states))
+    endings = (Ending(own.result_rows(s), own.is_done(s)) for own, s in zip(programs, states))
     return outcome.ended(tick, dict(enumerate(endings)))

@@ -16,7 +16,7 @@ from .node import Orders, Status
 from .pairs import Pairs
 from .programs import Program
 from .result import Outcome
-from .row_store import Shelf
+from .row_store import RowStore
 
 _POLL_SECONDS = 0.1
 
@@ -25,7 +25,7 @@ def conduct(
     actors: Actors,
     network: Network,
     pairs: Pairs,
-    program: Callable[[Shelf, Network], Program] | None,
+    program: Callable[[RowStore, Network], Program] | None,
     marks: np.ndarray,
     seed: int,
     draw: Draw,
@@ -82,7 +82,7 @@ def _until_over(actors: Actors, nodes: int, draw: Draw) -> dict[int, Status]:
 
 
 def _culprits(statuses: Mapping[int, Status]) -> list[int]:
-    """Of a standstill on live workers: nodes stuck in the kernel, or the last in a wait chain."""
+    """The nodes that cause a standstill: those stuck in the kernel, or last in a wait chain."""
     if stuck := [k for k, status in statuses.items() if status.computing]:
         return stuck
     chain = [next(k for k, status in statuses.items() if not status.done)]

@@ -74,7 +74,7 @@ class WorkerActor:
         kind = Listening if orders.program is None else Gossiping
         for node in self._nodes:
             if node.number in orders.homes:
-                life = kind(node.number, await asyncio.to_thread(node.shelf, orders.pairs), orders)
+                life = kind(node.number, await asyncio.to_thread(node.store, orders.pairs), orders)
                 await asyncio.wait([life.spawn(life.prepare())])
                 node.life = life
 

@@ -133,7 +133,7 @@ def excess_risk(
     vc_dimension: float | None = None,
     delta: float = 0.05,
 ) -> float:
-    """By how much the true risk of the kernel that does best on the tuples can exceed the least.
+    """A bound on the excess of the true risk of the kernel that does best on the tuples.
 
     Parameters
     ----------

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._utils.aliases import Values
 from .axes import Axes
-from .doubts import Doubt, flagged, notes
 from .estimates import Estimates, Interval
+from .flags import Flag, flagged, notes
 from .intervals import Method
 
 NO_TEST = "an error of 0 gives no test"
@@ -30,17 +30,17 @@ def counts_of(result: Estimates) -> Mapping[str, Values]:
 
 
 def flattened(result: Estimates, axes: Axes, positions: np.ndarray | None = None) -> Estimates:
-    """The same with plain arrays of one axis: all of its rows, or those at the positions."""
+    """The result with plain arrays of one axis: all of its rows, or those at the positions."""
     held = {name: getattr(result, name) for name in (*PER_ESTIMATE, *result._also_per_estimate)}
     arrays = {name: axes.flat(own, positions) for name, own in held.items() if own is not None}
     counts = {name: axes.flat(own, positions) for name, own in counts_of(result).items()}
-    doubts = arrays["_doubts"].astype(np.uint16)
+    flags = arrays["_doubts"].astype(np.uint16)
     if not result.counts and not np.any(result._doubts):  # it has only the flags of the whole run
-        doubts |= flagged(Doubt.CAPPED, not result.converged)
-        doubts |= flagged(Doubt.DEGENERATE, result.approximate)
-    arrays["_doubts"] = doubts | flagged(Doubt.UNDEFINED, np.isnan(arrays["estimate"]))
-    rungs = tuple(axes.flat(own, positions) for own in result._rungs)
-    return replace(result, counts=counts, _rungs=rungs, **arrays)  # type: ignore[arg-type]
+        flags |= flagged(Flag.CAPPED, not result.converged)
+        flags |= flagged(Flag.DEGENERATE, result.approximate)
+    arrays["_doubts"] = flags | flagged(Flag.UNDEFINED, np.isnan(arrays["estimate"]))
+    endpoints = tuple(axes.flat(own, positions) for own in result._rungs)
+    return replace(result, counts=counts, _rungs=endpoints, **arrays)  # type: ignore[arg-type]
 
 
 def columns_of(
@@ -73,22 +73,22 @@ def normal_misleads(result: Estimates, normal: Interval, level: float = 0.95) ->
 
 
 def pvalues(rows: Estimates, method: Method) -> np.ndarray:
-    """Of no difference, for flattened rows."""
-    untested = has(rows._doubts, Doubt.ALIKE) | _lacks_a_test(rows, method)
+    """The p-values of no difference, for flattened rows."""
+    untested = has(rows._doubts, Flag.ALIKE) | _lacks_a_test(rows, method)
     return np.where(untested, np.nan, rows.test(0, method=method).pvalue)
 
 
 def row_notes(rows: Estimates, method: Method, skewed: np.ndarray | bool = False) -> np.ndarray:
-    doubts = np.asarray(rows._doubts)
+    flags = np.asarray(rows._doubts)
     # Any other doubt but a cap on the work already warns against the interval.
-    trusted = ~has(doubts, ~Doubt.CAPPED)
-    untested = _lacks_a_test(rows, method) & ~has(doubts, Doubt.ALIKE)
-    texts = notes(doubts | flagged(Doubt.SKEWED, skewed & trusted & ~untested))
+    trusted = ~has(flags, ~Flag.CAPPED)
+    untested = _lacks_a_test(rows, method) & ~has(flags, Flag.ALIKE)
+    texts = notes(flags | flagged(Flag.SKEWED, skewed & trusted & ~untested))
     return with_note(texts, NO_TEST, untested)
 
 
-def has(doubts: Values, any_of: Doubt) -> np.ndarray:
-    return np.asarray(doubts) & any_of.value != 0
+def has(flags: Values, any_of: Flag) -> np.ndarray:
+    return np.asarray(flags) & any_of.value != 0
 
 
 def with_note(texts: np.ndarray, note: str, where: np.ndarray) -> np.ndarray:

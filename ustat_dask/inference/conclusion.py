@@ -1,4 +1,4 @@
-"""From findings to a Result, with a warning wherever its errors could mislead."""
+"""A Result from its rows, with a warning wherever its errors could mislead."""
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -10,18 +10,18 @@ import xarray as xr
 
 from .._utils.aliases import Values
 from .._utils.messages import counted
-from .doubts import Doubt
-from .estimate import Estimate, Verdict
+from .endpoints import ENDPOINT_NAMES
+from .estimate import Estimate, Status
 from .estimates import Estimates
-from .findings import Findings, judged
+from .flags import Flag
+from .non_modal import RARE
 from .result import Result
-from .rungs import RUNG_NAMES
+from .result_rows import ResultRows, judged
 from .statistic import BoundStatistic
-from .variety import RARE
 
 
-class Axes(NamedTuple):
-    """The dimensions along which the groups of some findings lie."""
+class GroupAxes(NamedTuple):
+    """The dimensions along which the groups of some result rows lie."""
 
     sizes: Mapping[Hashable, int]
     coords: xr.Coordinates | None = None
@@ -58,32 +58,32 @@ def shaped(values: np.ndarray, several: bool) -> float | np.ndarray:
 
 
 def conclude(
-    statistic: BoundStatistic, found: Estimate, verdict: Verdict, design: str, seed: int
+    statistic: BoundStatistic, found: Estimate, status: Status, design: str, seed: int
 ) -> tuple[Result, list[str]]:
     """The result, and the warnings that go with it."""
-    findings = judged(statistic, found, verdict)
-    result = as_result(statistic, findings, Axes({}), design, seed, verdict.converged)
+    result_rows = judged(statistic, found, status)
+    result = as_result(statistic, result_rows, GroupAxes({}), design, seed, status.converged)
     if found.share_that_counts < 1:
         mean = shaped(found.value / found.share_that_counts, bool(statistic.shape))
         result = replace(result, counts={**result.counts, "mean_of_comparable": mean})
     if found.curve is not None:
         result = replace(result, _curve=found.curve)
     return result, [
-        *statistic.traits.cautions,
-        *cautions(statistic, findings, verdict.cap, verdict.advice),
+        *statistic.traits.warnings,
+        *warnings(statistic, result_rows, status.cap, status.advice),
     ]
 
 
 def as_result(
     statistic: BoundStatistic,
-    findings: Findings,
-    axes: Axes,
+    result_rows: ResultRows,
+    axes: GroupAxes,
     design: str,
     seed: int,
     converged: bool,
 ) -> Result:
-    """Its sizes and tuples are the totals of all groups."""
-    numbers, sizes = dict(findings.numbers), findings.sizes
+    """A Result of the rows. Its sizes and tuples are the totals of all groups."""
+    numbers, sizes = dict(result_rows.numbers), result_rows.sizes
     covariance = numbers.pop("_covariance", None)
     shape = numbers["estimate"].shape
     fields = {
@@ -91,14 +91,14 @@ def as_result(
         for name, own in numbers.items()
     }
     extras = {name: fields.pop(name) for name in numbers if name not in Estimates.__annotations__}
-    rungs = tuple(extras.pop(name) for name in RUNG_NAMES if name in extras)
+    endpoints = tuple(extras.pop(name) for name in ENDPOINT_NAMES if name in extras)
     if covariance is not None:
         covariance = _along_the_last(covariance, np.shape(fields["estimate"]))
     counts = {"n": sizes.sum(axis=1)}
     if sizes.shape[1] > 1:
         names = statistic.size_names or [f"n_{k + 1}" for k in range(sizes.shape[1])]
         counts |= zip(names, sizes.T)
-    n_tuples, n_total = map(int, findings.tuples.sum(axis=0))
+    n_tuples, n_total = map(int, result_rows.tuples.sum(axis=0))
     return Result(
         **fields,  # type: ignore[arg-type]
         kernel=statistic.name,
@@ -108,34 +108,36 @@ def as_result(
         sizes=tuple(sizes.sum(axis=0).tolist()),
         seed=seed,
         converged=converged,
-        approximate=bool((numbers["_doubts"] & Doubt.DEGENERATE.value).any()),
-        counts={name: axes.labelled(name, own) for name, own in (counts | findings.counts).items()}
+        approximate=bool((numbers["_doubts"] & Flag.DEGENERATE.value).any()),
+        counts={
+            name: axes.labelled(name, own) for name, own in (counts | result_rows.counts).items()
+        }
         | extras,
         _bounds=statistic.bounds,
         _degenerate_at_zero=statistic.traits.degenerate_at_zero,
-        _units=findings.units,
+        _units=result_rows.units,
         _paired=statistic.traits.paired,
         _subtraction=statistic.subtraction,
         _covariance=covariance,
-        _rungs=rungs,
+        _rungs=endpoints,
     )
 
 
 def _along_the_last(covariance: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Of values on two dimensions, only those along the last are compared."""
+    """The covariance along the last dimension alone, for values that lie on two."""
     blocks = covariance.reshape(
         len(covariance), *(covariance.shape[-1] // shape[-1], shape[-1]) * 2
     )
     return np.einsum("gsasb->gsab", blocks).reshape(*shape, -1)
 
 
-def cautions(
-    statistic: BoundStatistic, findings: Findings, cap: int | None, advice: str = ""
+def warnings(
+    statistic: BoundStatistic, result_rows: ResultRows, cap: int | None, advice: str = ""
 ) -> Iterator[str]:
     name, (low, high) = statistic.name, statistic.bounds
-    doubts = Doubt(int(np.bitwise_or.reduce(findings.numbers["_doubts"], axis=None)))
-    yield from findings.cautions
-    if Doubt.RARE in doubts:
+    flags = Flag(int(np.bitwise_or.reduce(result_rows.numbers["_doubts"], axis=None)))
+    yield from result_rows.warnings
+    if Flag.RARE in flags:
         yield (
             f"{name}: fewer than {RARE} of the rows or tuples drawn differ from the commonest "
             "value. So rare an event gives no error bar, and the errors are NaN; raise n_tuples "
@@ -148,17 +150,17 @@ def cautions(
             f"{name}: work stopped at its cap of {counted(cap, 'tuple')}, before the "
             "Monte Carlo error met its aim; n_tuples beside tolerance sets another cap."
         )
-    if Doubt.DEGENERATE in doubts:
+    if Flag.DEGENERATE in flags:
         yield (
             f"{name} looks degenerate on these samples: its first-order variance is not clearly "
             "positive, as for energy or MMD on equal distributions. The errors are approximate."
         )
-    if Doubt.OUTSIDE in doubts:
+    if Flag.OUTSIDE in flags:
         yield (
             f"{name}: the estimate lies outside the kernel's range [{low:g}, {high:g}]. It is left "
             "there, unbiased, and the interval is clipped; design='replacement' stays in range."
         )
-    elif Doubt.AT_A_BOUND in doubts and not statistic.meets_its_bounds:
+    elif Flag.AT_A_BOUND in flags and not statistic.meets_its_bounds:
         cure = ""
         if math.isfinite(high - low):
             cure = " The adjusted one, method='adjusted' or --adjusted, allows for that."
@@ -166,5 +168,5 @@ def cautions(
             f"{name} is at a bound of its range, as under perfect separation. The interval is "
             f"degenerate: its width of 0 understates the uncertainty.{cure}"
         )
-    if Doubt.UNDERFLOW in doubts:
+    if Flag.UNDERFLOW in flags:
         yield f"{name} is so near 0 that its error underflows float64, and is NaN"

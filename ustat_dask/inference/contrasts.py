@@ -8,15 +8,15 @@ import pandas as pd
 from .._utils.errors import InputError, Option, PastLimit
 from .axes import apart, index_of
 from .columns import NO_TEST, flattened, has, with_note
-from .doubts import Doubt, flagged, notes
 from .families import ROUNDING, Families
+from .flags import Flag, flagged, notes
 from .intervals import Uncertain
 
 Adjustment = Literal["holm", "bonferroni", "fdr"] | None
 
 MOST_PAIRS = 2**20
 
-_NOT_INHERITED = Doubt.ALIKE | Doubt.SKEWED | Doubt.OUTSIDE | Doubt.AT_A_BOUND
+_NOT_INHERITED = Flag.ALIKE | Flag.SKEWED | Flag.OUTSIDE | Flag.AT_A_BOUND
 _ONE_AT_A_BOUND = "one is at a bound, so the error is too small"
 
 
@@ -51,7 +51,7 @@ def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.D
 
 
 def adjusted_pvalues(pvalues: np.ndarray, adjust: Adjustment) -> np.ndarray:
-    """Over those that are not NaN."""
+    """The p-values, adjusted for the number of those that are not NaN."""
     adjusted = pvalues.copy()
     order = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))]
     rising, count = pvalues[order], len(order)
@@ -102,6 +102,6 @@ def _pair_notes(
     certain = difference.error == 0
     # Two groups have different rows, so they never rank alike.
     alike = certain & (difference.estimate == 0) & (not families.of_groups)
-    texts = notes(either & (~_NOT_INHERITED).value | flagged(Doubt.ALIKE, alike))
-    with_note(texts, _ONE_AT_A_BOUND, has(either, Doubt.AT_A_BOUND) & (difference.error > 0))
+    texts = notes(either & (~_NOT_INHERITED).value | flagged(Flag.ALIKE, alike))
+    with_note(texts, _ONE_AT_A_BOUND, has(either, Flag.AT_A_BOUND) & (difference.error > 0))
     return with_note(texts, NO_TEST, certain & ~alike)

@@ -13,9 +13,9 @@ from .._utils.aliases import Values
 from .._utils.errors import Undefined
 from .._utils.messages import counted
 from .axes import Axes
-from .doubts import Doubt, flagged
 from .estimates import Estimates
 from .families import kept_covariance
+from .flags import Flag, flagged
 
 _STEP, _LEAST_STEP = 1e-3, 1e-8
 """As shares of the standard error, and of the estimate."""
@@ -32,11 +32,11 @@ _KEPT = (
     "_omitted",
 )
 _UNKNOWN_BETWEEN_GROUPS = "after apply, groups that share clusters can no longer be compared"
-_NOT_INHERITED = Doubt.OUTSIDE | Doubt.ALIKE | Doubt.SKEWED
+_NOT_INHERITED = Flag.OUTSIDE | Flag.ALIKE | Flag.SKEWED
 
 
 class _Function:
-    """From values of shape (rows, inputs) to values of shape (rows, outputs)."""
+    """A user's function, from values of shape (rows, inputs) to values of shape (rows, outputs)."""
 
     def __init__(self, function: Callable[..., ArrayLike], inputs: int, on_arrays: bool) -> None:
         self.function, self.on_arrays, self.several = function, on_arrays, False
@@ -100,8 +100,8 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
         )
         return xr.DataArray(own if call.several else own[..., 0], outer.coords, dims)
 
-    doubts = np.bitwise_or.reduce(by_row(result._doubts).astype(np.uint16)[:, None] * used, axis=2)
-    doubts = doubts & (~_NOT_INHERITED).value | flagged(Doubt.UNDEFINED, ~np.isfinite(found))
+    flags = np.bitwise_or.reduce(by_row(result._doubts).astype(np.uint16)[:, None] * used, axis=2)
+    flags = flags & (~_NOT_INHERITED).value | flagged(Flag.UNDEFINED, ~np.isfinite(found))
     # With one value behind it, a function keeps that value's skew.
     skews = by_row(0.0 if result._skew is None else result._skew)[:, None]
     skew = np.where(used, np.sign(slopes) * skews, 0).sum(axis=2) * (used.sum(axis=2) == 1)
@@ -119,7 +119,7 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
         _freedom=labelled(least(result._freedom)),
         _adjusted_freedom=labelled(least(result._adjusted_freedom)),
         _skew=labelled(skew),
-        _doubts=labelled(doubts),
+        _doubts=labelled(flags),
         _covariance=covariance.reshape(*outer.shape, *covariance.shape[1:])
         if call.several
         else None,
@@ -128,7 +128,7 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
 
 
 def _slopes(call: _Function, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Of shape (rows, outputs, inputs), by central differences."""
+    """The function's slopes, of shape (rows, outputs, inputs), by central differences."""
     steps = np.fmax(_STEP * errors, _LEAST_STEP * np.abs(values))
     steps, slopes = np.where(steps > 0, steps, _LEAST_STEP), []
     for j, unit in enumerate(np.eye(values.shape[1])):

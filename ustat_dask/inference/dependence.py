@@ -37,12 +37,12 @@ class Dependence:
     def sums(
         self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
     ) -> TagSums:
-        """Of some values of sample k."""
+        """The sums by tag of some values of sample k."""
         counts = np.broadcast_to(1.0 if rows is None else rows, len(tags))
         return TagSums(tags, counts, values, _UNLIMITED)
 
     def units(self, k: int, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, Self]:
-        """For a design that adds up rows before `sums` does.
+        """The units of some tags, for a design that adds up rows before `sums` does.
 
         It numbers the rows that may be added, and gives a tag for each number, and the kind of
         error that should get their sums.
@@ -50,7 +50,7 @@ class Dependence:
         return np.arange(len(tags), dtype=np.int32), tags, self
 
     def for_width(self, width: int) -> Self:
-        """The same, for a statistic of so many columns."""
+        """This kind of error, for a statistic of so many columns."""
         return self
 
     def sketch(self, tags: np.ndarray | None) -> np.ndarray:
@@ -62,7 +62,7 @@ class Dependence:
         return self
 
     def shortened(self, tags: np.ndarray) -> np.ndarray:
-        """As few bytes of the tags as their sums need."""
+        """The tags in as few bytes as their sums need."""
         return tags
 
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
@@ -97,14 +97,14 @@ def revised(
         found,
         counts=counts,
         data_covariance=covariance,
-        doubts=found.doubts | error.doubts,
+        flags=found.flags | error.flags,
         data_variance=np.where(still, 0.0, variance),
         raw_variance=None if found.raw_variance is None else raw,
         data_freedom=error.freedom,
         tails=tails,
         effective_sizes=list(map(np.minimum, found.effective_sizes or found.sizes, error.sizes)),
         units=error.units,
-        cautions=(*found.cautions, *error.cautions),
+        warnings=(*found.warnings, *error.warnings),
     )
 
 
@@ -149,7 +149,9 @@ class Clusters(Dependence):
         return replace(self, surely_more=int(np.count_nonzero(sketch)) > self.most)
 
     def shortened(self, tags: np.ndarray) -> np.ndarray:
-        """There are 2^16 buckets at most."""
+        """The tags in 16 bits where they are surely folded, since there are 2^16 buckets
+        at most.
+        """
         return tags.astype(np.uint16) if self.surely_more else tags
 
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
@@ -158,7 +160,7 @@ class Clusters(Dependence):
             parts = [own.in_buckets() for own in parts]
         units = Units.of_sums(parts)
         error = cluster_error(units, units.by_tag()).of_one_group()
-        cautions = tuple(
+        warnings = tuple(
             f"{name} lies in one cluster, so there is no error bar, and the errors are NaN"
             for name, size in zip(names, error.sizes)
             if size < 2
@@ -166,7 +168,7 @@ class Clusters(Dependence):
         count = int(present(error.clusters))
         return error._replace(
             units=f"over {self.most:,} clusters" if folded else counted(count, "cluster"),
-            cautions=cautions,
+            warnings=warnings,
             clusters=math.nan if folded else count,
         )
 

@@ -43,9 +43,9 @@ class Estimate:
     data_freedom: np.ndarray | float = math.inf
     units: str = ""
     """What the error takes to be independent, if not the rows."""
-    cautions: tuple[str, ...] = ()
-    doubts: np.ndarray | int = 0
-    """The `Doubt` flags that the design or the kind of error has raised."""
+    warnings: tuple[str, ...] = ()
+    flags: np.ndarray | int = 0
+    """The `Flag` flags that the design or the kind of error has raised."""
     data_covariance: np.ndarray | None = None
     """Between the statistics, if they are compared; so is `mc_covariance`."""
     mc_covariance: np.ndarray | float = 0.0
@@ -71,7 +71,7 @@ class Estimate:
         degrees: Sequence[int],
         effective_sizes: Sequence[float] | None = None,
     ) -> "Estimate":
-        """From every tuple, and the exact influence values of each sample."""
+        """The estimate from every tuple, and the exact influence values of each sample."""
         return cls(
             value=value,
             data_variance=sum((own.variance for own in influence), np.zeros(len(value))),
@@ -92,7 +92,7 @@ def covariance_of(influence: Sequence[Powers], shares: np.ndarray) -> np.ndarray
     return np.einsum("k,kab->ab", shares, each) if each else None
 
 
-class Verdict(NamedTuple):
+class Status(NamedTuple):
     """What to make of the last round."""
 
     degenerate: np.ndarray

@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 
 from .._utils.aliases import PerRow, Values
+from .endpoints import Endpoints
 from .intervals import Alternative, Method, Uncertain, check_method
-from .rungs import Rungs
 
 
 class Interval(NamedTuple):
@@ -84,7 +84,7 @@ class Estimates:
     """What the error takes to be independent, if not the rows."""
     counts: Mapping[str, Values] = field(default_factory=dict)
     _doubts: Values = 0
-    """For each estimate, its `Doubt` flags."""
+    """For each estimate, its `Flag` flags."""
     _paired: bool = False
     """Each estimate is a difference from a baseline."""
     _covariance: np.ndarray | None = None
@@ -178,7 +178,7 @@ class Estimates:
 
     def _applied(
         self,
-        function: Callable[[Uncertain | Rungs, np.ndarray], tuple[np.ndarray, np.ndarray]],
+        function: Callable[[Uncertain | Endpoints, np.ndarray], tuple[np.ndarray, np.ndarray]],
         method: Method,
         null: Values = 0.0,
     ) -> tuple[Values, Values]:
@@ -197,7 +197,7 @@ class Estimates:
         def on_arrays(*values: Values) -> tuple[np.ndarray, np.ndarray]:
             at, estimate, error, freedom, *tails = map(np.asarray, values)
             if self._rungs:
-                return function(Rungs.of(self._bounds, estimate, error, *tails), at)
+                return function(Endpoints.of(self._bounds, estimate, error, *tails), at)
             return function(Uncertain(estimate, error, freedom, self._bounds, *tails), at)
 
         given = null, self.estimate, self.standard_error, *known

@@ -78,7 +78,7 @@ class Families:
         return self.axes.flat(self.result._freedom)
 
     def covariance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Between positions of one family. It is NaN where either has no error."""
+        """The covariance of positions in one family. It is NaN where either has no error."""
         product = self.errors[first] * self.errors[second]
         if self._between is None:
             return product * (first == second)

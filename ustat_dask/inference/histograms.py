@@ -9,7 +9,7 @@ _FINER = 1024
 
 
 class Histogram(NamedTuple):
-    """Between given edges, with each bin's least and greatest value."""
+    """Counts between given edges, with each bin's least and greatest value."""
 
     counts: np.ndarray
     least: np.ndarray
@@ -34,7 +34,7 @@ class Histogram(NamedTuple):
         return Histogram(self.counts + other.counts, *ends)
 
     def bins(self, ranks: np.ndarray) -> np.ndarray:
-        """Of the values with these ranks, the lowest being 1."""
+        """The bins of the values with these ranks, the lowest being 1."""
         running = self.counts.cumsum()
         return np.searchsorted(running, np.minimum(ranks, running[-1]))
 
@@ -69,7 +69,7 @@ def edges_between(low: float, high: float, count: int = BINS) -> np.ndarray:
 
 
 def edges_among(values: np.ndarray, count: int) -> np.ndarray:
-    """Of about equal mass. A value that fills a bin's share gets a bin to itself."""
+    """Edges of bins of about equal mass. A value that fills a bin's share gets one to itself."""
     if not len(values):
         return np.zeros(1)
     picked = np.sort(values)[np.linspace(0, len(values) - 1, count + 1).astype(int)]

@@ -22,7 +22,7 @@ def are_compared(statistics: int) -> bool:
 
 
 class Powers(NamedTuple):
-    """Per statistic, from the sums s2, s3 and s4 of the powers of some centred values."""
+    """The second, third and fourth central sums s2, s3 and s4 of each statistic, scaled."""
 
     size: float | np.ndarray
     root: np.ndarray
@@ -38,15 +38,15 @@ class Powers(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Powers":
-        """From values of shape (rows, statistics)."""
+        """The powers of values of shape (rows, statistics)."""
         return Moments.of(values[:, :, None], 4).powers(np.ones((values.shape[1], 1)))
 
     def as_one_group(self) -> "Powers":
-        """The same, with an axis of groups before the others."""
+        """The powers with an axis of groups before the others."""
         return self._mapped(lambda own: np.atleast_1d(own)[None])
 
     def of_one_group(self) -> "Powers":
-        """The inverse of `as_one_group`."""
+        """The powers without their axis of groups, of which there is one."""
         return self._mapped(lambda own: np.asarray(own)[0])._replace(
             size=np.ravel(self.size).item()
         )
@@ -59,7 +59,7 @@ class Powers(NamedTuple):
     @property
     @np.errstate(over="ignore")
     def variance(self) -> np.ndarray:
-        """Of the sum of the values, if they are independent."""
+        """The variance of the sum of the values, if they are independent."""
         return self.root**2 * bessel(self.size)
 
     @property
@@ -73,7 +73,7 @@ def bessel(count: float | np.ndarray) -> np.ndarray:
 
 
 class Moments(NamedTuple):
-    """Of several statistics at once, each with the same number of columns.
+    """The moments of several statistics at once, each with the same number of columns.
 
     With z = (1, (columns - anchor) / scale), `sums` holds the sum over the rows of every product
     of `order` entries of z. The anchor is near the mean, so that offsets cost no digits and
@@ -90,7 +90,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, order: int = 2) -> "Moments":
-        """From values of shape (rows, statistics, columns). The order is 2 or 4."""
+        """The moments of values of shape (rows, statistics, columns). The order is 2 or 4."""
         rows, statistics, columns = values.shape
         if order == 4:
             factors, places = _distinct_products(1 + columns)
@@ -106,7 +106,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def joint(cls, values: np.ndarray) -> "Moments | None":
-        """Of the columns of several statistics as those of one, if they are to be compared.
+        """The moments of several statistics' columns as those of one, if they are to be compared.
 
         The last two axes are the statistics and their columns. One more after the rows is kept.
         """
@@ -118,7 +118,7 @@ class Moments(NamedTuple):
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")
     def counting(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
-        """Of order 2, where row i counts `counts[i]` times."""
+        """The moments of order 2, where row i counts `counts[i]` times."""
         rows, statistics, columns = values.shape
         anchor, scale = np.empty((2, statistics, columns))
         z = np.empty((statistics, rows, 1 + columns))
@@ -128,7 +128,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of_cells(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
-        """Of order 4 and one statistic, where row i of the values counts `counts[i]` times."""
+        """The moments of order 4 of one statistic, where row i counts `counts[i]` times."""
         size = counts.sum()
         anchor = values[0] + counts @ (values - values[0]) / size
         scale = np.maximum(counts @ np.abs(values - anchor) / size, _LEAST_SCALE)
@@ -138,7 +138,9 @@ class Moments(NamedTuple):
 
     @classmethod
     def of_powers(cls, anchor: float, unit: float, powers: np.ndarray) -> "Moments":
-        """Of one column, from the sums of the powers 0 to 4 of (column - anchor) / unit."""
+        """The moments of one column, from the sums of the powers 0 to 4 of (column - anchor) /
+        unit.
+        """
         sums = powers.take(_distinct_products(2)[1])
         return cls(powers[0], 4, np.array([[anchor]]), np.array([[unit]]), sums[None])
 
@@ -148,7 +150,7 @@ class Moments(NamedTuple):
 
     @np.errstate(over="ignore", invalid="ignore")
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "Moments":
-        """Those of `matrix @ columns + offset`, with a matrix for each statistic."""
+        """The moments of `matrix @ columns + offset`, with a matrix for each statistic."""
         scale = np.maximum(np.einsum("sij,sj->si", np.abs(matrix), self.scale), _LEAST_SCALE)
         change = np.zeros((len(scale), 1 + matrix.shape[1], 1 + matrix.shape[2]))
         change[:, 0, 0] = 1
@@ -179,7 +181,7 @@ class Moments(NamedTuple):
         return self.products / (self.size - 1 if self.size > 1 else np.nan)
 
     def powers(self, direction: np.ndarray, weighted: bool = False) -> Powers:
-        """Of `direction @ (columns - mean)`. If `weighted`, the first column holds weights."""
+        """The powers of `direction @ (columns - mean)`. If `weighted`, column 0 holds weights."""
         root, third, fourth = _powers(self._arrays, read_only(direction))
         if not weighted:
             return Powers(self.size, root, third, fourth)
@@ -188,12 +190,12 @@ class Moments(NamedTuple):
 
     @property
     def effective_size(self) -> float:
-        """If the first column holds weights: the equally weighted rows that are as precise."""
+        """The equally weighted rows that are as precise, if the first column holds weights."""
         total, squares, _ = self._sums_of_weights()
         return round(total**2 / squares, 9)  # equal weights give a whole number
 
     def _sums_of_weights(self) -> tuple[float, float, float]:
-        """Of their first, second and fourth powers, in some unit."""
+        """The sums of the weights' first, second and fourth powers, in some unit."""
         anchor, scale = self.anchor[0, 0], self.scale[0, 0]
         change = np.zeros((2, 1 + self.anchor.shape[1]))
         change[0, 0], change[1, :2] = 1, np.array([anchor, scale]) / max(abs(anchor), scale)
@@ -222,7 +224,7 @@ def along(covariance: np.ndarray, direction: np.ndarray) -> np.ndarray:
 
 @np.errstate(over="ignore", invalid="ignore")
 def across(joint: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    """From a covariance of `Moments.joint`, that of the statistics' `direction @ columns`."""
+    """The covariance of the statistics' `direction @ columns`, from that of `Moments.joint`."""
     blocks = joint.reshape(*joint.shape[:-3], *direction.shape, *direction.shape)
     return np.einsum("...aibj,ai,bj->...ab", blocks, direction, direction)
 
@@ -273,7 +275,7 @@ def _squares(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _standardise(
     values: np.ndarray, counts: np.ndarray, anchor: np.ndarray, scale: np.ndarray, z: np.ndarray
 ) -> None:
-    """It fills the last three. Each row of z is multiplied by the root of its count."""
+    """Fill in `anchor`, `scale` and z, each row of which is multiplied by the root of its count."""
     rows, statistics, columns = values.shape
     size, most = 0.0, 0
     for i in range(rows):
@@ -308,7 +310,7 @@ def _fourth_order(
     scale: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """It fills the last three. `pairs` is room for the products of two entries of z."""
+    """Fill in `anchor`, `scale` and `sums`. `pairs` is room for products of two entries of z."""
     statistics, columns, rows = values.shape
     for s in range(statistics):
         for c in range(columns):

@@ -11,8 +11,8 @@ from .._utils.messages import counted
 from .._utils.views import Column, Lines, Table, bracketed, numbers_as_text
 from .axes import Axes
 from .columns import flattened, has, is_sampled, normal_misleads, pvalues, row_notes
-from .doubts import Doubt
 from .estimates import Estimates, Interval
+from .flags import Flag
 from .intervals import Method
 
 MOST_ROWS = 60
@@ -124,7 +124,7 @@ def _estimate_columns(rows: Estimates, adjusted: bool) -> Iterator[Column]:
     normal = rows.confidence_interval()
     yield Column("estimate", texts(rows.estimate))
     yield Column("95% interval", spans(normal))
-    if adjusted or (normal_misleads(rows, normal) & ~has(rows._doubts, Doubt.ALIKE)).any():
+    if adjusted or (normal_misleads(rows, normal) & ~has(rows._doubts, Flag.ALIKE)).any():
         yield Column("95% adjusted", spans(rows.confidence_interval(method="adjusted")))
     yield Column("standard error", texts(rows.standard_error))
 

@@ -72,7 +72,7 @@ class Result(Estimates):
 
     @property
     def covariance(self) -> xr.DataArray:
-        """Between the models, or a kernel's values."""
+        """The covariance between the models, or a kernel's values."""
         return labelled_covariance(self)
 
     def pairwise(
@@ -246,7 +246,7 @@ class Result(Estimates):
         return float(np.ravel(self.estimate)[0])
 
     def __format__(self, spec: str) -> str:
-        """With a format, such as ".3f", the estimate alone."""
+        """The estimate alone, if there is a format such as ".3f"."""
         if not spec:
             return repr(self)
         if np.size(self.estimate) == 1:
@@ -283,7 +283,10 @@ class Result(Estimates):
         return as_html(kernel, [("estimate", estimate), *rest])
 
     def _printed(self, adjusted: bool = False) -> str:
-        """With `adjusted`, that interval is always shown, and p-values are from that test."""
+        """The printed result.
+
+        With `adjusted`, it always has that interval, and that test's p-values.
+        """
         if np.ndim(self.estimate):
             return printing.table_of(self, adjusted).as_text()
         return as_printed(self._lines(adjusted))

@@ -1,4 +1,4 @@
-"""Between a result of several models and a result for each."""
+"""A result of several models as a result for each, and the reverse."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from .result import Result
 
 
 def side_by_side(results: Sequence[Result], names: Sequence[Hashable]) -> Result:
-    """Along "model", from results of one estimate each on the same tuples."""
+    """One result along "model", from results of one estimate each on the same tuples."""
     coords = {"model": as_labels(names)}
     stacked = {
         name: xr.DataArray([getattr(own, name) for own in results], coords, "model", name)
@@ -23,7 +23,7 @@ def side_by_side(results: Sequence[Result], names: Sequence[Hashable]) -> Result
 
 
 def one_of(result: Result, place: int) -> Result:
-    """Of a result whose only dimension is that of its models."""
+    """One model's result, from a result whose only dimension is that of its models."""
 
     def picked(values: object) -> float:
         return np.broadcast_to(np.asarray(values), np.shape(result.estimate))[place].item()

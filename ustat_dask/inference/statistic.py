@@ -57,7 +57,7 @@ class BoundStatistic:
     """The same, if its compiled loops sum the one column."""
 
     def columns(self, slots: Sequence[Picked]) -> np.ndarray:
-        """On a batch of tuples, as finite float64 of shape (tuples, width)."""
+        """The columns on a batch of tuples, as finite float64 of shape (tuples, width)."""
         raise TypeError(f"{self.name} is not evaluated tuple by tuple")
 
     def tile(
@@ -89,7 +89,10 @@ class BoundStatistic:
         return np.zeros(means.shape[:-2], bool)
 
     def gradient(self, means: np.ndarray) -> np.ndarray:
-        """Of `finalize`. It turns the columns' influence values into the statistics'."""
+        """The gradient of `finalize`.
+
+        It turns the columns' influence values into the statistics'.
+        """
         return np.ones_like(means)
 
     def rare(self, rare_columns: np.ndarray) -> np.ndarray:
@@ -97,7 +100,10 @@ class BoundStatistic:
         return rare_columns[:, 0]
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        """As for a kernel; so are `pilot` and `calibrate`."""
+        """The statistic fitted to the samples' types.
+
+        This, `pilot` and `calibrate` are a kernel's.
+        """
         return self, list(samples)
 
     def pilot(self, sizes: Sequence[int]) -> list[np.ndarray] | None:
@@ -107,7 +113,7 @@ class BoundStatistic:
         return self
 
     def uncentred(self) -> Self:
-        """Without what calibration chose for rows of one kind, so that it suits many groups."""
+        """The statistic without the centre that calibration chose, so that it suits many groups."""
         return self
 
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:

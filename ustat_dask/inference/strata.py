@@ -13,7 +13,7 @@ from .dependence import Clusters
 from .moments import Powers, bessel
 from .tag_sums import Influence, TagSums
 from .tails import tails_of
-from .units import DataError, doubts_of_clusters
+from .units import DataError, flags_of_clusters
 
 MOST_UNITS = 2**20
 """They are never joined in buckets, which would mix the strata."""
@@ -21,7 +21,7 @@ MOST_UNITS = 2**20
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Strata(Clusters):
-    """It knows every cluster of one sample. One that holds no row of a group counts there as 0."""
+    """A survey's design: every cluster of one sample. One without rows of a group counts as 0."""
 
     tags: pd.Index
     strata: np.ndarray
@@ -33,7 +33,9 @@ class Strata(Clusters):
         return self
 
     def centred(self, sums: TagSums) -> np.ndarray:
-        """Of shape (clusters, statistics), scaled so that the sum of products is a covariance."""
+        """The clusters' sums about their strata, scaled so that their products give a
+        covariance.
+        """
         values, sizes = np.zeros((len(self.tags), sums.sums.shape[-1])), np.bincount(self.strata)
         values[self.tags.get_indexer(pd.Index(sums.tags))] = sums.sums[:, 0]
         means = sums_by(self.strata, values, len(sizes)) / sizes[:, None]
@@ -44,12 +46,12 @@ class Strata(Clusters):
         centred, count = self.centred(sums), len(sums.tags)
         held = np.unique(self.strata[self.tags.get_indexer(pd.Index(sums.tags))])
         variance, powers = (centred**2).sum(axis=0), [Powers.of(np.nan_to_num(centred))]
-        units, cautions = counted(count, self.unit), list[str]()
+        units, warnings = counted(count, self.unit), list[str]()
         if len(sizes) > 1:
             units += f" in {len(held):,} {'stratum' if len(held) == 1 else 'strata'}"
         if count < 2:
             variance = variance * np.nan
-            cautions.append(f"{names[0]} lies in one {self.unit}, so the errors are NaN")
+            warnings.append(f"{names[0]} lies in one {self.unit}, so the errors are NaN")
         freedom = max(count - len(held), 1)  # clusters and strata with members, as in R's survey
         return DataError(
             variance,
@@ -59,6 +61,6 @@ class Strata(Clusters):
             tails_of(powers),
             [count],
             units,
-            tuple(cautions),
-            doubts=doubts_of_clusters(count, count),
+            tuple(warnings),
+            flags=flags_of_clusters(count, count),
         )

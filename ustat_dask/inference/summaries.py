@@ -33,7 +33,7 @@ class Summary(NamedTuple):
     def of(
         cls, dependence: Dependence, k: int, projections: np.ndarray, tags: np.ndarray | None
     ) -> "Summary":
-        """From projections of sample k, of shape (rows, statistics, columns)."""
+        """The summary of projections of sample k, of shape (rows, statistics, columns)."""
         by_tag = None if tags is None else dependence.sums(k, tags, projections)
         return cls(Moments.of(projections, 4), by_tag, Moments.joint(projections))
 
@@ -46,7 +46,7 @@ class Summary(NamedTuple):
         rows: int,
         tags: np.ndarray | None,
     ) -> "Summary":
-        """From a function that makes each statistic's columns for some rows."""
+        """The summary from a function that makes each statistic's columns for some rows."""
 
         def of_rows(own: slice) -> Summary:
             return cls.of(dependence, k, np.array(columns(own), float).transpose(2, 0, 1), tags)
@@ -64,7 +64,7 @@ class Summary(NamedTuple):
         return Summary(self.moments.mapped(matrix, offset), by_tag, joint)
 
     def powers(self, direction: np.ndarray, weighted: bool = False) -> Powers:
-        """Of the influence values. If `weighted`, the first column holds weights."""
+        """The powers of the influence values. If `weighted`, the first column holds weights."""
         products = None if self.joint is None else across(self.joint.products, direction)
         return self.moments.powers(direction, weighted)._replace(products=products)
 
@@ -94,7 +94,7 @@ class Centred(NamedTuple):
 
     @property
     def mean(self) -> np.ndarray:
-        """Of the values of a `weighted_summary`."""
+        """The weighted mean of the values of a `weighted_summary`."""
         weight, weighted_gap = self.summary.moments.mean.T
         return self.centre + weighted_gap / weight
 
@@ -121,7 +121,7 @@ def weighted_summary(
     weights: np.ndarray,
     tags: np.ndarray | None,
 ) -> Centred:
-    """For weighted means of values of shape (statistics, rows), or (rows,) for one.
+    """A summary for weighted means of values of shape (statistics, rows), or (rows,) for one.
 
     Its columns are w and w (value - centre).
     """
@@ -141,6 +141,6 @@ def shift_of_weighted(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def weighted_direction(whole: Centred) -> np.ndarray:
-    """It gives a row of a `weighted_summary` its influence on the weighted means."""
+    """The direction that gives a row of a `weighted_summary` its influence on the means."""
     weight, weighted_gap = whole.summary.moments.mean.T
     return np.column_stack([-weighted_gap / weight, np.ones(len(weight))]) / whole.weight

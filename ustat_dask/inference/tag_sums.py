@@ -14,7 +14,7 @@ TAGS_PER_BUCKET = 4
 
 
 class TagSums(NamedTuple):
-    """Past `most` tags they are folded into buckets by their low bits.
+    """Sums by tag. Past `most` tags they are folded into buckets by their low bits.
 
     Folding commutes with merging, so the sums do not depend on how the rows were chunked.
     """

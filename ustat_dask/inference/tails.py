@@ -20,7 +20,7 @@ class Tails(NamedTuple):
 
 
 def tails_of(units: Sequence[Powers], samples: Sequence[Powers] | None = None) -> Tails:
-    """From independent sets of units. `samples` split the same variance by sample, if they differ.
+    """The tails of independent sets of units. Any `samples` split the same variance by sample.
 
     The freedom is Welch's over the samples, or that of the units' fourth powers if it is less.
     """

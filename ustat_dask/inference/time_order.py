@@ -78,12 +78,12 @@ class TimeOrder(Dependence):
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
         """Several groups with the same rows may come as one more axis before the statistics."""
-        counts, products, stretches, cautions, weighted = [], [], [], [], []
+        counts, products, stretches, warnings, weighted = [], [], [], [], []
         for series in range(len(self.lengths)):
             cosines, runs, count = self.cosines(influence, series)
             if len(runs) < 2:
                 name = names[self.series.index(series)]
-                cautions.append(f"the rows of {name} span too little time for an error bar")
+                warnings.append(f"the rows of {name} span too little time for an error bar")
             counts.append(count)
             products.append(_products(cosines) / len(cosines))
             weighted.append((np.divide(1, len(cosines)), cosines))
@@ -103,13 +103,13 @@ class TimeOrder(Dependence):
             tails,
             sizes,
             units,
-            (*cautions,),
+            (*warnings,),
             _covariance(weighted),
         )
 
 
 def positions_in_time(times: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For series that lie between these edges: each row's position, and the length of each.
+    """Each row's position, and each series' length, for series that lie between these edges.
 
     Rows of one time share a position, so the order in which they are stored has no say.
     """
@@ -218,7 +218,7 @@ def _of_equal_series(
 
 
 def _covariance(weighted: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
-    """From factors and sums, as `_products` gives the variance."""
+    """The covariance from factors and sums, as `_products` gives the variance."""
     if not are_compared(weighted[0][1].shape[-1]):
         return None
     one_order = np.sum(

@@ -13,7 +13,7 @@ from .._utils.hashing import combined, numbered
 from .._utils.jit import per_row, read_only
 from .._utils.sorting import grouped
 from .._utils.sums import sums_by
-from .doubts import FEW_CLUSTERS, Doubt, flagged
+from .flags import FEW_CLUSTERS, Flag, flagged
 from .moments import Powers, are_compared, bessel
 from .tag_sums import TagSums
 from .tails import Tails, tails_of
@@ -30,14 +30,14 @@ class DataError(NamedTuple):
     sizes: Sequence[int | np.ndarray]
     """Per sample, the independent units that it holds."""
     units: str
-    cautions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     covariance: np.ndarray | None = None
-    doubts: np.ndarray | int = 0
+    flags: np.ndarray | int = 0
     clusters: float | np.ndarray | None = None
     """Their number, or NaN if they are too many to count."""
 
     def of_one_group(self) -> "DataError":
-        """The same without the axis of the groups, of which there is one."""
+        """The error without the axis of the groups, of which there is one."""
         covariance = None if self.covariance is None else self.covariance[0]
         return self._replace(
             variance=self.variance[0],
@@ -47,7 +47,7 @@ class DataError(NamedTuple):
             tails=Tails(*(own[0] for own in self.tails)),
             sizes=[int(np.ravel(own)[0]) for own in self.sizes],
             covariance=covariance,
-            doubts=np.ravel(self.doubts)[0],
+            flags=np.ravel(self.flags)[0],
             clusters=np.ravel(present(self.clusters)).item(),
         )
 
@@ -88,7 +88,7 @@ class Units(NamedTuple):
         return Units(*rows, tags, self.shape, noise)
 
     def of_groups(self, chosen: np.ndarray) -> "Units":
-        """Those of some groups, which are numbered anew."""
+        """The units of some groups, which are numbered anew."""
         if chosen.all():
             return self
         kept, shape = (
@@ -98,7 +98,7 @@ class Units(NamedTuple):
         return kept._replace(groups=(np.cumsum(chosen) - 1)[kept.groups], shape=shape)
 
     def by_tag(self) -> "Units":
-        """Those of one group and tag added up, whatever their samples."""
+        """The units of one group and tag added up, whatever their samples."""
         tags = present(self.tags)
         numbers, first = numbered(read_only(combined([self.groups.astype(np.uint64), tags])))
         sums = sums_by(numbers, self.influence, len(first))
@@ -107,7 +107,7 @@ class Units(NamedTuple):
         return Units(self.groups[first], samples, sums, tags[first], (self.shape[0], 1), noise)
 
     def powers(self) -> list[Powers]:
-        """Per sample, with the groups on the first axis of each array."""
+        """The powers of each sample, with the groups on the first axis of each array."""
         (groups, samples), width = self.shape, self.influence.shape[1]
         (values,), edges = grouped([self.influence], self.parts, groups * samples)
         powers = np.zeros((3, groups * samples, width))
@@ -150,7 +150,7 @@ def _obuchowski(together: Powers, apart: Sequence[Powers]) -> tuple[np.ndarray, 
 
 
 def error_of_sums(together: Powers, apart: Sequence[Powers] = ()) -> DataError:
-    """From the clusters' sums: of all samples, and of each if there are several."""
+    """The error from the clusters' sums: of all samples, and of each if there are several."""
     count, (variance, covariance) = np.asarray(together.size), _obuchowski(together, apart)
     sizes = [np.asarray(own.size) for own in apart or [together]]
     return DataError(
@@ -162,7 +162,7 @@ def error_of_sums(together: Powers, apart: Sequence[Powers] = ()) -> DataError:
         sizes,
         "clusters",
         covariance=covariance,
-        doubts=doubts_of_clusters(count, np.min(sizes, 0)),
+        flags=flags_of_clusters(count, np.min(sizes, 0)),
         clusters=count,
     )
 
@@ -184,16 +184,16 @@ def cluster_error(units: Units, together: Units) -> DataError:
     )
 
 
-def doubts_of_clusters(count: int | np.ndarray, least_in_a_sample: int | np.ndarray) -> np.ndarray:
+def flags_of_clusters(count: int | np.ndarray, least_in_a_sample: int | np.ndarray) -> np.ndarray:
     few = (count < FEW_CLUSTERS) & (least_in_a_sample > 1)
-    return flagged(Doubt.ONE_CLUSTER, least_in_a_sample == 1) | flagged(Doubt.FEW_CLUSTERS, few)
+    return flagged(Flag.ONE_CLUSTER, least_in_a_sample == 1) | flagged(Flag.FEW_CLUSTERS, few)
 
 
 @per_row
 def _powers(
     values: np.ndarray, edges: np.ndarray, powers: np.ndarray, products: np.ndarray
 ) -> None:
-    """It fills in the three numbers of `Powers`, and any products. It centres `values`."""
+    """Fill in the three numbers of `Powers`, and any products. It centres `values`."""
     for part in range(len(edges) - 1):
         first, last = edges[part], edges[part + 1]
         for j in range(len(values) if last > first else 0):

@@ -7,7 +7,7 @@ import numpy as np
 _SERIES_SHIFT = np.uint64(56)
 
 
-class Windows(NamedTuple):
+class TimeWindows(NamedTuple):
     """A window is `length` consecutive positions of one series."""
 
     length: int
@@ -19,8 +19,8 @@ class Windows(NamedTuple):
     @classmethod
     def of(
         cls, length: int, series: np.ndarray, positions: np.ndarray
-    ) -> tuple["Windows", np.ndarray]:
-        """With the positions moved to the start of their windows, so that they leave no gap."""
+    ) -> tuple["TimeWindows", np.ndarray]:
+        """The windows, and the positions moved to the start of theirs so that they leave no gap."""
         size, top = np.uint64(length), series.astype(np.uint64) << _SERIES_SHIFT
         distinct, ranks = np.unique(top + positions, return_inverse=True)
         windows = np.empty_like(distinct)
@@ -29,9 +29,9 @@ class Windows(NamedTuple):
         within = (ranks - firsts.repeat(counts)[ranks]).astype(np.uint64)
         return cls(length, numbers, counts), positions // size * size + within
 
-    def merge(self, other: "Windows") -> "Windows":
+    def merge(self, other: "TimeWindows") -> "TimeWindows":
         numbers, first = np.unique(np.append(self.numbers, other.numbers), return_index=True)
-        return Windows(self.length, numbers, np.append(self.counts, other.counts)[first])
+        return TimeWindows(self.length, numbers, np.append(self.counts, other.counts)[first])
 
     def lengths(self, series: int) -> tuple[int, ...]:
         """How many positions of each series have a row."""
@@ -39,7 +39,7 @@ class Windows(NamedTuple):
         return tuple(np.bincount(own, self.counts, series).astype(np.int64).tolist())
 
     def ranks(self, series: int, moved: np.ndarray) -> np.ndarray:
-        """From positions that `of` has moved, to 0, 1, 2 and so on through the whole series."""
+        """The ranks 0, 1, 2 and so on in the whole series, of positions that `of` has moved."""
         windows, within = np.divmod(moved, np.uint64(self.length))
         top, before = np.uint64(series) << _SERIES_SHIFT, self.counts.cumsum() - self.counts
         first = before[np.searchsorted(self.numbers, top + windows)]

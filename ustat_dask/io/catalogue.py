@@ -31,7 +31,10 @@ class Catalogue(ABC):
         """The names, less those of coordinates and row numbers."""
 
     def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
-        """As `open` gives them, with a grid's coordinates. See `files.read` for `numeric`."""
+        """The columns as `open` gives them, with any coordinates.
+
+        See `files.read` for `numeric`.
+        """
         names = {key: split_name(key, self.held) for key in keys}
         arrays = self._arrays(list(dict.fromkeys(name for name, _ in names.values())), numeric)
         return {key: part_of(arrays[name], part) for key, (name, part) in names.items()}

@@ -7,11 +7,11 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice, product
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 import zarr
+from dask.typing import Key
 from zarr.abc.store import RangeByteRequest
 
 from .._utils.compat import on_zarr_loop
@@ -37,8 +37,8 @@ readers: WeakValueDictionary[str, "Reader"] = WeakValueDictionary()
 """By the name of the Dask array that reads through each."""
 
 
-def readers_in(graph: Mapping[Any, object]) -> set["Reader"]:
-    """Those that a Dask graph reads through. A graph of layers is searched by their names."""
+def readers_in(graph: Mapping[Key, object]) -> set["Reader"]:
+    """The readers that a Dask graph reads through. A graph of layers is searched by their names."""
     if hasattr(graph, "layers"):
         return {readers[name] for name in graph.layers if name in readers}
     values = (getattr(node, "value", node) for node in graph.values())
@@ -85,7 +85,7 @@ class Reader:
 
     @property
     def chunk_bytes(self) -> int:
-        """Of the largest chunk, decoded."""
+        """The bytes of the largest chunk, decoded."""
         sizes = (min(int(np.max(size)), n) for size, n in zip(self.chunks, self.shape))
         return math.prod(sizes) * self.dtype.itemsize
 

@@ -75,7 +75,7 @@ def out_of_range(values: np.ndarray) -> int:
 
 
 def gaps_of(variable: xr.Variable, netcdf: bool) -> Gaps | None:
-    """By the valid range of a decoded variable and, in NetCDF, by the default fill value."""
+    """The gaps by a decoded variable's valid range and, in NetCDF, by the default fill value."""
     if variable.dtype.kind not in "iuf":
         return None
     attrs, encoding = variable.attrs, variable.encoding
@@ -107,7 +107,7 @@ def gaps_of(variable: xr.Variable, netcdf: bool) -> Gaps | None:
 
 
 def gaps_in(variable: xr.Variable) -> Gaps | None:
-    """Of a variable however it was opened, as long as it has the encoding of its file."""
+    """The gaps of a variable however it was opened, as long as it has its file's encoding."""
     encoding = variable.encoding
     if "dtype" not in encoding or encoding.get(GAPS_ARE_NAN):
         return None
@@ -117,13 +117,13 @@ def gaps_in(variable: xr.Variable) -> Gaps | None:
 
 
 def with_nan(variable: xr.Variable, gaps: Gaps) -> xr.Variable:
-    """As lazy as the variable. Integers become floats."""
+    """The variable with NaN for its gaps, as lazy as it was. Integers become floats."""
     marked = variable.copy(data=gaps.marked(variable.data))
     marked.encoding[GAPS_ARE_NAN] = True
     return marked
 
 
-def share_time_units(attributes: Mapping[Any, dict[Any, object]]) -> None:
+def share_time_units(attributes: Mapping[Any, dict[Any, Any]]) -> None:
     """Give the bounds of a time its units and calendar, as CF implies."""
     for attrs in attributes.values():
         bounds = attributes.get(str(attrs.get("bounds")))
@@ -138,7 +138,7 @@ def is_duration(variable: xr.Variable) -> bool:
 
 
 def decoded(variable: xr.Variable, name: str) -> xr.Variable:
-    """As xarray decodes it. A time that it cannot decode stays a number, with a warning."""
+    """The variable as xarray decodes it. A time that it cannot stays a number, with a warning."""
 
     def decode(times: bool) -> xr.Variable:
         # Under its own name, a coordinate would be loaded to make an index.

@@ -46,7 +46,7 @@ def opened(path: str, name: str) -> xr.Dataset:
 
 
 def decoded(dataset: xr.Dataset, name: str) -> xr.Dataset:
-    """With dates, and NaN for every gap. Plain integers keep their type: samples mask them."""
+    """The dataset with dates, and NaN for every gap. Plain integers stay: samples mask them."""
     conventions.share_time_units({key: v.attrs for key, v in dataset.variables.items()})
     for key, stored in list(dataset.variables.items()):
         variable, gaps = stored.to_base_variable(), conventions.gaps_of(stored, netcdf=True)

@@ -87,7 +87,7 @@ def write_report(
 
 
 def as_records(frame: pd.DataFrame) -> Json:
-    """Its rows with their labels, as plain values for JSON."""
+    """A frame's rows with their labels, as plain values for JSON."""
     return _for_json(_flat(frame)[0].to_dict("records"))
 
 
@@ -112,7 +112,7 @@ def _netcdf_engine() -> str | None:
 
 
 def _flat(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """With its labels as the first columns; and the names of those."""
+    """The frame with its labels as the first columns; and the names of those."""
     columns = {str(key): _plain(pd.Index(column)) for key, column in frame.items()}
     labels: dict[str, pd.Index] = {}
     if frame.index.names != [None] or not isinstance(frame.index, pd.RangeIndex):
@@ -123,7 +123,7 @@ def _flat(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
 
 
 def _plain(values: pd.Index) -> pd.Index:
-    """As numbers, booleans or times if they are, and otherwise as text."""
+    """The values as numbers, booleans or times if they are, and otherwise as text."""
     if isinstance(values, pd.CategoricalIndex):
         values = values.astype(object)
     if values.dtype.kind in "biufmM":
@@ -174,7 +174,7 @@ def _for_json(value: object) -> Json:
 
 
 def _as_dataset(frame: pd.DataFrame) -> xr.Dataset:
-    """Along one dimension, since all combinations of several labels could be far too many."""
+    """The frame along one dimension, since all combinations of its labels could be far too many."""
     table, labels = _flat(frame)
     dim = labels[0] if len(labels) == 1 else unused("row", table.columns)
     variables = {key: (dim, _as_array(pd.Index(column))) for key, column in table.items()}
@@ -194,7 +194,9 @@ def _as_array(values: pd.Index) -> np.ndarray:
 
 
 def _storable(dataset: xr.Dataset) -> xr.Dataset:
-    """Without what only memory can hold: a MultiIndex, pandas' types, a slash in a name."""
+    """The dataset without what only memory holds: a MultiIndex, pandas' types, a slash in
+    a name.
+    """
     stacked = [dim for dim in dataset.dims if isinstance(dataset.indexes.get(dim), pd.MultiIndex)]
     dataset = dataset.reset_index(stacked)
     keys = safe_keys(list(dict.fromkeys(map(str, [*dataset.variables, *dataset.dims]))))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 
 _SHORTEST = 6
@@ -26,7 +25,7 @@ def _public_link(link: str) -> str:
     return f"{scheme}{mark}{'***' if '@' in ''.join(query) else place.rpartition('@')[2]}"
 
 
-def secrets_of(url: str, options: Mapping[str, Any] | None) -> list[str]:
+def secrets_of(url: str, options: Mapping[str, object] | None) -> list[str]:
     """Whatever may be one, longest first. A chain keeps its inner URL among its options."""
     found = list(_texts(options))
     for link in _CHAIN.split("::".join([url, *(text for text in found if "://" in text)])):
@@ -47,7 +46,7 @@ def cause(error: BaseException, secrets: list[str]) -> str:
     return re.sub(r"(?<=://)[^\s/]*@", "***@", text)  # also a login that is too short for that
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping):

@@ -73,7 +73,7 @@ class Between(WeightedMean):
 
 
 def check_keys(keys: Sequence[Field], option: str) -> None:
-    """Of one key, as each sample has it."""
+    """Refuse a key that cannot be a label, or whose type differs between the samples."""
     for key in keys:
         check_field(key, "label")
     if {"i", "U"} <= {_kind_of(dtype) for key in keys for dtype in key.dtypes}:
@@ -81,7 +81,7 @@ def check_keys(keys: Sequence[Field], option: str) -> None:
 
 
 def _kind_of(dtype: object) -> str:
-    """It is "i" for numbers and "U" for text. Objects may hold either."""
+    """A key's kind: "i" for numbers, "U" for text, and "O" for objects, which may hold either."""
     kind = getattr(getattr(dtype, "categories", None), "dtype", dtype)
     if str(kind).startswith(("str", "<U", "String", "large_string")):
         return "U"

@@ -28,7 +28,7 @@ def constants_of(function: Callable[..., object]) -> str:
 
 
 def _names(code: object) -> Iterator[str]:
-    """Of globals and attributes, in nested functions too."""
+    """The names of globals and attributes, in nested functions too."""
     if isinstance(code, CodeType):
         yield from code.co_names
         for constant in code.co_consts:

@@ -22,13 +22,13 @@ _MMD_TERMS = Term(0, 1, -2.0), Term(0, 0, 1.0), Term(1, 1, 1.0)
 
 
 def bandwidth_rows(rows: int, features: int) -> np.ndarray:
-    """Those that give the default bandwidth. They are the same for every seed."""
+    """The rows that give the default bandwidth. They are the same for every seed."""
     count = min(rows, _BANDWIDTH_ROWS, max(_PILOT_BYTES // (8 * features), 32))
     return np.random.default_rng(0).choice(rows, count, replace=False)
 
 
 def median_distance(points: np.ndarray, name: str) -> float:
-    """Among those that are not 0; or 0 if all are."""
+    """The median of the distances that are not 0; or 0 if all are."""
     from scipy.spatial.distance import pdist  # slow to import
 
     distances = pdist(points)

@@ -35,7 +35,7 @@ class Distance(PairKernel):
 
 
 class Scatter(PairKernel):
-    """On a sample (X, cluster): the distance if two rows share their cluster, else 0.
+    """The distance if two rows share their cluster, else 0, on a sample (X, cluster).
 
     Examples
     --------
@@ -61,7 +61,7 @@ class Scatter(PairKernel):
 
 
 class Triplet(Geometric):
-    """On a sample (X, label): the triplet error.
+    """The triplet error, on a sample (X, label).
 
     It is 1 if the first row shares its label with the second, not with the third, and yet lies
     farther from the second. Distances that differ only by the rounding of the rows' values, as

@@ -188,7 +188,7 @@ class OfDot(PairFunction):
         super().__init__(function, bounds)
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
-        """Unlike a distance, it would change if large integers were shifted."""
+        """The kernel for these samples. Unlike a distance, it must not shift large integers."""
         kernel, bound = super().bind(samples)
         return kernel._with(
             _wide_integers=False, traits=kernel.traits._replace(gathers=True)

@@ -115,7 +115,9 @@ class VUS(RankKernel):
         return self.traits.paired
 
     def against_baseline(self) -> Self:
-        """On samples (score, baseline): the statistic of the first, less that of the second."""
+        """The kernel for samples (score, baseline): the statistic of the first, less the
+        second's.
+        """
         name, traits = f"{self.name} difference", self.traits._replace(paired=True)
         return self._with(traits=traits, name=name, roles=("order", "order"), bounds=(-1.0, 1.0))
 
@@ -172,8 +174,8 @@ class AUC(VUS):
         binary = first.dtype.kind in "biuf" and np.isin(first, (-1, 0, 1)).all()
         if not binary or len(np.unique(first)) > 2 or len(np.unique(second)) < 8:
             return self
-        caution = (
+        warning = (
             "auc: sample 1 looks like labels. This kernel takes the scores of the negatives, then "
             "those of the positives; for labels and scores call ustat_dask.auc(y_true, y_score)."
         )
-        return self._with(traits=self.traits._replace(cautions=(caution,)))
+        return self._with(traits=self.traits._replace(warnings=(warning,)))

@@ -1,7 +1,5 @@
 """Kernels by name."""
 
-from typing import Any
-
 from .. import kernels
 from .._utils.messages import listed
 from ..tuples.contract import Kernel
@@ -21,7 +19,7 @@ _FUNCTIONS = (
 )
 
 
-def as_kernel(kernel: Any) -> Kernel:
+def as_kernel(kernel: object) -> Kernel:
     if isinstance(kernel, Kernel):
         return kernel
     if isinstance(kernel, str):

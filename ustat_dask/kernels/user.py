@@ -73,7 +73,7 @@ def kernel(
     return lambda function: UserKernel(function, checked, symmetric, jit, (low, high))
 
 
-def checked_degrees(degrees: Any) -> tuple[int, ...]:
+def checked_degrees(degrees: object) -> tuple[int, ...]:
     given = degrees if isinstance(degrees, Sequence | np.ndarray) else [degrees]
     checked = tuple(positive_integer("each of the degrees", degree) for degree in given)
     if not checked or max(checked) > MAX_DEGREE:
@@ -88,7 +88,7 @@ class UserKernel(Kernel):
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         degrees: tuple[int, ...],
         symmetric: bool,
         jit: bool,
@@ -112,7 +112,7 @@ class UserKernel(Kernel):
                 f"{counted(sum(degrees), 'argument')}: {error}"
             ) from None
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         return self.function(*arguments)
 
     def __repr__(self) -> str:
@@ -195,7 +195,7 @@ class UserKernel(Kernel):
             return self._compiled_call(slots, count)
         return self.checked(self(*self.batches(slots)), count)
 
-    def checked(self, returned: Any, count: int) -> np.ndarray:
+    def checked(self, returned: object, count: int) -> np.ndarray:
         if isinstance(returned, tuple | list) or np.ma.is_masked(returned):
             raise TypeError(
                 f"the kernel {self.name} must return one plain array, not a "
@@ -211,7 +211,7 @@ class UserKernel(Kernel):
             )
         return values
 
-    def _arguments(self, slots: Sequence[tuple[Any, ...]]) -> list[Any]:
+    def _arguments(self, slots: Sequence[tuple[object, ...]]) -> list[Any]:
         return [
             rows if self.compound[k] else rows[0] for rows, k in zip(slots, slots_of(self.degrees))
         ]
@@ -295,7 +295,7 @@ def _loop(kernel: _Same, fields: str, call: str) -> Any:
     return numba.njit(scope["loop"], nogil=True)
 
 
-def _store(values: np.ndarray, t: int, value: Any) -> None:
+def _store(values: np.ndarray, t: int, value: object) -> None:
     values[t] = value
 
 

@@ -42,7 +42,7 @@ class Classed(NamedTuple):
 Visit = Callable[[Classed, np.random.Generator], Mergeable]
 
 
-class Table(BoundStatistic):
+class TrainingTable(BoundStatistic):
     """The fields X and y, which no kernel reads."""
 
     name = "ranking"
@@ -77,13 +77,13 @@ class Table(BoundStatistic):
 
 
 def weight_sums(classed: Classed, count: int) -> np.ndarray:
-    """Of the weights and of their squares, by class."""
+    """The sums of the weights and of their squares, by class."""
     return np.array([np.bincount(classed.classes, classed.weights**p, count) for p in (1, 2)])
 
 
 class _ByClass(Scan):
     name = "all pairs"
-    statistic: Table
+    statistic: TrainingTable
 
     def __init__(self, problem: Problem, visit: Visit) -> None:
         self.problem, self.n_tuples, self._visit = problem, problem.sizes[0], visit
@@ -106,13 +106,13 @@ class AllPairs:
     """The rows that each class is worth."""
 
     def __init__(self, job: Job, sizes: Sequence[int]) -> None:
-        """The job is of a `Table`, whose classes have so many rows."""
-        self._job, self._risk, count = job, cast(Table, job.statistic).risk, len(sizes)
+        """The job is of a `TrainingTable`, whose classes have so many rows."""
+        self._job, self._risk, count = job, cast(TrainingTable, job.statistic).risk, len(sizes)
         self._scheme = partial(_ByClass, job.problem())
         self._totals = self.sizes = np.array(sizes, float)
         if job.samples[0].weights is not None:
             sums = job.run(self._scheme(partial(_weights, count))).array
-            self._totals, self.sizes = sums[0], cast(Table, job.statistic).worth(sums)
+            self._totals, self.sizes = sums[0], cast(TrainingTable, job.statistic).worth(sums)
         rows = max(_COVARIANCE_BYTES // (8 * len(self._risk.x)), _LEAST_COVARIANCE_ROWS)
         rates = np.minimum(rows / count / np.array(sizes), 1)
         drawn = job.run(self._scheme(partial(_some_rows, rates, rows / (rates * self._totals))))
@@ -130,7 +130,7 @@ class AllPairs:
 
 
 def total_of(sums: np.ndarray, shares: np.ndarray, loss: str) -> Total:
-    """From the sums on the grid, and the weight of a pair of each lower and higher class."""
+    """The total from the sums on the grid, and the weight of a pair of each two classes."""
     shares, losses = np.triu(shares, 1), _losses(loss)
     slopes = (shares.T @ sums[..., 0]) @ losses.T + (shares @ sums[..., 0]) @ losses
     both = np.tensordot(slopes, sums, 2)
@@ -141,19 +141,19 @@ def _weights(count: int, classed: Classed, _: np.random.Generator) -> Added:
     return Added(weight_sums(classed, count))
 
 
-class Drawn(NamedTuple):
+class DrawnPairs(NamedTuple):
     covariance: Covariance | None
 
-    def merge(self, other: "Drawn") -> "Drawn":
-        return Drawn(either(self.covariance, other.covariance))
+    def merge(self, other: "DrawnPairs") -> "DrawnPairs":
+        return DrawnPairs(either(self.covariance, other.covariance))
 
 
 def _some_rows(
     rates: np.ndarray, factors: np.ndarray, classed: Classed, rng: np.random.Generator
-) -> Drawn:
+) -> DrawnPairs:
     rows, classes, weights = classed
     counts = weights * factors[classes] * (rng.random(len(rows)) < rates[classes])
-    return Drawn(counted_covariance(rows, counts))
+    return DrawnPairs(counted_covariance(rows, counts))
 
 
 def on_the_grid(
@@ -210,7 +210,7 @@ def _add(total: np.ndarray, factor: float, values: np.ndarray) -> None:
 
 @cache
 def _losses(loss: str) -> np.ndarray:
-    """With the higher class at one grid point, and the lower at another."""
+    """The losses with the higher class at one grid point, and the lower at another."""
     scores = _UNIT * np.sinh(_SPACING * (np.arange(_POINTS) - _POINTS // 2))
     margins = scores[:, None] - scores
     return np.maximum(1 - margins, 0) if loss == "hinge" else np.logaddexp(0, -margins)

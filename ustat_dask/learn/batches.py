@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ..samples.rows import Picked
 from .confinement import Confined
 
 DESIGNS = "replacement", "subsample"
+
+_State = TypeVar("_State")
 
 
 class Batches(Sampler):
@@ -97,13 +99,15 @@ class Batches(Sampler):
 class Steps(Batches):
     """One `step(state, slots, scale)` a batch, in order."""
 
-    def starting(self, state: Any, step: Callable[[Any, Sequence[Picked], float], Any]) -> Self:
+    def starting(
+        self, state: _State, step: Callable[[_State, Sequence[Picked], float], _State]
+    ) -> Self:
         if self.size > self.most_tuples:
             raise PastLimit(
                 f"a batch of {self.size:,} tuples of these rows is past the limit of "
                 f"{self.most_tuples:,}"
             )
-        self.state, self._step = state, step
+        self.state, self._step = state, cast(Callable[..., object], step)
         return self
 
     def run(self, on: Runner) -> Waves:
@@ -128,7 +132,7 @@ class Steps(Batches):
 
 
 def compact(slots: Sequence[Picked]) -> list[Picked]:
-    """Without most of the rows that no tuple uses. Rows that tuples share stay shared."""
+    """The slots without most of the rows that no tuple uses. Shared rows stay shared."""
     return [
         slot
         if len(slot.rows[0]) <= len(slot.at)

@@ -144,7 +144,7 @@ class Judged(Kernel, HasExact):
         return type(exact)(self._keys, len(self._sources) + (self.name == "kendall"))
 
     def _keys(self, rows: Rows) -> list[np.ndarray]:
-        """Those of any y, and then of each candidate's scores."""
+        """The keys of any y, and then of each candidate's scores."""
         stored = dict(zip(self._orders.fields, self._orders.keys(rows)))
         keys = [stored[1]] if self.name == "kendall" else []
         for source, name in zip(self._sources, self._names):

@@ -1,7 +1,7 @@
-"""The state of a long fit on disk, and whether it belongs to the fit at hand."""
+"""The state of a long fit on disk, and whether it belongs to the fit in memory."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ _WRITING_SHARE = 0.1
 
 
 class Checkpoint:
-    """Without a path it holds nothing and writes nothing."""
+    """A fit's saved state. Without a path it holds nothing and writes nothing."""
 
     def __init__(self, path: Any) -> None:
         self.path = None if path is None else Path(path).expanduser()
@@ -35,19 +35,19 @@ class Checkpoint:
             self._stored = saving.read(self.path, _KIND, ["settings", "probes", "state"])
         self._next = 0.0
 
-    def seed(self, rng: Any) -> Any:
+    def seed(self, rng: object) -> Any:
         """A fit that was given no seed goes on with the one that it drew."""
         return self._stored["settings"]["rng"] if self._stored and rng is None else rng
 
     def setting(self, name: str) -> object:
-        """As it is stored, or None."""
+        """A setting as it is stored, or None."""
         return self._stored["settings"].get(name) if self._stored else None
 
     def resume(
         self,
         training: Training,
         constraints: Constraints,
-        settings: dict[str, Any],
+        settings: Mapping[str, object],
         table: Job | None = None,
     ) -> Any:
         """The stored state, if there is one. A `table` has the fields that the training lacks."""
@@ -77,8 +77,8 @@ class Checkpoint:
             )
         return self._stored["state"]
 
-    def save(self, state: Any, now: bool = False) -> None:
-        """Unless it must be `now`, writing takes at most a tenth of the time."""
+    def save(self, state: object, now: bool = False) -> None:
+        """Write the state. Unless it must be `now`, writing takes at most a tenth of the time."""
         started = time.monotonic()
         if self.path is not None and (now or started >= self._next):
             content = {"settings": self._settings, "probes": self._probes, "state": state}

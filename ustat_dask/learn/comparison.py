@@ -15,13 +15,13 @@ from ..designs.options import Auto
 from ..designs.policy import Policy
 from ..inference.conclusion import conclude
 from ..inference.dependence import revised
-from ..inference.estimate import Verdict
+from ..inference.estimate import Status
 from ..inference.moments import Powers, are_compared
+from ..inference.non_modal import RARE
 from ..inference.result import Result
 from ..inference.stacking import one_of, side_by_side
 from ..inference.statistic import BoundStatistic
 from ..inference.tails import tails_of
-from ..inference.variety import RARE
 from ..kernels.between import Between
 from ..kernels.means import Mean
 from ..samples.rows import Picked, Rows
@@ -34,7 +34,7 @@ from ..tuples.contract import Kernel, width_of
 class Comparison(ABC):
     """The candidates of a run, and their paired differences."""
 
-    cautions: dict[str, None]
+    warnings: dict[str, None]
     """Warnings, each once."""
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Comparison(ABC):
 
     @abstractmethod
     def together(self, names: Sequence[Hashable]) -> Result:
-        """Along "model"."""
+        """All results along "model"."""
 
 
 def by_a_plan(
@@ -56,7 +56,7 @@ def by_a_plan(
     n_tuples: int | None,
     seed: int,
 ) -> Comparison:
-    """As `ustat` would compute them: exactly if it can, and within or between groups."""
+    """The candidates as `ustat` would compute them: exactly if it can, and with any groups."""
     statistic: BoundStatistic = Mean(candidates)
     if options.between is not None:
         statistic = Between(candidates, [False] * len(samples))
@@ -66,8 +66,8 @@ def by_a_plan(
 
 
 class _Planned(Comparison):
-    def __init__(self, table: Result, cautions: Sequence[str]) -> None:
-        self._table, self.cautions = table, dict.fromkeys(cautions)
+    def __init__(self, table: Result, warnings: Sequence[str]) -> None:
+        self._table, self.warnings = table, dict.fromkeys(warnings)
 
     def result(self, a: int) -> Result:
         return one_of(self._table, a)
@@ -82,7 +82,7 @@ class _Planned(Comparison):
 
 
 class Contrasted(Mean):
-    """It has a column for each candidate, and is the combination of them that `contrast` gives."""
+    """A combination of candidates, which have a column each. `contrast` gives their factors."""
 
     contrast: np.ndarray
 
@@ -138,11 +138,11 @@ class OnDrawnTuples(Comparison):
             np.eye(scheme.statistic.width),
         )
         self._by_row = state.by_row
-        self.cautions = {}
+        self.warnings = {}
 
     def result(self, a: int) -> Result:
         statistic = self._scheme.statistic.replaced(contrast=self._alone[a])
-        return self._result(statistic, self._draws.variety.unusual[a] < RARE)
+        return self._result(statistic, self._draws.non_modal.unusual[a] < RARE)
 
     def difference(self, a: int, b: int) -> Result:
         statistic = self._scheme.statistic
@@ -172,7 +172,7 @@ class OnDrawnTuples(Comparison):
         if dependence.tagged:
             influence = scheme.influence_on(statistic, self._drawn, self._draws.moments)
             found = revised(statistic, found, dependence.error(influence, statistic.sample_names))
-            self.cautions |= dict.fromkeys(found.cautions)
+            self.warnings |= dict.fromkeys(found.warnings)
         # One round of a fixed size cannot tell a degenerate kernel from a noisy variance.
-        verdict = Verdict(np.zeros(1, bool), True)
-        return conclude(statistic, found, verdict, scheme.name, scheme.problem.seed)[0]
+        status = Status(np.zeros(1, bool), True)
+        return conclude(statistic, found, status, scheme.name, scheme.problem.seed)[0]

@@ -36,7 +36,7 @@ class Covariance(NamedTuple):
         return scales, covariance * np.outer(scales, scales)
 
 
-def covariance_of(risk: Any, slots: Sequence[Picked]) -> Covariance:
+def covariance_of(risk: object, slots: Sequence[Picked]) -> Covariance:
     """Each row counts as often as it was drawn."""
     return Covariance(reduce(Moments.merge, _parts(risk, slots)))
 
@@ -51,7 +51,7 @@ def _parts(risk: Any, slots: Sequence[Picked]) -> Iterator[Moments]:
 
 
 def counted_covariance(rows: np.ndarray, counts: np.ndarray) -> Covariance | None:
-    """None if no row counts."""
+    """The covariance of rows with these counts, or None if no row counts."""
     used = np.flatnonzero(counts)
     runs = (used[top : top + _ROWS_AT_ONCE] for top in range(0, len(used), _ROWS_AT_ONCE))
     each = (Moments.counting(rows[own, None], counts[own]) for own in runs)

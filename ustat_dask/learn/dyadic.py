@@ -18,7 +18,7 @@ _MAGNITUDE = np.int64(2**63 - 1)
 
 
 def _flipped(bits: np.ndarray) -> np.ndarray:
-    """Between the bits of floats and integers in the same order. It is its own inverse."""
+    """The bits of floats as integers in the same order, or the reverse."""
     return bits ^ ((bits >> 63) & _MAGNITUDE)
 
 
@@ -219,7 +219,7 @@ class Region(NamedTuple):
         return np.stack(corners, axis=1)
 
     def volume(self) -> float:
-        """In the varying axes."""
+        """The volume in the varying axes."""
         sides = (self.grid.high - self.grid.low)[self.grid.axes]
         share = (self.stops - self.starts).sum() / 2**self.grid.depth
         return float(share * sides.prod()) if len(sides) else 0.0

@@ -62,7 +62,7 @@ def solve(
     tolerance: float,
     report: Report,
 ) -> Path:
-    """It stops when a step gains less than `tolerance` times the objective's size."""
+    """Minimise the function, until a step gains less than `tolerance` times its size."""
     start = function(x0)
     values = [start[0]]
     # SciPy's tolerances are absolute below 1, which would stop it at once on a small risk.

@@ -28,12 +28,12 @@ from .saving import PathLike
 MAX_FEATURES = 4096
 
 
-def _plain_input(X: Any) -> bool:
+def _plain_input(X: object) -> bool:
     """Whether scikit-learn's own checks apply."""
     return not (isinstance(X, xr.DataArray) or is_dask_collection(X))
 
 
-def _features(X: Any) -> Any:
+def _features(X: object) -> Any:
     return with_nan_for_mask(opened(X, "X"), "X")
 
 
@@ -98,7 +98,7 @@ class LinearModel(Model):
         for name in [name for name in vars(self) if name.endswith("_") or name in learnt]:
             delattr(self, name)
 
-    def _checked_input(self, X: Any, y: Any, reset: bool) -> tuple[Any, Any]:
+    def _checked_input(self, X: object, y: object, reset: bool) -> tuple[Any, Any]:
         """X and y, checked and still lazy."""
         if y is None:
             name = type(self).__name__
@@ -125,7 +125,7 @@ class LinearModel(Model):
             )
         return X, y
 
-    def _row_dim(self, X: xr.DataArray, y: Any = None) -> Any:
+    def _row_dim(self, X: xr.DataArray, y: object = None) -> Any:
         if X.ndim != 2:
             raise ValueError(f"X must have rows and features, not the dimensions {listed(X.dims)}")
         if isinstance(y, xr.DataArray) and y.ndim == 1 and y.dims[0] in X.dims:
@@ -142,7 +142,7 @@ class LinearModel(Model):
         if reset and dim is not None:
             self._feature_dim = str(X.dims[1])
 
-    def _applied(self, X: Any, matrix: np.ndarray, names: Any = None) -> Any:
+    def _applied(self, X: object, matrix: np.ndarray, names: object = None) -> Any:
         """`X @ matrix`, of X's kind if that is lazy or labelled by xarray."""
         check_is_fitted(self)
         X = _features(X)
@@ -169,14 +169,14 @@ def _header(field: Field) -> Any:
     return empty if names is None else pd.DataFrame(empty, columns=names)
 
 
-def _product(rows: Any, matrix: np.ndarray) -> np.ndarray:
+def _product(rows: object, matrix: np.ndarray) -> np.ndarray:
     values, missing = plain(rows, "vector", "X")
     if missing is not None or not np.isfinite(values).all():
         raise ValueError("X has a NaN, a missing value or infinity")
     return values @ matrix
 
 
-def _array_product(X: Any, matrix: np.ndarray) -> Any:
+def _array_product(X: object, matrix: np.ndarray) -> Any:
     if not isinstance(X, da.Array):
         return _product(X, matrix)
     whole = X.rechunk({1: -1})
@@ -186,7 +186,7 @@ def _array_product(X: Any, matrix: np.ndarray) -> Any:
     return whole.map_blocks(_product, matrix, meta=np.empty((0,) * matrix.ndim), **layout)
 
 
-def _frame_product(frame: pd.DataFrame, matrix: np.ndarray, names: Any) -> Any:
+def _frame_product(frame: pd.DataFrame, matrix: np.ndarray, names: object) -> Any:
     values = _product(frame, matrix) if len(frame) else np.empty((0, *matrix.shape[1:]))
     if matrix.ndim == 1:
         return pd.Series(values, frame.index, name="score")

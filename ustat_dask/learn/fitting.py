@@ -136,7 +136,7 @@ class Fit:
         return as_html(f"Fit of {self.risk.kernel}", self._lines())
 
 
-def _history(steps: Any, values: Any) -> pd.Series:
+def _history(steps: object, values: object) -> pd.Series:
     return pd.Series(values, pd.Index(steps, name="step"), name="objective")
 
 
@@ -340,7 +340,7 @@ def _on_fresh_tuples(
 def _final_risk(
     found: Comparison, risk: Differentiable, constraints: Constraints, x: np.ndarray, method: str
 ) -> Result:
-    """On the same fresh tuples, the fit must not be clearly worse than its start."""
+    """The fit's risk on fresh tuples, where it must not be clearly worse than its start."""
     after, before = (constraints.penalised(at, 0.0, 0 * at)[0] for at in (x, risk.x))
     change, first = found.difference(0, 1), float(found.result(1)) + before
     worse = float(change) + after - before - 4 * np.nan_to_num(change.monte_carlo_error)
@@ -350,6 +350,6 @@ def _final_risk(
     if worse > 0.01 * abs(first):
         cure = "lower step_size" if method == "sgd" else "raise n_tuples, or add a penalty"
         warn(f"on fresh tuples, {fact}; {cure}")
-    for caution in found.cautions:
-        warn(caution)
+    for warning in found.warnings:
+        warn(warning)
     return found.result(0)

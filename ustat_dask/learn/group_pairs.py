@@ -18,7 +18,7 @@ from .._utils.sums import Added, merged, segment_sums
 from ..engine.grouped_rows import grouped_rows
 from ..engine.job import Job
 from ..samples.rows import Rows
-from .all_pairs import Classed, Drawn, Table, on_the_grid, total_of, weight_sums
+from .all_pairs import Classed, DrawnPairs, TrainingTable, on_the_grid, total_of, weight_sums
 from .covariance import counted_covariance
 from .objectives import check_finite
 from .risks.contract import Total
@@ -56,10 +56,10 @@ class _Sums(NamedTuple):
 
 
 class GroupPairs:
-    """It has the attributes of `AllPairs`. Its covariance is that inside the groups."""
+    """The pairs within groups, with the attributes of `AllPairs`. The covariance is inside them."""
 
     def __init__(self, job: Job, lifetime: ExitStack) -> None:
-        table = cast(Table, job.statistic)
+        table = cast(TrainingTable, job.statistic)
         self._risk, self._parts = (
             table.risk,
             grouped_rows(job, partial(_arranged, table), lifetime),
@@ -79,7 +79,7 @@ class GroupPairs:
         return value, gradient
 
 
-def _arranged(table: Table, fields: Rows, tags: np.ndarray) -> Rows:
+def _arranged(table: TrainingTable, fields: Rows, tags: np.ndarray) -> Rows:
     classed, count = table.classed(fields), len(table.labels)
     class_sums = (np.eye(count)[classed.classes].T * classed.weights) @ classed.rows
     groups, first = numbered(read_only(tags))
@@ -95,7 +95,7 @@ def _arranged(table: Table, fields: Rows, tags: np.ndarray) -> Rows:
 
 @vectorised
 def _centre(rows: np.ndarray, weights: np.ndarray, edges: np.ndarray, centred: np.ndarray) -> None:
-    """By way of the group's heaviest row, so that a feature that is constant in it becomes 0."""
+    """Centre each group by way of its heaviest row, so that a feature constant in it becomes 0."""
     for g in range(len(edges) - 1):
         anchor = rows[edges[g] + weights[edges[g] : edges[g + 1]].argmax()]
         mean, total = np.zeros(rows.shape[1]), weights[edges[g] : edges[g + 1]].sum()
@@ -122,13 +122,13 @@ def _sums(fields: Rows) -> _Sums:
     return _Sums({name: Added(own) for name, own in sums.items()})
 
 
-def _covariance(shares: np.ndarray, fields: Rows) -> Drawn:
+def _covariance(shares: np.ndarray, fields: Rows) -> DrawnPairs:
     """A row counts by its share of the pairs."""
     if not fields:
-        return Drawn(None)
+        return DrawnPairs(None)
     part = _Part(*fields)
     partners = (part.masses @ (shares + shares.T)).ravel().repeat(np.diff(part.edges).ravel())
-    return Drawn(counted_covariance(part.rows, part.weights * partners))
+    return DrawnPairs(counted_covariance(part.rows, part.weights * partners))
 
 
 def _total(x: np.ndarray, shares: np.ndarray, loss: str, fields: Rows) -> Total:

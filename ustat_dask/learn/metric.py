@@ -1,7 +1,7 @@
 """A Mahalanobis metric under which rows of one label lie close."""
 
 from functools import partial
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -175,7 +175,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMod
         self._reservoir = tuple(held)
         return self
 
-    def _solve(self, X: Any, y: Any, stored: Checkpoint) -> tuple[np.ndarray, int]:
+    def _solve(self, X: object, y: object, stored: Checkpoint) -> tuple[np.ndarray, int]:
         if self.loss not in (losses := ["neighbours", *_RISKS]):
             raise ValueError(f"loss must be one of {listed(losses)}, not {self.loss!r}")
         d, steps = self.n_features_in_, positive_integer("steps", self.steps, sgd.MAX_STEPS)

@@ -14,7 +14,7 @@ from .saving import PathLike, read, write
 
 
 class Model(NotebookView, BaseEstimator):
-    """Its attributes are numbers, text, arrays and results.
+    """A fitted model. Its attributes are numbers, text, arrays and results.
 
     Their names are part of the format: renaming one takes a migration.
     """
@@ -73,7 +73,7 @@ class Model(NotebookView, BaseEstimator):
         return as_html(repr(self), self._lines())
 
 
-def _savable(value: Any) -> Any:
+def _savable(value: object) -> Any:
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # it has moved on since the fit; the model keeps the seed that it drew
     return os.fspath(value) if isinstance(value, os.PathLike) else value

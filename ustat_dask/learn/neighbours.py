@@ -54,7 +54,10 @@ class Neighbours(Mahalanobis):
         return Total(pairs * (1 - float(right.mean())), 2 * pairs / len(rows) * pulls.T @ rows)
 
     def losses(self, maps: Sequence[np.ndarray], slots: Sequence[Picked]) -> Added:
-        """Per map and sharpness. The logarithm punishes a map that is sure and wrong."""
+        """The loss of each map and sharpness.
+
+        The logarithm punishes a map that is sure and wrong.
+        """
         (rows, alike), losses = self._block(slots), np.zeros((len(maps), len(_SHARPNESSES)))
         for m, s in np.ndindex(losses.shape) if len(rows) > 1 else ():
             picks = _picks((rows @ maps[m].T * _SHARPNESSES[s]).astype(np.float32))
@@ -63,7 +66,7 @@ class Neighbours(Mahalanobis):
 
 
 class PairedNeighbours(Neighbours):
-    """For so many labels that a random block would seldom hold two rows of one."""
+    """Neighbours for so many labels that a random block would seldom hold two rows of one."""
 
     roles = ("vector", "label")
     support = "same label"

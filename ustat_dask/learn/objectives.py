@@ -70,7 +70,7 @@ class Constraints:
         return inside
 
 
-def samples_of(items: Sequence[Any], options: Options) -> list[Sample]:
+def samples_of(items: Sequence[object], options: Options) -> list[Sample]:
     refuse_names(within=options.within, between=options.between, cluster=options.cluster)
     return samples_for_a_kernel(items, None, options)[0]
 
@@ -89,14 +89,14 @@ class Training:
 
     def __init__(
         self,
-        risk: Any,
+        risk: object,
         x0: np.ndarray,
         samples: Sequence[Sample],
         seed: int,
         show: bool | None,
         between: bool = False,
     ) -> None:
-        """With `between`, its key is the last field of each sample."""
+        """Rows may have a key of `between`, in which those of a tuple must differ."""
         kernel, within = as_risk(risk).at(x0), len(samples[0].keys) if samples else 0
         statistic = Confined(kernel, between, within) if between or within else Mean(kernel)
         self.job = Job(statistic, samples, seed, show)
@@ -114,8 +114,10 @@ class Training:
         """Each has random streams of its own."""
         return replace(self.problem, round=number)
 
-    def tuples(self, asked: Any, per_row: float = 1) -> int:
-        """By default one per row, while they leave small workers room for an exchange."""
+    def tuples(self, asked: object, per_row: float = 1) -> int:
+        """The tuples of a fit: by default one per row, while small workers keep room for
+        a shuffle.
+        """
         if asked is not None:
             return positive_integer("n_tuples", asked, MAX_TUPLES)
         each = self.risk.traits.row_bytes + 8 * sum(self.risk.degrees)

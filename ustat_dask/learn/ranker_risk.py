@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.job import Job
 from ..samples.sample import Extras, Sample
-from .all_pairs import AllPairs, Table
+from .all_pairs import AllPairs, TrainingTable
 from .covariance import covariance_of
 from .group_pairs import GroupPairs
 from .objectives import Constraints, Objective, Training
@@ -40,7 +40,7 @@ _Risk: TypeAlias = _DrawnTuples | AllPairs | GroupPairs
 def job_of(training: Training, table: Sample, labels: Sequence[Hashable]) -> Job:
     """The whole table, with its weights and its keys."""
     return Job(
-        Table(cast(Ranking, training.risk), labels),
+        TrainingTable(cast(Ranking, training.risk), labels),
         [table],
         training.problem.seed,
         training.job.progress,

@@ -25,7 +25,7 @@ lack them, and their reader passes over them."""
 PathLike = str | os.PathLike[str]
 
 
-def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+def write(path: PathLike, kind: str, content: dict[str, object]) -> None:
     """The file appears whole or not at all, and an older one stays until then."""
     arrays: dict[str, Any] = {}
     optional: list[Any] = []
@@ -66,7 +66,7 @@ def _as_damage(name: str) -> Iterator[None]:
         raise ValueError(f"{name!r} is damaged, or ustat_dask did not save it") from error
 
 
-def _encoded(value: Any, arrays: dict[str, Any], optional: list[Any]) -> Any:
+def _encoded(value: object, arrays: dict[str, object], optional: list[object]) -> Any:
     """JSON, in which an object of one key tags what JSON itself lacks."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
         return {"objects": _encoded(value.tolist(), arrays, optional)}
@@ -95,7 +95,7 @@ def _encoded(value: Any, arrays: dict[str, Any], optional: list[Any]) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be saved: only numbers, text and arrays can")
 
 
-def _decoded(value: Any, arrays: dict[str, np.ndarray], optional: Iterator[Any]) -> Any:
+def _decoded(value: object, arrays: dict[str, np.ndarray], optional: Iterator[object]) -> Any:
     if isinstance(value, list):
         return [_decoded(item, arrays, optional) for item in value]
     if not isinstance(value, dict):

@@ -255,12 +255,12 @@ def select(
     if maximize is None:
         maximize = kernel in ("auc", "vus", "kendall")
     chosen = _chosen(list(named), found, penalties, -1 if maximize else 1)
-    for caution in found.cautions:
-        warn(caution)
+    for warning in found.warnings:
+        warn(warning)
     blank = chosen.table.index[
         chosen.table[["standard_error", "gap_error"]].isna().any(axis=1)
     ].tolist()
-    if blank and not found.cautions and chosen.design != "complete":
+    if blank and not found.warnings and chosen.design != "complete":
         warn(
             f"{counted(len(blank), 'candidate')} ({listed(blank)}) hardly vary over the tuples "
             "drawn, or hardly differ from the best, so some errors are NaN; raise n_tuples"
@@ -293,7 +293,7 @@ def _compared(
     return found
 
 
-def _by_candidate(name: str, given: Any, named: Mapping[Hashable, Any]) -> np.ndarray | None:
+def _by_candidate(name: str, given: object, named: Mapping[Hashable, object]) -> np.ndarray | None:
     if given is None:
         return None
     if isinstance(given, Mapping | pd.Series):

@@ -268,7 +268,7 @@ class MinimumVolumeSet(Model):
         check_is_fitted(self)
         return Region(DyadicGrid(self._low, self._high, self._bits), self._starts, self._stops)
 
-    def _points(self, X: Any, dim: Hashable | None) -> Any:
+    def _points(self, X: object, dim: Hashable | None) -> Any:
         """Named columns are matched by name."""
         fitted = list(getattr(self, "feature_names_in_", ()))
         points, names = as_points(X, dim, omits(self.nan_policy), fitted)

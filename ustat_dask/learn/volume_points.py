@@ -40,7 +40,7 @@ class Cloud(NamedTuple):
 
 
 def as_points(
-    points: Any, dim: Hashable | None, omit: bool, wanted: list[str] | None = None
+    points: object, dim: Hashable | None, omit: bool, wanted: list[str] | None = None
 ) -> tuple[Any, list[str] | None]:
     """A two-dimensional array or a Dask DataFrame, and the names of its columns if it has any.
 
@@ -97,7 +97,7 @@ def count_inside(region: Region, points: np.ndarray) -> Inside:
 
 
 def membership(region: Region, points: Any, omit: bool) -> Any:
-    """As lazy as the points."""
+    """Whether each point lies in the region. It is as lazy as the points."""
     test = partial(_contains, region, omit)
     if isinstance(points, da.Array):
         return points.rechunk({1: -1}).map_blocks(test, drop_axis=1, meta=np.zeros(0, bool))
@@ -106,7 +106,7 @@ def membership(region: Region, points: Any, omit: bool) -> Any:
     return test(points)
 
 
-def _contains(region: Region, omit: bool, piece: Any) -> Any:
+def _contains(region: Region, omit: bool, piece: object) -> Any:
     values, missing = plain(piece, "vector", _NAME)
     if missing is not None and not omit:
         raise ValueError(f"{_NAME} has a NaN or missing value; nan_policy='omit' puts it outside")

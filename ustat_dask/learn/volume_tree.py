@@ -47,7 +47,7 @@ def at_resolution(boxes: BoxCounts) -> BoxCounts:
 
 
 def _levels(boxes: BoxCounts, penalty: float) -> list[_Level]:
-    """From the root down, the boxes with enough points to pay their penalty."""
+    """The boxes with enough points to pay their penalty, from the root down."""
     kept = []
     for depth in range(boxes.depth, -1, -1):
         gain = boxes.counts - penalty * np.sqrt(boxes.counts)

@@ -13,6 +13,6 @@ def pyplot() -> Any:
     return plt
 
 
-def axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
+def axes(ax: object, size: tuple[float, float] | None = None) -> Any:
     """The user's axes, or those of a new figure of this size in inches."""
     return pyplot().subplots(layout="constrained", figsize=size)[1] if ax is None else ax

@@ -132,7 +132,7 @@ def _series(index: pd.Index) -> tuple[pd.Index, pd.Index] | None:
 
 
 def _dates(labels: pd.Index) -> pd.Index | None:
-    """As Matplotlib can place them: the dates of another calendar become years."""
+    """Dates as Matplotlib can place them: those of another calendar become years."""
     if isinstance(labels, pd.CategoricalIndex):
         labels = pd.Index(labels.tolist())
     if not len(labels) or labels.hasnans:

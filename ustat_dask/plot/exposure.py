@@ -163,7 +163,7 @@ def _names(fitted: "MinimumVolumeSet") -> list[str]:
     return list(getattr(fitted, "feature_names_in_", numbered))
 
 
-def _cloud(fitted: "MinimumVolumeSet", points: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def _cloud(fitted: "MinimumVolumeSet", points: object) -> tuple[np.ndarray, np.ndarray] | None:
     if points is None:
         return None
     points = fitted._points(points, None)

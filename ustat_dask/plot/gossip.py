@@ -1,7 +1,7 @@
 """How a gossip run converges, and where its errors lie."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _NAMED_NODES = 40
 
 
-def _errors(estimates: xr.DataArray, truth: Any) -> tuple[np.ndarray, str]:
-    """Per node, and step if there is one; of a vector, the norm."""
+def _errors(estimates: xr.DataArray, truth: object) -> tuple[np.ndarray, str]:
+    """The error of each node, and step if there is one; of a vector, the norm."""
     truth = np.asarray(getattr(truth, "estimate", truth), float)
     lead = estimates.dims.index("node") + 1
     if truth.shape != estimates.shape[lead:]:

@@ -1,7 +1,6 @@
 """Values as unsigned integers in the same order, which every exact algorithm sorts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,12 @@ from .._utils.errors import BadValue
 from .._utils.jit import compiled, read_only
 
 
-def common_type(dtypes: Sequence[Any]) -> np.dtype:
+def common_type(dtypes: Sequence[object]) -> np.dtype:
     """The type in which fields of these types are compared; `object` if only their values tell."""
     return np.result_type(*map(_plain_type, dtypes))
 
 
-def _plain_type(dtype: Any) -> np.dtype:
+def _plain_type(dtype: object) -> np.dtype:
     if isinstance(dtype, pd.CategoricalDtype):
         return np.dtype(np.int32 if dtype.ordered else object)
     if isinstance(dtype, pd.DatetimeTZDtype):

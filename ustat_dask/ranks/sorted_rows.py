@@ -51,7 +51,9 @@ class Outside(NamedTuple):
 
     @classmethod
     def of_ranges(cls, sums: np.ndarray, all_tied: list[bool]) -> list["Outside"]:
-        """From the sums of every range, lowest first, of shape (ranges, masses)."""
+        """What lies outside each range, from the sums of all, lowest first, of shape (ranges,
+        masses).
+        """
         none = np.zeros_like(sums[:1])
         below = np.vstack([none, sums.cumsum(axis=0)[:-1]])
         above = np.vstack([sums[::-1].cumsum(axis=0)[-2::-1], none])

@@ -21,7 +21,7 @@ def sums_by_rank(keys: np.ndarray, masses: np.ndarray, edges: np.ndarray) -> np.
 
 
 def plain_sums_by_rank(keys: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """The same for one group, in NumPy."""
+    """The `sums_by_rank` of one group, in NumPy."""
     _, ranks = np.unique(keys, return_inverse=True)
     tied = np.bincount(ranks, masses)
     below, above = np.append(0, tied.cumsum()[:-1]), np.append(tied[::-1].cumsum()[-2::-1], 0)
@@ -47,3 +47,8 @@ def _sums_by_rank(
             if i == stop - 1 or keys[i] != keys[i + 1]:  # the last of a run has seen all its ties
                 passed, run = passed + run, tied[i]
             above[i], tied[i] = passed, run
+
+
+def net_below(masses: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The mass in lower bins less that in higher ones, for each bin of a histogram."""
+    return 2 * masses.cumsum(axis) - masses - masses.sum(axis, keepdims=True)

@@ -76,7 +76,7 @@ class Sweep(NamedTuple):
     def summed(
         self, keys: np.ndarray, records: Mapping[str, np.ndarray], outside: Outside
     ) -> np.ndarray:
-        """For one range of scores, its sums up to the first that the other ranges have not told."""
+        """One range's sums, up to the first that the other ranges have not told."""
         rows, _ = self._rows(keys, records, np.array([0, len(keys)]), outside)
         with suppress(SumsWanted):
             self._called(rows)
@@ -96,7 +96,9 @@ class Sweep(NamedTuple):
         edges: np.ndarray,
         outside: Outside | None,
     ) -> tuple[SortedRows, np.ndarray | None]:
-        """Without those of weight 0, which would make 0 / 0; and the others' places, if any go."""
+        """The rows without those of weight 0, which would make 0 / 0; and the places of
+        those kept.
+        """
         columns = {name: records[COLUMN + name].astype(float, copy=False) for name in self.inputs}
         if self.score is not None:
             columns[self.score] = as_floats(keys)

@@ -72,7 +72,7 @@ class Field:
         return {} if self.source is None else self.source.attrs
 
     def as_key(self) -> "Field":
-        """With the entries of a text table in place of the numbers that they were read as."""
+        """The field with a text table's entries, in place of the numbers that they were read as."""
         if self.source is None or (written := as_written(self.source)) is self.source:
             return self
         return (
@@ -87,7 +87,7 @@ class Field:
 
     @cached_property
     def token(self) -> str:
-        """Of a lazy field's collection."""
+        """The token of a lazy field's collection."""
         return tokenize(self.data)
 
     @property
@@ -108,7 +108,10 @@ class Field:
 
     @cached_property
     def ranked(self) -> Ranked:
-        """Only their values tell what objects are, so a lazy field's first chunk is read."""
+        """How the values are ordered.
+
+        Objects do not tell, so a lazy field's first chunk is read.
+        """
         dtype = self.dtypes[0]
         if isinstance(dtype, pd.CategoricalDtype):
             if dtype.ordered:
@@ -122,7 +125,7 @@ class Field:
 
 
 def _ranked(piece: Piece, name: str, whole: bool) -> Ranked:
-    """Unless the piece is the `whole` field, small integers may be followed by fractions."""
+    """How a piece is ordered. Unless it is the `whole` field, fractions may follow integers."""
     objects = np.asarray(piece, object).ravel()
     values, _ = plain(objects[~pd.isna(objects)], "class", name)
     if not values.size or values.dtype.kind not in "iumM":
@@ -135,7 +138,9 @@ def _ranked(piece: Piece, name: str, whole: bool) -> Ranked:
     return Ranked(values.dtype if whole or long else np.dtype(object), "numbers")
 
 
-def as_fields(items: Sequence[Any], names: Sequence[str], dim: Any, sample: str) -> list[Field]:
+def as_fields(
+    items: Sequence[object], names: Sequence[str], dim: object, sample: str
+) -> list[Field]:
     """The fields of one sample, their rows moved to the first axis."""
     items = [opened(item, name) for item, name in zip(items, names)]
     arrays = [item for item in items if isinstance(item, xr.DataArray)]
@@ -187,7 +192,7 @@ def _is_table(data: Any) -> bool:
     return hasattr(data, "columns") and data.ndim == 2
 
 
-def opened(item: Any, name: str) -> Any:
+def opened(item: object, name: str) -> Any:
     """What a path, a store or another library's table stands for."""
     if isinstance(item, str | os.PathLike):
         try:
@@ -260,7 +265,7 @@ def _field(item: Any, name: str) -> Field:
     return Field(item, name, row_shape, sizes, feature_labels=labels, feature_levels=names)
 
 
-def _array(item: Any, name: str) -> Any:
+def _array(item: object, name: str) -> Any:
     if hasattr(type(item), "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass a dense array")
     if not isinstance(item, np.ma.MaskedArray | da.Array | pd.Series | pd.DataFrame):
@@ -282,7 +287,7 @@ def _array(item: Any, name: str) -> Any:
 
 
 def in_memory(item: Any, name: str) -> np.ndarray:
-    """As an array, which keeps any mask."""
+    """The item as an array, which keeps any mask."""
     is_list = isinstance(item, list)
     try:
         if is_list and np.ma.MaskedArray in set(map(type, item)):
@@ -302,8 +307,8 @@ def in_memory(item: Any, name: str) -> np.ndarray:
     return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
 
 
-def with_nan_for_mask(item: Any, name: str) -> Any:
-    """For scikit-learn's checks, which would drop a mask."""
+def with_nan_for_mask(item: object, name: str) -> Any:
+    """The item with NaN in place of any mask, which scikit-learn's checks would drop."""
     unlabelled = not isinstance(item, xr.DataArray | pd.DataFrame | pd.Series)
     if unlabelled and not is_dask_collection(item) and not hasattr(type(item), "toarray"):
         array = in_memory(item, name)

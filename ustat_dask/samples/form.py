@@ -14,7 +14,7 @@ Counts = tuple[np.ndarray, np.ndarray]
 
 
 class Form(NamedTuple):
-    """Unlike its sample, a form can travel to a task."""
+    """What a sample's rows are like. Unlike its sample, a form can travel to a task."""
 
     row_bytes: int
     cleaner: Cleaner

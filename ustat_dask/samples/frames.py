@@ -24,7 +24,7 @@ def is_lazy_frame(item: object) -> bool:
     return hasattr(type(item), "npartitions") and hasattr(type(item), "divisions")
 
 
-def adapted(item: Any, name: str) -> Any:
+def adapted(item: object, name: str) -> Any:
     """A table or column as pandas or Dask, with its vectors split into columns.
 
     Anything else is returned as it is.
@@ -52,7 +52,7 @@ def speaks_arrow(item: object) -> bool:
     return hasattr(type(item), "__arrow_c_stream__") or hasattr(type(item), "__arrow_c_array__")
 
 
-def from_arrow(item: Any, name: str) -> Frame | np.ndarray:
+def from_arrow(item: object, name: str) -> Frame | np.ndarray:
     try:
         streams = hasattr(type(item), "__arrow_c_stream__")
         values = pa.chunked_array(item if streams else [pa.array(item)])
@@ -121,7 +121,10 @@ def _unviewed(column: pd.Series) -> pd.Series:
 
 
 def _lazily_spread(frame: Any, name: str) -> Any:
-    """Only the values tell whether a column holds vectors, so the first partitions are read."""
+    """The frame with any vectors spread over columns.
+
+    To find them, its first partitions are read.
+    """
     empty = empty_frame(frame)
     widths = vector_widths(empty)
     for number in range(frame.npartitions):
@@ -148,10 +151,10 @@ def from_partition(data: Any, number: int, function: Callable[[Any], T]) -> T:
 class _Boxed:
     """Gives a function's result as a chunk of one row, which Dask can carry."""
 
-    def __init__(self, function: Callable[[Any], object]) -> None:
+    def __init__(self, function: Callable[[object], object]) -> None:
         self._function = function
 
-    def __call__(self, chunk: Any) -> pd.Series | np.ndarray:
+    def __call__(self, chunk: object) -> pd.Series | np.ndarray:
         box = np.empty(1, object)
         box[0] = self._function(chunk)
         return pd.Series(box) if isinstance(chunk, Frame) else box

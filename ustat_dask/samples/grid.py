@@ -23,7 +23,7 @@ _LEAST_PATCHES = 16
 _LEAST_ROWS = 2**14
 
 
-def preserved(preserve_dims: Any) -> tuple[Hashable, ...]:
+def preserved(preserve_dims: object) -> tuple[Hashable, ...]:
     dims = tuple(preserve_dims) if isinstance(preserve_dims, tuple | list) else (preserve_dims,)
     if len(set(dims)) < len(dims):
         raise ValueError(f"preserve_dims names a dimension twice: {listed(dims)}")
@@ -31,12 +31,12 @@ def preserved(preserve_dims: Any) -> tuple[Hashable, ...]:
 
 
 def on_grid(
-    samples: Sequence[Sequence[Any]],
+    samples: Sequence[Sequence[object]],
     names: Sequence[Sequence[str]],
-    dims_by_sample: Sequence[Any],
+    dims_by_sample: Sequence[object],
     dims: tuple[Hashable, ...],
 ) -> list[tuple[list[Field], OnGrid]]:
-    """From each sample's fields, their names and its row dimension: its fields for all cells."""
+    """Each sample's fields for all cells, from its fields, their names and its row dimension."""
     samples = [list(map(opened, items, own)) for items, own in zip(samples, names)]
     labelled = [
         (item, name)
@@ -115,7 +115,7 @@ class _Spanning(NamedTuple):
 
 
 def _patch_shape(cells: Cells, arrays: Sequence[_Spanning]) -> tuple[int, ...] | None:
-    """Of the cells that one task takes; None if a task cannot take one."""
+    """The shape of the cells that one task takes; None if a task cannot take one."""
     rows = [own.shape[len(cells.shape)] for own in arrays]
     cell_bytes = sum(n * max(own.field.row_bytes, 8) for n, own in zip(rows, arrays))
     if cell_bytes > memory.BLOCK_BYTES:

@@ -41,7 +41,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Labels"]) -> "Labels":
-        """With each group once."""
+        """The labels of all parts, with each group once."""
         tags, checks = join([own.tags for own in parts]), join([own.checks for own in parts])
         columns = (join(own, "a key of groupby") for own in zip(*(p.columns for p in parts)))
         first = _first_of_each(tags, checks)

@@ -16,7 +16,7 @@ SEVERAL_KEYS = "group"
 def group_index(
     columns: Sequence[np.ndarray], keys: Sequence[Field], names: Sequence[Hashable]
 ) -> tuple[np.ndarray, pd.Index]:
-    """From the plain values of each key: each entry's place, and the distinct ones in order."""
+    """Each entry's place, and the distinct entries in order, from the plain values of each key."""
     codes, levels = zip(*(_level(column, key) for column, key in zip(columns, keys)))
     if len(levels) == 1:
         return codes[0], levels[0].rename(names[0])

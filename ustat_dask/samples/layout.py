@@ -13,7 +13,7 @@ LabelCounts = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 def rows_with(label: object, counts: LabelCounts) -> list[int]:
-    """Per block."""
+    """The rows with this label in each block."""
     return [rows[held == label].sum() for held, rows in counts]
 
 
@@ -87,7 +87,9 @@ class Layout:
 
     @cached_property
     def directory(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In row-number order: the segments' edges, their blocks, and number minus position."""
+        """The segments' edges, their blocks, and number minus position, in the order of row
+        numbers.
+        """
         order = self._by_number
         edges = np.append(self.segment_first[order], self.size)
         return edges, self.segment_block[order], (self.segment_first - self.segment_offset)[order]

@@ -144,7 +144,7 @@ def _not_a_table(data: object) -> TypeError:
 
 
 def _named(column: object, key: str) -> object:
-    """In a type that bears a name, for messages and for the labels of a result."""
+    """The column in a type that bears a name, for messages and for the labels of a result."""
     name = f"the column {key!r}"
     if isinstance(column, zarr.Array | xr.Variable):
         column = opened(column, name)

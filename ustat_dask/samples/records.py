@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .rows import Parcel, join
+from .rows import Message, join
 
 Records = dict[str, np.ndarray]
 
@@ -17,5 +17,5 @@ def without(records: Records, name: str) -> Records:
     return {own: values for own, values in records.items() if own != name}
 
 
-def joined(parts: Sequence[Parcel]) -> Records:
+def joined(parts: Sequence[Message]) -> Records:
     return {name: join([part[name] for part in parts]) for name in parts[0]}

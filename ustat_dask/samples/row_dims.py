@@ -17,8 +17,8 @@ from .indexes import same_levels
 Dims = tuple[Hashable, ...]
 
 
-def row_dims(arrays: Sequence[xr.DataArray], dim: Any, sample: str) -> Dims:
-    """From `dim`: one name, a list of names whose combinations are the rows, or None."""
+def row_dims(arrays: Sequence[xr.DataArray], dim: object, sample: str) -> Dims:
+    """The rows' dimensions, from `dim`: one name, several whose combinations are rows, or None."""
     if dim is None:
         settled = {array.dims[0] for array in arrays if stores.has_rows_first(array)}
         if len(settled) != 1:
@@ -35,7 +35,7 @@ def row_dims(arrays: Sequence[xr.DataArray], dim: Any, sample: str) -> Dims:
     return named
 
 
-def as_names(dim: Any) -> Dims:
+def as_names(dim: object) -> Dims:
     return tuple(dim) if isinstance(dim, list | tuple) else (dim,)
 
 

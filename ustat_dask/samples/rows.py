@@ -15,13 +15,13 @@ from .indexes import check_indexes, has_own_index
 from .tags import id_tags, own_tags
 from .values import Piece, Plain, Role, of_one_type, plain
 
-Parcel = Mapping[str, np.ndarray]
+Message = Mapping[str, np.ndarray]
 """What one task sends to another: some arrays by name."""
 
-Sent = Iterable[tuple[int, Parcel]]
-"""Parcels with their receivers, at most one for each."""
-Received = list[tuple[int, Parcel]]
-"""Parcels with their senders, in the order of the senders."""
+Sent = Iterable[tuple[int, Message]]
+"""Messages with their receivers, at most one for each."""
+Received = list[tuple[int, Message]]
+"""Messages with their senders, in the order of the senders."""
 
 Tag = Literal["id", "position"]
 """What a row's tag tells: its cluster, or its stored position."""
@@ -48,7 +48,7 @@ class Rows(tuple[np.ndarray, ...]):
 
     @classmethod
     def of(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """The inverse of `arrays`."""
+        """The rows with these `arrays`."""
         fields = (own for name, own in arrays.items() if name.isdigit())
         return cls(fields, **{name: own for name, own in arrays.items() if not name.isdigit()})
 
@@ -137,7 +137,7 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
 
 
 class Gaps(NamedTuple):
-    """Those of one block."""
+    """The missing values of one block."""
 
     dropped: np.ndarray
     """A mask of the rows that have one."""

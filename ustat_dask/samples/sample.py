@@ -98,7 +98,7 @@ class Sample:
 
     @property
     def is_keyed(self) -> bool:
-        """If so, its rows are in groups or strata, and `key_cleaner` reads them."""
+        """Whether its rows are in groups or strata, so that `key_cleaner` reads them."""
         return bool(self.keys) or self.grid is not None
 
     @cached_property
@@ -109,7 +109,7 @@ class Sample:
 
     @property
     def table(self) -> str | None:
-        """For a part of a split table, what it shares with the other parts."""
+        """What a part of a split table shares with the other parts. None for any other sample."""
         if self.by is None:
             return None
         return self.by.token if self.by.lazy else f"at {id(self.by.data)}"
@@ -241,7 +241,7 @@ class Extras(NamedTuple):
         return [(option, own if option == "weights" else as_written(own)) for option, own in given]
 
     def set_apart(self, sample: _Sample) -> _Sample:
-        """From a sample that has them all as fields."""
+        """The sample with these set apart, from one that has them all as fields."""
         options = [option for option, _ in self.named()]
         count, own = len(sample.fields) - len(options), defaultdict[str, list[Field]](list)
         for option, field in zip(options, sample.fields[count:]):
@@ -262,16 +262,16 @@ class Extras(NamedTuple):
 
 
 def as_sample(
-    item: Any,
+    item: object,
     position: int,
-    dim: Any,
+    dim: object,
     omit: bool,
     name: str | None = None,
 ) -> Sample:
     return sample_with(Extras(), item, name or f"sample {position + 1}", dim, omit)
 
 
-def sample_with(extras: Extras, item: Any, name: str, dim: Any, omit: bool) -> Sample:
+def sample_with(extras: Extras, item: object, name: str, dim: object, omit: bool) -> Sample:
     if isinstance(item, Part):
         if dim is not None:
             raise ValueError(f"{name} comes from split, which has settled its rows; drop dim")
@@ -295,7 +295,7 @@ def in_stored_order(sample: Sample) -> Sample:
     return replace(sample, roles=tuple("class" if own == "label" else own for own in sample.roles))
 
 
-def named_fields(item: Any, name: str, extras: Extras) -> tuple[list[Any], list[str]]:
+def named_fields(item: object, name: str, extras: Extras) -> tuple[list[Any], list[str]]:
     """A sample's fields, then its extras; and their names."""
     items = list(field_items(item, name))
     names = [f"{name}, field {f + 1}{title(field)}" for f, field in enumerate(items)]
@@ -324,7 +324,7 @@ def _part_sample(part: Part, name: str, omit: bool, extras: Extras) -> Sample:
     return extras.set_apart(Sample(name, tuple(fields), part._compound, omit, part=part, by=by))
 
 
-def field_items(item: Any, name: str) -> Sequence[Any]:
+def field_items(item: object, name: str) -> Sequence[Any]:
     if not isinstance(item, tuple):
         return [item]
     if any(isinstance(field, Part) for field in item):
@@ -337,7 +337,7 @@ def field_items(item: Any, name: str) -> Sequence[Any]:
     return item
 
 
-def title(item: Any) -> str:
+def title(item: object) -> str:
     """The user's own name for an array, if it has one."""
     labelled = hasattr(item, "attrs") or hasattr(item, "divisions")
     name = item if isinstance(item, str) and "://" not in item else None

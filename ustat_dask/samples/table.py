@@ -41,7 +41,7 @@ class _Request:
         """By identity, the lists that do not name columns: the length, and the fault as names."""
 
     def keys_in(self, given: object, argument: str) -> Iterator[str]:
-        """Of the columns that an argument names."""
+        """The keys of the columns that an argument names."""
         if isinstance(given, str):
             try:
                 yield self._picker.key(given)
@@ -105,7 +105,7 @@ class _Request:
 
 
 def _items(given: object) -> Collection[object]:
-    """Those in which a name may stand."""
+    """The items of an argument in which a name may stand."""
     if isinstance(given, Mapping) and not isinstance(given, xr.Dataset):
         return given.values()
     if isinstance(given, list):  # a number among them shows that they are values

@@ -61,7 +61,7 @@ def id_tags(piece: Piece, name: str) -> Plain:
 def salted_tags(
     piece: Piece, name: str, salts: Sequence[int]
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
-    """As `id_tags`, for each salt. Ids that share a tag under one salt differ under another."""
+    """The `id_tags` under each salt. Ids that share a tag under one salt differ under another."""
     if isinstance(piece, pd.DataFrame):
         piece = piece.iloc[:, 0]
     bits = list(map(np.uint64, salts))
@@ -92,7 +92,7 @@ def _is_arrow_text(dtype: object) -> bool:
 
 
 def _arrow_tags(texts: pa.ChunkedArray, kind: np.uint64) -> np.ndarray:
-    """From Arrow's own buffers, which takes a tenth of the time of finding the distinct texts."""
+    """Tags from Arrow's own buffers, in a tenth of the time of finding the distinct texts."""
     tags = [np.zeros(0, np.uint64)]
     for chunk in filter(len, texts.chunks):
         _, offsets, data = chunk.buffers()
@@ -108,7 +108,7 @@ def _text_tags(texts: Sequence[str] | np.ndarray, kind: np.uint64) -> np.ndarray
 
 
 def own_tags(positions: np.ndarray, sample: int) -> np.ndarray:
-    """For a sample without ids beside one with them: each row is a cluster."""
+    """A cluster for each row, for a sample without ids beside one with them."""
     return _hashed(read_only(positions), _OWN_ROW + np.uint64(sample << 48))
 
 
@@ -128,7 +128,7 @@ def _object_tags(objects: np.ndarray, name: str, salt: np.uint64) -> np.ndarray:
 
 
 def _plain_object_tags(objects: np.ndarray, name: str, salt: np.uint64) -> np.ndarray:
-    """Of long texts, or of integers that no one type of NumPy's holds."""
+    """The tags of long texts, or of integers that no one type of NumPy's holds."""
     if isinstance(objects[0], bytes):
         return _text_tags([own.decode("latin-1") for own in objects], _TEXT + salt)
     if isinstance(objects[0], str):

@@ -134,7 +134,7 @@ def can_be_tiny(dtype: Any) -> bool:
 
 
 def scale_of(value: object) -> str | None:
-    """For dates outside the usual calendar, which one: only dates of one can be compared."""
+    """The calendar of a date outside the usual one. Only dates of one can be compared."""
     return f"dates of the calendar {value.calendar}" if _has_calendar(value) else None  # type: ignore[attr-defined]
 
 

@@ -20,7 +20,7 @@ from ..samples.table import with_columns
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Those that every statistic takes."""
+    """The options that every statistic takes."""
 
     data: Table | None = None
     groupby: Any = None
@@ -40,7 +40,7 @@ class Options:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """From all the arguments of a public function."""
+        """The options among all the arguments of a public function."""
         return cls(
             **{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments}
         )
@@ -92,7 +92,7 @@ class Options:
 
     @property
     def ids(self) -> Any:
-        """Of the clusters, if there are any."""
+        """The ids of the clusters, if there are any."""
         return None if self.cluster is False else self.cluster
 
     @property
@@ -101,7 +101,7 @@ class Options:
         return self.cluster is None and self.within is None and not self.serial
 
     def resolved(
-        self, arguments: Mapping[str, Any], numeric: Collection[str]
+        self, arguments: Mapping[str, object], numeric: Collection[str]
     ) -> tuple[dict[str, Any], Self]:
         """Some arguments and these options, with the columns of `data` in place of their names."""
         own = {
@@ -123,7 +123,7 @@ class Options:
                 )
 
 
-def dims_of(dim: Any, items: Sequence[Any]) -> list[Any]:
+def dims_of(dim: object, items: Sequence[object]) -> list[Any]:
     """Per sample, its `dim`. A list gives one to each, unless each sample has all that it names."""
     if not isinstance(dim, tuple | list):
         return [dim] * len(items)
@@ -137,22 +137,22 @@ def dims_of(dim: Any, items: Sequence[Any]) -> list[Any]:
     return [dim] * len(items)
 
 
-def is_labelled(item: Any) -> bool:
+def is_labelled(item: object) -> bool:
     """True for a sample with named dimensions, or a path that may lead to one."""
     return bool(_sizes(item)) or isinstance(item, str | os.PathLike)
 
 
-def _sizes(item: Any) -> dict[Any, int]:
+def _sizes(item: object) -> dict[Any, int]:
     fields = item if isinstance(item, tuple) else (item,)
     labelled = [field for field in fields if isinstance(field, xr.DataArray | xr.Dataset)]
     return {name: size for field in labelled for name, size in field.sizes.items()}
 
 
-def _all_have(dims: Sequence[Any], items: Sequence[Any]) -> bool:
+def _all_have(dims: Sequence[object], items: Sequence[object]) -> bool:
     return all(name in list(_sizes(item)) for item in items for name in dims)
 
 
-def _names_rows_of_all(dims: Sequence[Any], items: Sequence[Any]) -> bool:
+def _names_rows_of_all(dims: Sequence[object], items: Sequence[object]) -> bool:
     if not _all_have(dims, items) or len(set(dims)) < max(len(dims), 2):
         return False
     features = {

@@ -188,7 +188,7 @@ class Statistic:
         named |= {own: given[own] for own in others}
         named["sample_weight"] = options.get("sample_weight")
         numbers = [name for name, role in self.inputs.items() if role in ("order", "number")]
-        table = rank_plans.Table(named, score, Options.of(options), numbers)
+        table = rank_plans.ScoreTable(named, score, Options.of(options), numbers)
         statistic = SweepOfTable(self, table.arguments, table.models)
         if not statistic.labelled and pos_label is not None:
             raise TypeError(f"{self.name} has no input of two labels, so it takes no pos_label")

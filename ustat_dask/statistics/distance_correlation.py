@@ -78,7 +78,7 @@ class OfTwoFields(BoundStatistic):
 
 
 class DistanceCorrelation(OfTwoFields, HasExact):
-    """Its columns are the distance covariance of the fields, and that of each with itself."""
+    """A ratio of three columns: the distance covariance of the fields, and of each with itself."""
 
     degrees = (4,)
     bounds = (-1.0, 1.0)

@@ -43,7 +43,7 @@ class Decided(NamedTuple):
     """If fewer were used than planned."""
 
 
-class Deciding(Estimator):
+class Deciding(Estimator[Decided]):
     """A test's scheme. Its last step gives a `Decided`, which allows for any dependence."""
 
     def finish(self, state: Decided) -> Estimate:
@@ -85,7 +85,7 @@ def plan_of_test(
     options: Options,
     scheme_for: Callable[[Problem], Deciding],
 ) -> Plan[Result]:
-    """Its result has the statistic as its estimate, and the p-value among its counts."""
+    """A test's plan. Its estimate is the statistic, and the p-value is among its counts."""
     policy = Policy(_OfTest(scheme_for), None, None)
     return planned(statistic, samples, options, policy, seed_of(options.rng))
 

@@ -38,7 +38,7 @@ def several(given: Any, name: str) -> dict[Hashable, Any] | None:
     return {key: frame[key] for key in frame.columns}
 
 
-def named_keys(option: str, given: Any) -> dict[Hashable, Any]:
+def named_keys(option: str, given: object) -> dict[Hashable, Any]:
     """One key or several, each under its name."""
     return {name: as_written(key) for name, key in _by_name(option, given).items()}
 
@@ -75,18 +75,18 @@ def check_group_names(
             )  # fmt: skip
 
 
-def lists_arrays(given: Any) -> bool:
-    """Unlike a list of values, of which one may be a tuple or a text."""
+def lists_arrays(given: object) -> bool:
+    """Whether it is a list of arrays, and not one of values, which may be tuples or texts."""
     return isinstance(given, tuple | list) and all(map(holds_rows, given[:1]))
 
 
-def holds_rows(given: Any) -> bool:
+def holds_rows(given: object) -> bool:
     if isinstance(given, list | range | Part | os.PathLike):
         return True
     return hasattr(given, "__array__") and not np.isscalar(given)
 
 
-def _name_of(key: Any) -> str | None:
+def _name_of(key: object) -> str | None:
     if isinstance(key, xr.Dataset):
         return str(next(iter(key.data_vars), "")) or None
     if len(columns := list(getattr(key, "columns", []))) == 1 and isinstance(columns[0], str):
@@ -97,7 +97,7 @@ def _name_of(key: Any) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def one_key(given: Any) -> Any:
+def one_key(given: object) -> Any:
     """The key of `between`, or None."""
     first, *others = named_keys("between", given).values() or [None]
     if others:

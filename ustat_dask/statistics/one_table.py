@@ -12,7 +12,7 @@ from .arguments import Options
 from .parser import field_name, spelt
 
 
-def check_given(**columns: Any) -> None:
+def check_given(**columns: object) -> None:
     for name, column in columns.items():
         if column is None:
             raise TypeError(f"{name} has no rows: pass a list, an array or a table")
@@ -26,12 +26,12 @@ def check_models(argument: str, count: int, most: int = MOST_COMPARED) -> None:
         )
 
 
-def as_matrix(given: Any) -> Any:
+def as_matrix(given: object) -> Any:
     """A list of names is one field with those features."""
     return as_features(given) if isinstance(given, Columns) else given
 
 
-def by_name(argument: str, given: Any) -> dict[Hashable, Any]:
+def by_name(argument: str, given: object) -> dict[Hashable, Any]:
     """The matrices of a mapping. It is empty for one matrix, which may be a frame or a Dataset."""
     if not isinstance(given, Mapping) or isinstance(given, Columns | xr.Dataset):
         return {}
@@ -40,7 +40,9 @@ def by_name(argument: str, given: Any) -> dict[Hashable, Any]:
     return {name: as_matrix(own) for name, own in given.items()}
 
 
-def named_fields(argument: str, one: Any, models: Mapping[Hashable, Any]) -> list[tuple[str, Any]]:
+def named_fields(
+    argument: str, one: object, models: Mapping[Hashable, object]
+) -> list[tuple[str, Any]]:
     if not models:
         return [(field_name(argument, one), one)]
     return [(f"{spelt(argument, own)} ({model!r})", own) for model, own in models.items()]
@@ -51,7 +53,9 @@ class Resolved(NamedTuple):
     options: Options
 
     @classmethod
-    def of(cls, columns: dict[str, Any], numeric: Collection[str], options: Options) -> "Resolved":
+    def of(
+        cls, columns: Mapping[str, object], numeric: Collection[str], options: Options
+    ) -> "Resolved":
         check_given(**columns)
         options.check_time([options.dim])
         return cls(*options.resolved(columns, numeric))

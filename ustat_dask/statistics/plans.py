@@ -1,4 +1,4 @@
-"""From a statistic, its samples and the options, to the plan that suits them."""
+"""The plan that suits a statistic, its samples and the options."""
 
 from collections.abc import Sequence
 

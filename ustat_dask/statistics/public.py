@@ -56,12 +56,12 @@ def public(
 
 
 def declared(function: object) -> Declared | None:
-    """None for what is no statistic's function, such as a kernel."""
+    """What a statistic's function declares. None for anything else, such as a kernel."""
     return getattr(function, "_declared", None)
 
 
 def planner(function: Callable[..., _Answer]) -> Callable[..., Plan[_Answer]]:
-    """It takes the arguments of a statistic's function."""
+    """The function that plans a statistic. It takes the statistic's own arguments."""
     if (found := declared(function)) is None:
         raise TypeError(f"{function!r} is not a statistic")
     return cast(Callable[..., Plan[_Answer]], found.plan)

@@ -113,7 +113,7 @@ class RocCurve(ClassOrder):
     meets_its_bounds = True
 
     def at(self, rates: np.ndarray) -> Self:
-        """They must rise."""
+        """The curve at some rising rates."""
         own = tuple(rates.tolist())
         shape = (math.prod(self.shape) * len(own),)
         return self.replaced(rates=own, shape=shape, axes=(*self.axes, ("fpr", own)))
@@ -127,7 +127,7 @@ class RocCurve(ClassOrder):
 
 
 class _OfPairs(OfTable):
-    """Its columns are among those that `designs.sorted.plane.pair_columns` knows."""
+    """A statistic whose columns are among those that `dominance.pair_columns` knows."""
 
     sorts: type[Sorted] = Agreement
     degrees: tuple[int, ...] = (2,)
@@ -137,7 +137,7 @@ class _OfPairs(OfTable):
         self.counted_column = 0 if self.weighted else None
 
     def _named(self, means: np.ndarray) -> dict[str, np.ndarray]:
-        """Without weights, every pair weighs 1."""
+        """The means by the name of their column. Without weights, every pair weighs 1."""
         columns = dict(zip(self.column_names, np.moveaxis(means, -1, 0)))
         return {"weight": np.ones(means.shape[:-1])} | columns
 

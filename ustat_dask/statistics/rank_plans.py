@@ -1,6 +1,6 @@
 """The plans of the rank statistics: their arguments as one table, and its classes."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -44,11 +44,15 @@ class SomeLabels(NamedTuple):
     """Whether each row counts."""
 
 
-class Table:
+class ScoreTable:
     """The arguments of a rank statistic, as one sample."""
 
     def __init__(
-        self, columns: dict[str, Any], scores: str, options: Options, numeric: Collection[str] = ()
+        self,
+        columns: Mapping[str, object],
+        scores: str,
+        options: Options,
+        numeric: Collection[str] = (),
     ) -> None:
         """`scores` names the argument that may be several, and `numeric` the others of numbers."""
         options.check_time([options.dim])
@@ -154,10 +158,12 @@ def _check_named(columns: dict[str, Any], scores: str) -> None:
         )
 
 
-def scored(y_true: Any, y_score: Any, weights: Any, baseline: Any, options: Options) -> Table:
+def scored(
+    y_true: object, y_score: object, weights: object, baseline: object, options: Options
+) -> ScoreTable:
     columns = {"y_score": y_score, "baseline": baseline, "y_true": y_true, "sample_weight": weights}
     check_given(y_true=y_true, y_score=y_score)
-    return Table(columns, "y_score", options)
+    return ScoreTable(columns, "y_score", options)
 
 
 def check_classes(labels: Sequence[Hashable], argument: str) -> None:

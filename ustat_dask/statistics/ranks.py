@@ -263,7 +263,7 @@ def kendall_tau(
         raise ValueError(f"variant must be 'a' or 'b', not {variant!r}")
     check_given(x=x, y=y)
     columns = {"x": x, "y": y, "baseline": baseline, "sample_weight": sample_weight}
-    table, form = rank_plans.Table(columns, "y", options), TauA if variant == "a" else TauB
+    table, form = rank_plans.ScoreTable(columns, "y", options), TauA if variant == "a" else TauB
     return table.plan(form("kendall_tau", table.arguments, table.models))
 
 
@@ -326,5 +326,5 @@ def concordance(
     options = Options.of(locals())
     check_given(time=time, risk=risk)
     columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
-    table = rank_plans.Table(columns | {"sample_weight": sample_weight}, "risk", options)
+    table = rank_plans.ScoreTable(columns | {"sample_weight": sample_weight}, "risk", options)
     return table.plan(Concordance("concordance", table.arguments, table.models))

@@ -84,7 +84,7 @@ def split(
     return tuple(Part(tuple(fields), compound, labelling, chosen, label) for label in chosen)
 
 
-def in_own_order(held: np.ndarray, dtype: Any, name: str) -> list[Any]:
+def in_own_order(held: np.ndarray, dtype: object, name: str) -> list[Any]:
     if not len(held):
         raise ValueError(f"{name} has no label: it is empty, or all its values are missing")
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
@@ -97,7 +97,7 @@ def in_own_order(held: np.ndarray, dtype: Any, name: str) -> list[Any]:
     raise InputError(fact, "; give it with ", Option("labels"), ", the negative or lowest first")
 
 
-def checked_labels(labels: Any) -> tuple[Any, ...]:
+def checked_labels(labels: object) -> tuple[Any, ...]:
     if isinstance(labels, str | set | frozenset) or not hasattr(labels, "__iter__"):
         raise TypeError(f"labels must list the labels in order, not be {labels!r}")
     chosen = tuple(

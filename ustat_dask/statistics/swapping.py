@@ -73,7 +73,7 @@ class Swapping(BoundStatistic):
         return self.kernel.features if isinstance(self.kernel, TileKernel) else self.row_bytes // 16
 
     def similarities(self, pairs: int, rows: Rows, others: Rows) -> np.ndarray:
-        """Of every row with every other, in a run of so many pairs."""
+        """The similarity of every row with every other, in a run of so many pairs."""
         kernel, shape = self.kernel, (len(rows[0]), len(others[0]))
         if not isinstance(kernel, TileKernel):
             i, j = np.divmod(np.arange(shape[0] * shape[1]), shape[1])

@@ -173,7 +173,7 @@ def _as_result(found: Result) -> TwoSampleResult:
 
 
 def _suits_landmarks(problem: Problem) -> bool:
-    """They can miss what a user's kernel sees, and some directions among very many features."""
+    """Whether landmarks serve. They can miss what a user's kernel sees, or among many features."""
     statistic = cast(Swapping, problem.statistic)
     all_are_landmarks = sum(problem.sizes) <= landmarks_for(statistic.features)
     few_and_wide = statistic.features > _WIDE_FEATURES and max(problem.sizes) <= PERMUTED_ROWS

@@ -80,7 +80,7 @@ def check_kernel(kernel: Kernel | str, *samples: SampleLike, dim: Dims = None) -
 
 
 def _few_rows(kernel: Kernel, samples: Sequence[SampleLike], dim: Dims) -> list[np.ndarray | Rows]:
-    """From all over each sample, so that a sorted one shows several of its labels."""
+    """Rows from all over each sample, so that a sorted one shows several of its labels."""
     dims = dims_of(dim, samples)
     held = [as_sample(item, k, dims[k], False) for k, item in enumerate(samples)]
     job = Job(Mean(kernel), held, 0, False)

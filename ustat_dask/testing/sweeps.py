@@ -107,7 +107,7 @@ def check_statistic(statistic: Statistic, *columns: Array, pos_label: Hashable =
 def _few_rows(
     statistic: Statistic, arrays: dict[str, np.ndarray], pos_label: Hashable
 ) -> dict[str, np.ndarray]:
-    """As floats, in the order of their scores. Each label has its half, however rare it is."""
+    """A few rows as floats, in the order of their scores. Each label has half, however rare."""
     *_, score = arrays
     labels = np.zeros(len(arrays[score]), bool)
     for name, role in statistic.inputs.items():
@@ -140,7 +140,7 @@ class _Trial:
     def _solved(
         self, weights: np.ndarray, rows: np.ndarray | slice = slice(None), *starts: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Of some rows, as one group unless others have their `starts`."""
+        """The sweep on some rows, as one group unless others have their `starts`."""
         keys = self.keys[rows]
         edges = np.array([0, *starts, len(keys)])
         return self.sweep.solved(keys, self._records(weights, rows), edges)

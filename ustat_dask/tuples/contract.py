@@ -34,7 +34,7 @@ class Traits(NamedTuple):
     """Of one tuple's rows, once bound."""
     gathers: bool = True
     """If not, it reads the rows of a batch where they lie, so a batch may be large."""
-    cautions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     """Warnings from calibration."""
     paired: bool = False
     """It is a difference: that of its last order is taken from those of the others."""
@@ -143,7 +143,7 @@ def not_finite(kernel: Kernel) -> str:
 
 
 def evaluate(kernel: Kernel, slots: Sequence[Picked]) -> np.ndarray:
-    """Its values as finite float64 of shape (tuples, width)."""
+    """A kernel's values, as finite float64 of shape (tuples, width)."""
     values = np.asarray(kernel.values(slots), np.float64).reshape(-1, width_of(kernel))
     if not np.isfinite(values).all():
         raise BadValue(not_finite(kernel))

@@ -71,7 +71,10 @@ class TileKernel(Geometric):
         return 1 + self.features / 16
 
     def dtype_for(self, pairs: int) -> type[np.floating]:
-        """For all pairs of some rows. Only rows of float32 have no more digits to lose."""
+        """The float type for all pairs of some rows.
+
+        Only float32 rows have no more digits to lose.
+        """
         return np.float32 if self._of_float32 and pairs >= _LEAST_NARROW_PAIRS else np.float64
 
     def pair_values(self, one: Picked, other: Picked) -> np.ndarray:
@@ -86,7 +89,7 @@ class TileKernel(Geometric):
 
 
 class PairKernel(TileKernel):
-    """Its function of the distance is compiled, and `rate` picks it (see `tiles`)."""
+    """A kernel whose function of the distance is compiled. `rate` picks it (see `tiles`)."""
 
     rate = 0.0
 

@@ -244,12 +244,12 @@ def _square_tile(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 
 
 def side_for(features: int) -> int:
-    """Of a tile that NumPy works on: it should stay in cache, unless its product costs far more."""
+    """The side of a tile for NumPy: it should stay in cache, unless its product costs far more."""
     return 4 * TILE if features > _WIDE_FEATURES else 2 * TILE
 
 
 def tiles_of(rows: int, others: int | None, side: int) -> Iterator[tuple[slice, slice]]:
-    """They hold each pair of two sets of rows; or, of one set, each pair in one order or both."""
+    """Tiles that hold each pair of two sets of rows; of one set, each pair in one order or both."""
     for top in range(0, rows, side):
         for start in range(top, rows, side) if others is None else range(0, others, side):
             yield slice(top, min(top + side, rows)), slice(start, min(start + side, others or rows))

@@ -13,13 +13,13 @@ from ..._utils.jit import compiled, read_only
 from ...samples.records import Records
 from ..sorted.algorithm import Algorithm, keys_of
 from ..sorted.curve import SAME_RATE, Curve, CurveSums, Passed
-from .form import Form, Histogram, tallied
+from .form import BinnedForm, Cells, tallied
 
 _MOST_BINS, _MOST_CELLS = 2**14, 2**18
 _CLOSER_BINS = 2**16
 
 
-class BinnedCurve(Form):
+class BinnedCurve(BinnedForm[Curve, CurveSums]):
     """A score's masses have the shape (weights and then any squares, classes, bins).
 
     It has three arrays in `least`: each bin's lowest key, highest key inverted, and lowest score.
@@ -35,7 +35,7 @@ class BinnedCurve(Form):
     def needs_rows(self) -> bool:
         return self.tagged or self.statistic.traits.paired
 
-    def counted(self, records: Records, bins: Sequence[Bins]) -> Histogram:
+    def counted(self, records: Records, bins: Sequence[Bins]) -> Cells:
         masses, least, weights = [], [], records.get("weights")
         for j, own in enumerate(bins):
             keys = records[keys_of(j)]
@@ -46,9 +46,9 @@ class BinnedCurve(Form):
             lowest = np.full(own.size, np.inf)
             _extremes(*map(read_only, (keys, records[f"score {j}"], places[2])), low, high, lowest)
             least += [low, high, lowest]
-        return Histogram(masses, least)
+        return Cells(masses, least)
 
-    def tables(self, algorithm: Curve, histogram: Histogram) -> list[Records]:
+    def tables(self, algorithm: Curve, histogram: Cells) -> list[Records]:
         """The false-positive rates at which each bin starts and ends."""
         tables = []
         for own in histogram.masses:
@@ -63,7 +63,7 @@ class BinnedCurve(Form):
         scores = [{n: own.take(bins) for n, own in t.items()} for t, bins in zip(tables, binned)]
         return algorithm.summed(records, scores)
 
-    def of_cells(self, algorithm: Curve, tables: list[Records], histogram: Histogram) -> CurveSums:
+    def of_cells(self, algorithm: Curve, tables: list[Records], histogram: Cells) -> CurveSums:
         each = []
         for table, masses, lowest in zip(tables, histogram.masses, histogram.least[2::3]):
             # A bin whose rows all weigh nothing may still hold a threshold.
@@ -74,16 +74,16 @@ class BinnedCurve(Form):
             each.append(algorithm.summed(cells | {"score 0": lowest[bins]}, [spans]).classes)
         return CurveSums({k: _side_by_side([own[k] for own in each]) for k in (0, 1)})
 
-    def _in_doubt(self, algorithm: Curve, histogram: Histogram, j: int) -> list[np.ndarray]:
+    def _in_doubt(self, algorithm: Curve, histogram: Cells, j: int) -> list[np.ndarray]:
         """The bins of both classes and several scores; and per rate, the span of those it meets."""
         low, inverted, _ = histogram.least[3 * j : 3 * j + 3]
         mixed = np.flatnonzero((histogram.masses[j][0] > 0).all(axis=0) & (low < ~inverted))[::-1]
-        (table,) = self.tables(algorithm, Histogram([histogram.masses[j]]))
+        (table,) = self.tables(algorithm, Cells([histogram.masses[j]]))
         first = np.searchsorted(table["end"][mixed], algorithm.rates - 2 * SAME_RATE)
         last = np.searchsorted(table["start"][mixed], algorithm.rates + 2 * SAME_RATE, "right")
         return [mixed, first, np.maximum(last, first)]
 
-    def unseen(self, algorithm: Curve, histogram: Histogram, bins: Sequence[Bins]) -> np.ndarray:
+    def unseen(self, algorithm: Curve, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         rises = []
         for j, masses in enumerate(histogram.masses):
             mixed, first, last = self._in_doubt(algorithm, histogram, j)
@@ -93,7 +93,7 @@ class BinnedCurve(Form):
             )
         return np.ravel(np.add(rises[:-1], rises[-1]) if self.statistic.traits.paired else rises)
 
-    def closer_edges(self, algorithm: Curve, histogram: Histogram, stage: int) -> np.ndarray:
+    def closer_edges(self, algorithm: Curve, histogram: Cells, stage: int) -> np.ndarray:
         mixed, first, last = self._in_doubt(algorithm, histogram, stage)
         met = mixed[np.union1d(first[last > first], last[last > first] - 1)]
         low, inverted, _ = (own[met, None] for own in histogram.least[3 * stage : 3 * stage + 3])

@@ -6,27 +6,29 @@ then share their projection, and the algorithm that sorts can finish from those 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._utils.bins import Bins
 from ..._utils.jit import compiled, read_only
 from ...samples.records import Records
-from ..sorted.algorithm import Algorithm
+from ..sorted.algorithm import Algorithm, State
+
+_Algorithm = TypeVar("_Algorithm", bound=Algorithm)
 
 
-class Histogram(NamedTuple):
-    """Per score."""
+class Cells(NamedTuple):
+    """The histogram of each score."""
 
     masses: list[np.ndarray]
     """Their first axis may end early, where the rest is 0."""
     least: Sequence[np.ndarray] = ()
     """Arrays that merge by their minimum."""
 
-    def merge(self, other: "Histogram") -> "Histogram":
+    def merge(self, other: "Cells") -> "Cells":
         masses = list(map(_added, self.masses, other.masses))
-        return Histogram(masses, list(map(np.minimum, self.least, other.least)))
+        return Cells(masses, list(map(np.minimum, self.least, other.least)))
 
 
 def _added(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -59,7 +61,7 @@ def _tally(
         masses[a, b, np.uint64(third[i])] += 1 if weights is None else weights[i]
 
 
-class Form(ABC):
+class BinnedForm(ABC, Generic[_Algorithm, State]):
     """A method's `algorithm` has been prepared with the totals of all rows."""
 
     most_bins: int
@@ -78,38 +80,47 @@ class Form(ABC):
         return bool(self.tagged or self.statistic.weighted or several)
 
     @abstractmethod
-    def counted(self, records: Records, bins: Sequence[Bins]) -> Histogram: ...
+    def counted(self, records: Records, bins: Sequence[Bins]) -> Cells: ...
 
     @abstractmethod
-    def tables(self, algorithm: Any, histogram: Histogram) -> list[Records]:
+    def tables(self, algorithm: _Algorithm, histogram: Cells) -> list[Records]:
         """Per score, what the rows of each cell have."""
 
     @abstractmethod
     def of_rows(
-        self, algorithm: Any, tables: list[Records], records: Records, binned: list[np.ndarray]
-    ) -> Any:
+        self,
+        algorithm: _Algorithm,
+        tables: list[Records],
+        records: Records,
+        binned: list[np.ndarray],
+    ) -> State:
         """The algorithm's state of some rows, whose keys lie in the bins `binned`."""
 
     @abstractmethod
-    def of_cells(self, algorithm: Any, tables: list[Records], histogram: Histogram) -> Any:
-        """The same of all rows, unless it `needs_rows`."""
+    def of_cells(self, algorithm: _Algorithm, tables: list[Records], histogram: Cells) -> State:
+        """The algorithm's state of all rows, from the cells alone.
+
+        It serves unless it `needs_rows`.
+        """
 
     @abstractmethod
-    def unseen(self, algorithm: Any, histogram: Histogram, bins: Sequence[Bins]) -> np.ndarray:
+    def unseen(self, algorithm: _Algorithm, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         """Per statistic, a bound on what the bins can hide. It is 0 if they hide nothing."""
 
-    def closer_edges(self, algorithm: Any, histogram: Histogram, stage: int) -> np.ndarray | None:
+    def closer_edges(
+        self, algorithm: _Algorithm, histogram: Cells, stage: int
+    ) -> np.ndarray | None:
         """Any that another round should add to those of equal mass."""
         return None
 
-    def totals(self, state: Any) -> np.ndarray:
+    def totals(self, state: State) -> np.ndarray:
         """The sums over tuples in a state, of shape (statistics, columns)."""
         raise TypeError("this form is not corrected")
 
-    def corrected(self, state: Any, correction: np.ndarray) -> Any:
+    def corrected(self, state: State, correction: np.ndarray) -> State:
         """The state with this added to its totals."""
         raise TypeError("this form is not corrected")
 
-    def slopes(self, algorithm: Any, state: Any) -> np.ndarray:
-        """Of the statistics, by the totals."""
+    def slopes(self, algorithm: _Algorithm, state: State) -> np.ndarray:
+        """The derivatives of the statistics by the totals."""
         raise TypeError("this form is not corrected")

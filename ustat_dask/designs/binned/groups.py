@@ -15,7 +15,7 @@ from ...samples.keys import Keyed, Labels
 from ...samples.rows import Rows, each_number
 from ..runner import Runner, Waves
 from ..scheme import Scheme
-from .scheme import BinnedScans, BinnedSums, Counted, Known, Pool
+from .scheme import BinnedScans, BinnedSums, Counted, Pool, Tabulated
 
 MOST_GROUPS = 256
 _State = TypeVar("_State", bound=Mergeable)
@@ -72,18 +72,18 @@ class BinnedGroups(Scheme):
         counts = {tag: self.each.count(cut, k, block, rows) for tag, rows in _each_group(keyed)}
         return ByGroup(counts, [keyed.labels])
 
-    def tabulate(self, cut: list[Bins], counted: ByGroup[Counted]) -> dict[int, Known]:
+    def tabulate(self, cut: list[Bins], counted: ByGroup[Counted]) -> dict[int, Tabulated]:
         known = {}
         for tag, own in counted.states.items():
             with suppress(Undefined):
                 known[tag] = self.each.tabulate(cut, own)
         return known
 
-    def correct(self, known: dict[int, Known], job: int) -> ByGroup[BinnedSums]:
+    def correct(self, known: dict[int, Tabulated], job: int) -> ByGroup[BinnedSums]:
         return ByGroup({tag: self.each.correct(own, job) for tag, own in known.items()}, [])
 
     def look_up(
-        self, known: dict[int, Known], k: int, block: int, keyed: Keyed
+        self, known: dict[int, Tabulated], k: int, block: int, keyed: Keyed
     ) -> ByGroup[BinnedSums]:
         defined = ((tag, rows) for tag, rows in _each_group(keyed) if tag in known)
         return ByGroup({tag: self.each.look_up(known[tag], k, block, r) for tag, r in defined}, [])

@@ -9,13 +9,13 @@ poor bins only widen the spread between the parts, which is its Monte Carlo erro
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.bins import Bins, edges_of_equal_mass
 from ..._utils.errors import present
-from ..._utils.sums import either
+from ..._utils.sums import Mergeable, either
 from ...inference.estimate import Estimate
 from ...inference.tag_sums import Influence
 from ...samples.records import Records, joined, picked, without
@@ -23,7 +23,7 @@ from ...samples.rows import Rows
 from ..runner import Runner, Waves
 from ..scheme import Estimator, Problem
 from ..sorted.algorithm import Algorithm, keys_of
-from .form import Form, Histogram
+from .form import BinnedForm, Cells
 
 MOST_POOL_ROWS = 2**21
 _JOBS, _POOL_OF_GROUPS = 8, 2
@@ -41,7 +41,7 @@ class Pool(NamedTuple):
 class Counted(NamedTuple):
     totals: np.ndarray
     sketch: np.ndarray
-    histogram: Histogram
+    histogram: Cells
     pool: Pool
 
     def merge(self, other: "Counted") -> "Counted":
@@ -53,18 +53,18 @@ class Counted(NamedTuple):
         )
 
 
-class Known(NamedTuple):
-    """After the scan."""
+class Tabulated(NamedTuple):
+    """What the scan has found, which the later steps share."""
 
     algorithm: Algorithm
     bins: list[Bins]
-    histogram: Histogram
+    histogram: Cells
     tables: list[Records]
     pool: Records
 
 
-class Outline(NamedTuple):
-    """What the client needs of `Known`."""
+class BinnedOutline(NamedTuple):
+    """What the client needs of `Tabulated`."""
 
     algorithm: Algorithm
     unseen: np.ndarray
@@ -72,20 +72,20 @@ class Outline(NamedTuple):
 
 
 class BinnedSums(NamedTuple):
-    state: Any = None
+    state: Mergeable | None = None
     """The algorithm's, of the binned values."""
     corrections: tuple[np.ndarray, ...] = ()
-    outline: Outline | None = None
+    outline: BinnedOutline | None = None
 
     def merge(self, other: "BinnedSums") -> "BinnedSums":
         state, outline = either(self.state, other.state), self.outline or other.outline
         return BinnedSums(state, self.corrections + other.corrections, outline)
 
 
-class BinnedScans(Estimator):
+class BinnedScans(Estimator[BinnedSums]):
     name = "binned"
 
-    def __init__(self, problem: Problem, pool_rows: int, form: Form, parts: int = 32) -> None:
+    def __init__(self, problem: Problem, pool_rows: int, form: BinnedForm, parts: int = 32) -> None:
         self.parts = parts
         self.problem, self.n_tuples, statistic = problem, problem.n_total, problem.statistic
         self.algorithm, self.form = form.algorithm, form
@@ -100,7 +100,7 @@ class BinnedScans(Estimator):
     def run(self, on: Runner) -> Waves:
         on.bytes_moved += self.broadcast_bytes
         cut = None
-        if not self.problem.lesson:
+        if not self.problem.warm_start:
             pilot = on.merge(on.scan(self.sample_keys, blocks=self.pilot_blocks))
             cut = on.broadcast(self.cut_bins, pilot)
         known = on.broadcast(self.tabulate, cut, on.merge(on.scan(self.count, cut)))
@@ -113,7 +113,7 @@ class BinnedScans(Estimator):
         return _JOBS if self.form.is_corrected else 1
 
     def for_groups(self) -> "BinnedScans":
-        """The same for groups that share its bins and its pool, which has fewer, larger parts."""
+        """A scheme for groups that share the bins and the pool, which has fewer, larger parts."""
         return BinnedScans(self.problem, _POOL_OF_GROUPS * self._pool_rows, self.form, _JOBS)
 
     def _rates_for(self, rows: float) -> np.ndarray:
@@ -156,9 +156,9 @@ class BinnedScans(Estimator):
         ]
 
     def _bins(self, cut: list[Bins] | None) -> list[Bins]:
-        return cut or self.problem.lesson  # type: ignore[return-value]
+        return cut or self.problem.warm_start  # type: ignore[return-value]
 
-    def lesson(self, state: BinnedSums) -> list[Bins]:
+    def warm_start(self, state: BinnedSums) -> list[Bins]:
         """The pool is a fair sample of all rows, which a few blocks of a sorted store are not."""
         return list(map(Bins.of, present(state.outline).next_edges))
 
@@ -168,17 +168,19 @@ class BinnedScans(Estimator):
         histogram = self.form.counted(records, self._bins(cut))
         return Counted(algorithm.totals(records), algorithm.sketch(records), histogram, pool)
 
-    def tabulate(self, cut: list[Bins] | None, counted: Counted) -> Known:
+    def tabulate(self, cut: list[Bins] | None, counted: Counted) -> Tabulated:
         algorithm = self.algorithm.knowing(counted.sketch).prepared(counted.totals, np.zeros(0))
         tables = self.form.tables(algorithm, counted.histogram)
-        return Known(algorithm, self._bins(cut), counted.histogram, tables, counted.pool.records)
+        return Tabulated(
+            algorithm, self._bins(cut), counted.histogram, tables, counted.pool.records
+        )
 
-    def look_up(self, known: Known, k: int, block: int, rows: Rows) -> BinnedSums:
+    def look_up(self, known: Tabulated, k: int, block: int, rows: Rows) -> BinnedSums:
         records = known.algorithm.records(k, rows)
         binned = _binned(records, known.bins)
         return BinnedSums(self.form.of_rows(known.algorithm, known.tables, records, binned))
 
-    def correct(self, known: Known, job: int) -> BinnedSums:
+    def correct(self, known: Tabulated, job: int) -> BinnedSums:
         """Some parts of the pool. The first job also sums up the histogram."""
         parts = range(job, self.parts, _JOBS) if self.form.is_corrected else ()
         corrections = tuple(self._correction(known, part) for part in parts)
@@ -193,9 +195,9 @@ class BinnedScans(Estimator):
             for j, own in enumerate(self._edges(known.pool))
         ]
         unseen = form.unseen(algorithm, histogram, known.bins)
-        return BinnedSums(state, corrections, Outline(algorithm, unseen, edges))
+        return BinnedSums(state, corrections, BinnedOutline(algorithm, unseen, edges))
 
-    def _correction(self, known: Known, part: int) -> np.ndarray:
+    def _correction(self, known: Tabulated, part: int) -> np.ndarray:
         """What one part says that the bins take from the totals of all tuples."""
         rows = np.flatnonzero(known.pool["part"] == part)
         if len(rows) < 2:
@@ -208,7 +210,7 @@ class BinnedScans(Estimator):
         )
         return (exact - rough) / np.prod(self._rates ** np.array(self.statistic.degrees))
 
-    def _corrected(self, sums: BinnedSums) -> tuple[Any, np.ndarray]:
+    def _corrected(self, sums: BinnedSums) -> tuple[object, np.ndarray]:
         """The algorithm's state, and what each part adds to its totals."""
         if not self.form.is_corrected:
             return sums.state, np.zeros(())
@@ -249,7 +251,7 @@ class BinnedScans(Estimator):
 
 
 def _pairs_among(rows: np.ndarray) -> float:
-    """Of the two smallest classes, or within the only one."""
+    """The pairs of the two smallest classes, or those within the only one."""
     return float(np.sort(rows)[:2].prod() if len(rows) > 1 else math.comb(int(rows[0]), 2))
 
 

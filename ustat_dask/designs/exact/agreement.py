@@ -8,13 +8,13 @@ from ..._utils.jit import compiled
 from ..._utils.sums import segment_sums
 from ...inference.dependence import Dependence
 from ...inference.statistic import BoundStatistic
-from ..binned.plane import BinnedPlane
+from ..binned.dominance import BinnedDominance
 from ..binned.scheme import BinnedScans
 from ..groups.segments import Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.agreements import signs_of, with_levels
 from ..sorted.algorithm import Algorithm, keys_of
-from ..sorted.plane import Plane, pair_columns, pair_counts, with_active
+from ..sorted.dominance import Dominance, pair_columns, pair_counts, with_active
 from ..sorted.scheme import Sorted
 from .base import Exact
 from .between import Apart
@@ -22,19 +22,19 @@ from .between import Apart
 
 @dataclass(frozen=True)
 class Agreement(Sorted):
-    """Its first order is that of x, and each of the others that of a y."""
+    """Counts of pairs that agree. The first order is that of x, and each other that of a y."""
 
     can_bin = counts_signs = True
 
     def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Algorithm:
-        return Plane(statistic, self, dependence)
+        return Dominance(statistic, self, dependence)
 
     def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
         return _sweep_agreement(segments, self, by_row)
 
     def binned(self, problem: Problem, pool_rows: int) -> Estimator:
-        algorithm = Plane(problem.statistic, self, problem.dependence)
-        return BinnedScans(problem, pool_rows, BinnedPlane(algorithm))
+        algorithm = Dominance(problem.statistic, self, problem.dependence)
+        return BinnedScans(problem, pool_rows, BinnedDominance(algorithm))
 
     def with_weights(self) -> Exact:
         return self

@@ -24,7 +24,7 @@ from ..groups.segments import Segments, Swept
 from ..scheme import Problem
 from ..sorted.agreements import signs_of, with_levels
 from ..sorted.algorithm import Algorithm, copies, keys_of
-from ..sorted.plane import Across, PairSums, Plane, pair_columns
+from ..sorted.dominance import Across, Dominance, PairSums, pair_columns
 from ..sorted.scheme import Sorted
 from .base import Exact
 
@@ -34,12 +34,15 @@ _ROW_BYTES = 400
 
 def _most_rows() -> int:
     """How many rows may share one key."""
-    return memory.AT_HAND_BYTES // _ROW_BYTES // 2
+    return memory.IN_MEMORY_BYTES // _ROW_BYTES // 2
 
 
 @dataclass(frozen=True)
 class Apart(Sorted):
-    """Its records have the hash of their key, as "between". A class stands for the order of x."""
+    """Pairs that differ in a key, whose hash the records have.
+
+    A class stands for the order of x.
+    """
 
     counts_signs = True
 
@@ -57,7 +60,7 @@ class Apart(Sorted):
         raise TypeError("each group is solved alone")
 
 
-class AllLessWithin(Plane):
+class AllLessWithin(Dominance):
     def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
         self.stages += 1
@@ -74,11 +77,11 @@ class AllLessWithin(Plane):
     def key(self, stage: int) -> str:
         return keys_of(stage - 1) if stage else "between"
 
-    def splitters(self, stage: int, quantiles: np.ndarray, slab_rows: int) -> np.ndarray:
+    def splitters(self, stage: int, quantiles: np.ndarray, range_rows: int) -> np.ndarray:
         """The rows of one key must not be shared out, as ties are."""
         if stage:
             return quantiles
-        if (copies(quantiles).max() - 1) * slab_rows > _most_rows():
+        if (copies(quantiles).max() - 1) * range_rows > _most_rows():
             raise PastLimit(
                 f"over {_most_rows():,} rows share one key of ", Option("between"), ", which is "
                 "past the limit of the exact statistic; ustat_dask.ustat draws tuples",
@@ -88,8 +91,14 @@ class AllLessWithin(Plane):
     def passes(self, stage: int) -> int:
         return stage and super().passes(stage - 1)
 
-    def solve(self, stage: int, slab: int, records: Records, context: Across) -> Records | PairSums:
-        return super().solve(stage - 1, slab, records, context) if stage else self._within(records)
+    def solve(
+        self, stage: int, key_range: int, records: Records, context: Across | None
+    ) -> Records | PairSums:
+        return (
+            super().solve(stage - 1, key_range, records, context)
+            if stage
+            else self._within(records)
+        )
 
     def arranged(self, records: Records) -> Records:
         return super().arranged(self._within(records) if "between" in records else records)

@@ -74,19 +74,19 @@ class CentredDistances(Exact):
         return one_by_one(segments, chosen, solve)
 
 
-class Known(NamedTuple):
+class HeldRows(NamedTuple):
     points: list[np.ndarray]
     tags: np.ndarray | None
     sums: np.ndarray
     """Of both rounds, so far. The rows are on its last axis."""
 
 
-class Solved(NamedTuple):
+class CentredSums(NamedTuple):
     means: np.ndarray
     summary: Summary
 
 
-class CentredPairs(Estimator):
+class CentredPairs(Estimator[CentredSums]):
     name = "complete"
     note = "It has an exact algorithm that visits every pair twice."
 
@@ -114,14 +114,14 @@ class CentredPairs(Estimator):
     def task_bytes(self) -> int:
         return self.problem.sizes[0] * (3 * self.problem.row_bytes[0] + 2 * _ROW_BYTES) + 2**25
 
-    def hold(self, rows: Rows) -> Known:
-        return Known(self._exact.numbers(rows), rows.tags, np.zeros((0, len(rows[0]))))
+    def hold(self, rows: Rows) -> HeldRows:
+        return HeldRows(self._exact.numbers(rows), rows.tags, np.zeros((0, len(rows[0]))))
 
-    def note_sums(self, known: Known, sums: Added) -> Known:
+    def note_sums(self, known: HeldRows, sums: Added) -> HeldRows:
         return known._replace(sums=np.vstack([known.sums, sums.array]))
 
     def _tiles(
-        self, known: Known, job: int
+        self, known: HeldRows, job: int
     ) -> Iterator[tuple[slice, slice, np.ndarray, np.ndarray]]:
         side = max(side_for(max(own.shape[1] for own in known.points)) // 2, TILE)
         for rows, others in islice(
@@ -131,14 +131,14 @@ class CentredPairs(Estimator):
             a, b = (function(square_tile(own[rows], own[others])) for own, function in each)
             yield rows, others, a, b
 
-    def sum_pairs(self, known: Known, job: int) -> Added:
+    def sum_pairs(self, known: HeldRows, job: int) -> Added:
         sums = np.zeros((5, self.problem.sizes[0]))
         for rows, others, a, b in self._tiles(known, job):
             _add_pairs(a, b, rows.start, others.start, sums)
         return Added(sums)
 
-    def sum_partners(self, known: Known, job: int) -> Added:
-        """Of a times the partners' sums of a and of b, then the same of b."""
+    def sum_partners(self, known: HeldRows, job: int) -> Added:
+        """The sums of a times the partners' sums of a and of b, then the same of b."""
         sums, first = np.zeros((2, 2, self.problem.sizes[0])), known.sums[:2]
         for rows, others, *tiles in self._tiles(known, job):
             for own, tile in zip(sums, tiles):
@@ -147,18 +147,20 @@ class CentredPairs(Estimator):
                     own[:, others] += first[:, rows] @ tile
         return Added(sums.reshape(4, -1))
 
-    def solve(self, known: Known) -> Solved:
+    def solve(self, known: HeldRows) -> CentredSums:
         means, influence = _covariances(known.sums)
-        return Solved(means, Summary.of(self.problem.dependence, 0, influence[:, None], known.tags))
+        return CentredSums(
+            means, Summary.of(self.problem.dependence, 0, influence[:, None], known.tags)
+        )
 
-    def finish(self, state: Solved) -> Estimate:
+    def finish(self, state: CentredSums) -> Estimate:
         statistic = self.statistic
         influence = [state.summary.powers(statistic.gradient(state.means))]
         return Estimate.complete(
             statistic.finalize(state.means), influence, self.problem.sizes, (4,)
         )
 
-    def influence(self, part: Solved, whole: Solved) -> Influence:
+    def influence(self, part: CentredSums, whole: CentredSums) -> Influence:
         return {0: part.summary.influence(whole.summary, self.statistic.gradient(whole.means))}
 
 
@@ -188,7 +190,7 @@ def _covariance(
 
 @vectorised
 def _add_pairs(a: np.ndarray, b: np.ndarray, top: int, start: int, sums: np.ndarray) -> None:
-    """On the diagonal, only the pairs above it count."""
+    """Add a tile's pairs to the sums. On the diagonal, only the pairs above it count."""
     for i in range(len(a)):
         first = i + 1 if top == start else 0
         xs, ys, at = a[i, first:], b[i, first:], start + first

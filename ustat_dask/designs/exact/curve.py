@@ -15,7 +15,7 @@ from ..binned.scheme import BinnedScans
 from ..groups.segments import VALUES_AT_ONCE, Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.curve import SAME_RATE, Curve, passed_at, rounded, slope_ends
-from ..sorted.line import against_baseline
+from ..sorted.rank_sums import against_baseline
 from ..sorted.scheme import Sorted
 
 _EXTRAS = "threshold", "tpr_left", "threshold_fpr"
@@ -92,7 +92,7 @@ def _trace(
     found: np.ndarray,
     influence: np.ndarray,
 ) -> None:
-    """It fills in each segment's height and `_EXTRAS`, and any influence values.
+    """Fill in each segment's height and `_EXTRAS`, and any influence values.
 
     The rows are in the order of their scores, and `order` has their places.
     """

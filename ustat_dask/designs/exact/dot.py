@@ -34,7 +34,7 @@ class InnerProducts(Exact):
         return sweep_pairs(segments, lambda a, b: (sums, sums), chosen)
 
 
-class DotScans(Estimator):
+class DotScans(Estimator[Summary]):
     name = "complete"
     note = "The kernel has an exact algorithm that takes two scans."
 

@@ -13,7 +13,7 @@ from ...samples.rows import Rows
 from ..groups.kernel_sweeps import sweep_pairs
 from ..groups.segments import Segments, Swept
 from ..sorted.algorithm import Algorithm
-from ..sorted.gaps import Gaps
+from ..sorted.gaps import GapSums
 from ..sorted.scheme import Sorted
 from .base import Exact
 
@@ -23,7 +23,7 @@ class Distances(Sorted):
     weighted: Exact | None = None
 
     def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Algorithm:
-        return Gaps(statistic, self, dependence)
+        return GapSums(statistic, self, dependence)
 
     def with_weights(self) -> Exact | None:
         return self.weighted

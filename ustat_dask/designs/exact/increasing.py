@@ -11,13 +11,13 @@ from ...inference.dependence import Dependence
 from ...inference.statistic import BoundStatistic
 from ...samples.records import picked
 from ...samples.rows import Rows, join
-from ..binned.line import BinnedLine
+from ..binned.rank_sums import BinnedRankSums
 from ..binned.scheme import BinnedScans
 from ..groups.segments import Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.algorithm import Algorithm
-from ..sorted.line import against_baseline, classes_and_weights, tally_of
 from ..sorted.ordering import Ordering, project_masses, project_two
+from ..sorted.rank_sums import against_baseline, classes_and_weights, tally_of
 from ..sorted.scheme import Sorted
 from ..sorted.two_classes import TwoClasses
 from .base import Exact
@@ -41,13 +41,13 @@ class Increasing(Sorted):
 
     def binned(self, problem: Problem, pool_rows: int) -> Estimator:
         algorithm = Ordering(problem.statistic, self, problem.dependence)
-        return BinnedScans(problem, pool_rows, BinnedLine(algorithm))
+        return BinnedScans(problem, pool_rows, BinnedRankSums(algorithm))
 
     def with_weights(self) -> Exact:
         return self
 
     def between(self) -> Exact:
-        """Of two classes, it is the agreement of the score with the class."""
+        """The algorithm for two classes, as the agreement of the score with the class."""
         return Apart(self.numbers, self.orders + 1, self.key_bytes)
 
     def sums_over(self, own: Rows, others: Rows, k: int) -> np.ndarray:
@@ -148,7 +148,7 @@ def _increasing(
     values: np.ndarray,
     influence: np.ndarray,
 ) -> None:
-    """It fills the last three; `influence` only if it has room."""
+    """Fill in `masses` and `values` for each segment, and `influence` if it has room."""
     count = masses.shape[1]
     in_order = np.empty(len(keys), np.uint8)
     weighing = np.empty(0 if weights is None else len(keys))

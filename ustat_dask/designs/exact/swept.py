@@ -12,7 +12,7 @@ from ...ranks.sweep import COLUMN, Sweep
 from ...samples.records import picked
 from ..groups.segments import Segments, Swept
 from ..sorted.algorithm import Algorithm
-from ..sorted.line import against_baseline
+from ..sorted.rank_sums import against_baseline
 from ..sorted.scheme import Sorted
 from ..sorted.sweeping import Sweeping, masses_in_tuples, unit_scales, within_rounding
 from .base import Exact

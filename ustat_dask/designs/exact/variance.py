@@ -43,7 +43,7 @@ class Squares(Exact):
         return sweep_pairs(segments, lambda a, b: (sums, sums), chosen)
 
 
-class VarianceScan(Scan, Estimator):
+class VarianceScan(Scan, Estimator[Centred]):
     """A row's projection is its squared distance from the mean, so its columns are the distance
     from a centre, and the square of that.
     """

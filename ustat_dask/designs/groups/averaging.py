@@ -14,9 +14,9 @@ from ..._utils.errors import BadValue
 from ..._utils.jit import compiled, read_only
 from ..._utils.sums import merged, sums_by
 from ...inference.dependence import Clusters, Dependence, most_tags, revised
-from ...inference.estimate import Estimate, Verdict
-from ...inference.findings import Findings, judged
+from ...inference.estimate import Estimate, Status
 from ...inference.moments import Powers, bessel
+from ...inference.result_rows import ResultRows, judged
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Centred, Summary, shift_of_weighted
 from ...inference.tag_sums import Influence
@@ -30,7 +30,7 @@ _ROUNDING = 1e-14
 _MOST_DECADES = 140
 
 
-class Strata(NamedTuple):
+class StrataValues(NamedTuple):
     """What is known of each of some strata. One that is undefined has the weight 0."""
 
     values: np.ndarray
@@ -39,12 +39,12 @@ class Strata(NamedTuple):
     tuples: np.ndarray
     """Of shape (strata, 2): those used, and all."""
     mc_variance: np.ndarray
-    doubts: np.ndarray
+    flags: np.ndarray
     counts: dict[str, np.ndarray]
 
 
 class RowInfluence(NamedTuple):
-    """Of rows, or sets of rows, on their strata."""
+    """The influence of rows, or sets of rows, on their strata."""
 
     strata: np.ndarray
     samples: np.ndarray
@@ -55,14 +55,16 @@ class RowInfluence(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Per group, over its strata. The sums are about `centre`, which is near their mean."""
+    """Sums over the strata of each group. They are about `centre`, which is near their mean."""
 
     centre: np.ndarray
     sums: dict[str, np.ndarray]
-    doubts: np.ndarray
+    flags: np.ndarray
 
     @classmethod
-    def of(cls, strata: Strata, groups: np.ndarray, count: int, degrees: Sequence[int]) -> "Totals":
+    def of(
+        cls, strata: StrataValues, groups: np.ndarray, count: int, degrees: Sequence[int]
+    ) -> "Totals":
         used, weights = strata.weights > 0, strata.weights[:, None]
         if (np.abs(np.log10(strata.weights[used])) > _MOST_DECADES).any():
             raise BadValue("a group's weights are too large or small to square; rescale them")
@@ -79,13 +81,11 @@ class Totals(NamedTuple):
         sums = {
             name: sums_by(groups, own.reshape(len(own), -1), count) for name, own in each.items()
         }
-        doubts = np.zeros((count, strata.values.shape[1]), np.uint16)
-        np.bitwise_or.at(
-            doubts, groups[doubted := strata.doubts.any(axis=1)], strata.doubts[doubted]
-        )
+        flags = np.zeros((count, strata.values.shape[1]), np.uint16)
+        np.bitwise_or.at(flags, groups[marked := strata.flags.any(axis=1)], strata.flags[marked])
         centre = sums["weighted"] / np.where(sums["weight"] > 0, sums["weight"], 1)
         sums["weighted"] = sums_by(groups, weights * (strata.values - centre[groups]), count)
-        return cls(centre, sums, doubts)
+        return cls(centre, sums, flags)
 
     @property
     def mean(self) -> np.ndarray:
@@ -94,11 +94,11 @@ class Totals(NamedTuple):
 
     def taken(self, groups: np.ndarray | slice) -> "Totals":
         sums = {name: own[groups] for name, own in self.sums.items()}
-        return Totals(self.centre[groups], sums, self.doubts[groups])
+        return Totals(self.centre[groups], sums, self.flags[groups])
 
-    def undefined(self) -> Findings:
+    def undefined(self) -> ResultRows:
         left_out = self.sums["groups_left_out"][:, 0].astype(np.int64)
-        return Findings.undefined(self.sums["sizes"], {"groups_left_out": left_out})
+        return ResultRows.undefined(self.sums["sizes"], {"groups_left_out": left_out})
 
     def merge(self, other: "Totals") -> "Totals":
         one, two = (self, other) if self.sums["weight"].all() else (other, self)
@@ -109,21 +109,21 @@ class Totals(NamedTuple):
             )
         sums = {name: own + two.sums[name] for name, own in one.sums.items()}
         sums["weighted"] += two.sums["weight"] * (two.centre - one.centre)
-        return Totals(one.centre, sums, one.doubts | two.doubts)
+        return Totals(one.centre, sums, one.flags | two.flags)
 
 
-class Spread(NamedTuple):
-    """Of a group whose strata lie in several tasks."""
+class SpreadGroup(NamedTuple):
+    """What is known so far of a group whose strata lie in several tasks."""
 
     totals: Totals
     summaries: dict[int, Centred]
     """Of its units, per sample."""
 
-    def merge(self, other: "Spread") -> "Spread":
-        return Spread(self.totals.merge(other.totals), merged(self.summaries, other.summaries))
+    def merge(self, other: "SpreadGroup") -> "SpreadGroup":
+        return SpreadGroup(self.totals.merge(other.totals), merged(self.summaries, other.summaries))
 
 
-class Columns(NamedTuple):
+class UnitColumns(NamedTuple):
     """The units of some groups, with a - centre b in place of their influence values."""
 
     units: Units
@@ -131,7 +131,7 @@ class Columns(NamedTuple):
 
     @np.errstate(divide="ignore", invalid="ignore")
     def influence(self, gaps: np.ndarray, weights: np.ndarray) -> Units:
-        """Given by how much each group's mean exceeds its centre, and its weight."""
+        """The units' influence, given by how much each mean exceeds its centre, and its weight."""
         at = self.units.groups
         centred = self.units.influence - self.b[:, None] * gaps[at]
         return self.units._replace(influence=centred / weights[at])
@@ -146,7 +146,9 @@ class Averaging:
     def weights(
         self, masses: Callable[[], np.ndarray], degrees: Sequence[int], told: np.ndarray
     ) -> np.ndarray:
-        """From the strata's `masses_of`, and any weight of their tuples that a design `told`."""
+        """The strata's weights, from their `masses_of` and any that a design `told` of their
+        tuples.
+        """
         if self.average == "groups":
             return np.ones(len(told))
         own = masses()
@@ -157,18 +159,23 @@ class Averaging:
         return np.where(np.isnan(told), product, told)
 
     def of_strata(
-        self, strata: Strata, groups: np.ndarray, tags: np.ndarray, totals: Totals
-    ) -> Columns:
+        self, strata: StrataValues, groups: np.ndarray, tags: np.ndarray, totals: Totals
+    ) -> UnitColumns:
         used = np.flatnonzero(strata.weights > 0)
         weights, at = strata.weights[used], groups[used]
         gaps = weights[:, None] * (strata.values[used] - totals.centre[at])
         shape = len(totals.centre), 1
-        return Columns(Units(at, np.zeros(len(at), np.uint8), gaps, tags[used], shape), weights)
+        return UnitColumns(Units(at, np.zeros(len(at), np.uint8), gaps, tags[used], shape), weights)
 
     def of_rows(
-        self, strata: Strata, groups: np.ndarray, rows: RowInfluence, totals: Totals, unbiased: bool
-    ) -> Columns:
-        """If `unbiased`, the squares of a stratum's rows add up to its own variance."""
+        self,
+        strata: StrataValues,
+        groups: np.ndarray,
+        rows: RowInfluence,
+        totals: Totals,
+        unbiased: bool,
+    ) -> UnitColumns:
+        """Rows as units. If `unbiased`, the squares of a stratum's rows add up to its variance."""
         weights, at = strata.weights[rows.strata], groups[rows.strata]
         gaps, b = weights[:, None] * rows.influence, np.zeros(len(at))
         if self.average == "tuples":  # a row also adds to the weight of its stratum
@@ -177,18 +184,20 @@ class Averaging:
         elif unbiased:
             gaps *= np.sqrt(np.nan_to_num(bessel(strata.sizes)))[rows.strata, rows.samples, None]
         shape = len(totals.centre), strata.sizes.shape[1]
-        return Columns(Units(at, rows.samples, gaps, rows.tags, shape), b)
+        return UnitColumns(Units(at, rows.samples, gaps, rows.tags, shape), b)
 
-    def _dependence(self, statistics: int, linked: bool) -> Dependence:
+    def _dependence(self, statistics: int, correlated: bool) -> Dependence:
         if self.time is not None:
             return self.time
-        tagged = self.units == "clusters" or (self.units == "strata" and linked)
+        tagged = self.units == "clusters" or (self.units == "strata" and correlated)
         return Clusters(most_tags(2 * statistics)) if tagged else Dependence()
 
-    def spread(self, totals: Totals, columns: Columns, group: int, linked: bool) -> Spread:
+    def spread(
+        self, totals: Totals, columns: UnitColumns, group: int, correlated: bool
+    ) -> SpreadGroup:
         """What a task passes on of a group that other tasks have strata of too."""
         totals, (units, b), summaries = totals.taken(slice(group, group + 1)), columns, {}
-        dependence = self._dependence(units.influence.shape[1], linked)
+        dependence = self._dependence(units.influence.shape[1], correlated)
         for k in range(units.shape[1]):
             if len(own := np.flatnonzero((units.groups == group) & (units.samples == k))):
                 both = np.stack(np.broadcast_arrays(b[own, None], units.influence[own]), axis=-1)
@@ -198,11 +207,11 @@ class Averaging:
                     totals.sums["weight"].item(),
                 )
                 summaries[k] = Centred(summary, totals.centre[0], weight, shift_of_weighted)
-        return Spread(totals, summaries)
+        return SpreadGroup(totals, summaries)
 
     def finish_spread(
-        self, statistic: BoundStatistic, spread: Spread
-    ) -> tuple[Findings, Influence]:
+        self, statistic: BoundStatistic, spread: SpreadGroup
+    ) -> tuple[ResultRows, Influence]:
         totals, (mean,) = spread.totals, spread.totals.mean
         direction = np.tile([0, 1 / totals.sums["weight"].item()], (len(mean), 1))
         summaries = [spread.summaries[k].about(mean) for k in sorted(spread.summaries)]
@@ -217,13 +226,15 @@ class Averaging:
             error = self._dependence(len(mean), False).error(
                 influence, ["every stratum"] * len(powers)
             )
-            found = revised(statistic, found, error._replace(cautions=()))
+            found = revised(statistic, found, error._replace(warnings=()))
         return self._judged(statistic, found), influence
 
     def finish(
         self, statistic: BoundStatistic, totals: Totals, units: Units
-    ) -> tuple[Findings, Units | None]:
-        """For whole groups that each have a defined stratum. It gives their sums by cluster too."""
+    ) -> tuple[ResultRows, Units | None]:
+        """The results of whole groups that each have a defined stratum, and their sums by
+        cluster.
+        """
         together = None if self.units == "rows" else units.by_tag()
         powers = (together or units).powers()
         found = self._estimate(statistic, totals, powers)
@@ -251,7 +262,7 @@ class Averaging:
             found,
             n_total=tuples[:, 1],
             counts={name: own.astype(np.int64) for name, own in sums.items()},
-            doubts=totals.doubts,
+            flags=totals.flags,
             mc_variance=drawn / weight**2,
             units="rows of fixed groups" if self.units == "rows" else "",
         )
@@ -262,14 +273,14 @@ class Averaging:
             error = error._replace(units="groups", clusters=None)
         return revised(statistic, found, error)
 
-    def _judged(self, statistic: BoundStatistic, found: Estimate) -> Findings:
+    def _judged(self, statistic: BoundStatistic, found: Estimate) -> ResultRows:
         """The strata's values hold the noise of any draw, so their variance includes it."""
         low, high = statistic.bounds
         inside = np.where(found.mc_variance == 0, np.clip(found.value, low, high), found.value)
         data = np.maximum(found.data_variance - found.mc_variance, 0)
         rounding = np.sqrt(data) < _ROUNDING * np.abs(found.value)
         found = replace(found, value=inside, data_variance=np.where(rounding, 0.0, data))
-        return judged(statistic, found, Verdict(np.zeros(found.value.shape, bool), True))
+        return judged(statistic, found, Status(np.zeros(found.value.shape, bool), True))
 
 
 def masses_of(
@@ -291,7 +302,7 @@ def masses_of(
 
 
 def merged_masses(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Of one stratum, from those of two parts of its rows."""
+    """The masses of one stratum, from those of two parts of its rows."""
     return np.array([[np.convolve(a, b)[: len(a)] for a, b in zip(one[0], other[0])]])
 
 

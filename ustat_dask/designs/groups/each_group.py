@@ -6,9 +6,9 @@ import numpy as np
 
 from ..._utils.sums import sums_by
 from ...inference.dependence import revised
-from ...inference.estimate import Estimate, Verdict
-from ...inference.findings import Findings, judged
+from ...inference.estimate import Estimate, Status
 from ...inference.moments import Powers, bessel
+from ...inference.result_rows import ResultRows, judged
 from ...inference.statistic import BoundStatistic
 from ...inference.time_order import TimeOrder, serial_error
 from ...inference.units import Units, cluster_error, tails_of_groups, weighed
@@ -19,7 +19,7 @@ from .segments import Segments, Swept, tuples_in
 def estimate_from(
     values: np.ndarray, sizes: np.ndarray, tuples: np.ndarray, powers: list[Powers]
 ) -> Estimate:
-    """Of many groups, with the error of independent units."""
+    """The estimate of many groups, with the error of independent units."""
     variance, covariance = weighed([(bessel(own.size), own) for own in powers])
     return Estimate(
         value=values,
@@ -35,13 +35,13 @@ def estimate_from(
     )
 
 
-def findings_of_swept(
+def rows_of_swept(
     statistic: BoundStatistic,
     segments: Segments,
     swept: Swept,
     time: tuple[TimeOrder, np.ndarray] | None,
-) -> tuple[Findings, Units | None]:
-    """Of the defined segments; and with clusters, their sums in each.
+) -> tuple[ResultRows, Units | None]:
+    """The results of the defined segments; and with clusters, their sums in each.
 
     `time` has, for rows in time order, the lengths of each segment's series.
     """
@@ -61,14 +61,14 @@ def findings_of_swept(
     counts = {name: own[defined] for name, own in (swept.counts or {}).items()}
     found = replace(found, effective_sizes=worth, counts=counts)
     floor = np.broadcast_to(swept.noise_floor, swept.values.shape)[defined]
-    verdict, together = Verdict(found.data_variance < floor, True), None
+    status, together = Status(found.data_variance < floor, True), None
     if time is not None:
         found = revised(statistic, found, serial_error(units, time[0], time[1][defined]))
     elif units.tags is not None:
         found = revised(statistic, found, cluster_error(units, together := units.by_tag()))
     if swept.conclude is not None:
         found = swept.conclude(found)
-    return judged(statistic, found, verdict), together
+    return judged(statistic, found, status), together
 
 
 def are_units(statistic: BoundStatistic, swept: Swept) -> np.ndarray | bool:

@@ -27,7 +27,7 @@ def terms_of(segments: Segments) -> Sequence[Term]:
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def sweep_pairs(segments: Segments, row_sums: RowSums, chosen: np.ndarray) -> Swept:
-    """For a kernel that is a sum of terms in one function of two rows."""
+    """Sweep a kernel that is a sum of terms in one function of two rows."""
     sizes, degrees, tops = segments.sizes.T, segments.statistic.degrees, segments.tops
     values, influence = np.zeros(segments.count), np.zeros(tops[-1])
     for a, b, weight in terms_of(segments):
@@ -57,7 +57,7 @@ def sums_by_tiles(segments: Segments, kernel: PairKernel, chosen: np.ndarray) ->
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def sweep_tuples(segments: Segments, chosen: np.ndarray, tuples: np.ndarray) -> Swept:
-    """For any kernel: a batch holds the tuples of as many segments as it takes to fill it."""
+    """Sweep any kernel. A batch holds the tuples of as many segments as it takes to fill it."""
     statistic, shape = segments.statistic, (segments.count, *segments.statistic.means_shape)
     sums, squares = _sums_by_row(segments, chosen)
     by_row = sums.reshape(len(sums), *shape[1:])
@@ -87,7 +87,9 @@ def sweep_tuples(segments: Segments, chosen: np.ndarray, tuples: np.ndarray) -> 
 
 
 def _sums_by_row(segments: Segments, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Of the columns over each row's tuples; and of their squares by segment, if of any use."""
+    """The columns' sums over each row's tuples; and those of their squares by segment, if
+    needed.
+    """
     statistic, slots = segments.statistic, np.array(segments.statistic.slots)
     sums, squares = np.zeros((segments.tops[-1], statistic.width)), None
     if len(slots) > 1 and segments.sizes[chosen].min(axis=1).max() >= LEAST_ROWS_FOR_DEGENERACY:

@@ -13,18 +13,18 @@ from ..._utils.aliases import Values
 from ..._utils.errors import PastLimit, Undefined, present
 from ..._utils.hashing import places_in
 from ..._utils.messages import counted
-from ...inference.conclusion import Axes, as_result, cautions
-from ...inference.doubts import Doubt
-from ...inference.findings import Findings
-from ...inference.links import MOST_LINKED_GROUPS, Links
+from ...inference.conclusion import GroupAxes, as_result, warnings
+from ...inference.flags import Flag
+from ...inference.group_covariance import MOST_COMPARED_GROUPS, GroupCovariance
 from ...inference.result import Result
+from ...inference.result_rows import ResultRows
 from ...inference.time_order import TimeOrder
 from ...samples.cells import Cells
 from ...samples.grid import MAX_CELLS
 from ...samples.keys import Labels
 from ...samples.labels import SEVERAL_KEYS, group_index
 from ...samples.sample import Sample
-from .outcome import Outcome, Remarks
+from .results import GroupResults, Remarks
 from .scheme import Grouping
 
 
@@ -37,13 +37,13 @@ class Places(NamedTuple):
     labels: pd.Index | None
 
     @classmethod
-    def of(cls, outcome: Outcome, sample: Sample) -> "Places":
+    def of(cls, results: GroupResults, sample: Sample) -> "Places":
         cells = sample.grid and sample.grid.cells
         if cells is None and not sample.groupby:
             return cls(np.zeros(1, np.uint64), np.zeros(1, int), None, None)
-        if not any(len(own.tags) for own in outcome.labels):
+        if not any(len(own.tags) for own in results.labels):
             raise Undefined("no row has a group: every key is missing")
-        tags, _, columns = Labels.joined(outcome.labels)
+        tags, _, columns = Labels.joined(results.labels)
         places, index = np.zeros(len(tags), np.int64), None
         if sample.groupby:
             places, index = group_index(columns[cells is not None :], sample.keys, sample.groupby)
@@ -58,7 +58,7 @@ class Places(NamedTuple):
 
     @property
     def groups(self) -> int:
-        """In each cell."""
+        """The number of groups in each cell."""
         return 1 if self.labels is None else len(self.labels)
 
     @property
@@ -75,7 +75,7 @@ class Places(NamedTuple):
     def noun(self) -> str:
         return "cell" if self.labels is None else "group"
 
-    def axes(self) -> Axes:
+    def axes(self) -> GroupAxes:
         sizes, coords = {}, xr.Coordinates()
         if self.cells is not None:
             sizes, coords = (
@@ -86,7 +86,9 @@ class Places(NamedTuple):
             coords = coords.assign(xr.Coordinates.from_pandas_multiindex(self.labels, SEVERAL_KEYS))
         elif self.labels is not None:
             coords = coords.assign({self.group_dim: self.labels})
-        return Axes(sizes if self.labels is None else sizes | {self.group_dim: self.groups}, coords)
+        return GroupAxes(
+            sizes if self.labels is None else sizes | {self.group_dim: self.groups}, coords
+        )
 
     def name(self, place: int) -> str:
         cell, group = divmod(place, self.groups)
@@ -107,42 +109,42 @@ class Places(NamedTuple):
 
 
 def reported(
-    grouping: Grouping, outcome: Outcome, places: Places, seed: int
+    grouping: Grouping, results: GroupResults, places: Places, seed: int
 ) -> tuple[Result, list[str]]:
-    spread = grouping.finished(outcome.pooled)
-    remarks, classes = outcome.pooled.remarks, len(grouping.statistic.degrees)
-    failure = partial(_first_failure, outcome, places)
+    spread = grouping.finished(results.pooled)
+    remarks, classes = results.pooled.remarks, len(grouping.statistic.degrees)
+    failure = partial(_first_failure, results, places)
     if (statistic := remarks.statistic) is None:
         noun = "group" if grouping.averaging else places.noun
         raise Undefined(f"no {noun} has a value{failure()}")
-    tables = [*outcome.tables, *spread.tables]
+    tables = [*results.tables, *spread.tables]
     tags = np.concatenate([np.zeros(0, np.uint64), *(own.tags for own in tables)])
     rows = np.full(places.size, len(tags))
     rows[places.of_tags(tags)] = np.arange(len(tags))
-    without_rows = Findings.undefined(np.zeros((1, classes)))
-    findings = Findings.joined([*(own.findings for own in tables), without_rows], rows)
-    findings = findings._replace(cautions=(), units=_units(grouping, findings))
+    without_rows = ResultRows.undefined(np.zeros((1, classes)))
+    result_rows = ResultRows.joined([*(own.result_rows for own in tables), without_rows], rows)
+    result_rows = result_rows._replace(warnings=(), units=_units(grouping, result_rows))
     result = as_result(
-        statistic, findings, places.axes(), remarks.design[1], seed, remarks.converged
+        statistic, result_rows, places.axes(), remarks.design[1], seed, remarks.converged
     )
     if places.cells is not None:
-        fullest = np.argmax(findings.tuples[:, 0])
-        n_tuples, n_total = map(int, findings.tuples[fullest])
+        fullest = np.argmax(result_rows.tuples[:, 0])
+        n_tuples, n_total = map(int, result_rows.tuples[fullest])
         result = replace(
             result,
             n_tuples=n_tuples,
             n_total=n_total,
-            sizes=tuple(findings.sizes[fullest].tolist()),
+            sizes=tuple(result_rows.sizes[fullest].tolist()),
         )
     if places.labels is not None:
-        correlation = _correlation(grouping, places, spread.pooled.links)
+        correlation = _correlation(grouping, places, spread.pooled.covariances)
         result = replace(result, _group_dim=places.group_dim, _group_correlation=correlation)
-    return result, list(_cautions(grouping, findings, remarks, places, failure))
+    return result, list(_warnings(grouping, result_rows, remarks, places, failure))
 
 
-def _first_failure(outcome: Outcome, places: Places) -> str:
+def _first_failure(results: GroupResults, places: Places) -> str:
     """Where and why the statistic is undefined, to end a message."""
-    failures = outcome.pooled.remarks.failures
+    failures = results.pooled.remarks.failures
     tags = np.array([tag for tag, _ in failures], np.uint64)
     found = (
         [*zip(places.of_tags(tags).tolist(), (reason for _, reason in failures))]
@@ -151,8 +153,8 @@ def _first_failure(outcome: Outcome, places: Places) -> str:
     )
     place, reason = min(found, default=(None, "no row is left"))
     if place is None:  # a group without rows reaches no task
-        solved = [table.tags for table in outcome.tables]
-        solved.append(np.array(list(outcome.pooled.spread), np.uint64))
+        solved = [table.tags for table in results.tables]
+        solved.append(np.array(list(results.pooled.spread), np.uint64))
         reached = np.zeros(places.size, bool)
         reached[places.of_tags(np.concatenate(solved))] = True
         place = int(reached.argmin())
@@ -160,7 +162,7 @@ def _first_failure(outcome: Outcome, places: Places) -> str:
     return f"; at {name}: {reason}" if name else f"; in the first, {reason}"
 
 
-def _units(grouping: Grouping, findings: Findings) -> str:
+def _units(grouping: Grouping, result_rows: ResultRows) -> str:
     """What the errors take to be independent."""
     if grouping.tag == "position":
         return TimeOrder.description
@@ -168,12 +170,12 @@ def _units(grouping: Grouping, findings: Findings) -> str:
     if units in (None, "rows"):
         return "" if units is None else "the rows of fixed groups"
     noun, counts = ("cluster", "clusters") if units == "clusters" else ("group", "groups_used")
-    count, *others = findings.counts.get(counts, [np.nan])[:2]
+    count, *others = result_rows.counts.get(counts, [np.nan])[:2]
     return f"{noun}s" if others or np.isnan(count) else counted(int(count), noun)
 
 
 def _correlation(
-    grouping: Grouping, places: Places, links: Links | None
+    grouping: Grouping, places: Places, covariances: GroupCovariance | None
 ) -> np.ndarray | str | None:
     if grouping.tag == "position":
         return (
@@ -182,39 +184,39 @@ def _correlation(
         )
     if grouping.averaging.units == "rows" if grouping.averaging else grouping.tag is None:
         return None
-    if links is None or places.groups > MOST_LINKED_GROUPS:
+    if covariances is None or places.groups > MOST_COMPARED_GROUPS:
         return (
             "groups that may share clusters can be compared only if they are at most "
-            f"{MOST_LINKED_GROUPS}, and not on a grid"
+            f"{MOST_COMPARED_GROUPS}, and not on a grid"
         )
-    return links.correlation(places.tags[np.argsort(places.places)])
+    return covariances.correlation(places.tags[np.argsort(places.places)])
 
 
-def _cautions(
+def _warnings(
     grouping: Grouping,
-    findings: Findings,
+    result_rows: ResultRows,
     remarks: Remarks,
     places: Places,
     failure: Callable[[], str],
 ) -> Iterator[str]:
-    doubts, several = (
-        findings.numbers["_doubts"],
+    flags, several = (
+        result_rows.numbers["_doubts"],
         places.cells is not None or places.labels is not None,
     )
     statistic, units = present(remarks.statistic), grouping.averaging and grouping.averaging.units
     own = [
-        *statistic.traits.cautions,
-        *remarks.cautions,
-        *cautions(statistic, findings, remarks.cap),
+        *statistic.traits.warnings,
+        *remarks.warnings,
+        *warnings(statistic, result_rows, remarks.cap),
     ]
-    if (doubts & Doubt.ONE_CLUSTER.value).any():
+    if (flags & Flag.ONE_CLUSTER.value).any():
         own.append(
             "only one group of within has a value, so the errors are NaN; cluster=False takes its "
             "rows as the units"
             if units == "strata"
             else "a sample or class lies in one cluster, so its errors are NaN"
         )
-    if units == "rows" and (doubts & Doubt.NO_ERROR.value).any():
+    if units == "rows" and (flags & Flag.NO_ERROR.value).any():
         own.append(
             "a fixed group has too few rows for an error of its own, so the errors are NaN; "
             "average='tuples' needs none"
@@ -222,6 +224,6 @@ def _cautions(
     yield from (
         f"in some {places.noun}s, {text}" if several else text for text in dict.fromkeys(own)
     )
-    if undefined := np.count_nonzero(doubts[:, 0] & Doubt.UNDEFINED.value):
+    if undefined := np.count_nonzero(flags[:, 0] & Flag.UNDEFINED.value):
         count = counted(int(undefined), places.noun)
         yield f"the statistic is undefined, and NaN, in {count}{failure()}"

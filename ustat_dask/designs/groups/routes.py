@@ -1,6 +1,6 @@
 """Which task gets each row, so that a task has whole segments and none has too many rows.
 
-A survey of the keys of a few random rows finds the large groups and strata. A large group of
+A sample of the keys of a few random rows finds the large groups and strata. A large group of
 strata is spread: its strata go their own ways. A large segment gets a receiver to itself, or
 several if no task could hold it. All others are shared out by their tags.
 """
@@ -15,22 +15,22 @@ from ..._utils.hashing import mixed
 from ..._utils.jit import compiled, per_row, read_only
 from ...samples.keys import Keyed, Labels
 from ...samples.records import joined
-from ...samples.rows import Parcel, Rows, by_number, take
+from ...samples.rows import Message, Rows, by_number, take
 from .segments import segment_tags
 
-SURVEYED_PER_TASK = 256
+SAMPLED_PER_TASK = 256
 _LARGE_SHARE = 1 / 4
 """Of a task's rows."""
 _OF_LABELS = "label "
 _NO_TAGS = np.zeros(0, np.uint64)
 
 
-class Survey(NamedTuple):
+class KeySample(NamedTuple):
     keys: dict[str, np.ndarray]
     """Of some random rows."""
 
-    def merge(self, other: "Survey") -> "Survey":
-        return Survey(joined([self.keys, other.keys]))
+    def merge(self, other: "KeySample") -> "KeySample":
+        return KeySample(joined([self.keys, other.keys]))
 
 
 class Routes(NamedTuple):
@@ -47,9 +47,9 @@ class Routes(NamedTuple):
     """If given, rows whose tags lie in one window of this length have one receiver."""
 
     @classmethod
-    def of(cls, survey: Survey, rate: float, task_rows: int, most_rows: int) -> "Routes":
+    def of(cls, sampled: KeySample, rate: float, task_rows: int, most_rows: int) -> "Routes":
         """`task_rows` is what a task should get, and `most_rows` what it can hold."""
-        keys, least = survey.keys, rate * task_rows * _LARGE_SHARE
+        keys, least = sampled.keys, rate * task_rows * _LARGE_SHARE
         tags, counts = np.unique(segment_tags(keys), return_counts=True)
         groups, in_group = np.unique(keys.get("groups", np.zeros(1, np.uint64)), return_counts=True)
         large, rows = (counts >= least) & (counts > 0), counts / rate
@@ -70,7 +70,7 @@ class Routes(NamedTuple):
         """For each segment that no task could hold, its receivers."""
         return [range(a, b) for a, b in zip(self.firsts, self.firsts[1:]) if b - a > 1]
 
-    def cut(self, k: int, block: Keyed) -> Iterator[tuple[int, Parcel]]:
+    def cut(self, k: int, block: Keyed) -> Iterator[tuple[int, Message]]:
         """Some rows of sample k, and the labels of their groups, by receiver."""
         rows, (tags, checks, columns) = block
         segments = segment_tags(rows.named)
@@ -79,9 +79,9 @@ class Routes(NamedTuple):
         labels = Rows(columns, tags=tags, checks=checks)
         labels, label_edges = self._by_receiver(labels, tags, tags, _NO_TAGS, 0)
         for j in np.flatnonzero(np.diff(edges) + np.diff(label_edges)).tolist():
-            parcel = take(rows, slice(*edges[j : j + 2])).arrays | {"sample": np.array([k])}
+            message = take(rows, slice(*edges[j : j + 2])).arrays | {"sample": np.array([k])}
             named = take(labels, slice(*label_edges[j : j + 2])).arrays
-            yield j, parcel | {_OF_LABELS + name: own for name, own in named.items()}
+            yield j, message | {_OF_LABELS + name: own for name, own in named.items()}
 
     def _by_receiver(
         self, rows: Rows, groups: np.ndarray, segments: np.ndarray, large: np.ndarray, window: int
@@ -91,18 +91,18 @@ class Routes(NamedTuple):
         return by_number(rows, _receivers(*given, self.shared), self.receivers)
 
 
-def unpacked(parcel: Parcel) -> tuple[int, Keyed]:
+def unpacked(message: Message) -> tuple[int, Keyed]:
     """The number of the sample, and what `Routes.cut` sent."""
-    rows = Rows.of(parcel)
+    rows = Rows.of(message)
     labels = rows.under(_OF_LABELS)
     rows = rows.without("sample", *(_OF_LABELS + name for name in labels.arrays))
     named = Labels(labels.named["tags"], labels.named["checks"], Rows(labels))
-    return int(parcel["sample"][0]), Keyed(rows, named)
+    return int(message["sample"][0]), Keyed(rows, named)
 
 
 @per_row
 def _place(tags: np.ndarray, tag: np.uint64) -> int:
-    """Among some tags in order, or -1."""
+    """The place of a tag among some tags in order, or -1."""
     place, size = 0, len(tags)
     while size > 1:  # a binary search without branches
         half = size >> 1

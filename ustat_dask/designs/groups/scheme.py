@@ -13,13 +13,13 @@ from ..._utils.hashing import numbered
 from ..._utils.jit import read_only
 from ..._utils.sorting import group_by, sort_order
 from ...inference.dependence import Clusters, Dependence, EachRow, most_tags
-from ...inference.findings import Findings, judged
-from ...inference.links import MOST_LINKED_GROUPS, Links
+from ...inference.group_covariance import MOST_COMPARED_GROUPS, GroupCovariance
 from ...inference.moments import MOST_COMPARED
+from ...inference.result_rows import ResultRows, judged
 from ...inference.statistic import BoundStatistic
 from ...inference.tag_sums import Influence
 from ...inference.time_order import TimeOrder, positions_in_time
-from ...inference.windows import Windows
+from ...inference.windows import TimeWindows
 from ...samples.form import Form
 from ...samples.keys import Keyed, Labels
 from ...samples.rows import Rows, Tag, concatenate, take
@@ -28,11 +28,11 @@ from ..policy import Policy
 from ..rounds import run_rounds
 from ..work import InTask
 from .averaging import Averaging, Totals
-from .each_group import findings_of_swept
-from .outcome import Alone, ByRow, Outcome, Pooled, Remarks, Table
+from .each_group import rows_of_swept
+from .results import ByRow, GroupResults, GroupTable, OverTasks, Remarks, SegmentEstimate
 from .routes import Routes
 from .segments import VALUES_AT_ONCE, Segments
-from .solved import Outline, Solved
+from .solved import SegmentOutline, Solved
 from .sweeps import sweep
 
 MOST_VALUES = 2 * 10**7
@@ -60,37 +60,37 @@ class Grouping:
     renumbers: bool
     """Whether each group's rows are a series of their own, with the positions 0, 1, 2 and so on."""
     routes: Routes = field(default_factory=Routes)
-    linked: bool = False
+    correlated: bool = False
     """Whether to keep what tells how the groups depend on each other."""
     known: Mapping[int, Totals] | None = None
     """For a run that finds each row's influence: the totals of the spread groups."""
 
     @property
     def dependence(self) -> Dependence:
-        """For a segment that is solved alone."""
+        """The kind of error for a segment that is solved alone."""
         if self.known is not None:
             return EachRow()
         if self.tag is None or (self.averaging and self.averaging.units != "rows"):
             return Dependence()
         return Clusters(most_tags(self.statistic.width)) if self.tag == "id" else self.time
 
-    def solve(self, lots: Sequence[tuple[int, Keyed]]) -> Outcome:
-        """From some rows, each with the number of their sample, that hold whole segments."""
-        labels = [Labels.joined([own.labels for _, own in lots])] if lots else []
-        if (segments := self._segments(lots)) is None:
-            return Outcome(labels, [], Pooled())
+    def solve(self, batches: Sequence[tuple[int, Keyed]]) -> GroupResults:
+        """The results of some rows that hold whole segments. Each batch has its sample's number."""
+        labels = [Labels.joined([own.labels for _, own in batches])] if batches else []
+        if (segments := self._segments(batches)) is None:
+            return GroupResults(labels, [], OverTasks())
         if self.averaging is None:  # the other tasks have about as many groups
             check_values(self.statistic, max(segments.count * self.routes.shared * 3 // 4, 1))
         exact, parts = exact_of(self.statistic), [segments]
         if exact is not None and self.averaging is None:
             parts = segments.in_parts(VALUES_AT_ONCE // exact.values_a_row(self.statistic))
-        return Outcome.joined(list(map(self._solve_part, parts)))._replace(labels=labels)
+        return GroupResults.joined(list(map(self._solve_part, parts)))._replace(labels=labels)
 
-    def _solve_part(self, segments: Segments) -> Outcome:
+    def _solve_part(self, segments: Segments) -> GroupResults:
         segments, lengths = self._in_time(segments)
         by_row = self.known is not None or not self.averaging or self.averaging.units == "rows"
         statistic, swept, left = sweep(segments, self.policy, self.forms[0].cleaner.roles, by_row)
-        remarks, alone = Remarks(), dict[int, Alone]()
+        remarks, alone = Remarks(), dict[int, SegmentEstimate]()
         if swept is not None and swept.defined.any():
             remarks = Remarks(
                 statistic, (int(segments.sizes[swept.defined].sum(axis=1).max()), "complete")
@@ -116,10 +116,10 @@ class Grouping:
             alone.pop(segment, None)
         return self.concluded(solved, remarks, lengths)
 
-    def _alone(self, samples: Sequence[Rows], dependence: Dependence) -> Alone:
+    def _alone(self, samples: Sequence[Rows], dependence: Dependence) -> SegmentEstimate:
         """One segment, as a call on its rows would solve it. It may raise `Undefined`."""
         work = InTask(self.statistic, self.forms, samples, dependence, self.seed)
-        alone = Alone.of(
+        alone = SegmentEstimate.of(
             run_rounds(work, self.policy, work.problem(), lambda _, own: work.run(own))
         )
         if not isinstance(dependence, EachRow):
@@ -132,32 +132,32 @@ class Grouping:
             )
         return alone._replace(influence=influence)
 
-    def _segments(self, lots: Sequence[tuple[int, Keyed]]) -> Segments | None:
-        """None if there are no rows."""
-        if not (lots := [(k, own) for k, own in lots if len(own.rows[0])]):
+    def _segments(self, batches: Sequence[tuple[int, Keyed]]) -> Segments | None:
+        """The rows arranged in segments, or None if there are no rows."""
+        if not (batches := [(k, own) for k, own in batches if len(own.rows[0])]):
             return None
-        by_sample = [[own.rows for k, own in lots if k == s] for s in range(len(self.forms))]
-        rows = [concatenate(own or [take(lots[0][1].rows, slice(0))]) for own in by_sample]
+        by_sample = [[own.rows for k, own in batches if k == s] for s in range(len(self.forms))]
+        rows = [concatenate(own or [take(batches[0][1].rows, slice(0))]) for own in by_sample]
         return Segments.of(self.statistic, rows)
 
     def part_of_oversized(
-        self, lots: Sequence[tuple[int, Keyed]]
-    ) -> tuple[Segments, Outline] | None:
+        self, batches: Sequence[tuple[int, Keyed]]
+    ) -> tuple[Segments, SegmentOutline] | None:
         """Some rows of a segment that no task can hold. None if there are no rows."""
-        if (segments := self._segments(lots)) is None:
+        if (segments := self._segments(batches)) is None:
             return None
         if not self.routes.window or self.known is not None:
             segments, windows = self._in_time(segments)[0], None
         else:
             series = np.take(self.time.series, segments.records["classes"])
-            windows, tags = Windows.of(self.routes.window, series, present(segments.tags))
+            windows, tags = TimeWindows.of(self.routes.window, series, present(segments.tags))
             segments = replace(segments, tags=tags)
-        return segments, Outline.of(segments, windows)
+        return segments, SegmentOutline.of(segments, windows)
 
     def on_its_group(
         self, statistic: BoundStatistic, solved: Solved
     ) -> Callable[[Influence], Influence] | None:
-        """For an oversized stratum: what turns its rows' influence into that on its group."""
+        """What turns the rows' influence on an oversized stratum into that on its group."""
         if self.averaging is None or self.known is None:
             return None
         strata, whole = (
@@ -169,7 +169,7 @@ class Grouping:
         return partial(_scaled, strata.weights.item() / whole.sums["weight"].item(), offsets)
 
     def _in_time(self, segments: Segments) -> tuple[Segments, np.ndarray | None]:
-        """With each row's position in its series; and per segment, the lengths of the series."""
+        """The segments with each row's position in its series, and the lengths of those series."""
         if self.tag != "position" or self.known is not None or segments.tags is None:
             return segments, None
         if (f := self.statistic.time_field) is not None:
@@ -189,42 +189,53 @@ class Grouping:
 
     def concluded(
         self, solved: Solved, remarks: Remarks, lengths: np.ndarray | None = None
-    ) -> Outcome:
+    ) -> GroupResults:
         for own in solved.alone.values():
             remarks = remarks.merge(Remarks.of(own))
         statistic = remarks.statistic or self.statistic
         if self.averaging is not None:
-            outcome = self._averaged(self.averaging, statistic, solved)
+            results = self._averaged(self.averaging, statistic, solved)
         elif self.known is not None:
             rows = solved.row_influence(statistic)
-            outcome = Outcome([], [], Pooled(), ByRow(rows.samples, rows.tags, rows.influence))
+            results = GroupResults(
+                [], [], OverTasks(), ByRow(rows.samples, rows.tags, rows.influence)
+            )
         else:
-            outcome = self._each_group(statistic, solved, lengths)
-        return outcome._replace(pooled=outcome.pooled._replace(remarks=remarks))
+            results = self._each_group(statistic, solved, lengths)
+        return results._replace(pooled=results.pooled._replace(remarks=remarks))
 
     def _each_group(
         self, statistic: BoundStatistic, solved: Solved, lengths: np.ndarray | None
-    ) -> Outcome:
+    ) -> GroupResults:
         tags, swept, undefined = solved.group_tags, solved.swept, ~solved.defined
-        tables, links = [Table(tags[undefined], Findings.undefined(solved.sizes[undefined]))], []
-        linked = self.linked and len(tags) <= MOST_LINKED_GROUPS
+        tables, covariances = (
+            [GroupTable(tags[undefined], ResultRows.undefined(solved.sizes[undefined]))],
+            [],
+        )
+        correlated = self.correlated and len(tags) <= MOST_COMPARED_GROUPS
         if solved.segments is not None and swept is not None and swept.defined.any():
             time = None if lengths is None else (self.time, lengths)
-            findings, by_cluster = findings_of_swept(statistic, solved.segments, swept, time)
-            tables.append(Table(tags[swept.defined], findings))
-            if linked and by_cluster is not None:
-                links.append(Links.of(by_cluster, tags[swept.defined]))
+            result_rows, by_cluster = rows_of_swept(statistic, solved.segments, swept, time)
+            tables.append(GroupTable(tags[swept.defined], result_rows))
+            if correlated and by_cluster is not None:
+                covariances.append(GroupCovariance.of(by_cluster, tags[swept.defined]))
         for segment in list(solved.alone):
-            own = solved.alone.pop(segment)  # a curve's is several times the size of its findings
-            findings = judged(own.statistic, own.found, own.verdict)
-            tables.append(Table(tags[segment : segment + 1], findings))
-            if linked and own.influence:
-                links.append(Links.of_one(int(tags[segment]), own.influence))
-        return Outcome(
-            [], [Table.joined(tables)], Pooled(links=Links.joined(links) if links else None)
+            own = solved.alone.pop(
+                segment
+            )  # a curve's is several times the size of its result rows
+            result_rows = judged(own.statistic, own.found, own.status)
+            tables.append(GroupTable(tags[segment : segment + 1], result_rows))
+            if correlated and own.influence:
+                covariances.append(GroupCovariance.of_one(int(tags[segment]), own.influence))
+        return GroupResults(
+            [],
+            [GroupTable.joined(tables)],
+            OverTasks(covariances=GroupCovariance.joined(covariances) if covariances else None),
         )
 
-    def _averaged(self, averaging: Averaging, statistic: BoundStatistic, solved: Solved) -> Outcome:
+    def _averaged(
+        self, averaging: Averaging, statistic: BoundStatistic, solved: Solved
+    ) -> GroupResults:
         groups, first = numbered(read_only(solved.group_tags))
         tags, strata = solved.group_tags[first], solved.strata(statistic, averaging)
         totals = Totals.of(strata, groups, len(tags), statistic.degrees)
@@ -248,35 +259,43 @@ class Grouping:
                     known = self.known[int(tags[g])]
                     mean[g], weight[g] = known.mean[0], known.sums["weight"][0]
             rows = columns.influence(mean - totals.centre, weight)
-            return Outcome(
-                [], [], Pooled(), ByRow(rows.samples, present(rows.tags), rows.influence)
+            return GroupResults(
+                [], [], OverTasks(), ByRow(rows.samples, present(rows.tags), rows.influence)
             )
-        pooled = Pooled(
-            spread={int(tags[g]): averaging.spread(totals, columns, g, self.linked) for g in spread}
+        pooled = OverTasks(
+            spread={
+                int(tags[g]): averaging.spread(totals, columns, g, self.correlated) for g in spread
+            }
         )
         whole, defined = ~np.isin(tags, self.routes.spread), weight[:, 0] > 0
-        tables = [Table(tags[whole & ~defined], totals.taken(whole & ~defined).undefined())]
+        tables = [GroupTable(tags[whole & ~defined], totals.taken(whole & ~defined).undefined())]
         if (done := whole & defined).any():
             rows = columns.influence(mean - totals.centre, weight).of_groups(done)
-            findings, by_cluster = averaging.finish(statistic, totals.taken(done), rows)
-            tables.append(Table(tags[done], findings))
-            if self.linked and by_cluster is not None and len(tags) <= MOST_LINKED_GROUPS:
-                pooled = pooled._replace(links=Links.of(by_cluster, tags[done]))
-        return Outcome([], [Table.joined(tables)], pooled)
+            result_rows, by_cluster = averaging.finish(statistic, totals.taken(done), rows)
+            tables.append(GroupTable(tags[done], result_rows))
+            if self.correlated and by_cluster is not None and len(tags) <= MOST_COMPARED_GROUPS:
+                pooled = pooled._replace(covariances=GroupCovariance.of(by_cluster, tags[done]))
+        return GroupResults([], [GroupTable.joined(tables)], pooled)
 
-    def finished(self, pooled: Pooled) -> Outcome:
+    def finished(self, pooled: OverTasks) -> GroupResults:
         """The groups that were spread, now that all their strata are in."""
-        tables, links = [], [] if pooled.links is None else [pooled.links]
+        tables, covariances = [], [] if pooled.covariances is None else [pooled.covariances]
         for tag, own in pooled.spread.items():
-            findings = own.totals.undefined()
+            result_rows = own.totals.undefined()
             if own.summaries and pooled.remarks.statistic is not None:
-                findings, influence = present(self.averaging).finish_spread(
+                result_rows, influence = present(self.averaging).finish_spread(
                     pooled.remarks.statistic, own
                 )
-                if self.linked:
-                    links.append(Links.of_one(tag, influence))
-            tables.append(Table(np.array([tag], np.uint64), findings))
-        return Outcome([], tables, pooled._replace(links=Links.joined(links) if links else None))
+                if self.correlated:
+                    covariances.append(GroupCovariance.of_one(tag, influence))
+            tables.append(GroupTable(np.array([tag], np.uint64), result_rows))
+        return GroupResults(
+            [],
+            tables,
+            pooled._replace(
+                covariances=GroupCovariance.joined(covariances) if covariances else None
+            ),
+        )
 
 
 def _scaled(factor: float, offsets: np.ndarray, influence: Influence) -> Influence:

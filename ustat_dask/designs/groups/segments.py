@@ -22,7 +22,7 @@ VALUES_AT_ONCE = 2**22
 
 
 def segment_tags(keys: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Of each row's stratum or, without strata, its group."""
+    """The tag of each row's stratum or, without strata, its group."""
     return combined([keys[name] for name in KEYS if name in keys])
 
 
@@ -76,7 +76,7 @@ class Segments:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """Of shape (segments, samples or classes)."""
+        """The rows of each sample or class, of shape (segments, samples or classes)."""
         if len(self.rows) == (classes := len(self.statistic.degrees)):
             return np.column_stack([np.diff(own) for own in self.edges])
         return _count_classes(read_only(self.records["classes"]), self.edges[0], classes)
@@ -116,7 +116,7 @@ class Segments:
         ]
 
     def rows_of(self, segment: int) -> list[Rows]:
-        """Per sample, with any tags."""
+        """One segment's rows of each sample, with any tags."""
         found = []
         for rows, edges, place in zip(self.rows, self.edges, self.places(segment)):
             own = take(rows, slice(*edges[segment : segment + 2]))
@@ -145,7 +145,7 @@ class Swept(NamedTuple):
 
 
 def tuples_in(statistic: BoundStatistic, sizes: np.ndarray) -> np.ndarray:
-    """From sizes of shape (segments, samples), as floats."""
+    """The number of tuples as floats, from sizes of shape (segments, samples)."""
     each = (
         n if d == 1 else np.rint(special.comb(n, d)) for n, d in zip(sizes.T, statistic.degrees)
     )

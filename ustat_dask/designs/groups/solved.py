@@ -7,18 +7,18 @@ import numpy as np
 
 from ..._utils.errors import InputError, Option, present
 from ..._utils.sums import either
-from ...inference.doubts import Doubt
-from ...inference.findings import judged
+from ...inference.flags import Flag
+from ...inference.result_rows import judged
 from ...inference.statistic import BoundStatistic
-from ...inference.windows import Windows
+from ...inference.windows import TimeWindows
 from ...samples.rows import join
-from .averaging import Averaging, RowInfluence, Strata, masses_of, merged_masses
+from .averaging import Averaging, RowInfluence, StrataValues, masses_of, merged_masses
 from .each_group import are_units
-from .outcome import Alone
+from .results import SegmentEstimate
 from .segments import Segments, Swept, tuples_in
 
 
-class Outline(NamedTuple):
+class SegmentOutline(NamedTuple):
     """What must be known of a segment whose rows no task can hold, besides its statistic."""
 
     keys: dict[str, np.ndarray]
@@ -27,28 +27,28 @@ class Outline(NamedTuple):
     tags: np.ndarray
     """The least and the greatest of its rows' tags, if they have any."""
 
-    windows: Windows | None
+    windows: TimeWindows | None
     """If its rows are a series of their own."""
 
     @classmethod
-    def of(cls, segments: Segments, windows: Windows | None) -> "Outline":
+    def of(cls, segments: Segments, windows: TimeWindows | None) -> "SegmentOutline":
         return cls(segments.keys, _masses(segments), segments.sizes, _ends(segments.tags), windows)
 
-    def merge(self, other: "Outline") -> "Outline":
+    def merge(self, other: "SegmentOutline") -> "SegmentOutline":
         masses, tags = merged_masses(self.masses, other.masses), np.append(self.tags, other.tags)
         windows = either(self.windows, other.windows)
-        return Outline(self.keys, masses, self.sizes + other.sizes, _ends(tags), windows)
+        return SegmentOutline(self.keys, masses, self.sizes + other.sizes, _ends(tags), windows)
 
 
 @dataclass(frozen=True, eq=False)
 class Solved:
     keys: dict[str, np.ndarray]
     sizes: np.ndarray
-    alone: dict[int, Alone]
+    alone: dict[int, SegmentEstimate]
     """By segment."""
     segments: Segments | None = None
     swept: Swept | None = None
-    outline: Outline | None = None
+    outline: SegmentOutline | None = None
     """In place of `segments`, for one that no task can hold."""
 
     @property
@@ -61,11 +61,11 @@ class Solved:
 
     @property
     def group_tags(self) -> np.ndarray:
-        """Without groups, all strata are of one."""
+        """The tag of each segment's group. Without groups, all strata are of one."""
         return self.keys.get("groups", np.zeros(len(self.sizes), np.uint64))
 
     def cluster_tags(self) -> np.ndarray:
-        """Of each stratum, which must lie in one cluster."""
+        """The tag of each stratum's cluster. A stratum must lie in one."""
         if self.segments is None:
             of_rows = present(self.outline).tags
             of_strata, agree = of_rows[:1], (of_rows == of_rows[0]).all()
@@ -81,9 +81,9 @@ class Solved:
             )  # fmt: skip
         return of_strata
 
-    def strata(self, statistic: BoundStatistic, averaging: Averaging) -> Strata:
+    def strata(self, statistic: BoundStatistic, averaging: Averaging) -> StrataValues:
         shape, swept = (len(self.sizes), statistic.means_shape[0]), self.swept
-        values, drawn, doubts = np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint16)
+        values, drawn, flags = np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint16)
         tuples = tuples_in(statistic, self.sizes)[:, None].repeat(2, axis=1)
         told, counts = np.full(shape[0], np.nan), {}
         if swept is not None and swept.defined.any():
@@ -98,9 +98,7 @@ class Solved:
                 found.value,
                 np.where(found.rare, np.nan, found.mc_variance),
             )
-            doubts[segment] = (
-                judged(statistic, found, own.verdict).numbers["_doubts"] & _OF_THE_DRAW
-            )
+            flags[segment] = judged(statistic, found, own.status).numbers["_doubts"] & _OF_THE_DRAW
             tuples[segment, 0], told[segment] = found.n_tuples, found.tuple_weight
             for name, count in found.counts.items():
                 if name == "clusters":
@@ -108,8 +106,8 @@ class Solved:
                 counts.setdefault(name, np.zeros(shape[0], np.int64))[segment] = count
         weights = averaging.weights(self._masses, statistic.degrees, told)
         weights = np.maximum(weights, np.finfo(float).tiny)  # 0 would mark it as undefined
-        return Strata(
-            values, np.where(self.defined, weights, 0), self.sizes, tuples, drawn, doubts, counts
+        return StrataValues(
+            values, np.where(self.defined, weights, 0), self.sizes, tuples, drawn, flags, counts
         )
 
     def _masses(self) -> np.ndarray:
@@ -119,7 +117,10 @@ class Solved:
 
     @np.errstate(divide="ignore")
     def row_influence(self, statistic: BoundStatistic, units_only: bool = False) -> RowInfluence:
-        """Of every row of the defined segments. A row may have several entries, which add up."""
+        """The influence of the defined segments' rows.
+
+        A row may have several entries, to add up.
+        """
         segments, swept, shares = (
             self.segments,
             self.swept,
@@ -153,7 +154,7 @@ class Solved:
         return RowInfluence(*map(join, zip(*parts)))
 
 
-_OF_THE_DRAW = (Doubt.RARE | Doubt.CAPPED).value
+_OF_THE_DRAW = (Flag.RARE | Flag.CAPPED).value
 
 
 def _ends(tags: np.ndarray | None) -> np.ndarray:

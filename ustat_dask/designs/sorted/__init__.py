@@ -1,1 +1,1 @@
-"""Exact algorithms that sort, in memory or a slab of the sorted order at a time."""
+"""Exact algorithms that sort, in memory or a key range of the sorted order at a time."""

@@ -53,7 +53,7 @@ def _partners_of(
 
 @compiled
 def _levels(x: np.ndarray, order: np.ndarray, active: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """At one x, the rows that are not active stand a level above those that are."""
+    """Each row's level in x. At one x, rows that are not active stand above those that are."""
     levels = np.empty(len(x), np.int32)
     for s in range(len(edges) - 1):
         level, first, last = 0, np.uint64(edges[s]), np.uint64(edges[s + 1])

@@ -1,16 +1,16 @@
 """What the engine may ask of an algorithm that sorts.
 
 Rows become records, with one key for each stage. A stage cuts the order of its key at splitters
-into slabs, which alternate: the keys between two splitters, then the keys equal to one. Such a
-point slab is all ties, so it can be shared among any number of tasks, which is how heavy ties
-stay within memory. Each slab is summarised, the summaries give it a context (what lies below and
-above), and with that it is solved alone.
+into key ranges, which alternate: the keys between two splitters, then the keys equal to one. Such a
+point key range is all ties, so it can be shared among any number of tasks, which is how heavy ties
+stay within memory. Each key range is summarised, the summaries give it a context (what lies below
+and above), and with that it is solved alone.
 """
 
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Generic, Self, TypeVar, cast
 
 import numpy as np
 
@@ -22,10 +22,13 @@ from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...inference.tag_sums import Influence
 from ...samples.records import Records, joined, picked
-from ...samples.rows import Parcel, Rows
+from ...samples.rows import Message, Rows
 from ..exact.base import Exact
 
 TAG_BYTES = 8
+Context = TypeVar("Context")
+"""What a key range needs to know of the others."""
+State = TypeVar("State")
 
 
 def keys_of(stage: int) -> str:
@@ -33,18 +36,18 @@ def keys_of(stage: int) -> str:
     return f"keys {stage}"
 
 
-def is_point(slab: int) -> bool:
-    return slab % 2 == 1
+def is_point(key_range: int) -> bool:
+    return key_range % 2 == 1
 
 
-class Algorithm(ABC):
+class Algorithm(ABC, Generic[Context, State]):
     sent_bytes: int
     """Of a row that moves."""
     working_bytes: int
-    """Per row of a slab that is being solved."""
+    """Per row of a key range that is being solved."""
     max_receivers = 20_000
     rows_travel = True
-    """If not, its parcels stay in memory, and nothing is gained by making them small."""
+    """If not, its messages stay in memory, and nothing is gained by making them small."""
 
     def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         self.statistic, self.exact, self.dependence = statistic, exact, dependence
@@ -52,7 +55,7 @@ class Algorithm(ABC):
         self.tag_bytes = TAG_BYTES if dependence.tagged else 0
 
     def records(self, k: int, rows: Rows) -> Records:
-        """Of some rows of sample k."""
+        """The records of some rows of sample k."""
         records = {keys_of(stage): keys for stage, keys in enumerate(self.exact.numbers(rows))}
         records |= self.statistic.beside_keys(k, rows)
         if rows.tags is None:
@@ -74,54 +77,56 @@ class Algorithm(ABC):
         return self.dependence.sketch(records.get("tags"))
 
     def knowing(self, sketch: np.ndarray) -> Self:
-        """Given the sketch of all tags."""
+        """The algorithm, given the sketch of all tags."""
         other = copy.copy(self)
         other.dependence = self.dependence.knowing(sketch)
         return other
 
     def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
-        """Given the totals of all rows, and a sample of their first keys."""
+        """The algorithm, given the totals of all rows, and a sample of their first keys."""
         return self
 
-    def splitters(self, stage: int, quantiles: np.ndarray, slab_rows: int) -> np.ndarray:
-        """Where to cut a stage's keys, given the quantiles that make slabs of so many rows."""
+    def splitters(self, stage: int, quantiles: np.ndarray, range_rows: int) -> np.ndarray:
+        """Where to cut a stage's keys, given the quantiles that make key ranges of so many rows."""
         return quantiles
 
     def passes(self, stage: int) -> int:
-        """How often the slabs are summarised before they are solved."""
+        """How often the key ranges are summarised before they are solved."""
         return 1
 
     @abstractmethod
     def summarise(
-        self, stage: int, slab: int, records: Records, receivers: int, context: Any
+        self, stage: int, key_range: int, records: Records, receivers: int, context: Context | None
     ) -> np.ndarray:
-        """The summaries of the parts of a point slab must add up to its own.
+        """The summaries of the parts of a point key range must add up to its own.
 
         The context is that from the pass before, and None in the first.
         """
 
     @abstractmethod
-    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
-        """For the slabs that have rows, in order."""
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Context]:
+        """The contexts of the key ranges that have rows, in order."""
 
     @abstractmethod
-    def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
+    def solve(
+        self, stage: int, key_range: int, records: Records, context: Context | None
+    ) -> Records | State:
         """The next stage's records or, after the last, a state with a `merge` method.
 
-        A slab that holds every row has the context None.
+        A key range that holds every row has the context None.
         """
 
     @abstractmethod
-    def finish(self, state: Any) -> Estimate: ...
+    def finish(self, state: State) -> Estimate: ...
 
     @abstractmethod
-    def influence(self, part: Any, whole: Any) -> Influence:
-        """Of the rows behind one state, given the state of all rows."""
+    def influence(self, part: State, whole: State) -> Influence:
+        """The influence of the rows behind one state, given the state of all rows."""
 
-    def solve_whole(self, records: Records) -> Any:
+    def solve_whole(self, records: Records) -> State:
         """The state of all rows, in one step."""
         if not self.scores_apart:
-            return self.solve(0, 0, records, None)
+            return cast(State, self.solve(0, 0, records, None))
         records = self.arranged(records)
         return self.summed(
             records, [self.solve_score(j, records) for j in range(self.scores_apart)]
@@ -129,7 +134,7 @@ class Algorithm(ABC):
 
     @property
     def scores_apart(self) -> int:
-        """If all rows are in memory, the scores that can be solved side by side."""
+        """How many scores can be solved side by side, if all rows are in memory."""
         return 0
 
     def arranged(self, records: Records) -> Records:
@@ -140,13 +145,13 @@ class Algorithm(ABC):
         """What each row has under score j."""
         raise TypeError("this algorithm has one order")
 
-    def summed(self, records: Records, scores: Sequence[Records]) -> Any:
+    def summed(self, records: Records, scores: Sequence[Records]) -> State:
         """The state of some rows, given what they have under each score."""
         raise TypeError("this algorithm has one order")
 
     def cut(
         self, stage: int, records: Records, splitters: np.ndarray
-    ) -> Iterator[tuple[int, Parcel]]:
+    ) -> Iterator[tuple[int, Message]]:
         """Receiver j gets the keys below splitter j, and a share of those equal to it."""
         keys, names = records[self.key(stage)], sorted(records)
         bins = Bins.of(with_points(splitters))
@@ -158,24 +163,24 @@ class Algorithm(ABC):
         for j in np.flatnonzero(np.diff(edges)).tolist():
             yield j, {name: own[edges[j] : edges[j + 1]] for name, own in zip(names, arrays)}
 
-    def slabs(
-        self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
+    def key_ranges(
+        self, stage: int, messages: Sequence[Message], splitters: np.ndarray, j: int
     ) -> dict[int, Records]:
-        """What receiver j got, as its slabs that have rows."""
-        if not parcels:
+        """What receiver j got, as its key ranges that have rows."""
+        if not messages:
             return {}
-        records = joined(parcels)
+        records = joined(messages)
         # Ties that one receiver holds whole may stay among its other keys.
         shared = j < len(splitters) and copies(splitters)[j] > 1
         if not shared or not (tied := records[self.key(stage)] == splitters[j]).any():
             return {2 * j: records}
-        point = {point_slab(splitters, j): picked(records, np.flatnonzero(tied))}
+        point = {point_key_range(splitters, j): picked(records, np.flatnonzero(tied))}
         if tied.all():
             return point
         return {2 * j: {name: values[~tied] for name, values in records.items()}, **point}
 
 
-def point_slab(splitters: np.ndarray, j: int) -> int:
+def point_key_range(splitters: np.ndarray, j: int) -> int:
     return 2 * int(np.searchsorted(splitters, splitters[j])) + 1
 
 

@@ -7,7 +7,7 @@ so lowers the height by the slope of the curve.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,8 +23,8 @@ from ...ranks.sums import sums_by_rank
 from ...samples.records import Records, picked
 from ..exact.base import Exact
 from .algorithm import is_point, keys_of
-from .line import against_baseline, labelled
-from .ordering import Ordering
+from .ordering import Around, Ordering
+from .rank_sums import against_baseline, labelled
 
 _SLOPE_ERRORS = 2
 """The slope is taken across so many standard errors of the rate, each way."""
@@ -40,7 +40,7 @@ def slope_ends(rates: np.ndarray, negatives: np.ndarray) -> np.ndarray:
 
 
 class Passed(NamedTuple):
-    """Of the rows of one class, with the scores and then the rates on the last two axes."""
+    """Sums over the rows of one class, with the scores and then the rates on the last two axes."""
 
     sums: np.ndarray
     """With p for how far a row has passed: the sums of
@@ -72,7 +72,7 @@ class CurveSums(NamedTuple):
 
 
 class Curve(Ordering):
-    """Its records also have each score as a float, for the thresholds.
+    """The curve's heights. Its records also have each score as a float, for the thresholds.
 
     A record that stands for many rows has the sum of the "squares" of their weights.
     """
@@ -93,9 +93,9 @@ class Curve(Ordering):
         return prepared
 
     def spans(
-        self, keys: np.ndarray, records: Records, point: bool, context: Any
+        self, keys: np.ndarray, records: Records, point: bool, context: Around | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For a slab's rows in order: the false-positive rate before their ties, and after."""
+        """The false-positive rate before each row's ties and after, for a key range in order."""
         rising, _, ties = context or (*self._ends, np.zeros(2))
         if point:
             below, tied = np.zeros(len(keys)), ties[0]
@@ -106,9 +106,11 @@ class Curve(Ordering):
         passed = total - rising[1] - below
         return np.maximum(passed - tied, 0) / total, np.maximum(passed, 0) / total
 
-    def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
-        keys, records = self.in_order(stage, slab, records)
-        start, end = self.spans(keys, records, is_point(slab), context)
+    def solve(  # type: ignore[override]
+        self, stage: int, key_range: int, records: Records, context: Around | None
+    ) -> Records | CurveSums:
+        keys, records = self.in_order(stage, key_range, records)
+        start, end = self.spans(keys, records, is_point(key_range), context)
         records |= {f"start {stage}": start, f"end {stage}": end}
         if stage + 1 < self.stages:
             return records
@@ -231,7 +233,7 @@ def _passed_by_unit(
     units: np.ndarray,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """At rising rates: the sums of w p by unit, and those of w^2 p and w^2 p^2."""
+    """The sums of w p by unit, and those of w^2 p and w^2 p^2, at rising rates."""
     steps, in_part = np.zeros((count, len(rates) + 1)), np.zeros((count, len(rates)))
     square_steps, squares = np.zeros(len(rates) + 1), np.zeros((2, len(rates)))
     for i in range(len(start)):
@@ -266,7 +268,7 @@ def _passed_under_both(
     weight_squares: np.ndarray,
     rates: np.ndarray,
 ) -> np.ndarray:
-    """At rising rates, the sum of w^2 times how far a row has passed under each of two scores."""
+    """The sum of w^2 times how far a row has passed under each of two scores, at rising rates."""
     steps, in_part = np.zeros(len(rates) + 1), np.zeros(len(rates))
     for i in range(len(start)):
         whole = np.searchsorted(rates, max(end[i], other_end[i]) - SAME_RATE)

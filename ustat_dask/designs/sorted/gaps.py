@@ -1,16 +1,17 @@
 """Gini's mean difference and the energy distance on a line, from running sums."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ...ranks.keys import as_floats
+from ...ranks.sums import net_below
 from ...samples.records import Records
 from .algorithm import keys_of
-from .line import Line, Projected
+from .rank_sums import Projected, RankSums
 
 
-class Gaps(Line):
+class GapSums(RankSums[np.ndarray]):
     """Sums of |x - y|: Gini's mean difference of one class, or the energy distance of two."""
 
     centre = 0.0
@@ -23,24 +24,31 @@ class Gaps(Line):
 
     @np.errstate(over="ignore", invalid="ignore")
     def summarise(
-        self, stage: int, slab: int, records: Records, receivers: int, context: None
+        self,
+        stage: int,
+        key_range: int,
+        records: Records,
+        receivers: int,
+        context: np.ndarray | None,
     ) -> np.ndarray:
         keys, classes = records[keys_of(0)], records["classes"]
         sums = np.bincount(classes, as_floats(keys) - self.centre, self.classes)
         return np.array([np.bincount(classes, minlength=self.classes), sums])
 
-    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[np.ndarray]:
         own = np.array(list(summaries.values()))
         below = np.cumsum(own, axis=0) - own
         return list(below - (own.sum(axis=0) - below - own))
 
     @np.errstate(over="ignore", invalid="ignore")
-    def project(self, keys: np.ndarray, records: Records, point: bool, context: Any) -> Projected:
+    def project(
+        self, keys: np.ndarray, records: Records, point: bool, context: np.ndarray | None
+    ) -> Projected:
         (ranks, masses), classes = self.tally(keys, records), records["classes"]
         values = np.empty((len(masses), 1))
         values[ranks, 0] = as_floats(keys) - self.centre
         # Each class's count and sum below a value, less those above it.
-        net = [2 * np.cumsum(m, axis=0) - m - m.sum(axis=0) for m in (masses, masses * values)]
+        net = [net_below(own, 0) for own in (masses, masses * values)]
         if context is not None:
             net = [inside + outside for inside, outside in zip(net, context)]
         gaps = values * net[0] - net[1]

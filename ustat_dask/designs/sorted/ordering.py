@@ -2,20 +2,23 @@
 
 Walk up the distinct scores. `rising[k]` is the mass of the tuples of the first k classes that
 increase so far, a run of r ties counting 1/r!. One score multiplies that vector by a matrix, so
-a slab's summary is the product of its matrices. `falling` mirrors it from above.
+a key range's summary is the product of its matrices. `falling` mirrors it from above.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..._utils.jit import compiled, per_row, read_only
 from ...samples.records import Records
 from .algorithm import is_point
-from .line import Line, Projected, check_weights, classes_and_weights
+from .rank_sums import Projected, RankSums, check_weights, classes_and_weights
+
+Around = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The chains of rows in order below a key range and above it, and its own summary."""
 
 
-class Ordering(Line):
+class Ordering(RankSums[Around]):
     scales: np.ndarray
     """Per class, what its weights are multiplied by."""
 
@@ -29,17 +32,19 @@ class Ordering(Line):
         return prepared
 
     def summarise(
-        self, stage: int, slab: int, records: Records, receivers: int, context: None
+        self, stage: int, key_range: int, records: Records, receivers: int, context: Around | None
     ) -> np.ndarray:
-        if is_point(slab):
+        if is_point(key_range):
             return self.masses(records) * self.scales
-        if self.classes == 2:  # what other slabs need of this one does not depend on its order
+        if self.classes == 2:  # what other key ranges need of this one does not depend on its order
             return _transfer(self.masses(records)[None] * self.scales)
-        _, masses = self.tally(*self.in_order(stage, slab, records))
+        _, masses = self.tally(*self.in_order(stage, key_range, records))
         return _transfer(masses * self.scales)
 
-    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
-        matrices = [_transfer(s[None]) if is_point(slab) else s for slab, s in summaries.items()]
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Around]:
+        matrices = [
+            _transfer(s[None]) if is_point(key_range) else s for key_range, s in summaries.items()
+        ]
         rising, falling = ([end] for end in self._ends)
         for up, down in zip(matrices[:-1], matrices[:0:-1]):
             rising.append(rising[-1] @ up)
@@ -51,7 +56,9 @@ class Ordering(Line):
         identity = np.eye(self.classes + 1)
         return identity[0], identity[-1]
 
-    def project(self, keys: np.ndarray, records: Records, point: bool, context: Any) -> Projected:
+    def project(
+        self, keys: np.ndarray, records: Records, point: bool, context: Around | None
+    ) -> Projected:
         rising, falling, ties = context or (*self._ends, None)
         classes, weights = classes_and_weights(records)
         if point:
@@ -85,7 +92,7 @@ def project_two(
 ) -> np.ndarray:
     """The negatives below each positive, and the positives above each negative. Ties count 1/2.
 
-    `outside` holds the negatives below the slab, and the positives above it. The labels of
+    `outside` holds the negatives below the key range, and the positives above it. The labels of
     neighbours are as good as random, so nothing here branches on them.
     """
     n = len(keys)

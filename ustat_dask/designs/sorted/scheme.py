@@ -1,4 +1,4 @@
-"""Every tuple, by an algorithm that sorts: in one task if the rows fit, else slab by slab."""
+"""Every tuple, by an algorithm that sorts: in one task if the rows fit, else by key ranges."""
 
 import math
 from abc import abstractmethod
@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils import memory
 from ..._utils.errors import Option, PastLimit
 from ..._utils.messages import counted
-from ..._utils.sums import either
+from ..._utils.sums import Mergeable, either
 from ...inference.dependence import MOST_CLUSTERS, Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
@@ -25,12 +25,12 @@ from ..runner import Ref, Runner, Waves
 from ..scheme import Estimator, Problem
 from .algorithm import Algorithm
 
-_KEYS_PER_SLAB = 256
+_KEYS_PER_RANGE = 256
 _CORES, _LEAST_ROWS = 64, 2**16
-"""Up to so many cores each get a slab, if it has so many rows."""
+"""Up to so many cores each get a key range, if it has so many rows."""
 _LEAST_SENDERS, _LEAST_SENT_ROWS, _MOST_SENT_ROWS = 16, 2**17, 2**20
 _COSTLY_ROWS = 10**7
-_LARGEST_SLAB_BYTES = 320 * 2**20
+_LARGEST_RANGE_BYTES = 320 * 2**20
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Sorted(Exact):
     def most_rows(self, statistic: BoundStatistic) -> int:
         """The limit for independent rows, so that the kind of error never changes the design."""
         algorithm = self.algorithm(statistic, Dependence())
-        return _LARGEST_SLAB_BYTES // algorithm.working_bytes * algorithm.max_receivers
+        return _LARGEST_RANGE_BYTES // algorithm.working_bytes * algorithm.max_receivers
 
     def check_rows(self, statistic: BoundStatistic, rows: int) -> None:
         if rows > (most := self.most_rows(statistic)):
@@ -63,16 +63,16 @@ class Sorted(Exact):
             )
 
 
-class KeySample(NamedTuple):
+class SortedKeys(NamedTuple):
     totals: np.ndarray
     keys: tuple[np.ndarray, ...]
     """Per stage, a random sample."""
     sketch: np.ndarray
     """Of the tags."""
 
-    def merge(self, other: "KeySample") -> "KeySample":
+    def merge(self, other: "SortedKeys") -> "SortedKeys":
         keys = tuple(map(join, zip(self.keys, other.keys)))
-        return KeySample(self.totals + other.totals, keys, self.sketch | other.sketch)
+        return SortedKeys(self.totals + other.totals, keys, self.sketch | other.sketch)
 
 
 class Cuts(NamedTuple):
@@ -88,45 +88,54 @@ class Cuts(NamedTuple):
     def send_rows(self, k: int, *blocks: Rows) -> Sent:
         return self.send(0, joined([self.algorithm.records(k, rows) for rows in blocks]))
 
-    def _slabs(self, stage: int, j: int, received: Received) -> dict[int, Records]:
-        parcels = [parcel for _, parcel in received]
-        return self.algorithm.slabs(stage, parcels, self.splitters[stage], j)
+    def _key_ranges(self, stage: int, j: int, received: Received) -> dict[int, Records]:
+        messages = [message for _, message in received]
+        return self.algorithm.key_ranges(stage, messages, self.splitters[stage], j)
 
     def summarise(
-        self, stage: int, j: int, received: Received, contexts: dict[int, Any]
+        self, stage: int, j: int, received: Received, contexts: dict[int, object]
     ) -> dict[int, np.ndarray]:
         receivers = len(self.splitters[stage]) + 1
         return {
-            slab: self.algorithm.summarise(stage, slab, records, receivers, contexts.get(slab))
-            for slab, records in self._slabs(stage, j, received).items()
+            key_range: self.algorithm.summarise(
+                stage, key_range, records, receivers, contexts.get(key_range)
+            )
+            for key_range, records in self._key_ranges(stage, j, received).items()
         }
 
-    def contexts(self, stage: int, *summaries: dict[int, np.ndarray]) -> list[dict[int, Any]]:
-        """Per receiver, those of its slabs."""
+    def contexts(self, stage: int, *summaries: dict[int, np.ndarray]) -> list[dict[int, object]]:
+        """Per receiver, those of its key ranges."""
         added: dict[int, np.ndarray] = {}
         for own in summaries:
-            added.update({slab: added[slab] + s if slab in added else s for slab, s in own.items()})
+            added.update(
+                {
+                    key_range: added[key_range] + s if key_range in added else s
+                    for key_range, s in own.items()
+                }
+            )
         added = dict(sorted(added.items()))
         contexts = dict(zip(added, self.algorithm.contexts(stage, added)))
-        return [{slab: contexts[slab] for slab in own} for own in summaries]
+        return [{key_range: contexts[key_range] for key_range in own} for own in summaries]
 
-    def solve(self, stage: int, j: int, received: Received, contexts: dict[int, Any]) -> Any:
+    def solve(
+        self, stage: int, j: int, received: Received, contexts: dict[int, object]
+    ) -> "Records | SortedSums | None":
         solved = [
-            self.algorithm.solve(stage, slab, records, contexts.get(slab))
-            for slab, records in self._slabs(stage, j, received).items()
+            self.algorithm.solve(stage, key_range, records, contexts.get(key_range))
+            for key_range, records in self._key_ranges(stage, j, received).items()
         ]
         if stage + 1 < self.algorithm.stages:
             return joined(solved) if solved else None
-        return Sums(self.algorithm, reduce(either, solved, None))
+        return SortedSums(self.algorithm, reduce(either, solved, None))
 
 
-class Sums(NamedTuple):
+class SortedSums(NamedTuple):
     algorithm: Algorithm
-    state: Any
+    state: Mergeable | None
     """None where a receiver got no rows."""
 
-    def merge(self, other: "Sums") -> "Sums":
-        return Sums(self.algorithm, either(self.state, other.state))
+    def merge(self, other: "SortedSums") -> "SortedSums":
+        return SortedSums(self.algorithm, either(self.state, other.state))
 
 
 class Arranged(NamedTuple):
@@ -138,22 +147,24 @@ class Arranged(NamedTuple):
     def solve_score(self, j: int) -> Records:
         return self.algorithm.solve_score(j, self.records)
 
-    def summed(self, part: int, parts: int, *scores: Records) -> Sums:
+    def summed(self, part: int, parts: int, *scores: Records) -> SortedSums:
         size = len(next(iter(scores[0].values())))
         rows = slice(size * part // parts, size * (part + 1) // parts)
         records, *own = ({n: v[rows] for n, v in r.items()} for r in (self.records, *scores))
-        return Sums(self.algorithm, self.algorithm.summed(records, own))
+        return SortedSums(self.algorithm, self.algorithm.summed(records, own))
 
 
-class Sorting(Estimator):
+class Sorting(Estimator[SortedSums]):
     name = "complete"
 
     def __init__(self, problem: Problem, algorithm: Algorithm) -> None:
         self.problem, self.algorithm, self.n_tuples = problem, algorithm, problem.n_total
         self.rows = sum(problem.sizes)
-        self.slab_rows = max(memory.SLAB_BYTES // algorithm.working_bytes, 1)
-        slabs = max(math.ceil(self.rows / self.slab_rows), min(self.rows // _LEAST_ROWS, _CORES))
-        self.receivers = min(slabs, algorithm.max_receivers)
+        self.range_rows = max(memory.RANGE_BYTES // algorithm.working_bytes, 1)
+        key_ranges = max(
+            math.ceil(self.rows / self.range_rows), min(self.rows // _LEAST_ROWS, _CORES)
+        )
+        self.receivers = min(key_ranges, algorithm.max_receivers)
         self.note = "The kernel has an exact algorithm that sorts."
         if self.rows > _COSTLY_ROWS and algorithm.exact.can_bin:
             self.note += " It moves every row; the design 'binned' would only scan them."
@@ -168,31 +179,33 @@ class Sorting(Estimator):
 
     @property
     def sending_bytes(self) -> int:
-        """Per row of a sender: its record as made, joined and dealt, and its receiver."""
+        """The bytes of a sender's row: its record as made, joined and arranged, and its
+        receiver.
+        """
         return 3 * max(self.algorithm.sent_bytes, self.algorithm.exact.key_bytes) + 12
 
-    def _at_hand(self, on: Runner) -> bool:
-        small = self.rows * self.algorithm.working_bytes <= memory.AT_HAND_BYTES
-        return small and all(own.at_hand for own in on.storage)
+    def _in_memory(self, on: Runner) -> bool:
+        small = self.rows * self.algorithm.working_bytes <= memory.IN_MEMORY_BYTES
+        return small and all(own.in_memory for own in on.storage)
 
     def _joined(self, on: Runner, k: int) -> int:
-        """The blocks of a sender. With a parcel for every receiver, it is as large as a slab."""
-        rows = min(self.slab_rows, 2 * memory.BLOCK_BYTES // self.problem.row_bytes[k])
+        """How many blocks a sender joins, so that it is as large as a key range."""
+        rows = min(self.range_rows, 2 * memory.BLOCK_BYTES // self.problem.row_bytes[k])
         return min(max(rows // on.storage[k].block_rows, 1), len(on.layouts[k].filled))
 
     def peak_bytes(self, on: Runner) -> int:
-        if self.receivers == 1 or self._at_hand(on):
+        if self.receivers == 1 or self._in_memory(on):
             return self.rows * self.algorithm.working_bytes
         sending = max(
             own.read_bytes + self._joined(on, k) * own.block_rows * (row_bytes + self.sending_bytes)
             for k, (own, row_bytes) in enumerate(zip(on.storage, self.problem.row_bytes))
         )
-        return max(sending, 3 * self.task_bytes // 2)  # a slab is there as parcels too
+        return max(sending, 3 * self.task_bytes // 2)  # a key range is there as messages too
 
     def run(self, on: Runner) -> Waves:
         scores, parts = self.algorithm.scores_apart, self.receivers
-        if parts > 1 and not (scores > 1 and self._at_hand(on)):
-            yield self._by_slabs(on, self._at_hand(on))
+        if parts > 1 and not (scores > 1 and self._in_memory(on)):
+            yield self._by_key_ranges(on, self._in_memory(on))
             return
         samples = list(map(on.whole, range(len(on.layouts))))
         if parts == 1:
@@ -203,31 +216,31 @@ class Sorting(Estimator):
         solved = on.map(Arranged.solve_score, scores, arranged)
         yield [on.task(Arranged.summed, arranged, part, parts, *solved) for part in range(parts)]
 
-    def _by_slabs(self, on: Runner, at_hand: bool) -> list[Ref[object]]:
+    def _by_key_ranges(self, on: Runner, in_memory: bool) -> Sequence[Ref[object]]:
         """A sample of the keys gives the splitters. Then each stage takes one shuffle."""
         algorithm, samples = self.algorithm, range(len(on.layouts))
-        lots = [_slices(on, k) if at_hand else _blocks(on, k) for k in samples]
+        batches = [_slices(on, k) if in_memory else _blocks(on, k) for k in samples]
         sampled = [
             on.task(self.sample_keys, k, number, rows, multiplies=False)
             for k in samples
-            for number, rows in enumerate(lots[k])
+            for number, rows in enumerate(batches[k])
         ]
-        cuts = on.task(self.cuts, on.merge(sampled), not at_hand, multiplies=False)
-        if not at_hand:
+        cuts = on.task(self.cuts, on.merge(sampled), not in_memory, multiplies=False)
+        if not in_memory:
             on.barrier(cuts)
         senders, most_rows = list[Ref[Sent]](), 0
         for k in samples:
-            rows, step = (lots[k], 1) if at_hand else (_blocks(on, k), self._joined(on, k))
+            rows, step = (batches[k], 1) if in_memory else (_blocks(on, k), self._joined(on, k))
             tops = range(0, len(rows), step)
             senders += [on.nested(Cuts.send_rows, cuts, k, *rows[at : at + step]) for at in tops]
             most_rows = max(most_rows, step * int(on.layouts[k].counts.max()))
         for stage in range(algorithm.stages):
             most_bytes = most_rows * algorithm.sent_bytes
-            arrived = on.shuffle("send-keys", senders, self.receivers, most_bytes, at_hand)
-            on.bytes_moved += 0 if at_hand else self.rows * algorithm.sent_bytes
+            arrived = on.shuffle("send-keys", senders, self.receivers, most_bytes, in_memory)
+            on.bytes_moved += 0 if in_memory else self.rows * algorithm.sent_bytes
             contexts: Sequence[object] = [{}] * len(arrived)
             for _ in range(algorithm.passes(stage)):
-                # A slab is read from the shuffle's files again, rather than held in between.
+                # A key range is read from the shuffle's files again, rather than held in between.
                 summaries = [
                     on.task(Cuts.summarise, cuts, stage, j, *own, multiplies=False)
                     for j, own in enumerate(zip(arrived, contexts))
@@ -241,9 +254,9 @@ class Sorting(Estimator):
                 most_rows = self.rows // self.receivers
         return solved
 
-    def solve_whole(self, *samples: Rows) -> Sums:
+    def solve_whole(self, *samples: Rows) -> SortedSums:
         algorithm, records = self._whole(samples)
-        return Sums(algorithm, algorithm.solve_whole(records))
+        return SortedSums(algorithm, algorithm.solve_whole(records))
 
     def arranged(self, *samples: Rows) -> Arranged:
         algorithm, records = self._whole(samples)
@@ -258,21 +271,21 @@ class Sorting(Estimator):
             records["tags"] = algorithm.dependence.shortened(records["tags"])
         return algorithm.prepared(algorithm.totals(records), keys), records
 
-    def sample_keys(self, k: int, block: int, rows: Rows) -> KeySample:
+    def sample_keys(self, k: int, block: int, rows: Rows) -> SortedKeys:
         algorithm = self.algorithm
         records = algorithm.records(k, rows)
         # The splitters only share out the work, so they do not take the user's seed.
         rng = np.random.default_rng([k, block])
-        rate = _KEYS_PER_SLAB * self.receivers / self.rows
+        rate = _KEYS_PER_RANGE * self.receivers / self.rows
 
         def sample(keys: np.ndarray) -> np.ndarray:
             return keys[rng.integers(max(len(keys), 1), size=math.ceil(rate * len(keys)))]
 
         stages = range(algorithm.stages)
         keys = (np.concatenate(list(map(sample, algorithm.keys(s, records)))) for s in stages)
-        return KeySample(algorithm.totals(records), tuple(keys), algorithm.sketch(records))
+        return SortedKeys(algorithm.totals(records), tuple(keys), algorithm.sketch(records))
 
-    def cuts(self, sampled: KeySample, rows_travel: bool) -> Cuts:
+    def cuts(self, sampled: SortedKeys, rows_travel: bool) -> Cuts:
         quantiles = np.arange(1, self.receivers)
         splitters = [
             self.algorithm.splitters(
@@ -286,10 +299,10 @@ class Sorting(Estimator):
         algorithm.rows_travel = rows_travel
         return Cuts(algorithm.prepared(sampled.totals, sampled.keys[0]), splitters)
 
-    def finish(self, state: Sums) -> Estimate:
+    def finish(self, state: SortedSums) -> Estimate:
         return state.algorithm.finish(state.state)
 
-    def influence(self, part: Sums, whole: Sums) -> Influence:
+    def influence(self, part: SortedSums, whole: SortedSums) -> Influence:
         return {} if part.state is None else whole.algorithm.influence(part.state, whole.state)
 
 
@@ -313,5 +326,5 @@ def _read(rows: Rows) -> Rows:
     return rows
 
 
-def _context(contexts: list[dict[int, Any]], receiver: int) -> dict[int, Any]:
+def _context(contexts: list[dict[int, object]], receiver: int) -> dict[int, object]:
     return contexts[receiver]

@@ -16,13 +16,13 @@ from ...ranks.sweep import COLUMN, Sweep
 from ...samples.records import Records, picked
 from ..exact.base import Exact
 from .algorithm import is_point, keys_of
-from .line import Line, LineSums, against_baseline, check_weights
+from .rank_sums import ClassSums, RankSums, against_baseline, check_weights
 
 _BYTES_A_PASS = 96
 """Per row: a few masses with their sums, and what a sweep makes of them."""
 
 
-class Sweeping(Line):
+class Sweeping(RankSums[Outside]):
     """A row's projection is its influence value over its mass."""
 
     _positives: int
@@ -55,20 +55,20 @@ class Sweeping(Line):
         return self._passes
 
     def summarise(
-        self, stage: int, slab: int, records: Records, receivers: int, context: Outside | None
+        self, stage: int, key_range: int, records: Records, receivers: int, context: Outside | None
     ) -> np.ndarray:
         keys = records[keys_of(stage)]
         if context is not None:  # the first sums are of the rows' own values, in any order
-            keys, records = self.in_order(stage, slab, records)
+            keys, records = self.in_order(stage, key_range, records)
         return self.sweep.summed(keys, self._scaled(records), context or NOTHING_KNOWN)
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Outside]:
         return Outside.of_ranges(np.array([*summaries.values()]), [*map(is_point, summaries)])
 
     def solve(
-        self, stage: int, slab: int, records: Records, context: Outside | None
-    ) -> Records | LineSums:
-        keys, records = self.in_order(stage, slab, records)
+        self, stage: int, key_range: int, records: Records, context: Outside | None
+    ) -> Records | ClassSums:
+        keys, records = self.in_order(stage, key_range, records)
         records |= {
             f"{name} {stage}": own for name, own in self._swept(keys, records, context).items()
         }
@@ -90,7 +90,7 @@ class Sweeping(Line):
         return swept | {"projections": projections}
 
     def _scaled(self, records: Records) -> Records:
-        """With weights of about 1, so that their products stay within range."""
+        """The records with weights of about 1, so that their products stay within range."""
         if "weights" not in records:
             return records
         scales = unit_scales(self.weights, self.counts)
@@ -111,7 +111,7 @@ class Sweeping(Line):
             self.statistic, records["weights"] / self.weights[records["classes"]]
         )
 
-    def summed(self, records: Records, scores: Sequence[Records]) -> LineSums:
+    def summed(self, records: Records, scores: Sequence[Records]) -> ClassSums:
         """Every row with any weight knows the value, so the tasks' shares of it add up."""
         weights = records.get("weights", np.ones(len(records["classes"])))
         share = weights.sum() / self.weights.sum()
@@ -126,7 +126,7 @@ class Sweeping(Line):
     ) -> tuple[np.ndarray, np.ndarray]:
         return within_rounding(total, self.statistic.bounds), weights
 
-    def finish(self, state: LineSums) -> Estimate:
+    def finish(self, state: ClassSums) -> Estimate:
         counts = {} if self.statistic.counted_input is None else {"positives": self._positives}
         return replace(super().finish(state), counts=counts)
 

@@ -1,11 +1,11 @@
 """The AUC of independent rows without weights or a baseline. Rows carry nothing but their key.
 
 So each class is sorted as plain integers, moves as the small steps between them, and meets the
-other in one merge. The records are the keys of each class, or for a point slab just their counts.
+other in one merge. The records are the keys of each class, or for a point key range just their
+counts.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +17,11 @@ from ...inference.moments import Moments
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...samples.records import Records
-from ...samples.rows import Parcel, Rows
+from ...samples.rows import Message, Rows
 from ..exact.base import Exact
-from .algorithm import is_point, keys_of, point_slab
-from .line import LineSums
+from .algorithm import is_point, keys_of, point_key_range
 from .ordering import Ordering
+from .rank_sums import ClassSums
 
 _CLASSES = "negatives", "positives"
 
@@ -50,7 +50,7 @@ class TwoClasses(Ordering):
 
     def cut(
         self, stage: int, records: Records, splitters: np.ndarray
-    ) -> Iterator[tuple[int, Parcel]]:
+    ) -> Iterator[tuple[int, Message]]:
         bins, classes = Bins.of(with_points(splitters)), self.keys(stage, records)
         dealt = empty_like_all(classes)
         edges = np.array(list(map(bins.deal, classes, dealt)))
@@ -67,40 +67,42 @@ class TwoClasses(Ordering):
             sent = map(_packed, runs) if self.rows_travel else runs
             yield j, {"counts": counts[j], **dict(zip(_CLASSES, sent))}
 
-    def slabs(
-        self, stage: int, parcels: Sequence[Parcel], splitters: np.ndarray, j: int
+    def key_ranges(
+        self, stage: int, messages: Sequence[Message], splitters: np.ndarray, j: int
     ) -> dict[int, Records]:
-        counts = np.array([parcel["counts"] for parcel in parcels], np.int64).reshape(-1, 4)
+        counts = np.array([message["counts"] for message in messages], np.int64).reshape(-1, 4)
         records = {}
         for k, name in enumerate(_CLASSES):
             keys = np.empty(counts[:, k].sum(), splitters.dtype)
-            for parcel, count, stop in zip(parcels, counts[:, k], np.cumsum(counts[:, k])):
+            for message, count, stop in zip(messages, counts[:, k], np.cumsum(counts[:, k])):
                 if self.rows_travel:
-                    _retrace(read_only(parcel[name]), keys[stop - count : stop])
+                    _retrace(read_only(message[name]), keys[stop - count : stop])
                 else:
-                    keys[stop - count : stop] = parcel[name]
+                    keys[stop - count : stop] = message[name]
             records[name] = keys
-        slabs = {2 * j: records} if counts[:, :2].any() else {}
+        key_ranges = {2 * j: records} if counts[:, :2].any() else {}
         if counts[:, 2:].any():
-            slabs[point_slab(splitters, j)] = {"counts": counts[:, 2:].sum(axis=0)}
-        return slabs
+            key_ranges[point_key_range(splitters, j)] = {"counts": counts[:, 2:].sum(axis=0)}
+        return key_ranges
 
     def summarise(
-        self, stage: int, slab: int, records: Records, receivers: int, context: None
+        self, stage: int, key_range: int, records: Records, receivers: int, context: object
     ) -> np.ndarray:
         return self.masses(records)
 
-    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Any]:
-        """The positives above a slab, and the negatives below."""
+    def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[np.ndarray]:  # type: ignore[override]
+        """The positives above a key range, and the negatives below."""
         negatives, positives = np.array(list(summaries.values())).T
         above = positives.sum() - np.cumsum(positives)
         return list(np.column_stack([above, np.cumsum(negatives) - negatives]))
 
-    def solve(self, stage: int, slab: int, records: Records, context: Any) -> LineSums:
+    def solve(  # type: ignore[override]
+        self, stage: int, key_range: int, records: Records, context: np.ndarray | None
+    ) -> ClassSums:
         counts, powers = self.masses(records).astype(float), np.zeros((2, 5))
         powers[:, 0] = counts
         anchors, pairs = counts[::-1] / 2, counts.prod() / 2
-        if not is_point(slab) and counts.all():
+        if not is_point(key_range) and counts.all():
             negatives, positives = self.keys(stage, records)
             sort_keys(negatives)
             sort_keys(positives)
@@ -113,7 +115,7 @@ class TwoClasses(Ordering):
         summaries = {
             k: Summary(Moments.of_powers(anchors[k], 0.5, powers[k])) for k in (0, 1) if counts[k]
         }
-        return LineSums(np.array([pairs]), summaries, {})
+        return ClassSums(np.array([pairs]), summaries, {})
 
 
 def _packed(keys: np.ndarray) -> np.ndarray:

@@ -45,7 +45,9 @@ def raw(entries: pa.Array) -> np.ndarray:
 
 
 def as_text(entries: pa.Array) -> pa.Array:
-    """Without the differences that nobody sees: outer spaces, and how accents are composed."""
+    """The entries without differences that nobody sees: outer spaces, and how accents are
+    composed.
+    """
     data = raw(entries)
     if data.max(initial=0) < 128:
         return pc.ascii_trim_whitespace(entries) if data.min(initial=127) <= ord(" ") else entries

@@ -194,7 +194,7 @@ class Delimited(Table):
         return typed
 
     def _checked(self, block: _Block, notes: dict[tuple[str, str], str]) -> _Block:
-        """Without its blank rows."""
+        """The block without its blank rows."""
         filled = np.zeros(len(block.rows), bool)
         named = {*self._positions.values(), *(at for at, own in enumerate(self.top.names) if own)}
         for at, column in enumerate(block.text.columns):

@@ -139,7 +139,9 @@ def _evenness(rows: Rows) -> float:
 
 
 def _has_spaces_between_entries(file: TextFile, lines: list[str]) -> bool:
-    """As R's write.table puts them, and not as they stand within a single column of text."""
+    """Whether spaces part the entries as in R's write.table, and do not just stand within
+    a text.
+    """
     names, *body = list(_split(lines, " ").values()) or [[]]
     if _evenness(body) < 0.5 or lines[0].startswith('"'):
         return _evenness(body) >= 0.5 and (len(names) > 1 or lines[1].startswith('"'))

@@ -43,7 +43,7 @@ class Spelling:
         sheet: str | None,
         **others: object,
     ) -> Self:
-        """From the arguments of `open`, or from all the flags of a command."""
+        """The spelling from the arguments of `open`, or from all the flags of a command."""
         if na_values is None:
             return cls(encoding, decimal, None, sheet)
         if isinstance(na_values, dict):

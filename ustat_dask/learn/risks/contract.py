@@ -1,7 +1,7 @@
 """A risk is a kernel with parameters and a gradient."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -67,7 +67,7 @@ class Differentiable(Kernel):
         raise TypeError(f"{type(self).__name__} does not define its gradient")
 
 
-def as_parameters(given: Any, name: str) -> np.ndarray:
+def as_parameters(given: object, name: str) -> np.ndarray:
     x = np.array(given, np.float64, order="C")
     if not x.ndim or not x.size or not np.isfinite(x).all():
         raise ValueError(f"{name} must be an array of finite numbers, with at least one axis")
@@ -75,7 +75,7 @@ def as_parameters(given: Any, name: str) -> np.ndarray:
     return x
 
 
-def as_risk(risk: Any) -> Differentiable:
+def as_risk(risk: object) -> Differentiable:
     if not isinstance(risk, Differentiable):
         raise TypeError(
             "the risk must be an object from ustat_dask.learn.risks, or "

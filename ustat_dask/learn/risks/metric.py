@@ -86,7 +86,7 @@ class Mahalanobis(Differentiable, ArithmeticKernel):
 
 
 class PairHinge(Mahalanobis):
-    """On a sample (X, label): max(0, 1 - y (threshold - D)), with y = 1 for one label, else -1.
+    """The loss max(0, 1 - y (threshold - D)) on a sample (X, label); y is 1 for one label, or -1.
 
     D is the squared distance (x - x') M (x - x'), and the parameters are the matrix M.
 
@@ -120,7 +120,7 @@ class PairHinge(Mahalanobis):
 
 
 class TripletHinge(Mahalanobis):
-    """On a sample (X, label): max(0, margin + D(first, second) - D(first, third)).
+    """The loss max(0, margin + D(first, second) - D(first, third)), on a sample (X, label).
 
     It counts where the first row shares its label with the second and not with the third, and is
     0 on other triples. D is as in `PairHinge`.

@@ -17,7 +17,7 @@ LOSSES = "logistic", "hinge"
 
 
 class Ranking(Differentiable, ArithmeticKernel):
-    """On K classes, lowest first: the mean loss of the margins of all pairs in a tuple.
+    """The mean loss of the margins of all pairs in a tuple, on K classes, lowest first.
 
     The parameters x are the weights of a linear score, and the margin of two rows is
     `x @ (higher - lower)`.
@@ -86,7 +86,7 @@ class Ranking(Differentiable, ArithmeticKernel):
     def _losses(
         self, x: np.ndarray, held: Sequence[tuple[np.ndarray, np.ndarray]]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Per tuple its loss, and per slot and tuple the loss's slope in the score."""
+        """Each tuple's loss, and per slot and tuple the loss's slope in the score."""
         x = read_only(x)
         scores = np.array([scores_of(rows, x).take(at) for rows, at in held])
         losses, slopes = np.zeros(scores.shape[1]), np.zeros_like(scores)

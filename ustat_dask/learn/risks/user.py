@@ -65,7 +65,7 @@ class Risk(Differentiable, UserKernel):
         del of_rows.__wrapped__
         super().__init__(of_rows, checked_degrees(degrees), symmetric, False, (-math.inf, math.inf))
 
-    def __call__(self, *batches: Any) -> Any:
+    def __call__(self, *batches: object) -> Any:
         return self._loss(self.x, *batches)
 
     def __repr__(self) -> str:

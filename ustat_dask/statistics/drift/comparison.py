@@ -8,14 +8,14 @@ from scipy import fft
 
 from ...inference.time_order import cosines_for
 from ..landmarks import null
-from .encodings import GAPS, OWN, ROWS, Binned, Contrast, Encoding, Numbers
+from .encodings import GAPS, OWN, ROWS, Contrast, Encoding, InBins, Numbers
 
 Units = Literal["rows", "clusters", "runs"]
 _OUTSIDE_COUNTS = 100
 """The p-value of the range counts so many times, so it costs the other tests next to nothing."""
 
 
-class Compared(NamedTuple):
+class ColumnDrift(NamedTuple):
     effect: float
     pvalue: float
     missing: float
@@ -27,7 +27,9 @@ class Compared(NamedTuple):
     pvalue_outside: float = math.nan
 
 
-def compared(encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: Units) -> Compared:
+def compared(
+    encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: Units
+) -> ColumnDrift:
     """`sums` has the shape (2, units, columns): the group, and then the reference.
 
     The values and the gaps have a test each, and the smaller p-value counts double.
@@ -56,7 +58,7 @@ def compared(encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: 
     pvalue = min(len(pvalues) * np.min(pvalues), 1.0) if pvalues else math.nan
     if pvalues and math.isnan(pvalue):
         note = "one cluster gives no test" if units == "clusters" else "too little time for a test"
-    found = Compared(
+    found = ColumnDrift(
         effect, pvalue, missing[0], missing[1], int(totals[0, ROWS]), encoding.kind, note
     )
     if not (isinstance(encoding, Numbers) and present.all()):
@@ -65,8 +67,8 @@ def compared(encoding: Encoding, sums: np.ndarray, products: np.ndarray, units: 
 
 
 def _with_the_range(
-    found: Compared, present: np.ndarray, outside: np.ndarray, units: Units
-) -> Compared:
+    found: ColumnDrift, present: np.ndarray, outside: np.ndarray, units: Units
+) -> ColumnDrift:
     """A few impossible values, such as -9999, hardly move the distribution."""
     from scipy.stats import hypergeom  # slow to import
 
@@ -98,7 +100,7 @@ def _fisher(hits: np.ndarray, rows: np.ndarray) -> float:
 def _of_independent_rows(
     encoding: Encoding, contrast: Contrast, sizes: np.ndarray, totals: np.ndarray
 ) -> float:
-    if isinstance(encoding, Binned) and len(filled := np.flatnonzero(totals.sum(axis=0))) == 2:
+    if isinstance(encoding, InBins) and len(filled := np.flatnonzero(totals.sum(axis=0))) == 2:
         return _fisher(totals[:, filled[0]], sizes)
     gap = (totals[0] / sizes[0] - totals[1] / sizes[1]) @ contrast.matrix
     weights = np.linalg.eigvalsh(contrast.matrix.T @ contrast.covariance @ contrast.matrix)

@@ -41,7 +41,7 @@ class Encoding(ABC):
     def sums(self, values: np.ndarray, places: np.ndarray, count: int) -> np.ndarray: ...
 
     def products(self, values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-        """By group, whatever the covariance needs besides the sums."""
+        """Whatever the covariance needs besides the sums, by group."""
         return np.zeros((count, 0))
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Encoding(ABC):
         """Each argument has the group and then the reference. It is None for a constant."""
 
 
-class Binned(Encoding):
+class InBins(Encoding):
     @abstractmethod
     def _bins(self, values: np.ndarray) -> np.ndarray:
         """A gap has -1."""
@@ -85,7 +85,7 @@ class Binned(Encoding):
         return ""
 
 
-class Numbers(Binned):
+class Numbers(InBins):
     """The test is Cramer and von Mises', and the effect Kolmogorov and Smirnov's distance."""
 
     kind = "number"
@@ -110,7 +110,7 @@ class Numbers(Binned):
         return below * np.sqrt(pooled[:-1] + pooled[1:]), np.abs(gap.cumsum()).max()
 
 
-class Categories(Binned):
+class Categories(InBins):
     """The test is about Pearson's, and the effect the share of rows that would have to change."""
 
     kind = "category"

@@ -26,7 +26,7 @@ from ...samples.sample import Sample, check_field, with_roles
 from ...samples.values import Role
 from ..arguments import Options
 from ..public import REASONS, public
-from .comparison import Compared
+from .comparison import ColumnDrift
 from .scheme import Drift, DriftScans
 from .tables import column_names, held_by, sample_of, shared_reading, with_codes_as_written
 
@@ -80,23 +80,23 @@ def _check_is_a_table(reference: object, groups: _Groups) -> None:
 
 def _lone_columns(
     wanted: Sequence[str], in_data: Collection[str], in_reference: Collection[str]
-) -> dict[str, Compared]:
+) -> dict[str, ColumnDrift]:
     """The rows of the columns that only one table has. Such a change needs no test."""
     lone, nan = {}, math.nan
     for name in wanted:
         if name not in in_data and name not in in_reference:
             raise ValueError(f"neither data nor the reference has a column {name!r}")
         if name not in in_data:
-            lone[name] = Compared(1.0, 0.0, 1.0, nan, 0, "", "only in the reference")
+            lone[name] = ColumnDrift(1.0, 0.0, 1.0, nan, 0, "", "only in the reference")
         elif name not in in_reference:
-            lone[name] = Compared(1.0, 0.0, nan, 1.0, 0, "", "not in the reference")
+            lone[name] = ColumnDrift(1.0, 0.0, nan, 1.0, 0, "", "not in the reference")
     if len(lone) == len(wanted):
         raise ValueError(f"data and the reference share none of the columns {listed(wanted)}")
     return lone
 
 
 def _as_frame(
-    found: dict[int, list[Compared]], groups: _Groups, names: Sequence[str]
+    found: dict[int, list[ColumnDrift]], groups: _Groups, names: Sequence[str]
 ) -> pd.DataFrame:
     numbers = sorted(found, key=groups.places.__getitem__)
     frame = pd.DataFrame([row for number in numbers for row in found[number]])
@@ -223,6 +223,6 @@ def drift(
         frame.insert(2, "pvalue_adjusted", adjusted_pvalues(frame["pvalue"].to_numpy(), adjust))
         if lost.rows:
             frame = frame.assign(omitted=lost.description)
-        return frame, lost.cautions(job.samples)
+        return frame, lost.warnings(job.samples)
 
     return Plan(run, solve)

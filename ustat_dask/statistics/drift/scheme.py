@@ -13,7 +13,7 @@ from ...designs.scheme import Problem, Scheme
 from ...inference.statistic import BoundStatistic
 from ...inference.time_order import TimeOrder
 from ...samples.rows import Rows, concatenate, take
-from .comparison import Compared, Units, compared
+from .comparison import ColumnDrift, Units, compared
 from .encodings import MOST_WIDTH, ROWS, Categories, Encoding, Numbers, Vectors
 from .tables import Reading
 
@@ -28,7 +28,10 @@ _UNRANGED: dict[str, type[Categories | Vectors]] = {
 
 
 class Drift(BoundStatistic):
-    """Of rows (the columns, then any keys). A second sample is the reference, and has no keys."""
+    """Drift in rows of the columns and any keys.
+
+    A second sample, without keys, is the reference.
+    """
 
     name = "drift"
 
@@ -43,12 +46,12 @@ class Drift(BoundStatistic):
         self.groups += reference is None
 
 
-class Sums(NamedTuple):
+class ColumnSums(NamedTuple):
     by_unit: list[np.ndarray]
     products: list[np.ndarray]
 
-    def merge(self, other: "Sums") -> "Sums":
-        return Sums(*(list(map(np.add, *both)) for both in zip(self, other)))
+    def merge(self, other: "ColumnSums") -> "ColumnSums":
+        return ColumnSums(*(list(map(np.add, *both)) for both in zip(self, other)))
 
 
 class Pilot(NamedTuple):
@@ -129,7 +132,7 @@ class DriftScans(Scheme):
         fitting = _USUAL_SUMS // (self.statistic.groups * sum(own.width + 2 for own in encodings))
         return 1 if self._units == "rows" else min(max(fitting, _LEAST_UNITS), _MOST_UNITS)
 
-    def add_rows(self, encodings: list[Encoding], k: int, block: int, rows: Rows) -> Sums:
+    def add_rows(self, encodings: list[Encoding], k: int, block: int, rows: Rows) -> ColumnSums:
         (columns, groups, tags), dependence = self._split(k, rows), self.problem.dependence
         count, units = self.statistic.groups, self._count_units(encodings)
         places = groups * units
@@ -139,7 +142,7 @@ class DriftScans(Scheme):
         elif tags is not None:
             places += (tags % np.uint64(units)).astype(np.int64)
         both = list(zip(encodings, columns))
-        return Sums(
+        return ColumnSums(
             [
                 own.sums(values, places, count * units).reshape(count, units, -1)
                 for own, values in both
@@ -147,8 +150,8 @@ class DriftScans(Scheme):
             [own.products(values, groups, count) for own, values in both],
         )
 
-    def compare(self, encodings: list[Encoding], sums: Sums) -> dict[int, list[Compared]]:
-        """By group, column after column. It is empty if the reference has no rows."""
+    def compare(self, encodings: list[Encoding], sums: ColumnSums) -> dict[int, list[ColumnDrift]]:
+        """Each group's columns against the reference. It is empty if the reference has no rows."""
         reference, filled = self.statistic.reference, sums.by_unit[0][..., ROWS].sum(axis=1) > 0
         return {
             group: [
@@ -174,5 +177,5 @@ def _rounded(values: np.ndarray, reading: Reading) -> np.ndarray:
     return values.astype(reading.precision).astype(float)
 
 
-def _noted(found: Compared, note: str) -> Compared:
+def _noted(found: ColumnDrift, note: str) -> ColumnDrift:
     return found._replace(note="; ".join(filter(None, [note, found.note])))

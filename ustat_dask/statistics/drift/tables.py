@@ -43,7 +43,7 @@ def column_names(data: Table, columns: Sequence[str] | str | None, options: Opti
 
 
 def held_by(table: Table, names: Sequence[str]) -> list[str]:
-    """Those of the names that the table has a column of."""
+    """The names that the table has a column of."""
     picker, held = picker_of(table), []
     for name in names:
         with suppress(NoSuchColumn):
@@ -55,7 +55,7 @@ def held_by(table: Table, names: Sequence[str]) -> list[str]:
 def sample_of(
     table: Table, names: Sequence[str], options: Options, which: str
 ) -> tuple[Sample, list[Hashable]]:
-    """Its fields are the columns and then the keys, whose names it also gives."""
+    """A sample whose fields are the columns and then the keys; and the names of the keys."""
     given = {"columns": tuple(names), "groupby": options.groupby, "cluster": options.cluster}
     read = with_columns(table, given)
     keys = named_keys("groupby", read["groupby"])

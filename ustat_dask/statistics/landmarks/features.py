@@ -48,7 +48,7 @@ class FeatureMap(NamedTuple):
         return cls(similarity, landmarks, among.mean(axis=0), matrix, negative)
 
     def similarities(self, rows: Rows) -> Iterator[np.ndarray]:
-        """Of one run of the rows after another."""
+        """The similarities of one run of the rows after another."""
         step = max(_RUN_VALUES // len(self.centre), 1)
         for top in range(0, len(rows[0]), step):
             yield self.similarity(take(rows, slice(top, top + step)), self.landmarks)
@@ -57,7 +57,7 @@ class FeatureMap(NamedTuple):
         return np.vstack([(own - self.centre) @ self.matrix for own in self.similarities(rows)])
 
     def leading(self, rows: Rows, rank: int) -> "FeatureMap":
-        """With only the directions in which these rows vary most."""
+        """The map with only the directions in which these rows vary most."""
         if self.matrix.shape[1] <= rank:
             return self
         features = self(rows)

@@ -66,7 +66,7 @@ class Independence(OfTwoFields):
 
     @property
     def width(self) -> int:
-        """Of the sums by tag."""
+        """The width of the sums by tag."""
         return (_RANK_WITH_TAGS + 1) ** 2
 
 
@@ -80,7 +80,7 @@ class Products(NamedTuple):
         return Products(self.sums + other.sums, either(self.by_tag, other.by_tag))
 
 
-class Known(NamedTuple):
+class FeatureMaps(NamedTuple):
     statistic: OfTwoFields
     maps: list[FeatureMap]
     everyone: list[np.ndarray] | None
@@ -115,7 +115,7 @@ class IndependenceScans(Deciding):
     def task_bytes(self) -> int:
         return 2**26
 
-    def map_features(self, pilot: list[Rows]) -> Known:
+    def map_features(self, pilot: list[Rows]) -> FeatureMaps:
         (rows,) = pilot
         tags = rows.tags
         statistic, rng, maps = self.statistic.calibrate([rows]), self.problem.rng(1), []
@@ -131,9 +131,9 @@ class IndependenceScans(Deciding):
         everyone = None
         if tags is None and len(rows[0]) == self.problem.sizes[0]:
             everyone = [own(Rows([points])) for own, points in zip(maps, statistic.points(rows))]
-        return Known(statistic, maps, everyone)
+        return FeatureMaps(statistic, maps, everyone)
 
-    def add_products(self, known: Known, k: int, block: int, rows: Rows) -> Products:
+    def add_products(self, known: FeatureMaps, k: int, block: int, rows: Rows) -> Products:
         total = None
         for top in range(0, len(rows[0]), _RUN_ROWS):
             run = take(rows, slice(top, top + _RUN_ROWS))
@@ -146,7 +146,7 @@ class IndependenceScans(Deciding):
             total = either(total, Products(both.T @ both, by_tag))
         return present(total)
 
-    def decide(self, known: Known, products: Products) -> Decided:
+    def decide(self, known: FeatureMaps, products: Products) -> Decided:
         (n,), cut = self.problem.sizes, 1 + known.maps[0].matrix.shape[1]
         means = products.sums[0] / n
         covariance = products.sums / n - np.outer(means, means)

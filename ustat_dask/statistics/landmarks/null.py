@@ -13,7 +13,7 @@ _ENOUGH_REACHED = 10
 
 
 def tail(statistic: float, weights: np.ndarray) -> float:
-    """Of a sum of chi-squares with these weights, by the saddlepoint (Kuonen 1999)."""
+    """The tail of a sum of chi-squares with these weights, by the saddlepoint (Kuonen 1999)."""
     from scipy.optimize import brentq  # slow to import
 
     if not len(weights) or weights.max() <= 0:
@@ -37,14 +37,14 @@ def tail(statistic: float, weights: np.ndarray) -> float:
 
 
 def among_resamples(statistic: float, resampled: np.ndarray, smooth: float) -> float:
-    """Their exact p-value. Past their reach, the `smooth` one goes on where they leave off."""
+    """The exact p-value among resamples. Past their reach, the `smooth` one goes on from there."""
     reached = int((resampled >= statistic * (1 - 1e-9)).sum())
     exact = (1 + reached) / (1 + len(resampled))
     return exact if reached else min(exact, smooth)
 
 
 def of_dependent_rows(statistic: float, moves: Influence, dependence: Dependence) -> float:
-    """From how the rows of each tag move the mean. In time order they must be centred."""
+    """The p-value from how each tag's rows move the mean. In time order they must be centred."""
     if not isinstance(dependence, TimeOrder):
         units = reduce(TagSums.merge, moves.values())
         return of_units(statistic, units.sums[units.masses > 0], False)
@@ -53,7 +53,7 @@ def of_dependent_rows(statistic: float, moves: Influence, dependence: Dependence
 
 
 def of_units(statistic: float, units: np.ndarray, apart: bool) -> float:
-    """From vectors whose products, summed, estimate the covariance of the mean.
+    """The p-value from vectors whose products, summed, estimate the covariance of the mean.
 
     They are the sums of clusters, which add up to the mean; or cosine sums, which are `apart` from
     it. Few units make the eigenvalues too uneven, which their products with each other do not.

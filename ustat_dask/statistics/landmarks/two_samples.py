@@ -25,25 +25,25 @@ _COVARIANCE_PRODUCTS = 2**31
 """The covariance of the features comes from as many rows as this many products allow."""
 
 
-class Known(NamedTuple):
+class Landmarks(NamedTuple):
     to_features: FeatureMap
     everyone: np.ndarray | None
     """The features of all rows, if they are few enough to be permuted."""
 
 
-class Sums(NamedTuple):
+class FeatureSums(NamedTuple):
     similarities: np.ndarray
     products: np.ndarray
     """Of (1, the features), over some random rows."""
     by_tag: TagSums | None
 
-    def merge(self, other: "Sums") -> "Sums":
+    def merge(self, other: "FeatureSums") -> "FeatureSums":
         both = self.similarities + other.similarities, self.products + other.products
-        return Sums(*both, either(self.by_tag, other.by_tag))
+        return FeatureSums(*both, either(self.by_tag, other.by_tag))
 
 
 class BySample(NamedTuple):
-    sums: dict[int, Sums]
+    sums: dict[int, FeatureSums]
 
     def merge(self, other: "BySample") -> "BySample":
         return BySample(merged(self.sums, other.sums))
@@ -86,27 +86,27 @@ class TwoSampleScans(Deciding):
     def task_bytes(self) -> int:
         return 2**27
 
-    def map_features(self, pilot: list[Rows]) -> Known:
+    def map_features(self, pilot: list[Rows]) -> Landmarks:
         rows = concatenate(list(filter(None, pilot)))
         order = self.problem.rng(1).permutation(len(rows[0]))
         chosen = take(rows, np.fromiter(_distinct(rows, order), int)[: self._landmarks])
         to_features = FeatureMap.of(partial(self.statistic.similarities, self.n_tuples), chosen)
         permuted = rows.tags is None and len(order) == sum(self.problem.sizes)
-        return Known(to_features, to_features(rows) if permuted else None)
+        return Landmarks(to_features, to_features(rows) if permuted else None)
 
-    def add_features(self, known: Known, k: int, block: int, rows: Rows) -> BySample:
+    def add_features(self, known: Landmarks, k: int, block: int, rows: Rows) -> BySample:
         tags, to_features = rows.tags, known.to_features
         products, by_tag = self._products(to_features, k, block, rows), None
         total = self.statistic.compiled_sums(rows, to_features.landmarks) if tags is None else None
         if total is not None:
-            return BySample({k: Sums(total, products, None)})
+            return BySample({k: FeatureSums(total, products, None)})
         total, top = np.zeros(len(to_features.centre)), 0
         for run in to_features.similarities(rows):
             run, top = run.astype(float, copy=False), top + len(run)
             total += run.sum(axis=0)
             if tags is not None:
                 by_tag = either(by_tag, self._dependence.sums(k, tags[top - len(run) : top], run))
-        return BySample({k: Sums(total, products, by_tag)})
+        return BySample({k: FeatureSums(total, products, by_tag)})
 
     def _products(self, to_features: FeatureMap, k: int, block: int, rows: Rows) -> np.ndarray:
         rng, count = self.problem.rng(2, k, block), len(rows[0])
@@ -121,7 +121,7 @@ class TwoSampleScans(Deciding):
             products += features.T @ features
         return products
 
-    def decide(self, known: Known, state: BySample) -> Decided:
+    def decide(self, known: Landmarks, state: BySample) -> Decided:
         sizes, to_features = np.array(self.problem.sizes, float), known.to_features
         sums = state.sums[0], state.sums[1]
         means = np.array([own.similarities for own in sums]) / sizes[:, None]
@@ -158,7 +158,11 @@ class TwoSampleScans(Deciding):
             yield ((dealt @ features) ** 2).sum(axis=1)
 
     def _of_dependent_rows(
-        self, square: float, sums: tuple[Sums, Sums], means: np.ndarray, matrix: np.ndarray
+        self,
+        square: float,
+        sums: tuple[FeatureSums, FeatureSums],
+        means: np.ndarray,
+        matrix: np.ndarray,
     ) -> float:
         dependence, (n, m), moves = self._dependence, self.problem.sizes, {}
         serial = isinstance(dependence, TimeOrder)
@@ -171,7 +175,7 @@ class TwoSampleScans(Deciding):
 
 
 def _distinct(rows: Rows, order: np.ndarray) -> Iterator[int]:
-    """In tied data, random landmarks would repeat the common rows and miss the rare ones."""
+    """Distinct rows. In tied data, random ones would repeat the common rows and miss the rare."""
     seen = set()
     for i in order.tolist():
         if (key := tuple(field[i : i + 1].tobytes() for field in rows)) not in seen:

@@ -1,4 +1,4 @@
-"""Few tuples are all evaluated in one task. More are drawn within hands, again in each pass."""
+"""Few tuples are all evaluated in one task. More are drawn within partitions, in each pass."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from ...designs.exact.base import Exact, HasExact
 from ...designs.groups.kernel_sweeps import each_tuple, of_row_sums
 from ...designs.groups.segments import Segments, Swept, tuples_in
 from ...designs.options import Design, Rounds
-from ...designs.partition import PartitionHands
+from ...designs.partition import PartitionTuples
 from ...designs.replicates import Replicates
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Estimator, Problem
@@ -105,13 +105,13 @@ class SortedValues(Exact):
         return of_row_sums(segments, sums, tuples, chosen)._replace(conclude=conclude)
 
 
-class Summed(NamedTuple):
+class SharesBelow(NamedTuple):
     located: Located
     means: np.ndarray
     summaries: list[Summary]
 
 
-class AllValues(Estimator):
+class AllValues(Estimator[SharesBelow]):
     name = "complete"
     statistic: ShareBelow
 
@@ -139,7 +139,7 @@ class AllValues(Estimator):
         histogram = Histogram.of(edges_among(values, min(BINS, len(values))), values)
         return Located(np.quantile(values, self.statistic.q.ravel()), histogram.quantiles)
 
-    def solve(self, samples: Sequence[Rows]) -> Summed:
+    def solve(self, samples: Sequence[Rows]) -> SharesBelow:
         dependence, sizes = self.problem.dependence, self.problem.sizes
         located = self._located(samples)
         statistic = self.statistic.replaced(thresholds=located.quantiles)
@@ -152,19 +152,19 @@ class AllValues(Estimator):
         summaries = [
             Summary.of(dependence, k, own, samples[k].tags) for k, own in enumerate(shares)
         ]
-        return Summed(located, shares[0].sum(axis=0) / statistic.degrees[0], summaries)
+        return SharesBelow(located, shares[0].sum(axis=0) / statistic.degrees[0], summaries)
 
-    def finish(self, state: Summed) -> Estimate:
+    def finish(self, state: SharesBelow) -> Estimate:
         statistic, gradient = self.statistic, self.statistic.gradient(state.means)
         powers = [own.powers(gradient) for own in state.summaries]
         share = statistic.finalize(state.means)
         return Estimate.complete(share, powers, self.problem.sizes, statistic.degrees)
 
-    def influence(self, part: Summed, whole: Summed) -> Influence:
+    def influence(self, part: SharesBelow, whole: SharesBelow) -> Influence:
         gradient = self.statistic.gradient(whole.means)
         return {k: own.influence(own, gradient) for k, own in enumerate(part.summaries)}
 
-    def with_dependence(self, found: Estimate, state: Summed) -> Estimate:
+    def with_dependence(self, found: Estimate, state: SharesBelow) -> Estimate:
         return self.statistic.concluded(super().with_dependence(found, state), state.located)
 
 
@@ -183,7 +183,7 @@ class Values(NamedTuple):
         return Values(self.parts + other.parts)
 
 
-class DrawnValues(PartitionHands):
+class DrawnValues(PartitionTuples):
     """A few values give the edges. Up to two histograms follow, and then the shares below."""
 
     statistic: ShareBelow
@@ -191,26 +191,30 @@ class DrawnValues(PartitionHands):
 
     def run(self, on: Runner) -> Waves:
         whole = self.whole_samples(on)
-        search = on.broadcast(_cut_bins, on.merge(self.each_hand(on, whole, self._sample_values)))
+        search = on.broadcast(
+            _cut_bins, on.merge(self.each_partition(on, whole, self._sample_values))
+        )
         for _ in range(2):
-            counted = on.merge(self.each_hand(on, whole, self._count_values, search))
+            counted = on.merge(self.each_partition(on, whole, self._count_values, search))
             search = on.broadcast(self._narrow, search, counted)
-        yield self.each_hand(on, whole, self._sum_shares, search)
+        yield self.each_partition(on, whole, self._sum_shares, search)
 
-    def _sample_values(self, hand: int, samples: Sequence[Rows]) -> Values:
-        wanted = _PILOT_VALUES // self.hands + 16
-        first = next(self._values(hand, samples, 8 * wanted))
+    def _sample_values(self, partition: int, samples: Sequence[Rows]) -> Values:
+        wanted = _PILOT_VALUES // self.partitions + 16
+        first = next(self._values(partition, samples, 8 * wanted))
         return Values((first[:: len(first) // wanted + 1].copy(),))
 
-    def _count_values(self, search: Search, hand: int, samples: Sequence[Rows]) -> Histogram:
+    def _count_values(self, search: Search, partition: int, samples: Sequence[Rows]) -> Histogram:
         if search.edges is None:
             return _NO_VALUES
-        runs = self._values(hand, samples, _SORTED_AT_ONCE)
+        runs = self._values(partition, samples, _SORTED_AT_ONCE)
         return reduce(Histogram.merge, (Histogram.of(search.edges, own) for own in runs))
 
-    def _values(self, hand: int, samples: Sequence[Rows], at_once: int) -> Iterator[np.ndarray]:
+    def _values(
+        self, partition: int, samples: Sequence[Rows], at_once: int
+    ) -> Iterator[np.ndarray]:
         held, count = [np.zeros(0)], 0
-        for slots in self.tuples_of(hand, samples):
+        for slots in self.tuples_of(partition, samples):
             held.append(self.statistic.values(slots))
             if (count := count + len(held[-1])) >= at_once:
                 yield np.concatenate(held)
@@ -227,12 +231,12 @@ class DrawnValues(PartitionHands):
     def _located(self, histogram: Histogram) -> Located:
         return Located(histogram.quantiles(self.statistic.q.ravel()), histogram.quantiles)
 
-    def _sum_shares(self, search: Search, hand: int, samples: Sequence[Rows]) -> Replicates:
+    def _sum_shares(self, search: Search, partition: int, samples: Sequence[Rows]) -> Replicates:
         knowing, thresholds = copy.copy(self), self._located(search.histogram).quantiles
         statistic = self.statistic.replaced(thresholds=thresholds)
         knowing.problem = replace(self.problem, statistic=statistic)
-        shares = knowing.sum_kernel(hand, samples)
-        return shares if hand else shares._replace(histogram=search.histogram)
+        shares = knowing.sum_kernel(partition, samples)
+        return shares if partition else shares._replace(histogram=search.histogram)
 
     def with_dependence(self, found: Estimate, state: Replicates) -> Estimate:
         found = super().with_dependence(found, state)

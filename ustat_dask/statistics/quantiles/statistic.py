@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils.errors import Undefined
+from ...inference.endpoints import reaches, with_endpoints
 from ...inference.estimate import Estimate
-from ...inference.rungs import reaches, with_rungs
 from ...kernels.means import OfKernel
 from ...samples.rows import Picked, Rows
 from ...samples.sample import Sample, with_roles
@@ -21,7 +21,7 @@ class Located(NamedTuple):
 
 
 class ShareBelow(OfKernel):
-    """Among the tuples that count. One whose value is the threshold is half below it."""
+    """The share of the tuples that count below a threshold. One at the threshold is half below."""
 
     column_names = ("counts", "below")
     thresholds: np.ndarray
@@ -59,7 +59,7 @@ class ShareBelow(OfKernel):
         return np.all([first == second, *(first != own for own in third)], axis=0)
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
-        """Of those tuples that count."""
+        """The kernel's values on the tuples that count."""
         counting, size = self._counting(slots), self.batch
         slots = [Picked(rows, at[counting]) for rows, at in slots]
         batches = (
@@ -93,7 +93,7 @@ class ShareBelow(OfKernel):
         error = np.sqrt(np.maximum(share.data_variance, 0) + share.mc_variance)
         reach = reaches(np.broadcast_to(share.data_freedom, error.shape))
         shares = self.q.reshape(-1, 1) + reach * np.nan_to_num(error)[..., None]
-        rungs, value = located.at(shares), located.quantiles[..., None]
-        lows, highs = np.split(rungs, 2, axis=-1)
-        rungs = np.concatenate([np.minimum(lows, value), np.maximum(highs, value)], axis=-1)
-        return with_rungs(share, located.quantiles, rungs)
+        endpoints, value = located.at(shares), located.quantiles[..., None]
+        lows, highs = np.split(endpoints, 2, axis=-1)
+        endpoints = np.concatenate([np.minimum(lows, value), np.maximum(highs, value)], axis=-1)
+        return with_endpoints(share, located.quantiles, endpoints)

@@ -36,7 +36,7 @@ _FEW_LABELS, _FEW_SUMS = 64, 2**21
 
 
 class Labellings(BoundStatistic, HasExact):
-    """Of rows (features, then each labelling's label)."""
+    """A statistic of rows that hold the features, and then each labelling's label."""
 
     distance: Distance
     held: Sequence[np.ndarray]
@@ -78,7 +78,7 @@ def _most_rows(problem: Problem, against_themselves: bool) -> int:
 
 @dataclass(frozen=True)
 class MeasuredRows(Design):
-    """Its budget is rows."""
+    """A design whose budget is the rows that it measures."""
 
     name = "subsample"
     rows: int | None
@@ -112,7 +112,7 @@ class MeasuredRows(Design):
 
 
 class Measures(NamedTuple):
-    """Per labelling and measured row."""
+    """What each measured row has under each labelling."""
 
     own: np.ndarray
     """Its mean distance to the other rows of its label."""
@@ -129,7 +129,7 @@ class Measures(NamedTuple):
         return np.nan_to_num((self.other - self.own) / np.maximum(self.own, self.other))
 
 
-class Known(NamedTuple):
+class HeldRows(NamedTuple):
     points: np.ndarray
     codes: np.ndarray
     """Per labelling and row: its label's place among those of all labellings."""
@@ -139,16 +139,18 @@ class Known(NamedTuple):
     measures: Measures = Measures(*np.zeros((3, 0, 0)))
 
 
-class Summed(NamedTuple):
+class SilhouetteSums(NamedTuple):
     silhouettes: Summary
     moves: Summary
     """Of what each row does to the mean of all."""
 
-    def merge(self, other: "Summed") -> "Summed":
-        return Summed(self.silhouettes.merge(other.silhouettes), self.moves.merge(other.moves))
+    def merge(self, other: "SilhouetteSums") -> "SilhouetteSums":
+        return SilhouetteSums(
+            self.silhouettes.merge(other.silhouettes), self.moves.merge(other.moves)
+        )
 
 
-class SilhouetteScans(Estimator):
+class SilhouetteScans(Estimator[SilhouetteSums]):
     statistic: Labellings
     influence_holds_the_draw = True
 
@@ -193,17 +195,17 @@ class SilhouetteScans(Estimator):
             + 8 * _FEW_SUMS
         )
 
-    def _coded(self, rows: Rows) -> Known:
+    def _coded(self, rows: Rows) -> HeldRows:
         (values, *labels), tags = rows, rows.tags
         codes = np.array(list(map(np.searchsorted, self.statistic.held, labels)))
         codes += self._firsts[:-1, None]
         counts = np.bincount(codes.ravel(), minlength=self._firsts[-1])
-        return Known(self.statistic.distance.as_float(values, self._dtype), codes, tags, counts)
+        return HeldRows(self.statistic.distance.as_float(values, self._dtype), codes, tags, counts)
 
-    def hold(self, measured: Sequence[Rows]) -> Known:
+    def hold(self, measured: Sequence[Rows]) -> HeldRows:
         return self._coded(measured[0])
 
-    def _sums(self, rows: Known, measured: np.ndarray) -> np.ndarray:
+    def _sums(self, rows: HeldRows, measured: np.ndarray) -> np.ndarray:
         """Per label, the sums of its rows' distances to each measured row."""
         sums = np.zeros((self._firsts[-1], len(measured)))
         for own, met in tiles_of(len(rows.points), len(measured), side_for(measured.shape[1])):
@@ -214,14 +216,17 @@ class SilhouetteScans(Estimator):
     def _strip(self, strip: int) -> slice:
         return slice(*(self.n_tuples * s // self._strips for s in (strip, strip + 1)))
 
-    def measure_strip(self, known: Known, strip: int) -> Measures:
+    def measure_strip(self, known: HeldRows, strip: int) -> Measures:
         own = self._strip(strip)
         return self._measures(
             self._sums(known, known.points[own]), known.counts, known.codes[:, own]
         )
 
-    def add_strip(self, known: Known, strip: int) -> Added:
-        """It meets the next half of the strips, and each distance serves both of its rows."""
+    def add_strip(self, known: HeldRows, strip: int) -> Added:
+        """A strip's sums.
+
+        It meets the next half of the strips, so each distance serves both rows.
+        """
         own, count = self._strip(strip), self._strips
         mine = known._replace(points=known.points[own], codes=known.codes[:, own])
         sums = np.zeros((self._firsts[-1], self.n_tuples + 1))
@@ -231,7 +236,7 @@ class SilhouetteScans(Estimator):
                 self._add_both_ways(known, own, self._strip((strip + step) % count), sums)
         return Added(sums)
 
-    def _add_both_ways(self, known: Known, own: slice, other: slice, sums: np.ndarray) -> None:
+    def _add_both_ways(self, known: HeldRows, own: slice, other: slice, sums: np.ndarray) -> None:
         points, others = known.points[own], known.points[other]
         has_label = np.zeros((len(others), len(sums)), points.dtype)
         has_label[np.arange(len(others)), known.codes[:, other]] = 1
@@ -241,14 +246,14 @@ class SilhouetteScans(Estimator):
             _add_by_label(tile, codes, other.start + met.start, sums)  # it takes the roots
             sums[:, own][:, rows] += (tile @ has_label[met]).T
 
-    def note_measures(self, known: Known, measures: Measures) -> Known:
+    def note_measures(self, known: HeldRows, measures: Measures) -> HeldRows:
         return known._replace(measures=measures)
 
-    def add_distances(self, known: Known, k: int, block: int, rows: Rows) -> Added:
+    def add_distances(self, known: HeldRows, k: int, block: int, rows: Rows) -> Added:
         coded = self._coded(rows)
         return Added(np.column_stack([self._sums(coded, known.points), coded.counts]))
 
-    def measure_sums(self, known: Known, added: Added) -> Known:
+    def measure_sums(self, known: HeldRows, added: Added) -> HeldRows:
         sums, counts = added.array[:, :-1], added.array[:, -1]
         return known._replace(counts=counts, measures=self._measures(sums, counts, known.codes))
 
@@ -278,16 +283,16 @@ class SilhouetteScans(Estimator):
         known = self._coded(rows)
         return self._moves(self.note_measures(known, self.measure_strip(known, 0)), 0)
 
-    def sum_strip(self, known: Known, strip: int) -> Summed:
+    def sum_strip(self, known: HeldRows, strip: int) -> SilhouetteSums:
         (silhouettes, moves), dependence = self._moves(known, strip), self.problem.dependence
         tags = None if known.tags is None else known.tags[self._strip(strip)]
-        return Summed(
+        return SilhouetteSums(
             Summary.of(dependence, 0, silhouettes.T[:, :, None], None),
             Summary.of(dependence, 0, moves.T[:, :, None], tags),
         )
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def _moves(self, known: Known, strip: int) -> tuple[np.ndarray, np.ndarray]:
+    def _moves(self, known: HeldRows, strip: int) -> tuple[np.ndarray, np.ndarray]:
         """The silhouettes of a strip's rows, and those with what each row does to the others."""
         own, (n,) = self._strip(strip), self.problem.sizes
         most = max(_WITNESSES, _WITNESSES_A_LABEL * int(np.diff(self._firsts).max()))
@@ -322,7 +327,7 @@ class SilhouetteScans(Estimator):
     def _direction(self) -> np.ndarray:
         return np.full(self.statistic.means_shape, 1 / self.n_tuples)
 
-    def finish(self, state: Summed) -> Estimate:
+    def finish(self, state: SilhouetteSums) -> Estimate:
         drawn, moves = (own.powers(self._direction) for own in state)
         value, share = state.silhouettes.moments.mean[:, 0], self.n_tuples / self.problem.sizes[0]
         found = Estimate.complete(value, [moves], self.problem.sizes, (1,))
@@ -340,8 +345,11 @@ class SilhouetteScans(Estimator):
             exact=False,
         )
 
-    def with_dependence(self, found: Estimate, state: Summed) -> Estimate:
-        """Its influence values hold the draw of whole moves, but only the silhouettes feel it."""
+    def with_dependence(self, found: Estimate, state: SilhouetteSums) -> Estimate:
+        """The estimate with its kind of error.
+
+        Of the draw in its influence, only silhouettes count.
+        """
         moves, left_out = (
             state.moves.powers(self._direction),
             1 - self.n_tuples / self.problem.sizes[0],
@@ -355,7 +363,7 @@ class SilhouetteScans(Estimator):
         revised = super().with_dependence(held, state)
         return replace(revised, mc_variance=found.mc_variance, mc_covariance=found.mc_covariance)
 
-    def influence(self, part: Summed, whole: Summed) -> Influence:
+    def influence(self, part: SilhouetteSums, whole: SilhouetteSums) -> Influence:
         return {0: part.moves.influence(whole.moves, self._direction)}
 
 

@@ -102,7 +102,7 @@ class LongSeries:
         return guesses
 
     def _one_between(self, low: float, high: float) -> float:
-        """From neighbours in the order of `low` that `high` puts the other way round."""
+        """A slope between two bounds, from neighbours under `low` that `high` turns round."""
         order, keys = self._order(low), self._keys(high)
         swapped = keys[order[:-1]] > keys[order[1:]]
         swapped[self._seasons[1:-1] - 1] = False

@@ -28,7 +28,7 @@ _WORKING_BYTES = 256
 
 
 class Trend(BoundStatistic, HasExact):
-    """Of rows (y, x, and any keys of their season)."""
+    """Sen's slope, of rows (y, x, and any keys of their season)."""
 
     name = "trend"
     degrees = (2,)
@@ -114,7 +114,7 @@ class Fitted(NamedTuple):
     influence: Influence
 
 
-class OneSeries(Estimator):
+class OneSeries(Estimator[Fitted]):
     name = "complete"
     statistic: Trend
 
@@ -155,7 +155,7 @@ class OneSeries(Estimator):
         return state.estimate
 
     def influence(self, part: Fitted, whole: Fitted) -> Influence:
-        """On S. It tells only how groups that share clusters are correlated."""
+        """The rows' influence on S. It tells only how groups that share clusters are correlated."""
         return part.influence
 
     def with_dependence(self, found: Estimate, state: Fitted) -> Estimate:

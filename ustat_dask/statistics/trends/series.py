@@ -8,8 +8,8 @@ from scipy import special
 from ..._utils.errors import BadValue
 from ..._utils.jit import read_only
 from ..._utils.sums import segment_sums
+from ...inference.endpoints import reaches, with_endpoints
 from ...inference.estimate import Estimate
-from ...inference.rungs import reaches, with_rungs
 from . import signs
 from .long_series import LongSeries
 from .short_series import MOST_SLOPES, select_short
@@ -88,15 +88,17 @@ class Series:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def concluded(self, of_s: Estimate) -> Estimate:
-        """From the error that the rows' influence gives S."""
-        shape, rungs, freedom = (
+        """The slope's estimate, from the error that the rows' influence gives S."""
+        shape, endpoints, freedom = (
             of_s.value.shape,
             self._rungs,
             np.reshape(of_s.data_freedom, (-1, 1)),
         )
-        variance = self._null_variance if rungs is not None else of_s.data_variance.reshape(-1, 1)
-        if rungs is None:
-            rungs = self._select(self._ranks_of_rungs(variance, freedom))
+        variance = (
+            self._null_variance if endpoints is not None else of_s.data_variance.reshape(-1, 1)
+        )
+        if endpoints is None:
+            endpoints = self._select(self._ranks_of_rungs(variance, freedom))
         slope, pairs = self.slope[self._which, None], self.slopes[self._which, None]
         x, y = (signs.medians(own, self._edges)[self._which, None] for own in (self._x, self._y))
         z = np.where(
@@ -116,4 +118,4 @@ class Series:
             n_tuples=tuples,
             n_total=tuples,
         )
-        return with_rungs(ranked, slope.reshape(shape), rungs.reshape(*shape, -1))
+        return with_endpoints(ranked, slope.reshape(shape), endpoints.reshape(*shape, -1))

@@ -22,7 +22,7 @@ def select_short(
     most: int,
     out: np.ndarray,
 ) -> None:
-    """For the series `which`, of up to `most` slopes. The lowest has the rank 0."""
+    """Select some slopes of the series `which`, of up to `most`. The lowest has the rank 0."""
     slopes, kept = np.empty(most), np.empty(most + 1)
     for s in which:
         count = 0
@@ -87,7 +87,7 @@ def _keep(slopes: np.ndarray, low: float, high: float, kept: np.ndarray) -> int:
 
 @compiled
 def _by_buckets(values: np.ndarray, low: float, scale: float, places: np.ndarray) -> np.ndarray:
-    """Only the buckets that hold these places are sorted."""
+    """The values at some places in their order. Only the buckets that hold those are sorted."""
     buckets, counts = np.empty(len(values), np.uint32), np.zeros(_BUCKETS, np.int64)
     for t in range(len(values)):
         buckets[t] = np.int32((values[t] - low) * scale)

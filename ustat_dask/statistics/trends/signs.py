@@ -11,7 +11,7 @@ from ..._utils.jit import compiled, per_row
 
 @compiled
 def _ties(values: np.ndarray) -> tuple[float, float]:
-    """Over the runs of t equal values, in rising order: the sums of t (t - 1), and that (t - 2)."""
+    """The sums of t (t - 1), and of that times t - 2, over the runs of t equal, rising values."""
     twos = threes = before = 0.0
     for i in range(1, len(values)):
         before = before + 1 if values[i] == values[i - 1] else 0.0
@@ -45,7 +45,7 @@ def _net_before(x: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 
 @compiled
 def _ranked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Their ranks from 1, equal for equal values; and the values in order."""
+    """The values' ranks from 1, equal for equal values; and the values in order."""
     order, ranks, rank = np.argsort(values), np.empty(len(values), np.int64), 0
     for i in range(len(order)):
         rank += i == 0 or values[order[i]] != values[order[i - 1]]

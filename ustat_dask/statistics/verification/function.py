@@ -23,7 +23,7 @@ from ..one_table import Resolved, as_matrix, by_name, check_models, named_fields
 from ..parser import one_sample
 from ..plans import planned
 from ..public import REASONS, public
-from .scheme import DealtIdentities, Encoders
+from .scheme import Encoders, ShuffledIdentities
 
 Metric = Literal["cosine", "euclidean"]
 _MOST_RATES, _LEAST_RATE = 14, 1e-8
@@ -150,5 +150,5 @@ def verification(
     fields += named_fields("identity", columns["identity"], {})
     sample = one_sample(fields, options, columns["identity"] if options.within is None else None)
     statistic = Verification(metric == "cosine", rates, list(models))
-    policy, seeded = Policy(DealtIdentities(pairs), None, None), options.rng is not None
+    policy, seeded = Policy(ShuffledIdentities(pairs), None, None), options.rng is not None
     return planned(statistic, [sample], options, policy, seed_of(options.rng), seeded)

@@ -1,4 +1,4 @@
-"""Loops over the pairs of a hand. They count pairs by bin, or add up what each row's pairs do."""
+"""Loops over a partition's pairs. They count pairs by bin, or add up what each row's pairs do."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def count_genuine(
     weights: np.ndarray,
     masses: np.ndarray,
 ) -> None:
-    """Between two `edges`, the rows in `order` are of one piece of an identity."""
+    """Count the genuine pairs by bin. Between two `edges`, `order` has one piece of an identity."""
     for piece in range(len(edges) - 1):
         for a in range(edges[piece], edges[piece + 1]):
             for b in range(a + 1, edges[piece + 1]):
@@ -83,7 +83,7 @@ def sum_impostors(
     places: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """The same for a tile, in which every pair has the weight 1."""
+    """Add up for a tile of impostors what `sum_genuine` does. Every pair has the weight 1."""
     counts, of_ranks, last = sums[0], sums[1], places.max()
     for i in range(len(bins)):
         own, count, total = identities[top + i], 0.0, 0.0

@@ -20,7 +20,7 @@ _LEAST_BIN, _INFINITE_BIN = (
 
 @per_row
 def bin_of(square: float) -> np.uint32:
-    """To the nearest, so that whole numbers which rounding has moved still tie."""
+    """The nearest bin of a square, so that whole numbers which rounding has moved still tie."""
     bits = np.float32(square).view(np.uint32) & np.uint32(2**31 - 1)
     return min(
         (bits + np.uint32(2 ** (DROPPED_BITS - 1))) >> np.uint32(DROPPED_BITS), np.uint32(BINS - 1)
@@ -46,7 +46,7 @@ class Masses(NamedTuple):
         return Masses(bins, masses)
 
 
-class Curve:
+class ErrorCurve:
     """Where a bin holds both kinds of pair, it is a straight piece."""
 
     def __init__(self, held: Masses, name: str) -> None:
@@ -60,7 +60,10 @@ class Curve:
         self.edges /= self.edges[:, -1:]
 
     def place_of(self, rates: np.ndarray, along: np.ndarray | None = None) -> np.ndarray:
-        """In bins from the first. Where the curve rises straight up, it is that of the top."""
+        """The place of some rates, in bins.
+
+        Where the curve rises straight up, it is that of the top.
+        """
         along = self.edges[1] if along is None else along
         at = np.minimum(np.searchsorted(along, rates * (1 + 1e-12), "right"), len(along) - 1) - 1
         width = along[at + 1] - along[at]
@@ -100,7 +103,7 @@ class Rates(NamedTuple):
     """Likewise: of one pair's effect on the value, if it were the only one of its kind."""
 
     @classmethod
-    def of(cls, curve: Curve, far: np.ndarray, impostors: float) -> "Rates":
+    def of(cls, curve: ErrorCurve, far: np.ndarray, impostors: float) -> "Rates":
         middles = (curve.edges[:, :-1] + curve.edges[:, 1:]) / 2
         ranks = np.array([1 - middles[1], middles[0]])
         auc = float(np.clip(curve.shares[0] @ ranks[0], 0, 1))

@@ -8,32 +8,32 @@ import numpy as np
 
 from ..._utils.sums import either, merged
 from ...inference.dependence import EachRow
-from ...inference.estimate import Estimate, Verdict
-from ...inference.findings import Findings
-from ...inference.links import Links
+from ...inference.estimate import Estimate, Status
+from ...inference.group_covariance import GroupCovariance
+from ...inference.result_rows import ResultRows
 from ...inference.statistic import BoundStatistic
 from ...inference.tag_sums import Influence
 from ...inference.time_order import TimeOrder
 from ...samples.keys import Labels
 from ..rounds import LastRound, draws
-from .averaging import Spread
+from .averaging import SpreadGroup
 
 
-class Alone(NamedTuple):
+class SegmentEstimate(NamedTuple):
     """A segment that was solved as a call on its rows alone would be."""
 
     statistic: BoundStatistic
     found: Estimate
-    verdict: Verdict
+    status: Status
     design: str
     drew: bool
     influence: Influence
     """By tag; empty for independent rows."""
-    cautions: tuple[str, ...]
+    warnings: tuple[str, ...]
 
     @classmethod
-    def of(cls, last: LastRound) -> "Alone":
-        _, scheme, state, found, verdict, cautions = last
+    def of(cls, last: LastRound) -> "SegmentEstimate":
+        _, scheme, state, found, status, warnings = last
         dependence, statistic = scheme.problem.dependence, scheme.statistic
         influence = scheme.influence(state, state) if dependence.tagged else {}
         if isinstance(dependence, TimeOrder):  # as for any rows, the tags are to be positions
@@ -43,8 +43,8 @@ class Alone(NamedTuple):
             }
         if not isinstance(dependence, EachRow):
             found = scheme.with_dependence(found, state)
-        drew, cautions = draws(scheme), (*statistic.traits.cautions, *cautions)
-        return cls(statistic, found, verdict, scheme.name, drew, influence, cautions)
+        drew, warnings = draws(scheme), (*statistic.traits.warnings, *warnings)
+        return cls(statistic, found, status, scheme.name, drew, influence, warnings)
 
 
 class Remarks(NamedTuple):
@@ -57,14 +57,14 @@ class Remarks(NamedTuple):
     drew: bool = False
     converged: bool = True
     cap: int | None = None
-    cautions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     failures: tuple[tuple[int, str], ...] = ()
     """A few groups by their tags, and why some segment of each is undefined."""
 
     @classmethod
-    def of(cls, alone: Alone) -> "Remarks":
-        design, (_, converged, cap, _) = (int(sum(alone.found.sizes)), alone.design), alone.verdict
-        return cls(alone.statistic, design, alone.drew, converged, cap, alone.cautions)
+    def of(cls, alone: SegmentEstimate) -> "Remarks":
+        design, (_, converged, cap, _) = (int(sum(alone.found.sizes)), alone.design), alone.status
+        return cls(alone.statistic, design, alone.drew, converged, cap, alone.warnings)
 
     def merge(self, other: "Remarks") -> "Remarks":
         return Remarks(
@@ -73,21 +73,21 @@ class Remarks(NamedTuple):
             self.drew or other.drew,
             self.converged and other.converged,
             self.cap or other.cap,
-            tuple(dict.fromkeys(self.cautions + other.cautions))[:8],
+            tuple(dict.fromkeys(self.warnings + other.warnings))[:8],
             (self.failures + other.failures)[:64],
         )
 
 
-class Table(NamedTuple):
+class GroupTable(NamedTuple):
     """The groups that a task has finished. Tables reach the client one by one."""
 
     tags: np.ndarray
-    findings: Findings
+    result_rows: ResultRows
 
     @classmethod
-    def joined(cls, parts: Sequence["Table"]) -> "Table":
-        tags, findings = zip(*parts)
-        return cls(np.concatenate(tags), Findings.joined(findings))
+    def joined(cls, parts: Sequence["GroupTable"]) -> "GroupTable":
+        tags, result_rows = zip(*parts)
+        return cls(np.concatenate(tags), ResultRows.joined(result_rows))
 
 
 class ByRow(NamedTuple):
@@ -98,33 +98,36 @@ class ByRow(NamedTuple):
     values: np.ndarray
 
 
-class Pooled(NamedTuple):
+class OverTasks(NamedTuple):
     """What is merged over the tasks."""
 
     remarks: Remarks = Remarks()
-    spread: Mapping[int, Spread] = {}
+    spread: Mapping[int, SpreadGroup] = {}
     """By the tag of the group."""
-    links: Links | None = None
+    covariances: GroupCovariance | None = None
 
-    def merge(self, other: "Pooled") -> "Pooled":
-        spread, links = merged(self.spread, other.spread), either(self.links, other.links)
-        return Pooled(self.remarks.merge(other.remarks), spread, links)
+    def merge(self, other: "OverTasks") -> "OverTasks":
+        spread, covariances = (
+            merged(self.spread, other.spread),
+            either(self.covariances, other.covariances),
+        )
+        return OverTasks(self.remarks.merge(other.remarks), spread, covariances)
 
 
-class Outcome(NamedTuple):
+class GroupResults(NamedTuple):
     labels: list[Labels]
-    tables: list[Table]
-    pooled: Pooled
+    tables: list[GroupTable]
+    pooled: OverTasks
     by_row: ByRow | None = None
 
     @classmethod
-    def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
+    def joined(cls, parts: Sequence["GroupResults"]) -> "GroupResults":
         if len(parts) == 1:
             return parts[0]
         by_row = [own.by_row for own in parts if own.by_row is not None and len(own.by_row.values)]
         return cls(
             [labels for own in parts for labels in own.labels],
             [table for own in parts for table in own.tables],
-            reduce(Pooled.merge, (own.pooled for own in parts)),
+            reduce(OverTasks.merge, (own.pooled for own in parts)),
             ByRow(*map(np.concatenate, zip(*by_row))) if by_row else None,
         )

@@ -1,4 +1,4 @@
-"""The intervals of a quantile or a median slope. Their ends, the rungs, are order statistics."""
+"""The intervals of a quantile or a median slope, whose endpoints are order statistics."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,27 +10,27 @@ from .estimate import Estimate
 from .intervals import Alternative
 
 LEVELS = np.array([0.5, 0.9, 0.95, 0.99, 0.999])
-"""Those with rungs of their own. Others are interpolated."""
-RUNG_NAMES = tuple(f"_rung_{at}" for at in range(2 * len(LEVELS)))
+"""Those with endpoints of their own. Others are interpolated."""
+ENDPOINT_NAMES = tuple(f"_endpoint_{at}" for at in range(2 * len(LEVELS)))
 """The low ends, level by level, and then the high ones."""
 _USUAL = 2
 _NORMAL_REACHES = np.append(0, special.ndtri((1 + LEVELS) / 2))
 
 
 def reaches(freedom: np.ndarray | float) -> np.ndarray:
-    """Per rung, on a new last axis: its distance from the estimate, in standard errors."""
+    """Per endpoint, on a new last axis: its distance from the estimate, in standard errors."""
     each = special.stdtrit(np.asarray(freedom, float)[..., None], (1 + LEVELS) / 2)
     return np.concatenate([-each, each], axis=-1)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def with_rungs(ranked: Estimate, value: np.ndarray, rungs: np.ndarray) -> Estimate:
-    """From an estimate whose errors are those of a rank, and the order statistics that they reach.
+def with_endpoints(ranked: Estimate, value: np.ndarray, endpoints: np.ndarray) -> Estimate:
+    """The estimate of a quantile, from that of its rank and the order statistics that it reaches.
 
     Its standard error becomes the one that would give as wide a 95% interval.
     """
     data = np.maximum(ranked.data_variance, 0)
-    width = rungs[..., len(LEVELS) + _USUAL] - rungs[..., _USUAL]
+    width = endpoints[..., len(LEVELS) + _USUAL] - endpoints[..., _USUAL]
     reach = -2 * reaches(ranked.data_freedom)[..., _USUAL] * np.sqrt(data + ranked.mc_variance)
     scale = np.where(reach == 0, 0.0, width / reach)
     products, covariance = scale[..., :, None] * scale[..., None, :], ranked.data_covariance
@@ -42,12 +42,12 @@ def with_rungs(ranked: Estimate, value: np.ndarray, rungs: np.ndarray) -> Estima
         raw_variance=None,
         data_covariance=None if covariance is None else covariance * products,
         mc_covariance=ranked.mc_covariance * products,
-        extras={**ranked.extras, **dict(zip(RUNG_NAMES, np.moveaxis(rungs, -1, 0)))},
+        extras={**ranked.extras, **dict(zip(ENDPOINT_NAMES, np.moveaxis(endpoints, -1, 0)))},
     )
 
 
-class Rungs(NamedTuple):
-    """It answers as `Uncertain` does."""
+class Endpoints(NamedTuple):
+    """Intervals and tests from endpoints, with the methods of `Uncertain`."""
 
     estimate: np.ndarray
     sides: np.ndarray
@@ -57,7 +57,7 @@ class Rungs(NamedTuple):
     @classmethod
     def of(
         cls, bounds: tuple[float, float], estimate: np.ndarray, error: np.ndarray, *ends: np.ndarray
-    ) -> "Rungs":
+    ) -> "Endpoints":
         halves = ends[: len(LEVELS)], ends[len(LEVELS) :]
         sides = np.array([np.stack(np.broadcast_arrays(estimate, *own), -1) for own in halves])
         return cls(estimate, np.where(np.isnan(error)[..., None], np.nan, sides), bounds)

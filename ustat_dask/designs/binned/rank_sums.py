@@ -9,14 +9,14 @@ from ...inference.moments import Moments
 from ...inference.summaries import Summary
 from ...samples.records import Records
 from ..sorted.algorithm import Algorithm, keys_of
-from ..sorted.line import LineSums
 from ..sorted.ordering import Ordering, project_masses
-from .form import Form, Histogram, tallied
+from ..sorted.rank_sums import ClassSums
+from .form import BinnedForm, Cells, tallied
 
 _MOST_BINS, _LEAST_BINS, _MOST_CELLS = 2**12, 2**6, 2**18
 
 
-class BinnedLine(Form):
+class BinnedRankSums(BinnedForm[Ordering, ClassSums]):
     """A score's masses have the shape (1, classes, bins)."""
 
     def __init__(self, algorithm: Algorithm) -> None:
@@ -25,8 +25,8 @@ class BinnedLine(Form):
         fitting = _MOST_CELLS // (self.classes * algorithm.stages)
         self.most_bins = min(max(fitting, _LEAST_BINS), _MOST_BINS)
 
-    def counted(self, records: Records, bins: Sequence[Bins]) -> Histogram:
-        return Histogram(
+    def counted(self, records: Records, bins: Sequence[Bins]) -> Cells:
+        return Cells(
             [
                 tallied(
                     (1, self.classes, own.size),
@@ -37,31 +37,29 @@ class BinnedLine(Form):
             ]
         )
 
-    def tables(self, algorithm: Ordering, histogram: Histogram) -> list[Records]:
+    def tables(self, algorithm: Ordering, histogram: Cells) -> list[Records]:
         ends = np.eye(self.classes + 1)[[0, -1]]
         each = (np.ascontiguousarray(own[0].T * algorithm.scales) for own in histogram.masses)
         return [{"projections": project_masses(own, *ends.copy())} for own in each]
 
     def of_rows(
         self, algorithm: Ordering, tables: list[Records], records: Records, binned: list[np.ndarray]
-    ) -> LineSums:
+    ) -> ClassSums:
         scores = [
             {"projections": table["projections"].take(bins * self.classes + records["classes"])}
             for table, bins in zip(tables, binned)
         ]
         return algorithm.summed(records, scores)
 
-    def of_cells(
-        self, algorithm: Ordering, tables: list[Records], histogram: Histogram
-    ) -> LineSums:
+    def of_cells(self, algorithm: Ordering, tables: list[Records], histogram: Cells) -> ClassSums:
         counts, projections = histogram.masses[0][0].astype(float), tables[0]["projections"].T
         plain = {
             k: Summary(Moments.of_cells(own[count > 0, None], count[count > 0]))
             for k, (own, count) in enumerate(zip(projections, counts))
         }
-        return LineSums(np.array([counts[-1] @ projections[-1]]), plain, {})
+        return ClassSums(np.array([counts[-1] @ projections[-1]]), plain, {})
 
-    def unseen(self, algorithm: Ordering, histogram: Histogram, bins: Sequence[Bins]) -> np.ndarray:
+    def unseen(self, algorithm: Ordering, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         """The share of the tuples with two rows in one bin, if they need not tie."""
         shares = []
         for (masses,), own in zip(histogram.masses, bins):
@@ -69,12 +67,12 @@ class BinnedLine(Form):
             shares.append((np.cumsum(mixed, axis=0)[:-1] * mixed[1:]).sum())
         return np.add(shares[:-1], shares[-1]) if self.statistic.traits.paired else np.array(shares)
 
-    def totals(self, state: LineSums) -> np.ndarray:
+    def totals(self, state: ClassSums) -> np.ndarray:
         return state.total[:, None]
 
-    def corrected(self, state: LineSums, correction: np.ndarray) -> LineSums:
+    def corrected(self, state: ClassSums, correction: np.ndarray) -> ClassSums:
         return state._replace(total=state.total + correction[:, 0])
 
-    def slopes(self, algorithm: Ordering, state: LineSums) -> np.ndarray:
+    def slopes(self, algorithm: Ordering, state: ClassSums) -> np.ndarray:
         slope = algorithm.scales[-1] / (algorithm.weights * algorithm.scales).prod()
         return np.full((len(state.total), 1), slope)

@@ -1,4 +1,4 @@
-"""An exchange on a cluster, by Dask's peer-to-peer shuffle. A parcel is a value in a dataframe."""
+"""A shuffle on a cluster, by Dask's peer-to-peer shuffle. A message is a value in a dataframe."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,11 @@ from dask.typing import Key
 
 from .._utils import compat
 from .._utils.messages import warn
-from ..samples.rows import Parcel, Received, Sent
+from ..samples.rows import Message, Received, Sent
 from .graph import Graph
-from .parcels import pack, unpack
+from .message_bytes import pack, unpack
 
-_LOT_BYTES = 6 * 2**20
+_BATCH_BYTES = 6 * 2**20
 
 
 def peer_to_peer(
@@ -25,15 +25,15 @@ def peer_to_peer(
 
     That takes an edit of Dask's graph. If the graph is not as expected, it is left as it is.
     """
-    lots = max(math.ceil(most_bytes / _LOT_BYTES), 1)
-    keys = [graph.key(f"pack-{name}") for _ in range(len(senders) * lots)]
+    batches = max(math.ceil(most_bytes / _BATCH_BYTES), 1)
+    keys = [graph.key(f"pack-{name}") for _ in range(len(senders) * batches)]
     tasks, outputs = _shuffle(keys, receivers)
     shuffle = compat.peer_shuffle(tasks, keys, outputs)
     if shuffle is None:
         return _unedited(graph, name, senders, receivers)
     renamed: dict[Key, Key | GraphNode] = {}
     for s, sender in enumerate(senders):
-        own = shuffle.transfers[s * lots : (s + 1) * lots]
+        own = shuffle.transfers[s * batches : (s + 1) * batches]
         sending = graph.add(name, _send, own, s, sender)
         renamed.update({transfer.key: sending.key for transfer in own})
     graph.tasks[shuffle.barrier.key] = shuffle.barrier.substitute(renamed)
@@ -43,7 +43,7 @@ def peer_to_peer(
 def _unedited(graph: Graph, name: str, senders: Sequence[Task], receivers: int) -> list[Task]:
     warn(
         "this version of Dask builds its shuffle in a way that ustat_dask does not know, so "
-        "exchanges take more time and memory; the results are the same"
+        "shuffles take more time and memory; the results are the same"
     )
     frames = [graph.add(name, _as_frame, s, sender) for s, sender in enumerate(senders)]
     tasks, outputs = _shuffle([frame.key for frame in frames], receivers)
@@ -58,7 +58,7 @@ def _shuffle(keys: Sequence[Key], outputs: int) -> tuple[compat.Tasks, list[Key]
     # Dask hashes the graph it is given, so it gets stand-ins for the real tasks.
     stand_ins = {key: Task(key, _as_frame, 0, ()) for key in keys}
     divisions = [None] * (len(keys) + 1)
-    frame = dd.from_graph(stand_ins, _as_frame(0, ()), divisions, keys, "ustat-parcels")
+    frame = dd.from_graph(stand_ins, _as_frame(0, ()), divisions, keys, "ustat-messages")
     frame = frame.set_index("receiver", divisions=list(range(outputs + 1)), shuffle_method="p2p")
     frame = frame.optimize(fuse=False)
     tasks = {key: task for key, task in frame.__dask_graph__().items() if key not in stand_ins}
@@ -66,18 +66,18 @@ def _shuffle(keys: Sequence[Key], outputs: int) -> tuple[compat.Tasks, list[Key]
 
 
 def _send(transfers: Sequence[Task], sender: int, sent: Sent) -> object:
-    parcels = iter(sent)
+    messages = iter(sent)
     for number, transfer in enumerate(transfers, 1):
         (key,) = transfer.dependencies
-        lot = parcels if number == len(transfers) else _one_lot(parcels)
-        run = transfer({key: _as_frame(sender, lot)})
+        batch = messages if number == len(transfers) else _one_batch(messages)
+        run = transfer({key: _as_frame(sender, batch)})
     _release_pages()
     return run
 
 
-def _one_lot(parcels: Iterator[tuple[int, Parcel]]) -> Sent:
+def _one_batch(messages: Iterator[tuple[int, Message]]) -> Sent:
     size = 0
-    while size < _LOT_BYTES and (item := next(parcels, None)) is not None:
+    while size < _BATCH_BYTES and (item := next(messages, None)) is not None:
         size += sum(array.nbytes for array in item[1].values())
         yield item
 
@@ -91,8 +91,8 @@ def _as_frame(sender: int, sent: Sent) -> pd.DataFrame:
     # Arrow's allocator reuses its pages, which makes this copy several times cheaper.
     stream = pa.BufferOutputStream()
     receivers, ends = [], [0]
-    for receiver, parcel in sent:
-        pack(parcel, stream.write)
+    for receiver, message in sent:
+        pack(message, stream.write)
         receivers.append(receiver)
         ends.append(stream.tell())
     buffers = [None, pa.py_buffer(np.array(ends, np.int64)), stream.getvalue()]

@@ -1,4 +1,4 @@
-"""From a design's estimate to the numbers of a result, with flags wherever they could mislead."""
+"""The numbers of a result from a design's estimate, with flags wherever they could mislead."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.errors import BadValue
-from .doubts import Doubt, flagged
-from .estimate import Estimate, Verdict, count_tuples
+from .estimate import Estimate, Status, count_tuples
+from .flags import Flag, flagged
 from .moments import MOST_COMPARED, diagonal
 from .statistic import BoundStatistic
 
@@ -22,8 +22,8 @@ _OFTEN_ALIKE = "monte_carlo_error", "_freedom", "_skew", "_adjusted_freedom", "_
 _ALL = slice(None)
 
 
-class Findings(NamedTuple):
-    """Of some groups, which every array has on its first axis. Without groups there is one."""
+class ResultRows(NamedTuple):
+    """The results of some groups, which every array has on its first axis. There may be one."""
 
     numbers: dict[str, np.ndarray]
     """By the field of a Result that they become. The statistics are on their second axis, which
@@ -33,11 +33,13 @@ class Findings(NamedTuple):
     """Of shape (groups, samples)."""
     tuples: np.ndarray
     """Of shape (groups, 2): those used, and all."""
-    cautions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     units: str = ""
 
     @classmethod
-    def joined(cls, parts: Sequence["Findings"], order: np.ndarray | slice = _ALL) -> "Findings":
+    def joined(
+        cls, parts: Sequence["ResultRows"], order: np.ndarray | slice = _ALL
+    ) -> "ResultRows":
         """The groups of all, in this order. The numbers that a part lacks are NaN, its counts 0."""
         if len(parts) == 1 and order is _ALL:
             return parts[0]
@@ -49,15 +51,15 @@ class Findings(NamedTuple):
             np.concatenate([np.minimum(part.tuples, _MOST_TUPLES).astype(float) for part in parts])[
                 order
             ],
-            tuple(dict.fromkeys(caution for part in parts for caution in part.cautions)),
+            tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
             next((part.units for part in parts if part.units), ""),
         )
 
     @classmethod
     def undefined(
         cls, sizes: np.ndarray, counts: dict[str, np.ndarray] | None = None
-    ) -> "Findings":
-        """It has no numbers, until it is joined with some that tell their shapes."""
+    ) -> "ResultRows":
+        """Rows without numbers, until they are joined with some that tell their shapes."""
         return cls({}, counts or {}, sizes.astype(np.int64), np.zeros((len(sizes), 2)))
 
 
@@ -69,7 +71,7 @@ def _joined(
     ) -> np.ndarray:
         if name in part:
             return np.broadcast_to(part[name], (length, *like.shape[1:]))
-        filling = Doubt.UNDEFINED.value if name == "_doubts" else gap
+        filling = Flag.UNDEFINED.value if name == "_doubts" else gap
         return np.full((length, *like.shape[1:]), filling, like.dtype)
 
     examples: dict[str, np.ndarray] = {}
@@ -87,7 +89,7 @@ def underflows(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return (value != 0) & (np.abs(value) < SMALLEST_ROOT) & (variance < SMALLEST_ROOT**2)
 
 
-def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Findings:
+def judged(statistic: BoundStatistic, found: Estimate, status: Status) -> ResultRows:
     name, (low, high) = statistic.name, statistic.bounds
     if not np.isfinite(found.value).all() or np.isinf(found.data_variance).any():
         raise BadValue(f"{name} overflows float64 on these samples; rescale them")
@@ -100,7 +102,7 @@ def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Find
     # One tuple's worth of rows shows no variance.
     lone = reduce(np.logical_or, (n == d for n, d in zip(found.sizes, statistic.degrees)))
     data = np.where(vanished | lone, np.nan, data)  # no rescaling would help a tiny chance
-    degenerate = verdict.degenerate & ~np.isnan(data)
+    degenerate = status.degenerate & ~np.isnan(data)
     if found.raw_variance is not None:
         data = np.where(degenerate, found.raw_variance, data)
     mc = np.where(found.rare, np.nan, mc)
@@ -116,10 +118,10 @@ def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Find
     if statistic.counted_input is not None:  # as for two samples, the rarer label sets the limit
         positives = np.reshape(found.counts["positives"], np.shape(found.sizes[0]))
         trials = np.minimum(trials, np.minimum(positives, found.sizes[0] - positives))
-    doubts = found.doubts | flagged(Doubt.RARE, found.rare) | flagged(Doubt.UNDERFLOW, vanished)
-    doubts |= flagged(Doubt.NO_ERROR, np.isnan(error) & (doubts & (~Doubt.FEW_CLUSTERS).value == 0))
-    doubts |= flagged(Doubt.DEGENERATE, degenerate) | _of_the_value(statistic, found.value, error)
-    doubts |= flagged(Doubt.CAPPED, verdict.cap is not None)
+    flags = found.flags | flagged(Flag.RARE, found.rare) | flagged(Flag.UNDERFLOW, vanished)
+    flags |= flagged(Flag.NO_ERROR, np.isnan(error) & (flags & (~Flag.FEW_CLUSTERS).value == 0))
+    flags |= flagged(Flag.DEGENERATE, degenerate) | _of_the_value(statistic, found.value, error)
+    flags |= flagged(Flag.CAPPED, status.cap is not None)
     numbers = {
         "estimate": found.value,
         "standard_error": error,
@@ -128,7 +130,7 @@ def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Find
         "_skew": found.tails.skew.reshape(error.shape),
         "_adjusted_freedom": np.minimum(freedom, found.tails.freedom.reshape(error.shape)),
         "_trials": np.ones(error.shape) * np.maximum(trials, 1.0),
-        "_doubts": doubts,
+        "_doubts": flags,
         **found.extras,
     }
     if found.data_covariance is not None:
@@ -148,20 +150,20 @@ def judged(statistic: BoundStatistic, found: Estimate, verdict: Verdict) -> Find
             numbers[name] = first.copy()
     counts = {name: np.ravel(own) for name, own in found.counts.items()}
     sizes = np.column_stack(found.sizes).astype(np.int64)
-    return Findings(numbers, counts, sizes, tuples, found.cautions, found.units)
+    return ResultRows(numbers, counts, sizes, tuples, found.warnings, found.units)
 
 
 def _of_the_value(statistic: BoundStatistic, value: np.ndarray, error: np.ndarray) -> np.ndarray:
     (low, high), reach = statistic.bounds, _ROUNDING * np.abs(value)
     outside = (value < low) | (value > high)
     at_a_bound = (error == 0) & ((value - reach <= low) | (value + reach >= high)) & ~outside
-    doubts = flagged(Doubt.OUTSIDE, outside) | flagged(Doubt.AT_A_BOUND, at_a_bound)
-    return doubts | flagged(Doubt.ALIKE, (value == 0) & (error == 0) & statistic.traits.paired)
+    flags = flagged(Flag.OUTSIDE, outside) | flagged(Flag.AT_A_BOUND, at_a_bound)
+    return flags | flagged(Flag.ALIKE, (value == 0) & (error == 0) & statistic.traits.paired)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _covariance(found: Estimate, data: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """It has the correlations that the design saw, and the standard errors that are reported."""
+    """A covariance with the correlations that the design saw, and the errors that are reported."""
     if not found.exact:  # an unbiased estimate may give some contrast a negative variance
         unit = np.where(error > 0, error, 1.0)
         units = unit[..., :, None] * unit[..., None, :]

@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from ...inference.summaries import Centred, Summary, weighted_direction, weighte
 from ...inference.tag_sums import Influence
 from ...samples.records import Records, picked, without
 from ..exact.base import Exact
-from .algorithm import Algorithm, is_point, keys_of
+from .algorithm import Algorithm, Context, is_point, keys_of
 
 
-class LineSums(NamedTuple):
+class ClassSums(NamedTuple):
     total: np.ndarray
     """The statistics, up to a factor."""
     plain: dict[int, Summary]
@@ -29,8 +29,8 @@ class LineSums(NamedTuple):
     weighted: dict[int, Centred]
     """The same, if they have. Rows of weight 0 are left out."""
 
-    def merge(self, other: "LineSums") -> "LineSums":
-        return LineSums(
+    def merge(self, other: "ClassSums") -> "ClassSums":
+        return ClassSums(
             self.total + other.total,
             merged(self.plain, other.plain),
             merged(self.weighted, other.weighted),
@@ -43,8 +43,8 @@ class Projected(NamedTuple):
     """The rows' part of the statistic, if it is not the sum of the last class's projections."""
 
 
-class Line(Algorithm):
-    """Its records have keys, classes and maybe weights.
+class RankSums(Algorithm[Context, ClassSums]):
+    """An algorithm on rank sums. Its records have keys, classes and maybe weights.
 
     Each score has a stage and a statistic, except that a baseline comes last and is subtracted.
     """
@@ -58,9 +58,11 @@ class Line(Algorithm):
         self.sent_bytes = 8 * self.stages + 1 + self.tag_bytes + (8 if statistic.weighted else 0)
         self.working_bytes = 64 + 4 * self.sent_bytes + 24 * self.classes
 
-    def project(self, keys: np.ndarray, records: Records, point: bool, context: Any) -> Projected:
-        """For the records of a slab, in the order of their keys."""
-        raise TypeError("this algorithm solves a slab in its own way")
+    def project(
+        self, keys: np.ndarray, records: Records, point: bool, context: Context | None
+    ) -> Projected:
+        """The projections of a key range's records, which are in the order of their keys."""
+        raise TypeError("this algorithm solves a key range in its own way")
 
     @abstractmethod
     def value_and_factors(
@@ -81,17 +83,19 @@ class Line(Algorithm):
         prepared.counts, prepared.weights = totals
         return prepared
 
-    def in_order(self, stage: int, slab: int, records: Records) -> tuple[np.ndarray, Records]:
+    def in_order(self, stage: int, key_range: int, records: Records) -> tuple[np.ndarray, Records]:
         """The stage's keys in order, and the rest of the records in that order."""
         keys, rest = records[keys_of(stage)], without(records, keys_of(stage))
-        if is_point(slab):
+        if is_point(key_range):
             return keys, rest
         order, keys = sort_order(keys)
         return keys, picked(rest, order)
 
-    def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
-        keys, records = self.in_order(stage, slab, records)
-        projections, total = self.project(keys, records, is_point(slab), context)
+    def solve(
+        self, stage: int, key_range: int, records: Records, context: Context | None
+    ) -> Records | ClassSums:
+        keys, records = self.in_order(stage, key_range, records)
+        projections, total = self.project(keys, records, is_point(key_range), context)
         records[f"projections {stage}"] = projections
         if stage + 1 < self.stages:
             return records
@@ -110,7 +114,7 @@ class Line(Algorithm):
         return {"projections": projections}
 
     @np.errstate(over="ignore", invalid="ignore")
-    def summed(self, records: Records, scores: Sequence[Records]) -> LineSums:
+    def summed(self, records: Records, scores: Sequence[Records]) -> ClassSums:
         order, edges = group_by(read_only(records["classes"]), self.classes)
         total, plain, weighted = np.zeros(self.statistic.means_shape[0]), {}, {}
         for k in range(self.classes):
@@ -132,9 +136,9 @@ class Line(Algorithm):
                 weighted[k] = weighted_summary(self.dependence, k, own, weights, tags)
             if k == self.classes - 1:
                 total = (own if weights is None else own * weights).sum(axis=1)
-        return LineSums(total, plain, weighted)
+        return ClassSums(total, plain, weighted)
 
-    def _solved(self, state: LineSums) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _solved(self, state: ClassSums) -> tuple[np.ndarray, list[np.ndarray]]:
         """The statistic, and each class's direction."""
         classes = range(self.classes)
         if not state.weighted:
@@ -144,7 +148,7 @@ class Line(Algorithm):
         value, factors = self.value_and_factors(state.total, weights)
         return value, [factors[k] * weighted_direction(state.weighted[k]) for k in classes]
 
-    def finish(self, state: LineSums) -> Estimate:
+    def finish(self, state: ClassSums) -> Estimate:
         value, directions = self._solved(state)
         summaries = state.plain or {k: own.summary for k, own in state.weighted.items()}
         weighted, classes = self.statistic.weighted, range(self.classes)
@@ -153,7 +157,7 @@ class Line(Algorithm):
         worth = [summaries[k].moments.effective_size for k in classes] if weighted else None
         return Estimate.complete(value, influence, sizes, self.statistic.degrees, worth)
 
-    def influence(self, part: LineSums, whole: LineSums) -> Influence:
+    def influence(self, part: ClassSums, whole: ClassSums) -> Influence:
         _, directions = self._solved(whole)
         plain = {k: own.influence(whole.plain[k], directions[k]) for k, own in part.plain.items()}
         return plain | {
@@ -167,7 +171,7 @@ class Line(Algorithm):
 
 
 def check_weights(statistic: BoundStatistic, counts: np.ndarray, weights: np.ndarray) -> None:
-    """Of the rows of each class."""
+    """Refuse a class without rows, or whose weights have no sum above 0."""
     for name, count, weight in zip(statistic.sample_names, counts, weights):
         if not count:
             raise Undefined(f"{name} has no rows, so the statistic is undefined")
@@ -177,12 +181,12 @@ def check_weights(statistic: BoundStatistic, counts: np.ndarray, weights: np.nda
 
 
 def labelled(records: Records, order: np.ndarray) -> Records:
-    """Just the classes and any weights, in this order."""
+    """The records with just the classes and any weights, in this order."""
     return picked({n: own for n, own in records.items() if n in ("classes", "weights")}, order)
 
 
 def against_baseline(statistic: BoundStatistic, by_score: np.ndarray) -> np.ndarray:
-    """From an entry for each score to one for each statistic."""
+    """An entry for each statistic, from one for each score: any baseline's is subtracted."""
     return by_score[:-1] - by_score[-1] if statistic.traits.paired else by_score
 
 

@@ -4,20 +4,20 @@ A pair counts if its rows differ in x and the lower one is active (every row is,
 times). Each row gets `pairs`, the number of such pairs it is in, and for each y `signs`, the sum
 over them of +1 where y agrees with x and -1 where it does not, and its `ties` in y.
 
-The first stage sorts by x and settles the pairs within a slab. From then on a row keeps only
-its slab's `band`. A stage per y sorts by that, settles the pairs of different bands within a
-slab, and takes those across slabs from counts by band and slab.
+The first stage sorts by x and settles the pairs within a key range. From then on a row keeps only
+its key range's `x_range`. A stage per y sorts by that, settles the pairs of different x ranges
+within a key range, and takes those across key ranges from counts by x range and key range.
 """
 
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._utils.errors import Undefined
+from ..._utils.errors import Undefined, present
 from ..._utils.jit import compiled, read_only
 from ..._utils.sums import merged
 from ...inference.dependence import Dependence
@@ -30,7 +30,7 @@ from ...samples.rows import Rows
 from ..exact.base import Exact
 from .agreements import signs_of, with_levels
 from .algorithm import Algorithm, is_point, keys_of
-from .line import check_weights
+from .rank_sums import check_weights
 
 
 class PairSums(NamedTuple):
@@ -47,12 +47,12 @@ class PairSums(NamedTuple):
 
 
 class Across(NamedTuple):
-    """What the rows of a slab, by band, have with those of other slabs and bands."""
+    """What a key range's rows have with the rows of other ranges, by their x range."""
 
     signs: np.ndarray
     pairs: dict[str, np.ndarray]
     ties: float
-    """The rows of the slab, or their weight."""
+    """The rows of the key range, or their weight."""
 
 
 def pair_columns(
@@ -94,10 +94,10 @@ def with_active(records: Records) -> Records:
     return {"active": active} | without(records, "classes")
 
 
-class Plane(Algorithm):
-    """Its records have the keys of x, those of each y, and whether each row is active."""
+class Dominance(Algorithm[Across, PairSums]):
+    """Dominance counts. The records have the keys of x and of each y, and which are active."""
 
-    max_receivers = 512  # the counts by band and slab grow with their square
+    max_receivers = 512  # the counts by x range and key range grow with their square
     everyone: float
     """The number of rows, or their weight."""
     scale = 1.0
@@ -148,33 +148,38 @@ class Plane(Algorithm):
         return 1 if stage else 0
 
     def summarise(
-        self, stage: int, slab: int, records: Records, receivers: int, context: None
+        self, stage: int, key_range: int, records: Records, receivers: int, context: Across | None
     ) -> np.ndarray:
-        """By band, all rows and the active ones: their counts, then any weights."""
+        """The counts, then any weights, of all rows and of the active ones, by x range."""
         sums = np.zeros((1 + self.statistic.weighted, 2, 3 * receivers), self._dtype)
-        given = read_only(records["bands"]), read_only(records["active"])
-        _add_by_band(*given, None, sums[0])
+        given = read_only(records["x_ranges"]), read_only(records["active"])
+        _add_by_x_range(*given, None, sums[0])
         if self.statistic.weighted:
-            _add_by_band(*given, read_only(records["weights"]), sums[1])
+            _add_by_x_range(*given, read_only(records["weights"]), sums[1])
         return sums
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Across]:
         wide = np.promote_types(self._dtype, np.int64)
         total = np.sum(list(summaries.values()), axis=0, dtype=wide)
-        pairs = dict(zip(("pairs", "pair weights"), map(_by_band, total)))
+        pairs = dict(zip(("pairs", "pair weights"), map(_by_x_range, total)))
         below, contexts = np.zeros_like(total[-1]), []
         for *_, masses in summaries.values():
-            signs = _by_band(2 * below + masses - total[-1]) * [[1], [-1]]
+            signs = _by_x_range(2 * below + masses - total[-1]) * [[1], [-1]]
             contexts.append(Across(signs.astype(self._dtype), pairs, masses[0].sum()))
             below += masses
         return contexts
 
-    def solve(self, stage: int, slab: int, records: Records, context: Any) -> Any:
+    def solve(
+        self, stage: int, key_range: int, records: Records, context: Across | None
+    ) -> Records | PairSums:
         if stage == 0:
-            return self._solve_x(slab, records)
+            return self._solve_x(key_range, records)
+        context = present(context)
         found = {"signs": np.zeros(1, int), "ties": np.full(len(records["active"]), context.ties)}
-        if not is_point(slab):
-            found = self.solve_score(stage - 1, records | {"levels": records["bands"].astype("i4")})
+        if not is_point(key_range):
+            found = self.solve_score(
+                stage - 1, records | {"levels": records["x_ranges"].astype("i4")}
+            )
         records, signs = without(records, keys_of(stage)), f"signs {stage}"
         found["signs"] = found["signs"] + records[signs] + _across(context.signs, records)
         records[signs] = found["signs"].astype(self._dtype)
@@ -182,19 +187,19 @@ class Plane(Algorithm):
             records[f"ties {stage}"] = found["ties"].astype(self._dtype)
         if stage < self.scores:
             return records
-        for name, by_band in context.pairs.items():
-            records[name] = records[name] + _across(by_band, records)
+        for name, by_x_range in context.pairs.items():
+            records[name] = records[name] + _across(by_x_range, records)
         scores = [
             {name: records[own] for name in found if (own := f"{name} {j}") in records}
             for j in range(1, 1 + self.scores)
         ]
         return self.summed(records, scores)
 
-    def _solve_x(self, slab: int, records: Records) -> Records:
+    def _solve_x(self, key_range: int, records: Records) -> Records:
         count = len(records["active"])
-        bands = np.full(count, 3 * (slab // 2), np.uint16)
-        if is_point(slab):  # at one time, events come before censorings
-            records, bands = self.scaled(records), bands + 1 + ~records["active"]
+        x_ranges = np.full(count, 3 * (key_range // 2), np.uint16)
+        if is_point(key_range):  # at one time, events come before censorings
+            records, x_ranges = self.scaled(records), x_ranges + 1 + ~records["active"]
             records, none = without(records, keys_of(0)), np.zeros(count, self._dtype)
             records["pairs"] = np.zeros(count, np.int32)
             records |= {"pair weights": none} if self.statistic.weighted else {}
@@ -203,7 +208,7 @@ class Plane(Algorithm):
             records = self.arranged(records)
             signs = [self.solve_score(j, records)["signs"] for j in range(self.scores)]
         records |= {f"signs {j}": own for j, own in enumerate(signs, 1)}
-        return without(records, "levels") | {"bands": bands}
+        return without(records, "levels") | {"x_ranges": x_ranges}
 
     def columns(self, records: Records, scores: Sequence[Records]) -> list[list[np.ndarray]]:
         return pair_columns(self.statistic, records, scores, self.everyone)
@@ -281,31 +286,31 @@ def _whole(records: Records) -> np.ndarray:
     return np.array([0, len(records["active"])])
 
 
-def _by_band(counts: np.ndarray) -> np.ndarray:
-    """From counts of all rows and of active rows: the active ones in lower bands, all in higher."""
+def _by_x_range(counts: np.ndarray) -> np.ndarray:
+    """The active rows in lower x ranges and all rows in higher ones, from the counts of both."""
     everyone, active = counts
     lower, higher = np.cumsum(active)[:-1], np.cumsum(everyone[::-1])[-2::-1]
     return np.array([np.append(0, lower), np.append(higher, 0)])
 
 
-def _across(by_band: np.ndarray, records: Records) -> np.ndarray:
-    wide = by_band.astype(np.promote_types(by_band.dtype, np.int64))
-    return _looked_up(wide, read_only(records["bands"]), read_only(records["active"]))
+def _across(by_x_range: np.ndarray, records: Records) -> np.ndarray:
+    wide = by_x_range.astype(np.promote_types(by_x_range.dtype, np.int64))
+    return _looked_up(wide, read_only(records["x_ranges"]), read_only(records["active"]))
 
 
 @compiled
-def _looked_up(by_band: np.ndarray, bands: np.ndarray, active: np.ndarray) -> np.ndarray:
-    out = np.empty(len(bands), by_band.dtype)
-    for i in range(len(bands)):
-        out[i] = by_band[0, bands[i]] + by_band[1, bands[i]] * active[i]
+def _looked_up(by_x_range: np.ndarray, x_ranges: np.ndarray, active: np.ndarray) -> np.ndarray:
+    out = np.empty(len(x_ranges), by_x_range.dtype)
+    for i in range(len(x_ranges)):
+        out[i] = by_x_range[0, x_ranges[i]] + by_x_range[1, x_ranges[i]] * active[i]
     return out
 
 
 @compiled
-def _add_by_band(
-    bands: np.ndarray, active: np.ndarray, weights: np.ndarray | None, sums: np.ndarray
+def _add_by_x_range(
+    x_ranges: np.ndarray, active: np.ndarray, weights: np.ndarray | None, sums: np.ndarray
 ) -> None:
-    for i in range(len(bands)):
+    for i in range(len(x_ranges)):
         mass = 1 if weights is None else weights[i]
-        sums[0, bands[i]] += mass
-        sums[1, bands[i]] += mass * active[i]
+        sums[0, x_ranges[i]] += mass
+        sums[1, x_ranges[i]] += mass * active[i]

@@ -12,11 +12,11 @@ from .._utils.jit import read_only
 from .tag_sums import Influence
 from .units import Units
 
-MOST_LINKED_GROUPS = 512
+MOST_COMPARED_GROUPS = 512
 _MOST_ENTRIES, _BUCKETS = 2**16, 2**13
 
 
-class Links(NamedTuple):
+class GroupCovariance(NamedTuple):
     """Sums of influence values by group and cluster. Many clusters are joined in buckets."""
 
     groups: np.ndarray
@@ -26,11 +26,11 @@ class Links(NamedTuple):
     buckets: int = 0
 
     @classmethod
-    def of(cls, units: Units, group_tags: np.ndarray) -> "Links":
+    def of(cls, units: Units, group_tags: np.ndarray) -> "GroupCovariance":
         return cls(group_tags[units.groups], present(units.tags), units.influence)._shortened()
 
     @classmethod
-    def of_one(cls, group: int, influence: Influence) -> "Links":
+    def of_one(cls, group: int, influence: Influence) -> "GroupCovariance":
         parts = [
             cls(
                 np.full(len(own.tags), group, np.uint64),
@@ -43,25 +43,25 @@ class Links(NamedTuple):
         return cls.joined(parts)
 
     @classmethod
-    def joined(cls, parts: Sequence["Links"]) -> "Links":
+    def joined(cls, parts: Sequence["GroupCovariance"]) -> "GroupCovariance":
         groups, tags, sums = (np.concatenate(own) for own in list(zip(*parts))[:3])
         buckets = min((part.buckets for part in parts if part.buckets), default=0)
         return cls(groups, tags, sums, buckets)._shortened()
 
-    def merge(self, other: "Links") -> "Links":
-        return Links.joined([self, other])
+    def merge(self, other: "GroupCovariance") -> "GroupCovariance":
+        return GroupCovariance.joined([self, other])
 
-    def _shortened(self) -> "Links":
+    def _shortened(self) -> "GroupCovariance":
         many = len(self.tags) > _MOST_ENTRIES and len(numbered(read_only(self.tags))[1]) > _BUCKETS
         if not (buckets := self.buckets or many * _BUCKETS):
             return self
         tags, no_samples = self.tags & np.uint64(buckets - 1), np.zeros(0, np.uint8)
         added = Units(self.groups, no_samples, self.sums, tags, (0, 1)).by_tag()
-        return Links(added.groups, present(added.tags), added.influence, buckets)
+        return GroupCovariance(added.groups, present(added.tags), added.influence, buckets)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def correlation(self, groups: np.ndarray) -> np.ndarray:
-        """Between the groups with these tags, of shape (groups, groups, statistics)."""
+        """The correlation of the groups with these tags, of shape (groups, groups, statistics)."""
         clusters, first = numbered(read_only(self.tags))
         places, shape = (places_in(groups, self.groups), clusters), (len(groups), len(first))
         found = []

@@ -8,24 +8,25 @@ import numpy as np
 from ..._utils.bins import Bins
 from ...inference.moments import Moments
 from ...inference.summaries import Summary
+from ...ranks.sums import net_below
 from ...samples.records import Records
 from ..sorted.algorithm import Algorithm, keys_of
-from ..sorted.plane import PairSums, Plane, pair_columns
-from .form import Form, Histogram, tallied
+from ..sorted.dominance import Dominance, PairSums, pair_columns
+from .form import BinnedForm, Cells, tallied
 
 _MOST_BINS, _MOST_CELLS = 2**9, 2**20
 
 
-class BinnedPlane(Form):
+class BinnedDominance(BinnedForm[Dominance, PairSums]):
     """A score's masses have the shape (active and then censored, bins of x, bins of y)."""
 
     def __init__(self, algorithm: Algorithm) -> None:
         super().__init__(algorithm)
         self.most_bins = min(math.isqrt(_MOST_CELLS // (algorithm.stages - 1)), _MOST_BINS)
 
-    def counted(self, records: Records, bins: Sequence[Bins]) -> Histogram:
+    def counted(self, records: Records, bins: Sequence[Bins]) -> Cells:
         x, censored = bins[0].of_keys(records[keys_of(0)]), _censored(records)
-        return Histogram(
+        return Cells(
             [
                 tallied(
                     (1 if censored is None else 2, bins[0].size, own.size),
@@ -36,18 +37,22 @@ class BinnedPlane(Form):
             ]
         )
 
-    def tables(self, algorithm: Plane, histogram: Histogram) -> list[Records]:
+    def tables(self, algorithm: Dominance, histogram: Cells) -> list[Records]:
         tables = []
         for own in histogram.masses:
             masses = own * algorithm.scale
             # Per cell, the rows of its bin of x below it in y, less those above.
-            net = 2 * np.cumsum(masses, axis=2) - masses - masses.sum(axis=2, keepdims=True)
+            net = net_below(masses)
             signs, pairs = _over_partners(net, -1), _over_partners(masses.sum(axis=2), 1)
             tables.append({"signs": signs, "pairs": pairs, "ties": masses.sum(axis=(0, 1))})
         return tables
 
     def of_rows(
-        self, algorithm: Plane, tables: list[Records], records: Records, binned: list[np.ndarray]
+        self,
+        algorithm: Dominance,
+        tables: list[Records],
+        records: Records,
+        binned: list[np.ndarray],
     ) -> PairSums:
         (x, *ys), censored = binned, _censored(records)
         levels = x if censored is None else x + censored * np.uint32(tables[0]["pairs"].shape[1])
@@ -59,7 +64,7 @@ class BinnedPlane(Form):
         records = algorithm.scaled(records) | {"pairs": pairs, "pair weights": pairs}
         return algorithm.summed(records, scores)
 
-    def of_cells(self, algorithm: Plane, tables: list[Records], histogram: Histogram) -> PairSums:
+    def of_cells(self, algorithm: Dominance, tables: list[Records], histogram: Cells) -> PairSums:
         (table,), (masses,) = tables, histogram.masses
         censored, x, y = cells = np.nonzero(masses)
         counts, pairs = masses[cells].astype(float), table["pairs"][censored, x]
@@ -70,7 +75,7 @@ class BinnedPlane(Form):
             (counts @ values)[None], events, {0: Summary(Moments.of_cells(values, counts))}
         )
 
-    def unseen(self, algorithm: Plane, histogram: Histogram, bins: Sequence[Bins]) -> np.ndarray:
+    def unseen(self, algorithm: Dominance, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         """Twice the share of the pairs in one bin of x or of y, if they need not tie."""
 
         def in_one_bin(masses: np.ndarray, own: Bins) -> float:
@@ -89,7 +94,7 @@ class BinnedPlane(Form):
     def corrected(self, state: PairSums, correction: np.ndarray) -> PairSums:
         return state._replace(totals=state.totals + correction)
 
-    def slopes(self, algorithm: Plane, state: PairSums) -> np.ndarray:
+    def slopes(self, algorithm: Dominance, state: PairSums) -> np.ndarray:
         n = state.summaries[0].moments.size
         return self.statistic.gradient(state.totals / (n * (n - 1))) / (n * (n - 1))
 

@@ -1,4 +1,4 @@
-"""A group or stratum that no task can hold, as a job of its own on rows that were set aside."""
+"""A group or stratum that no task can hold, as a job of its own on rows that were spilled."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from ..designs.groups.scheme import Grouping
 from ..designs.scheme import Problem
 from ..inference.dependence import Dependence
 from ..inference.statistic import BoundStatistic
-from ..inference.windows import Windows
+from ..inference.windows import TimeWindows
 from ..samples.form import Counts, Form
 from ..samples.layout import Layout
 from ..samples.rows import Rows, Tag
@@ -51,7 +51,7 @@ class KeptReader(Reader):
         self._blocks, self._retagged = blocks, graph.constant("tags", retagged)
         self.block_rows = max(block.size for block in blocks)
         self.block_bytes = self.block_rows * form.row_bytes
-        self.at_hand = all(isinstance(block.kept, tuple) for block in blocks)
+        self.in_memory = all(isinstance(block.kept, tuple) for block in blocks)
 
     def block(self, index: int, once: bool = False) -> Task:
         rows = fetched(self.graph, self._blocks[index].kept)
@@ -64,7 +64,7 @@ class KeptJob(Job):
         grouping: Grouping,
         blocks: Sequence[Sequence[Block]],
         dependence: Dependence,
-        windows: Windows | None,
+        windows: TimeWindows | None,
         client: "Client | None",
         progress: bool | None,
     ) -> None:
@@ -100,7 +100,7 @@ class KeptJob(Job):
         return [KeptReader(graph, *own) for own in each]
 
 
-def _retagged(tagged: bool, windows: Windows | None, series: int, rows: Rows) -> Rows:
+def _retagged(tagged: bool, windows: TimeWindows | None, series: int, rows: Rows) -> Rows:
     if not tagged:
         return rows.without("tags")
     return rows if windows is None else rows.having(tags=windows.ranks(series, rows.named["tags"]))

@@ -1,4 +1,4 @@
-"""A parcel as bytes: the length of a header, the header (names, types and shapes), then the arrays.
+"""A message as bytes: the header's length, the header (names, types, shapes), and the arrays.
 
 An array of objects (long texts or integers) has its distinct values in the header, and their
 numbers in place of the array.
@@ -11,13 +11,13 @@ from collections.abc import Callable
 import numpy as np
 
 from .._utils.hashing import factorized
-from ..samples.rows import Parcel
+from ..samples.rows import Message
 
 
-def pack(parcel: Parcel, write: Callable[[bytes | memoryview], object]) -> None:
-    coded = list(map(_coded, parcel.values()))
+def pack(message: Message, write: Callable[[bytes | memoryview], object]) -> None:
+    coded = list(map(_coded, message.values()))
     entries = [
-        (name, array.dtype.str, array.shape, *own) for name, (array, *own) in zip(parcel, coded)
+        (name, array.dtype.str, array.shape, *own) for name, (array, *own) in zip(message, coded)
     ]
     header = json.dumps(entries).encode()
     write(len(header).to_bytes(8, "little"))
@@ -28,7 +28,7 @@ def pack(parcel: Parcel, write: Callable[[bytes | memoryview], object]) -> None:
 
 def unpack(packed: memoryview) -> dict[str, np.ndarray]:
     offset = 8 + int.from_bytes(packed[:8], "little")
-    parcel = {}
+    message = {}
     for name, dtype, shape, distinct, binary in json.loads(bytes(packed[8:offset])):
         offset += -offset % 8
         array = np.frombuffer(packed, dtype, math.prod(shape), offset).reshape(shape)
@@ -37,8 +37,8 @@ def unpack(packed: memoryview) -> dict[str, np.ndarray]:
             array = np.array(list(map(bytes.fromhex, distinct)) if binary else distinct, object)[
                 array
             ]
-        parcel[name] = array
-    return parcel
+        message[name] = array
+    return message
 
 
 def _coded(array: np.ndarray) -> tuple[np.ndarray, list[str | int] | None, bool]:

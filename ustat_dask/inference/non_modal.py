@@ -9,13 +9,13 @@ RARE = 30
 """With fewer values than this away from the commonest one, a variance says nothing."""
 
 
-class Variety(NamedTuple):
+class NonModal(NamedTuple):
     """Per column, the count of each value; None once enough values differ from the commonest."""
 
     counts: tuple[Counter[float] | None, ...]
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Variety":
+    def of(cls, values: np.ndarray) -> "NonModal":
         # Any value that nearly all rows share is the median of the first few.
         head = np.sort(values[: 4 * RARE], axis=0)
         commonest = head[len(head) // 2]
@@ -29,12 +29,12 @@ class Variety(NamedTuple):
                 counts[j] = _unless_varied(count)
         return cls(tuple(counts))
 
-    def merge(self, other: "Variety") -> "Variety":
+    def merge(self, other: "NonModal") -> "NonModal":
         counts = [
             None if mine is None or theirs is None else _unless_varied(mine + theirs)
             for mine, theirs in zip(self.counts, other.counts)
         ]
-        return Variety(tuple(counts))
+        return NonModal(tuple(counts))
 
     @property
     def unusual(self) -> np.ndarray:

@@ -81,7 +81,7 @@ def _distinct(
 
 
 def groups_of(survey: Survey, show: bool | None) -> tuple[pd.Index, list[tuple[Hashable, ...]]]:
-    """Their labels in order, and for each the plain value of every key."""
+    """The groups' labels in order, and for each the plain value of every key."""
     count, refusal = len(survey.groupby), (Option("groupby"), f" takes {MAX_GROUPS} groups at most")
     keys = _distinct(
         survey, list(map(key_name, range(count))), _Distinct(Rows(), MAX_GROUPS, refusal), show

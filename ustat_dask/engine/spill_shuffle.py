@@ -1,6 +1,6 @@
-"""An exchange on one machine. Each sender writes a file, and each receiver reads its part of all.
+"""A shuffle on one machine. Each sender writes a file, and each receiver reads its part of all.
 
-A file begins with the start and end of each receiver's parcel. It lasts for one stage of a run.
+A file begins with the start and end of each receiver's message. It lasts for one stage of a run.
 """
 
 import os
@@ -11,15 +11,15 @@ from dask.task_spec import List, Task
 
 from ..samples.rows import Received, Sent
 from .graph import Graph
-from .parcels import pack, unpack
+from .message_bytes import pack, unpack
 
 _ENTRY_BYTES = 16
 
 
 def through_files(graph: Graph, name: str, senders: Sequence[Task], receivers: int) -> list[Task]:
-    _, number = graph.key("exchange")
+    _, number = graph.key("shuffle")
     files = [
-        graph.add(name, _write, graph.spill_folder(), f"{number}-{s}.parcels", receivers, sender)
+        graph.add(name, _write, graph.spill_folder(), f"{number}-{s}.messages", receivers, sender)
         for s, sender in enumerate(senders)
     ]
     paths = graph.add("spilled", tuple, List(*files))
@@ -30,9 +30,9 @@ def _write(folder: str, name: str, receivers: int, sent: Sent) -> str:
     path, spans = os.path.join(folder, name), np.zeros((receivers, 2), np.int64)
     with open(path, "wb") as file:
         file.seek(spans.nbytes)
-        for receiver, parcel in sent:
+        for receiver, message in sent:
             start = file.tell()
-            pack(parcel, file.write)
+            pack(message, file.write)
             spans[receiver] = start, file.tell()
         file.seek(0)
         file.write(spans.data)
