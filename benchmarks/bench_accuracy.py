@@ -93,7 +93,7 @@ def _coverage(name, design, repeats):
         samples = make(np.random.default_rng([list(CASES).index(name), seed]))
         for order, stored in enumerate([samples, [in_order(sample) for sample in samples]]):
             if not order or design != "complete":
-                low, high = run(name, design, stored, seed).confidence_interval()
+                low, high = run(name, design, stored, seed).confidence_interval(method="normal")
             covered[order] += low <= truth <= high
             unknown += math.isnan(low)
     text = "/".join(f"{share:.1f}" for share in 100 * covered / repeats)

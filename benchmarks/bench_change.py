@@ -115,7 +115,12 @@ def trend_level(scale):
             y, x = xr.DataArray(values, dims=("t", "run")), xr.DataArray(np.arange(n), dims="t")
             ours = partial(ud.trend, y, x, dim="t", preserve_dims="run")
             peer = [pymannkendall.hamed_rao_modification_test(own).p for own in values.T[:300]]
-            each = {"serial": ours(serial=True).pvalue, "plain": ours().pvalue, "hamed_rao": peer}
+            each = {
+                "serial": ours(serial=True).pvalue,
+                "default": ours().pvalue,
+                "plain": ours(serial=False).pvalue,
+                "hamed_rao": peer,
+            }
             rejected = {name: 100 * np.mean(np.array(own) < 0.05) for name, own in each.items()}
             report(f"per cent rejected, AR(1) of {correlation}, {n} points", **rejected)
 

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import timeit
-import warnings
 from functools import partial
 
 import numpy as np
@@ -224,43 +223,6 @@ def two_sample(scale):
         report(f"  {name}, {n // 40:,} + {n // 40:,}, shift 0.1", **power(test, n // 40, 0.1, 20))
 
 
-def coverage(scale):
-    repeats = math.ceil(2000 * scale)
-    truth, weaker = stats.norm.cdf(0.5**0.5), stats.norm.cdf(0.5)
-    for negatives, positives in (300, 300), (15, 15), (1000, 10):
-        labels = np.repeat([0, 1], [negatives, positives])
-        covered = np.zeros(3)
-        for seed in range(repeats):
-            rng = np.random.default_rng([negatives, seed])
-            scores = rng.normal(labels)
-            # Rows drawn with too high a mean, and weighted back by the ratio of densities.
-            tilt = rng.normal(0.4, size=len(labels))
-            with warnings.catch_warnings(action="ignore"):
-                results = [
-                    (ud.auc(labels, scores), truth),
-                    (ud.auc(labels, scores, baseline=rng.normal(scores)), truth - weaker),
-                    (ud.auc(labels, labels + tilt, sample_weight=np.exp(-0.4 * tilt)), truth),
-                ]
-            for i, (result, value) in enumerate(results):
-                low, high = result.confidence_interval()
-                covered[i] += low <= value <= high
-        shares = 100 * covered / repeats
-        report(
-            f"auc covers, {negatives} + {positives}",
-            **dict(zip(["plain", "paired", "weighted"], shares)),
-        )
-    covered = np.zeros(2)
-    for seed in range(repeats):
-        rng = np.random.default_rng(seed)
-        x = rng.normal(size=400)
-        y = rng.normal(0.5 * x, 0.75**0.5)
-        results = ud.kendall_tau(x, y), ud.concordance(x, risk=y, event=rng.random(400) < 0.7)
-        covered += [
-            low <= 1 / 3 <= high for low, high in (r.confidence_interval() for r in results)
-        ]
-    report("covers, 400 rows", **dict(zip(["kendall_tau", "concordance"], 100 * covered / repeats)))
-
-
 def level(scale):
     repeats = math.ceil(2000 * scale)
     for kernel in "energy", "mmd":
@@ -285,6 +247,5 @@ if __name__ == "__main__":
         out_of_core,
         sorted_store,
         two_sample,
-        coverage,
         level,
     )

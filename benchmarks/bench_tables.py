@@ -189,41 +189,6 @@ def false_winners(scale):
         report(f"false winners in per cent, {name}", of_two=two, of_five_by_holm=five)
 
 
-def _covered(low, high, truth):
-    return 100 * float(((low <= truth) & (truth <= high)).mean())
-
-
-def coverage(scale):
-    """The data sets are the groups of one call. All of them together give the truth."""
-    sets = max(int(2000 * scale), 4)
-    for users in 50, 200, 2000:
-        user, y, scores = _log(np.random.default_rng(0), users * sets)
-        score = scores[0]
-        figures = {}
-        for average in "groups", "rows", "tuples":
-            truth = ud.auc(y, score, within=user, average=average).estimate
-            result = ud.auc(y, score, groupby=user // users, within=user, average=average)
-            figures[f"by_{average}"] = _covered(*result.confidence_interval(), truth)
-        truth = ud.roc_curve(y, score, 0.1).tpr.item()
-        curves = ud.roc_curve(y, score, 0.1, groupby=user // users, cluster=user)
-        figures["curve_with_cluster"] = _covered(curves.low, curves.high, truth)
-        truth = ud.auc(y, score, max_fpr=0.1).estimate
-        areas = ud.auc(y, score, max_fpr=0.1, groupby=user // users, cluster=user)
-        figures["area_to_that_rate"] = _covered(*areas.confidence_interval(), truth)
-        report(f"cover in per cent, {users} users", **figures)
-    for rows in 150, 600, 6000:
-        y = np.arange(rows * sets) % 3 == 0
-        score, group = np.random.default_rng(0).normal(y), np.arange(len(y)) // rows
-        curves, truth = (
-            ud.roc_curve(y, score, 0.1, groupby=group),
-            stats.norm.sf(stats.norm.isf(0.1) - 1),
-        )
-        report(
-            f"cover in per cent, {rows} independent rows",
-            curve=_covered(curves.low, curves.high, truth),
-        )
-
-
 def _growth_in_mebibytes(function):
     """Of the whole process, so that Arrow's memory counts."""
     process, done = psutil.Process(), threading.Event()
@@ -270,5 +235,4 @@ if __name__ == "__main__":
         long_key,
         out_of_core,
         false_winners,
-        coverage,
     )

@@ -84,10 +84,22 @@ def serial_error(*series):
 def hall_interval(estimate, influence, bounds=(-np.inf, np.inf), weights=None):
     """The 95% adjusted interval of independent rows, from each sample's influence values."""
     s2, s3, s4 = (sum((own**power).sum() for own in influence) for power in (2, 3, 4))
-    error = math.sqrt(sum(len(own) * own.var(ddof=1) for own in influence))
-    sizes = [(w**2).sum() ** 2 / (w**4).sum() for w in weights or map(np.ones_like, influence)]
+    shares = [w / w.sum() for w in weights or map(np.ones_like, influence)]
+    error = math.sqrt(sum((own**2 / (1 - h)).sum() for own, h in zip(influence, shares)))
+    sizes = [(h**2).sum() ** 2 / (h**4).sum() for h in shares]
     welch = s2**2 / sum((own**2).sum() ** 2 / max(n - 1, 1) for own, n in zip(influence, sizes))
     freedom = max(2, min(welch, 2 * s2**2 / (s4 - s2**2 / sum(map(len, influence)))))
     a, t = s3 / s2**1.5, stats.t.ppf(0.975, freedom)
     ends = [estimate - error * 3 / a * (np.cbrt(1 + a * (q - a / 6)) - 1) for q in (t, -t)]
     return np.clip(ends, *bounds)
+
+
+def logit_interval(estimate, sums, shares, bounds):
+    """The same for a statistic with a range. Both arrays have the shape (samples, units)."""
+    count, squares = sums.shape[1], (sums**2).sum(axis=1)
+    error = math.sqrt((count - 1) * (sums / (1 - shares)).sum(axis=0).var())
+    welch = squares.sum() ** 2 / (squares**2 / (1 / (shares**2).sum(axis=1) - 1)).sum()
+    t, width = stats.t.ppf(0.975, max(2, min(welch, count - 1))), bounds[1] - bounds[0]
+    place = (estimate - bounds[0]) / width
+    odds = place / (1 - place) * np.exp(np.array([-t, t]) * error / width / place / (1 - place))
+    return bounds[0] + width * odds / (1 + odds)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .inference.result import Result
     from .io.opening import open
     from .kernels.user import kernel
+    from .samples.tags import crossed
     from .statistics.average_precision import average_precision
     from .statistics.curves import roc_curve
     from .statistics.definition import Statistic
@@ -36,6 +37,7 @@ __all__ = [
     "average_precision",
     "bounds",
     "concordance",
+    "crossed",
     "designs",
     "distance_correlation",
     "drift",
@@ -80,6 +82,7 @@ _HOMES = {
     "roc_curve": "statistics.curves",
     "silhouette": "statistics.silhouette.function",
     "split": "statistics.splitting",
+    "crossed": "samples.tags",
     "trend": "statistics.trends.function",
     "two_sample_test": "statistics.two_sample",
     "ustat": "statistics.general",

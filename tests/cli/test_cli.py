@@ -215,7 +215,7 @@ def test_the_demo_keeps_a_file_of_its_name(capsys, monkeypatch):
 
 
 def test_a_baseline_gives_a_p_value(data, capsys):
-    flags = "--value wfns --baseline s100b --by outcome --labels Good,Poor"
+    flags = "--value wfns --baseline s100b --by outcome --labels Good,Poor --no-adjusted"
     line = ["run", "auc", str(data / "roc/aSAH.csv"), *flags.split()]
     assert main([*line, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["pvalue"] == pytest.approx(0.0271757822291882)

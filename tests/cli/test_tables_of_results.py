@@ -76,10 +76,29 @@ def test_a_key_named_like_a_dimension(run):
     assert [(row["first"], row["second"]) for row in found["pairwise"]] == [(0, 1)] * 2
 
 
+def test_crossed_clusters_and_times(run):
+    log = pd.read_parquet("log.parquet")
+    log.assign(item=log.index % 17).to_parquet("items.parquet")
+    flags = {
+        "--crossed user,item": {"cluster": ud.crossed("user", "item")},
+        "--serial item": {"serial": "item"},
+    }
+    for flag, option in flags.items():
+        found = run(f"auc items.parquet --by click --score old {flag} --json")
+        expected = ud.auc("click", "old", data="items.parquet", **option)
+        assert found["confidence_interval"] == pytest.approx(list(expected.confidence_interval()))
+    found = run("trend items.parquet --value old --value item --no-serial --json")
+    assert found["counts"]["pvalue"] == pytest.approx(
+        ud.trend(log.old, log.index % 17, serial=False).pvalue
+    )
+
+
 def test_pairs_agree_with_a_baseline(run):
-    line = f"auc {TWO} --score wide --cluster user --pairwise --adjust bonferroni"
+    line = f"auc {TWO} --score wide --cluster user --pairwise --adjust bonferroni --no-adjusted"
     found = run(f"{line} --json --output-pairs pairs.csv --output all.json")
-    paired = run("auc log.parquet --by click --value old --baseline new --cluster user --json")
+    paired = run(
+        "auc log.parquet --by click --value old --baseline new --cluster user --json --no-adjusted"
+    )
     first = found["pairwise"][0]
     assert (first["first"], first["second"]) == ("old", "new")
     assert (first["estimate"], first["pvalue"]) == pytest.approx(
@@ -249,7 +268,9 @@ def test_one_estimate_in_a_file(run, output):
         (f"auc {TWO} --tuples 100", "takes every pair, so --tuples cannot apply"),
         (f"auc {TWO} --influence 3", "give one --score"),
         (f"auc {TWO} --within user", "--within needs --average"),
-        (f"auc {TWO} --within user --average rows --serial", "add --fixed"),
+        (f"auc {TWO} --crossed user", "two variables"),
+        (f"auc {TWO} --crossed user,click --cluster user", "not both"),
+        (f"auc {TWO} --no-serial", "applies to 'trend'"),
         (f"auc {TWO} --within user --average rows --fixed --cluster user", "not both"),
         (f"auc {TWO} --average rows", "groups of --within"),
         (f"auc {TWO} --fixed", "--fixed needs --within"),

@@ -82,12 +82,12 @@ WORK = {
     "a broadcast": (lambda store: distance(store, "balanced"), "ustat-make-pool"),
     "a scan with a pool": (lambda store: distance(store, "balanced"), "ustat-meet-pool"),
     "a shuffle": (lambda store: distance(store, "replacement"), "ustat-send-rows"),
-    "its end": (lambda store: distance(store, "replacement"), "ustat-tuples"),
-    "auc": (lambda _: ranks("auc"), "ustat-rank"),
-    "paired auc": (lambda _: ranks("paired auc"), "ustat-rank"),
-    "paired concordance": (lambda _: ranks("paired concordance"), "ustat-rank"),
+    "its end": (lambda store: distance(store, "replacement"), "ustat-sum-kernel"),
+    "auc": (lambda _: ranks("auc"), "ustat-solve"),
+    "paired auc": (lambda _: ranks("paired auc"), "ustat-solve"),
+    "paired concordance": (lambda _: ranks("paired concordance"), "ustat-solve"),
     "ERM": (lambda store: fitted(store, "erm"), "ustat-visit"),
-    "SGD": (lambda store: fitted(store, "sgd"), "ustat-steps"),
+    "SGD": (lambda store: fitted(store, "sgd"), "ustat-take-steps"),
 }
 
 

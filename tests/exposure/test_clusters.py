@@ -5,6 +5,7 @@ import influence_oracles as oracle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 from ustat_dask.exposure import Exposure
 
@@ -59,13 +60,16 @@ def test_the_adjusted_interval():
         Exposure(SURVEY, MERCURY, foods=["fish"], weights="weight"),
         np.outer(SURVEY.fish, MEASURED),
     )
-    for result, values in (
-        (model.mean(), exposures),
-        (model.exceedance(5, n_tuples=10**6, rng=0), exposures > 5),
-    ):
-        mean, *influence = brute_force(values)
-        reach = np.subtract(result.confidence_interval(method="adjusted"), result.estimate)
-        assert reach == pytest.approx(oracle.hall_interval(mean, influence) - mean, rel=0.02)
+    mean, *influence = brute_force(exposures)
+    weights = [SURVEY.weight.to_numpy(), np.ones(len(MEASURED))]
+    reach = np.subtract(model.mean().confidence_interval(), mean)
+    assert reach == pytest.approx(
+        oracle.hall_interval(mean, influence, weights=weights) - mean, rel=0.02
+    )
+    share = model.exceedance(5, n_tuples=10**6, rng=0)
+    low, high = special.logit(share.confidence_interval()) - special.logit(share.estimate)
+    normal = 1.96 * share.standard_error / share.estimate / (1 - share.estimate)
+    assert -low == pytest.approx(high) and normal < high < 1.2 * normal
 
 
 def test_a_limit_that_none_passes_has_as_many_trials_as_clusters():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import quiet
+from scipy import stats
 from test_exposure import MEASURED, OPTIONS, complete, enumerated, survey
 
 from ustat_dask.cli import main
@@ -120,7 +121,7 @@ def small_model(table, **design):
 def test_a_group_has_the_degrees_of_freedom_of_its_own_clusters():
     table = small_survey()
     model = small_model(table, cluster="psu", strata="stratum")
-    row = model.mean(groupby=table.psu.isin([0, 1, 3, 4, 6])).to_frame().iloc[1]
+    row = model.mean(groupby=table.psu.isin([0, 1, 3, 4, 6])).to_frame(method="normal").iloc[1]
     expected = [2.11248027411, 7.230318610924, 25.40885664681]
     assert row[["standard_error", "low", "high"]].tolist() == pytest.approx(expected, rel=1e-9)
 
@@ -138,7 +139,9 @@ def test_a_cluster_without_weight_stays_in_the_design(design, absent, error, low
     table = small_survey().query("psu != @absent").reset_index(drop=True)
     model = small_model(table.assign(w=table.w * (table.psu != 4)), **design)
     found = model.mean()
-    assert (found.standard_error, found.confidence_interval().low) == pytest.approx((error, low))
+    assert (found.standard_error, found.confidence_interval(method="normal").low) == pytest.approx(
+        (error, low)
+    )
     if "strata" not in design:
         assert model.exceedance(15).standard_error == pytest.approx(0.06324351110375)
 
@@ -205,6 +208,21 @@ def test_a_rare_share_of_a_national_survey_has_a_useful_interval():
     with pytest.warns(UserWarning, match="binomial"):
         high = model.exceedance([0.99, table.fish.nlargest(2).min(), 1]).confidence_interval().high
     assert high[0] > high[1] > high[2] >= 0.999 * (1 - 0.025 ** (1 / 6000))
+
+
+@pytest.mark.long
+def test_a_rare_exceedance_of_a_small_survey_is_covered():
+    rng, covered, limit = np.random.default_rng(0), 0, np.exp(stats.norm.isf(0.007))
+    design = {"strata": np.arange(1200) // 80, "cluster": np.arange(1200) // 40, "weights": "w"}
+    for _ in range(2000):
+        z = 0.05**0.5 * rng.normal(size=30).repeat(40) + 0.95**0.5 * rng.normal(size=1200)
+        table = pd.DataFrame({"fish": np.exp(z), "w": rng.lognormal(0, 0.8, 1200)})
+        with quiet():
+            found = Exposure(table, {"tin": {"fish": 1}}, **design).exceedance(limit)
+        low, high = found.confidence_interval()
+        covered += low <= 0.007 <= high
+    print(covered / 20)
+    assert 0.93 <= covered / 2000 <= 0.985
 
 
 def test_refusals():

@@ -21,15 +21,21 @@ def adjusted(result, level=0.95):
 
 @pytest.mark.parametrize("key_ranges", [1, 4])
 @pytest.mark.parametrize("weights", [None, W])
-def test_halls_interval_of_an_auc(weights, key_ranges):
-    influence = oracle.of_classes(Y, SCORE, weights)
+@pytest.mark.parametrize("ids", [None, RNG.lognormal(1, 1, 60).astype(int)])
+def test_the_interval_of_an_auc(weights, key_ranges, ids):
+    influence, w = oracle.of_classes(Y, SCORE, weights), np.ones(60) if weights is None else W
     with key_ranges_of(key_ranges):
-        result = ud.auc(chunked(Y, 25), chunked(SCORE, 25), sample_weight=weights)
-    by_class = None if weights is None else [W[~Y], W[Y]]
-    expected = oracle.hall_interval(
-        result.estimate, [influence[~Y], influence[Y]], (0, 1), by_class
+        result = ud.auc(chunked(Y, 25), chunked(SCORE, 25), sample_weight=weights, cluster=ids)
+    units = np.arange(60) if ids is None else np.unique(ids, return_inverse=True)[1]
+    sums, masses = (
+        np.array([np.bincount(units, own * k) for k in (~Y, Y)]) for own in (influence, w)
     )
-    assert adjusted(result) == pytest.approx(expected, rel=1e-9)
+    expected = oracle.logit_interval(result.estimate, sums, masses / masses.sum(1)[:, None], (0, 1))
+    # Rows with weights keep only two moments of their shares, and a jackknife about its mean.
+    exact = ids is not None or weights is None
+    assert list(adjusted(result)) == pytest.approx(expected, rel=1e-9 if exact else 0.03)
+    grouped = ud.auc(Y, SCORE, sample_weight=weights, cluster=ids, groupby=0 * Y)
+    assert np.ravel(adjusted(grouped)) == pytest.approx(list(adjusted(result)))
 
 
 @pytest.mark.parametrize("scale", [1, 1e-60, 1e60])
@@ -45,10 +51,13 @@ def test_halls_interval_at_any_scale(name, scale):
     assert found == pytest.approx(expected, rel=1e-8)
 
 
-def test_halls_interval_of_a_ratio():
-    result = ud.kendall_tau(np.round(SCORE), np.round(W + 2 * Y))
-    influence = oracle.of_tau_b(np.round(SCORE), np.round(W + 2 * Y))
-    assert adjusted(result) == pytest.approx(oracle.hall_interval(result.estimate, [influence]))
+def test_the_interval_of_a_ratio():
+    result = ud.kendall_tau(np.round(SCORE), np.round(W + 2 * SCORE))
+    influence = oracle.of_tau_b(np.round(SCORE), np.round(W + 2 * SCORE))
+    expected = oracle.logit_interval(
+        result.estimate, influence[None], np.full((1, 60), 1 / 60), (-1, 1)
+    )
+    assert list(adjusted(result)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("design", SAMPLED)
@@ -69,16 +78,46 @@ def test_sampled_designs_see_uneven_weights(design):
 
 def test_on_large_gaussian_samples_it_is_the_normal_interval():
     result = ud.ustat("gini", np.random.default_rng(0).normal(size=100_000))
-    ends = pytest.approx(result.confidence_interval(), abs=0.02 * result.standard_error)
+    ends = pytest.approx(
+        result.confidence_interval(method="normal"), abs=0.02 * result.standard_error
+    )
     assert adjusted(result) == ends
     assert "adjusted" not in repr(result) + result._repr_html_()
 
 
-def test_views_add_it_where_it_differs():
+def test_it_is_the_default_of_every_view():
     result = ud.ustat("gini", X)
-    assert f"95% adjusted       {adjusted(result).low:.2f} to " in repr(result)
-    assert "95% adjusted" in result._repr_html_()
-    assert result.to_dict("adjusted")["confidence_interval"] == list(adjusted(result))
+    low, high = adjusted(result)
+    assert f"95% interval       {low:.2f} to {high:.2f}" in repr(result)
+    assert f"{low:.2f} to {high:.2f}" in result._repr_html_()
+    assert result.confidence_interval() == (low, high)
+    assert result.to_dict()["confidence_interval"] == [low, high]
+    assert result.to_frame().low.item() == result.to_dataset().low == low
+    assert result.test(high).pvalue == pytest.approx(0.05)
+
+
+def test_the_band_of_a_curve():
+    default, normal = (
+        ud.roc_curve(Y, SCORE, [0.2, 1], **own) for own in ({}, {"method": "normal"})
+    )
+    assert normal.low[0] == pytest.approx(normal.tpr[0] - 1.959964 * normal.standard_error[0])
+    assert default.low[0] < normal.low[0] and default.low[1] == default.high[1] == 1
+
+
+def test_a_small_group_of_real_data_gets_a_sensible_interval(data):
+    frame = ud.auc("recidivism", "score", data=data / "roc/compas.csv", groupby="race").to_frame()
+    assert frame.loc["Asian", ["low", "high"]].tolist() == pytest.approx([0.6, 0.96], abs=0.03)
+
+
+def test_a_degenerate_kernel_does_not_reject_too_often():
+    product = ud.kernel(degrees=(2,))(lambda a, b: a * b)
+    x = np.random.default_rng(0).normal(size=(300, 200))
+    with quiet():
+        grouped = ud.ustat(product, x.ravel(), groupby=np.arange(300).repeat(200)).test(0).pvalue
+        assert [ud.ustat(product, own).test(0).pvalue for own in x[:9]] == pytest.approx(
+            grouped[:9], rel=1e-4
+        )
+    assert (grouped < 0.05).mean() <= 0.065
 
 
 @pytest.mark.parametrize("scores", [SCORE, Y, 0 * W])
@@ -100,13 +139,11 @@ def test_the_test_rejects_what_the_interval_leaves_out(scores):
     ],
 )
 def test_perfect_separation(options, trials):
-    with pytest.warns(UserWarning, match="perfect separation.*method='adjusted'"):
-        result = ud.auc(Y, Y + W / 100, **options)
-    assert result.confidence_interval() == pytest.approx((1, 1))
+    result = ud.auc(Y, Y + W / 100, **options)
+    assert result.confidence_interval(method="normal") == pytest.approx((1, 1))
     # If a share 1 - low of the positives scored lowest, all of ours would escape so often.
     low, high = adjusted(result)
     assert (low**trials, high) == pytest.approx((0.025, 1))
-    assert "95% adjusted" in repr(result)
 
 
 def test_it_covers_where_the_normal_interval_does_not():
@@ -114,12 +151,13 @@ def test_it_covers_where_the_normal_interval_does_not():
     for seed in range(600):
         result = ud.ustat("gini", np.random.default_rng(seed).lognormal(0, 2, 400))
         covered += [
-            low <= truth <= high for low, high in (result.confidence_interval(), adjusted(result))
+            low <= truth <= high
+            for low, high in (result.confidence_interval(method="normal"), adjusted(result))
         ]
     assert covered[0] / 600 < 0.85 and 0.9 <= covered[1] / 600 <= 0.98
 
 
-def test_it_is_saved_and_older_files_say_that_they_lack_it(tmp_path):
+def test_it_is_saved_and_older_files_keep_their_interval(tmp_path):
     parts = ud.split(np.c_[SCORE, W], Y)
     fit = minimize(
         risks.Ranking(), *parts, x0=[0, 0], penalty=0.1, cluster=np.arange(60) // 2, rng=0
@@ -129,8 +167,7 @@ def test_it_is_saved_and_older_files_say_that_they_lack_it(tmp_path):
     assert (adjusted(loaded.risk), repr(loaded.risk)) == (adjusted(fit.risk), repr(fit.risk))
     old = Fit.load(ROOT / "tests/learn/released/06903e5/fit.npz").risk
     assert "95% interval" in repr(old)
-    with pytest.raises(ValueError, match="saved by an earlier release"):
-        adjusted(old)
+    assert adjusted(old) == pytest.approx(old.confidence_interval(method="normal"))
 
 
 def test_an_unknown_method():

@@ -16,7 +16,9 @@ def test_a_difference_is_that_of_a_baseline_also_by_group():
         applied = ud.auc(Y, SCORES, **options).apply(lambda a, b: a - b)
         paired = ud.auc(Y, SCORES["a"], baseline=SCORES["b"], **options)
         np.testing.assert_allclose(applied.estimate, paired.estimate)
-        np.testing.assert_allclose(applied.confidence_interval(), paired.confidence_interval())
+        np.testing.assert_allclose(
+            *(own.confidence_interval(method="normal") for own in (applied, paired))
+        )
         assert len(applied.to_frame()) == len(paired.to_frame()) and "f(auc)" in repr(applied)
 
 
@@ -56,3 +58,34 @@ def test_a_kernel_of_two_values_by_group():
         ratio = together.apply(np.divide)
         assert ratio.estimate.values == pytest.approx([own.estimate for own in alone])
         assert ratio.standard_error.values == pytest.approx([own.standard_error for own in alone])
+
+
+@pytest.mark.parametrize("options", [{}, {"groupby": GROUP}])
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.99])
+def test_a_monotone_function_carries_the_ends(options, level):
+    result = ud.ustat("gini", np.exp(2 * SCORES["a"]), **options)
+    ends = np.array(result.confidence_interval(level))
+    np.testing.assert_allclose(result.apply(np.log).confidence_interval(level), np.log(ends))
+    np.testing.assert_allclose(result.apply(np.log).apply(np.exp).confidence_interval(level), ends)
+    np.testing.assert_allclose(result.apply(np.negative).confidence_interval(level), -ends[::-1])
+    np.testing.assert_allclose(result.apply(np.log).test(np.log(ends[1])).pvalue, 1 - level)
+
+
+def test_ends_past_the_domain_and_functions_that_turn():
+    tau = ud.kendall_tau([1, 2, 3, 4, 5, 6, 7], [3, 1, 7, 2, 6, 4, 5])
+    low, high = tau.confidence_interval()
+    assert low < 0 < tau.estimate
+    assert tau.apply(math.log).confidence_interval() == pytest.approx((-np.inf, np.log(high)))
+    square = tau.apply(np.square)
+    assert square.confidence_interval().low < square.estimate < square.confidence_interval().high
+
+
+def test_a_function_of_a_quantile_carries_its_order_statistics():
+    median = ud.quantile("gini", SCORES["a"][:100])
+    ends = median.apply(np.log).confidence_interval(method="normal")
+    assert ends == pytest.approx(np.log(median.confidence_interval(method="normal")).tolist())
+
+
+def test_a_quantile_among_ties_says_so():
+    grades = np.random.default_rng(0).integers(3, size=500)
+    assert "tied values" in repr(ud.quantile("gini", grades))

@@ -118,7 +118,9 @@ def test_every_rank_statistic_against_brute_force(name, stored):
         assert np.asarray(result.influence) == pytest.approx(influence, abs=1e-13)
     for result, freedom in (clustered, 8), (serial, 4):
         reach = stats.t.ppf(0.75, freedom) * result.standard_error
-        assert result.confidence_interval(0.5).high == pytest.approx(result.estimate + reach)
+        assert result.confidence_interval(0.5, method="normal").high == pytest.approx(
+            result.estimate + reach
+        )
 
 
 def test_published_values(data, stored):
@@ -416,7 +418,7 @@ def test_a_sample_in_one_cluster_has_no_error():
     [
         ({"cluster": IDS, "serial": True}, "cluster or serial, not both"),
         ({"cluster": IDS[1:]}, "differ in length"),
-        ({"cluster": np.c_[IDS, IDS]}, "cannot both be given"),
+        ({"cluster": np.c_[IDS, IDS]}, "ustat_dask.crossed"),
         ({"cluster": (IDS, IDS)}, "cluster holds 2 arrays"),
         ({"cluster": "user"}, r"cluster .*pass the column itself, as in table\['user'\]"),
         ({"cluster": True}, "an id for each row"),
@@ -427,7 +429,7 @@ def test_a_sample_in_one_cluster_has_no_error():
             {"cluster": pd.Series([None, *NAMES[IDS][1:]], dtype="string[pyarrow]")},
             "value in row 0",
         ),
-        ({"serial": np.arange(N)}, "serial must be True or False"),
+        ({"serial": 1}, "serial must be True, False or a time"),
     ],
 )
 def test_bad_input(options, message):

@@ -208,12 +208,14 @@ def test_result():
     x = np.random.default_rng(0).normal(size=80)
     result = ud.ustat("gini", x)
     z = (result.estimate - 1) / result.standard_error
-    assert result.test(1).statistic == pytest.approx(z)
-    assert result.test(1).pvalue == pytest.approx(2 * stats.norm.sf(abs(z)))
-    assert result.test(1, "greater").pvalue == pytest.approx(stats.norm.sf(z))
-    assert result.test(1, "less").pvalue == pytest.approx(stats.norm.cdf(z))
+    assert result.test(1, method="normal").statistic == pytest.approx(z)
+    assert result.test(1, method="normal").pvalue == pytest.approx(2 * stats.norm.sf(abs(z)))
+    assert result.test(1, "greater", method="normal").pvalue == pytest.approx(stats.norm.sf(z))
+    assert result.test(1, "less", method="normal").pvalue == pytest.approx(stats.norm.cdf(z))
     interval = stats.norm.interval(0.9, result.estimate, result.standard_error)
-    assert result.confidence_interval(confidence_level=0.9) == pytest.approx(interval)
+    assert result.confidence_interval(confidence_level=0.9, method="normal") == pytest.approx(
+        interval
+    )
     assert float(result) == json.loads(json.dumps(result.to_dict()))["estimate"] == result.estimate
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.estimate = 0

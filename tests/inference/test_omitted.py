@@ -44,7 +44,7 @@ def test_by_group_and_with_missing_keys(frame):
     assert found.to_frame().dropped.to_dict() == {1: 200, 2: 0}
     assert "210 rows with a gap: 10 in groupby ('site'); 200 in y_score ('patchy')" in repr(found)
     found = ud.kendall_tau(
-        "x", "patchy", within="ill", average="rows", data=frame, nan_policy="omit"
+        "x", "patchy", within="ill", average="rows", cluster=False, data=frame, nan_policy="omit"
     )
     assert found.counts["dropped"] == 200
 

@@ -25,7 +25,10 @@ KEYS = pd.MultiIndex.from_tuples(
 
 
 def single(**fields):
-    return replace(ud.auc([0, 0, 0, 1, 1, 1], [1, 2, 4, 3, 5, 6]), **fields)
+    """With the tails of a normal estimate, for which the two methods agree."""
+    plain = {"_bounds": (-np.inf, np.inf), "_skew": 0.0, "_adjusted_freedom": np.inf}
+    plain |= {"_inflation": 1.0, "_null_error": 0.0}
+    return replace(ud.auc([0, 0, 0, 1, 1, 1], [1, 2, 4, 3, 5, 6]), **plain | fields)
 
 
 def built(estimate, error=None, *, covariance=None, group=None, **fields):
@@ -113,7 +116,7 @@ def test_a_single_result_is_one_row():
 
 def test_each_row_has_its_own_labels_and_counts():
     result = board()
-    frame = result.to_frame()
+    frame = result.to_frame(method="normal")
     assert frame.index.names == ["country", "day", "model"]
     for (country, day, model), row in frame.iterrows():
         own = {"group": (country, day), "model": model}
@@ -139,13 +142,12 @@ def test_pvalues_and_notes_of_differences():
         np.array([2, 0, 1, 1, 1, np.nan]), [1, 0, 0, 1, 1, np.nan],
         _paired=True, _doubts=flags, _skew=skew,
     )  # fmt: skip
-    frame = result.to_frame()
+    frame = result.to_frame(method="normal")
     np.testing.assert_allclose(frame.pvalue[:3], [2 * stats.norm.sf(2), np.nan, np.nan])
     assert list(frame.note) == [
         *("", "both rank alike", "an error of 0 gives no test"),
-        *("the adjusted interval differs", "few clusters", "undefined"),
+        *("", "few clusters", "undefined"),
     ]
-    assert result.to_frame(method="adjusted").note[3] == ""
 
 
 @pytest.mark.parametrize("several", [False, True])
@@ -197,7 +199,7 @@ def test_a_dataset_round_trips(result, suffix, tmp_path):
 def test_a_dataset_says_how_it_was_made():
     dataset = board(design="balanced", seed=2**70, _units="50 clusters").to_dataset(0.9)
     assert dataset.attrs == {
-        **{"statistic": "auc", "design": "balanced", "confidence_level": 0.9, "method": "normal"},
+        **{"statistic": "auc", "design": "balanced", "confidence_level": 0.9, "method": "adjusted"},
         **{"error_from": "50 clusters", "seed": str(2**70), "ustat_dask_format": 1},
     }
     assert list(zip(dataset.country.values, dataset.day.values)) == list(KEYS)
@@ -214,7 +216,7 @@ def test_models_are_compared_as_by_delong():
     aucs = wins.mean((0, 1))
     result = models(aucs, covariance)
     assert result.covariance.sel(model="old", other="wide") == covariance[0, 2]
-    pairs = result.pairwise()
+    pairs = result.pairwise(method="normal")
     for (i, first), (j, second) in itertools.combinations(enumerate(MODELS), 2):
         gaps = wins[..., i] - wins[..., j]
         error = np.sqrt(gaps.mean(1).var(ddof=1) / 30 + gaps.mean(0).var(ddof=1) / 40)
@@ -223,7 +225,7 @@ def test_models_are_compared_as_by_delong():
         assert tuple(found) == pytest.approx(expected)
     contrast = np.array([[1, -1, 0], [0, 1, -1]])
     wald = contrast @ aucs @ np.linalg.solve(contrast @ covariance @ contrast.T, contrast @ aucs)
-    found = result.test_equal()
+    found = result.test_equal(method="normal")
     assert (found.statistic, found.pvalue) == pytest.approx((wald, stats.chi2.sf(wald, 2)))
 
 
@@ -394,8 +396,7 @@ def test_a_printed_table():
         "error from  clusters",
         "design      complete, 9 tuples",
     ]
-    assert "95% adjusted" in result._printed(adjusted=True)
-    assert "95% adjusted" in repr(replace(result, _skew=result._skew + 1))
+    assert "95% normal" in result._printed("normal")
     assert "3 y x 2 x" in repr(grid())
     assert "note" not in repr(grid())
 

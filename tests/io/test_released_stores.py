@@ -32,6 +32,8 @@ def test_a_converted_table(commit):
 def test_a_result_that_a_user_pickled(commit):
     result = pickle.loads((RELEASED / commit / "result.pickle").read_bytes())
     fresh = ud.ustat("gini", [1, 2, 4, 7])
-    assert result.confidence_interval() == pytest.approx(fresh.confidence_interval())
+    assert result.confidence_interval(method="normal") == pytest.approx(
+        fresh.confidence_interval(method="normal")
+    )
     assert result.to_frame().estimate.item() == pytest.approx(10 / 3)
     assert result.to_dataset().n == 4 and "95% interval" in repr(result)

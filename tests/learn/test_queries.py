@@ -125,6 +125,7 @@ def test_tiny_weights_do_not_flatten_the_fit():
     np.testing.assert_allclose(tiny.coef_, KPartiteRanker().fit(X, y).coef_, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:the error comes from the spread of fewer")
 def test_a_grid_search_over_a_pipeline_passes_the_queries_on(tmp_path):
     X, y, query = queries(classes=2)
     pipeline, folds = make_pipeline(StandardScaler(), KPartiteRanker()), GroupKFold(3)
@@ -186,6 +187,7 @@ def keys_and_tuples(names, degree, n):
 
 @pytest.mark.parametrize("method", ["erm", "sgd"])
 @pytest.mark.parametrize("names", KEYS)
+@pytest.mark.filterwarnings("ignore:the error comes from the spread of fewer")
 def test_minimize_sees_only_the_tuples_that_count(names, method, out_of_core):
     keys, (i, j) = keys_and_tuples(names, 2, 90)
     values = np.random.default_rng(1).normal(size=90)
@@ -205,6 +207,7 @@ def test_minimize_sees_only_the_tuples_that_count(names, method, out_of_core):
 
 
 @pytest.mark.parametrize("names", KEYS)
+@pytest.mark.filterwarnings("ignore:the error comes from the spread of fewer")
 def test_no_triplet_is_drawn_in_vain(names):
     keys, (i, j, k) = keys_and_tuples(names, 3, 40)
     label, X = np.arange(40) % 7, np.random.default_rng(1).normal(size=(40, 1))

@@ -27,7 +27,9 @@ def test_models_open_whole(expected):
     assert (ranked.classes_.tolist(), mapped.loss) == (["low", "high"], "pairs")
     assert (MinimumVolumeSet.load("region.npz").contains(FRAME) == expected["region"]).all()
     fit = Fit.load("fit.npz")
-    assert_allclose([*fit.x, fit.risk.estimate, *fit.risk.confidence_interval()], expected["fit"])
+    assert_allclose(
+        [*fit.x, fit.risk.estimate, *fit.risk.confidence_interval(method="normal")], expected["fit"]
+    )
     assert "erm" in repr(fit)
 
 

@@ -106,6 +106,7 @@ def fit_of(kind, path, X, y, weights, query):
 
 
 @pytest.mark.parametrize("kind", ["ranker", "metric", "minimize"])
+@pytest.mark.filterwarnings("ignore:the error comes from the spread of fewer")
 def test_any_changed_row_is_refused_and_other_chunks_are_not(kind, tmp_path):
     path, (rows, labels) = tmp_path / "state.npz", classes((300, 200))
     table = [rows, labels, np.ones(500), np.array(["a", "bb"])[np.arange(500) % 2]]

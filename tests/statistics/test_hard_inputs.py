@@ -163,8 +163,7 @@ def test_direction_is_never_guessed(stored):
     scores, outcome = stored([4, 3, 2, 1]), stored(["case", "case", "control", "control"])
     with pytest.raises(ValueError, match="no order of their own; give it with labels"):
         ud.split(scores, outcome)
-    with pytest.warns(UserWarning, match="degenerate"):
-        assert ud.ustat("auc", *ud.split(scores, outcome, ["control", "case"])).estimate == 1
+    assert ud.ustat("auc", *ud.split(scores, outcome, ["control", "case"])).estimate == 1
 
 
 def test_constant_input(stored):
@@ -173,10 +172,11 @@ def test_constant_input(stored):
 
 
 def test_perfect_separation(stored):
-    with pytest.warns(UserWarning, match="interval is degenerate"):
-        result = ud.ustat("auc", stored([1, 2, 3]), stored([4, 5, 6]))
-    assert (result.estimate, result.confidence_interval()) == (1, (1, 1))
-    assert ud.ustat("auc", stored([1, 2, 4]), stored([3, 5, 6])).confidence_interval().high == 1
+    result = ud.ustat("auc", stored([1, 2, 3]), stored([4, 5, 6]))
+    assert (result.estimate, result.confidence_interval(method="normal")) == (1, (1, 1))
+    assert result.confidence_interval() == pytest.approx((0.025 ** (1 / 3), 1))
+    near = ud.ustat("auc", stored([1, 2, 4]), stored([3, 5, 6]))
+    assert near.confidence_interval().high < near.confidence_interval(method="normal").high == 1
 
 
 def test_one_row_in_a_class(stored):
@@ -215,5 +215,4 @@ def test_no_hidden_square_array(kernel):
 
 def test_an_ordered_categorical_is_ranked_in_its_own_order():
     grades = pd.Categorical(["low", "high", "mid", None], ["low", "mid", "high"], ordered=True)
-    with pytest.warns(UserWarning, match="bound"):
-        assert ud.ustat("kendall", (grades, [1, 3, 2, 0]), nan_policy="omit").estimate == 1
+    assert ud.ustat("kendall", (grades, [1, 3, 2, 0]), nan_policy="omit").estimate == 1

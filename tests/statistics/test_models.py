@@ -110,9 +110,12 @@ def test_estimates_and_covariance_against_the_definition(oracle, weighted):
 @pytest.mark.parametrize("error", [{"cluster": USER}, {"serial": True}])
 def test_a_pair_is_the_paired_difference(oracle, error):
     call = CALLS[oracle][1]
-    pair = call(np.asarray, SCORES, **error).pairwise().loc["a", "c"]
+    together = call(np.asarray, SCORES, **error)
+    assert (together.pairwise().pvalue >= together.pairwise(method="normal").pvalue - 1e-3).all()
+    assert together.test_equal().pvalue >= together.test_equal(method="normal").pvalue
+    pair = call(np.asarray, SCORES, **error).pairwise(method="normal").loc["a", "c"]
     paired = call(np.asarray, SCORES["a"], baseline=SCORES["c"], **error)
-    expected = [paired.estimate, paired.standard_error, paired.test(0).pvalue]
+    expected = [paired.estimate, paired.standard_error, paired.test(0, method="normal").pvalue]
     assert pair[["estimate", "standard_error", "pvalue"]].tolist() == pytest.approx(expected)
 
 

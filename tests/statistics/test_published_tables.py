@@ -30,7 +30,7 @@ def test_three_ovarian_markers(data, stored):
     assert covariances == pytest.approx(
         [0.007744529276, 0.005037059811, 0.004819297291], **TEN_DIGITS
     )
-    test = result.test_equal()
+    test = result.test_equal(method="normal")
     assert (test.statistic, test.pvalue) == pytest.approx((2.533977926, 0.2816784905), **TEN_DIGITS)
 
 
@@ -41,7 +41,8 @@ def test_compas_by_race(data, stored):
     expected = [0.6918343813, 0.008561806147, 0.85625, 0.09445830314]
     assert found.values.ravel() == pytest.approx(expected, **TEN_DIGITS)
     assert frame.n["Native American"] == 18
-    within = ud.auc("recidivism", "score", data=table, within="race", average="tuples")
+    with pytest.warns(UserWarning, match="fewer than 10 groups of within.*cluster=False"):
+        within = ud.auc("recidivism", "score", data=table, within="race", average="tuples")
     assert within.estimate == pytest.approx(0.6912291250, **TEN_DIGITS)
 
 

@@ -42,11 +42,11 @@ def test_asah(data, stored):
         )
         assert (result.sizes, result.n_total) == ((72, 41), 72 * 41)
     paired = ud.auc(outcome, wfns, pos_label="Poor", baseline=s100b)
-    test = paired.test(0)
+    test = paired.test(0, method="normal")
     assert (test.statistic, test.pvalue) == pytest.approx(
         (2.20898359144091, 0.0271757822291882), rel=1e-11
     )
-    assert paired.confidence_interval() == pytest.approx(
+    assert paired.confidence_interval(method="normal") == pytest.approx(
         (0.0104061769564846, 0.174214419249478), rel=1e-11
     )
 
@@ -256,15 +256,11 @@ def test_hard_inputs(stored):
         ud.kendall_tau(stored(dates), stored(np.array([2**64 - 1, 0, 1, 2], "u8"))).estimate
         == 2 / 3
     )
-    with pytest.warns(UserWarning, match="interval is degenerate"):
-        assert (
-            ud.auc(
-                stored(["case", "case", "c", "c"]), stored([4, 3, 2, 1]), pos_label="case"
-            ).estimate
-            == 1
-        )
-    with pytest.warns(UserWarning, match="interval is degenerate"):
-        assert ud.concordance(stored(np.arange(99)), risk=stored(np.arange(99))).estimate == 0
+    assert (
+        ud.auc(stored(["case", "case", "c", "c"]), stored([4, 3, 2, 1]), pos_label="case").estimate
+        == 1
+    )
+    assert ud.concordance(stored(np.arange(99)), risk=stored(np.arange(99))).estimate == 0
     same = ud.auc(stored([0, 1, 0, 1]), stored([1, 2, 3, 4]), baseline=stored([1, 2, 3, 4]))
     assert (same.estimate, same.test(0).pvalue) == (0, 1)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import chunked
+from helpers import chunked, long_except
 from scipy import signal, stats
 
 import ustat_dask as ud
@@ -24,10 +24,12 @@ def all_slopes(y, x, season):
 
 
 def test_the_published_values(data):
-    rhine = ud.trend("sediment", "year", data=data / "trends" / "maxau.csv")
+    rhine = ud.trend("sediment", "year", data=data / "trends" / "maxau.csv", serial=False)
     found = rhine.estimate, *rhine.confidence_interval(), rhine.statistic
     assert found == pytest.approx((-0.2876138824, -0.4196476782, -0.1519025875, -3.844451666))
-    seasonal = ud.trend("temperature", "year", data=data / "trends" / "nottem.csv", within="month")
+    seasonal = ud.trend(
+        "temperature", "year", data=data / "trends" / "nottem.csv", within="month", serial=False
+    )
     assert (seasonal.estimate, seasonal.statistic) == pytest.approx((0.05, 2.091891959))
 
 
@@ -38,10 +40,14 @@ def test_it_agrees_with_scipy(n, tied, most, monkeypatch):
     monkeypatch.setattr(series, "MOST_SLOPES", most)
     y, x = noisy(n, n)
     y, x = (np.round(own) if name == tied else own for name, own in (("y", y), ("x", x)))
-    found = ud.trend(chunked(y, 150), chunked(x, 150))
+    found = ud.trend(chunked(y, 150), chunked(x, 150), serial=False)
+    slopes = all_slopes(y, x, 0 * x)
     for level in 0.5, 0.9, 0.95, 0.99:
-        ours = found.estimate, found.intercept, *found.confidence_interval(level)
+        low, high = found.confidence_interval(level)
+        # SciPy clips an end that Sen's ranks do not reach.
+        ours = found.estimate, found.intercept, max(low, slopes.min()), min(high, slopes.max())
         assert ours == pytest.approx(tuple(stats.theilslopes(y, x, level)), abs=1e-12)
+        assert np.isfinite(high - low) or (n == 5 and level >= 0.9)
     assert found.tau == pytest.approx(stats.kendalltau(x, y).statistic)
 
 
@@ -57,7 +63,7 @@ def test_seasons_and_ties_in_both(slope, most, monkeypatch):
     found = ud.trend(y, x, within=season.astype(str))
     assert found.estimate == pytest.approx(np.median(slopes), abs=1e-12)
     assert found.n_total == len(slopes)
-    s, plain = np.sign(all_slopes(y, x, 0 * x)).sum(), ud.trend(y, x)
+    s, plain = np.sign(all_slopes(y, x, 0 * x)).sum(), ud.trend(y, x, serial=False)
     z = stats.norm.isf(stats.kendalltau(x, y, alternative="greater" if s > 0 else "less").pvalue)
     assert abs(plain.statistic) == pytest.approx(z * (abs(s) - 1) / abs(s))
 
@@ -135,9 +141,56 @@ def test_serial_holds_the_level(correlation):
 
 def test_its_test_rejects_what_its_interval_leaves_out():
     found = ud.trend(*noisy(2, 60))
-    for level in 0.3, 0.8, 0.95, 0.9999:
+    for level in 0.5, 0.9, 0.95, 0.999:
         for end in found.confidence_interval(level):
             assert found.test(end).pvalue == pytest.approx(1 - level)
+
+
+@pytest.mark.parametrize("level", [0.6, 0.8, 0.93, 0.9999])
+def test_the_ends_of_any_level_are_exact_or_wider(level):
+    y, x = noisy(2, 60)
+    low, high = ud.trend(y, x, serial=False).confidence_interval(level)
+    _, _, exact_low, exact_high = stats.theilslopes(y, x, level)
+    assert low <= exact_low < exact_high <= high
+
+
+def test_a_series_too_short_for_an_interval():
+    found = ud.trend([1, 2.5, 3.1], [0, 1, 2])
+    assert found.confidence_interval() == (-np.inf, np.inf)
+    assert found.test(0).pvalue > 0.05
+    assert "too few rows to bound the interval" in repr(found)
+
+
+def of_autoregressive(points, correlation, slope=0.0, **options):
+    x, noise = np.arange(points), np.random.default_rng(0).normal(size=(2000, 100 + points))
+    y = signal.lfilter([1], [1, -correlation], noise)[:, 100:] + slope * x
+    return ud.trend(y.ravel(), np.tile(x, 2000), groupby=np.arange(2000).repeat(points), **options)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.3, 0.6, 0.8])
+@pytest.mark.parametrize("points", long_except([30, 60, 200, 500], 30))
+def test_the_default_finds_no_trend_in_autocorrelated_noise(points, correlation):
+    assert (of_autoregressive(points, correlation).pvalue < 0.05).mean() <= 0.075
+
+
+def test_the_default_keeps_its_power_and_is_the_wider_of_two():
+    default, textbook, serial = (
+        of_autoregressive(60, 0, 0.02, serial=s) for s in (None, False, True)
+    )
+    assert (default.pvalue < 0.05).mean() >= (textbook.pvalue < 0.05).mean() - 0.07
+    noted = default.to_frame().note.to_numpy() == "allows for autocorrelation"
+    assert 0.05 < noted.mean() < 0.3
+    np.testing.assert_allclose(default.pvalue[~noted], textbook.pvalue[~noted])
+    np.testing.assert_allclose(
+        default.pvalue[noted], np.maximum(serial.pvalue, textbook.pvalue)[noted]
+    )
+    lows = [own.confidence_interval().low[noted] for own in (default, textbook, serial)]
+    np.testing.assert_allclose(lows[0], np.minimum(*lows[1:]))
+
+
+def test_rounding_is_no_autocorrelation():
+    x = np.arange(200)
+    assert ud.trend(0.1 * x + 7, x).pvalue == ud.trend(x, x, serial=False).pvalue
 
 
 @pytest.mark.parametrize(
@@ -186,7 +239,7 @@ def test_serial_goes_by_the_times(stations):
     x = np.arange(200).repeat(stations)
     y = wave[x] + 0.1 * rng.normal(size=len(x))
     expected = ud.trend(y, x, serial=True)
-    assert expected.standard_error > 2 * ud.trend(y, x).standard_error
+    assert expected.standard_error > 2 * ud.trend(y, x, serial=False).standard_error
     melted = np.arange(len(x)).reshape(200, stations).T.ravel()
     for order in rng.permutation(len(x)), melted:
         own_y, own_x = y[order], x[order]

@@ -189,8 +189,6 @@ def test_intervals_cover(average):
         ({"within": "user", "average": "macro"}, "not 'macro'"),
         ({"average": "rows"}, "which is not given"),
         ({"within": "y", "average": "rows"}, "no group has a value.*has no rows"),
-        ({"within": "town", "average": "rows", "cluster": "user"}, "must be coarser"),
-        ({"within": "user", "average": "rows", "serial": True}, "add cluster=False"),
         ({"within": np.arange(5), "average": "rows"}, "differ in length"),
     ],
 )

@@ -75,3 +75,17 @@ def factorized(values: np.ndarray | pd.Series | pd.Categorical) -> tuple[np.ndar
         return codes[:-1], distinct
     codes, distinct = pd.factorize(values)
     return codes, np.asarray(distinct, object)
+
+
+_HALF = np.uint64(32)
+
+
+def packed(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For each row, one tag from which half of each of its two can be read again."""
+    return (one << _HALF) | (other >> _HALF)
+
+
+def unpacked(tags: np.ndarray) -> list[np.ndarray]:
+    """The two halves of `packed` tags, and a tag for both. Each leaves the top two bits free."""
+    one = tags >> _HALF
+    return [one, tags & np.uint64(2**32 - 1), (tags ^ one) & np.uint64(2**62 - 1)]

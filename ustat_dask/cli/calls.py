@@ -59,6 +59,8 @@ def _of_columns(
         given |= {"labels": classes} if "labels" in parameters else {"pos_label": classes[1]}
     elif "labels" in parameters:
         given["labels"] = source.models if source.scores else source.by
+    if "fpr" in parameters and arguments.adjusted is False:
+        given["method"] = "normal"
     if "identity" in parameters:
         given["identity"] = source.by
     if source.scores and (score := score_of(parameters)) is not None:

@@ -19,7 +19,9 @@ _NEEDS = {
     "output_pairs": "pairwise",
 }
 _EXCLUDES = {
-    "fixed": ("cluster",),
+    "fixed": ("cluster", "crossed"),
+    "crossed": ("cluster", "serial"),
+    "serial": ("no_serial",),
     "plan": ("output", "output_pairs"),
     "influence": ("groupby", "preserve"),
 }
@@ -40,7 +42,7 @@ def check_flags(arguments: Namespace) -> None:
             between=arguments.between,
             average=arguments.average,
             cluster=False if arguments.fixed else arguments.cluster,
-            serial=arguments.serial,
+            serial=bool(arguments.serial),
             nan_policy=arguments.nan_policy,
         )
 
@@ -69,7 +71,8 @@ def _of_the_function(arguments: Namespace) -> Iterator[str]:
             reason = reason or f"it applies to {listed(others, 12)}"
             yield f"{flag(own)} does not apply to {name}; {reason}"
     if not gives_a_result(function):
-        for own in given_of(arguments, "pairwise", "adjusted", "influence"):
+        adjusted = [] if name == "roc_curve" else ["adjusted"]
+        for own in given_of(arguments, "pairwise", "influence", *adjusted):
             yield f"{own} does not apply to {name}"
 
 
@@ -89,6 +92,8 @@ def _by_name() -> dict[str, Function]:
 def _of_any_statistic(arguments: Namespace) -> Iterator[str]:
     if arguments.fixed and not given_of(arguments, "within", "between"):
         yield "--fixed needs --within or --between"
+    if len(arguments.crossed) not in (0, 2):
+        yield "--crossed takes two variables, as in --crossed user,item"
     for name, needed in _NEEDS.items():
         if is_given(arguments, name) and not is_given(arguments, needed):
             yield f"{flag(name)} needs {flag(needed)}"

@@ -162,6 +162,18 @@ def _parser() -> argparse.ArgumentParser:
     repeated("--within", help="use only the tuples whose rows share this key; may be repeated")
     add("--between", metavar="NAME", help="use only the tuples whose rows all differ in this key")
     add("--average", metavar="A", help="what a group of --within weighs: groups, rows or tuples")
+    add(
+        "--crossed",
+        type=_names,
+        default=[],
+        metavar="A,B",
+        help="two variables of ids; rows that share either may be dependent",
+    )
+    add(
+        "--no-serial",
+        action="store_true",
+        help="for trend: the textbook test, whatever the residuals",
+    )
     add("--fixed", action="store_true", help="the groups of --within or --between are fixed")
     add("--preserve", type=_names, default=[], metavar="DIM,DIM", help="a result for each cell")
     add("--pairwise", action="store_true", help="compare every two models, and test all at once")
@@ -171,7 +183,11 @@ def _parser() -> argparse.ArgumentParser:
         choices=_ADJUSTMENTS,
         help="how the p-values of --pairwise allow for their number; default: holm",
     )
-    add("--adjusted", action="store_true", help="allow for skew and few rows in interval and test")
+    add(
+        "--adjusted",
+        action=argparse.BooleanOptionalAction,
+        help="allow for skew and for few or uneven units, as is the default",
+    )
     add("--influence", type=_number, metavar="N", help="list the N rows of the most influence")
     add(
         "--design",
@@ -252,7 +268,13 @@ def _exposure_command(command: argparse.ArgumentParser) -> argparse.ArgumentPars
 
 def _add_row_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--serial", action="store_true", help="rows are in time order, and may be autocorrelated")
+    add(
+        "--serial",
+        nargs="?",
+        const=True,
+        metavar="NAME",
+        help="rows may be autocorrelated: by the times of this variable, or in their stored order",
+    )
     add("--dim", metavar="NAME", help="the dimension of the rows")
     add("--nan-policy", default="raise", metavar="P", help="raise (default), or omit the rows")
 

@@ -6,7 +6,8 @@ import pandas as pd
 import xarray as xr
 
 from .._utils.aliases import Json
-from ..inference.contrasts import Adjustment
+from ..inference.intervals import Method
+from ..inference.multiplicity import Adjustment
 from ..inference.result import Result
 from ..io.reports import as_records
 from . import tables
@@ -31,9 +32,10 @@ class Comparisons(NamedTuple):
         return f"{pairs}\n\n{tables.of_tests(self.equal, self.along)}"
 
 
-def compared(result: Result, along: str, adjust: str | None) -> Comparisons:
+def compared(result: Result, along: str, adjust: str | None, method: Method) -> Comparisons:
     adjust = adjust or "holm"
-    pairs, test = result.pairwise(along, _ADJUSTMENTS.get(adjust)), result.test_equal(along)
+    pairs = result.pairwise(along, _ADJUSTMENTS.get(adjust), method=method)
+    test = result.test_equal(along, method)
     columns = {"chi_square": test.statistic, "pvalue": test.pvalue}
     if isinstance(test.pvalue, xr.DataArray):
         return Comparisons(along, adjust, pairs, tables.frame_of(columns))

@@ -29,7 +29,7 @@ def drift(arguments: Namespace) -> str:
             arguments.value or None,
             None if arguments.adjust == "none" else arguments.adjust,
             cluster=arguments.cluster,
-            serial=arguments.serial,
+            serial=arguments.serial or False,
             rng=arguments.seed,
             nan_policy=arguments.nan_policy,
             dim=arguments.dim,

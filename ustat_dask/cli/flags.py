@@ -4,6 +4,7 @@ import inspect
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 
+from ..samples.tags import crossed
 from .sources import Source, group_keys
 
 PARAMETERS = {
@@ -13,6 +14,7 @@ PARAMETERS = {
     "between": ("between",),
     "by": ("y_true", "identity", "labels", "samples"),
     "cluster": ("cluster",),
+    "crossed": ("cluster",),
     "design": ("design",),
     "dim": ("dim",),
     "far": ("far",),
@@ -25,6 +27,7 @@ PARAMETERS = {
     "max_fpr": ("max_fpr",),
     "metric": ("metric",),
     "nan_policy": ("nan_policy",),
+    "no_serial": ("per",),
     "per": ("per",),
     "preserve": ("preserve_dims",),
     "q": ("q",),
@@ -37,7 +40,7 @@ PARAMETERS = {
     "within": ("within",),
 }
 """A flag applies to a function that has one of these parameters."""
-_OF_ROWS = {"against", "by", "fixed", "labels", "score"}
+_OF_ROWS = {"against", "by", "crossed", "fixed", "labels", "no_serial", "score"}
 """These tell which rows and columns a call takes, and are no keywords."""
 _DEFAULTS = {"design": "auto", "nan_policy": "raise"}
 
@@ -79,6 +82,8 @@ def keywords_of(
     }
     for name in "between", "cluster", "weight", "baseline":
         by_source[name] = [own.one(name) for own in sources]
+    if isinstance(arguments.serial, str):
+        by_source["serial"] = [own.one("serial") for own in sources]
     values = {name: own if len(own) > 1 else own[0] for name, own in by_source.items()}
     values = {name: getattr(arguments, name) for name in PARAMETERS.keys() - _OF_ROWS} | values
     values["influence"] = True
@@ -90,6 +95,11 @@ def keywords_of(
         for parameter in PARAMETERS[name]
         if parameter in parameters and is_given(arguments, name)
     }
+    if arguments.crossed:
+        each = [crossed(*own.roles["crossed"]) for own in sources]
+        keywords["cluster"] = each if len(each) > 1 else each[0]
+    if arguments.no_serial:
+        keywords["serial"] = False
     if arguments.fixed:
         keywords["cluster"] = False
     if arguments.seed is not None and "rng" in parameters:

@@ -49,17 +49,17 @@ class Report(NamedTuple):
 
 
 def result_report(result: Result, sources: Sequence[Source], arguments: Namespace) -> Report:
-    method: Method = "adjusted" if arguments.adjusted else "normal"
+    method: Method = "normal" if arguments.adjusted is False else "adjusted"
     is_table, comparisons = np.ndim(result.estimate) > 0, None
     influential, influence_lines = _influence(result, arguments.influence)
     below = [*_origin_lines(sources), *influence_lines]
     if is_table:
-        text = tables.of_result(result, arguments.adjusted, below)
+        text = tables.of_result(result, method, below)
     else:
-        text = f"{result._printed(adjusted=arguments.adjusted)}\n{as_printed(below)}"
+        text = f"{result._printed(method)}\n{as_printed(below)}"
     if arguments.pairwise:
         keys = dict(zip(arguments.groupby, group_keys(sources[0], arguments)))
-        comparisons = compared(result, keys.get(arguments.along, "model"), arguments.adjust)
+        comparisons = compared(result, keys.get(arguments.along, "model"), arguments.adjust, method)
         text += f"\n\n{comparisons.as_text()}"
 
     def facts() -> dict[str, Json]:

@@ -25,6 +25,8 @@ _ROLES = (
     "baseline",
     "weight",
     "cluster",
+    "crossed",
+    "serial",
     "groupby",
     "within",
     "between",
@@ -87,6 +89,7 @@ class Source(NamedTuple):
 
 def read_source(source: str, arguments: Namespace) -> Source:
     given = {role: getattr(arguments, role) for role in _ROLES}
+    given["serial"] = None if arguments.serial is True else arguments.serial
     wanted = {role: [own] if isinstance(own, str) else own or [] for role, own in given.items()}
     catalogue = catalogue_at(source, Spelling.of(**vars(arguments)))
     if not isinstance(catalogue, Catalogue):
@@ -95,7 +98,7 @@ def read_source(source: str, arguments: Namespace) -> Source:
             raise ValueError(f"{name!r} is a single array, so it has no variables to name")
         return Source(name, (stores.lazy(array, name),))
     keys = {role: list(map(catalogue.key, names)) for role, names in wanted.items()}
-    for role in "score", "groupby", "within":
+    for role in "score", "groupby", "within", "crossed":
         if twice := {key for key in keys[role] if keys[role].count(key) > 1}:
             raise ValueError(f"--{role} names {listed(sorted(twice))} twice")
     of_labels = arguments.statistic == "silhouette"

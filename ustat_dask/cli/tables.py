@@ -11,6 +11,7 @@ from .._utils.aliases import Values
 from .._utils.views import Column, Lines, Table
 from ..inference import printing
 from ..inference.axes import apart
+from ..inference.intervals import Method
 from ..inference.result import Result
 
 _LARGEST = 40
@@ -33,8 +34,8 @@ def frame_of(variables: Mapping[str, Values] | xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.MultiIndex.from_arrays(levels, names=apart(names, columns)))
 
 
-def of_result(result: Result, adjusted: bool, more: Lines) -> str:
-    table = printing.table_of(result, adjusted)
+def of_result(result: Result, method: Method, more: Lines) -> str:
+    table = printing.table_of(result, method)
     below = [line for line in table.below if line[0] != "shown"]
     if table.gap is not None:
         below.append(_shown(np.size(result.estimate), "--output"))

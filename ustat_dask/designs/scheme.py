@@ -118,7 +118,7 @@ class Estimator(Scheme, Generic[_State]):
         if not dependence.tagged:
             return found
         error = dependence.error(self.influence(state, state), self.statistic.sample_names)
-        return revised(self.statistic, found, error, self.influence_holds_the_draw)
+        return revised(found, error, self.influence_holds_the_draw)
 
 
 class Scan(Scheme):

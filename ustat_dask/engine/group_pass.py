@@ -127,10 +127,10 @@ class GroupPass:
             for segment in oversized:
                 outline, alone, remarks = segment.outline, dict[int, SegmentEstimate](), Remarks()
                 solved = Solved(outline.keys, outline.sizes, alone, outline=outline)
+                by_row = self.grouping.needs_rows(outline).any()
                 try:
-                    alone[0] = SegmentEstimate.of(
-                        self._last_round(segment, self.grouping.dependence)
-                    )
+                    dependence = self.grouping.dependence if by_row else Dependence()
+                    alone[0] = SegmentEstimate.of(self._last_round(segment, dependence))
                 except Undefined as error:
                     remarks = Remarks(failures=((int(solved.group_tags[0]), str(error)),))
                 own = self.grouping.concluded(solved, remarks)

@@ -14,7 +14,8 @@ from ..designs.rounds import LastRound, run_rounds
 from ..designs.runner import Ref, Runner
 from ..designs.scheme import Estimator, Problem, Scheme
 from ..designs.work import Work
-from ..inference.dependence import Clusters, Dependence, most_tags
+from ..inference.dependence import Dependence, most_tags
+from ..inference.kinds import of_tag
 from ..inference.statistic import BoundStatistic
 from ..inference.time_order import TimeOrder
 from ..samples.coordinates import check_time_order
@@ -63,7 +64,7 @@ class Job(Work):
         self.seed, self.progress = seed, progress
 
     def tagged(self, tag: Tag | None) -> Self:
-        """The job with rows that carry this tag: "id" for clusters, "position" for time."""
+        """The job with rows that carry this tag."""
         if all(sample.tag == tag for sample in self.samples):
             return self
         other = copy.copy(self)
@@ -74,12 +75,16 @@ class Job(Work):
         """Tagged for the error that the call asks for."""
         if not serial:
             return self.by_cluster()
+        if self.samples[0].times is not None:
+            return self.tagged("time")
         for sample in self.samples if self.statistic.time_field is None else ():
             check_time_order(sample)
         return self.tagged("position")
 
     def by_cluster(self) -> Self:
         """Tagged with the ids of its clusters, if any sample has them."""
+        if any(s.crossed is not None for s in self.samples):
+            return self.tagged("crossed")
         return self.tagged("id") if any(s.ids is not None for s in self.samples) else self
 
     @property
@@ -99,8 +104,8 @@ class Job(Work):
         tag = self.samples[0].tag
         if tag is None:
             return Dependence()
-        if tag == "id":
-            return Clusters(most_tags(statistic.width))
+        if tag != "position":
+            return of_tag(tag, statistic.width)
         return TimeOrder(tuple(self.tables), tuple(self.table_lengths), most_tags(statistic.width))
 
     @property

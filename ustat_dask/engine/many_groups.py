@@ -11,7 +11,7 @@ from dask.task_spec import List
 
 from .._utils import memory
 from .._utils.aliases import PerRow
-from .._utils.errors import Undefined
+from .._utils.errors import Undefined, present
 from .._utils.messages import counted
 from .._utils.views import Lines
 from ..designs import policy as policies
@@ -26,8 +26,9 @@ from ..designs.groups.segments import segment_tags
 from ..designs.options import Binned
 from ..designs.policy import Policy, Step
 from ..designs.scheme import Problem
-from ..inference.dependence import most_tags
+from ..inference.dependence import Dependence, most_tags
 from ..inference.group_covariance import MOST_COMPARED_GROUPS
+from ..inference.kinds import of_tag
 from ..inference.result import Result
 from ..inference.time_order import TimeOrder
 from ..samples.keys import Labels, SharedTag
@@ -107,8 +108,8 @@ class ManyGroups(Estimating):
             routes = routes._replace(window=max(self._most_rows // _WINDOWS_A_TASK, 1))
         averaging, shares_units = None, first.tag == "id"
         if self._averaged is not None:
-            averaging = Averaging(*self._averaged, time if first.tag == "position" else None)
-            shares_units = averaging.units != "rows"
+            averaging = Averaging(*self._averaged, self._between_units(time))
+            shares_units = averaging.units != "rows" and first.tag in (None, "id")
         return Grouping(
             statistic,
             self._policy,
@@ -124,6 +125,15 @@ class ManyGroups(Estimating):
             and routes.groups_seen <= MOST_COMPARED_GROUPS
             and not first.grid,
         )
+
+    def _between_units(self, time: TimeOrder) -> Dependence:
+        """How the units of a mean over strata depend on each other."""
+        (_, units), tag = present(self._averaged), self.job.samples[0].tag
+        if tag is None or (tag == "id" and units == "rows"):
+            return Dependence()
+        if tag != "position":
+            return of_tag(tag, 2 * self.job.statistic.width)
+        return time if units == "rows" else of_tag("time", 2 * self.job.statistic.width)
 
     def solve(self) -> tuple[Result, list[str]]:
         try:

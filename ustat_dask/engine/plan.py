@@ -16,7 +16,12 @@ from .timing import duration
 
 _Answer = TypeVar("_Answer", covariant=True)
 _Other = TypeVar("_Other")
-_ERRORS = {"id": "from clusters of rows", "position": "from rows in time order"}
+_ERRORS = {
+    "id": "from clusters of rows",
+    "crossed": "from crossed clusters of rows",
+    "position": "from rows in time order",
+    "time": "from rows in time order",
+}
 
 
 class Plan(Generic[_Answer]):

@@ -78,7 +78,7 @@ class ExposureResult(Result):
         return pd.concat(tables, ignore_index=True)
 
     def confidence_interval(
-        self, confidence_level: float = 0.95, method: Method = "normal"
+        self, confidence_level: float = 0.95, method: Method = "adjusted"
     ) -> Interval:
         """A two-sided interval for the population value.
 
@@ -89,7 +89,7 @@ class ExposureResult(Result):
         ----------
         confidence_level : float, default 0.95
             The share of data sets on which it should hold the population value.
-        method : {"normal", "adjusted"}, default "normal"
+        method : {"adjusted", "normal"}, default "adjusted"
             "normal" reaches equally far each way. "adjusted" allows for skew, and for a variance
             that rests on few consumers or measurements.
 
@@ -129,10 +129,10 @@ class ExposureResult(Result):
     def _unit_lines(self) -> Lines:
         return [] if self.unit is None else [("exposures in", self.unit)]
 
-    def _lines(self, adjusted: bool = False) -> Lines:
+    def _lines(self, method: Method = "adjusted") -> Lines:
         lines = [
             ("estimate", marked_estimate(self)),
-            *error_lines(self, adjusted),
+            *error_lines(self, method),
         ]
         if self._points is not None:
             lines.insert(0, (self._points[0], numbers_as_text(self._points[1], _DIGITS)))
@@ -180,7 +180,7 @@ class ExposureTable(ExposureResult):
         return pd.concat(tables).set_index(groups)
 
     def _shown(self) -> Table:
-        table = printing.table_of(self, adjusted=False)
+        table = printing.table_of(self, "adjusted")
         below = [line for line in table.below if line[0] != "cells"]
         return table._replace(below=[*self._unit_lines, *below])
 

@@ -16,7 +16,7 @@ from ..inference.moments import Powers
 from ..inference.non_modal import RARE
 from ..inference.result_rows import underflows
 from ..inference.summaries import weighted_direction
-from ..inference.tails import tails_of
+from ..inference.tails import inflation_of, tails_of
 from ..inference.units import DataError
 from .data import Data, survey_influence
 from .result import ExposureResult
@@ -248,6 +248,9 @@ def _result(
     doubt = ((variances[:-1] / np.where(whole, whole, 1)) ** 2 / (rows - 1)).sum(axis=0)
     freedom = np.divide(1, doubt, out=np.full(len(whole), np.inf), where=doubt > 1e-15)
     tails = tails_of(found.influence)
+    if clusters is not None:  # they hide their own influence, but not that of the measurements
+        hidden = variances[0] * (clusters.tails.inflation**2 - 1)
+        tails = tails._replace(inflation=inflation_of(whole + hidden, whole))
     unseen = [
         False,
         *(size == 1 and not data.measured[p].known for p, size in zip(pairs, sizes[1:])),
@@ -269,6 +272,8 @@ def _result(
         _freedom=shaped(freedom, several),
         _bounds=(0.0, math.inf),
         _skew=shaped(tails.skew, several),
+        _inflation=shaped(tails.inflation, several),
+        _null_error=shaped(np.zeros(len(whole)), several),
         _adjusted_freedom=shaped(np.fmin(freedom, tails.freedom), several),
         _trials=shaped(np.full(len(whole), data.totals.effective_units), several),
         _units="" if clusters is None else clusters.units,

@@ -123,7 +123,7 @@ class GossipResult:
         return self._by_node(bounds, BINNING_BOUND)
 
     def confidence_interval(
-        self, confidence_level: float = 0.95, method: Method = "normal"
+        self, confidence_level: float = 0.95, method: Method = "adjusted"
     ) -> Interval:
         """Each node's interval for the population value, under "once" or "histograms".
 
@@ -131,7 +131,7 @@ class GossipResult:
         ----------
         confidence_level : float, default 0.95
             The share of data sets on which it should hold the population value.
-        method : {"normal", "adjusted"}, default "normal"
+        method : {"adjusted", "normal"}, default "adjusted"
             As for `Result.confidence_interval`. "adjusted" is safer if a class has few rows.
 
         Returns

@@ -7,17 +7,15 @@ import numpy as np
 
 from .._utils.aliases import Values
 from .axes import Axes
-from .estimates import Estimates, Interval
+from .estimates import Estimates
 from .flags import Flag, flagged, notes
-from .intervals import Method
+from .intervals import Method, has_range
 
 NO_TEST = "an error of 0 gives no test"
 
-_VISIBLE_SHIFT = 0.05
-"""Views add the adjusted interval if an end moves by this share of the normal one's width."""
 PER_ESTIMATE = (
     *("estimate", "standard_error", "monte_carlo_error"),
-    *("_freedom", "_skew", "_adjusted_freedom", "_trials", "_doubts"),
+    *("_freedom", "_skew", "_adjusted_freedom", "_trials", "_inflation", "_null_error", "_doubts"),
 )
 
 
@@ -32,15 +30,18 @@ def counts_of(result: Estimates) -> Mapping[str, Values]:
 def flattened(result: Estimates, axes: Axes, positions: np.ndarray | None = None) -> Estimates:
     """The result with plain arrays of one axis: all of its rows, or those at the positions."""
     held = {name: getattr(result, name) for name in (*PER_ESTIMATE, *result._also_per_estimate)}
-    arrays = {name: axes.flat(own, positions) for name, own in held.items() if own is not None}
+    arrays = {name: axes.flat(own, positions) for name, own in held.items()}
     counts = {name: axes.flat(own, positions) for name, own in counts_of(result).items()}
     flags = arrays["_doubts"].astype(np.uint16)
     if not result.counts and not np.any(result._doubts):  # it has only the flags of the whole run
         flags |= flagged(Flag.CAPPED, not result.converged)
         flags |= flagged(Flag.DEGENERATE, result.approximate)
     arrays["_doubts"] = flags | flagged(Flag.UNDEFINED, np.isnan(arrays["estimate"]))
-    endpoints = tuple(axes.flat(own, positions) for own in result._rungs)
-    return replace(result, counts=counts, _rungs=endpoints, **arrays)  # type: ignore[arg-type]
+    rungs, carried = (
+        tuple(axes.flat(own, positions) for own in ends)
+        for ends in (result._rungs, result._carried)
+    )
+    return replace(result, counts=counts, _rungs=rungs, _carried=carried, **arrays)  # type: ignore[arg-type]
 
 
 def columns_of(
@@ -59,17 +60,8 @@ def columns_of(
         columns["monte_carlo_error"] = rows.monte_carlo_error
     if result._paired:
         columns["pvalue"] = pvalues(rows, method)
-    skewed = method == "normal" and normal_misleads(rows, interval, level)
-    columns["note"] = row_notes(rows, method, skewed)
+    columns["note"] = row_notes(rows, method)
     return {name: np.asarray(column) for name, column in columns.items()}
-
-
-def normal_misleads(result: Estimates, normal: Interval, level: float = 0.95) -> np.ndarray:
-    """For each estimate, whether the adjusted interval differs visibly."""
-    if result._skew is None:
-        return np.zeros(np.shape(result.estimate), bool)
-    ends, adjusted = np.array(normal), np.array(result.confidence_interval(level, "adjusted"))
-    return (np.abs(adjusted - ends) > _VISIBLE_SHIFT * (ends[1] - ends[0])).any(axis=0)
 
 
 def pvalues(rows: Estimates, method: Method) -> np.ndarray:
@@ -78,13 +70,9 @@ def pvalues(rows: Estimates, method: Method) -> np.ndarray:
     return np.where(untested, np.nan, rows.test(0, method=method).pvalue)
 
 
-def row_notes(rows: Estimates, method: Method, skewed: np.ndarray | bool = False) -> np.ndarray:
+def row_notes(rows: Estimates, method: Method) -> np.ndarray:
     flags = np.asarray(rows._doubts)
-    # Any other doubt but a cap on the work already warns against the interval.
-    trusted = ~has(flags, ~Flag.CAPPED)
-    untested = _lacks_a_test(rows, method) & ~has(flags, Flag.ALIKE)
-    texts = notes(flags | flagged(Flag.SKEWED, skewed & trusted & ~untested))
-    return with_note(texts, NO_TEST, untested)
+    return with_note(notes(flags), NO_TEST, _lacks_a_test(rows, method) & ~has(flags, Flag.ALIKE))
 
 
 def has(flags: Values, any_of: Flag) -> np.ndarray:
@@ -99,8 +87,7 @@ def with_note(texts: np.ndarray, note: str, where: np.ndarray) -> np.ndarray:
 
 def _lacks_a_test(rows: Estimates, method: Method) -> np.ndarray:
     """The normal test would call any difference with an error of 0 certain."""
-    bounded = np.isfinite(rows._bounds).all()
-    adjusts = method == "adjusted" and bounded
+    adjusts = method == "adjusted" and has_range(rows._bounds)
     return (np.asarray(rows.standard_error) == 0) & (rows._paired and not adjusts)
 
 

@@ -1,6 +1,5 @@
 """A Result from its rows, with a warning wherever its errors could mislead."""
 
-import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from .endpoints import ENDPOINT_NAMES
 from .estimate import Estimate, Status
 from .estimates import Estimates
 from .flags import Flag
+from .intervals import has_range
 from .non_modal import RARE
 from .result import Result
 from .result_rows import ResultRows, judged
@@ -160,13 +160,10 @@ def warnings(
             f"{name}: the estimate lies outside the kernel's range [{low:g}, {high:g}]. It is left "
             "there, unbiased, and the interval is clipped; design='replacement' stays in range."
         )
-    elif Flag.AT_A_BOUND in flags and not statistic.meets_its_bounds:
-        cure = ""
-        if math.isfinite(high - low):
-            cure = " The adjusted one, method='adjusted' or --adjusted, allows for that."
+    elif Flag.AT_A_BOUND in flags and not has_range(statistic.bounds):
         yield (
-            f"{name} is at a bound of its range, as under perfect separation. The interval is "
-            f"degenerate: its width of 0 understates the uncertainty.{cure}"
+            f"{name} is at the bound of its range. The interval is degenerate: its width of 0 "
+            "understates the uncertainty."
         )
     if Flag.UNDERFLOW in flags:
         yield f"{name} is so near 0 that its error underflows float64, and is NaN"

@@ -1,30 +1,24 @@
 """The difference of every two models or groups, with p-values that allow for their number."""
 
-from typing import Literal
-
 import numpy as np
 import pandas as pd
 
-from .._utils.errors import InputError, Option, PastLimit
+from .._utils.errors import PastLimit
 from .axes import apart, index_of
 from .columns import NO_TEST, flattened, has, with_note
 from .families import ROUNDING, Families
 from .flags import Flag, flagged, notes
-from .intervals import Uncertain
-
-Adjustment = Literal["holm", "bonferroni", "fdr"] | None
+from .intervals import Adjusted, Normal
+from .multiplicity import Adjustment, adjusted_pvalues, check_adjustment
 
 MOST_PAIRS = 2**20
 
-_NOT_INHERITED = Flag.ALIKE | Flag.SKEWED | Flag.OUTSIDE | Flag.AT_A_BOUND
+_NOT_INHERITED = Flag.ALIKE | Flag.OUTSIDE | Flag.AT_A_BOUND
 _ONE_AT_A_BOUND = "one is at a bound, so the error is too small"
 
 
 def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.DataFrame:
-    if adjust not in ("holm", "bonferroni", "fdr", None):
-        raise InputError(
-            Option("adjust"), f" must be 'holm', 'bonferroni', 'fdr' or None, not {adjust!r}"
-        )
+    check_adjustment(adjust)
     if families.pair_count > MOST_PAIRS:
         raise PastLimit(
             f"these would be {families.pair_count:,} pairs, past the limit of {MOST_PAIRS:,}; "
@@ -32,8 +26,9 @@ def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.D
         )
     first, second = _pairs(families)
     difference = _difference(families, first, second)
-    low, high = difference.interval(level)
-    _, pvalue = difference.test(np.zeros(()), "two-sided")
+    judged = difference if families.method == "normal" else _adjusted(families, first, second)
+    low, high = judged.interval(level)
+    _, pvalue = judged.test(np.zeros(()), "two-sided")
     pvalue[difference.error == 0] = np.nan
     columns = {
         "estimate": difference.estimate,
@@ -50,22 +45,6 @@ def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.D
     return pd.DataFrame(columns, index_of(keys, [*names, "first", "second"]))
 
 
-def adjusted_pvalues(pvalues: np.ndarray, adjust: Adjustment) -> np.ndarray:
-    """The p-values, adjusted for the number of those that are not NaN."""
-    adjusted = pvalues.copy()
-    order = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))]
-    rising, count = pvalues[order], len(order)
-    if adjust == "bonferroni":
-        adjusted[order] = rising * count
-    elif adjust == "holm":
-        adjusted[order] = np.maximum.accumulate(rising * np.arange(count, 0, -1))
-    elif adjust == "fdr" and count:
-        from scipy.stats import false_discovery_control  # slow to import
-
-        adjusted[order] = false_discovery_control(rising)
-    return np.minimum(adjusted, 1)
-
-
 def _pairs(families: Families) -> tuple[np.ndarray, np.ndarray]:
     """The positions of each member and of each later one in its family."""
     ranks = np.arange(len(families.members))
@@ -76,7 +55,7 @@ def _pairs(families: Families) -> tuple[np.ndarray, np.ndarray]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _difference(families: Families, first: np.ndarray, second: np.ndarray) -> Uncertain:
+def _difference(families: Families, first: np.ndarray, second: np.ndarray) -> Normal:
     one, other = families.estimates[first], families.estimates[second]
     variances = np.array([families.covariance(own, own) for own in (first, second)])
     total = variances.sum(axis=0)
@@ -85,17 +64,31 @@ def _difference(families: Families, first: np.ndarray, second: np.ndarray) -> Un
     gap = one - other
     gap[(error == 0) & (abs(gap) <= ROUNDING * (abs(one) + abs(other) + np.sqrt(total)))] = 0
     error[np.isnan(gap)] = np.nan
-    freedoms = families.freedom[np.array([first, second])]
-    freedom = freedoms.min(axis=0)
-    if families.independent:
-        welch = 1 / ((variances / total) ** 2 / freedoms).sum(axis=0)
-        freedom = np.where(total > 0, welch, freedom)
+    freedom = _freedom(families, variances, families.freedom[np.array([first, second])])
     least, most = families.result._bounds
-    return Uncertain(gap, error, freedom, (least - most, most - least))
+    return Normal(gap, error, freedom, (least - most, most - least))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _freedom(families: Families, variances: np.ndarray, freedoms: np.ndarray) -> np.ndarray:
+    """The degrees of freedom of a difference: Welch's, if its terms are independent."""
+    least, total = freedoms.min(axis=0), variances.sum(axis=0)
+    welch = 1 / ((variances / total) ** 2 / freedoms).sum(axis=0)
+    return np.where(families.independent & (total > 0), welch, least)
+
+
+def _adjusted(families: Families, first: np.ndarray, second: np.ndarray) -> Adjusted:
+    (gap, error, _, bounds), both = _difference(families, first, second), np.array([first, second])
+    inflations = families.inflation[both]
+    variances = (families.errors[both] * inflations) ** 2
+    error = np.sqrt(variances.sum(axis=0)) if families.independent else error * inflations.max(0)
+    trials, none = families.axes.flat(families.result._trials)[both].min(axis=0), np.zeros(())
+    freedom = _freedom(families, variances, families.freedom[both])
+    return Adjusted(gap, error, freedom, bounds, none, trials, none)
 
 
 def _pair_notes(
-    families: Families, first: np.ndarray, second: np.ndarray, difference: Uncertain
+    families: Families, first: np.ndarray, second: np.ndarray, difference: Normal
 ) -> np.ndarray:
     one, other = (flattened(families.result, families.axes, own) for own in (first, second))
     either = np.asarray(one._doubts) | np.asarray(other._doubts)

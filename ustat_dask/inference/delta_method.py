@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -13,9 +14,11 @@ from .._utils.aliases import Values
 from .._utils.errors import Undefined
 from .._utils.messages import counted
 from .axes import Axes
+from .endpoints import CARRIED_LEVELS, LEVELS
 from .estimates import Estimates
 from .families import kept_covariance
 from .flags import Flag, flagged
+from .intervals import Method
 
 _STEP, _LEAST_STEP = 1e-3, 1e-8
 """As shares of the standard error, and of the estimate."""
@@ -32,7 +35,7 @@ _KEPT = (
     "_omitted",
 )
 _UNKNOWN_BETWEEN_GROUPS = "after apply, groups that share clusters can no longer be compared"
-_NOT_INHERITED = Flag.OUTSIDE | Flag.ALIKE | Flag.SKEWED
+_NOT_INHERITED = Flag.OUTSIDE | Flag.ALIKE
 
 
 class _Function:
@@ -59,7 +62,15 @@ class _Function:
         found = np.array(returned if self.several else [returned], float)
         if found.shape[1:] != (len(values),) * self.on_arrays:
             raise ValueError("the function of apply must return one value, or a tuple of them")
+        self.outputs = len(found)
         return found.reshape(len(found), -1).T
+
+    def or_nan(self, values: np.ndarray) -> np.ndarray:
+        """The function's values. One of plain numbers may raise outside its domain."""
+        try:
+            return self(values)
+        except (ValueError, ArithmeticError):
+            return np.full((len(values), self.outputs), np.nan)
 
 
 def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | None) -> Estimates:
@@ -103,9 +114,10 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
     flags = np.bitwise_or.reduce(by_row(result._doubts).astype(np.uint16)[:, None] * used, axis=2)
     flags = flags & (~_NOT_INHERITED).value | flagged(Flag.UNDEFINED, ~np.isfinite(found))
     # With one value behind it, a function keeps that value's skew.
-    skews = by_row(0.0 if result._skew is None else result._skew)[:, None]
+    skews = by_row(result._skew)[:, None]
     skew = np.where(used, np.sign(slopes) * skews, 0).sum(axis=2) * (used.sum(axis=2) == 1)
-    return Estimates(
+    inflation = np.where(used, by_row(result._inflation)[:, None], 1).max(axis=2)
+    by_slopes = Estimates(
         **{own: getattr(result, own) for own in _KEPT},
         kernel=name or f"{_name_of(function)}({result.kernel})",
         estimate=labelled(np.where(np.isfinite(found), found, np.nan)),
@@ -119,12 +131,43 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
         _freedom=labelled(least(result._freedom)),
         _adjusted_freedom=labelled(least(result._adjusted_freedom)),
         _skew=labelled(skew),
+        _inflation=labelled(inflation),
         _doubts=labelled(flags),
         _covariance=covariance.reshape(*outer.shape, *covariance.shape[1:])
         if call.several
         else None,
         _group_correlation=None if result._group_correlation is None else _UNKNOWN_BETWEEN_GROUPS,
     )
+    if inputs > 1:
+        return by_slopes
+    levels = LEVELS if result._rungs else CARRIED_LEVELS
+    ends = np.array([[call.or_nan(by_row(end)) for end in side] for side in _ends(result, levels)])
+    otherwise = np.array(_ends(by_slopes, levels)).reshape(ends.shape)
+    carried = tuple(map(labelled, _carried(found, ends, otherwise, levels <= 0.95)))
+    return replace(by_slopes, **{"_rungs" if result._rungs else "_carried": carried})  # type: ignore[arg-type]
+
+
+def _ends(result: Estimates, levels: np.ndarray) -> list[tuple[Values, ...]]:
+    """The low ends at each level, and the high ones. A quantile's are adjusted when read."""
+    method: Method = "normal" if levels is LEVELS else "adjusted"
+    return list(zip(*(result.confidence_interval(own, method) for own in levels.tolist())))
+
+
+@np.errstate(invalid="ignore")
+def _carried(
+    values: np.ndarray, ends: np.ndarray, otherwise: np.ndarray, usual: np.ndarray
+) -> np.ndarray:
+    """The ends that a function gives, where it is monotone over the `usual` levels.
+
+    They have the shape (sides, levels, rows, outputs). Past the function's domain they are endless.
+    """
+    falls = np.fmax(ends[0, 0] - values, values - ends[1, 0]) > 0
+    signs = np.reshape([-1, 1], (2, 1, 1, 1))
+    outwards = signs * np.where(falls, ends[::-1], ends)
+    outwards = np.where(np.isnan(outwards), np.inf, outwards)
+    farthest = np.maximum(np.maximum.accumulate(outwards, axis=1), signs * values)
+    monotone = (outwards == farthest)[:, usual].all(axis=(0, 1))
+    return np.where(monotone, signs * farthest, otherwise).reshape(-1, *values.shape)
 
 
 def _slopes(call: _Function, values: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ Unless its rows are independent, a run gives each row a tag, and sums the influe
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import ClassVar, Self
@@ -16,7 +16,6 @@ from .._utils.hashing import numbered
 from .._utils.jit import compiled, read_only
 from .._utils.messages import counted
 from .estimate import Estimate
-from .statistic import BoundStatistic
 from .tag_sums import TAGS_PER_BUCKET, Influence, TagSums
 from .units import DataError, Units, cluster_error
 
@@ -26,6 +25,8 @@ _LEAST_CLUSTERS = 2**8
 _SUMS_BYTES = 32 * 2**20
 _MARKS_PER_TAG = 4
 _UNLIMITED = 2**62
+AddUp = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+"""From a number for each row, and how many there are, to each number's sums and mass."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Dependence:
     """Independent rows: they carry no tag, and their moments give the error."""
 
     tagged: ClassVar[bool] = False
+    in_time: ClassVar[bool] = False
 
     def sums(
         self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
@@ -41,13 +43,9 @@ class Dependence:
         counts = np.broadcast_to(1.0 if rows is None else rows, len(tags))
         return TagSums(tags, counts, values, _UNLIMITED)
 
-    def units(self, k: int, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, Self]:
-        """The units of some tags, for a design that adds up rows before `sums` does.
-
-        It numbers the rows that may be added, and gives a tag for each number, and the kind of
-        error that should get their sums.
-        """
-        return np.arange(len(tags), dtype=np.int32), tags, self
+    def sums_by_unit(self, k: int, tags: np.ndarray, add_up: AddUp) -> TagSums:
+        """`sums`, for a design that cannot hold the values of every row."""
+        return self.sums(k, tags, *add_up(np.arange(len(tags), dtype=np.int32), len(tags)))
 
     def for_width(self, width: int) -> Self:
         """This kind of error, for a statistic of so many columns."""
@@ -68,6 +66,10 @@ class Dependence:
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
         raise TypeError("the error of independent rows comes from their moments")
 
+    def of_units(self, units: Units) -> DataError:
+        """The same error for many groups, from rows that have their own tags."""
+        raise TypeError("this kind of error takes one group at a time")
+
 
 @dataclass(frozen=True)
 class EachRow(Dependence):
@@ -76,18 +78,15 @@ class EachRow(Dependence):
     tagged = True
 
 
-def revised(
-    statistic: BoundStatistic, found: Estimate, error: DataError, holds_the_draw: bool = False
-) -> Estimate:
+def revised(found: Estimate, error: DataError, holds_the_draw: bool = False) -> Estimate:
     """The estimate with this error in place of that of independent rows."""
     drawn = found.mc_variance if holds_the_draw else 0.0
     raw = np.maximum(error.raw_variance - drawn, 0)
     variance = np.where(error.variance > drawn, error.variance - drawn, raw)
     # Where no row has any influence, the sums by tag hold nothing but rounding.
     still = (found.data_variance == 0) & (found.mc_variance == 0) & ~np.isnan(variance)
-    tails = error.tails
-    if statistic.weighted:  # a variance that rests on few rows rests on few units
-        tails = tails._replace(freedom=np.minimum(tails.freedom, found.tails.freedom))
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        design_effect = np.where(found.data_variance > 0, variance / found.data_variance, 1)
     counts, covariance = dict(found.counts), error.covariance
     if error.clusters is not None:
         counts["clusters"] = error.clusters
@@ -101,7 +100,8 @@ def revised(
         data_variance=np.where(still, 0.0, variance),
         raw_variance=None if found.raw_variance is None else raw,
         data_freedom=error.freedom,
-        tails=tails,
+        tails=error.tails.at_least(found.tails),  # what rests on few rows rests on few units
+        design_effect=design_effect,
         effective_sizes=list(map(np.minimum, found.effective_sizes or found.sizes, error.sizes)),
         units=error.units,
         warnings=(*found.warnings, *error.warnings),
@@ -129,12 +129,13 @@ class Clusters(Dependence):
             return TagSums.of_buckets(tags, values, self.most, rows)
         return TagSums.of(tags, values, self.most, rows)
 
-    def units(self, k: int, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, Self]:
+    def sums_by_unit(self, k: int, tags: np.ndarray, add_up: AddUp) -> TagSums:
         numbers, first = numbered(read_only(tags.astype(np.uint64, copy=False)))
         if len(first) <= self.most:
-            return numbers, tags[first], self
+            return self.sums(k, tags[first], *add_up(numbers, len(first)))
         buckets = np.arange(self.most // TAGS_PER_BUCKET, dtype=np.uint64)
-        return (tags & buckets[-1]).astype(np.int32), buckets, replace(self, surely_more=True)
+        values, rows = add_up((tags & buckets[-1]).astype(np.int32), len(buckets))
+        return TagSums.of_buckets(buckets, values, self.most, rows)
 
     def for_width(self, width: int) -> Self:
         return replace(self, most=most_tags(width))
@@ -154,12 +155,13 @@ class Clusters(Dependence):
         """
         return tags.astype(np.uint16) if self.surely_more else tags
 
+    def of_units(self, units: Units) -> DataError:
+        return cluster_error(units)
+
     def error(self, influence: Influence, names: Sequence[str]) -> DataError:
-        parts = [influence[k] for k in sorted(influence)]
-        if folded := reduce(TagSums.merge, parts).folded:
-            parts = [own.in_buckets() for own in parts]
-        units = Units.of_sums(parts)
-        error = cluster_error(units, units.by_tag()).of_one_group()
+        if folded := reduce(TagSums.merge, influence.values()).folded:
+            influence = {k: own.in_buckets() for k, own in influence.items()}
+        error = self.of_units(Units.of_sums(influence)).of_one_group()
         warnings = tuple(
             f"{name} lies in one cluster, so there is no error bar, and the errors are NaN"
             for name, size in zip(names, error.sizes)

@@ -33,7 +33,7 @@ def wald_test(families: Families) -> tuple[np.ndarray, np.ndarray]:
     statistic = np.where(wald.outside | (wald.rank == 0), np.nan, wald.statistic)
     pvalue = np.where(
         np.isinf(wald.freedom),
-        special.chdtrc(wald.rank, statistic),
+        special.chdtrc(wald.rank, wald.shrink * statistic),
         special.fdtrc(wald.rank, wald.freedom, wald.shrink * statistic / wald.rank),
     )
     if lacking := int((defined & ~usable).sum()):
@@ -67,7 +67,7 @@ def _independent(families: Families, usable: np.ndarray) -> _Wald:
     members, starts, sizes = families.members, families.starts, families.sizes
     usable = usable[members]
     values = np.where(usable, families.estimates[members], np.nan)
-    errors = np.where(usable, families.errors[members], np.inf)
+    errors = np.where(usable, (families.errors * families.inflation)[members], np.inf)
 
     def total(terms: np.ndarray) -> np.ndarray:
         return np.add.reduceat(np.where(usable, terms, 0.0), starts)
@@ -102,7 +102,10 @@ def _correlated(families: Families, usable: np.ndarray) -> _Wald:
     freedoms = np.where(usable, families.freedom, np.inf)[families.members]
     least = np.minimum.reduceat(freedoms, families.starts)
     freedom = np.where(least - rank + 1 > 0, least - rank + 1, np.nan)
-    return _Wald(statistic, rank, outside > 0, freedom / least, freedom)
+    inflations = np.where(usable, families.inflation, 1)[families.members]
+    shrink = np.where(np.isinf(least), 1, freedom / least)
+    shrink /= np.maximum.reduceat(inflations, families.starts) ** 2
+    return _Wald(statistic, rank, outside > 0, shrink, freedom)
 
 
 def _quadratic_forms(

@@ -38,6 +38,10 @@ class Estimate:
     """A Monte Carlo variance that is small enough, however small that of the data is."""
     raw_variance: np.ndarray | None = None
     """The data variance without the correction for Monte Carlo noise."""
+    null_variance: np.ndarray | float = 0.0
+    """Of the statistic over all ways to deal the scores to the rows, if that is known."""
+    design_effect: np.ndarray | float = 1.0
+    """The data variance over that of independent rows."""
     effective_sizes: Sequence[float | np.ndarray] | None = None
     """The independent rows that each sample is worth, if fewer than it has."""
     data_freedom: np.ndarray | float = math.inf

@@ -1,4 +1,4 @@
-"""The numbers of a result, with their intervals and tests.."""
+"""The numbers of a result, with their intervals and tests."""
 
 import math
 import numbers
@@ -10,8 +10,11 @@ import numpy as np
 import xarray as xr
 
 from .._utils.aliases import PerRow, Values
-from .endpoints import Endpoints
-from .intervals import Alternative, Method, Uncertain, check_method
+from .endpoints import AdjustedEndpoints, Endpoints
+from .intervals import Adjusted, Alternative, Method, Normal, check_method
+from .multiplicity import Adjustment, adjusted_pvalues, check_adjustment
+
+_Rule = Normal | Adjusted | Endpoints | AdjustedEndpoints
 
 
 class Interval(NamedTuple):
@@ -41,20 +44,23 @@ class TestResult:
     ----------
     statistic : float, ndarray or DataArray
         The estimate's distance from the null value, in standard errors. The adjusted test
-        transforms it for skew. For `test_equal` it is Wald's chi-square.
+        transforms it for skew or for a range. For `test_equal` it is Wald's chi-square.
     pvalue : float, ndarray or DataArray
         The chance of so extreme a statistic if the null value were true.
+    pvalue_adjusted : float, ndarray or DataArray
+        With `adjust`, the p-value that allows for all the others. Otherwise None.
 
     Examples
     --------
     >>> round(ud.ustat("gini", np.arange(100)).test(30).pvalue, 3)
-    0.015
+    0.012
     """
 
     __test__ = False  # not for pytest to collect
 
     statistic: Values
     pvalue: Values
+    pvalue_adjusted: Values | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -76,8 +82,11 @@ class Estimates:
     _freedom: Values = math.inf
     _bounds: tuple[float, float] = (-math.inf, math.inf)
     _degenerate_at_zero: bool = False
-    _skew: Values | None = None
-    """None in a result that release 0.1 saved."""
+    _skew: Values = 0.0
+    _inflation: Values = 1.0
+    """The adjusted interval's factor on the standard error."""
+    _null_error: Values = 0.0
+    """The error under no association, if it is known."""
     _adjusted_freedom: Values = math.inf
     _trials: Values = math.nan
     _units: str = ""
@@ -96,7 +105,9 @@ class Estimates:
     _curve: xr.Dataset | None = None
     """The ROC curve behind the values, if they come from one."""
     _rungs: tuple[Values, ...] = ()
-    """For a quantile: the ends of its intervals, which both methods give."""
+    """For a quantile: the ends of its intervals, for the levels that have their own."""
+    _carried: tuple[Values, ...] = ()
+    """For a monotone function of an estimate: the ends of its adjusted intervals."""
     _omitted: str = ""
     """The rows that `nan_policy` dropped, and for which columns."""
     _subtraction: str = ""
@@ -106,7 +117,7 @@ class Estimates:
     """The fields of a subclass that have a value for each estimate."""
 
     def confidence_interval(
-        self, confidence_level: float = 0.95, method: Method = "normal"
+        self, confidence_level: float = 0.95, method: Method = "adjusted"
     ) -> Interval:
         """A two-sided interval for the population value, clipped to the kernel's range.
 
@@ -114,9 +125,9 @@ class Estimates:
         ----------
         confidence_level : float, default 0.95
             The share of data sets on which it should hold the population value.
-        method : {"normal", "adjusted"}, default "normal"
-            "normal" reaches equally far each way. "adjusted" allows for skew, for a variance that
-            rests on few rows, and for an error of 0 as under perfect separation.
+        method : {"adjusted", "normal"}, default "adjusted"
+            "adjusted" allows for skew, for a range, for few or uneven rows or clusters, and for an
+            error of 0 as under perfect separation. "normal" reaches equally far each way.
 
         Returns
         -------
@@ -128,9 +139,9 @@ class Estimates:
         >>> x = np.random.default_rng(0).exponential(size=50)
         >>> result = ud.ustat("variance", x)
         >>> np.round(result.confidence_interval(), 2)
-        array([0.25, 2.23])
-        >>> np.round(result.confidence_interval(method="adjusted"), 2)
         array([0.22, 5.3 ])
+        >>> np.round(result.confidence_interval(method="normal"), 2)
+        array([0.25, 2.23])
         """
         check_level(confidence_level)
         low, high = self._applied(lambda own, _: own.interval(confidence_level), method)
@@ -138,7 +149,12 @@ class Estimates:
         return Interval(named(low, "low", units), named(high, "high", units))
 
     def test(
-        self, null: Values, alternative: Alternative = "two-sided", method: Method = "normal"
+        self,
+        null: Values,
+        alternative: Alternative = "two-sided",
+        method: Method = "adjusted",
+        *,
+        adjust: Adjustment = None,
     ) -> TestResult:
         """Test that the population value is `null`.
 
@@ -148,24 +164,28 @@ class Estimates:
             The value under the null hypothesis, such as 0 for a difference.
         alternative : {"two-sided", "less", "greater"}, default "two-sided"
             Where the population value lies otherwise.
-        method : {"normal", "adjusted"}, default "normal"
+        method : {"adjusted", "normal"}, default "adjusted"
             As for `confidence_interval`. The test rejects the values outside that interval.
+        adjust : {"holm", "bonferroni", "fdr"}, optional
+            How `pvalue_adjusted` allows for the tests of all models, groups and cells. "fdr" is
+            Benjamini and Hochberg's rule.
 
         Returns
         -------
         TestResult
-            With `statistic` and `pvalue`.
+            With `statistic` and `pvalue`, and with `adjust` also `pvalue_adjusted`.
 
         Examples
         --------
         >>> result = ud.auc([0, 0, 0, 1, 1, 1], [1, 2, 4, 3, 5, 6])
-        >>> print(f"{result.test(0.5).pvalue:.3f} {result.test(0.5, method='adjusted').pvalue:.3f}")
-        0.013 0.133
+        >>> print(f"{result.test(0.5).pvalue:.3f} {result.test(0.5, method='normal').pvalue:.3f}")
+        0.307 0.013
         """
         if alternative not in ("two-sided", "less", "greater"):
             raise ValueError(
                 f"alternative must be 'two-sided', 'less' or 'greater', not {alternative!r}"
             )
+        check_adjustment(adjust)
         if not np.isfinite(null).all():
             raise ValueError(f"the null value must be finite, not {null!r}")
         if self._degenerate_at_zero and np.any(np.equal(null, 0)):
@@ -174,33 +194,40 @@ class Estimates:
                 "use ustat_dask.two_sample_test, or independence_test"
             )
         statistic, pvalue = self._applied(lambda own, at: own.test(at, alternative), method, null)
-        return TestResult(named(statistic, "statistic"), named(pvalue, "pvalue"))
+        found = named(statistic, "statistic"), named(pvalue, "pvalue")
+        if adjust is None:
+            return TestResult(*found)
+        adjusted = xr.apply_ufunc(adjusted_pvalues, pvalue, kwargs={"adjust": adjust})
+        return TestResult(*found, named(adjusted, "pvalue_adjusted"))
 
     def _applied(
         self,
-        function: Callable[[Uncertain | Endpoints, np.ndarray], tuple[np.ndarray, np.ndarray]],
+        function: Callable[[_Rule, np.ndarray], tuple[np.ndarray, np.ndarray]],
         method: Method,
         null: Values = 0.0,
     ) -> tuple[Values, Values]:
         """A function of plain arrays, with the dimensions of any DataArray."""
         check_method(method)
-        if method == "normal" or self._rungs:
-            known: list[Values] = [self._freedom, *self._rungs]
-        elif self._skew is None:
-            raise ValueError(
-                "this result was saved by an earlier release, without what the adjusted interval "
-                "needs; compute it again"
-            )
-        else:
-            known = [self._adjusted_freedom, self._skew, self._trials]
+        adjusts = method == "adjusted"
+        ends = self._rungs or (self._carried if adjusts else ())
+        tails = self._adjusted_freedom, self._inflation, self._skew, self._trials, self._null_error
 
         def on_arrays(*values: Values) -> tuple[np.ndarray, np.ndarray]:
-            at, estimate, error, freedom, *tails = map(np.asarray, values)
-            if self._rungs:
-                return function(Endpoints.of(self._bounds, estimate, error, *tails), at)
-            return function(Uncertain(estimate, error, freedom, self._bounds, *tails), at)
+            at, estimate, error, freedom, fewer, inflation, skew, trials, null_error, *own_ends = (
+                map(np.asarray, values)
+            )
+            rule: _Rule = Normal(estimate, error, freedom, self._bounds)
+            fewer = np.fmin(freedom, fewer)
+            if ends:
+                rule = Endpoints.of(self._bounds, estimate, error, *own_ends)
+                if adjusts and self._rungs:
+                    rule = AdjustedEndpoints(rule, freedom, fewer, inflation)
+            elif adjusts:
+                error = error * inflation
+                rule = Adjusted(estimate, error, fewer, self._bounds, skew, trials, null_error)
+            return function(rule, at)
 
-        given = null, self.estimate, self.standard_error, *known
+        given = null, self.estimate, self.standard_error, self._freedom, *tails, *ends
         if not any(isinstance(own, xr.DataArray) for own in given):
             return on_arrays(*given)
         one, other = xr.apply_ufunc(

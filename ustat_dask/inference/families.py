@@ -12,6 +12,7 @@ from .._utils.aliases import Values
 from .._utils.messages import listed
 from .axes import Axes, Key, apart, index_of
 from .estimates import Estimates
+from .intervals import Method, check_method
 from .moments import MOST_COMPARED
 
 ROUNDING = 1e-12
@@ -21,8 +22,9 @@ ROUNDING = 1e-12
 class Families:
     """A family is the estimates that differ only in the label that `along` names."""
 
-    def __init__(self, result: Estimates, along: Hashable) -> None:
-        self.result, self.axes = result, Axes(result)
+    def __init__(self, result: Estimates, along: Hashable, method: Method) -> None:
+        check_method(method)
+        self.result, self.axes, self.method = result, Axes(result), method
         self.dim, self.level = _named_by(along, self.axes)
         self.of_groups = self.dim != self.axes.value_dim
         correlation = result._group_correlation if self.of_groups else None
@@ -75,7 +77,17 @@ class Families:
 
     @cached_property
     def freedom(self) -> np.ndarray:
-        return self.axes.flat(self.result._freedom)
+        normal = self.axes.flat(self.result._freedom)
+        if self.method == "normal":
+            return normal
+        return np.fmin(normal, self.axes.flat(self.result._adjusted_freedom))
+
+    @cached_property
+    def inflation(self) -> np.ndarray:
+        """The method's factor on each error."""
+        return np.fmax(
+            self.axes.flat(1.0 if self.method == "normal" else self.result._inflation), 1
+        )
 
     def covariance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The covariance of positions in one family. It is NaN where either has no error."""

@@ -22,7 +22,9 @@ class Flag(IntFlag):
     AT_A_BOUND = auto()
     UNDERFLOW = auto()
     ALIKE = auto()
-    SKEWED = auto()
+    TIED = auto()
+    OPEN = auto()
+    AUTOCORRELATED = auto()
 
 
 _NOTES = {
@@ -37,7 +39,9 @@ _NOTES = {
     Flag.AT_A_BOUND: "at a bound, so the error is 0",
     Flag.UNDERFLOW: "the error underflows",
     Flag.ALIKE: "both rank alike",
-    Flag.SKEWED: "the adjusted interval differs",
+    Flag.TIED: "tied values, so the error is 0",
+    Flag.OPEN: "too few rows to bound the interval",
+    Flag.AUTOCORRELATED: "allows for autocorrelation",
 }
 
 

@@ -27,6 +27,7 @@ class GroupCovariance(NamedTuple):
 
     @classmethod
     def of(cls, units: Units, group_tags: np.ndarray) -> "GroupCovariance":
+        units = units.as_one_sample().by_tag()
         return cls(group_tags[units.groups], present(units.tags), units.influence)._shortened()
 
     @classmethod
@@ -55,8 +56,8 @@ class GroupCovariance(NamedTuple):
         many = len(self.tags) > _MOST_ENTRIES and len(numbered(read_only(self.tags))[1]) > _BUCKETS
         if not (buckets := self.buckets or many * _BUCKETS):
             return self
-        tags, no_samples = self.tags & np.uint64(buckets - 1), np.zeros(0, np.uint8)
-        added = Units(self.groups, no_samples, self.sums, tags, (0, 1)).by_tag()
+        tags, one_sample = self.tags & np.uint64(buckets - 1), np.zeros(len(self.tags), np.uint8)
+        added = Units(self.groups, one_sample, self.sums, tags, (0, 1)).by_tag()
         return GroupCovariance(added.groups, present(added.tags), added.influence, buckets)
 
     @np.errstate(divide="ignore", invalid="ignore")

@@ -21,6 +21,45 @@ def are_compared(statistics: int) -> bool:
     return 1 < statistics <= MOST_COMPARED
 
 
+class Weighting(NamedTuple):
+    """How unevenly some units share the weight of a sample. A unit has the share h."""
+
+    precise: np.ndarray
+    """The equal units whose mean would be as precise."""
+    steady: np.ndarray
+    """Those whose variance would be as steady."""
+    heavy: np.ndarray
+    leverage: np.ndarray
+    """It is as if a part `heavy` of the variance came from units of the share `leverage`, and the
+    rest from units without weight. That matches the first two moments of h."""
+
+    @classmethod
+    def even(cls, size: float | np.ndarray) -> "Weighting":
+        count = np.maximum(size, 1.0)
+        return cls(count, count, np.ones(()), 1 / count)
+
+    @classmethod
+    @np.errstate(divide="ignore", invalid="ignore")
+    def of(
+        cls, squares: np.ndarray, fourths: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> "Weighting":
+        """From the sums of h^2 and h^4, and the means of h and h^2 by shares of the variance."""
+        largest = np.fmax(fourths, 0) ** 0.25
+        first = np.fmin(np.fmax(first, 0), largest)
+        leverage = np.fmin(np.fmax(second / first, first), largest)
+        precise, steady = np.fmax(1 / squares, 1), np.fmax(squares**2 / fourths, 1)
+        return cls(precise, steady, np.nan_to_num(first / leverage), leverage)
+
+    def growth(self, power: int) -> np.ndarray:
+        """The factor on the variance if each unit's square is divided by (1 - h)^power."""
+        return 1 - self.heavy + self.heavy / rest_of(self.leverage) ** power
+
+
+def rest_of(shares: np.ndarray) -> np.ndarray:
+    """The share that the other units have. It stays above 0, so that it can divide."""
+    return np.maximum(1 - shares, 1e-6)
+
+
 class Powers(NamedTuple):
     """The second, third and fourth central sums s2, s3 and s4 of each statistic, scaled."""
 
@@ -31,8 +70,8 @@ class Powers(NamedTuple):
     """s3 / s2^1.5."""
     fourth: np.ndarray
     """s4 / s2^2."""
-    weighted_size: float | np.ndarray | None = None
-    """If the values have weights: the equally weighted ones whose s2 would be as steady."""
+    weighting: Weighting | None = None
+    """None if all values weigh alike."""
     products: np.ndarray | None = None
     """Like s2, for each two statistics."""
 
@@ -53,8 +92,9 @@ class Powers(NamedTuple):
 
     def _mapped(self, change: Callable[[float | np.ndarray], np.ndarray]) -> "Powers":
         size, root, third, fourth = map(change, self[:4])
-        worth, products = (None if own is None else change(own) for own in self[4:])
-        return Powers(size, root, third, fourth, worth, products)
+        weighting = self.weighting and Weighting(*map(change, self.weighting))
+        products = None if self.products is None else change(self.products)
+        return Powers(size, root, third, fourth, weighting, products)
 
     @property
     @np.errstate(over="ignore")
@@ -183,24 +223,28 @@ class Moments(NamedTuple):
     def powers(self, direction: np.ndarray, weighted: bool = False) -> Powers:
         """The powers of `direction @ (columns - mean)`. If `weighted`, column 0 holds weights."""
         root, third, fourth = _powers(self._arrays, read_only(direction))
-        if not weighted:
-            return Powers(self.size, root, third, fourth)
-        _, squares, fourth_powers = self._sums_of_weights()
-        return Powers(self.size, root, third, fourth, min(squares**2 / fourth_powers, self.size))
+        weighting = self._weighting(direction, root) if weighted else None
+        return Powers(self.size, root, third, fourth, weighting)
 
     @property
     def effective_size(self) -> float:
         """The equally weighted rows that are as precise, if the first column holds weights."""
-        total, squares, _ = self._sums_of_weights()
-        return round(total**2 / squares, 9)  # equal weights give a whole number
+        weighting = self._weighting(np.zeros_like(self.scale), np.zeros(len(self.scale)))
+        return round(float(weighting.precise[0]), 9)  # equal weights give a whole number
 
-    def _sums_of_weights(self) -> tuple[float, float, float]:
-        """The sums of the weights' first, second and fourth powers, in some unit."""
-        anchor, scale = self.anchor[0, 0], self.scale[0, 0]
-        change = np.zeros((2, 1 + self.anchor.shape[1]))
-        change[0, 0], change[1, :2] = 1, np.array([anchor, scale]) / max(abs(anchor), scale)
-        (sums,) = _each_transformed(read_only(self.sums[:1]), change[None], 4).tolist()
-        return sums[0b0001], sums[0b0011], sums[0b1111]
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def _weighting(self, direction: np.ndarray, root: np.ndarray) -> Weighting:
+        """From the sums of products of 1, a row's share, and its value in units of `root`."""
+        change, total = (
+            np.zeros((len(root), 3, 1 + direction.shape[1])),
+            self.mean[:, 0] * self.size,
+        )
+        slopes = direction * self.scale / np.where(root > 0, root, np.inf)[:, None]
+        change[:, 0, 0], change[:, 2, 1:] = 1, slopes
+        change[:, 1, 0], change[:, 1, 1] = self.anchor[:, 0] / total, self.scale[:, 0] / total
+        change[:, 2, 0] = -(slopes * self._second[:, 0, 1:]).sum(axis=1) / self.size
+        sums = _each_transformed(read_only(self.sums), change, 4).T.reshape(3, 3, 3, 3, -1)
+        return Weighting.of(sums[0, 0, 1, 1], sums[1, 1, 1, 1], sums[2, 2, 1, 0], sums[2, 2, 1, 1])
 
     @property
     def _second(self) -> np.ndarray:

@@ -10,13 +10,15 @@ from .._utils.aliases import Values
 from .._utils.messages import counted
 from .._utils.views import Column, Lines, Table, bracketed, numbers_as_text
 from .axes import Axes
-from .columns import flattened, has, is_sampled, normal_misleads, pvalues, row_notes
+from .columns import flattened, is_sampled, pvalues, row_notes
 from .estimates import Estimates, Interval
-from .flags import Flag
+from .flags import Flag, notes
 from .intervals import Method
 
 MOST_ROWS = 60
 ROWS_AT_AN_END = 10
+_OF_THE_ENDS = (Flag.TIED | Flag.OPEN | Flag.AUTOCORRELATED).value
+"""No warning tells of these."""
 _MOST_DECIMALS = 10
 _SHARED_DECADES = 3
 """Rows whose errors are within so many powers of ten get the same number of decimals."""
@@ -27,14 +29,16 @@ def as_printed(lines: Lines) -> str:
     return "\n".join(f"{name:<18} {text}" for name, text in lines)
 
 
-def lines_of(result: Estimates, adjusted: bool) -> Lines:
+def lines_of(result: Estimates, method: Method) -> Lines:
     axes = Axes(result)
-    lines = [(result.kernel, marked_estimate(result)), *error_lines(result, adjusted)]
+    lines = [(result.kernel, marked_estimate(result)), *error_lines(result, method)]
+    if flags := np.bitwise_or.reduce(result._doubts, axis=None) & _OF_THE_ENDS:
+        lines.append(("note", notes(np.array([flags]))[0]))
     if "mean_of_comparable" in result.counts:
         mean = numbers_as_text(result.counts["mean_of_comparable"], 6)
         lines.append(("comparable tuples", f"{mean}, the mean over those whose labels fit"))
     if result._paired:
-        lines.append(("p-value", _pvalue_line(flattened(result, axes), adjusted)))
+        lines.append(("p-value", _pvalue_line(flattened(result, axes), method)))
     lines += [_design_line(result), _sizes_line(result), *_omitted_line(result)]
     for name in "events", "comparable_pairs", "groups_used", "groups_left_out":
         if name in result.counts and np.ndim(count := result.counts[name]) == 0:
@@ -55,14 +59,13 @@ def _to_the_error(result: Estimates, values: Values) -> str:
     return bracketed(texts) if np.ndim(values) else texts[0]
 
 
-def error_lines(result: Estimates, adjusted: bool) -> Lines:
-    def text(interval: Interval) -> str:
-        return " to ".join(_to_the_error(result, end) for end in interval)
+def interval_heading(method: Method) -> str:
+    return "95% interval" if method == "adjusted" else "95% normal"
 
-    normal = result.confidence_interval()
-    lines = [("95% interval", text(normal))]
-    if adjusted or normal_misleads(result, normal).any():
-        lines.append(("95% adjusted", text(result.confidence_interval(method="adjusted"))))
+
+def error_lines(result: Estimates, method: Method) -> Lines:
+    ends = (_to_the_error(result, end) for end in result.confidence_interval(method=method))
+    lines = [(interval_heading(method), " to ".join(ends))]
     error = _to_the_error(result, result.standard_error)
     lines.append(("standard error", f"{error}, from {result._units}" if result._units else error))
     if is_sampled(result):
@@ -76,26 +79,24 @@ def shown_rows(count: int) -> np.ndarray:
     return np.r_[:ROWS_AT_AN_END, count - ROWS_AT_AN_END : count]
 
 
-def table_of(result: Estimates, adjusted: bool) -> Table:
+def table_of(result: Estimates, method: Method) -> Table:
     axes, sampled = Axes(result), is_sampled(result)
     gap = ROWS_AT_AN_END if axes.size > MOST_ROWS else None
     shown = shown_rows(axes.size)
     rows = flattened(result, axes, shown)
-    method: Method = "adjusted" if adjusted else "normal"
     varying = [name for name, own in result.counts.items() if _varies(np.asarray(own))]
     columns = [
         Column(str(key.name), [str(label) for label in key.values().astype(str)], "label")
         for key in axes.keys_at(shown)
     ]
-    columns += _estimate_columns(rows, adjusted)
+    columns += _estimate_columns(rows, method)
     if sampled:
         errors = np.asarray(rows.monte_carlo_error)
         columns.append(Column("Monte Carlo error", [f"{error:.2g}" for error in errors]))
     for name in varying:
         columns.append(Column(_heading(name), [_count(n) for n in np.asarray(rows.counts[name])]))
     if result._paired:
-        heading = "p-value (adjusted test)" if adjusted else "p-value"
-        columns.append(Column(heading, [pvalue_text(own) for own in pvalues(rows, method)]))
+        columns.append(Column("p-value", [pvalue_text(own) for own in pvalues(rows, method)]))
     if any(texts := row_notes(rows, method).tolist()):
         columns.append(Column("note", texts, "text"))
     below = [*_shared_counts(result, axes, varying), *_omitted_line(result)]
@@ -110,7 +111,7 @@ def table_of(result: Estimates, adjusted: bool) -> Table:
     return Table(result.kernel + _meaning(result) + _marks(result), columns, below, gap)
 
 
-def _estimate_columns(rows: Estimates, adjusted: bool) -> Iterator[Column]:
+def _estimate_columns(rows: Estimates, method: Method) -> Iterator[Column]:
     decimals = decimals_for(np.asarray(rows.estimate), np.asarray(rows.standard_error))
 
     def texts(values: Values) -> list[str]:
@@ -121,11 +122,8 @@ def _estimate_columns(rows: Estimates, adjusted: bool) -> Iterator[Column]:
         width = max(map(len, highs), default=0)
         return ["" if a == b == "nan" else f"{a} to {b:>{width}}" for a, b in zip(lows, highs)]
 
-    normal = rows.confidence_interval()
     yield Column("estimate", texts(rows.estimate))
-    yield Column("95% interval", spans(normal))
-    if adjusted or (normal_misleads(rows, normal) & ~has(rows._doubts, Flag.ALIKE)).any():
-        yield Column("95% adjusted", spans(rows.confidence_interval(method="adjusted")))
+    yield Column(interval_heading(method), spans(rows.confidence_interval(method=method)))
     yield Column("standard error", texts(rows.standard_error))
 
 
@@ -156,13 +154,11 @@ def pvalue_text(pvalue: float) -> str:
     return "<0.0001" if pvalue < 1e-4 else f"{pvalue:.4f}"
 
 
-def _pvalue_line(rows: Estimates, adjusted: bool) -> str:
-    method: Method = "adjusted" if adjusted else "normal"
+def _pvalue_line(rows: Estimates, method: Method) -> str:
     found = pvalues(rows, method).squeeze()
     if found.ndim == 0 and np.isnan(found) and (note := row_notes(rows, method)[0]):
         return f"nan ({note})"
-    kind = "adjusted, two-sided" if adjusted else "two-sided"
-    return f"{numbers_as_text(found, 4)} ({kind}, of no difference)"
+    return f"{numbers_as_text(found, 4)} (two-sided, of no difference)"
 
 
 def _heading(count_name: str) -> str:

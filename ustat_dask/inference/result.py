@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from .._utils.aliases import Json
 from .._utils.views import Lines, as_html
 from . import frames, printing
-from .contrasts import Adjustment, pairwise_frame
+from .contrasts import pairwise_frame
 from .delta_method import applied
 from .equality import wald_test
 from .estimates import Estimates, Interval, TestResult, check_level, named
 from .families import Families, labelled_covariance
 from .intervals import Method
+from .multiplicity import Adjustment
 from .printing import as_printed
 
 __all__ = ["Interval", "Result", "TestResult"]
@@ -76,7 +77,11 @@ class Result(Estimates):
         return labelled_covariance(self)
 
     def pairwise(
-        self, along: Hashable = "model", adjust: Adjustment = "holm", confidence_level: float = 0.95
+        self,
+        along: Hashable = "model",
+        adjust: Adjustment = "holm",
+        confidence_level: float = 0.95,
+        method: Method = "adjusted",
     ) -> pd.DataFrame:
         """Compare every two models, or every two groups.
 
@@ -90,6 +95,8 @@ class Result(Estimates):
             Hochberg's rule.
         confidence_level : float, default 0.95
             Of each interval on its own.
+        method : {"adjusted", "normal"}, default "adjusted"
+            Of the intervals and the p-values, as for `confidence_interval`.
 
         Returns
         -------
@@ -103,12 +110,12 @@ class Result(Estimates):
         >>> scores = {"old": [1, 5, 4, 3, 2, 6], "new": [1, 2, 4, 3, 5, 6]}
         >>> pairs = ud.auc([0, 0, 0, 1, 1, 1], scores).pairwise()
         >>> print(pairs.loc["old", "new"][["estimate", "pvalue"]].astype(float).round(3).to_dict())
-        {'estimate': -0.333, 'pvalue': 0.221}
+        {'estimate': -0.333, 'pvalue': 0.369}
         """
         check_level(confidence_level)
-        return pairwise_frame(Families(self, along), adjust, confidence_level)
+        return pairwise_frame(Families(self, along, method), adjust, confidence_level)
 
-    def test_equal(self, along: Hashable = "model") -> TestResult:
+    def test_equal(self, along: Hashable = "model", method: Method = "adjusted") -> TestResult:
         """Test that all models, or all groups, have the same population value.
 
         It is Wald's chi-square on their differences (DeLong et al. 1988). Where the errors rest on
@@ -119,6 +126,8 @@ class Result(Estimates):
         ----------
         along : str, default "model"
             As for `pairwise`.
+        method : {"adjusted", "normal"}, default "adjusted"
+            "adjusted" allows for few or uneven rows or clusters. "normal" is DeLong's own test.
 
         Returns
         -------
@@ -130,9 +139,9 @@ class Result(Estimates):
         --------
         >>> scores = {"old": [1, 5, 4, 3, 2, 6], "new": [1, 2, 4, 3, 5, 6]}
         >>> round(ud.auc([0, 0, 0, 1, 1, 1], scores).test_equal().pvalue, 3)
-        0.221
+        0.335
         """
-        families = Families(self, along)
+        families = Families(self, along, method)
         statistic, pvalue = map(families.labelled, wald_test(families))
         return TestResult(named(statistic, "statistic"), named(pvalue, "pvalue"))
 
@@ -141,6 +150,7 @@ class Result(Estimates):
 
         The error is by the delta method, so the function should be nearly straight within a few
         standard errors. The Monte Carlo error of a function of several values is an upper bound.
+        A monotone function of one value takes the ends of its interval along.
 
         Parameters
         ----------
@@ -163,14 +173,14 @@ class Result(Estimates):
         """
         return Result(**vars(applied(self, function, name)))
 
-    def to_frame(self, confidence_level: float = 0.95, method: Method = "normal") -> pd.DataFrame:
+    def to_frame(self, confidence_level: float = 0.95, method: Method = "adjusted") -> pd.DataFrame:
         """A row for each model, group or cell.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
             Of the interval.
-        method : {"normal", "adjusted"}, default "normal"
+        method : {"adjusted", "normal"}, default "adjusted"
             Of the interval and of any p-value.
 
         Returns
@@ -188,14 +198,14 @@ class Result(Estimates):
         """
         return frames.as_frame(self, confidence_level, method).assign(**self._entries)
 
-    def to_dataset(self, confidence_level: float = 0.95, method: Method = "normal") -> xr.Dataset:
+    def to_dataset(self, confidence_level: float = 0.95, method: Method = "adjusted") -> xr.Dataset:
         """The columns of `to_frame` on the estimate's dimensions, for `to_zarr` or `to_netcdf`.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
             Of the interval.
-        method : {"normal", "adjusted"}, default "normal"
+        method : {"adjusted", "normal"}, default "adjusted"
             Of the interval and of any p-value.
 
         Returns
@@ -213,12 +223,12 @@ class Result(Estimates):
         """
         return frames.as_dataset(self, confidence_level, method).assign_attrs(self._entries)
 
-    def to_dict(self, method: Method = "normal") -> dict[str, Json]:
+    def to_dict(self, method: Method = "adjusted") -> dict[str, Json]:
         """Plain values for JSON, with None for NaN.
 
         Parameters
         ----------
-        method : {"normal", "adjusted"}, default "normal"
+        method : {"adjusted", "normal"}, default "adjusted"
             Of its 95% `confidence_interval`.
 
         Returns
@@ -278,18 +288,14 @@ class Result(Estimates):
 
     def _repr_html_(self) -> str:
         if np.ndim(self.estimate):
-            return printing.table_of(self, adjusted=False).as_html()
+            return printing.table_of(self, "adjusted").as_html()
         (kernel, estimate), *rest = self._lines()
         return as_html(kernel, [("estimate", estimate), *rest])
 
-    def _printed(self, adjusted: bool = False) -> str:
-        """The printed result.
-
-        With `adjusted`, it always has that interval, and that test's p-values.
-        """
+    def _printed(self, method: Method = "adjusted") -> str:
         if np.ndim(self.estimate):
-            return printing.table_of(self, adjusted).as_text()
-        return as_printed(self._lines(adjusted))
+            return printing.table_of(self, method).as_text()
+        return as_printed(self._lines(method))
 
-    def _lines(self, adjusted: bool = False) -> Lines:
-        return printing.lines_of(self, adjusted)
+    def _lines(self, method: Method = "adjusted") -> Lines:
+        return printing.lines_of(self, method)

@@ -10,15 +10,26 @@ import numpy as np
 from .._utils.errors import BadValue
 from .estimate import Estimate, Status, count_tuples
 from .flags import Flag, flagged
+from .intervals import has_range
 from .moments import MOST_COMPARED, diagonal
 from .statistic import BoundStatistic
+from .tails import Tails, inflation_of
 
 SMALLEST_ROOT = 1e-145
 """Below the square of this, a variance has lost its digits."""
 _ROUNDING = 1e-14
 _ERRORS_FROM_ZERO = 3
 _MOST_TUPLES = 1e300
-_OFTEN_ALIKE = "monte_carlo_error", "_freedom", "_skew", "_adjusted_freedom", "_trials"
+_OFTEN_ALIKE = (
+    "monte_carlo_error",
+    "_freedom",
+    "_skew",
+    "_adjusted_freedom",
+    "_trials",
+    "_inflation",
+    "_null_error",
+)
+_BESIDE_AN_ERROR = Flag.FEW_CLUSTERS | Flag.TIED | Flag.OPEN
 _ALL = slice(None)
 
 
@@ -71,6 +82,8 @@ def _joined(
     ) -> np.ndarray:
         if name in part:
             return np.broadcast_to(part[name], (length, *like.shape[1:]))
+        if name == "clusters" and length:  # a group without a value may well have some
+            return np.full(length, np.nan)
         filling = Flag.UNDEFINED.value if name == "_doubts" else gap
         return np.full((length, *like.shape[1:]), filling, like.dtype)
 
@@ -79,10 +92,13 @@ def _joined(
         for name, own in part.items():
             if name not in examples or own.shape[1:] >= examples[name].shape[1:]:
                 examples[name] = own
-    return {
+    joined = {
         name: np.concatenate([part_of(name, like, *own) for own in zip(parts, lengths)])[order]
         for name, like in examples.items()
     }
+    if "clusters" in joined and np.isfinite(joined["clusters"]).all():
+        joined["clusters"] = joined["clusters"].astype(np.int64)
+    return joined
 
 
 def underflows(value: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -118,8 +134,13 @@ def judged(statistic: BoundStatistic, found: Estimate, status: Status) -> Result
     if statistic.counted_input is not None:  # as for two samples, the rarer label sets the limit
         positives = np.reshape(found.counts["positives"], np.shape(found.sizes[0]))
         trials = np.minimum(trials, np.minimum(positives, found.sizes[0] - positives))
+    tails = _tails(statistic, found)
+    adjusted = data * tails.inflation**2
+    if found.exact:  # a mean of tuples varies at least as much as if they were independent
+        least = found.noise_floor / (4 * len(statistic.slots))
+        adjusted = np.where(degenerate, np.maximum(adjusted, least), adjusted)
     flags = found.flags | flagged(Flag.RARE, found.rare) | flagged(Flag.UNDERFLOW, vanished)
-    flags |= flagged(Flag.NO_ERROR, np.isnan(error) & (flags & (~Flag.FEW_CLUSTERS).value == 0))
+    flags |= flagged(Flag.NO_ERROR, np.isnan(error) & (flags & (~_BESIDE_AN_ERROR).value == 0))
     flags |= flagged(Flag.DEGENERATE, degenerate) | _of_the_value(statistic, found.value, error)
     flags |= flagged(Flag.CAPPED, status.cap is not None)
     numbers = {
@@ -127,8 +148,12 @@ def judged(statistic: BoundStatistic, found: Estimate, status: Status) -> Result
         "standard_error": error,
         "monte_carlo_error": np.sqrt(mc),
         "_freedom": freedom,
-        "_skew": found.tails.skew.reshape(error.shape),
-        "_adjusted_freedom": np.minimum(freedom, found.tails.freedom.reshape(error.shape)),
+        "_skew": tails.skew,
+        "_adjusted_freedom": np.minimum(freedom, tails.freedom),
+        "_inflation": inflation_of(adjusted + mc, data + mc),
+        "_null_error": np.sqrt(
+            np.fmax(found.null_variance * found.design_effect, np.zeros(error.shape))
+        ),
         "_trials": np.ones(error.shape) * np.maximum(trials, 1.0),
         "_doubts": flags,
         **found.extras,
@@ -151,6 +176,16 @@ def judged(statistic: BoundStatistic, found: Estimate, status: Status) -> Result
     counts = {name: np.ravel(own) for name, own in found.counts.items()}
     sizes = np.column_stack(found.sizes).astype(np.int64)
     return ResultRows(numbers, counts, sizes, tuples, found.warnings, found.units)
+
+
+def _tails(statistic: BoundStatistic, found: Estimate) -> Tails:
+    tails = Tails(*(np.reshape(own, found.value.shape) for own in found.tails))
+    if not has_range(statistic.bounds):
+        return tails
+    for name in {"positives", "events"} & found.counts.keys():  # the variance rests on these rows
+        count = np.reshape(found.counts[name], np.shape(found.sizes[0]))
+        tails = tails._replace(range_freedom=np.fmin(tails.range_freedom, np.maximum(count - 1, 2)))
+    return tails.of_a_range()
 
 
 def _of_the_value(statistic: BoundStatistic, value: np.ndarray, error: np.ndarray) -> np.ndarray:

@@ -28,8 +28,6 @@ class BoundStatistic:
     symmetric = True
     support: Support = "all"
     bounds = (-math.inf, math.inf)
-    meets_its_bounds = False
-    """If so, a value at a bound is no cause for a warning, as at the ends of a curve."""
     shape: tuple[int, ...] = ()
     """Of the result: () or (q,)."""
     traits = Traits()

@@ -25,7 +25,8 @@ class TagSums(NamedTuple):
     sums: np.ndarray
     """The tags are on its first axis."""
     most: int
-    folded: bool = False
+    folded: int = 0
+    """Above 0 once tags have been joined."""
 
     @classmethod
     def of(

@@ -14,14 +14,14 @@ from .._utils.hashing import combined, numbered
 from .._utils.jit import read_only
 from .._utils.sorting import group_by
 from .._utils.sums import sums_by
-from .dependence import Dependence, most_tags
+from .dependence import AddUp, Dependence, most_tags
 from .moments import Powers, are_compared
 from .tag_sums import Influence, TagSums
 from .tails import Tails, tails_of
 from .units import DataError, Units
 
 MOST_COSINES = 256
-_LEAST_RUNS, _MOST_RUNS = 2**10, 2**14
+LEAST_RUNS, MOST_RUNS = 2**10, 2**14
 _VALUES_AT_ONCE = 2**20
 
 
@@ -33,7 +33,7 @@ class TimeOrder(Dependence):
     Lewis, Stock and Watson 2018). Those vary slowly, so runs of rows are added up first.
     """
 
-    tagged = True
+    tagged = in_time = True
     series: tuple[int, ...]
     """Per sample. The classes of one table are one series, and series are independent."""
     lengths: tuple[int, ...]
@@ -42,7 +42,7 @@ class TimeOrder(Dependence):
     description: ClassVar[str] = "rows in time order"
 
     def runs(self, series: int) -> int:
-        return min(self.lengths[series], max(self.most, _LEAST_RUNS), _MOST_RUNS)
+        return min(self.lengths[series], max(self.most, LEAST_RUNS), MOST_RUNS)
 
     def run_of(self, series: int, positions: np.ndarray) -> np.ndarray:
         return positions * np.uint64(self.runs(series)) // np.uint64(self.lengths[series])
@@ -55,18 +55,18 @@ class TimeOrder(Dependence):
     def sums(
         self, k: int, tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None = None
     ) -> TagSums:
-        return TagSums.of(self.run_of(self.series[k], tags), values, _MOST_RUNS, rows)
+        return TagSums.of(self.run_of(self.series[k], tags), values, MOST_RUNS, rows)
 
-    def units(self, k: int, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, Self]:
+    def sums_by_unit(self, k: int, tags: np.ndarray, add_up: AddUp) -> TagSums:
         numbers, first = numbered(read_only(self.run_of(self.series[k], tags)))
-        return numbers, tags[first], self
+        return self.sums(k, tags[first], *add_up(numbers, len(first)))
 
     def for_width(self, width: int) -> Self:
         return replace(self, most=most_tags(width))
 
     def cosines(self, influence: Influence, series: int) -> tuple[np.ndarray, np.ndarray, int]:
         """The cosine sums of a series, the sums by run behind them, and how many are due."""
-        runs = np.zeros((self.runs(series), *influence[0].sums.shape[1:]))
+        runs = np.zeros((self.runs(series), *next(iter(influence.values())).sums.shape[1:]))
         filled = np.zeros(len(runs), bool)
         for k, own in influence.items():
             if self.series[k] == series:
@@ -94,7 +94,8 @@ class TimeOrder(Dependence):
         welch = sum((own[1] / raw) ** 2 / count for own, count in zip(products, counts))
         freedom = np.where(raw > 0, np.divide(1, welch), min(counts))
         sizes = [counts[series] for series in self.series]
-        tails, units = tails_of(stretches), self.description
+        tails = Tails(*(own.reshape(raw.shape) for own in tails_of(stretches)))
+        units = self.description
         return DataError(
             variance,
             raw,
@@ -149,18 +150,26 @@ def _without_long_gaps(filled: np.ndarray, length: int) -> tuple[np.ndarray, int
 def serial_error(units: Units, order: TimeOrder, lengths: np.ndarray) -> DataError:
     """The tags are positions, and `lengths` has those of each group's series."""
     shape = units.shape[0], units.influence.shape[1]
-    variance, freedom, skew, tail_freedom = np.full((4, *shape), np.nan)
+    variance, freedom, *tails = np.full((2 + len(Tails._fields), *shape), np.nan)
     covariance = np.full((*shape, shape[1]), np.nan) if are_compared(shape[1]) else None
     sizes = np.ones((units.shape[1], shape[0], 1))
     for groups, own in _serial_errors(units, order, lengths):
         variance[groups], freedom[groups] = own.variance, own.freedom
-        skew[groups], tail_freedom[groups] = (a.reshape(len(groups), -1) for a in own.tails)
+        for of_all, of_these in zip(tails, own.tails):
+            of_all[groups] = of_these.reshape(len(groups), -1)
         sizes[:, groups] = np.array(own.sizes)[:, None, None]
         if covariance is not None:
             covariance[groups] = own.covariance
-    tails = Tails(skew, tail_freedom)
     return DataError(
-        variance, variance, freedom, [], tails, list(sizes), order.description, (), covariance
+        variance,
+        variance,
+        freedom,
+        [],
+        Tails(*tails),
+        list(sizes),
+        order.description,
+        (),
+        covariance,
     )
 
 

@@ -3,7 +3,7 @@
 A unit is a row, a cluster, or a stratum that is averaged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,9 @@ from .._utils.jit import per_row, read_only
 from .._utils.sorting import grouped
 from .._utils.sums import sums_by
 from .flags import FEW_CLUSTERS, Flag, flagged
-from .moments import Powers, are_compared, bessel
+from .moments import Powers, Weighting, are_compared, bessel, rest_of
 from .tag_sums import TagSums
-from .tails import Tails, tails_of
+from .tails import Tails, inflation_of, tails_of
 
 
 class DataError(NamedTuple):
@@ -25,7 +25,7 @@ class DataError(NamedTuple):
     """With the noise of a sampled design left in."""
     freedom: np.ndarray | float
     influence: list[Powers]
-    """Of the sums over independent units."""
+    """Of the sums over independent units: of all samples together, and then of each."""
     tails: Tails
     sizes: Sequence[int | np.ndarray]
     """Per sample, the independent units that it holds."""
@@ -62,20 +62,22 @@ class Units(NamedTuple):
     tags: np.ndarray | None
     shape: tuple[int, int]
     """How many groups and samples there are."""
+    shares: np.ndarray | None = None
+    """Of the weight of each one's sample, up to a factor. None if all weigh alike."""
     noise: np.ndarray | None = None
     """If tuples were drawn: half the gap between two independent estimates of `influence`."""
 
     @classmethod
-    def of_sums(cls, samples: Sequence[TagSums]) -> "Units":
-        """One group, from each sample's part of an `Influence`."""
-        tags, sums = (
-            np.concatenate([getattr(own, name)[own.masses > 0] for own in samples])
-            for name in ("tags", "sums")
+    def of_sums(cls, samples: Mapping[int, TagSums]) -> "Units":
+        """One group, from an `Influence`."""
+        tags, shares, sums = (
+            np.concatenate([getattr(own, name)[own.masses > 0] for own in samples.values()])
+            for name in ("tags", "masses", "sums")
         )
-        numbers = np.arange(len(samples)).repeat([np.sum(own.masses > 0) for own in samples])
+        numbers = np.repeat(list(samples), [np.sum(own.masses > 0) for own in samples.values()])
         noise = (sums[:, 0] - sums[:, 1]) / 2 if sums.shape[1] > 1 else None
-        groups, shape = np.zeros(len(tags), np.int64), (1, len(samples))
-        return cls(groups, numbers, sums.mean(axis=1), tags.astype(np.uint64), shape, noise)
+        groups, shape = np.zeros(len(tags), np.int64), (1, max(samples) + 1)
+        return cls(groups, numbers, sums.mean(axis=1), tags.astype(np.uint64), shape, shares, noise)
 
     @property
     def parts(self) -> np.ndarray:
@@ -83,9 +85,11 @@ class Units(NamedTuple):
         return self.groups if self.shape[1] == 1 else self.groups * self.shape[1] + self.samples
 
     def taken(self, which: np.ndarray) -> "Units":
-        tags, noise = (None if own is None else own[which] for own in (self.tags, self.noise))
+        tags, shares, noise = (
+            None if own is None else own[which] for own in (self.tags, self.shares, self.noise)
+        )
         rows = self.groups[which], self.samples[which], self.influence[which]
-        return Units(*rows, tags, self.shape, noise)
+        return Units(*rows, tags, self.shape, shares, noise)
 
     def of_groups(self, chosen: np.ndarray) -> "Units":
         """The units of some groups, which are numbered anew."""
@@ -98,41 +102,48 @@ class Units(NamedTuple):
         return kept._replace(groups=(np.cumsum(chosen) - 1)[kept.groups], shape=shape)
 
     def by_tag(self) -> "Units":
-        """The units of one group and tag added up, whatever their samples."""
+        """The units of one group, sample and tag added up."""
         tags = present(self.tags)
-        numbers, first = numbered(read_only(combined([self.groups.astype(np.uint64), tags])))
+        numbers, first = numbered(read_only(combined([self.parts.astype(np.uint64), tags])))
         sums = sums_by(numbers, self.influence, len(first))
+        shares = np.bincount(numbers, self.shares, len(first)).astype(float)
         noise = None if self.noise is None else sums_by(numbers, self.noise, len(first))
-        samples = np.zeros(len(first), np.uint8)
-        return Units(self.groups[first], samples, sums, tags[first], (self.shape[0], 1), noise)
+        kept = self.groups[first], self.samples[first]
+        return Units(*kept, sums, tags[first], self.shape, shares, noise)
+
+    def as_one_sample(self) -> "Units":
+        return self._replace(samples=np.zeros(len(self.groups), np.uint8), shape=(self.shape[0], 1))
+
+    @np.errstate(invalid="ignore")
+    def whole_shares(self) -> np.ndarray:
+        """The shares, scaled so that those of a group's sample add up to 1."""
+        parts, shares = self.parts, present(self.shares)
+        return shares / np.bincount(parts, shares)[parts]
 
     def powers(self) -> list[Powers]:
         """The powers of each sample, with the groups on the first axis of each array."""
         (groups, samples), width = self.shape, self.influence.shape[1]
         (values,), edges = grouped([self.influence], self.parts, groups * samples)
         powers = np.zeros((3, groups * samples, width))
-        products = np.zeros((groups * samples, *[width * are_compared(width)] * 2))
+        compared = are_compared(width)
+        products = np.zeros((groups * samples, *[width * compared] * 2))
         _powers(values.T.astype(float, order="C"), edges, powers, products)
-        sums = np.diff(edges).astype(float), *powers, products
-        sizes, roots, thirds, fourths, products = (
-            own.reshape(groups, samples, *own.shape[1:]).swapaxes(0, 1) for own in sums
-        )
+        weighting = () if self.shares is None else self._weighting(powers[0])
+        sums = np.diff(edges).astype(float)[:, None], *powers, products, *weighting
+        by_sample = (own.reshape(groups, samples, *own.shape[1:]).swapaxes(0, 1) for own in sums)
         return [
-            Powers(*own, products=products[k] if are_compared(width) else None)
-            for k, own in enumerate(zip(sizes[..., None], roots, thirds, fourths))
+            Powers(
+                n, root, third, fourth, Weighting(*own) if own else None, both if compared else None
+            )
+            for n, root, third, fourth, both, *own in zip(*by_sample)
         ]
 
-
-def tails_of_groups(units: Sequence[Powers], samples: Sequence[Powers] | None = None) -> Tails:
-    """`tails_of`, for powers that have the groups on their first axis."""
-    shape = units[0].root.shape
-
-    def flat(own: Powers) -> Powers:
-        worth = own.size if own.weighted_size is None else own.weighted_size
-        return Powers(*(np.broadcast_to(array, shape).ravel() for array in (*own[:4], worth)))
-
-    tails = tails_of(list(map(flat, units)), samples and list(map(flat, samples)))
-    return Tails(*(own.reshape(shape) for own in tails))
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def _weighting(self, roots: np.ndarray) -> Weighting:
+        parts, shares = self.parts, self.whole_shares()[:, None]
+        squares, of_variance = shares * shares, (self.influence / roots[parts]) ** 2
+        terms = squares, squares * squares, of_variance * shares, of_variance * squares
+        return Weighting.of(*(sums_by(parts, own, len(roots)) for own in terms))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -143,22 +154,26 @@ def weighed(terms: Sequence[tuple[np.ndarray, Powers]]) -> tuple[np.ndarray, np.
     return variance, np.sum(each, axis=0) if each else None
 
 
-def _obuchowski(together: Powers, apart: Sequence[Powers]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Obuchowski's (1997) variance, with any covariance, for any number of samples."""
-    factor = bessel(together.size)
-    return weighed([(factor, together), *((bessel(own.size) - factor, own) for own in apart)])
+def obuchowski(
+    together: Powers, apart: Sequence[Powers], count: np.ndarray, sizes: Sequence[int | np.ndarray]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Obuchowski's (1997) variance and any covariance, of so many clusters in all and by sample."""
+    factor = bessel(count)
+    others = [(bessel(n) - factor, own) for n, own in zip(sizes, apart)] if len(apart) > 1 else []
+    return weighed([(factor, together), *others])
 
 
 def error_of_sums(together: Powers, apart: Sequence[Powers] = ()) -> DataError:
     """The error from the clusters' sums: of all samples, and of each if there are several."""
-    count, (variance, covariance) = np.asarray(together.size), _obuchowski(together, apart)
-    sizes = [np.asarray(own.size) for own in apart or [together]]
+    count = np.asarray(together.size)
+    sizes = [np.where(own.size, own.size, count) for own in apart or [together]]
+    variance, covariance = obuchowski(together, apart, count, sizes)
     return DataError(
         variance,
         variance,
         np.maximum(count - 1, 1),
-        [together],
-        tails_of_groups([together], apart or None),
+        [together, *apart],
+        tails_of([together], apart or None),
         sizes,
         "clusters",
         covariance=covariance,
@@ -167,21 +182,40 @@ def error_of_sums(together: Powers, apart: Sequence[Powers] = ()) -> DataError:
     )
 
 
-@np.errstate(invalid="ignore")
-def cluster_error(units: Units, together: Units) -> DataError:
-    """The error of units whose tags are clusters. `together` is `units.by_tag()`."""
-    samples = range(units.shape[1] if units.shape[1] > 1 else 0)
-    each = [together, *(units.taken(units.samples == k).by_tag() for k in samples)]
-    whole, *apart = (own.powers()[0] for own in each)
-    error = error_of_sums(whole, apart)
-    if units.noise is None:
-        return error
-    whole, *apart = (own._replace(influence=present(own.noise)).powers()[0] for own in each)
-    variance, covariance = _obuchowski(whole, apart)
+@np.errstate(invalid="ignore", over="ignore")
+def cluster_error(units: Units) -> DataError:
+    """The error of units whose tags are clusters."""
+    cells = units.by_tag()
+    together = _adding_samples(cells)
+    apart = cells.powers()
+    error = error_of_sums(together(cells.influence), apart)
+    count, rest = np.asarray(error.clusters), rest_of(cells.whole_shares())[:, None]
+    lifted, jackknife = together(cells.influence / np.sqrt(rest)), together(cells.influence / rest)
+    tails = tails_of([lifted], apart)._replace(
+        inflation=inflation_of(lifted.root**2, error.variance),
+        range_inflation=inflation_of(jackknife.root**2 / bessel(count), error.variance),
+    )
+    if cells.noise is None:
+        return error._replace(tails=tails)
+    apart = cells._replace(influence=cells.noise, shares=None).powers()
+    variance, covariance = obuchowski(together(cells.noise), apart, count, error.sizes)
     return error._replace(
+        tails=tails,
         variance=error.variance - variance,
         covariance=None if covariance is None else error.covariance - covariance,
     )
+
+
+def _adding_samples(cells: Units) -> Callable[[np.ndarray], Powers]:
+    """A function from values of the cells to the powers of their sums by cluster."""
+    whole = cells.as_one_sample()._replace(shares=None, noise=None)
+    if cells.shape[1] == 1:
+        return lambda values: whole._replace(influence=values).powers()[0]
+    numbers, first = numbered(
+        read_only(combined([cells.groups.astype(np.uint64), present(cells.tags)]))
+    )
+    whole = whole.taken(first)
+    return lambda values: whole._replace(influence=sums_by(numbers, values, len(first))).powers()[0]
 
 
 def flags_of_clusters(count: int | np.ndarray, least_in_a_sample: int | np.ndarray) -> np.ndarray:

@@ -171,7 +171,7 @@ class OnDrawnTuples(Comparison):
         found = scheme.estimate(statistic, self._draws, np.array([rare]), tails)
         if dependence.tagged:
             influence = scheme.influence_on(statistic, self._drawn, self._draws.moments)
-            found = revised(statistic, found, dependence.error(influence, statistic.sample_names))
+            found = revised(found, dependence.error(influence, statistic.sample_names))
             self.warnings |= dict.fromkeys(found.warnings)
         # One round of a fixed size cannot tell a degenerate kernel from a noisy variance.
         status = Status(np.zeros(1, bool), True)

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 _HEADER = "ustat_dask"
 _OPTIONAL = (
     *("_skew", "_adjusted_freedom", "_trials", "_units", "counts", "_doubts", "_paired"),
-    *("_covariance", "_group_dim", "_group_correlation"),
+    *("_covariance", "_group_dim", "_group_correlation", "_inflation", "_null_error"),
 )
 """Fields of a Result that the header lists beside the content. The first files of this format
 lack them, and their reader passes over them."""
@@ -78,7 +78,7 @@ def _encoded(value: object, arrays: dict[str, object], optional: list[object]) -
         held = {
             f.name: getattr(value, f.name)
             for f in fields(value)
-            if f.name not in ("influence", "_curve", "_rungs")
+            if f.name not in ("influence", "_curve", "_rungs", "_carried")
         }
         for name in "_omitted", "_subtraction", "_physical_units":  # earlier readers lack these
             if not held[name]:
@@ -105,5 +105,6 @@ def _decoded(value: object, arrays: dict[str, np.ndarray], optional: Iterator[ob
         return arrays[held] if tag == "array" else arrays[held][()]
     held = _decoded(held, arrays, optional)
     if tag == "result":
-        return Result(**held, **_decoded(next(optional, {"dict": []}), arrays, optional))
+        held |= _decoded(next(optional, {"dict": []}), arrays, optional)
+        return Result(**{name: own for name, own in held.items() if own is not None})
     return np.array(held, object) if tag == "objects" else {"dict": dict, "tuple": tuple}[tag](held)

@@ -99,7 +99,7 @@ class Selection(Result):
 
     def _shown(self) -> Table:
         """The table of any result, with how far each candidate is behind."""
-        table = printing.table_of(self, adjusted=False)
+        table = printing.table_of(self, "adjusted")
         rows = self.table.iloc[printing.shown_rows(len(self.table))]
         decimals = printing.decimals_for(rows.estimate.to_numpy(), rows.standard_error.to_numpy())
         columns = [

@@ -26,7 +26,7 @@ _MARKERS, _COLOURS = "osD^v", 10
 def intervals(
     result: Result | pd.DataFrame,
     confidence_level: float = 0.95,
-    method: Method = "normal",
+    method: Method = "adjusted",
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw each row of a result as a point with its confidence interval.
@@ -103,7 +103,7 @@ def _frame_and_quantity(
     result: Result | pd.DataFrame, level: float, method: Method
 ) -> tuple[pd.DataFrame, str]:
     if isinstance(result, pd.DataFrame):
-        if (level, method) != (0.95, "normal"):
+        if (level, method) != (0.95, "adjusted"):
             raise ValueError(
                 "a frame has its intervals already; give confidence_level and method to the call "
                 "that makes it"

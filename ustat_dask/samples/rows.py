@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from .._utils.errors import BadValue, MissingValue, Option
+from .._utils.hashing import packed
 from .._utils.sorting import grouped
 from ..io.conventions import out_of_range
 from .gaps import WITH_GAPS, with_gaps
 from .indexes import check_indexes, has_own_index
-from .tags import id_tags, own_tags
+from .tags import id_tags, own_tags, time_tags
 from .values import Piece, Plain, Role, of_one_type, plain
 
 Message = Mapping[str, np.ndarray]
@@ -23,8 +24,9 @@ Sent = Iterable[tuple[int, Message]]
 Received = list[tuple[int, Message]]
 """Messages with their senders, in the order of the senders."""
 
-Tag = Literal["id", "position"]
-"""What a row's tag tells: its cluster, or its stored position."""
+Tag = Literal["id", "crossed", "position", "time"]
+"""What a row's tag tells: its cluster, its two crossed ones, its stored position, or its time."""
+_OF_THE_TAG = "tags", "crossed", "times"
 
 ZEROS_MASKED = (
     "is a format-2 Zarr array with the fill value 0, so xarray reads every 0 as missing; "
@@ -193,7 +195,7 @@ class Cleaner:
             rows = take(rows, np.flatnonzero(keep))
         arrays = rows.arrays
         for f, name in enumerate(self._names):
-            if name != "tags":
+            if name not in _OF_THE_TAG:
                 arrays[name] = self._shaped(f, arrays[name])
         return self.in_label_order(Rows.of(arrays))
 
@@ -212,12 +214,19 @@ class Cleaner:
         return Gaps(np.asarray(masks.any(axis=0)), masks.sum(axis=1), np.array(ranged))
 
     def _tagged(self, rows: Rows, start: int) -> Rows:
+        given, rows = rows.named, rows.without(*_OF_THE_TAG)
         if self.tag is None:
-            return rows.without("tags")
-        if self.tag == "id" and rows.tags is not None:
             return rows
+        if self.tag == "time":
+            return rows.having(tags=time_tags(given["times"]))
+        if self.tag == "crossed" and "crossed" in given:
+            return rows.having(tags=packed(given["tags"], given["crossed"]))
+        if self.tag == "id" and "tags" in given:
+            return rows.having(tags=given["tags"])
         positions = np.arange(start, start + rows.size, dtype=np.uint64)
-        return rows.having(tags=own_tags(positions, self.place) if self.tag == "id" else positions)
+        return rows.having(
+            tags=positions if self.tag == "position" else own_tags(positions, self.place)
+        )
 
     def _label_columns(self, rows: Rows) -> list[np.ndarray]:
         if "label" not in self.roles:

@@ -80,6 +80,9 @@ class Sample:
     by: Field | None = None
     ids: Field | None = None
     """Of the rows' clusters."""
+    crossed: Field | None = None
+    """The ids of other clusters, which cut across those."""
+    times: Field | None = None
     tag: Tag | None = None
     """If given, a block's rows have tags."""
     place: int = 0
@@ -101,10 +104,14 @@ class Sample:
         """Whether its rows are in groups or strata, so that `key_cleaner` reads them."""
         return bool(self.keys) or self.grid is not None
 
+    @property
+    def _of_the_tag(self) -> tuple[Field | None, ...]:
+        return self.ids, self.crossed, self.times
+
     @cached_property
     def stored(self) -> tuple[Field, ...]:
         """Every field that a block reads."""
-        fields = *self.fields, self.weights, self.between, *self.keys, self.ids, self.by
+        fields = *self.fields, self.weights, self.between, *self.keys, *self._of_the_tag, self.by
         return tuple(field for field in fields if field is not None)
 
     @property
@@ -139,14 +146,13 @@ class Sample:
 
     def each_field(self, change: Callable[[Field], Field]) -> Self:
         """The same sample, with every stored field changed."""
-        weights, between, ids, by = (
-            None if own is None else change(own)
-            for own in (self.weights, self.between, self.ids, self.by)
-        )
+        single = {
+            name: change(own)
+            for name in ("weights", "between", "ids", "crossed", "times", "by")
+            if (own := getattr(self, name)) is not None
+        }
         fields, keys = tuple(map(change, self.fields)), tuple(map(change, self.keys))
-        return replace(
-            self, fields=fields, weights=weights, between=between, keys=keys, ids=ids, by=by
-        )
+        return replace(self, fields=fields, keys=keys, **single)  # type: ignore[arg-type]
 
     @cached_property
     def in_memory(self) -> bool:
@@ -160,7 +166,9 @@ class Sample:
                 pairwise(accumulate((n * self.grid.rows for n in self.grid.patches), initial=0))
             )
         # What a seed draws depends on the blocks, so the ids have no say in them.
-        fields = [field for field in self.stored if field is not self.ids]
+        fields = [
+            field for field in self.stored if all(field is not own for own in self._of_the_tag)
+        ]
         weight = max(sum(field.row_bytes for field in fields), _LEAST_ROW_BYTES)
         leader = max(fields, key=lambda field: (field.lazy, field.row_bytes))
         most = max(memory.BLOCK_BYTES // weight, 1)
@@ -189,6 +197,10 @@ class Sample:
             beside[key_name(place)] = self.key_role
         if self.ids is not None:
             beside["tags"] = "id"
+        if self.crossed is not None:
+            beside["crossed"] = "id"
+        if self.times is not None:
+            beside["times"] = "order"
         of_part: tuple[Role, ...] = () if self.part is None else ("class",)
         return Cleaner(
             self.name,
@@ -220,7 +232,12 @@ _ROLES: dict[str, Role] = {
     "groupby": "class",
     "within": "class",
     "cluster": "id",
+    "crossed": "id",
+    "serial": "order",
 }
+
+
+_NO_KEYS = "weights", "serial"
 
 
 class Extras(NamedTuple):
@@ -231,24 +248,27 @@ class Extras(NamedTuple):
     within: Sequence[object] = ()
     ids: object = None
     between: object = None
+    crossed: object = None
+    times: object = None
 
     def named(self) -> list[tuple[str, object]]:
         """Each array with its option, in the order in which they follow the fields."""
         each = [("weights", self.weights), ("between", self.between)]
         each += [*(("groupby", key) for key in self.groupby.values())]
         each += [*(("within", key) for key in self.within), ("cluster", as_ids(self.ids))]
+        each += [("crossed", as_ids(self.crossed)), ("serial", self.times)]
         given = [(option, own) for option, own in each if own is not None]
-        return [(option, own if option == "weights" else as_written(own)) for option, own in given]
+        return [(option, own if option in _NO_KEYS else as_written(own)) for option, own in given]
 
     def set_apart(self, sample: _Sample) -> _Sample:
         """The sample with these set apart, from one that has them all as fields."""
         options = [option for option, _ in self.named()]
         count, own = len(sample.fields) - len(options), defaultdict[str, list[Field]](list)
         for option, field in zip(options, sample.fields[count:]):
-            own[option].append(field if option == "weights" else field.as_key())
+            own[option].append(field if option in _NO_KEYS else field.as_key())
             check_field(own[option][-1], _ROLES[option])
-        weights, between, ids = (
-            next(iter(own[o]), None) for o in ("weights", "between", "cluster")
+        weights, between, ids, crossed, times = (
+            next(iter(own[o]), None) for o in ("weights", "between", "cluster", "crossed", "serial")
         )
         return replace(
             sample,
@@ -257,6 +277,8 @@ class Extras(NamedTuple):
             between=between,
             keys=(*own["groupby"], *own["within"]),
             ids=ids,
+            crossed=crossed,
+            times=times,
             groupby=tuple(self.groupby),
         )
 

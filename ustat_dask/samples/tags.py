@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from .values import EXACT, Piece, Plain, plain
 
 ONE_ID = (
     "cluster takes one id a row. Of nested levels, such as patients in hospitals, pass the "
-    "coarsest; crossed ones, such as users and items, cannot both be given"
+    "coarsest; of crossed ones, such as users and items, pass ustat_dask.crossed(users, items)"
 )
 _Given = TypeVar("_Given")
 _INTEGER, _UNSIGNED, _HUGE, _FRACTION, _TEXT, _DATE, _DURATION, _OWN_ROW = (
@@ -25,14 +26,66 @@ _INTEGER, _UNSIGNED, _HUGE, _FRACTION, _TEXT, _DATE, _DURATION, _OWN_ROW = (
 """They keep ids of different kinds apart. An unsigned integer is one past the range of int64."""
 
 
+@dataclass(frozen=True, eq=False)
+class CrossedIds:
+    """What `crossed` returns."""
+
+    first: object
+    second: object
+
+
+def crossed(first: object, second: object) -> CrossedIds:
+    """Two kinds of cluster that cut across each other, to pass as `cluster`.
+
+    Rows that share either id may depend on each other, as the clicks of one user do, and those on
+    one item.
+
+    Parameters
+    ----------
+    first, second : array
+        An id for each row, or a column's name beside `data`.
+
+    Returns
+    -------
+    CrossedIds
+        The pair. Nothing is read.
+
+    Examples
+    --------
+    >>> rng, (user, item) = np.random.default_rng(0), np.indices((100, 20)).reshape(2, -1)
+    >>> x = rng.normal(size=2000) + rng.normal(size=20)[item]
+    >>> kinds = user, ud.crossed(user, item)
+    >>> [round(ud.ustat("gini", x, cluster=own).standard_error, 2) for own in kinds]
+    [0.02, 0.14]
+    """
+    if any(own is None or isinstance(own, bool | CrossedIds) for own in (first, second)):
+        raise TypeError("crossed takes two columns, each with an id for every row")
+    return CrossedIds(first, second)
+
+
+def time_tags(times: np.ndarray) -> np.ndarray:
+    """Tags in the order of some times. They are those of floats, so every unit gives the same."""
+    times = times.reshape(len(times))
+    if (kind := times.dtype.kind) in "mM":
+        times = times.astype(np.result_type(times.dtype, f"{kind}8[s]"))
+        times = (times - np.zeros(1, times.dtype)) / np.timedelta64(1, "s")
+    bits = (times.astype(np.float64) + 0.0).view(np.int64)
+    return (bits ^ ((bits >> 63) | np.int64(-(2**63)))).view(np.uint64)
+
+
 def as_ids(given: _Given) -> _Given | pd.Series | np.ndarray:
     """Tuples as text, since a column of them would be taken for a matrix."""
     if isinstance(given, tuple | list) and any(getattr(own, "ndim", 0) for own in given[:1]):
         raise ValueError(f"cluster holds {len(given)} arrays, but {ONE_ID}")
     if isinstance(given, Mapping):
         raise ValueError(
-            f"cluster names {len(given)} columns, but takes one id a row; join them into one, as "
-            "in table.groupby(names).ngroup()"
+            f"cluster names {len(given)} columns, but {ONE_ID}. Only if the columns make one id "
+            "together, as a site and its own patient number do, join them into one, as in "
+            "table.groupby(names).ngroup()"
+        )
+    if isinstance(given, CrossedIds):
+        raise TypeError(
+            "only a statistic with an estimate takes crossed clusters; pass one id a row"
         )
     if isinstance(given, list):
         if not any(isinstance(value, tuple) for value in given[:1]):

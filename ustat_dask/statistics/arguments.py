@@ -1,5 +1,6 @@
 """Checks of the options that the public functions share."""
 
+import numbers
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -9,13 +10,14 @@ import numpy as np
 import xarray as xr
 
 from .._utils.aliases import Seed, Table
-from .._utils.errors import InputError, Option
+from .._utils.errors import InputError, Option, RefusedOption
 from .._utils.messages import listed, warn
 from .._utils.options import omits
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..samples.row_dims import as_names
 from ..samples.table import with_columns
+from ..samples.tags import CrossedIds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +30,11 @@ class Options:
     between: Any = None
     average: Average | None = None
     cluster: Any = None
+    crossed: Any = None
+    """The second ids of crossed clusters. `cluster` then has the first."""
     serial: bool = False
+    times: Any = None
+    """Those given as `serial`, which is then True."""
     influence: bool = False
     nan_policy: str = "raise"
     dim: Any = None
@@ -41,14 +47,22 @@ class Options:
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """The options among all the arguments of a public function."""
-        return cls(
-            **{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments}
-        )
+        given = {own.name: arguments[own.name] for own in fields(cls) if own.name in arguments}
+        if (pair := _as_crossed(given.get("cluster"))) is not None:
+            given |= {"cluster": pair.first, "crossed": pair.second}
+        if not isinstance(serial := given.get("serial", False), bool | np.bool_):
+            if serial is None or isinstance(serial, numbers.Number):
+                raise TypeError(
+                    f"serial must be True, False or a time for each row, not {serial!r}"
+                )
+            given |= {"serial": True, "times": serial}
+        return cls(**given)
 
     def __post_init__(self) -> None:
-        for name in "serial", "influence":
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
-                raise TypeError(f"{name} must be True or False, not a {type(value).__name__}")
+        if not isinstance(self.influence, bool | np.bool_):
+            raise TypeError(
+                f"influence must be True or False, not a {type(self.influence).__name__}"
+            )
         omits(self.nan_policy)
         self._check_within()
         if isinstance(self.cluster, bool | np.bool_) and (
@@ -83,12 +97,6 @@ class Options:
                 "(all alike), 'rows' (its rows, as in GAUC) or 'tuples' (as for strata)",
                 "" if self.average is None else f", not {self.average!r}",
             )  # fmt: skip
-        if self.serial and self.cluster is None:
-            raise InputError(
-                "the groups of ", Option("within"), " are the units of the error, whatever the "
-                "order of their rows, so drop ", Option("serial"), "; or, if the groups are fixed, "
-                "as seasons are, add ", Option("cluster", False),
-            )  # fmt: skip
 
     @property
     def ids(self) -> Any:
@@ -109,18 +117,39 @@ class Options:
             "within": self.within,
             "cluster": self.cluster,
             "between": self.between,
+            "crossed": self.crossed,
+            "serial": self.times,
         }
         columns: dict[str, Any] = with_columns(self.data, {**arguments, **own}, numeric)
-        options = replace(self, **{name: columns.pop(name) for name in own})
-        return columns, options
+        found = {"times" if name == "serial" else name: columns.pop(name) for name in own}
+        return columns, replace(self, **found)
+
+    def refuse_crossed(self, reason: str) -> None:
+        if self.crossed is not None:
+            raise RefusedOption(Option("cluster"), f" cannot be crossed here: {reason}")
 
     def check_time(self, dims: Sequence[Any]) -> None:
-        for dim in dims if self.serial else ():
+        for dim in dims if self.serial and self.times is None else ():
             if len(as_names(dim)) > 1:
                 raise ValueError(
                     f"serial needs rows along one dimension, time, but dim joins {listed(dim)}; "
                     "stack them yourself, with time outermost"
                 )
+
+
+def _as_crossed(cluster: object) -> CrossedIds | None:
+    """Crossed ids, which each of several samples may have."""
+    if not isinstance(cluster, list | tuple) or not any(
+        isinstance(own, CrossedIds) for own in cluster[:64]
+    ):
+        return cluster if isinstance(cluster, CrossedIds) else None
+    if not all(own is None or isinstance(own, CrossedIds) for own in cluster):
+        raise TypeError(
+            "cluster has crossed ids for one sample, so it needs them, or None, for each"
+        )
+    return CrossedIds(
+        [own and own.first for own in cluster], [own and own.second for own in cluster]
+    )
 
 
 def dims_of(dim: object, items: Sequence[object]) -> list[Any]:

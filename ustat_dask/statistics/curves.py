@@ -13,8 +13,10 @@ from ..designs.groups.averaging import Average
 from ..designs.options import Design
 from ..engine.plan import Plan
 from ..inference.frames import storable
+from ..inference.intervals import Method, check_method
 from ..inference.moments import MOST_COMPARED
 from ..inference.result import Result
+from ..samples.tags import CrossedIds
 from . import rank_plans
 from .arguments import Options
 from .public import REASONS, public
@@ -37,14 +39,15 @@ def roc_curve(
     sample_weight: Array | None = None,
     baseline: Array | None = None,
     confidence_level: float = 0.95,
+    method: Method = "adjusted",
     design: Design | str | None = None,
     tolerance: float | None = None,
     rng: Seed = None,
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
-    cluster: Array | Literal[False] | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | Literal[False] | None = None,
+    serial: bool | Array = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
@@ -70,6 +73,8 @@ def roc_curve(
         Other scores of the same rows. `tpr` is then the paired difference, without thresholds.
     confidence_level : float, default 0.95
         Of the band. It holds at each point by itself, not for the whole curve at once.
+    method : {"adjusted", "normal"}, default "adjusted"
+        Of the band, as for `Result.confidence_interval`.
     influence : bool, default False
         Keep each row's influence on each height as the variable `influence`. It needs `fpr`.
     groupby, within, average, cluster, serial, nan_policy, dim, preserve_dims, progress
@@ -92,6 +97,7 @@ def roc_curve(
     (array([0.5, 1. ]), array([6., 3.]))
     """
     options = Options.of(locals())
+    check_method(method)
     rates = None if fpr is None else checked_rates(fpr)
     table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
     curves = max(len(table.models), 1)
@@ -104,13 +110,13 @@ def roc_curve(
 
     def plan_at(rates: np.ndarray) -> Plan[xr.Dataset]:
         plan = table.plan(curve.at(np.sort(rates)))
-        return plan._then(partial(_as_dataset, rates, confidence_level))
+        return plan._then(partial(_as_dataset, rates, confidence_level, method))
 
     if rates is not None:
         return plan_at(rates)
     if table.sample.is_keyed:
         return plan_at(np.arange(_POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1))
-    most = _POINTS_WITH_TAGS if serial or cluster is not None else MOST_POINTS
+    most = _POINTS_WITH_TAGS if options.serial or cluster is not None else MOST_POINTS
     even = plan_at(np.linspace(0, 1, max(most // curves, 2)))
     if table.is_binned(curve) or baseline is not None:
         return even
@@ -142,8 +148,14 @@ def _influence(result: Result) -> xr.DataArray:
     return xr.DataArray(data, dims=(*of_rows, *own))
 
 
-def _as_dataset(rates: np.ndarray, confidence_level: float, result: Result) -> xr.Dataset:
-    low, high = result.confidence_interval(confidence_level)
+def _as_dataset(
+    rates: np.ndarray, confidence_level: float, method: Method, result: Result
+) -> xr.Dataset:
+    heights = xr.DataArray(result.estimate)
+    low, high = (  # a score that lets every negative through finds every positive
+        xr.DataArray(end).where(heights["fpr"] < 1, heights)
+        for end in result.confidence_interval(confidence_level, method)
+    )
     variables = {"tpr": result.estimate, "low": low, "high": high}
     variables |= {"standard_error": result.standard_error}
     if result.design != "complete":

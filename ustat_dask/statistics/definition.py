@@ -21,6 +21,7 @@ from ..ranks.sweep import COLUMN, Sweep
 from ..samples.layout import LabelCounts
 from ..samples.rows import Rows
 from ..samples.sample import Sample
+from ..samples.tags import CrossedIds
 from ..samples.values import Role
 from . import rank_plans
 from .arguments import Options
@@ -50,8 +51,8 @@ class ScoreOptions(TypedDict, total=False):
     groupby: Keys | None
     within: Keys | None
     average: Average | None
-    cluster: Array | Literal[False] | None
-    serial: bool
+    cluster: Array | CrossedIds | Literal[False] | None
+    serial: bool | Array
     influence: bool
     nan_policy: str
     dim: Dims

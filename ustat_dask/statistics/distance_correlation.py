@@ -21,6 +21,7 @@ from ..kernels.discrepancies import bandwidth_rows, median_distance
 from ..kernels.geometric import Distance
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample, with_roles
+from ..samples.tags import CrossedIds
 from .arguments import Options
 from .general import policy_of
 from .one_table import Resolved, as_matrix, named_fields
@@ -147,8 +148,8 @@ def distance_correlation(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
-    cluster: Array | Literal[False] | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | Literal[False] | None = None,
+    serial: bool | Array = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,

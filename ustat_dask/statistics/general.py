@@ -21,6 +21,7 @@ from ..samples.sample import (
     PerSample,
     SampleLike,
 )
+from ..samples.tags import CrossedIds
 from ..tuples.contract import Kernel
 from .arguments import Options
 from .parser import samples_for_a_kernel
@@ -42,8 +43,8 @@ def ustat(
     within: Keys | None = None,
     average: Average | None = None,
     between: PerSample = None,
-    cluster: PerSample | Literal[False] = None,
-    serial: bool = False,
+    cluster: PerSample | CrossedIds | Literal[False] = None,
+    serial: bool | PerSample = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
@@ -89,9 +90,11 @@ def ustat(
         mean over those. Its groups are the units of the error, as those of `within` are.
     cluster : array, or one array or None per sample, optional
         An id for each row, of any type. Rows that share one, in any sample, may depend on each
-        other. The parts from `split` take the ids of the whole table. It changes only the error.
-    serial : bool, default False
-        The rows are in time order, and may be autocorrelated. It changes only the error.
+        other. The parts from `split` take the ids of the whole table. `crossed` takes two such
+        ids. It changes only the error.
+    serial : bool, array, or one array per sample, default False
+        The rows may be autocorrelated. It is a time for each row, or True if they are stored in
+        time order. It changes only the error.
     influence : bool, default False
         Keep each row's influence value as `Result.influence`. It repeats the last round of work.
     nan_policy : {"raise", "omit"}, default "raise"

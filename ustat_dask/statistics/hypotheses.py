@@ -52,7 +52,7 @@ class Deciding(Estimator[Decided]):
             value=np.array([state.statistic], float),
             data_variance=unknown,
             mc_variance=np.zeros(1),
-            tails=Tails(unknown, unknown),
+            tails=Tails.plain(1),
             n_tuples=state.n_tuples or self.n_tuples,
             sizes=self.problem.sizes,
             rare=np.zeros(1, bool),
@@ -86,6 +86,7 @@ def plan_of_test(
     scheme_for: Callable[[Problem], Deciding],
 ) -> Plan[Result]:
     """A test's plan. Its estimate is the statistic, and the p-value is among its counts."""
+    options.refuse_crossed("the distribution of its statistic under them has not been derived")
     policy = Policy(_OfTest(scheme_for), None, None)
     return planned(statistic, samples, options, policy, seed_of(options.rng))
 

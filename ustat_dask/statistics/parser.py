@@ -119,7 +119,7 @@ def _columns(given: Given, extras: Extras) -> tuple[list[object], list[str]]:
 
 def _with_own_coordinates(options: Options, items: Sequence[object]) -> Options:
     """A key that names a coordinate is that of each sample in turn."""
-    for option in "groupby", "within", "between", "cluster":
+    for option in "groupby", "within", "between", "cluster", "crossed", "times":
         if isinstance(name := getattr(options, option), str):
             each = [with_coordinates({"sample": own, option: name})[option] for own in items]
             if not any(own is name for own in each):
@@ -145,7 +145,17 @@ def _extras(items: Sequence[object], weights: object, options: Options) -> list[
         if options.units_are_between:
             ids = between
     keys = (list(own.values()) for own in within)
-    return list(map(Extras, per_sample("weights", weights, count), groupby, keys, ids, between))
+    crossed = by_sample("cluster", options.crossed, items, one_table)
+    times = by_sample("serial", options.times, items, one_table)
+    if options.times is not None and any(own is None for own in times):
+        raise ValueError("serial needs times for every sample")
+    if (
+        any((one is None) != (other is None) for one, other in zip(ids, crossed))
+        and options.crossed is not None
+    ):
+        raise ValueError("crossed needs both ids for a sample, or neither")
+    of_rows = per_sample("weights", weights, count)
+    return list(map(Extras, of_rows, groupby, keys, ids, between, crossed, times))
 
 
 def per_sample(option: str, given: object, count: int) -> list[object]:
@@ -172,11 +182,11 @@ def by_sample(
     if isinstance(given, tuple | list) and len(given) == len(items):
         each = all(own is None or holds_rows(own) or isinstance(own, Mapping) for own in given)
         # For one table, a list of keys is several keys, unless they are its parts.
-        if each and (option == "cluster" or not shared or isinstance(given[0], Part)):
+        if each and (option in ("cluster", "serial") or not shared or isinstance(given[0], Part)):
             return list(given)
     if shared:
         return [given] * len(items)
-    what = "ids, or None," if option == "cluster" else "keys"
+    what = {"cluster": "ids, or None,", "serial": "times"}.get(option, "keys")
     raise ValueError(
         f"{option} must be one array of {what} for each of the {len(items)} samples; for the "
         "classes of one table, pass *split(X, y) as the samples, and the table's own column"

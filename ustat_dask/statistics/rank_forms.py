@@ -110,7 +110,6 @@ class RocCurve(ClassOrder):
     """The true-positive rate of each score at each false-positive rate."""
 
     rates: tuple[float, ...] = ()
-    meets_its_bounds = True
 
     def at(self, rates: np.ndarray) -> Self:
         """The curve at some rising rates."""

@@ -13,6 +13,7 @@ from ..designs.options import Design
 from ..engine import counting
 from ..engine.plan import Plan
 from ..inference.result import Result
+from ..samples.tags import CrossedIds
 from . import rank_plans
 from .arguments import Options
 from .definition import SweepOfTable
@@ -40,8 +41,8 @@ def auc(
     within: Keys | None = None,
     average: Average | None = None,
     between: Array | None = None,
-    cluster: Array | Literal[False] | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | Literal[False] | None = None,
+    serial: bool | Array = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
@@ -86,7 +87,7 @@ def auc(
         dimension named after the key. Where the statistic is undefined, it is NaN.
     within : array, or several, optional
         A key for each row: only the tuples whose rows share it count, and the result is a mean
-        over these groups. They are the units of the error, unless `cluster` names coarser ones or
+        over these groups. They are the units of the error, unless `cluster` names other ones or
         is False, which says that the groups are fixed and the rows independent.
     average : {"groups", "rows", "tuples"}, optional
         Needed beside `within`. The groups weigh alike, or by their rows, or by their tuples.
@@ -95,9 +96,10 @@ def auc(
         of the error, as those of `within` are.
     cluster : array, optional
         An id for each row, of any type. Rows that share one may depend on each other, as the
-        clicks of one user do. It changes only the error.
-    serial : bool, default False
-        The rows are in time order, and may be autocorrelated. It changes only the error.
+        clicks of one user do. `crossed` takes two such ids. It changes only the error.
+    serial : bool or array, default False
+        The rows may be autocorrelated. It is a time for each row, or True if they are stored in
+        time order. It changes only the error.
     influence : bool, default False
         Keep each row's influence value as `Result.influence`.
     nan_policy, dim, preserve_dims, progress
@@ -156,8 +158,8 @@ def vus(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
-    cluster: Array | Literal[False] | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | Literal[False] | None = None,
+    serial: bool | Array = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
@@ -223,8 +225,8 @@ def kendall_tau(
     within: Keys | None = None,
     average: Average | None = None,
     between: Array | None = None,
-    cluster: Array | Literal[False] | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | Literal[False] | None = None,
+    serial: bool | Array = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,
@@ -283,8 +285,8 @@ def concordance(
     within: Keys | None = None,
     average: Average | None = None,
     between: Array | None = None,
-    cluster: Array | Literal[False] | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | Literal[False] | None = None,
+    serial: bool | Array = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,

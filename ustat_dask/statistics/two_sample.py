@@ -83,7 +83,7 @@ def two_sample_test(
     rng: Seed = None,
     groupby: Keys | None = None,
     cluster: PerSample = None,
-    serial: bool = False,
+    serial: bool | PerSample = False,
     nan_policy: str = "raise",
     dim: Dims = None,
     preserve_dims: Dims = (),
@@ -128,7 +128,10 @@ def two_sample_test(
     if method not in (None, "landmarks", "cyclic"):
         raise InputError(Option("method"), f" must be 'landmarks' or 'cyclic', not {method!r}")
     options, similarity = Options.of(locals()), as_kernel(kernel)
-    cyclic, dependent = method == "cyclic" or n_tuples is not None, serial or cluster is not None
+    cyclic, dependent = (
+        method == "cyclic" or n_tuples is not None,
+        options.serial or cluster is not None,
+    )
     if cyclic and (dependent or method == "landmarks"):
         raise InputError(
             Option("n_tuples"), " and ", Option("method", "cyclic"), " ask for the cyclic test, "

@@ -44,7 +44,8 @@ class BinnedDominance(BinnedForm[Dominance, PairSums]):
             # Per cell, the rows of its bin of x below it in y, less those above.
             net = net_below(masses)
             signs, pairs = _over_partners(net, -1), _over_partners(masses.sum(axis=2), 1)
-            tables.append({"signs": signs, "pairs": pairs, "ties": masses.sum(axis=(0, 1))})
+            nets, ties = _over_partners(masses.sum(axis=2), -1), masses.sum(axis=(0, 1))
+            tables.append({"signs": signs, "pairs": pairs, "nets": nets, "ties": ties})
         return tables
 
     def of_rows(
@@ -62,6 +63,7 @@ class BinnedDominance(BinnedForm[Dominance, PairSums]):
             for own, y in zip(tables, ys)
         ]
         records = algorithm.scaled(records) | {"pairs": pairs, "pair weights": pairs}
+        records["nets"] = tables[0]["nets"].take(levels)
         return algorithm.summed(records, scores)
 
     def of_cells(self, algorithm: Dominance, tables: list[Records], histogram: Cells) -> PairSums:
@@ -71,8 +73,10 @@ class BinnedDominance(BinnedForm[Dominance, PairSums]):
         scores = [{"signs": table["signs"][cells], "ties": table["ties"][y]}]
         (columns,) = pair_columns(self.statistic, {"pairs": pairs}, scores, algorithm.everyone)
         values, events = np.column_stack(columns), np.array([masses[0].sum(), 0, 0], np.int64)
+        of_cells = {"pairs": pairs, "nets": table["nets"][censored, x], "counts": counts}
+        summaries = {0: Summary(Moments.of_cells(values, counts))}
         return PairSums(
-            (counts @ values)[None], events, {0: Summary(Moments.of_cells(values, counts))}
+            (counts @ values)[None], events, summaries, algorithm.null_sums(of_cells, scores)
         )
 
     def unseen(self, algorithm: Dominance, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:

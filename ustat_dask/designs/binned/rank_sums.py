@@ -9,7 +9,7 @@ from ...inference.moments import Moments
 from ...inference.summaries import Summary
 from ...samples.records import Records
 from ..sorted.algorithm import Algorithm, keys_of
-from ..sorted.ordering import Ordering, project_masses
+from ..sorted.ordering import Ordering, has_null, project_masses
 from ..sorted.rank_sums import ClassSums
 from .form import BinnedForm, Cells, tallied
 
@@ -40,13 +40,17 @@ class BinnedRankSums(BinnedForm[Ordering, ClassSums]):
     def tables(self, algorithm: Ordering, histogram: Cells) -> list[Records]:
         ends = np.eye(self.classes + 1)[[0, -1]]
         each = (np.ascontiguousarray(own[0].T * algorithm.scales) for own in histogram.masses)
-        return [{"projections": project_masses(own, *ends.copy())} for own in each]
+        tables = [{"projections": project_masses(own, *ends.copy())} for own in each]
+        for table, own in zip(tables, histogram.masses if has_null(self.statistic) else ()):
+            table["ties"] = own[0].sum(axis=0) * (algorithm.counts.sum() / algorithm.weights.sum())
+        return tables
 
     def of_rows(
         self, algorithm: Ordering, tables: list[Records], records: Records, binned: list[np.ndarray]
     ) -> ClassSums:
         scores = [
             {"projections": table["projections"].take(bins * self.classes + records["classes"])}
+            | ({"ties": table["ties"].take(bins)} if "ties" in table else {})
             for table, bins in zip(tables, binned)
         ]
         return algorithm.summed(records, scores)
@@ -57,7 +61,9 @@ class BinnedRankSums(BinnedForm[Ordering, ClassSums]):
             k: Summary(Moments.of_cells(own[count > 0, None], count[count > 0]))
             for k, (own, count) in enumerate(zip(projections, counts))
         }
-        return ClassSums(np.array([counts[-1] @ projections[-1]]), plain, {})
+        shares = counts.sum(axis=0) / counts.sum()
+        spread = shares @ (1 - shares**2) * has_null(self.statistic)
+        return ClassSums(np.array([counts[-1] @ projections[-1]]), plain, {}, spread)
 
     def unseen(self, algorithm: Ordering, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         """The share of the tuples with two rows in one bin, if they need not tie."""

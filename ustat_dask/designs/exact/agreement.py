@@ -14,7 +14,15 @@ from ..groups.segments import Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.agreements import signs_of, with_levels
 from ..sorted.algorithm import Algorithm, keys_of
-from ..sorted.dominance import Dominance, pair_columns, pair_counts, with_active
+from ..sorted.dominance import (
+    Dominance,
+    needs_nets,
+    null_sums,
+    null_variance,
+    pair_columns,
+    pair_counts,
+    with_active,
+)
 from ..sorted.scheme import Sorted
 from .base import Exact
 from .between import Apart
@@ -54,7 +62,7 @@ def _sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         everyone, exponents = np.frexp(segment_sums(records["weights"], edges))
         scales = np.ldexp(1.0, -exponents)
         records["weights"] = records["weights"] * scales.repeat(sizes)
-    records = with_levels(records, edges)
+    records = with_levels(records, edges, needs_nets(statistic))
     scores = [signs_of(records, records[keys_of(j)], edges) for j in range(1, exact.orders)]
     columns = pair_columns(statistic, records, scores, everyone.repeat(sizes))
     totals = np.array([[segment_sums(own, edges) for own in each] for each in columns])
@@ -70,6 +78,11 @@ def _sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         _add_centred(columns[j][c], edges, centres, factors, influence[j])
     counts = (segment_sums(records[name], edges).astype(np.int64) for name in ("active", "pairs"))
     swept = Swept(values, defined, influence.T, counts=pair_counts(statistic, *counts))
+    if not statistic.traits.paired:
+        sums = null_sums(records, scores, everyone, edges)
+        swept = swept._replace(
+            null_variance=null_variance(statistic, sums, 1.0 * sizes[:, None], directions)
+        )
     if (counted := statistic.counted_column) is None:
         return swept
     swept = swept._replace(tuple_weights=totals[:, 0, counted] / 2 / scales**2)

@@ -63,7 +63,7 @@ class Apart(Sorted):
 class AllLessWithin(Dominance):
     def __init__(self, statistic: BoundStatistic, exact: Exact, dependence: Dependence) -> None:
         super().__init__(statistic, exact, dependence)
-        self.stages += 1
+        self.stages, self.has_null = self.stages + 1, False
         self.sent_bytes += 20 + 8 * statistic.width
         self.working_bytes += 64 + 24 * statistic.width
 

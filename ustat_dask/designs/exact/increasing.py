@@ -8,6 +8,7 @@ import numpy as np
 from ..._utils.jit import compiled, per_row, read_only
 from ..._utils.sorting import group_by, sort_order
 from ...inference.dependence import Dependence
+from ...inference.no_association import of_two_classes, run_lengths, spread_of
 from ...inference.statistic import BoundStatistic
 from ...samples.records import picked
 from ...samples.rows import Rows, join
@@ -16,7 +17,7 @@ from ..binned.scheme import BinnedScans
 from ..groups.segments import Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.algorithm import Algorithm
-from ..sorted.ordering import Ordering, project_masses, project_two
+from ..sorted.ordering import Ordering, has_null, project_masses, project_two
 from ..sorted.rank_sums import against_baseline, classes_and_weights, tally_of
 from ..sorted.scheme import Sorted
 from ..sorted.two_classes import TwoClasses
@@ -68,14 +69,19 @@ def _sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         np.zeros((len(scores), len(masses))),
         np.zeros((len(scores), edges[-1] * by_row)),
     )
+    spreads = np.zeros(values.shape)
     if masses.shape[1] == 2 and not (by_row or statistic.weighted):
-        values = np.array([_bare_aucs(keys, records["classes"], edges) for keys in scores])
+        for j, keys in enumerate(scores):
+            values[j], spreads[j] = _bare_aucs(keys, records["classes"], edges, has_null(statistic))
         values /= np.maximum(2.0 * segments.sizes[:, 0] * segments.sizes[:, 1], 1)
-        return Swept(against_baseline(statistic, values).T, segments.has_tuples, np.zeros((0, 0)))
+        swept = Swept(against_baseline(statistic, values).T, segments.has_tuples, np.zeros((0, 0)))
+        return _with_null(swept, segments, spreads, None)
     for j, keys in enumerate(scores):
         order, keys = sort_order(keys, edges)
         given = read_only(keys), order, *classes_and_weights(records), edges
         _increasing(*given, masses, values[j], influence[j])
+        if has_null(statistic):
+            spreads[j] = _spreads(read_only(keys), edges)
     if places is not None and by_row:
         influence[:, places] = influence.copy()
     swept = Swept(
@@ -83,24 +89,72 @@ def _sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         np.all([(own > 0) & (own < np.inf) for own in masses.T], axis=0),
         against_baseline(statistic, influence).T,
     )
-    if not (statistic.weighted and by_row):
-        return swept
+    if not statistic.weighted:
+        return _with_null(swept, segments, spreads, None)
     weights, classes = segments.records["weights"], segments.records["classes"]
     with np.errstate(invalid="ignore"):
-        return swept._replace(shares=weights / masses[segments.numbers, classes], weights=weights)
+        shares = weights / masses[segments.numbers, classes]
+    return _with_null(swept, segments, spreads, shares)._replace(shares=shares, weights=weights)
 
 
-def _bare_aucs(keys: np.ndarray, classes: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Per segment, twice the pairs whose positive scores higher, and once those that tie."""
-    sizes, halves = np.diff(edges), np.zeros(len(edges) - 1)
+@np.errstate(divide="ignore")
+def _with_null(
+    swept: Swept, segments: Segments, spreads: np.ndarray, shares: np.ndarray | None
+) -> Swept:
+    if not has_null(segments.statistic):
+        return swept
+    negatives, positives = segments.sizes.T
+    squares = 1 / negatives + 1 / positives
+    if shares is not None:
+        squares = np.bincount(segments.numbers, shares**2, segments.count)
+    return swept._replace(null_variance=of_two_classes(spreads, negatives + positives, squares).T)
+
+
+def _bare_aucs(
+    keys: np.ndarray, classes: np.ndarray, edges: np.ndarray, with_spreads: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per segment, twice the pairs whose positive scores higher, and once those that tie.
+
+    Beside that, the spread of its ranks.
+    """
+    sizes, (halves, spreads) = np.diff(edges), np.zeros((2, len(edges) - 1))
     _count_pairs(
         read_only(keys), read_only(classes), edges, np.empty((2, _MOST_COUNTED), keys.dtype), halves
     )
+    if with_spreads:
+        _count_ties(read_only(keys), edges, spreads)
     if (long := sizes > _MOST_COUNTED).any():
         rows, edges = long.repeat(sizes), np.append(0, np.cumsum(sizes[long]))
         order, keys = sort_order(keys[rows], edges)
         halves[long] = _count_sorted(keys, classes[rows].take(order), edges)
-    return halves
+        spreads[long] = _spreads(read_only(keys), edges)
+    return halves, spreads
+
+
+@compiled
+def _spreads(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The spread of each segment's ranks, from its sorted keys."""
+    spreads, ties = np.zeros(len(edges) - 1), np.empty(len(keys), np.uint32)
+    for s in range(len(spreads)):
+        first, last = edges[s], edges[s + 1]
+        if last > first:
+            run_lengths(keys[first:last], ties[first:last])
+            spreads[s] = spread_of(ties[first:last], float(last - first))
+    return spreads
+
+
+@per_row
+def _count_ties(keys: np.ndarray, edges: np.ndarray, spreads: np.ndarray) -> None:
+    for s in range(len(spreads)):
+        first, last, cubes = np.uint64(edges[s]), np.uint64(edges[s + 1]), 0
+        if not 0 < last - first <= _MOST_COUNTED:
+            continue
+        for i in range(first, last):
+            key, before = keys[i], 0
+            for earlier in range(first, i):
+                before += keys[earlier] == key
+            cubes += 1 + 3 * before * (before + 1)
+        spreads[s] = 1 - cubes / float(last - first) ** 3
 
 
 @per_row

@@ -2,32 +2,38 @@
 
 A unit of the error has the columns (b, a), and the influence (a - mean b) / (the sum of w). If the
 strata are sampled, each is a unit with b = w and a = w U. If they are fixed, their rows are.
+With clusters, a stratum that lies in one is sampled with it, and any other is fixed.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..._utils.errors import BadValue
+from ..._utils.errors import BadValue, present
+from ..._utils.hashing import unpacked
 from ..._utils.jit import compiled, read_only
 from ..._utils.sums import merged, sums_by
+from ...inference.crossed import Crossed, crossed_error
 from ...inference.dependence import Clusters, Dependence, most_tags, revised
 from ...inference.estimate import Estimate, Status
 from ...inference.moments import Powers, bessel
 from ...inference.result_rows import ResultRows, judged
 from ...inference.statistic import BoundStatistic
-from ...inference.summaries import Centred, Summary, shift_of_weighted
-from ...inference.tag_sums import Influence
+from ...inference.summaries import Centred, Summary, as_one_half, shift_of_weighted
+from ...inference.tag_sums import TAGS_PER_BUCKET, Influence, TagSums
+from ...inference.tails import Tails
 from ...inference.time_order import TimeOrder, serial_error
-from ...inference.units import Units, error_of_sums, weighed
+from ...inference.units import DataError, Units, error_of_sums, weighed
 from .each_group import estimate_from
 
 Average = Literal["groups", "rows", "tuples"]
 UnitKind = Literal["strata", "clusters", "rows"]
 _ROUNDING = 1e-14
 _MOST_DECADES = 140
+_LEAST_SEEN = 0.25
 
 
 class StrataValues(NamedTuple):
@@ -41,6 +47,14 @@ class StrataValues(NamedTuple):
     mc_variance: np.ndarray
     flags: np.ndarray
     counts: dict[str, np.ndarray]
+    null_variance: np.ndarray
+    spans: np.ndarray
+    """Of shape (strata, ways): whether its rows lie in several clusters."""
+
+    @property
+    def are_fixed(self) -> np.ndarray:
+        """With clusters, whether each lies in no one cluster of any kind."""
+        return np.asarray(self.spans.any(axis=1) & self.spans.all(axis=1))
 
 
 class RowInfluence(NamedTuple):
@@ -72,6 +86,9 @@ class Totals(NamedTuple):
             "weight": weights,
             "weighted": weights * strata.values,
             "drawn": weights**2 * strata.mc_variance,
+            "null": weights**2 * strata.null_variance,
+            "hidden": strata.weights * strata.are_fixed / np.maximum(strata.sizes.min(axis=1), 1),
+            "spans": strata.spans * used[:, None],
             "sizes": strata.sizes * used[:, None],
             "tuples": strata.tuples * used[:, None],
             "lone": used & np.any([n == d for n, d in zip(strata.sizes.T, degrees)], axis=0),
@@ -116,8 +133,8 @@ class SpreadGroup(NamedTuple):
     """What is known so far of a group whose strata lie in several tasks."""
 
     totals: Totals
-    summaries: dict[int, Centred]
-    """Of its units, per sample."""
+    summaries: dict[tuple[int, int], Centred]
+    """Of its units, per way and sample."""
 
     def merge(self, other: "SpreadGroup") -> "SpreadGroup":
         return SpreadGroup(self.totals.merge(other.totals), merged(self.summaries, other.summaries))
@@ -128,6 +145,8 @@ class UnitColumns(NamedTuple):
 
     units: Units
     b: np.ndarray
+    folded: bool = False
+    """Whether some of the tags are those of buckets."""
 
     @np.errstate(divide="ignore", invalid="ignore")
     def influence(self, gaps: np.ndarray, weights: np.ndarray) -> Units:
@@ -141,7 +160,17 @@ class UnitColumns(NamedTuple):
 class Averaging:
     average: Average
     units: UnitKind
-    time: TimeOrder | None = None
+    dependence: Dependence
+    """How the units depend on each other."""
+
+    def ways(self, tags: np.ndarray) -> list[np.ndarray]:
+        """The tags of each way in which rows are added up by cluster."""
+        return unpacked(tags) if isinstance(self.dependence, Crossed) else [tags]
+
+    def spans(self, tag_ends: np.ndarray) -> np.ndarray:
+        """Per stratum and way, whether its rows lie in several clusters."""
+        _, in_all, in_any = tag_ends
+        return np.column_stack(self.ways(in_all ^ in_any)) != 0
 
     def weights(
         self, masses: Callable[[], np.ndarray], degrees: Sequence[int], told: np.ndarray
@@ -165,7 +194,8 @@ class Averaging:
         weights, at = strata.weights[used], groups[used]
         gaps = weights[:, None] * (strata.values[used] - totals.centre[at])
         shape = len(totals.centre), 1
-        return UnitColumns(Units(at, np.zeros(len(at), np.uint8), gaps, tags[used], shape), weights)
+        units = Units(at, np.zeros(len(at), np.uint8), gaps, tags[used], shape, weights)
+        return UnitColumns(units, weights)
 
     def of_rows(
         self,
@@ -186,27 +216,72 @@ class Averaging:
         shape = len(totals.centre), strata.sizes.shape[1]
         return UnitColumns(Units(at, rows.samples, gaps, rows.tags, shape), b)
 
-    def _dependence(self, statistics: int, correlated: bool) -> Dependence:
-        if self.time is not None:
-            return self.time
-        tagged = self.units == "clusters" or (self.units == "strata" and correlated)
-        return Clusters(most_tags(2 * statistics)) if tagged else Dependence()
+    def of_clusters(
+        self,
+        strata: StrataValues,
+        groups: np.ndarray,
+        tags: np.ndarray,
+        spans: np.ndarray,
+        rows: RowInfluence | None,
+        totals: Totals,
+    ) -> UnitColumns:
+        """The strata that lie in the cluster of their tag, and the rows of the others."""
+        inside = strata._replace(weights=np.where(spans, 0, strata.weights))
+        whole, b, _ = self.of_strata(inside, groups, tags, totals)
+        if rows is None:
+            return UnitColumns(whole, b)
+        kept = np.flatnonzero(spans[rows.strata])
+        rows = RowInfluence(*(own[kept] for own in rows))
+        split, of_rows, _ = self.of_rows(strata, groups, rows, totals, False)
+        if self.average != "tuples":
+            # A sampled stratum's rows share its gap from the mean. Without that, a small stratum
+            # would hide most of what they have in common with the rows of others.
+            of_rows = strata.weights[rows.strata] * rows.shares * ~strata.are_fixed[rows.strata]
+            gaps = of_rows[:, None] * (strata.values - totals.centre[groups])[rows.strata]
+            split = split._replace(influence=split.influence + gaps)
+        at = rows.strata * split.shape[1] + rows.samples
+        shares = strata.weights[rows.strata] * rows.shares / np.bincount(at, rows.shares)[at]
+        units = Units(
+            np.append(whole.groups, split.groups),
+            np.append(whole.samples, split.samples),
+            np.concatenate([whole.influence, split.influence]),
+            np.append(present(whole.tags), present(split.tags)),
+            split.shape,
+            np.append(b, shares),
+        )
+        return UnitColumns(units, np.append(b, of_rows))
+
+    def _summed_by(self, statistic: BoundStatistic, correlated: bool) -> Dependence:
+        """What keeps the sums of one way."""
+        if self.units == "clusters" or (correlated and not self.dependence.tagged):
+            return Clusters(most_tags(max(statistic.width, 2 * statistic.means_shape[0])))
+        return self.dependence
 
     def spread(
-        self, totals: Totals, columns: UnitColumns, group: int, correlated: bool
+        self,
+        statistic: BoundStatistic,
+        totals: Totals,
+        ways: Sequence[UnitColumns],
+        group: int,
+        correlated: bool,
     ) -> SpreadGroup:
         """What a task passes on of a group that other tasks have strata of too."""
-        totals, (units, b), summaries = totals.taken(slice(group, group + 1)), columns, {}
-        dependence = self._dependence(units.influence.shape[1], correlated)
-        for k in range(units.shape[1]):
-            if len(own := np.flatnonzero((units.groups == group) & (units.samples == k))):
-                both = np.stack(np.broadcast_arrays(b[own, None], units.influence[own]), axis=-1)
-                tags = units.tags[own] if dependence.tagged and units.tags is not None else None
-                summary, weight = (
-                    Summary.of(dependence, k, both, tags),
-                    totals.sums["weight"].item(),
-                )
-                summaries[k] = Centred(summary, totals.centre[0], weight, shift_of_weighted)
+        totals, summaries = totals.taken(slice(group, group + 1)), {}
+        centre, weight = totals.centre[0], totals.sums["weight"].item()
+        for way, (units, b, folded) in enumerate(ways):
+            kind = self._summed_by(statistic, correlated)
+            kind = (
+                replace(kind, surely_more=True) if folded and isinstance(kind, Clusters) else kind
+            )
+            for k in range(units.shape[1]):
+                if len(at := np.flatnonzero((units.groups == group) & (units.samples == k))):
+                    own = units.taken(at)
+                    both = np.stack(np.broadcast_arrays(b[at, None], own.influence), axis=-1)
+                    summary = Summary.of(kind, k, both, None)
+                    if kind.tagged:
+                        by_tag = kind.sums(k, present(own.tags), both, own.shares)
+                        summary = summary._replace(by_tag=by_tag)
+                    summaries[way, k] = Centred(summary, centre, weight, shift_of_weighted)
         return SpreadGroup(totals, summaries)
 
     def finish_spread(
@@ -214,36 +289,59 @@ class Averaging:
     ) -> tuple[ResultRows, Influence]:
         totals, (mean,) = spread.totals, spread.totals.mean
         direction = np.tile([0, 1 / totals.sums["weight"].item()], (len(mean), 1))
-        summaries = [spread.summaries[k].about(mean) for k in sorted(spread.summaries)]
-        powers = [own.powers(direction).as_one_group() for own in summaries]
-        influence = {
-            k: own.influence(own, direction) for k, own in enumerate(summaries) if own.by_tag
-        }
-        found = self._estimate(statistic, totals, powers)
-        if self.units == "strata":
-            found = self._by_clusters(statistic, found, powers[0])
-        elif influence:
-            error = self._dependence(len(mean), False).error(
-                influence, ["every stratum"] * len(powers)
-            )
-            found = revised(statistic, found, error._replace(warnings=()))
-        return self._judged(statistic, found), influence
+        powers, ways = [], defaultdict[int, dict[int, TagSums]](dict)
+        for way, k in sorted(spread.summaries):
+            summary = spread.summaries[way, k].about(mean)
+            powers.append(summary.powers(direction, self.units == "strata").as_one_group())
+            if summary.by_tag is not None:
+                ways[way][k] = as_one_half(summary.by_tag.centred_along(0 * direction, direction))
+        kind, names = self._summed_by(statistic, False), ["the table"] * len(statistic.degrees)
+        errors = [kind.error(own, names) for own in ways.values()] if kind.tagged else []
+        return self._finished(statistic, totals, powers, errors), ways[0]
 
     def finish(
-        self, statistic: BoundStatistic, totals: Totals, units: Units
-    ) -> tuple[ResultRows, Units | None]:
-        """The results of whole groups that each have a defined stratum, and their sums by
-        cluster.
-        """
-        together = None if self.units == "rows" else units.by_tag()
-        powers = (together or units).powers()
+        self, statistic: BoundStatistic, totals: Totals, ways: Sequence[Units]
+    ) -> ResultRows:
+        """The results of whole groups that each have a defined stratum."""
+        units, kind = ways[0], self._summed_by(statistic, False)
+        if isinstance(kind, TimeOrder):
+            errors = [serial_error(units, kind, np.tile(kind.lengths, (units.shape[0], 1)))]
+        else:
+            errors = list(map(kind.of_units, ways)) if kind.tagged else []
+        powers = errors[0].influence[:1] if self.units == "clusters" else units.powers()
+        return self._finished(statistic, totals, powers, errors)
+
+    def as_units(self, statistic: BoundStatistic, columns: UnitColumns, units: Units) -> Units:
+        """The units, all in buckets if some are."""
+        kind = self._summed_by(statistic, False)
+        if not (columns.folded and isinstance(kind, Clusters)):
+            return units
+        return units._replace(
+            tags=present(units.tags) & np.uint64(kind.most // TAGS_PER_BUCKET - 1)
+        )
+
+    def _finished(
+        self,
+        statistic: BoundStatistic,
+        totals: Totals,
+        powers: list[Powers],
+        errors: Sequence[DataError],
+    ) -> ResultRows:
+        """From the powers of the units, and the error of each way if they depend on each other."""
         found = self._estimate(statistic, totals, powers)
-        if together is not None:
-            found = self._by_clusters(statistic, found, powers[0])
-        elif self.time is not None:
-            lengths = np.tile(self.time.lengths, (units.shape[0], 1))
-            found = revised(statistic, found, serial_error(units, self.time, lengths))
-        return self._judged(statistic, found), together
+        if not errors and self.units == "strata":
+            errors = [error_of_sums(powers[0])._replace(clusters=None)]
+        if not errors:
+            return self._judged(statistic, found)
+        error = errors[0] if len(errors) == 1 else crossed_error(errors, totals.sums["spans"] == 0)
+        if self.units == "clusters":  # strata and rows are mixed, so their own moments tell nothing
+            unknown = np.broadcast_to(error.variance, found.value.shape)
+            found = replace(found, data_variance=unknown, tails=Tails.plain(found.value.shape))
+        if self.units == "clusters" and self.average != "tuples":
+            # A fixed stratum of m rows takes 1 / m of each one's influence into its own value.
+            factor = 1 / np.maximum(1 - totals.sums["hidden"] / totals.sums["weight"], _LEAST_SEEN)
+            error = error._replace(tails=error.tails.inflated(factor))
+        return self._judged(statistic, revised(found, error._replace(warnings=())))
 
     def _estimate(
         self, statistic: BoundStatistic, totals: Totals, powers: list[Powers]
@@ -257,21 +355,17 @@ class Averaging:
             factor = np.where(lone > 0, np.nan, 1.0)
             variance, covariance = weighed([(factor, own) for own in powers])
             found = replace(found, data_variance=variance, data_covariance=covariance)
-        del sums["weighted"]
+        null_variance = sums.pop("null") / weight**2
+        del sums["weighted"], sums["spans"], sums["hidden"]
         return replace(
             found,
             n_total=tuples[:, 1],
             counts={name: own.astype(np.int64) for name, own in sums.items()},
             flags=totals.flags,
             mc_variance=drawn / weight**2,
+            null_variance=null_variance,
             units="rows of fixed groups" if self.units == "rows" else "",
         )
-
-    def _by_clusters(self, statistic: BoundStatistic, found: Estimate, sums: Powers) -> Estimate:
-        error = error_of_sums(sums)
-        if self.units == "strata":
-            error = error._replace(units="groups", clusters=None)
-        return revised(statistic, found, error)
 
     def _judged(self, statistic: BoundStatistic, found: Estimate) -> ResultRows:
         """The strata's values hold the noise of any draw, so their variance includes it."""

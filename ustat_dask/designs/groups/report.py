@@ -27,6 +27,8 @@ from ...samples.sample import Sample
 from .results import GroupResults, Remarks
 from .scheme import Grouping
 
+_FEW_STRATA = 10
+
 
 class Places(NamedTuple):
     """Where the groups stand in the result."""
@@ -164,8 +166,11 @@ def _first_failure(results: GroupResults, places: Places) -> str:
 
 def _units(grouping: Grouping, result_rows: ResultRows) -> str:
     """What the errors take to be independent."""
-    if grouping.tag == "position":
-        return TimeOrder.description
+    if grouping.tag in ("position", "time"):
+        of_strata = grouping.averaging and grouping.averaging.units == "strata"
+        return "groups in time order" if of_strata else TimeOrder.description
+    if grouping.tag == "crossed":
+        return "crossed clusters"
     units = grouping.averaging.units if grouping.averaging else "clusters" if grouping.tag else None
     if units in (None, "rows"):
         return "" if units is None else "the rows of fixed groups"
@@ -177,7 +182,12 @@ def _units(grouping: Grouping, result_rows: ResultRows) -> str:
 def _correlation(
     grouping: Grouping, places: Places, covariances: GroupCovariance | None
 ) -> np.ndarray | str | None:
-    if grouping.tag == "position":
+    if grouping.tag == "crossed":
+        return (
+            "with crossed clusters, groups depend on each other in ways that were not measured; to "
+            "compare them, pass one of the two ids as cluster"
+        )
+    if grouping.tag in ("position", "time"):
         return (
             "with serial, groups may depend on each other in ways that were not measured; to "
             "compare them, pass stretches of time, such as weeks, as cluster"
@@ -215,6 +225,12 @@ def _warnings(
             "rows as the units"
             if units == "strata"
             else "a sample or class lies in one cluster, so its errors are NaN"
+        )
+    used = result_rows.counts.get("groups_used", np.zeros(0))
+    if units == "strata" and ((used > 1) & (used < _FEW_STRATA)).any():
+        own.append(
+            f"the error comes from the spread of fewer than {_FEW_STRATA} groups of within, as if "
+            "they were a sample of many; if they are fixed, as strata are, pass cluster=False"
         )
     if units == "rows" and (flags & Flag.NO_ERROR.value).any():
         own.append(

@@ -12,8 +12,9 @@ from ..._utils.errors import PastLimit, Undefined, present
 from ..._utils.hashing import numbered
 from ..._utils.jit import read_only
 from ..._utils.sorting import group_by, sort_order
-from ...inference.dependence import Clusters, Dependence, EachRow, most_tags
+from ...inference.dependence import Dependence, EachRow
 from ...inference.group_covariance import MOST_COMPARED_GROUPS, GroupCovariance
+from ...inference.kinds import of_tag
 from ...inference.moments import MOST_COMPARED
 from ...inference.result_rows import ResultRows, judged
 from ...inference.statistic import BoundStatistic
@@ -27,7 +28,7 @@ from ..exact.base import exact_of
 from ..policy import Policy
 from ..rounds import run_rounds
 from ..work import InTask
-from .averaging import Averaging, Totals
+from .averaging import Averaging, StrataValues, Totals, UnitColumns
 from .each_group import rows_of_swept
 from .results import ByRow, GroupResults, GroupTable, OverTasks, Remarks, SegmentEstimate
 from .routes import Routes
@@ -70,9 +71,16 @@ class Grouping:
         """The kind of error for a segment that is solved alone."""
         if self.known is not None:
             return EachRow()
-        if self.tag is None or (self.averaging and self.averaging.units != "rows"):
+        if self.tag is None or (self.averaging and self.averaging.units == "strata"):
             return Dependence()
-        return Clusters(most_tags(self.statistic.width)) if self.tag == "id" else self.time
+        return self.time if self.tag == "position" else of_tag(self.tag, self.statistic.width)
+
+    def needs_rows(self, segments: Segments | SegmentOutline) -> np.ndarray:
+        """Per segment, whether the error takes the influence of its rows, not just its value."""
+        units = self.averaging.units if self.averaging and self.known is None else "rows"
+        if units == "clusters":
+            return np.asarray(present(self.averaging).spans(segments.tag_ends).any(axis=1))
+        return np.full(len(segments.sizes), units == "rows")
 
     def solve(self, batches: Sequence[tuple[int, Keyed]]) -> GroupResults:
         """The results of some rows that hold whole segments. Each batch has its sample's number."""
@@ -88,8 +96,10 @@ class Grouping:
 
     def _solve_part(self, segments: Segments) -> GroupResults:
         segments, lengths = self._in_time(segments)
-        by_row = self.known is not None or not self.averaging or self.averaging.units == "rows"
-        statistic, swept, left = sweep(segments, self.policy, self.forms[0].cleaner.roles, by_row)
+        by_row = self.needs_rows(segments)
+        statistic, swept, left = sweep(
+            segments, self.policy, self.forms[0].cleaner.roles, bool(by_row.any())
+        )
         remarks, alone = Remarks(), dict[int, SegmentEstimate]()
         if swept is not None and swept.defined.any():
             remarks = Remarks(
@@ -98,8 +108,8 @@ class Grouping:
         solved = Solved(segments.keys, segments.sizes, alone, segments, swept)
 
         def alone_at(segment: int) -> None:
-            dependence = self.dependence
-            if lengths is not None:
+            dependence = self.dependence if by_row[segment] else Dependence()
+            if lengths is not None and by_row[segment]:
                 dependence = replace(self.time, lengths=tuple(lengths[segment].tolist()))
             alone[segment] = self._alone(segments.rows_of(segment), dependence)
 
@@ -208,17 +218,19 @@ class Grouping:
         self, statistic: BoundStatistic, solved: Solved, lengths: np.ndarray | None
     ) -> GroupResults:
         tags, swept, undefined = solved.group_tags, solved.swept, ~solved.defined
+        counts = {name: own[undefined] for name, own in ((swept and swept.counts) or {}).items()}
         tables, covariances = (
-            [GroupTable(tags[undefined], ResultRows.undefined(solved.sizes[undefined]))],
+            [GroupTable(tags[undefined], ResultRows.undefined(solved.sizes[undefined], counts))],
             [],
         )
         correlated = self.correlated and len(tags) <= MOST_COMPARED_GROUPS
         if solved.segments is not None and swept is not None and swept.defined.any():
-            time = None if lengths is None else (self.time, lengths)
-            result_rows, by_cluster = rows_of_swept(statistic, solved.segments, swept, time)
+            result_rows, units = rows_of_swept(
+                statistic, solved.segments, swept, self.dependence, lengths
+            )
             tables.append(GroupTable(tags[swept.defined], result_rows))
-            if correlated and by_cluster is not None:
-                covariances.append(GroupCovariance.of(by_cluster, tags[swept.defined]))
+            if correlated:
+                covariances.append(GroupCovariance.of(units, tags[swept.defined]))
         for segment in list(solved.alone):
             own = solved.alone.pop(
                 segment
@@ -240,42 +252,64 @@ class Grouping:
         tags, strata = solved.group_tags[first], solved.strata(statistic, averaging)
         totals = Totals.of(strata, groups, len(tags), statistic.degrees)
         spread = np.flatnonzero(np.isin(tags, self.routes.spread)).tolist()
-        if averaging.units == "rows" or self.known is not None:
-            unbiased = self.known is None and averaging.time is None
-            columns = averaging.of_rows(
-                strata,
-                groups,
-                solved.row_influence(statistic, self.known is None),
-                totals,
-                unbiased,
-            )
-        else:
-            units = solved.keys["strata"] if averaging.units == "strata" else solved.cluster_tags()
-            columns = averaging.of_strata(strata, groups, units, totals)
+        ways = self._unit_columns(averaging, statistic, solved, strata, groups, totals)
         mean, weight = totals.mean, totals.sums["weight"].copy()
         if self.known is not None:
             for g in spread:
                 if weight[g]:
                     known = self.known[int(tags[g])]
                     mean[g], weight[g] = known.mean[0], known.sums["weight"][0]
-            rows = columns.influence(mean - totals.centre, weight)
+            rows = ways[0].influence(mean - totals.centre, weight)
             return GroupResults(
                 [], [], OverTasks(), ByRow(rows.samples, present(rows.tags), rows.influence)
             )
         pooled = OverTasks(
             spread={
-                int(tags[g]): averaging.spread(totals, columns, g, self.correlated) for g in spread
+                int(tags[g]): averaging.spread(statistic, totals, ways, g, self.correlated)
+                for g in spread
             }
         )
         whole, defined = ~np.isin(tags, self.routes.spread), weight[:, 0] > 0
         tables = [GroupTable(tags[whole & ~defined], totals.taken(whole & ~defined).undefined())]
         if (done := whole & defined).any():
-            rows = columns.influence(mean - totals.centre, weight).of_groups(done)
-            result_rows, by_cluster = averaging.finish(statistic, totals.taken(done), rows)
-            tables.append(GroupTable(tags[done], result_rows))
-            if self.correlated and by_cluster is not None and len(tags) <= MOST_COMPARED_GROUPS:
-                pooled = pooled._replace(covariances=GroupCovariance.of(by_cluster, tags[done]))
+            units = [
+                averaging.as_units(
+                    statistic, own, own.influence(mean - totals.centre, weight)
+                ).of_groups(done)
+                for own in ways
+            ]
+            tables.append(
+                GroupTable(tags[done], averaging.finish(statistic, totals.taken(done), units))
+            )
+            if self.correlated and len(tags) <= MOST_COMPARED_GROUPS:
+                pooled = pooled._replace(covariances=GroupCovariance.of(units[0], tags[done]))
         return GroupResults([], [GroupTable.joined(tables)], pooled)
+
+    def _unit_columns(
+        self,
+        averaging: Averaging,
+        statistic: BoundStatistic,
+        solved: Solved,
+        strata: StrataValues,
+        groups: np.ndarray,
+        totals: Totals,
+    ) -> list[UnitColumns]:
+        """The units of the error, for each way in which they are added up."""
+        if averaging.units == "rows" or self.known is not None:
+            unbiased = self.known is None and not averaging.dependence.tagged
+            rows = solved.row_influence(statistic, self.known is None)
+            return [averaging.of_rows(strata, groups, rows, totals, unbiased)]
+        if averaging.units == "strata":
+            in_time = averaging.dependence.in_time
+            tags = solved.times(self.tag == "position") if in_time else solved.keys["strata"]
+            return [averaging.of_strata(strata, groups, tags, totals)]
+        ways = []
+        for way, tags in enumerate(averaging.ways(solved.tag_ends[1])):
+            spans, which = strata.spans[:, way], way if self.tag == "crossed" else None
+            by_row = solved.row_influence(statistic, True, which) if spans.any() else None
+            columns = averaging.of_clusters(strata, groups, tags, spans, by_row, totals)
+            ways.append(columns._replace(folded=solved.is_folded(way)))
+        return ways
 
     def finished(self, pooled: OverTasks) -> GroupResults:
         """The groups that were spread, now that all their strata are in."""

@@ -82,6 +82,14 @@ class Segments:
         return _count_classes(read_only(self.records["classes"]), self.edges[0], classes)
 
     @cached_property
+    def tag_ends(self) -> np.ndarray:
+        """Per segment, on the last axis: its least tag, and the bits that all and any tags have."""
+        ends = np.zeros((3, self.count), np.uint64)
+        if self.tags is not None:
+            _tag_ends(read_only(self.numbers), read_only(self.tags), ends)
+        return ends
+
+    @cached_property
     def has_tuples(self) -> np.ndarray:
         return np.all([n >= d for n, d in zip(self.sizes.T, self.statistic.degrees)], axis=0)
 
@@ -139,6 +147,7 @@ class Swept(NamedTuple):
     tuple_weights: np.ndarray | None = None
     """Of all tuples of each segment, if the weights of its rows do not tell."""
     noise_floor: np.ndarray | float = 0.0
+    null_variance: np.ndarray | float = 0.0
     counts: dict[str, np.ndarray] | None = None
     conclude: Callable[[Estimate], Estimate] | None = None
     """A last step for the defined segments, once their influence values have given an error."""
@@ -167,3 +176,15 @@ def _count_classes(classes: np.ndarray, edges: np.ndarray, count: int) -> np.nda
                 size += own[i] == k
             sizes[s, k] = size
     return sizes
+
+
+@compiled
+def _tag_ends(numbers: np.ndarray, tags: np.ndarray, ends: np.ndarray) -> None:
+    ends[:2] = ~np.uint64(0)
+    for i in range(len(tags)):
+        s, tag = numbers[i], tags[i]
+        ends[0, s], ends[1, s], ends[2, s] = (
+            min(ends[0, s], tag),
+            ends[1, s] & tag,
+            ends[2, s] | tag,
+        )

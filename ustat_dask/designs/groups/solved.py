@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._utils.errors import InputError, Option, present
+from ..._utils.errors import present
+from ..._utils.hashing import unpacked
 from ..._utils.sums import either
+from ...inference.crossed import ways_of
 from ...inference.flags import Flag
 from ...inference.result_rows import judged
 from ...inference.statistic import BoundStatistic
 from ...inference.windows import TimeWindows
 from ...samples.rows import join
+from ...samples.tags import time_tags
 from .averaging import Averaging, RowInfluence, StrataValues, masses_of, merged_masses
 from .each_group import are_units
 from .results import SegmentEstimate
@@ -24,20 +27,21 @@ class SegmentOutline(NamedTuple):
     keys: dict[str, np.ndarray]
     masses: np.ndarray
     sizes: np.ndarray
-    tags: np.ndarray
-    """The least and the greatest of its rows' tags, if they have any."""
+    tag_ends: np.ndarray
 
     windows: TimeWindows | None
     """If its rows are a series of their own."""
 
     @classmethod
     def of(cls, segments: Segments, windows: TimeWindows | None) -> "SegmentOutline":
-        return cls(segments.keys, _masses(segments), segments.sizes, _ends(segments.tags), windows)
+        return cls(segments.keys, _masses(segments), segments.sizes, segments.tag_ends, windows)
 
     def merge(self, other: "SegmentOutline") -> "SegmentOutline":
-        masses, tags = merged_masses(self.masses, other.masses), np.append(self.tags, other.tags)
+        masses = merged_masses(self.masses, other.masses)
+        each = zip((np.minimum, np.bitwise_and, np.bitwise_or), self.tag_ends, other.tag_ends)
+        tags = np.array([join_two(one, two) for join_two, one, two in each])
         windows = either(self.windows, other.windows)
-        return SegmentOutline(self.keys, masses, self.sizes + other.sizes, _ends(tags), windows)
+        return SegmentOutline(self.keys, masses, self.sizes + other.sizes, tags, windows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,33 +68,31 @@ class Solved:
         """The tag of each segment's group. Without groups, all strata are of one."""
         return self.keys.get("groups", np.zeros(len(self.sizes), np.uint64))
 
-    def cluster_tags(self) -> np.ndarray:
-        """The tag of each stratum's cluster. A stratum must lie in one."""
-        if self.segments is None:
-            of_rows = present(self.outline).tags
-            of_strata, agree = of_rows[:1], (of_rows == of_rows[0]).all()
-        else:
-            of_strata, numbers = np.empty(self.segments.count, np.uint64), self.segments.numbers
-            of_strata[numbers] = self.segments.tags
-            agree = (of_strata[numbers] == self.segments.tags).all()
-        if not agree:
-            raise InputError(
-                "some group of ", Option("within"), " has rows in two clusters, but ",
-                Option("cluster"), " must be coarser, so that each group lies in one. Without it, "
-                "the groups are taken as independent, and the error misses what they share",
-            )  # fmt: skip
-        return of_strata
+    @property
+    def tag_ends(self) -> np.ndarray:
+        return (self.segments or present(self.outline)).tag_ends
+
+    def times(self, are_positions: bool) -> np.ndarray:
+        """The time of each stratum, which is that of its first row.
+
+        Those that only start together, as the series of a panel do, stay units of their own.
+        """
+        first, in_all, in_any = self.tag_ends
+        if are_positions:
+            return time_tags(first)
+        return first + (self.keys["strata"] >> np.uint64(48)) * (in_all != in_any)
 
     def strata(self, statistic: BoundStatistic, averaging: Averaging) -> StrataValues:
         shape, swept = (len(self.sizes), statistic.means_shape[0]), self.swept
         values, drawn, flags = np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint16)
         tuples = tuples_in(statistic, self.sizes)[:, None].repeat(2, axis=1)
-        told, counts = np.full(shape[0], np.nan), {}
+        told, counts, null = np.full(shape[0], np.nan), {}, np.zeros(shape)
         if swept is not None and swept.defined.any():
             values, counts = (
                 np.where(swept.defined[:, None], swept.values, 0),
                 dict(swept.counts or {}),
             )
+            null += np.where(swept.defined[:, None], swept.null_variance, 0)
             told = told if swept.tuple_weights is None else swept.tuple_weights
         for segment, own in self.alone.items():
             found = own.found
@@ -100,15 +102,17 @@ class Solved:
             )
             flags[segment] = judged(statistic, found, own.status).numbers["_doubts"] & _OF_THE_DRAW
             tuples[segment, 0], told[segment] = found.n_tuples, found.tuple_weight
+            null[segment] = found.null_variance
             for name, count in found.counts.items():
                 if name == "clusters":
                     continue
                 counts.setdefault(name, np.zeros(shape[0], np.int64))[segment] = count
         weights = averaging.weights(self._masses, statistic.degrees, told)
         weights = np.maximum(weights, np.finfo(float).tiny)  # 0 would mark it as undefined
-        return StrataValues(
-            values, np.where(self.defined, weights, 0), self.sizes, tuples, drawn, flags, counts
-        )
+        weights, spans = np.where(self.defined, weights, 0), np.zeros((shape[0], 0), bool)
+        if averaging.units == "clusters":
+            spans = averaging.spans(self.tag_ends)
+        return StrataValues(values, weights, self.sizes, tuples, drawn, flags, counts, null, spans)
 
     def _masses(self) -> np.ndarray:
         if self.segments is not None:
@@ -116,10 +120,12 @@ class Solved:
         return present(self.outline).masses
 
     @np.errstate(divide="ignore")
-    def row_influence(self, statistic: BoundStatistic, units_only: bool = False) -> RowInfluence:
+    def row_influence(
+        self, statistic: BoundStatistic, units_only: bool = False, way: int | None = None
+    ) -> RowInfluence:
         """The influence of the defined segments' rows.
 
-        A row may have several entries, to add up.
+        A row may have several entries, to add up. Crossed clusters have the tags of a `way`.
         """
         segments, swept, shares = (
             self.segments,
@@ -135,6 +141,7 @@ class Solved:
                 segments.records["classes"],
                 present(segments.tags),
             )
+            tags = tags if way is None else unpacked(tags)[way]
             own_shares = shares[at, classes] if swept.shares is None else swept.shares
             counts = swept.defined[at] & (are_units(statistic, swept) if units_only else True)
             rows = np.flatnonzero(counts)
@@ -144,7 +151,11 @@ class Solved:
                 )
             )
         for segment, alone in self.alone.items():
-            for k, (tags, masses, sums, *_) in alone.influence.items():
+            for k, by_tag in alone.influence.items():
+                by_tag = ways_of(by_tag)[way or 0]
+                tags, masses, sums = (
+                    own[by_tag.masses > 0 if units_only else slice(None)] for own in by_tag[:3]
+                )
                 at, classes = np.full(len(tags), segment), np.full(len(tags), k, np.uint8)
                 parts.append(
                     RowInfluence(
@@ -153,16 +164,13 @@ class Solved:
                 )
         return RowInfluence(*map(join, zip(*parts)))
 
+    def is_folded(self, way: int) -> bool:
+        """Whether some segment had so many clusters that it joined them in buckets."""
+        each = (sums for own in self.alone.values() for sums in own.influence.values())
+        return any(ways_of(sums)[way].folded for sums in each)
+
 
 _OF_THE_DRAW = (Flag.RARE | Flag.CAPPED).value
-
-
-def _ends(tags: np.ndarray | None) -> np.ndarray:
-    return (
-        np.zeros(0, np.uint64)
-        if tags is None or not len(tags)
-        else np.array([tags.min(), tags.max()])
-    )
 
 
 def _masses(segments: Segments) -> np.ndarray:

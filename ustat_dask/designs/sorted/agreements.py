@@ -16,14 +16,19 @@ from .algorithm import keys_of
 _OF_A_ROW = "levels", "active", "weights"
 
 
-def with_levels(records: Records, edges: np.ndarray) -> Records:
-    """The records with "levels" in place of x, and with the "pairs" of each row."""
+def with_levels(records: Records, edges: np.ndarray, nets: bool = False) -> Records:
+    """The records with "levels" in place of x, the "pairs" of each row, and maybe its "nets".
+
+    Those are its partners in higher levels, less those in lower ones.
+    """
     order, x = sort_order(records[keys_of(0)], edges)
     levels = _levels(x, order, read_only(records["active"]), read_only(edges))
     records = without(records, keys_of(0)) | {"levels": levels}
     records["pairs"] = _partners_of(records, edges, None, 1)
     if "weights" in records:
         records["pair weights"] = _partners_of(records, edges, records["weights"], 1)
+    if nets:
+        records["nets"] = _partners_of(records, edges, records.get("weights"), -1)
     return records
 
 

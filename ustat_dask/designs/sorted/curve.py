@@ -16,7 +16,7 @@ from ..._utils.sorting import sort_order
 from ..._utils.sums import either, merged
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
-from ...inference.moments import Powers
+from ...inference.moments import Powers, Weighting
 from ...inference.statistic import BoundStatistic
 from ...inference.tag_sums import Influence, TagSums
 from ...ranks.sums import sums_by_rank
@@ -139,20 +139,28 @@ class Curve(Ordering):
         weights = records.get("weights", np.ones(len(records["classes"]))) / self.weights[k]
         squares = records["squares"] / self.weights[k] ** 2 if "squares" in records else weights**2
         rates, shape = self.rates, (len(scores), len(self.rates))
-        units, tags, dependence = np.zeros(len(weights), np.int32), None, self.dependence
-        if "tags" in records:
-            units, tags, dependence = dependence.units(k, records["tags"])
-        by_unit = np.zeros((1 if tags is None else len(tags), *shape))
         sums, beside, thresholds = (
             np.zeros((4, *shape)),
             np.empty((3, *shape)),
             np.empty((2, *shape)),
         )
+
+        def add_up(units: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+            """The sums by unit. Those over all rows come with them."""
+            by_unit = np.zeros((count, *shape))
+            for j, own in enumerate(scores):
+                rows = own["start"], own["end"], weights, squares
+                by_unit[:, j], sums[1:3, j] = _passed_by_unit(*rows, rates, units, count)
+            sums[0] = by_unit.sum(axis=0)
+            return by_unit.reshape(count, -1, 1), np.bincount(units, weights, count)
+
+        by_tag = None
+        if "tags" in records:
+            by_tag = self.dependence.sums_by_unit(k, records["tags"], add_up)
+        else:
+            add_up(np.zeros(len(weights), np.int32), 1)
         for j, own in enumerate(scores):
             rows = own["start"], own["end"], weights
-            by_unit[:, j], sums[1:3, j] = _passed_by_unit(
-                *rows, squares, rates, units, len(by_unit)
-            )
             if self.statistic.traits.paired:
                 baseline = scores[-1]["start"], scores[-1]["end"]
                 sums[3, j] = _passed_under_both(*rows[:2], *baseline, squares, rates)
@@ -161,10 +169,6 @@ class Curve(Ordering):
                     _heights(*rows, at) for at in (rates - 2 * SAME_RATE, *self.slope_ends)
                 ]
             thresholds[:, j] = _lowest(own["end"], records[f"score {j}"], rates)
-        sums[0], by_tag = by_unit.sum(axis=0), None
-        if tags is not None:
-            masses = np.bincount(units, weights, len(tags))
-            by_tag = dependence.sums(k, tags, by_unit.reshape(len(tags), -1, 1), masses)
         return Passed(sums, beside if k else np.zeros(()), thresholds, squares.sum(), by_tag)
 
     def _factors(self, state: CurveSums) -> list[np.ndarray]:
@@ -185,11 +189,11 @@ class Curve(Ordering):
                 squares = apart - 2 * (factor * factor[-1] * both)[:-1]
                 squares = np.where(squares > 1e-12 * (apart + own.squares), squares, 0)
             root = np.sqrt(squares).ravel()
-            influence.append(
-                Powers(count, root, np.zeros(len(root)), np.full(len(root), 1 / count))
-            )
+            higher = np.zeros(len(root)), np.full(len(root), 1 / count)
+            influence.append(Powers(count, root, *higher, Weighting.even(1 / own.squares)))
         heights = against_baseline(self.statistic, rounded(classes[1].sums[0])).ravel()
-        found = Estimate.complete(heights, influence, [int(n) for n in self.counts], (1, 1))
+        worth = [round(1 / own.squares, 9) for own in classes]
+        found = Estimate.complete(heights, influence, [int(n) for n in self.counts], (1, 1), worth)
         if self.statistic.traits.paired:
             return found
         thresholds, reached = np.minimum(classes[0].thresholds, classes[1].thresholds)

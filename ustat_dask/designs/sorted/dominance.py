@@ -22,6 +22,7 @@ from ..._utils.jit import compiled, read_only
 from ..._utils.sums import merged
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate, count_tuples
+from ...inference.no_association import of_signs, sums_of_signs
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
 from ...inference.tag_sums import Influence
@@ -40,10 +41,13 @@ class PairSums(NamedTuple):
     """The events, the ordered pairs that count, and any change to the number of ordered pairs."""
     summaries: dict[int, Summary]
     """Per class."""
+    of_null: np.ndarray | float = 0.0
+    """Each score's `sums_of_signs`, if the statistic has a variance under no association."""
 
     def merge(self, other: "PairSums") -> "PairSums":
         summaries = merged(self.summaries, other.summaries)
-        return PairSums(self.totals + other.totals, self.counts + other.counts, summaries)
+        totals, counts = self.totals + other.totals, self.counts + other.counts
+        return PairSums(totals, counts, summaries, self.of_null + other.of_null)
 
 
 class Across(NamedTuple):
@@ -89,6 +93,34 @@ def pair_columns(
     ]
 
 
+def null_sums(
+    records: Records, scores: Sequence[Records], everyone: np.ndarray, edges: np.ndarray
+) -> np.ndarray:
+    """The `sums_of_signs`, of shape (segments, scores, 4)."""
+    pairs = read_only(records["pair weights" if "weights" in records else "pairs"])
+    nets, weights, counts = (
+        read_only(records[name]) if name in records else None
+        for name in ("nets", "weights", "counts")
+    )
+    rest = weights, counts, everyone.astype(float), edges
+    return np.stack(
+        [sums_of_signs(pairs, nets, read_only(own["ties"]), *rest) for own in scores], 1
+    )
+
+
+def null_variance(
+    statistic: BoundStatistic, sums: np.ndarray, rows: float | np.ndarray, direction: np.ndarray
+) -> np.ndarray:
+    """The variance under no association, given the `direction` of the influence values."""
+    names = statistic.column_names
+    signs = names.index("weighted value" if "weighted value" in names else "value")
+    return of_signs(sums, rows) * (direction[..., signs] / 2) ** 2
+
+
+def needs_nets(statistic: BoundStatistic) -> bool:
+    return statistic.counted_column is not None and not statistic.traits.paired
+
+
 def with_active(records: Records) -> Records:
     active = np.ones(len(records[keys_of(0)]), bool)
     return {"active": active} | without(records, "classes")
@@ -110,6 +142,7 @@ class Dominance(Algorithm[Across, PairSums]):
         self.sent_bytes = 9 + 10 * self.scores + self.tag_bytes + weighted * (16 + 8 * self.scores)
         self.working_bytes = 160 + 4 * self.tag_bytes + 64 * (self.scores - 1 + weighted)
         self._dtype = np.float64 if weighted else np.int32
+        self.has_null = not statistic.traits.paired
 
     def records(self, k: int, rows: Rows) -> Records:
         return with_active(super().records(k, rows))
@@ -139,7 +172,7 @@ class Dominance(Algorithm[Across, PairSums]):
         return self.scores
 
     def arranged(self, records: Records) -> Records:
-        return with_levels(self.scaled(records), _whole(records))
+        return with_levels(self.scaled(records), _whole(records), needs_nets(self.statistic))
 
     def solve_score(self, j: int, records: Records) -> Records:
         return signs_of(records, records[keys_of(1 + j)], _whole(records))
@@ -162,6 +195,8 @@ class Dominance(Algorithm[Across, PairSums]):
         wide = np.promote_types(self._dtype, np.int64)
         total = np.sum(list(summaries.values()), axis=0, dtype=wide)
         pairs = dict(zip(("pairs", "pair weights"), map(_by_x_range, total)))
+        if needs_nets(self.statistic):
+            pairs["nets"] = _by_x_range(total[-1]) * [[-1], [1]]
         below, contexts = np.zeros_like(total[-1]), []
         for *_, masses in summaries.values():
             signs = _by_x_range(2 * below + masses - total[-1]) * [[1], [-1]]
@@ -183,7 +218,7 @@ class Dominance(Algorithm[Across, PairSums]):
         records, signs = without(records, keys_of(stage)), f"signs {stage}"
         found["signs"] = found["signs"] + records[signs] + _across(context.signs, records)
         records[signs] = found["signs"].astype(self._dtype)
-        if "untied" in self.statistic.column_names:
+        if self.has_null or "untied" in self.statistic.column_names:
             records[f"ties {stage}"] = found["ties"].astype(self._dtype)
         if stage < self.scores:
             return records
@@ -203,6 +238,7 @@ class Dominance(Algorithm[Across, PairSums]):
             records, none = without(records, keys_of(0)), np.zeros(count, self._dtype)
             records["pairs"] = np.zeros(count, np.int32)
             records |= {"pair weights": none} if self.statistic.weighted else {}
+            records |= {"nets": none} if needs_nets(self.statistic) else {}
             signs = [none] * self.scores
         else:
             records = self.arranged(records)
@@ -230,7 +266,14 @@ class Dominance(Algorithm[Across, PairSums]):
                 summaries[k] = Summary.of_columns(
                     self.dependence, k, partial(_of_rows, own), len(own[0][0]), own_tags
                 )
-        return PairSums(totals, self.counts(records), summaries)
+        sums = PairSums(totals, self.counts(records), summaries)
+        return sums._replace(of_null=self.null_sums(records, scores))
+
+    def null_sums(self, records: Records, scores: Sequence[Records]) -> np.ndarray | float:
+        if not self.has_null:
+            return 0.0
+        edges = np.array([0, len(records["pairs"])])
+        return null_sums(records, scores, np.array([self.everyone]), edges)[0]
 
     def _sizes(self, state: PairSums) -> list[int]:
         each = (state.summaries.get(k) for k in range(self.classes))
@@ -255,6 +298,11 @@ class Dominance(Algorithm[Across, PairSums]):
         powers = [own.powers(direction, weighted) for own in summaries]
         worth = [own.moments.effective_size for own in summaries] if weighted else None
         found = Estimate.complete(value, powers, self._sizes(state), self.statistic.degrees, worth)
+        if isinstance(state.of_null, np.ndarray):
+            variance = null_variance(
+                self.statistic, state.of_null, float(sum(self._sizes(state))), direction
+            )
+            found = replace(found, null_variance=variance)
         if (counted := self.statistic.counted_column) is not None:
             weight = state.totals[0, counted] / 2 / self.scale / self.scale
             found = replace(found, tuple_weight=weight)

@@ -10,12 +10,17 @@ from typing import Self
 import numpy as np
 
 from ..._utils.jit import compiled, per_row, read_only
+from ...inference.no_association import run_lengths
+from ...inference.statistic import BoundStatistic
 from ...samples.records import Records
 from .algorithm import is_point
 from .rank_sums import Projected, RankSums, check_weights, classes_and_weights
 
 Around = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The chains of rows in order below a key range and above it, and its own summary."""
+"""The chains of rows in order below a key range and above it, and its own summary.
+
+That of a point key range is the mass of each class, and then its number of rows.
+"""
 
 
 class Ordering(RankSums[Around]):
@@ -35,7 +40,7 @@ class Ordering(RankSums[Around]):
         self, stage: int, key_range: int, records: Records, receivers: int, context: Around | None
     ) -> np.ndarray:
         if is_point(key_range):
-            return self.masses(records) * self.scales
+            return np.append(self.masses(records) * self.scales, len(records["classes"]))
         if self.classes == 2:  # what other key ranges need of this one does not depend on its order
             return _transfer(self.masses(records)[None] * self.scales)
         _, masses = self.tally(*self.in_order(stage, key_range, records))
@@ -43,7 +48,8 @@ class Ordering(RankSums[Around]):
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Around]:
         matrices = [
-            _transfer(s[None]) if is_point(key_range) else s for key_range, s in summaries.items()
+            _transfer(s[None, :-1].copy()) if is_point(key_range) else s
+            for key_range, s in summaries.items()
         ]
         rising, falling = ([end] for end in self._ends)
         for up, down in zip(matrices[:-1], matrices[:0:-1]):
@@ -59,15 +65,22 @@ class Ordering(RankSums[Around]):
     def project(
         self, keys: np.ndarray, records: Records, point: bool, context: Around | None
     ) -> Projected:
-        rising, falling, ties = context or (*self._ends, None)
+        rising, falling, summary = context or (*self._ends, np.zeros(0))
         classes, weights = classes_and_weights(records)
+        ties = None
+        if has_null(self.statistic):
+            ties = np.empty(len(keys), np.uint32 if self.counts.sum() < 2**32 else np.uint64)
+            if point:
+                ties.fill(int(summary[-1]))
+            else:
+                run_lengths(read_only(keys), ties)
         if point:
-            return Projected(
-                project_masses(np.array([ties]), rising.copy(), falling.copy())[0, classes]
-            )
+            by_class = project_masses(np.array([summary[:-1]]), rising.copy(), falling.copy())
+            return Projected(by_class[0, classes], ties=ties)
         if self.classes == 2:
             outside = np.array([rising[1], falling[1]])
-            return Projected(project_two(read_only(keys), classes, weights, self.scales, outside))
+            projections = project_two(read_only(keys), classes, weights, self.scales, outside)
+            return Projected(projections, ties=ties)
         ranks, masses = self.tally(keys, records)
         masses *= self.scales
         return Projected(project_masses(masses, rising.copy(), falling.copy())[ranks, classes])
@@ -80,6 +93,11 @@ class Ordering(RankSums[Around]):
         if self.statistic.weighted and not self.statistic.traits.paired:
             value = np.minimum(value, 1.0)  # sums of weights in two orders round apart
         return value, masses / masses.prod()
+
+
+def has_null(statistic: BoundStatistic) -> bool:
+    """Whether the variance under no association is known: it is for one score of two classes."""
+    return len(statistic.degrees) == 2 and not statistic.traits.paired
 
 
 @compiled

@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..._utils.sorting import group_by, sort_order
 from ..._utils.sums import merged
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
+from ...inference.no_association import of_two_classes, spread_of
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Centred, Summary, weighted_direction, weighted_summary
 from ...inference.tag_sums import Influence
@@ -28,12 +30,15 @@ class ClassSums(NamedTuple):
     """Of each class's projections, if the rows have no weights."""
     weighted: dict[int, Centred]
     """The same, if they have. Rows of weight 0 are left out."""
+    spread: np.ndarray | float = 0.0
+    """Of each score's ranks, if the statistic has a variance under no association."""
 
     def merge(self, other: "ClassSums") -> "ClassSums":
         return ClassSums(
             self.total + other.total,
             merged(self.plain, other.plain),
             merged(self.weighted, other.weighted),
+            self.spread + other.spread,
         )
 
 
@@ -41,6 +46,8 @@ class Projected(NamedTuple):
     projections: np.ndarray
     total: np.ndarray | None = None
     """The rows' part of the statistic, if it is not the sum of the last class's projections."""
+    ties: np.ndarray | None = None
+    """How many rows share each row's score, if that is needed."""
 
 
 class RankSums(Algorithm[Context, ClassSums]):
@@ -95,11 +102,12 @@ class RankSums(Algorithm[Context, ClassSums]):
         self, stage: int, key_range: int, records: Records, context: Context | None
     ) -> Records | ClassSums:
         keys, records = self.in_order(stage, key_range, records)
-        projections, total = self.project(keys, records, is_point(key_range), context)
-        records[f"projections {stage}"] = projections
+        projections, total, ties = self.project(keys, records, is_point(key_range), context)
+        own = {"projections": projections} | ({} if ties is None else {"ties": ties})
+        records |= {f"{name} {stage}": values for name, values in own.items()}
         if stage + 1 < self.stages:
             return records
-        scores = [{"projections": records[f"projections {j}"]} for j in range(self.stages)]
+        scores = [{name: records[f"{name} {j}"] for name in own} for j in range(self.stages)]
         sums = self.summed(records, scores)
         return sums if total is None else sums._replace(total=total)
 
@@ -110,8 +118,9 @@ class RankSums(Algorithm[Context, ClassSums]):
     def solve_score(self, j: int, records: Records) -> Records:
         order, keys = sort_order(records[keys_of(j)])
         projections = np.empty(len(keys))
-        projections[order] = self.project(keys, labelled(records, order), False, None).projections
-        return {"projections": projections}
+        projections[order], _, ties = self.project(keys, labelled(records, order), False, None)
+        # Only the sum over the rows counts, so the ties can stay in the order of the keys.
+        return {"projections": projections} | ({} if ties is None else {"ties": ties})
 
     @np.errstate(over="ignore", invalid="ignore")
     def summed(self, records: Records, scores: Sequence[Records]) -> ClassSums:
@@ -136,7 +145,8 @@ class RankSums(Algorithm[Context, ClassSums]):
                 weighted[k] = weighted_summary(self.dependence, k, own, weights, tags)
             if k == self.classes - 1:
                 total = (own if weights is None else own * weights).sum(axis=1)
-        return ClassSums(total, plain, weighted)
+        spreads = [spread_of(own["ties"], self.counts.sum()) for own in scores if "ties" in own]
+        return ClassSums(total, plain, weighted, np.array(spreads or [0.0]))
 
     def _solved(self, state: ClassSums) -> tuple[np.ndarray, list[np.ndarray]]:
         """The statistic, and each class's direction."""
@@ -155,7 +165,11 @@ class RankSums(Algorithm[Context, ClassSums]):
         influence = [summaries[k].powers(directions[k], weighted) for k in classes]
         sizes = [int(count) for count in self.counts]
         worth = [summaries[k].moments.effective_size for k in classes] if weighted else None
-        return Estimate.complete(value, influence, sizes, self.statistic.degrees, worth)
+        found = Estimate.complete(value, influence, sizes, self.statistic.degrees, worth)
+        squares = np.divide(1, worth or sizes).sum()
+        return replace(
+            found, null_variance=of_two_classes(np.asarray(state.spread), sum(sizes), squares)
+        )
 
     def influence(self, part: ClassSums, whole: ClassSums) -> Influence:
         _, directions = self._solved(whole)

@@ -91,10 +91,12 @@ class TwoClasses(Ordering):
         return self.masses(records)
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[np.ndarray]:  # type: ignore[override]
-        """The positives above a key range, and the negatives below."""
+        """The positives above a key range, the negatives below, and its own rows."""
         negatives, positives = np.array(list(summaries.values())).T
         above = positives.sum() - np.cumsum(positives)
-        return list(np.column_stack([above, np.cumsum(negatives) - negatives]))
+        return list(
+            np.column_stack([above, np.cumsum(negatives) - negatives, negatives + positives])
+        )
 
     def solve(  # type: ignore[override]
         self, stage: int, key_range: int, records: Records, context: np.ndarray | None
@@ -102,20 +104,25 @@ class TwoClasses(Ordering):
         counts, powers = self.masses(records).astype(float), np.zeros((2, 5))
         powers[:, 0] = counts
         anchors, pairs = counts[::-1] / 2, counts.prod() / 2
-        if not is_point(key_range) and counts.all():
+        rows, own_rows = self.counts.sum(), counts.sum()
+        cubes = own_rows * (own_rows if context is None else context[2]) ** 2
+        if not is_point(key_range):
             negatives, positives = self.keys(stage, records)
             sort_keys(negatives)
             sort_keys(positives)
-            (above, below), powers[:, 1:] = _merge(negatives, positives)
+            cubes = _cubes(negatives) + _cubes(positives)
+        if not is_point(key_range) and counts.all():
+            (above, below), powers[:, 1:], mixed = _merge(negatives, positives)
+            cubes += mixed
             anchors = np.array([above, below])
             pairs = counts[1] * below + powers[1, 1] / 2
         if context is not None:
-            anchors, pairs = anchors + context, pairs + counts[0] * context[0]
+            anchors, pairs = anchors + context[:2], pairs + counts[0] * context[0]
         powers[0, 1::2] *= -1  # a negative's projection falls with the positives below it
         summaries = {
             k: Summary(Moments.of_powers(anchors[k], 0.5, powers[k])) for k in (0, 1) if counts[k]
         }
-        return ClassSums(np.array([pairs]), summaries, {})
+        return ClassSums(np.array([pairs]), summaries, {}, (own_rows * rows**2 - cubes) / rows**3)
 
 
 def _packed(keys: np.ndarray) -> np.ndarray:
@@ -169,16 +176,17 @@ def _with_step(sums: tuple, step: int, count: int) -> tuple:
 
 
 @compiled
-def _merge(negatives: np.ndarray, positives: np.ndarray) -> tuple[tuple, tuple]:
+def _merge(negatives: np.ndarray, positives: np.ndarray) -> tuple[tuple, tuple, float]:
     """The projection of each class's median, and the sums of the powers of its rows' steps.
 
     A step is the other class's rows below a row, less those below the median, in halves of a row.
+    The last number is what the ties between the classes add to their `_cubes`.
     """
     n, m = len(negatives), len(positives)
     x, y = negatives[n // 2], positives[m // 2]
     x_middle = np.searchsorted(positives, x) + np.searchsorted(positives, x, "right")
     y_middle = np.searchsorted(negatives, y) + np.searchsorted(negatives, y, "right")
-    i = j = 0
+    i, j, mixed = 0, 0, 0.0
     x_sums = y_sums = (0, 0.0, 0.0, 0.0)
     while i < n and j < m:
         x, y = negatives[i], positives[j]
@@ -193,8 +201,22 @@ def _merge(negatives: np.ndarray, positives: np.ndarray) -> tuple[tuple, tuple]:
             i += 1
         while j < m and positives[j] == x:
             j += 1
+        mixed += 3.0 * (i - i_start) * (j - j_start) * (i - i_start + j - j_start)
         x_sums = _with_step(x_sums, j_start + j - x_middle, i - i_start)
         y_sums = _with_step(y_sums, i_start + i - y_middle, j - j_start)
     x_sums = _with_step(x_sums, 2 * m - x_middle, n - i)
     y_sums = _with_step(y_sums, 2 * n - y_middle, m - j)
-    return (m - x_middle / 2, y_middle / 2), (x_sums, y_sums)
+    return (m - x_middle / 2, y_middle / 2), (x_sums, y_sums), mixed
+
+
+@compiled
+def _cubes(keys: np.ndarray) -> float:
+    """The sum of the cubes of the lengths of the runs of equal keys."""
+    total, before = float(len(keys)), 0.0
+    for i in range(1, len(keys)):
+        if keys[i] == keys[i - 1]:
+            before += 1
+            total += 3 * before * (before + 1)
+        else:
+            before = 0.0
+    return total

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..._utils.aliases import Array, Dims, Keys, Seed, Table
-from ..._utils.errors import InputError, Option, PastLimit, Undefined
+from ..._utils.errors import InputError, Option, PastLimit, RefusedOption, Undefined
 from ..._utils.messages import listed
 from ..._utils.options import seed_of
 from ...engine import counting
@@ -20,7 +20,7 @@ from ...engine.omitted import omitted
 from ...engine.plan import Plan
 from ...engine.run import OneScheme
 from ...inference.axes import apart
-from ...inference.contrasts import Adjustment, adjusted_pvalues
+from ...inference.multiplicity import Adjustment, adjusted_pvalues, check_adjustment
 from ...samples.labels import group_index
 from ...samples.sample import Sample, check_field, with_roles
 from ...samples.values import Role
@@ -174,10 +174,13 @@ def drift(
     """
     options = replace(Options.of(locals()), data=None)
     options.check_time([dim])
-    if adjust not in ("holm", "bonferroni", "fdr", None):
-        raise InputError(
-            Option("adjust"), f" must be 'holm', 'bonferroni', 'fdr' or None: {adjust!r}"
-        )
+    options.refuse_crossed("the distribution of its statistic under them has not been derived")
+    if options.times is not None:
+        raise RefusedOption(
+            "drift takes no times as ", Option("serial"), ": it lets one table follow the other, "
+            "so sort the rows, and pass ", Option("serial", True),
+        )  # fmt: skip
+    check_adjustment(adjust)
     wanted = column_names(data, columns, options)
     names = held_by(data, wanted) or wanted
     sample, keys = sample_of(data, names, options, "data")

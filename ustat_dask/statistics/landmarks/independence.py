@@ -15,7 +15,6 @@ from ...designs.scheme import Problem
 from ...engine.plan import Plan
 from ...inference.result import Result
 from ...inference.tag_sums import TagSums
-from ...inference.time_order import TimeOrder
 from ...samples.rows import Rows, take
 from ...tuples.tiles import square_tile
 from ..arguments import Options
@@ -176,7 +175,7 @@ class IndependenceScans(Deciding):
 
     def _of_dependent_rows(self, statistic: float, sums: TagSums) -> float:
         dependence = self.problem.dependence
-        if isinstance(dependence, TimeOrder):
+        if dependence.in_time:
             centred = sums.sums - np.outer(sums.masses / sums.masses.sum(), sums.sums.sum(axis=0))
             sums = sums._replace(sums=centred)
         return null.of_dependent_rows(statistic, {0: sums}, dependence)
@@ -202,7 +201,7 @@ def independence_test(
     rng: Seed = None,
     groupby: Keys | None = None,
     cluster: Array | None = None,
-    serial: bool = False,
+    serial: bool | Array = False,
     nan_policy: str = "raise",
     dim: Dims = None,
     preserve_dims: Dims = (),

@@ -8,6 +8,7 @@ from scipy import special
 from ...inference.dependence import Dependence
 from ...inference.tag_sums import Influence, TagSums
 from ...inference.time_order import TimeOrder
+from ...inference.times import Times
 
 _ENOUGH_REACHED = 10
 
@@ -45,6 +46,8 @@ def among_resamples(statistic: float, resampled: np.ndarray, smooth: float) -> f
 
 def of_dependent_rows(statistic: float, moves: Influence, dependence: Dependence) -> float:
     """The p-value from how each tag's rows move the mean. In time order they must be centred."""
+    if isinstance(dependence, Times):
+        dependence, moves = dependence.in_order(moves)
     if not isinstance(dependence, TimeOrder):
         units = reduce(TagSums.merge, moves.values())
         return of_units(statistic, units.sums[units.masses > 0], False)

@@ -11,7 +11,6 @@ from ..._utils.sums import either, merged
 from ...designs.runner import Runner, Waves
 from ...designs.scheme import Problem
 from ...inference.tag_sums import TagSums
-from ...inference.time_order import TimeOrder
 from ...samples.layout import Layout
 from ...samples.rows import Rows, concatenate, take
 from ..hypotheses import Decided, Deciding
@@ -165,7 +164,7 @@ class TwoSampleScans(Deciding):
         matrix: np.ndarray,
     ) -> float:
         dependence, (n, m), moves = self._dependence, self.problem.sizes, {}
-        serial = isinstance(dependence, TimeOrder)
+        serial = dependence.in_time
         for k, (own, weight) in enumerate(zip(sums, (1 / n, -1 / m))):
             centre = means[k] if serial else np.average(means, 0, (n, m))
             by_tag = present(own.by_tag)

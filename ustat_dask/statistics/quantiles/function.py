@@ -12,6 +12,7 @@ from ...inference.moments import MOST_COMPARED
 from ...inference.result import Result
 from ...kernels.registry import as_kernel
 from ...samples.sample import PerSample, SampleLike
+from ...samples.tags import CrossedIds
 from ...tuples.contract import Kernel
 from ..arguments import Options
 from ..general import policy_of
@@ -36,8 +37,8 @@ def quantile(
     n_tuples: int | None = None,
     rng: Seed = None,
     groupby: Keys | None = None,
-    cluster: PerSample = None,
-    serial: bool = False,
+    cluster: PerSample | CrossedIds = None,
+    serial: bool | PerSample = False,
     nan_policy: str = "raise",
     dim: Dims = None,
     preserve_dims: Dims = (),

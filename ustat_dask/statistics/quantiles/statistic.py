@@ -96,4 +96,4 @@ class ShareBelow(OfKernel):
         endpoints, value = located.at(shares), located.quantiles[..., None]
         lows, highs = np.split(endpoints, 2, axis=-1)
         endpoints = np.concatenate([np.minimum(lows, value), np.maximum(highs, value)], axis=-1)
-        return with_endpoints(share, located.quantiles, endpoints)
+        return with_endpoints(share, located.quantiles, endpoints, (shares < 0) | (shares > 1))

@@ -19,6 +19,7 @@ from ...kernels.geometric import Distance
 from ...samples.rows import Rows
 from ...samples.sample import Sample, check_field, with_roles
 from ...samples.spelling import as_written
+from ...samples.tags import CrossedIds
 from ..arguments import Options
 from ..keys import several
 from ..one_table import Resolved, as_matrix, check_models, named_fields
@@ -72,8 +73,8 @@ def silhouette(
     groupby: Keys | None = None,
     within: Keys | None = None,
     average: Average | None = None,
-    cluster: Array | Literal[False] | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | Literal[False] | None = None,
+    serial: bool | Array = False,
     influence: bool = False,
     nan_policy: str = "raise",
     dim: Dims = None,

@@ -12,8 +12,10 @@ from ..._utils.views import Lines
 from ...designs.options import Complete
 from ...designs.policy import Policy
 from ...engine.plan import Plan
-from ...inference.contrasts import adjusted_pvalues
+from ...inference.intervals import Method
+from ...inference.multiplicity import adjusted_pvalues
 from ...inference.result import Result
+from ...samples.tags import CrossedIds
 from ...samples.values import plain, scale_of
 from ..arguments import Options
 from ..keys import named_keys
@@ -65,10 +67,10 @@ class TrendResult(Result):
     def pvalue(self) -> Values:
         return self.counts["pvalue"]
 
-    def _lines(self, adjusted: bool = False) -> Lines:
-        *first, design, rows = super()._lines(adjusted)
+    def _lines(self, method: Method = "adjusted") -> Lines:
+        *first, design, rows = super()._lines(method)
         score = f"z = {self.statistic:.3f}"
-        if self._units:
+        if np.isfinite(self._freedom):
             score = f"t = {self.statistic:.3f} with {self._freedom:.0f} degrees of freedom"
         test = f"{self.pvalue:.4g} (Mann-Kendall, {score})"
         origin = "" if self.kernel == Trend.name else ", at the time 0 or on 1 January 1970"
@@ -83,7 +85,7 @@ class TrendResult(Result):
 def as_trend(result: Result) -> TrendResult:
     counts, pvalue = dict(result.counts), result.counts["pvalue"]
     if isinstance(pvalue, xr.DataArray):
-        adjusted = adjusted_pvalues(pvalue.values.ravel(), "fdr").reshape(pvalue.shape)
+        adjusted = adjusted_pvalues(pvalue.values, "fdr")
         counts["pvalue_fdr"] = pvalue.copy(data=adjusted).rename("pvalue_fdr")
     whole = TrendResult(**{own.name: getattr(result, own.name) for own in fields(Result)})
     return replace(whole, counts=counts)
@@ -133,8 +135,8 @@ def trend(
     data: Table | None = None,
     groupby: Keys | None = None,
     within: Keys | None = None,
-    cluster: Array | None = None,
-    serial: bool = False,
+    cluster: Array | CrossedIds | None = None,
+    serial: bool | None = None,
     nan_policy: str = "raise",
     dim: Dims = None,
     preserve_dims: Dims = (),
@@ -156,9 +158,12 @@ def trend(
         As for `ustat`.
     within : array, or several, optional
         The season of each row, such as its month. Only pairs of one season count.
-    cluster, serial
+    cluster
         As for `ustat`. The interval and the test then take their variance from the residuals.
-        `serial` goes by x, in whatever order the rows are stored.
+    serial : bool, optional
+        By default, a series whose residuals look autocorrelated gets the wider of two results: the
+        textbook one, and that for rows in time order. False always gives the first, and True the
+        second. The order is that of x, however the rows are stored.
 
     Returns
     -------
@@ -171,7 +176,9 @@ def trend(
     >>> ud.trend([3, 5, 7, 30, 11], [0, 1, 2, 3, 4]).estimate
     2.0
     """
-    options = Options.of(locals() | {"within": None})
+    options = Options.of(locals() | {"within": None, "serial": False if serial is None else serial})
+    if options.times is not None:
+        raise InputError(Option("serial"), " takes no times here: those of a trend are its x")
     given = {"y": y, "x": x} | ({} if within is None else {"seasons": within})
     columns, options = Resolved.of(given, ["y"], options)
     keys, (columns["x"], scale) = columns.pop("seasons", None), _as_durations(columns["x"])
@@ -179,6 +186,6 @@ def trend(
     sample = one_sample([(field_name(name, own), own) for name, own in named], options)
     times, statistic = sample.fields[1], Trend()
     statistic.unit = _unit(per, scale or times.ranked.scale, times.name)
-    statistic.per = per
+    statistic.per, statistic.checks_residuals = per, serial is None
     statistic.name += f" per {per}" if per else ""
     return planned(statistic, [sample], options, Policy(Complete(), None, None))._then(as_trend)

@@ -34,6 +34,7 @@ class Trend(BoundStatistic, HasExact):
     degrees = (2,)
     time_field: int = 1
     names: Sequence[str]
+    checks_residuals = False
     per: str | None = None
     unit: np.timedelta64 | None = None
     """If x holds times: the name of the slope's unit of time, and its length."""
@@ -60,7 +61,7 @@ class Trend(BoundStatistic, HasExact):
         for name, values in zip(self.names, (y := y.astype(float), times)):
             if math.isinf(float(values.max()) - float(values.min())):
                 raise BadValue(f"the differences of {name} overflow float64; rescale it")
-        return Series(times, y, season, edges, origin)
+        return Series(times, y, season, edges, origin, self.checks_residuals)
 
     def _from_origin(self, x: np.ndarray) -> tuple[np.ndarray, float]:
         """Times and long integers are subtracted before they are rounded."""
@@ -148,7 +149,7 @@ class OneSeries(Estimator[Fitted]):
         influence = {}
         if tags is not None:
             influence = {0: summary.influence(summary, np.ones((1, 1)))}
-            of_s = revised(statistic, of_s, dependence.error(influence, statistic.sample_names))
+            of_s = revised(of_s, dependence.error(influence, statistic.sample_names))
         return Fitted(series.concluded(of_s), influence)
 
     def finish(self, state: Fitted) -> Estimate:

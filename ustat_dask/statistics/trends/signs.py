@@ -86,6 +86,27 @@ def signs_by_row(x: np.ndarray, y: np.ndarray, seasons: np.ndarray) -> np.ndarra
 
 
 @compiled
+def centred_ranks(values: np.ndarray, sizes: np.ndarray, seasons: np.ndarray) -> np.ndarray:
+    """The midranks within each season as shares, about 0.
+
+    They are all 0 where the values differ by no more than the rounding of numbers of these `sizes`.
+    """
+    found = np.zeros(len(values))
+    for season in range(len(seasons) - 1):
+        first, last = seasons[season], seasons[season + 1]
+        ranks, rising = _ranked(values[first:last])
+        if rising[-1] - rising[0] > 1e-13 * sizes[first:last].max():
+            up_to = np.zeros(len(ranks) + 1)
+            for rank in ranks:
+                up_to[rank] += 1
+            for rank in range(1, len(up_to)):
+                up_to[rank] += up_to[rank - 1]
+            for i in range(len(ranks)):
+                found[first + i] = (up_to[ranks[i] - 1] + up_to[ranks[i]]) / len(ranks) - 1
+    return found
+
+
+@compiled
 def medians(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     found = np.zeros(len(edges) - 1)
     for s in range(len(found)):

@@ -137,6 +137,9 @@ def verification(
     options = Options.of(locals())
     if metric not in ("cosine", "euclidean"):
         raise InputError(Option("metric"), f" must be 'cosine' or 'euclidean', not {metric!r}")
+    options.refuse_crossed(
+        "identities are the units of its error, and it may only name coarser ones"
+    )
     if options.cluster is False:
         raise InputError(
             "the rows of one identity depend on each other, so identities are the units of the "
