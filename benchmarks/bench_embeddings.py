@@ -155,7 +155,9 @@ def coverage(scale):
         ("distance_correlation", ud.distance_correlation, dependent, 400, 40_000),
     ]:
         truth = np.asarray(statistic(*make(10**6, int(whole * large)), rng=0).estimate)
-        ends = np.array([statistic(*make(s, size)).confidence_interval() for s in range(repeats)])
+        ends = np.array(
+            [statistic(*make(s, size)).confidence_interval(method="normal") for s in range(repeats)]
+        )
         covered = 100 * ((ends[:, 0] < truth) & (truth < ends[:, 1])).mean(axis=0)
         report(f"{name} covers", per_cent=covered.round(1))
 

@@ -182,7 +182,7 @@ def false_winners(scale):
     for seed in range(sets):
         user, y, scores = _log(np.random.default_rng(seed), 2000, 5)
         kinds = {"cluster": user}, {"within": user, "average": "rows"}, {}
-        pairs = [ud.auc(y, scores, **own).pairwise() for own in kinds]
+        pairs = [ud.auc(y, scores, **own).pairwise(method="normal") for own in kinds]
         found.append([(own.pvalue.iloc[0], own.pvalue_adjusted.min()) for own in pairs])
     rates = 100 * (np.array(found) < 0.05).mean(axis=0)
     for name, (two, five) in zip(["with cluster", "GAUC", "rows taken as independent"], rates):

@@ -173,3 +173,10 @@ def test_it_is_saved_and_older_files_keep_their_interval(tmp_path):
 def test_an_unknown_method():
     with pytest.raises(ValueError, match="method must be 'normal' or 'adjusted'"):
         ud.ustat("gini", X).confidence_interval(method="hall")
+
+
+def test_a_perfectly_separated_group_is_not_certainly_better():
+    y, score = np.append([0, 0, 1, 1], Y), np.append([1, 2, 3, 4], SCORE - Y)
+    found = ud.auc(y, score, groupby=np.arange(64) > 3)
+    assert found.pairwise("group", method="normal").pvalue.item() < 0.05
+    assert min(found.pairwise("group").pvalue.item(), found.test_equal("group").pvalue) > 0.3

@@ -104,11 +104,7 @@ def test_very_many_times_give_about_the_error_of_sorted_rows():
 def test_the_groups_of_within_are_a_series():
     each = ud.ustat("gini", A, groupby=DAY).estimate.values
     expected, options = by_cosines((each - each.mean()) / len(each)), {"average": "groups"}
-    for x, day, serial in (
-        (A, DAY, True),
-        (A[ORDER], DAY[ORDER], DAY[ORDER]),
-        (A[ORDER], DAY[ORDER], ORDER),
-    ):
+    for x, day, serial in (A, DAY, True), (A[ORDER], DAY[ORDER], DAY[ORDER]):
         assert_allclose(
             ud.ustat("gini", x, within=day, serial=serial, **options).standard_error ** 2, expected
         )
@@ -118,10 +114,23 @@ def test_the_groups_of_within_are_a_series():
     assert "groups in time order" in repr(found)
 
 
-def test_the_series_of_a_panel_stay_units_of_their_own():
-    options = {"within": np.arange(N) % 200, "average": "groups"}
-    found = ud.ustat("gini", A, serial=np.arange(N) // 200, **options)
-    assert_allclose(found.standard_error, ud.ustat("gini", A, **options).standard_error, rtol=0.5)
+@pytest.mark.parametrize(("of_days", "of_stations"), [(1, 0), (0, 1), (0.5, 0.2)])
+def test_a_panel_of_sampled_stations_that_share_their_days_is_covered(of_days, of_stations):
+    rng, shape = np.random.default_rng(0), (400, 12, 100)
+    group, station, day = np.indices(shape).reshape(3, -1)
+    x = of_days * rng.normal(size=(400, 1, 100)) + rng.normal(size=shape)
+    x = x * (1 + of_stations * rng.uniform(-0.5, 0.5, (400, 12, 1)))
+    options = {"groupby": group, "within": station, "average": "groups", "serial": day}
+    low, high = ud.ustat("gini", x.ravel(), **options).confidence_interval()
+    truth = 2 * ((1 + of_days**2) / np.pi) ** 0.5
+    assert 0.92 <= ((low < truth) & (truth < high)).mean() <= 0.99
+
+
+def test_memory_changes_nothing_for_a_panel():
+    options = {"within": np.arange(N) % 12, "average": "groups", "serial": np.arange(N) // 12}
+    expected = numbers(ud.auc(Y, A, **options))
+    with tasks_of(50, 60):
+        assert_allclose(numbers(ud.auc(Y, A, **options)), expected)
 
 
 def test_fixed_groups_with_times():

@@ -6,15 +6,19 @@ import sys
 import warnings
 from collections.abc import Iterable
 
+import numpy as np
+
 from .errors import InputError, Option, PastLimit
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_INSIDE = _PACKAGE, os.path.dirname(np.__file__) + os.sep
+"""NumPy's errstate wraps some of our functions."""
 
 
 def warn(message: str) -> None:
     """Warn at the first line outside this package."""
     frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
 

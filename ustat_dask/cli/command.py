@@ -32,6 +32,7 @@ _FLAGS = {
     "encoding": "--encoding",
     "far": "--far",
     "fpr": "--fpr",
+    "filters": "--where",
     "groupby": "--groupby",
     "kernel": "--kernel",
     "labels": "--labels",
@@ -274,6 +275,13 @@ def _add_row_flags(command: argparse.ArgumentParser) -> None:
         const=True,
         metavar="NAME",
         help="rows may be autocorrelated: by the times of this variable, or in their stored order",
+    )
+    add(
+        "--where",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help='keep the rows with, say, "day>=13" or "town in Lyon,Nice"; may be repeated',
     )
     add("--dim", metavar="NAME", help="the dimension of the rows")
     add("--nan-policy", default="raise", metavar="P", help="raise (default), or omit the rows")

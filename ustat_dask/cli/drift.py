@@ -10,6 +10,7 @@ from ..io.tables.text import Spelling
 from ..statistics.drift.function import drift as find_drift
 from . import output, tables
 from .run import connected
+from .sources import filters_of
 
 
 def drift(arguments: Namespace) -> str:
@@ -21,7 +22,10 @@ def drift(arguments: Namespace) -> str:
     output.check_paths(arguments)
     with connected(arguments.scheduler):
         spelling = vars(Spelling.of(**vars(arguments)))
-        data, *other = (opening.open(own, **spelling) for own in arguments.sources)
+        data, *other = (
+            opening.open(own, filters=filters_of(arguments.where), **spelling)
+            for own in arguments.sources
+        )
         frame = find_drift(
             data,
             other[0] if other else arguments.reference,

@@ -32,7 +32,7 @@ def write(report: Report, arguments: Namespace) -> None:
         facts = report.all_facts() if _is_json(arguments.output) else described
         write_report(arguments.output, report.frame(), dataset, facts)
     if arguments.output_pairs is not None and (comparisons := report.comparisons):
-        facts = described | {"method": "normal"} | comparisons.facts(with_pairs=False)
+        facts = described | comparisons.facts(with_pairs=False)
         write_report(arguments.output_pairs, comparisons.pairs, None, facts)
 
 

@@ -10,6 +10,7 @@ from .._utils.aliases import Array
 from .._utils.messages import listed
 from ..io import stores
 from ..io.catalogue import Catalogue, catalogue_at
+from ..io.filters import Filters, parsed
 from ..io.names import unused
 from ..io.tables.text import Spelling
 from ..kernels.registry import BUILT_IN
@@ -91,7 +92,7 @@ def read_source(source: str, arguments: Namespace) -> Source:
     given = {role: getattr(arguments, role) for role in _ROLES}
     given["serial"] = None if arguments.serial is True else arguments.serial
     wanted = {role: [own] if isinstance(own, str) else own or [] for role, own in given.items()}
-    catalogue = catalogue_at(source, Spelling.of(**vars(arguments)))
+    catalogue = catalogue_at(source, Spelling.of(**vars(arguments)), filters_of(arguments.where))
     if not isinstance(catalogue, Catalogue):
         array, name = catalogue
         if any(wanted.values()):
@@ -117,6 +118,10 @@ def read_source(source: str, arguments: Namespace) -> Source:
         role: [_of_flag(columns[key], role) for key in own] for role, own in keys.items() if own
     }
     return Source(catalogue.name, tuple(roles.get("value", ())), roles)
+
+
+def filters_of(conditions: Sequence[str]) -> Filters:
+    return list(map(parsed, conditions)) or None
 
 
 def _of_flag(column: xr.DataArray, role: str) -> xr.DataArray:

@@ -21,6 +21,7 @@ from .._utils.errors import InputChanged
 from .._utils.hashing import factorized
 from .._utils.jit import read_only, vectorised
 from ..samples.lazy_work import PERSIST, LazyWork
+from ..samples.tags import has_arrow_categories, id_tags
 from ..samples.values import Piece
 from .schedulers import current_worker
 
@@ -73,6 +74,8 @@ def _arrays(chunk: Piece) -> list[np.ndarray]:
         return [np.ma.getmaskarray(chunk), *_arrays(chunk.filled(np.zeros(1, chunk.dtype)[0]))]
     if isinstance(chunk.dtype, np.dtype) and chunk.dtype.kind not in "OT":
         return [np.asarray(chunk)]
+    if isinstance(chunk, pd.Series) and has_arrow_categories(chunk):
+        return [id_tags(chunk, "")[0]]
     if chunk.dtype.kind == "f":
         return [chunk.to_numpy(chunk.dtype.numpy_dtype, na_value=np.nan)]  # type: ignore[union-attr]
     values = chunk if isinstance(chunk, pd.Series) else np.asarray(chunk, object).ravel()

@@ -29,7 +29,7 @@ def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.D
     judged = difference if families.method == "normal" else _adjusted(families, first, second)
     low, high = judged.interval(level)
     _, pvalue = judged.test(np.zeros(()), "two-sided")
-    pvalue[difference.error == 0] = np.nan
+    pvalue[judged.error == 0] = np.nan
     columns = {
         "estimate": difference.estimate,
         "standard_error": difference.error,
@@ -37,7 +37,7 @@ def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.D
         "high": high,
         "pvalue": pvalue,
         "pvalue_adjusted": adjusted_pvalues(pvalue, adjust),
-        "note": _pair_notes(families, first, second, difference),
+        "note": _pair_notes(families, first, second, judged),
     }
     shared = families.shared_keys(first)
     names = apart([key.name for key in shared], [*columns, "first", "second"])
@@ -80,7 +80,7 @@ def _freedom(families: Families, variances: np.ndarray, freedoms: np.ndarray) ->
 def _adjusted(families: Families, first: np.ndarray, second: np.ndarray) -> Adjusted:
     (gap, error, _, bounds), both = _difference(families, first, second), np.array([first, second])
     inflations = families.inflation[both]
-    variances = (families.errors[both] * inflations) ** 2
+    variances = families.wider_errors[both] ** 2
     error = np.sqrt(variances.sum(axis=0)) if families.independent else error * inflations.max(0)
     trials, none = families.axes.flat(families.result._trials)[both].min(axis=0), np.zeros(())
     freedom = _freedom(families, variances, families.freedom[both])
@@ -88,7 +88,7 @@ def _adjusted(families: Families, first: np.ndarray, second: np.ndarray) -> Adju
 
 
 def _pair_notes(
-    families: Families, first: np.ndarray, second: np.ndarray, difference: Normal
+    families: Families, first: np.ndarray, second: np.ndarray, difference: Normal | Adjusted
 ) -> np.ndarray:
     one, other = (flattened(families.result, families.axes, own) for own in (first, second))
     either = np.asarray(one._doubts) | np.asarray(other._doubts)
@@ -96,5 +96,6 @@ def _pair_notes(
     # Two groups have different rows, so they never rank alike.
     alike = certain & (difference.estimate == 0) & (not families.of_groups)
     texts = notes(either & (~_NOT_INHERITED).value | flagged(Flag.ALIKE, alike))
-    with_note(texts, _ONE_AT_A_BOUND, has(either, Flag.AT_A_BOUND) & (difference.error > 0))
+    if families.method == "normal" or not families.independent:
+        with_note(texts, _ONE_AT_A_BOUND, has(either, Flag.AT_A_BOUND) & (difference.error > 0))
     return with_note(texts, NO_TEST, certain & ~alike)

@@ -40,7 +40,8 @@ def wald_test(families: Families) -> tuple[np.ndarray, np.ndarray]:
         warn(f"test_equal leaves out {counted(lacking, 'estimate')} with no standard error")
     _warn_of_gaps(wald, pvalue)
     if families.of_groups:
-        certain = (usable & (families.errors == 0))[families.members]
+        errors = families.wider_errors if families.independent else families.errors
+        certain = (usable & (errors == 0))[families.members]
         if count := int((certain & np.repeat(~np.isnan(pvalue), families.sizes)).sum()):
             warn(
                 f"test_equal takes {counted(count, 'estimate')} with an error of 0 as exact, as "
@@ -67,7 +68,7 @@ def _independent(families: Families, usable: np.ndarray) -> _Wald:
     members, starts, sizes = families.members, families.starts, families.sizes
     usable = usable[members]
     values = np.where(usable, families.estimates[members], np.nan)
-    errors = np.where(usable, (families.errors * families.inflation)[members], np.inf)
+    errors = np.where(usable, families.wider_errors[members], np.inf)
 
     def total(terms: np.ndarray) -> np.ndarray:
         return np.add.reduceat(np.where(usable, terms, 0.0), starts)

@@ -7,11 +7,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special
 
 from .._utils.aliases import Values
 from .._utils.messages import listed
 from .axes import Axes, Key, apart, index_of
+from .columns import flattened, has
 from .estimates import Estimates
+from .flags import Flag
 from .intervals import Method, check_method
 from .moments import MOST_COMPARED
 
@@ -88,6 +91,15 @@ class Families:
         return np.fmax(
             self.axes.flat(1.0 if self.method == "normal" else self.result._inflation), 1
         )
+
+    @cached_property
+    def wider_errors(self) -> np.ndarray:
+        """The errors with their inflation. One of 0 at a bound is as wide as its interval."""
+        errors, rows = self.errors * self.inflation, flattened(self.result, self.axes)
+        if self.method == "normal" or not (certain := has(rows._doubts, Flag.AT_A_BOUND)).any():
+            return errors
+        low, high = rows.confidence_interval()
+        return np.where(certain, (high - low) / special.ndtri(0.975), errors)
 
     def covariance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The covariance of positions in one family. It is NaN where either has no error."""

@@ -1,16 +1,18 @@
 """The variables of a store or a file: their names first, then one read of those that are wanted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 import xarray as xr
 import zarr
 
+from .._utils.errors import InputError, Option
+from .._utils.messages import listed
 from . import conventions, files, netcdf, stores
 from .date_parts import part_of, split_name
+from .filters import Clauses, Filters, clauses_of, columns_in, filtered
 from .names import matching
-from .paths import is_file
-from .secrets import public_name
+from .paths import File, Source, located, name_of
 from .tables.text import Spelling
 
 
@@ -30,10 +32,14 @@ class Catalogue(ABC):
     def candidates(self) -> list[str]:
         """The names, less those of coordinates and row numbers."""
 
+    @abstractmethod
+    def whole(self) -> xr.Dataset:
+        """All the variables."""
+
     def read(self, keys: Sequence[str], numeric: Sequence[str] = ()) -> dict[str, xr.DataArray]:
         """The columns as `open` gives them, with any coordinates.
 
-        See `files.read` for `numeric`.
+        See `TableFiles.read` for `numeric`.
         """
         names = {key: split_name(key, self.held) for key in keys}
         arrays = self._arrays(list(dict.fromkeys(name for name, _ in names.values())), numeric)
@@ -53,7 +59,10 @@ class Group(Catalogue):
             raise stores.without_arrays(group, name)
 
     def candidates(self) -> list[str]:
-        return list(map(str, stores.dataset_of(self._group, self.name)))
+        return list(map(str, self.whole()))
+
+    def whole(self) -> xr.Dataset:
+        return stores.dataset_of(self._group, self.name)
 
     def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
         variables = self._variables(keys)
@@ -72,26 +81,40 @@ class Group(Catalogue):
 class NetCDF(Catalogue):
     held: dict[str, xr.Variable]
 
-    def __init__(self, name: str) -> None:
-        self.name, self._dataset = name, netcdf.opened(files.located(name), name)
-        self.held = {str(key): variable for key, variable in self._dataset.variables.items()}
+    def __init__(self, found: Sequence[File], name: str) -> None:
+        self.name, self._datasets = name, {file.name: netcdf.opened(file) for file in found}
+        self.held = {
+            str(key): own for each in self._datasets.values() for key, own in each.variables.items()
+        }
 
     def candidates(self) -> list[str]:
-        return list(map(str, self._dataset.data_vars))
+        return list(
+            dict.fromkeys(str(key) for own in self._datasets.values() for key in own.data_vars)
+        )
+
+    def whole(self) -> xr.Dataset:
+        return self._joined(self.held)
 
     def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
-        conventions.share_time_units({key: own.attrs for key, own in self.held.items()})
         wanted = {*keys, *_grid_coordinates(self.held[key] for key in keys)}
-        dataset = self._dataset.drop_vars(self.held.keys() - wanted)
-        dataset = netcdf.decoded(dataset, self.name)
+        if len(self._datasets) > 1:
+            wanted |= {str(dim) for key in keys for dim in self.held[key].dims}
+        dataset = self._joined(wanted)
         return {key: dataset[key] for key in keys}
+
+    def _joined(self, wanted: Collection[str]) -> xr.Dataset:
+        parts = []
+        for name, own in self._datasets.items():
+            conventions.share_time_units({key: v.attrs for key, v in own.variables.items()})
+            parts.append(netcdf.decoded(own.drop_vars(own.variables.keys() - wanted), name))
+        return netcdf.joined(parts, self.name)
 
 
 class TableFile(Catalogue):
     noun = "column"
 
-    def __init__(self, name: str, spelling: Spelling) -> None:
-        self.name, self._table = name, files.table_at(name, spelling)
+    def __init__(self, found: files.TableFiles, name: str) -> None:
+        self.name, self._files, self._table = name, found, found.table
         self.held = dict.fromkeys(self._table.columns)
         notes = self._table.notes
         # A column of a type that is not read matters only to one who asks for it.
@@ -106,21 +129,66 @@ class TableFile(Catalogue):
         self._table.notes |= {("type", key): note for key, note in self._left_out.items()}
         return [key for key in self.held if key != self._table.index]
 
+    def whole(self) -> xr.Dataset:
+        self.candidates()
+        return self._files.read(list(self.held))
+
     def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
-        variables = files.read(self._table, keys, numeric).variables
+        variables = self._files.read(keys, numeric).variables
         columns = _bare({str(key): variable for key, variable in variables.items()}, keys)
         return {key: stores.with_rows_first(column) for key, column in columns.items()}
 
 
-def catalogue_at(source: str, spelling: Spelling) -> Catalogue | tuple[zarr.Array, str]:
+class Filtered(Catalogue):
+    """The rows of a store or a NetCDF file that meet some conditions."""
+
+    def __init__(self, every: Catalogue, clauses: Clauses) -> None:
+        self.name, self.held, self._every, self._clauses = every.name, every.held, every, clauses
+
+    def candidates(self) -> list[str]:
+        return self._every.candidates()
+
+    def whole(self) -> xr.Dataset:
+        return filtered(self._every.whole(), self._clauses, self.name)
+
+    def _arrays(self, keys: Sequence[str], numeric: Sequence[str]) -> dict[str, xr.DataArray]:
+        arrays = self._every._arrays([*keys, *columns_in(self._clauses)], numeric)
+        dataset = filtered(xr.Dataset(arrays), self._clauses, self.name)
+        return {key: dataset[key] for key in keys}
+
+
+def catalogue_at(
+    source: Source,
+    spelling: Spelling,
+    filters: Filters = None,
+    options: stores.StorageOptions = None,
+) -> Catalogue | tuple[zarr.Array, str]:
     """A bare Zarr array has no variables, so it comes as it is, with its name."""
-    if is_file(source) and not netcdf.is_netcdf(source):
-        return TableFile(source, spelling)
-    spelling.check_unused(public_name(source))
-    if is_file(source):
-        return NetCDF(source)
-    node, name = stores.open_node(source)
-    return (node, name) if isinstance(node, zarr.Array) else Group(node, name)
+    clauses, found = clauses_of(filters), located(source, options)
+    name = name_of(source)
+    catalogue: Catalogue
+    if isinstance(found, list) and files.kind_of(found) != "NetCDF":
+        catalogue = TableFile(files.TableFiles(found, name, spelling, clauses), name)
+    else:
+        spelling.check_unused(name)
+        if isinstance(found, list):
+            catalogue = NetCDF(found, name)
+        elif isinstance(found[0], zarr.Group):
+            catalogue = Group(found[0], found[1])
+        elif clauses:
+            raise InputError(
+                Option("filters"), f" needs named columns, but {name!r} is a single array"
+            )
+        else:
+            return found[0], found[1]
+        catalogue = Filtered(catalogue, clauses) if clauses else catalogue
+    for column in columns_in(clauses):
+        if column not in catalogue.held:
+            raise InputError(
+                Option("filters"),
+                f": {name!r} has no column {column!r}, only {listed(catalogue.held, 30)}",
+            )
+    return catalogue
 
 
 def _bare(variables: Mapping[str, xr.Variable], keys: Sequence[str]) -> dict[str, xr.DataArray]:

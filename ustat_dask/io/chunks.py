@@ -67,6 +67,8 @@ class Reader:
         self.whole = self.version is not None
         """Whether every chunk should be there."""
         self._surveyed = False
+        self.owner: object = None
+        """Whatever must live for the array to stay on disk."""
         self.token = f"ustat-read-{os.urandom(16).hex()}"
         """New at each opening, as the store may have been rewritten."""
         readers[self.token] = self

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import zarr
 
+from .._utils.errors import StoreNotFoundError
 from . import netcdf
-from .files import located, table_at
+from .files import TableFiles, kind_of
+from .paths import located, name_of
 from .replacing import places_of, replacing
 from .stores import is_store
 from .tables.text import Spelling
@@ -17,18 +19,24 @@ from .tables.writing import write_table
 def convert(name: str, store: str, spelling: Spelling, *, overwrite: bool) -> None:
     if "://" in store:
         raise ValueError("a store is written to a local folder; copy it to a server afterwards")
-    path, target = located(name), Path(store).expanduser().resolve()
-    if any(place.is_relative_to(target) for place in places_of(Path(path))):
+    files, target = located(name), Path(store).expanduser().resolve()
+    if not isinstance(files, list):
+        raise StoreNotFoundError(f"{name_of(name)!r} is a folder or a store, not a table")
+    sources = [Path(file.path) for file in files if file.is_local]
+    if any(place.is_relative_to(target) for own in sources for place in places_of(own)):
         raise ValueError(f"{name!r} lies inside {store!r}; write the store elsewhere")
+    name = name_of(name)
     if not target.parent.is_dir():
         raise ValueError(f"there is no folder {str(target.parent)!r} to write {store!r} in")
     _check_free(target, store, overwrite)
     with replacing(target) as new:
-        if netcdf.is_netcdf(name):
+        if kind_of(files) == "NetCDF":
             spelling.check_unused(name)
-            netcdf.write(path, name, str(new))
+            if len(files) > 1:
+                raise ValueError(f"{name!r} is several NetCDF files; convert takes one at a time")
+            netcdf.write(files[0], str(new))
         else:
-            table = table_at(name, spelling)
+            table = TableFiles(files, name, spelling).table
             write_table(table, table.columns, str(new))
             table.report()
         with warnings.catch_warnings():  # xarray warns of a store without it, Zarr of writing it

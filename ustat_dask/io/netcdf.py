@@ -3,7 +3,9 @@
 import importlib.util
 import os
 import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import BinaryIO, cast
 
 import numpy as np
 import xarray as xr
@@ -14,24 +16,20 @@ from .._utils.memory import MIB
 from .._utils.messages import listed, warn
 from . import conventions
 from .chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from .paths import File, RemoteBytes
 from .tables.table import THREADS
-
-SUFFIXES = ".nc", ".nc4", ".cdf", ".netcdf"
 
 _CHUNK_BYTES = 16 * MIB
 _TEXT = np.dtypes.StringDType()
 
 
-def is_netcdf(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
-
-
-def opened(path: str, name: str) -> xr.Dataset:
+def opened(file: File) -> xr.Dataset:
     """Lazy and unpacked. Times are still numbers, and only marked gaps are NaN."""
+    name = file.name
     try:
-        dataset = xr.open_dataset(path, decode_times=False, decode_timedelta=False)
+        dataset = xr.open_dataset(_source(file), decode_times=False, decode_timedelta=False)
     except (ValueError, OSError, ImportError, IndexError) as error:
-        if not (_is_version_3(path) or any(map(importlib.util.find_spec, ("h5netcdf", "netCDF4")))):
+        if not (_is_version_3(file) or any(map(importlib.util.find_spec, ("h5netcdf", "netCDF4")))):
             raise ValueError(f"{name!r}: NetCDF-4 needs {conventions.NETCDF_EXTRA}") from error
         raise ValueError(f"{name!r} cannot be read as NetCDF: {error}") from error
     if not dataset.data_vars:
@@ -57,11 +55,42 @@ def decoded(dataset: xr.Dataset, name: str) -> xr.Dataset:
     return dataset
 
 
-def write(path: str, name: str, folder: str) -> None:
+def joined(datasets: Sequence[xr.Dataset], name: str) -> xr.Dataset:
+    """The decoded datasets of several files as one, by their coordinates."""
+    if len(datasets) == 1:
+        return datasets[0]
+    minimal = {
+        "data_vars": "minimal",
+        "coords": "minimal",
+        "compat": "no_conflicts",
+        "join": "exact",
+    }
+    try:
+        whole = xr.combine_by_coords(datasets, combine_attrs="drop_conflicts", **minimal)  # type: ignore[arg-type]
+    except ValueError as error:
+        raise ValueError(
+            f"the files of {name!r} do not fit together by their coordinates: {error}"
+        ) from None
+    for key in whole.variables:
+        if (
+            len(units := {own[key].attrs.get("units") for own in datasets if key in own.variables})
+            > 1
+        ):
+            raise ValueError(
+                f"the files of {name!r} give {key!r} in different units: {listed(units)}"
+            )
+        if key in whole.indexes and whole.indexes[key].has_duplicates:
+            raise ValueError(
+                f"the files of {name!r} overlap along {key!r}, so some values would count twice"
+            )
+    return cast(xr.Dataset, whole)
+
+
+def write(file: File, folder: str) -> None:
     """Times stay numbers with their units, for whoever opens the store to decode."""
-    with opened(path, name) as dataset, warnings.catch_warnings():
-        if not _is_version_3(path):  # which has no groups, and whose reader refuses to list them
-            _warn_of_groups(path, name)
+    with opened(file) as dataset, warnings.catch_warnings():
+        if not _is_version_3(file):  # which has no groups, and whose reader refuses to list them
+            _warn_of_groups(file)
         variables = {key: _for_zarr(variable) for key, variable in dataset.variables.items()}
         copy = xr.Dataset(variables, attrs=dataset.attrs).set_coords(list(dataset.coords))
         # Integers that stay packed without a gap marker hold no NaN, so that is safe.
@@ -97,14 +126,19 @@ def _texts(values: np.ndarray) -> np.ndarray:
     return np.array([v if isinstance(v, str) else "" for v in items], _TEXT).reshape(values.shape)
 
 
-def _is_version_3(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(3) == b"CDF"
+def _source(file: File) -> str | BinaryIO:
+    return file.path if file.is_local else cast(BinaryIO, RemoteBytes(file, "blockcache"))
 
 
-def _warn_of_groups(path: str, name: str) -> None:
+def _is_version_3(file: File) -> bool:
+    with file.reading():
+        return bool(file.system.cat_file(file.path, 0, 3) == b"CDF")
+
+
+def _warn_of_groups(file: File) -> None:
+    name = file.name
     try:
-        groups = xr.open_groups(path, decode_cf=False)
+        groups = xr.open_groups(_source(file), decode_cf=False)
     except ValueError as error:
         warn(f"{name!r}: only the root is converted, and a group cannot be read: {error}")
         return

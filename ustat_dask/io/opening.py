@@ -1,21 +1,22 @@
 """`open`: whatever lies at a path or URL, as arrays."""
 
-import os
 from collections.abc import Iterable
 
 import dask.array as da
 import xarray as xr
 
 from . import stores
-from .paths import is_file
-from .secrets import public_name
+from .catalogue import Catalogue, catalogue_at
+from .filters import Filters
+from .paths import Source
 from .tables.text import Spelling
 
 
 def open(
-    path_or_url: str | os.PathLike[str],
+    path_or_url: Source,
     storage_options: stores.StorageOptions = None,
     *,
+    filters: Filters = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     na_values: str | float | Iterable[str | float] | None = None,
@@ -23,15 +24,20 @@ def open(
 ) -> da.Array | xr.Dataset:
     """Open a Zarr store (format 2 or 3), a NetCDF file or a table, read-only.
 
-    Stores and NetCDF files are read lazily. A table (CSV, TSV, Parquet, a workbook, Stata or
-    svmlight) is parsed at once, into a temporary store if it is large.
+    Stores, Parquet and NetCDF files are read lazily, where they lie. Any other table (CSV, TSV, a
+    workbook, Stata or svmlight) is parsed at once, into a temporary store if it is large.
 
     Parameters
     ----------
-    path_or_url : str or path
-        A local file or folder, a zipped store, or the URL of a store.
+    path_or_url : str, path, or list of them
+        A file, a folder of Parquet files, a glob, a store, or any URL of fsspec. Several files make
+        one table; NetCDF files are joined by their coordinates.
     storage_options : dict, optional
         Passed to fsspec, for a URL.
+    filters : list, optional
+        Conditions that the rows must all meet, as in `[("day", ">=", 13), ("town", "in", towns)]`;
+        or a list of such lists, of which one must be met. Parquet's folders and row groups without
+        such rows are not read.
     encoding : str, default "utf-8"
         The encoding of a text table, such as "cp1252" or "utf-16". It is never guessed.
     decimal : {".", ","}, optional
@@ -59,11 +65,5 @@ def open(
     array([0.5, 2.5])
     """
     spelling = Spelling.of(encoding, decimal, na_values, sheet)
-    if not is_file(path_or_url):
-        spelling.check_unused(public_name(str(path_or_url)))
-        return stores.lazy(*stores.open_node(path_or_url, storage_options))
-    if storage_options:
-        raise ValueError("storage_options apply to the URL of a store, not to a local file")
-    from . import files
-
-    return files.open_file(os.fspath(path_or_url), spelling)
+    found = catalogue_at(path_or_url, spelling, filters, storage_options)
+    return found.whole() if isinstance(found, Catalogue) else stores.lazy(*found)

@@ -18,11 +18,10 @@ import zarr
 from .._utils import aliases
 from .._utils.aliases import Json
 from .._utils.messages import listed
-from . import netcdf
 from .chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
 from .conventions import NETCDF_EXTRA
 from .names import unused
-from .paths import PARQUET
+from .paths import NETCDF, PARQUET
 from .replacing import replacing
 from .stores import NAME_ATTRIBUTE
 from .tables.writing import safe_keys
@@ -31,7 +30,7 @@ REPORT_ATTRIBUTE = "ustat_dask_report"
 """On the root of a store. One that lacks it holds somebody's data, and is never replaced."""
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_SUFFIXES = *_SEPARATORS, *PARQUET, ".json", ".zarr", *netcdf.SUFFIXES
+_SUFFIXES = *_SEPARATORS, *PARQUET, ".json", ".zarr", *NETCDF
 _FORMULA = re.compile(r"\s*[-=+@\t\r]")
 
 
@@ -53,7 +52,7 @@ def check_report_path(path: aliases.Path) -> None:
         raise ValueError(f"{name!r} is {kind}, so it is never replaced")
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(f"{name!r} is read-only, so it is never replaced")
-    if suffix in netcdf.SUFFIXES and _netcdf_engine() is None:
+    if suffix in NETCDF and _netcdf_engine() is None:
         raise ValueError(f"{name!r}: writing NetCDF needs {NETCDF_EXTRA}")
 
 

@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -30,6 +30,8 @@ INTEGERS_ATTRIBUTE = "ustat_dask_integers"
 SPELLING_ATTRIBUTE = "ustat_dask_spelling"
 """On a column that writes one number in two ways: the coordinate that has its entries as text."""
 
+CODED = "ustat_dask_coded"
+"""In the encoding of a column of text: its `Coded` form."""
 _MARKS = "zarr.json", ".zgroup", ".zarray"
 _INDEX_ROWS = 10**6
 _UNNAMED = "_axis"
@@ -39,6 +41,14 @@ _SURVEYED_CHUNKS = 1000
 
 Node = zarr.Array | zarr.Group
 StorageOptions = Mapping[str, object] | None
+
+
+class Coded(NamedTuple):
+    """A lazy column of text whose chunks are pandas categories. Only a key is read in this form."""
+
+    of: str
+    """The name of the plain array. One that was made from that has another."""
+    array: da.Array
 
 
 def is_store(path: str) -> bool:
@@ -70,18 +80,23 @@ def open_node(
     try:
         return _root({**place, "mode": "r", "storage_options": storage_options}), name
     except (FileNotFoundError, NotADirectoryError, FileExistsError):
-        hint = "and tables are read from local paths only" if remote else "nor a file"
-        raise StoreNotFoundError(f"there is no Zarr array or group at {name!r}, {hint}") from None
+        raise StoreNotFoundError(
+            f"there is no Zarr array or group at {name!r}, nor a file"
+        ) from None
     except Exception as error:
         if not remote:
             raise
-        # Each file system has errors of its own, and some quote the URL or the options.
-        kinds = ImportError, PermissionError, ValueError, TypeError
-        kind = next((kind for kind in kinds if isinstance(error, kind)), OSError)
-        reason = cause(error, secrets_of(location, storage_options))
-        if kind is ImportError and location.startswith("s3"):
-            reason += '; pip install ".[deploy]" in a clone of ustat_dask adds it'
-    raise kind(f"{name!r} cannot be opened: {reason}")
+        failure = unreachable(name, error, cause(error, secrets_of(location, storage_options)))
+    raise failure
+
+
+def unreachable(name: str, error: Exception, reason: str) -> Exception:
+    """An error of a usual kind, for one of a file system's own."""
+    kinds = ImportError, PermissionError, ValueError, TypeError
+    kind = next((kind for kind in kinds if isinstance(error, kind)), OSError)
+    if kind is ImportError and name.startswith("s3"):
+        reason += '; pip install ".[deploy]" in a clone of ustat_dask adds it'
+    return kind(reason if reason.startswith(repr(name)) else f"{name!r} cannot be opened: {reason}")
 
 
 def _root(place: dict[str, Any]) -> Node:

@@ -24,7 +24,9 @@ def as_kernel(kernel: object) -> Kernel:
         return kernel
     if isinstance(kernel, str):
         if kernel in _FUNCTIONS:
-            raise ValueError(f"{kernel} is no kernel; call ustat_dask.{kernel}, or pass that function to plan")
+            raise ValueError(
+                f"{kernel} is no kernel; call ustat_dask.{kernel}, or pass that function to plan"
+            )
         if kernel not in BUILT_IN:
             raise ValueError(f"unknown kernel {kernel!r}; choose {listed(sorted(BUILT_IN), 20)}")
         return BUILT_IN[kernel]()

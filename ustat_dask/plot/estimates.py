@@ -201,9 +201,11 @@ def _noted(rows: pd.DataFrame) -> np.ndarray:
 def _draw(ax: "Axes", rows: pd.DataFrame, heights: np.ndarray, slot: int) -> "Artist":
     estimate, low, high = (rows[key].to_numpy(float, na_value=np.nan) for key in _NEEDED)
     colour, marker = f"C{slot % _COLOURS}", _MARKERS[slot // _COLOURS % len(_MARKERS)]
-    noted, bounded = _noted(rows), np.isfinite(estimate + low + high)
+    noted, bounded = _noted(rows), np.isfinite([estimate, low, high]).all(axis=0)
     # Not errorbar: an adjusted interval need not hold its estimate.
     ax.hlines(heights[bounded], low[bounded], high[bounded], color=colour)
+    for height in heights[np.isinf(low) | np.isinf(high)]:
+        ax.axhline(height, color=colour, linestyle=":")
     for own, face in (noted, "white"), (~noted, colour):
         (points,) = ax.plot(estimate[own], heights[own], marker, color=colour, mfc=face, ms=5)
     return points

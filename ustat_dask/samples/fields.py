@@ -71,6 +71,15 @@ class Field:
     def attrs(self) -> Mapping[Hashable, Any]:
         return {} if self.source is None else self.source.attrs
 
+    def as_ids(self) -> "Field":
+        """The field as a key, in the form that is fastest to hash."""
+        key, coded = (
+            self.as_key(),
+            None if self.source is None else self.source.encoding.get(stores.CODED),
+        )
+        unchanged = coded is not None and getattr(key.data, "name", None) == coded.of
+        return replace(key, data=coded.array) if unchanged and coded else key
+
     def as_key(self) -> "Field":
         """The field with a text table's entries, in place of the numbers that they were read as."""
         if self.source is None or (written := as_written(self.source)) is self.source:

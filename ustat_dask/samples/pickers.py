@@ -1,11 +1,10 @@
 """Columns by name, from any library's table or from a path. No other column is touched."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import dask.array as da
 import numpy as np
@@ -19,6 +18,7 @@ from .._utils.errors import NoSuchColumn
 from .._utils.messages import listed
 from ..io.catalogue import Catalogue, Group, catalogue_at
 from ..io.date_parts import part_of, split_name
+from ..io.paths import Source, is_source
 from ..io.stores import with_rows_first
 from ..io.tables.text import Spelling
 from .fields import in_memory, opened
@@ -42,8 +42,8 @@ class Picker(NamedTuple):
 
 
 def picker_of(data: Table) -> Picker:
-    if isinstance(data, str | os.PathLike):
-        found = catalogue_at(os.fspath(data), Spelling())
+    if is_source(data):
+        found = catalogue_at(cast(Source, data), Spelling())
         if not isinstance(found, Catalogue):
             raise ValueError(f"data: {found[1]!r} is a single array, so it has no columns to name")
         return _of_catalogue(found)

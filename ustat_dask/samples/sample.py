@@ -265,7 +265,13 @@ class Extras(NamedTuple):
         options = [option for option, _ in self.named()]
         count, own = len(sample.fields) - len(options), defaultdict[str, list[Field]](list)
         for option, field in zip(options, sample.fields[count:]):
-            own[option].append(field if option in _NO_KEYS else field.as_key())
+            own[option].append(
+                field
+                if option in _NO_KEYS
+                else field.as_key()
+                if option == "between"
+                else field.as_ids()
+            )
             check_field(own[option][-1], _ROLES[option])
         weights, between, ids, crossed, times = (
             next(iter(own[o]), None) for o in ("weights", "between", "cluster", "crossed", "serial")

@@ -73,6 +73,12 @@ def time_tags(times: np.ndarray) -> np.ndarray:
     return (bits ^ ((bits >> 63) | np.int64(-(2**63)))).view(np.uint64)
 
 
+def times_of(tags: np.ndarray) -> np.ndarray:
+    """The floats that have these `time_tags`."""
+    bits = tags.view(np.int64)
+    return np.asarray(bits ^ ((~bits >> 63) | np.int64(-(2**63)))).view(np.float64)
+
+
 def as_ids(given: _Given) -> _Given | pd.Series | np.ndarray:
     """Tuples as text, since a column of them would be taken for a matrix."""
     if isinstance(given, tuple | list) and any(getattr(own, "ndim", 0) for own in given[:1]):
@@ -122,6 +128,14 @@ def salted_tags(
     if plain_type or piece.dtype.kind in "biufmM":
         values, missing = plain(piece, "class", name)
         return [_tags(values.reshape(len(values)), name, salt, missing) for salt in bits], missing
+    if isinstance(piece, pd.Series) and has_arrow_categories(piece):
+        codes, (each, _) = (
+            piece.cat.codes.to_numpy(),
+            salted_tags(piece.cat.categories.to_series(), name, salts),
+        )
+        return [
+            np.append(own, np.uint64(0)).take(codes) for own in each
+        ], codes < 0 if piece.hasnans else None
     if isinstance(piece, pd.Series) and _is_arrow_text(piece.dtype):
         texts = pa.chunked_array(pa.array(piece)).cast(pa.large_string())
         missing = np.asarray(texts.is_null()) if texts.null_count else None
@@ -136,6 +150,12 @@ def salted_tags(
         raise TypeError(f"{name} holds values that cannot be ids: {error}") from None
     tags = [np.append(_object_tags(distinct, name, salt), np.uint64(0))[codes] for salt in bits]
     return tags, codes < 0 if (codes < 0).any() else None
+
+
+def has_arrow_categories(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and _is_arrow_text(
+        column.dtype.categories.dtype
+    )
 
 
 def _is_arrow_text(dtype: object) -> bool:

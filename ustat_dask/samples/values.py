@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+import re
 import uuid
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
@@ -146,6 +147,8 @@ def _has_calendar(value: object) -> bool:
 def _cure_for_text(values: np.ndarray) -> str:
     if _dtype_of(values).kind == "U" and values.flat[0].startswith("["):
         return "; Dask turns lists into text unless its dataframe.convert-string is set to False"
+    if _dtype_of(values).kind == "U" and re.match(r"\d{4}-\d\d-\d\d", values.flat[0]):
+        return "; pandas.to_datetime makes dates of it"
     return ""
 
 

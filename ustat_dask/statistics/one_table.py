@@ -22,7 +22,8 @@ def check_models(argument: str, count: int, most: int = MOST_COMPARED) -> None:
     if count > most:
         raise PastLimit(
             f"{argument} has {count:,} columns; the limit is {most}, since all are compared with "
-            f"each other; pass them in several calls of up to {most}"
+            f"each other; pass them in several calls of up to {most}, or as one DataArray with "
+            "preserve_dims, whose result's test takes adjust"
         )
 
 

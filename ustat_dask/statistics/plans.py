@@ -41,7 +41,9 @@ def _by_groups(job: Job, options: Options, policy: Policy, seeded: bool) -> Many
     if options.average is None:
         return ManyGroups(job, policy, seeded, options.influence, None)
     if options.cluster is not False:
-        units: UnitKind = "strata" if options.cluster is None else "clusters"
+        units: UnitKind = (
+            "strata" if options.cluster is None and options.times is None else "clusters"
+        )
         return ManyGroups(job, policy, seeded, options.influence, (options.average, units))
     job = job if options.serial else job.tagged("id")  # without ids, each row is its own cluster
     return ManyGroups(job, policy, seeded, options.influence, (options.average, "rows"))

@@ -3,6 +3,7 @@
 A unit of the error has the columns (b, a), and the influence (a - mean b) / (the sum of w). If the
 strata are sampled, each is a unit with b = w and a = w U. If they are fixed, their rows are.
 With clusters, a stratum that lies in one is sampled with it, and any other is fixed.
+Times are as clusters, except that a stratum which spans several counts as well as its rows.
 """
 
 from collections import defaultdict
@@ -169,7 +170,7 @@ class Averaging:
 
     def spans(self, tag_ends: np.ndarray) -> np.ndarray:
         """Per stratum and way, whether its rows lie in several clusters."""
-        _, in_all, in_any = tag_ends
+        in_all, in_any = tag_ends[2:]
         return np.column_stack(self.ways(in_all ^ in_any)) != 0
 
     def weights(
@@ -226,7 +227,9 @@ class Averaging:
         totals: Totals,
     ) -> UnitColumns:
         """The strata that lie in the cluster of their tag, and the rows of the others."""
-        inside = strata._replace(weights=np.where(spans, 0, strata.weights))
+        inside = strata._replace(
+            weights=np.where(spans & ~np.bool_(self.dependence.in_time), 0, strata.weights)
+        )
         whole, b, _ = self.of_strata(inside, groups, tags, totals)
         if rows is None:
             return UnitColumns(whole, b)
@@ -253,7 +256,7 @@ class Averaging:
 
     def _summed_by(self, statistic: BoundStatistic, correlated: bool) -> Dependence:
         """What keeps the sums of one way."""
-        if self.units == "clusters" or (correlated and not self.dependence.tagged):
+        if not self.dependence.in_time and (self.units == "clusters" or correlated):
             return Clusters(most_tags(max(statistic.width, 2 * statistic.means_shape[0])))
         return self.dependence
 
@@ -308,7 +311,7 @@ class Averaging:
             errors = [serial_error(units, kind, np.tile(kind.lengths, (units.shape[0], 1)))]
         else:
             errors = list(map(kind.of_units, ways)) if kind.tagged else []
-        powers = errors[0].influence[:1] if self.units == "clusters" else units.powers()
+        powers = (errors[0].influence[:1] if self.units == "clusters" else []) or units.powers()
         return self._finished(statistic, totals, powers, errors)
 
     def as_units(self, statistic: BoundStatistic, columns: UnitColumns, units: Units) -> Units:
@@ -337,7 +340,10 @@ class Averaging:
         if self.units == "clusters":  # strata and rows are mixed, so their own moments tell nothing
             unknown = np.broadcast_to(error.variance, found.value.shape)
             found = replace(found, data_variance=unknown, tails=Tails.plain(found.value.shape))
-        if self.units == "clusters" and self.average != "tuples":
+        if self.units == "clusters" and self.dependence.in_time:
+            fewer = np.maximum(totals.sums["groups_used"] - 1, 1)
+            error = error._replace(freedom=np.minimum(error.freedom, fewer))
+        elif self.units == "clusters" and self.average != "tuples":
             # A fixed stratum of m rows takes 1 / m of each one's influence into its own value.
             factor = 1 / np.maximum(1 - totals.sums["hidden"] / totals.sums["weight"], _LEAST_SEEN)
             error = error._replace(tails=error.tails.inflated(factor))

@@ -167,7 +167,7 @@ def _first_failure(results: GroupResults, places: Places) -> str:
 def _units(grouping: Grouping, result_rows: ResultRows) -> str:
     """What the errors take to be independent."""
     if grouping.tag in ("position", "time"):
-        of_strata = grouping.averaging and grouping.averaging.units == "strata"
+        of_strata = grouping.averaging and grouping.averaging.units != "rows"
         return "groups in time order" if of_strata else TimeOrder.description
     if grouping.tag == "crossed":
         return "crossed clusters"

@@ -24,6 +24,7 @@ from ...inference.windows import TimeWindows
 from ...samples.form import Form
 from ...samples.keys import Keyed, Labels
 from ...samples.rows import Rows, Tag, concatenate, take
+from ...samples.tags import time_tags
 from ..exact.base import exact_of
 from ..policy import Policy
 from ..rounds import run_rounds
@@ -301,10 +302,11 @@ class Grouping:
             return [averaging.of_rows(strata, groups, rows, totals, unbiased)]
         if averaging.units == "strata":
             in_time = averaging.dependence.in_time
-            tags = solved.times(self.tag == "position") if in_time else solved.keys["strata"]
+            tags = time_tags(solved.tag_ends[0]) if in_time else solved.keys["strata"]
             return [averaging.of_strata(strata, groups, tags, totals)]
         ways = []
-        for way, tags in enumerate(averaging.ways(solved.tag_ends[1])):
+        of_strata = solved.times() if self.tag == "time" else solved.tag_ends[2]
+        for way, tags in enumerate(averaging.ways(of_strata)):
             spans, which = strata.spans[:, way], way if self.tag == "crossed" else None
             by_row = solved.row_influence(statistic, True, which) if spans.any() else None
             columns = averaging.of_clusters(strata, groups, tags, spans, by_row, totals)

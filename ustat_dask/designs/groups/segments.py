@@ -83,8 +83,8 @@ class Segments:
 
     @cached_property
     def tag_ends(self) -> np.ndarray:
-        """Per segment, on the last axis: its least tag, and the bits that all and any tags have."""
-        ends = np.zeros((3, self.count), np.uint64)
+        """Each segment's least and greatest tag, and the bits that all, and any, of them have."""
+        ends = np.zeros((4, self.count), np.uint64)
         if self.tags is not None:
             _tag_ends(read_only(self.numbers), read_only(self.tags), ends)
         return ends
@@ -180,11 +180,8 @@ def _count_classes(classes: np.ndarray, edges: np.ndarray, count: int) -> np.nda
 
 @compiled
 def _tag_ends(numbers: np.ndarray, tags: np.ndarray, ends: np.ndarray) -> None:
-    ends[:2] = ~np.uint64(0)
+    ends[::2] = ~np.uint64(0)
     for i in range(len(tags)):
         s, tag = numbers[i], tags[i]
-        ends[0, s], ends[1, s], ends[2, s] = (
-            min(ends[0, s], tag),
-            ends[1, s] & tag,
-            ends[2, s] | tag,
-        )
+        ends[0, s], ends[1, s] = min(ends[0, s], tag), max(ends[1, s], tag)
+        ends[2, s], ends[3, s] = ends[2, s] & tag, ends[3, s] | tag

@@ -14,7 +14,7 @@ from ...inference.result_rows import judged
 from ...inference.statistic import BoundStatistic
 from ...inference.windows import TimeWindows
 from ...samples.rows import join
-from ...samples.tags import time_tags
+from ...samples.tags import time_tags, times_of
 from .averaging import Averaging, RowInfluence, StrataValues, masses_of, merged_masses
 from .each_group import are_units
 from .results import SegmentEstimate
@@ -38,7 +38,9 @@ class SegmentOutline(NamedTuple):
 
     def merge(self, other: "SegmentOutline") -> "SegmentOutline":
         masses = merged_masses(self.masses, other.masses)
-        each = zip((np.minimum, np.bitwise_and, np.bitwise_or), self.tag_ends, other.tag_ends)
+        each = zip(
+            (np.minimum, np.maximum, np.bitwise_and, np.bitwise_or), self.tag_ends, other.tag_ends
+        )
         tags = np.array([join_two(one, two) for join_two, one, two in each])
         windows = either(self.windows, other.windows)
         return SegmentOutline(self.keys, masses, self.sizes + other.sizes, tags, windows)
@@ -72,15 +74,13 @@ class Solved:
     def tag_ends(self) -> np.ndarray:
         return (self.segments or present(self.outline)).tag_ends
 
-    def times(self, are_positions: bool) -> np.ndarray:
-        """The time of each stratum, which is that of its first row.
+    def times(self) -> np.ndarray:
+        """For each stratum, a random time among its own.
 
-        Those that only start together, as the series of a panel do, stay units of their own.
+        Those that span the same times, as the series of a panel do, are thus units of their own.
         """
-        first, in_all, in_any = self.tag_ends
-        if are_positions:
-            return time_tags(first)
-        return first + (self.keys["strata"] >> np.uint64(48)) * (in_all != in_any)
+        first, last = map(times_of, self.tag_ends[:2])
+        return time_tags(first + (last - first) * (self.keys["strata"] / 2.0**64))
 
     def strata(self, statistic: BoundStatistic, averaging: Averaging) -> StrataValues:
         shape, swept = (len(self.sizes), statistic.means_shape[0]), self.swept

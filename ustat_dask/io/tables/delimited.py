@@ -70,7 +70,11 @@ class Delimited(Table):
     def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
         self.notes = {key: note for key, note in self.notes.items() if not key[1]}
         notations = {column: self._notation(self._positions[column]) for column in columns}
-        spellings = {c: Spellings(self.top.decimal) for c in columns if c not in self.quantities}
+        spellings = {
+            c: self.spellings.setdefault(c, Spellings(self.top.decimal))
+            for c in columns
+            if c not in self.quantities
+        }
         running: deque[Future[_Typed]] = deque()
         last: deque[tuple[_Block, Batch]] = deque(maxlen=2)
         sums: Counter[str] = Counter()

@@ -1,43 +1,66 @@
 """Parquet: one file, or the folder of parts that Spark and Dask write."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.dataset
 import pyarrow.parquet
-from dask.utils import natural_sort_key
 
 from ..._utils.memory import MIB
+from ..filters import Clauses, Range, nothing_left, settled
+from ..paths import File
 from .column_types import Notation, typed, without
+from .parquet_parts import opened
 from .remarks import remarks
 from .spellings import merges
 from .table import Batches, Texts
 from .typed_table import TypedTable
 
 _BATCH_BYTES = 16 * MIB
-_LOGS = "_delta_log", ".hoodie", "_spark_metadata", "metadata/*.metadata.json"
+_FOOTERS_AT_ONCE = 16
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Parquet(TypedTable):
-    def __init__(self, path: str, name: str, gap_marks: Sequence[str] | None) -> None:
-        root = Path(path)
-        for folder in [root, *root.parents] if root.is_dir() else []:
-            if log := next((log for pattern in _LOGS for log in folder.glob(pattern)), None):
-                raise ValueError(
-                    f"{name!r} has a log, {str(log)!r}, so its files may hold deleted rows; read "
-                    "it with the library of its format (Delta, Iceberg, Hudi) and pass the frame"
-                )
-        with _reading(name):
-            self._parts = sorted(pa.dataset.dataset(path).files, key=natural_sort_key)
-            schemas = [_opened(part).schema_arrow for part in self._parts]
-        if not schemas:
-            raise ValueError(f"{name!r} holds no Parquet file")
-        super().__init__(name, schemas, gap_marks or ())
+    """Only the footers are read, and only those of the parts whose folders meet the `clauses`."""
+
+    def __init__(
+        self,
+        files: Sequence[File],
+        name: str,
+        gap_marks: Sequence[str] | None,
+        clauses: Clauses = (),
+    ) -> None:
+        self.name, self.gap_marks, self._remarks = (
+            name,
+            gap_marks or (),
+            dict[tuple[str, str], str](),
+        )
         self._gaps_in_doubt = gap_marks is None
+        keys = [
+            dict(unquote(f).partition("=")[::2] for f in own.folders if "=" in f) for own in files
+        ]
+        self.keys = {
+            key: self._typed_key(key, pa.array([own.get(key) for own in keys]))
+            for key in dict.fromkeys(key for own in keys for key in own)
+        }
+        """Per column that the names of folders hold, its value for each part."""
+        kept = [
+            at
+            for at in range(len(files))
+            if settled(clauses, partial(self.range_of_key, at)) is not False
+        ]
+        if not kept:
+            raise nothing_left(name, clauses)
+        self.files, self.keys = (
+            [files[at] for at in kept],
+            {key: own.take(kept) for key, own in self.keys.items()},
+        )
+        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+            self.footers, self.schemas = zip(*pool.map(_footer_and_schema, self.files))
+        super().__init__(name, schemas := self.schemas, gap_marks or ())
         described = (schemas[0].pandas_metadata or {}).get("columns", [])
         self._unordered = {
             own["field_name"]
@@ -46,24 +69,35 @@ class Parquet(TypedTable):
             and own["field_name"] in schemas[0].names
             and not pa.types.is_dictionary(schemas[0].field(own["field_name"]).type)
         }
-        folders = [Path(part).relative_to(root).parts[:-1] for part in self._parts]
-        keys = [dict(unquote(f).partition("=")[::2] for f in own if "=" in f) for own in folders]
-        self._keys = {
-            key: without(pa.array([own.get(key) for own in keys]), [_NO_KEY, *self.gap_marks])
-            for key in dict.fromkeys(key for own in keys for key in own)
-        }
-        """Per column that the names of folders hold, its text for each part."""
-        self.columns = list({**self.stored, **self._keys})
+        self.columns = list({**self.stored, **self.keys})
 
-    def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
-        keys = {key: self._typed_key(key) for key in columns if key not in self.stored}
-        stored = {self.stored[column]: column for column in columns if column not in keys}
+    def range_of_key(self, part: int, column: str) -> Range | None:
+        if column not in self.keys:
+            return None
+        kind = self.keys[column].type
+        ends = self.keys[column].take([part, part]).to_numpy(zero_copy_only=False)
+        return Range(ends, False, getattr(kind, "tz", None))
+
+    def take_note_of(self, columns: Sequence[str]) -> None:
+        """Add what is to be said of these columns before any row is read."""
+        self.notes |= {
+            key: note
+            for key, note in self._remarks.items()
+            if key[1] in columns and key[1] not in self.stored
+        }
         for column in self._unordered.intersection(columns):
             self._lose_order(column, "Parquet keeps the order only of text")
-        for number, part in enumerate(self._parts):
-            with _reading(self.name), _opened(part) as file:
-                for key in _rebuilt_dictionaries(file).intersection(stored):
-                    self._lose_order(stored[key], "without the dictionary that holds the order")
+        stored = {self.stored[column]: column for column in columns if column in self.stored}
+        for footer, schema in zip(self.footers, self.schemas):
+            for key in _rebuilt_dictionaries(footer, schema).intersection(stored):
+                self._lose_order(stored[key], "without the dictionary that holds the order")
+
+    def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
+        keys = {key: self.keys[key] for key in columns if key not in self.stored}
+        stored = {self.stored[column]: column for column in columns if column not in keys}
+        self.take_note_of(columns)
+        for number, part in enumerate(self.files):
+            with opened(part) as file:
                 # Dictionaries and lists hide the size of a row, so a few rows are measured.
                 first = next(file.iter_batches(64, columns=list(stored)), None)
                 size = max(_BATCH_BYTES // max(first.nbytes // len(first) if first else 0, 128), 1)
@@ -79,8 +113,8 @@ class Parquet(TypedTable):
             "it has only the order of its values"
         )
 
-    def _typed_key(self, key: str) -> pa.Array:
-        values = typed(text := self._keys[key], Notation())
+    def _typed_key(self, key: str, text: pa.Array) -> pa.Array:
+        values = typed(text := without(text, [_NO_KEY, *self.gap_marks]), Notation())
         if (
             values.type != pa.null()
             and not pa.types.is_temporal(values.type)
@@ -89,31 +123,20 @@ class Parquet(TypedTable):
             return text
         for topic, row, words in remarks(text, values, Notation(), False, self._gaps_in_doubt):
             if row >= 0:
-                self.notes[topic, key] = f"{self.name!r} has a folder {key}={text[row]}, {words}"
+                self._remarks[topic, key] = f"{self.name!r} has a folder {key}={text[row]}, {words}"
         return without(values, self.gap_marks)
 
 
-def _opened(part: str) -> pa.parquet.ParquetFile:
-    # Unbuffered, a row group of any size would be read whole. In nanoseconds, the old timestamps
-    # of Spark and Hive would wrap around outside the years 1677 to 2262.
-    return pa.parquet.ParquetFile(
-        part, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
-    )
+def _footer_and_schema(file: File) -> tuple[pa.parquet.FileMetaData, pa.Schema]:
+    with opened(file) as parquet:
+        return parquet.metadata, parquet.schema_arrow
 
 
-def _rebuilt_dictionaries(file: pa.parquet.ParquetFile) -> set[str]:
+def _rebuilt_dictionaries(footer: pa.parquet.FileMetaData, schema: pa.Schema) -> set[str]:
     """The ordered columns whose categories Arrow would put in the order of their appearance."""
-    ordered = {field.name for field in file.schema_arrow if getattr(field.type, "ordered", False)}
-    groups = map(file.metadata.row_group, range(file.num_row_groups if ordered else 0))
+    ordered = {field.name for field in schema if getattr(field.type, "ordered", False)}
+    groups = map(footer.row_group, range(footer.num_row_groups if ordered else 0))
     chunks = (group.column(at) for group in groups for at in range(group.num_columns))
     return ordered & {
         c.path_in_schema for c in chunks if c.num_values and not c.has_dictionary_page
     }
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{name!r} cannot be read as Parquet: {error}") from None

@@ -9,6 +9,7 @@ from dask.system import CPU_COUNT
 
 from ..._utils.errors import PastLimit
 from ..._utils.messages import warn
+from .spellings import Spellings
 
 THREADS = min(CPU_COUNT, 4)  # one thread parses, and cannot feed more than these
 MAX_COLUMNS = 2**16
@@ -34,6 +35,9 @@ class Table(ABC):
         """The columns that must be numbers, and will be no keys."""
         self.respelt: list[str] = []
         """The columns of numbers that, once read, prove to write one number in two ways."""
+        self.owner: object = None
+        """Whatever must live for its file to stay on disk."""
+        self.spellings: dict[str, Spellings] = {}
         self.notes: dict[tuple[str, str], str] = {}
         """Warnings by topic and column, held back because a table may be read twice."""
 

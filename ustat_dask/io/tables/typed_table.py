@@ -12,7 +12,7 @@ from .column_types import HUGE, without
 from .table import INDEX, Table
 
 _PANDAS_INDEXES = "__index_level_0__", "__null_dask_index__"
-_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
 _PERIOD, _SPELT = "pandas.period", ("pandas.interval", "arrow.uuid")
 
 pa.array(pd.array([], "period[D]"))  # until pandas has told Arrow of them, periods are integers
@@ -40,18 +40,29 @@ class TypedTable(Table):
         if self.stored[column] not in rows.column_names:  # only other parts have it
             return pa.nulls(len(rows))
         values = rows[self.stored[column]]
-        if pa.types.is_dictionary(values.type):
-            order = values.dictionary.to_pylist() if values.type.ordered else []
-            if order and self.orders.setdefault(column, order) != order:
-                self.orders[column] = []  # the parts disagree, so it has none
-            values = values.dictionary_decode()
-        if isinstance(values.type, _LISTS):
-            lengths = pc.unique(pc.list_value_length(values)).to_pylist()
-            if len(lengths) > 1 or not all(lengths):
-                fault = "holds lists that are missing, empty or of different lengths"
-                raise ValueError(f"{self.name!r}, column {column!r} {fault}")
-            return pa.FixedSizeListArray.from_arrays(values.flatten(), lengths[0])
-        return without(_plain(values), self.gap_marks)
+        self.note_order(column, order_of(values))
+        return as_column(values, self.gap_marks, f"{self.name!r}, column {column!r}")
+
+    def note_order(self, column: str, order: list[str]) -> None:
+        if order and self.orders.setdefault(column, order) != order:
+            self.orders[column] = []  # the parts disagree, so it has none
+
+
+def order_of(values: pa.Array) -> list[str]:
+    """The categories from the lowest, if they have an order."""
+    return values.dictionary.to_pylist() if getattr(values.type, "ordered", False) else []
+
+
+def as_column(values: pa.Array, gap_marks: Sequence[str], place: str) -> pa.Array:
+    """Stored values in one of the types of a `Batch`."""
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if isinstance(values.type, LISTS):
+        lengths = pc.unique(pc.list_value_length(values)).to_pylist()
+        if len(lengths) > 1 or not all(lengths):
+            raise ValueError(f"{place} holds lists that are missing, empty or of different lengths")
+        return pa.FixedSizeListArray.from_arrays(values.flatten(), lengths[0])
+    return without(_plain(values), gap_marks)
 
 
 def _types_of(fields: Iterable[pa.Field]) -> dict[str, pa.DataType]:
@@ -76,19 +87,19 @@ def _plain(values: pa.Array) -> pa.Array:
         return values.cast(HUGE)
     if pa.types.is_date(kind):
         return values.cast(pa.timestamp("ms"))
-    return values.cast(pa.string()) if _is_text(kind) else values
+    return values.cast(pa.string()) if is_text(kind) else values
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _is_readable(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         return _is_readable(kind.value_type)
-    if isinstance(kind, _LISTS):
+    if isinstance(kind, LISTS):
         return pa.types.is_primitive(kind.value_type) and not pa.types.is_temporal(kind.value_type)
     if isinstance(kind, pa.BaseExtensionType):
         return kind.extension_name in (_PERIOD, *_SPELT)
     plain = pa.types.is_primitive(kind) or pa.types.is_null(kind)
-    return plain or pa.types.is_decimal(kind) or _is_text(kind)
+    return plain or pa.types.is_decimal(kind) or is_text(kind)
