@@ -79,6 +79,11 @@ def _at_a_rate(z, **options):
     return curve.tpr.values, curve.low.values, curve.high.values
 
 
+def _at_a_recall(z, **options):
+    curve = ud.pr_curve(*_scored(z), 0.5, **options).squeeze("recall")
+    return curve.precision.values, curve.low.values, curve.high.values
+
+
 def _trend(z, **options):
     """Its x is the time of rows that have one."""
     x = z[1]
@@ -96,6 +101,7 @@ STATISTICS = {
     "auc, a difference": lambda z, **o: ud.auc(*_scored(z), baseline=z[0] + z[1] + z[2], **o),
     "auc to the rate 0.3": lambda z, **o: ud.auc(*_scored(z), max_fpr=0.3, **o),
     "roc_curve at 0.2": _at_a_rate,
+    "pr_curve at 0.5": _at_a_recall,
     "average_precision": lambda z, **o: ud.average_precision(*_scored(z), **o),
     "vus": lambda z, **o: ud.vus(np.digitize(z[0], [-0.4, 0.4]), z[0] + z[1], **o),
     "kendall_tau": lambda z, **o: ud.kendall_tau(z[0], z[0] + 1.5 * z[1], **o),

@@ -9,13 +9,15 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from . import bounds, designs, exposure, gossip, kernels, learn, plot, testing
+    from .digests.digest import Digest
+    from .digests.function import digest
     from .engine.plan import Plan
     from .inference.result import Result
     from .io.opening import open
     from .kernels.user import kernel
     from .samples.tags import crossed
     from .statistics.average_precision import average_precision
-    from .statistics.curves import roc_curve
+    from .statistics.curves import pr_curve, roc_curve
     from .statistics.definition import Statistic
     from .statistics.distance_correlation import distance_correlation
     from .statistics.drift.function import drift
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from .statistics.verification.function import verification
 
 __all__ = [
+    "Digest",
     "Plan",
     "Result",
     "Statistic",
@@ -39,6 +42,7 @@ __all__ = [
     "concordance",
     "crossed",
     "designs",
+    "digest",
     "distance_correlation",
     "drift",
     "exposure",
@@ -51,6 +55,7 @@ __all__ = [
     "open",
     "plan",
     "plot",
+    "pr_curve",
     "quantile",
     "roc_curve",
     "silhouette",
@@ -65,12 +70,14 @@ __all__ = [
 
 # Names load on first use, so that `ustat --help` and Dask workers import only what they need.
 _HOMES = {
+    "Digest": "digests.digest",
     "Plan": "engine.plan",
     "Result": "inference.result",
     "Statistic": "statistics.definition",
     "auc": "statistics.ranks",
     "average_precision": "statistics.average_precision",
     "concordance": "statistics.ranks",
+    "digest": "digests.function",
     "distance_correlation": "statistics.distance_correlation",
     "drift": "statistics.drift.function",
     "independence_test": "statistics.landmarks.independence",
@@ -78,6 +85,7 @@ _HOMES = {
     "kernel": "kernels.user",
     "open": "io.opening",
     "plan": "statistics.general",
+    "pr_curve": "statistics.curves",
     "quantile": "statistics.quantiles.function",
     "roc_curve": "statistics.curves",
     "silhouette": "statistics.silhouette.function",

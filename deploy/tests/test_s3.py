@@ -3,6 +3,9 @@
 import traceback
 import urllib.request
 
+import dask
+import numpy as np
+import pandas as pd
 import pytest
 import s3fs
 from distributed import Client
@@ -68,3 +71,27 @@ def test_keys_in_storage_options(job, serve, bucket):
     assert "Compute Failed" in logs[1].read_text()
     for text in *map(repr, shown), *(log.read_text() for log in logs):
         assert KEY not in text and SECRET not in text
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_tables_for_workers_that_share_no_disk(serve, bucket, tmp_path, suffix):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"y": rng.integers(2, size=10**6), "user": rng.integers(999, size=10**6)})
+    log["score"], log["day"] = rng.normal(log.y), np.arange(10**6) // 250_000
+    for day, rows in log.groupby("day"):
+        with bucket.open(f"s3://bucket/log/{day}.{suffix}", "wb") as file:
+            getattr(rows, f"to_{suffix}")(file, index=False)
+    (scratch := tmp_path / "client").mkdir()
+    local = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"
+    serve("dask", "scheduler", *local, port=8786)
+    hide = f'mount -t tmpfs tmpfs {scratch} && exec "$@"'
+    worker = "dask", "worker", ADDRESS, "--nthreads", "1", *local
+    logs = serve("unshare", "--mount", "sh", "-c", hide, "-", *worker)
+    with Client(ADDRESS) as client, dask.config.set(temporary_directory=str(scratch)):
+        client.wait_for_workers(1)
+        data = ud.open(f"s3://bucket/log/*.{suffix}", OPTIONS, filters=[("day", ">=", 1)])
+        found = ud.auc("y", "score", data=data, within="user", average="rows")
+        assert suffix == "csv" or not list(scratch.iterdir())
+    expected = ud.auc("y", "score", data=log[log.day >= 1], within="user", average="rows")
+    assert found.estimate == pytest.approx(expected.estimate)
+    assert SECRET not in repr(data) + repr(found) + logs.read_text()

@@ -181,7 +181,7 @@ def test_errors_take_one_line(capsys, line, message):
 
 
 def test_a_scheduler_that_does_not_answer(capsys, monkeypatch):
-    monkeypatch.setattr("ustat_dask.cli.run._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("ustat_dask.cli.scheduler._CONNECT_SECONDS", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

@@ -104,7 +104,7 @@ def test_a_table_on_a_cluster(cluster, tmp_path, monkeypatch, capsys, by_file):
 
 @pytest.mark.parametrize("text", [None, "", "[]", '{"id": 1}', '{"address": 1}'])
 def test_a_scheduler_file_without_an_address(tmp_path, monkeypatch, capsys, text):
-    monkeypatch.setattr("ustat_dask.cli.run._CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("ustat_dask.cli.scheduler._CONNECT_SECONDS", 0.1)
     path = tmp_path / "scheduler.json"
     if text is not None:
         path.write_text(text)

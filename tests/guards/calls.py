@@ -62,6 +62,7 @@ CALLS = {
     "kendall_tau": of_scores(ud.kendall_tau, "x", "y"),
     "concordance": concordance,
     "roc_curve": of_scores(ud.roc_curve, "y", fpr=[0.3]),
+    "pr_curve": of_scores(ud.pr_curve, "y", recall=[0.61]),
     "gini": of_kernel("gini"),
     "variance": of_kernel("variance"),
     "kendall": of_kernel("kendall", "x"),
@@ -92,7 +93,7 @@ OPTIONS = {
 
 def numbers(result):
     """The estimates, and their standard errors."""
-    estimate = result.tpr if isinstance(result, xr.Dataset) else result.estimate
+    estimate = next(iter(result.values())) if isinstance(result, xr.Dataset) else result.estimate
     return [np.ravel(estimate).tolist(), np.ravel(result.standard_error).tolist()]
 
 

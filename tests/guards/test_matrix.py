@@ -48,6 +48,12 @@ def height(t, s, w):
     return np.interp(0.3, fpr, tpr)
 
 
+def precision(t, s, w):
+    fpr, tpr, _ = metrics.roc_curve(t.y, s, sample_weight=w)
+    found, false = 0.61 * w @ t.y, np.interp(0.61, tpr, fpr) * w @ (1 - t.y)
+    return found / (found + false)
+
+
 def distance_correlation(t, s, w):
     def centred(values):
         d, n = np.abs(differences(values)), len(values)
@@ -82,6 +88,7 @@ OF_ROWS = {
     "average_precision": lambda t, s, w: metrics.average_precision_score(t.y, s, sample_weight=w),
     "vus": vus,
     "roc_curve": height,
+    "pr_curve": precision,
     "quantile": lambda t, s, w: np.median([abs(a - b) for a, b in combinations(s, 2)]),
     "trend": lambda t, s, w: stats.theilslopes(s, t.old).slope,
     "silhouette": lambda t, s, w: metrics.silhouette_score(s[:, None], t.grade, metric="l1"),
@@ -99,6 +106,7 @@ SCORED = {
     "kendall_tau",
     "concordance",
     "roc_curve",
+    "pr_curve",
     "average_precision",
 }
 
@@ -106,7 +114,7 @@ OTHERS = "quantile", "trend", "silhouette", "distance_correlation", "verificatio
 HOLES = {
     "weights": {*OTHERS},
     "within": {"quantile"},
-    "between": {"partial auc", "vus", "roc_curve", "average_precision", *OTHERS},
+    "between": {"partial auc", "vus", "roc_curve", "pr_curve", "average_precision", *OTHERS},
     "serial": {"verification"},
     "influence": {"quantile", "trend"},
 }

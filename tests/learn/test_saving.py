@@ -13,6 +13,7 @@ from test_estimators import classes, quick_metric
 from test_minimize import PAIRWISE, ZERO, X, slope, squared, y
 
 import ustat_dask as ud
+from ustat_dask.inference import saving
 from ustat_dask.learn import (
     Fit,
     KPartiteRanker,
@@ -21,7 +22,6 @@ from ustat_dask.learn import (
     checkpoints,
     minimize,
     risks,
-    saving,
 )
 
 OPTIONS = {"erm": {"n_tuples": 4000}, "sgd": {"steps": 3500, "batch_size": 8}}
@@ -136,7 +136,7 @@ def test_other_blocks_give_the_fit_of_those_blocks(tmp_path):
         np.testing.assert_allclose(fit(sample).x, minimize(PAIRWISE, sample, **options).x)
 
 
-def test_a_digest_is_of_the_values_and_stays_as_it_is(client, tmp_path):
+def test_a_checksum_is_of_the_values_and_stays_as_it_is(client, tmp_path):
     path, values = tmp_path / "state.npz", np.arange(100) % 7
     risk = Risk(lambda x, a: (x - a) ** 2, lambda x, a: 2 * (x - a)[:, None], degrees=1)
     for given in values, values.astype(np.float32), chunked(values.astype(np.uint8), 30):

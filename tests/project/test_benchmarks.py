@@ -17,6 +17,7 @@ from helpers import ROOT, python
         "bench_gossip.py simulator bound",
         "bench_learn.py five_gaussians mq2008",
         "bench_scale.py graphs",
+        "bench_sources.py parquet digest month",
         "bench_tables.py",
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 import ustat_dask
 
 ROOT = Path(ustat_dask.__file__).parent
-LAYERS = "_utils ranks io samples tuples inference designs kernels engine statistics testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
+LAYERS = "_utils ranks io samples tuples inference designs kernels engine statistics digests testing learn exposure gossip plot cli".split()  # noqa: E501, SIM905
 
 
 FILES = sorted(ROOT.rglob("*.py"))

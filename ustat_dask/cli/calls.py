@@ -59,7 +59,7 @@ def _of_columns(
         given |= {"labels": classes} if "labels" in parameters else {"pos_label": classes[1]}
     elif "labels" in parameters:
         given["labels"] = source.models if source.scores else source.by
-    if "fpr" in parameters and arguments.adjusted is False:
+    if "method" in parameters and "y_true" in parameters and arguments.adjusted is False:
         given["method"] = "normal"
     if "identity" in parameters:
         given["identity"] = source.by

@@ -10,6 +10,7 @@ from ..statistics.arguments import Options
 from ..statistics.catalogue import functions, gives_a_result, parameters_of
 from ..statistics.public import declared
 from .calls import Function, function_of, score_of, values_of
+from .digest import OF_DIGESTS, are_digests
 from .flags import PARAMETERS, flag, given_of, is_given, sampling_flags, sorting_flags
 
 _NEEDS = {
@@ -22,7 +23,8 @@ _EXCLUDES = {
     "fixed": ("cluster", "crossed"),
     "crossed": ("cluster", "serial"),
     "serial": ("no_serial",),
-    "plan": ("output", "output_pairs"),
+    "plan": ("output", "output_pairs", "fail_below"),
+    "pooled": ("groupby",),
     "influence": ("groupby", "preserve"),
 }
 
@@ -33,7 +35,8 @@ def check_flags(arguments: Namespace) -> None:
         raise ValueError("drift is a command of its own; see ustat drift --help")
     if arguments.statistic not in known:
         raise ValueError(f"unknown statistic {arguments.statistic!r}; choose {listed(known, 40)}")
-    for faults in _of_the_design, _of_the_function, _of_any_statistic, _of_columns, _of_comparisons:
+    of_rows = _of_the_design, _of_the_function, _of_any_statistic, _of_columns, _of_comparisons
+    for faults in (_of_digests, _of_any_statistic) if are_digests(arguments.sources) else of_rows:
         if fault := next(faults(arguments), None):
             raise ValueError(fault)
     if "average" in parameters_of(function_of(arguments)):
@@ -45,6 +48,17 @@ def check_flags(arguments: Namespace) -> None:
             serial=bool(arguments.serial),
             nan_policy=arguments.nan_policy,
         )
+
+
+def _of_digests(arguments: Namespace) -> Iterator[str]:
+    name = arguments.statistic
+    if name not in OF_DIGESTS:
+        yield f"a digest gives {listed(OF_DIGESTS)}, not {name}"
+    yield from _of_the_function(arguments)
+    settled = PARAMETERS.keys() - {"baseline", "fpr", "groupby", "max_fpr", "recall", "score"}
+    others = "value", "where", "plan", "seed", "scheduler"
+    for own in given_of(arguments, *sorted(settled), *others):
+        yield f"{own} does not apply to digests, whose rows were settled by ustat digest"
 
 
 def _of_the_design(arguments: Namespace) -> Iterator[str]:
@@ -70,9 +84,12 @@ def _of_the_function(arguments: Namespace) -> Iterator[str]:
             reason = next((refuses[each] for each in parameters if each in refuses), None)
             reason = reason or f"it applies to {listed(others, 12)}"
             yield f"{flag(own)} does not apply to {name}; {reason}"
+    if name.endswith("_curve") and not given_of(arguments, "fpr", "recall"):
+        for own in given_of(arguments, "fail_below"):
+            yield f"{own} does not apply to a whole curve; name its points by --fpr or --recall"
     if not gives_a_result(function):
-        adjusted = [] if name == "roc_curve" else ["adjusted"]
-        for own in given_of(arguments, "pairwise", "influence", *adjusted):
+        of_intervals = [] if name.endswith("_curve") else ["adjusted", "fail_below"]
+        for own in given_of(arguments, "pairwise", "influence", *of_intervals):
             yield f"{own} does not apply to {name}"
 
 
@@ -90,6 +107,8 @@ def _by_name() -> dict[str, Function]:
 
 
 def _of_any_statistic(arguments: Namespace) -> Iterator[str]:
+    if arguments.pooled and not are_digests(arguments.sources):
+        yield "--pooled applies to digests; other sources are pooled unless --groupby is given"
     if arguments.fixed and not given_of(arguments, "within", "between"):
         yield "--fixed needs --within or --between"
     if len(arguments.crossed) not in (0, 2):

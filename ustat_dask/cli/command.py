@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import io
+import math
 import signal
 import sys
 import threading
@@ -17,6 +18,8 @@ from .. import __version__
 from .._utils.errors import InputError, Option
 
 _FORMATS = "CSV, TSV, Parquet, Excel, Stata, svmlight or NetCDF"
+_REPORTS = ".csv, .tsv, .parquet, .json, .zarr, .nc"
+_FAILED = 3
 _OBJECTS_BETWEEN_SEARCHES = 500_000
 _ADJUSTMENTS = "holm", "bonferroni", "fdr", "none"
 _PATHS = {"source", "sources", "second", "survey", "measurements", "table", "store"}
@@ -24,6 +27,7 @@ _PATHS |= {"output", "output_pairs", "scheduler"}
 _FLAGS = {
     "adjust": "--adjust",
     "average": "--average",
+    "baseline": "--baseline",
     "between": "--between",
     "cluster": "--cluster",
     "decimal": "--decimal",
@@ -38,6 +42,7 @@ _FLAGS = {
     "labels": "--labels",
     "max_fpr": "--max-fpr",
     "metric": "--metric",
+    "models": "--score",
     "n_tuples": "--tuples",
     "na_values": "--na-value",
     "nan_policy": "--nan-policy",
@@ -45,6 +50,7 @@ _FLAGS = {
     "per": "--per",
     "preserve_dims": "--preserve",
     "q": "--q",
+    "recall": "--recall",
     "rng": "--seed",
     "sample_size": "--sample-size",
     "serial": "--serial",
@@ -106,6 +112,13 @@ def _rate(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is no rate above 0 and up to 1")
 
 
+def _finite(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(float(text)):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is no number")
+
+
 def _names(text: str) -> list[str]:
     names = [word.strip() for word in text.split(",")]
     if not all(names) or len(set(names)) < len(names):
@@ -131,12 +144,12 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "statistic",
         help="variance, gini, distance, cosine, scatter, triplet, kendall, auc, vus, energy, mmd, "
-        "kid, roc_curve, average_precision, kendall_tau (values: x, y), concordance (values: "
-        "time, risk and maybe event), "
+        "kid, roc_curve, pr_curve, average_precision, kendall_tau (values: x, y), "
+        "concordance (values: time, risk and maybe event), "
         "verification, silhouette, distance_correlation, independence_test, "
         "two_sample_test, quantile or trend (values: y, x)",
     )
-    sources = f"one per sample: a Zarr store's path or URL, or a file ({_FORMATS})"
+    sources = f"one per sample: a Zarr store's path or URL, or a file ({_FORMATS}); or digests"
     add("sources", nargs="+", metavar="source", help=sources)
     repeated = partial(add, action="append", default=[], metavar="NAME")
     repeated("--value", help="a column or variable; repeat for a sample's fields or features")
@@ -148,6 +161,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--weight", metavar="NAME", help="a variable of sampling weights")
     add("--max-fpr", type=_rate, metavar="R", help="auc only up to this false-positive rate")
     add("--fpr", type=_rates, metavar="R,R", help="the false-positive rates of roc_curve")
+    add("--recall", type=_rates, metavar="R,R", help="the recalls of pr_curve")
     add("--far", type=_rates, metavar="R,R", help="the false-accept rates of verification")
     add("--metric", metavar="M", help="of verification: cosine (default) or euclidean")
     add(
@@ -199,19 +213,41 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--tuples", type=_number, metavar="N", help="how many tuples; beside --tolerance, a cap")
     add("--tolerance", type=float, metavar="T", help="the Monte Carlo error to reach")
+    add("--pooled", action="store_true", help="of digests with groups: one result for all")
+    add(
+        "--fail-below",
+        type=_finite,
+        metavar="X",
+        help="exit with 3 if some 95%% interval lies wholly below X",
+    )
     add("--plan", action="store_true", help="print the plan and stop")
     add("--output-pairs", metavar="PATH", help="write the rows of --pairwise, in the same formats")
     drift = _drift_command(
         commands.add_parser("drift", help="find the columns that have changed", allow_abbrev=False)
     )
+    digest = _digest_command(
+        commands.add_parser("digest", help="reduce a day to a file that merges", allow_abbrev=False)
+    )
     for command in run, drift:
+        command.add_argument(
+            "--serial",
+            nargs="?",
+            const=True,
+            metavar="NAME",
+            help="rows may be autocorrelated: by the times of this variable, or as they are stored",
+        )
+    for command in run, drift, digest:
         _add_row_flags(command)
     exposure = _exposure_command(
         commands.add_parser("exposure", help="report dietary exposure", allow_abbrev=False)
     )
-    for command in run, drift, exposure:
+    for command in run, drift, digest, exposure:
         _add_run_flags(command)
-    for command in convert, run, drift, exposure:
+    for command in run, drift, exposure:
+        add = command.add_argument
+        add("--json", action="store_true", help="print JSON")
+        add("--output", metavar="PATH", help=f"write the rows as {_REPORTS}")
+    for command in convert, run, drift, digest, exposure:
         add = command.add_argument
         add("--encoding", default="utf-8", help="of a text table, such as cp1252; default: utf-8")
         add("--decimal", metavar="MARK", help="the decimal mark of a text table: . or ,")
@@ -235,7 +271,26 @@ def _drift_command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     repeated("--groupby", help="compare each value of this key; repeat for several keys")
     repeated("--value", help="a column to compare; may be repeated; default: all")
     add("--adjust", choices=_ADJUSTMENTS, default="holm", help="of the p-values; default: holm")
+    add(
+        "--fail-above",
+        type=_finite,
+        metavar="E",
+        help="exit with 3 if some effect exceeds E and is significant at 5%%",
+    )
     command.set_defaults(output_pairs=None, seed=0)
+    return command
+
+
+def _digest_command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    add = command.add_argument
+    add("sources", nargs="+", metavar="source", help="a store or a file; or digests, to merge")
+    repeated = partial(add, action="append", default=[], metavar="NAME")
+    add("--by", metavar="NAME", help="the variable of each row's class")
+    add("--labels", metavar="A,B", help="the two labels of --by, the negative first")
+    repeated("--score", help="a model's score; repeat for several models")
+    add("--weight", metavar="NAME", help="a variable of sampling weights")
+    repeated("--groupby", help="keep each value of this key apart; repeat for several keys")
+    add("--output", required=True, metavar="PATH", help="the file to write, ending in .digest")
     return command
 
 
@@ -270,13 +325,6 @@ def _exposure_command(command: argparse.ArgumentParser) -> argparse.ArgumentPars
 def _add_row_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add(
-        "--serial",
-        nargs="?",
-        const=True,
-        metavar="NAME",
-        help="rows may be autocorrelated: by the times of this variable, or in their stored order",
-    )
-    add(
         "--where",
         action="append",
         default=[],
@@ -296,10 +344,6 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
         metavar="ADDRESS",
         help="a Dask scheduler, or its scheduler file; default: this machine's cores",
     )
-    add("--json", action="store_true", help="print JSON")
-    add(
-        "--output", metavar="PATH", help="write the rows as .csv, .tsv, .parquet, .json, .zarr, .nc"
-    )
 
 
 def _as_flag(option: Option) -> str:
@@ -314,11 +358,18 @@ def _one_line(kind: str, message: object) -> None:
     print(f"ustat: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
+def _said(text: str, failure: str) -> int:
+    print(text, flush=True)
+    if failure:
+        _one_line("failed", failure)
+    return _FAILED if failure else 0
+
+
 def _joined_labels(words: Sequence[str]) -> list[str]:
     """argparse would take the -1,1 of `--labels -1,1` for a flag."""
     joined: list[str] = []
     for word in words:
-        is_value = joined[-1:] in (["--labels"], ["--na-value"])
+        is_value = joined[-1:] in (["--labels"], ["--na-value"], ["--fail-below"])
         joined.append(f"{joined.pop()}={word}" if is_value else word)
     return joined
 
@@ -365,7 +416,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if arguments.command == "demo":
                 from . import demo, run
 
-                demo.main(lambda words: run.run(_parser().parse_args(words)))
+                demo.main(lambda words: run.run(_parser().parse_args(words))[0])
             elif arguments.command == "convert":
                 from . import convert
 
@@ -373,7 +424,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             elif arguments.command == "drift":
                 from . import drift
 
-                print(drift.drift(arguments))
+                return _said(*drift.drift(arguments))
+            elif arguments.command == "digest":
+                from . import digest
+
+                print(digest.digest(arguments))
             elif arguments.command == "exposure":
                 from . import exposure
 
@@ -381,7 +436,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             else:
                 from . import run
 
-                print(run.run(arguments))
+                return _said(*run.run(arguments))
     except InputError as error:
         _one_line("error", error.worded(_as_flag))
         return 1

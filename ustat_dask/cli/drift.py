@@ -3,17 +3,23 @@
 import json
 from argparse import Namespace
 
+import pandas as pd
+
 from .._utils.aliases import Json
+from .._utils.messages import listed
 from ..io import opening
 from ..io.reports import as_records, write_report
 from ..io.tables.text import Spelling
 from ..statistics.drift.function import drift as find_drift
 from . import output, tables
-from .run import connected
+from .scheduler import connected
 from .sources import filters_of
 
+_LEVEL = 0.05
 
-def drift(arguments: Namespace) -> str:
+
+def drift(arguments: Namespace) -> tuple[str, str]:
+    """What to print, and any reason why --fail-above fails."""
     if (arguments.reference is None) == (arguments.second is None):
         raise ValueError(
             "give the reference as a second source, or as --reference beside --groupby"
@@ -41,6 +47,16 @@ def drift(arguments: Namespace) -> str:
     facts: dict[str, Json] = {"kernel": "drift", "adjust": arguments.adjust}
     if arguments.output is not None:
         write_report(arguments.output, frame, None, facts)
+    failure = "" if arguments.fail_above is None else _above(frame, arguments.fail_above)
     if arguments.json:
-        return json.dumps(facts | {"rows": as_records(frame)}, allow_nan=False)
-    return tables.of_drift(frame, arguments.adjust)
+        return json.dumps(facts | {"rows": as_records(frame)}, allow_nan=False), failure
+    return tables.of_drift(frame, arguments.adjust), failure
+
+
+def _above(rows: pd.DataFrame, bound: float) -> str:
+    pvalues = rows.get("pvalue_adjusted", rows["pvalue"])
+    if not pvalues.notna().any():
+        raise ValueError("no column could be tested, so --fail-above has nothing to judge")
+    if (above := rows[(rows["effect"] > bound) & (pvalues < _LEVEL)]).empty:
+        return ""
+    return f"the effect is significant and above {bound:g} for {listed(above.index.tolist())}"

@@ -21,7 +21,7 @@ from ..io.paths import is_file
 from ..io.reports import as_records, write_report
 from ..io.tables.text import Spelling
 from . import output, tables
-from .run import connected
+from .scheduler import connected
 
 _LABELS = "substance", "question", "q", "limit", "food"
 _OF_FOODS = "food's share"

@@ -31,6 +31,7 @@ PARAMETERS = {
     "per": ("per",),
     "preserve": ("preserve_dims",),
     "q": ("q",),
+    "recall": ("recall",),
     "sample_size": ("sample_size",),
     "score": ("baseline", "identity", "labels"),
     "serial": ("serial",),

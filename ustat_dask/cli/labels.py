@@ -34,7 +34,7 @@ def parse_labels(text: str, by: xr.DataArray) -> list[Hashable]:
 
 
 def classes_of(
-    arguments: Namespace, by: xr.DataArray, takes_more: bool
+    arguments: Namespace, by: xr.DataArray, takes_more: bool, may_lack_one: bool = False
 ) -> tuple[xr.DataArray | SomeLabels, Sequence[Hashable]]:
     """The argument `y_true`, and its classes from the lowest. Unless it `takes_more`, two."""
     flag, counts = f"--by {by.name!r}", label_counts(by)
@@ -43,9 +43,13 @@ def classes_of(
         classes, holder = in_own_order(held, _field(by).dtypes[0], flag), flag
     else:
         classes, holder = list(checked_labels(parse_labels(arguments.labels, by))), "--labels"
+    if may_lack_one and arguments.labels is None and classes in ([-1], [0], [1]):
+        return by, [None, 1]
     if len(classes) < 2 or (len(classes) > 2 and not takes_more):
         count = "2 classes or more" if takes_more else "2 classes"
         raise ValueError(f"{arguments.statistic} takes {count}, but {holder} has {listed(classes)}")
+    if may_lack_one and np.isin(held, np.array(classes)).all():
+        return by, classes
     try:
         counting.check_labels(held, classes, flag)
     except UnlistedLabels:

@@ -1,6 +1,8 @@
 """`--output` and `--output-pairs`: where a report may go, and what each file holds."""
 
+import glob
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..io.replacing import places_of
@@ -12,15 +14,26 @@ def check_paths(arguments: Namespace) -> None:
     paths = {"--output": arguments.output, "--output-pairs": arguments.output_pairs}
     paths = {flag: path for flag, path in paths.items() if path is not None}
     for flag, path in paths.items():
-        for source in arguments.sources:
-            local = source.rpartition("::")[2] if "://" in source else source  # a chain's last link
-            if "://" not in local.removeprefix("file://") and any(
-                _overlap(_resolved(path), place) for place in places_of(_resolved(local))
-            ):
-                raise ValueError(f"{flag} {path} would change the source {local}; name another")
+        check_sources(flag, path, arguments.sources)
         check_report_path(path)
     if len(paths) > 1 and _overlap(*map(_resolved, paths.values())):
         raise ValueError("--output and --output-pairs need a path each")
+
+
+def check_sources(flag: str, path: str, sources: Sequence[str]) -> None:
+    """A report must not replace a source, nor become a part of it."""
+    for source in sources:
+        local = source.rpartition("::")[2] if "://" in source else source  # a chain's last link
+        if "://" in local.removeprefix("file://"):
+            continue
+        target, pattern = _resolved(path), _resolved(local)
+        places = [
+            own
+            for match in (str(pattern), *glob.glob(str(pattern), recursive=True))
+            for own in places_of(Path(match))
+        ]
+        if target.match(str(pattern)) or any(_overlap(target, own) for own in places):
+            raise ValueError(f"{flag} {path} would change the source {local}; name another")
 
 
 def write(report: Report, arguments: Namespace) -> None:

@@ -59,7 +59,8 @@ def result_report(result: Result, sources: Sequence[Source], arguments: Namespac
         text = f"{result._printed(method)}\n{as_printed(below)}"
     if arguments.pairwise:
         keys = dict(zip(arguments.groupby, group_keys(sources[0], arguments)))
-        comparisons = compared(result, keys.get(arguments.along, "model"), arguments.adjust, method)
+        along = keys.get(arguments.along, arguments.along or "model")
+        comparisons = compared(result, along, arguments.adjust, method)
         text += f"\n\n{comparisons.as_text()}"
 
     def facts() -> dict[str, Json]:
@@ -82,7 +83,7 @@ def result_report(result: Result, sources: Sequence[Source], arguments: Namespac
 
 def curve_report(curve: xr.Dataset, sources: Sequence[Source]) -> Report:
     frame = tables.frame_of(with_keys_indexed(curve))
-    facts = {"kernel": "roc_curve", "error_from": curve.attrs["error_from"]}
+    facts = {"kernel": curve.attrs["statistic"].split()[0], "error_from": curve.attrs["error_from"]}
     below = [("error from", facts["error_from"]), *_origin_lines(sources)]
     if "omitted" in curve.attrs:
         facts["omitted"] = curve.attrs["omitted"]

@@ -1,76 +1,41 @@
 """`ustat run`: from flags to a result, as text and as files."""
 
 import json
-import re
-import time
 from argparse import Namespace
-from contextlib import AbstractContextManager, suppress
-from pathlib import Path
 
-import dask
-import dask.threaded
+import pandas as pd
 import xarray as xr
 
-from .._utils.messages import positive_integer, warn
+from .._utils.messages import listed, positive_integer
 from ..inference.result import Result
 from ..statistics.hypotheses import Tested
 from . import output
 from .calls import plan_of
 from .checks import check_flags
+from .digest import answer_of_digests, are_digests
 from .report import MOST_ROWS_LISTED, curve_report, result_report, test_report
+from .scheduler import connected
 from .sources import Source, read_source
 
-_CONNECT_SECONDS = 10
 
-
-def run(arguments: Namespace) -> str:
+def run(arguments: Namespace) -> tuple[str, str]:
+    """What to print, and any reason why --fail-below fails."""
     check_flags(arguments)
     if arguments.influence is not None:
         arguments.influence = positive_integer("--influence", arguments.influence, MOST_ROWS_LISTED)
     output.check_paths(arguments)
     with connected(arguments.scheduler):
-        return _answer(arguments, [read_source(own, arguments) for own in arguments.sources])
+        if are_digests(arguments.sources):
+            return _reported(arguments, *answer_of_digests(arguments))
+        sources = [read_source(own, arguments) for own in arguments.sources]
+        plan = plan_of(arguments, sources)
+        if arguments.plan:
+            return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan), ""
+        return _reported(arguments, plan.run(), sources)
 
 
-def connected(address: str | None) -> AbstractContextManager[object]:
-    if address is None:  # left open, Dask would import all of its cluster code to look for a client
-        return dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get)
-    from distributed import Client
-
-    address = _address(address)
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
-    except (OSError, TypeError) as error:  # the TypeError is for want of a TLS context
-        hint = "; it needs a certificate in Dask's settings" if address.startswith("tls:") else ""
-        raise OSError(f"no Dask scheduler answers at {address}{hint}") from error
-    if not client.nthreads():
-        warn(f"the scheduler at {address} has no worker yet; the run waits for one")
-    return client
-
-
-def _address(given: str) -> str:
-    """An address, or the one in a scheduler file. Dask would wait for that file without end."""
-    path = Path(given).expanduser()
-    if "://" in given or (re.search(r":\d+$", given) and not path.is_file()):
-        return given
-    deadline = time.monotonic() + _CONNECT_SECONDS  # a job script may just have started it
-    while True:
-        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-            if isinstance(address := json.loads(path.read_bytes())["address"], str):
-                return address
-        if time.monotonic() > deadline:
-            break
-        time.sleep(0.1)
-    if path.exists():
-        raise ValueError(f"the file {given!r} holds no scheduler's address")
-    raise OSError(f"there is no scheduler file {given!r}, and an address is like tcp://host:8786")
-
-
-def _answer(arguments: Namespace, sources: list[Source]) -> str:
-    plan = plan_of(arguments, sources)
-    if arguments.plan:
-        return json.dumps(plan.to_dict(), allow_nan=False) if arguments.json else repr(plan)
-    match plan.run():
+def _reported(arguments: Namespace, answer: object, sources: list[Source]) -> tuple[str, str]:
+    match answer:
         case Result() as result:
             report = result_report(result, sources, arguments)
         case xr.Dataset() as curve:
@@ -78,4 +43,16 @@ def _answer(arguments: Namespace, sources: list[Source]) -> str:
         case Tested() as tested:
             report = test_report(tested, sources)
     output.write(report, arguments)
-    return report.as_json() if arguments.json else report.text
+    failure = "" if arguments.fail_below is None else _below(report.frame(), arguments.fail_below)
+    return report.as_json() if arguments.json else report.text, failure
+
+
+def _below(rows: pd.DataFrame, bound: float) -> str:
+    if not rows["high"].notna().any():
+        raise ValueError("no estimate has an interval, so --fail-below has nothing to judge")
+    if (below := rows[rows["high"] < bound]).empty:
+        return ""
+    if len(rows) == 1:
+        return f"the interval lies wholly below {bound:g}"
+    which = listed(below.index.tolist())
+    return f"the interval lies wholly below {bound:g} in {len(below):,} of {len(rows):,}: {which}"

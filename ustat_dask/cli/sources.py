@@ -89,8 +89,8 @@ class Source(NamedTuple):
 
 
 def read_source(source: str, arguments: Namespace) -> Source:
-    given = {role: getattr(arguments, role) for role in _ROLES}
-    given["serial"] = None if arguments.serial is True else arguments.serial
+    given = {role: getattr(arguments, role, None) for role in _ROLES}
+    given["serial"] = None if given["serial"] is True else given["serial"]
     wanted = {role: [own] if isinstance(own, str) else own or [] for role, own in given.items()}
     catalogue = catalogue_at(source, Spelling.of(**vars(arguments)), filters_of(arguments.where))
     if not isinstance(catalogue, Catalogue):
@@ -147,7 +147,7 @@ def group_keys(source: Source, arguments: Namespace) -> dict[str, xr.DataArray]:
     """One that is named like another dimension of the result gains an underscore."""
     taken = [*arguments.preserve, *(["model"] if len(arguments.score) > 1 else [])]
     taken += [SEVERAL_KEYS] if len(arguments.groupby) > 1 else []
-    taken += ["fpr"] if arguments.statistic == "roc_curve" else []
+    taken += {"roc_curve": ["fpr"], "pr_curve": ["recall"]}.get(arguments.statistic, [])
     keys: dict[str, xr.DataArray] = {}
     for name, column in source.named("groupby").items():
         keys[unused(name, [*taken, *keys])] = column

@@ -13,6 +13,7 @@ from ..inference import printing
 from ..inference.axes import apart
 from ..inference.intervals import Method
 from ..inference.result import Result
+from ..statistics.curves import HEIGHTS
 
 _LARGEST = 40
 
@@ -61,14 +62,16 @@ def of_tests(tests: pd.DataFrame, along: Hashable) -> str:
 
 
 def of_curve(curve: pd.DataFrame, below: Lines) -> str:
+    axis, title = ("fpr", "roc_curve") if "tpr" in curve else ("recall", "pr_curve")
+
     def columns(rows: pd.DataFrame) -> list[Column]:
-        own = _estimates(rows, "tpr", "tpr")
+        own = _estimates(rows, HEIGHTS[axis], HEIGHTS[axis])
         if "threshold" in rows:
             own.append(Column("threshold", [f"{score:.6g}" for score in rows["threshold"]]))
-            own.append(Column("its fpr", [f"{rate:.4g}" for rate in rows["threshold_fpr"]]))
+            own.append(Column(f"its {axis}", [f"{rate:.4g}" for rate in rows[f"threshold_{axis}"]]))
         return own
 
-    return _text("roc_curve", curve, columns, below, "--output")
+    return _text(title, curve, columns, below, "--output")
 
 
 def of_drift(found: pd.DataFrame, adjust: str) -> str:
@@ -132,7 +135,7 @@ def _shown(count: int, flag: str) -> tuple[str, str]:
 
 
 def _labels(labels: pd.Index) -> list[str]:
-    if labels.name == "fpr" and labels.dtype.kind == "f":
+    if labels.name in HEIGHTS and labels.dtype.kind == "f":
         return [f"{rate:.6g}" for rate in labels]
     return list(map(str, labels.astype(str)))
 

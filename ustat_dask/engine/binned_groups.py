@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import cast
 
 import numpy as np
-from dask.task_spec import Task
 
 from .._utils.errors import Undefined
 from ..designs import policy as policies
@@ -19,12 +18,7 @@ from ..inference.estimate import Status
 from .graph import building
 from .graph_runner import GraphRunner, node
 from .job import Built, Job
-from .reading import SampleReader
-
-
-class _KeyedReader(SampleReader):
-    def block(self, index: int, once: bool = False) -> Task:
-        return self.block_by(self.sample.key_cleaner, index)
+from .reading import KeyedReader
 
 
 @building()
@@ -35,7 +29,7 @@ def built_for(job: Job, policy: Policy) -> tuple[Step, Built] | None:
     if not isinstance(whole := policies.build(job.calibrated(problem), step), BinnedScans):
         return None
     graph, scheme = job.graph(), BinnedGroups(whole)
-    readers = [_KeyedReader(graph, *own) for own in zip(job.samples, problem.layouts)]
+    readers = [KeyedReader(graph, *own) for own in zip(job.samples, problem.layouts)]
     on = GraphRunner(graph, readers, problem.layouts)
     return step, Built(scheme, on, node(on.total(scheme.run(on))))
 

@@ -354,3 +354,10 @@ def _cleaned(
             f"the block from row {start} has another number of rows; {PERSIST}"
         )
     return rows
+
+
+class KeyedReader(SampleReader):
+    """Its blocks are `Keyed`: each row has the tag of its group."""
+
+    def block(self, index: int, once: bool = False) -> Task:
+        return self.block_by(self.sample.key_cleaner, index)

@@ -20,7 +20,9 @@ PER_ESTIMATE = (
 
 
 def is_sampled(result: Estimates) -> bool:
-    return result.design != "complete" or bool((np.asarray(result.monte_carlo_error) > 0).any())
+    """The error of a digest holds its thinning, but cannot tell that apart."""
+    drawn = result.design not in ("complete", "digest")
+    return drawn or bool((np.asarray(result.monte_carlo_error) > 0).any())
 
 
 def counts_of(result: Estimates) -> Mapping[str, Values]:

@@ -217,7 +217,8 @@ def _lazily(dataset: xr.Dataset, dim: Hashable, kept: da.Array) -> xr.Dataset:
         data = data.rechunk({axis: kept.chunks[0]})
         sizes = (*data.chunks[:axis], tuple(counts.tolist()), *data.chunks[axis + 1 :])
         mask = kept.reshape([-1 if own == axis else 1 for own in range(data.ndim)])
-        data = da.map_blocks(_compressed, data, mask, axis, chunks=sizes, meta=data._meta)
+        meta = np.empty((0,) * data.ndim, data.dtype)
+        data = da.map_blocks(_compressed, data, mask, axis, chunks=sizes, meta=meta)
         data = data.blocks[(slice(None),) * axis + (filled,)]
         return xr.Variable(variable.dims, data, variable.attrs, variable.encoding)
 

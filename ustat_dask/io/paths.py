@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias, cast
@@ -291,4 +292,6 @@ def _log_above(system: fsspec.AbstractFileSystem, root: str) -> str | None:
 
 
 def _version(info: Info) -> str:
-    return str(next((info[key] for key in _VERSIONS if info.get(key) is not None), ""))
+    """A listing may spell a time otherwise than the file's own record does."""
+    found = next((info[key] for key in _VERSIONS if info.get(key) is not None), "")
+    return str(found.timestamp() if isinstance(found, datetime) else found)

@@ -10,13 +10,13 @@ import numpy as np
 
 from .._utils.messages import listed
 from ..engine.job import Job
+from ..inference import saving
 from ..inference.statistic import BoundStatistic
 from ..kernels.means import kernel_of
 from ..samples.rows import Picked, Rows
 from ..tuples.contract import slots_of
-from . import saving
+from .checksums import checksum_of
 from .confinement import outline_of
-from .digests import digest_of
 from .objectives import Constraints, Training
 from .risks.contract import as_risk
 
@@ -60,15 +60,15 @@ class Checkpoint:
             "within or between": outline_of(training.problem),
         }
         self._probes = {"x0": training.risk.x, **_probes(training, constraints)}
-        self._digest = digest_of(table or training.job)
+        self._checksum = checksum_of(table or training.job)
         if self._stored is None:
             self.save(None, now=True)  # a path that cannot be written fails before the work
             return None
         settings, probes = self._stored["settings"], self._stored["probes"]
         changed = [name for name, value in self._settings.items() if settings.get(name) != value]
         changed = changed or [n for n, v in self._probes.items() if not close(probes.get(n), v)]
-        # The first files of this format have no digest; they get one when they are next written.
-        if not changed and self._stored.get("digest", self._digest) != self._digest:
+        # The first files of this format have no checksum; they get one when they are next written.
+        if not changed and self._stored.get("digest", self._checksum) != self._checksum:
             changed = ["the rows"]
         if changed:
             raise ValueError(
@@ -82,7 +82,7 @@ class Checkpoint:
         started = time.monotonic()
         if self.path is not None and (now or started >= self._next):
             content = {"settings": self._settings, "probes": self._probes, "state": state}
-            saving.write(self.path, _KIND, content | {"digest": self._digest})
+            saving.write(self.path, _KIND, content | {"digest": self._checksum})
             pause = 0.0 if now else (time.monotonic() - started) / _WRITING_SHARE
             self._next = started + pause
 

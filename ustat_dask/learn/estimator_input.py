@@ -17,13 +17,13 @@ from .._utils.compat import empty_frame
 from .._utils.errors import MissingValue, PastLimit
 from .._utils.messages import listed
 from .._utils.views import Lines
+from ..inference.saving import PathLike
 from ..samples.fields import Field, as_fields, opened, with_nan_for_mask
 from ..samples.frames import is_lazy_frame
 from ..samples.indexes import check_indexes
 from ..samples.values import plain
 from .model import Model
 from .reservoir import Reservoir
-from .saving import PathLike
 
 MAX_FEATURES = 4096
 

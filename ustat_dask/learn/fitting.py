@@ -14,10 +14,11 @@ from .._utils.options import seed_of
 from .._utils.views import Lines, as_html, as_text
 from ..engine.blas import one_blas_thread
 from ..engine.progress import bar
+from ..inference import saving
 from ..inference.result import Result
 from ..samples.sample import PerSample, Sample, SampleLike
 from ..statistics.arguments import Options
-from . import erm, saving, sgd
+from . import erm, sgd
 from .candidates import SideBySide
 from .checkpoints import Checkpoint
 from .comparison import Comparison, Contrasted, Joint, OnDrawnTuples, by_a_plan

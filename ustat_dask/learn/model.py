@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._utils.compat import NotebookView
 from .._utils.views import Lines, as_html
-from .saving import PathLike, read, write
+from ..inference.saving import PathLike, read, write
 
 
 class Model(NotebookView, BaseEstimator):

@@ -1,6 +1,6 @@
 """Figures. They need Matplotlib, which the `plot` extra installs."""
 
-from .curves import roc
+from .curves import pr, roc
 from .drifts import drift
 from .estimates import intervals
 from .exposure import exceedance_curve, projections, region
@@ -12,6 +12,7 @@ __all__ = [
     "gossip_error",
     "gossip_network",
     "intervals",
+    "pr",
     "projections",
     "region",
     "roc",

@@ -1,7 +1,7 @@
-"""ROC curves with their bands."""
+"""ROC curves and curves of precision, with their bands."""
 
 import math
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -9,6 +9,7 @@ import xarray as xr
 from .._utils.messages import listed
 from ..inference.frames import with_keys_indexed
 from ..inference.result import Result
+from ..statistics.curves import HEIGHTS
 from .axes import axes
 from .labels import label_of, legend
 
@@ -48,9 +49,39 @@ def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
     """
     if isinstance(curve, Result) and curve.kernel == "verification":
         return _of_verification(curve, ax)
-    _check(curve)
-    curve = with_keys_indexed(cast(xr.Dataset, curve))
-    dims = [dim for dim in curve["tpr"].dims if dim != "fpr"]
+    ax = _curves(curve, "fpr", ax)
+    ax.set(xlabel="false-positive rate", ylabel="true-positive rate")
+    return ax
+
+
+def pr(curve: xr.Dataset, ax: "Axes | None" = None) -> "Axes":
+    """Draw curves of precision against recall, each with its pointwise confidence band.
+
+    Parameters
+    ----------
+    curve : xarray.Dataset
+        From `pr_curve`, with up to 30 curves over all its models and groups.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> ud.plot.pr(ud.pr_curve([0, 0, 1, 0, 1, 1], [1, 2, 3, 4, 5, 6])).get_xlabel()
+    'recall'
+    """
+    ax = _curves(curve, "recall", ax)
+    ax.set(xlabel="recall", ylabel="precision")
+    return ax
+
+
+def _curves(given: object, axis: str, ax: "Axes | None") -> "Axes":
+    curve = with_keys_indexed(_checked(given, axis))
+    dims = [dim for dim in curve[HEIGHTS[axis]].dims if dim != axis]
     shape = [curve.sizes[dim] for dim in dims]
     count = math.prod(shape)
     if not 0 < count <= _MOST_CURVES:
@@ -60,27 +91,24 @@ def roc(curve: xr.Dataset | Result, ax: "Axes | None" = None) -> "Axes":
         )
     beside = count > _LEGEND_INSIDE
     ax, entries = axes(ax, size=(7.2 if beside else 5, 5)), []
-    ax.plot([0, 1], [0, 1], ":", color="0.5", linewidth=1)
+    if axis == "fpr":
+        ax.plot([0, 1], [0, 1], ":", color="0.5", linewidth=1)
     for number, place in enumerate(np.ndindex(*shape)):
-        fpr, tpr, low, high = _corners(curve.isel(dict(zip(dims, place))))
+        rates, heights, low, high = _corners(curve.isel(dict(zip(dims, place))), axis)
         colour, style = f"C{number % _COLOURS}", _STYLES[number // _COLOURS]
-        lone = curve.sizes["fpr"] == 1
-        (line,) = ax.plot(fpr, tpr, style, color=colour, marker="o" * lone, markevery=[-1])
+        lone = curve.sizes[axis] == 1
+        (line,) = ax.plot(rates, heights, style, color=colour, marker="o" * lone, markevery=[-1])
         if lone:  # a band would have no width
-            ax.vlines(fpr[-1], low[-1], high[-1], colour)
+            ax.vlines(rates[-1], low[-1], high[-1], colour)
         band = ax.fill_between(
-            fpr, low, high, color=colour, alpha=0.08 if beside else 0.2, linewidth=0
+            rates, low, high, color=colour, alpha=0.08 if beside else 0.2, linewidth=0
         )
         label = label_of(tuple(curve.get_index(dim)[at] for dim, at in zip(dims, place)))
-        entries.append((line, label + _area(fpr, tpr)))
-    if not dims:
-        entries = [
-            (line, "ROC curve" + entries[0][1]),
-            (band, "pointwise interval"),
-        ]
+        label = label if dims else "ROC curve" if axis == "fpr" else "precision"
+        entries.append((line, label + (_area(rates, heights) if axis == "fpr" else "")))
+    entries += [] if dims else [(band, "pointwise interval")]  # type: ignore[list-item]
     # Around axes of a fixed aspect, the layout would cut off a legend that stands beside them.
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="auto" if beside else "equal")
-    ax.set(xlabel="false-positive rate", ylabel="true-positive rate")
     legend(ax, entries, beside=beside, title=label_of(tuple(dims)))
     return ax
 
@@ -123,21 +151,22 @@ def _of_verification(result: Result, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _check(curve: object) -> None:
+def _checked(curve: object, axis: str) -> xr.Dataset:
     if not isinstance(curve, xr.Dataset):
-        raise TypeError(
-            "this draws the Dataset from roc_curve, or the result of verification, "
-            f"not a {type(curve).__name__}"
-        )
-    if absent := [key for key in ("fpr", "tpr", "low", "high") if key not in curve.variables]:
+        source = "roc_curve, or the result of verification" if axis == "fpr" else "pr_curve"
+        raise TypeError(f"this draws the Dataset from {source}, not a {type(curve).__name__}")
+    if absent := [
+        key for key in (axis, HEIGHTS[axis], "low", "high") if key not in curve.variables
+    ]:
         raise ValueError(f"the curve has no {listed(absent)}, only {listed(curve.variables)}")
-    if "fpr" not in curve["tpr"].dims or not (np.diff(curve["fpr"].values) > 0).all():
-        raise ValueError("the curve must lie along 'fpr', whose values must rise")
+    if axis not in curve[HEIGHTS[axis]].dims or not (np.diff(curve[axis].values) > 0).all():
+        raise ValueError(f"the curve must lie along {axis!r}, whose values must rise")
+    return curve
 
 
-def _corners(one: xr.Dataset) -> tuple[np.ndarray, ...]:
-    """The points to draw through: fpr, tpr, low and high. A vertical rise takes two."""
-    points = np.array([one[key].values for key in ("fpr", "tpr", "low", "high")], float)
+def _corners(one: xr.Dataset, axis: str) -> tuple[np.ndarray, ...]:
+    """The points to draw through: rates, heights, low and high. A vertical rise takes two."""
+    points = np.array([one[key].values for key in (axis, HEIGHTS[axis], "low", "high")], float)
     if "tpr_left" not in one:
         return tuple(points)
     left = one["tpr_left"].values

@@ -1,8 +1,8 @@
-"""The ROC curve, with pointwise bands."""
+"""The ROC curve and the curve of precision against recall, with pointwise bands."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, Unpack
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,7 @@ from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
 from .._utils.errors import InputError, Option, PastLimit
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
+from ..designs.sorted.curve import SAME_RATE
 from ..engine.plan import Plan
 from ..inference.frames import storable
 from ..inference.intervals import Method, check_method
@@ -19,13 +20,17 @@ from ..inference.result import Result
 from ..samples.tags import CrossedIds
 from . import rank_plans
 from .arguments import Options
+from .definition import ScoreOptions, check_options
 from .public import REASONS, public
-from .rank_forms import RocCurve
+from .rank_forms import PrecisionCurve, RocCurve
 
 MOST_POINTS = 2048
 _POINTS_WITH_TAGS = 128
 """Every cluster has a sum at every point, so more points would leave room for fewer clusters."""
 _POINTS_OF_GROUPS = 101
+_LEAST_RECALL = 1e-12
+HEIGHTS = {"fpr": "tpr", "recall": "precision"}
+"""What a curve has along each axis."""
 
 
 @public(between=REASONS["no tuples"])
@@ -98,19 +103,15 @@ def roc_curve(
     """
     options = Options.of(locals())
     check_method(method)
-    rates = None if fpr is None else checked_rates(fpr)
+    rates = None if fpr is None else checked_rates(fpr, "fpr")
     table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
     curves = max(len(table.models), 1)
-    if influence and (rates is None or curves * len(rates) > MOST_COMPARED):
-        raise InputError(
-            Option("influence"), " gives a value for each row and rate, so it needs ",
-            Option("fpr"), f", with at most {MOST_COMPARED} rates over all scores",
-        )  # fmt: skip
+    _check_influence(table, rates, "fpr")
     curve = table.with_two_classes(RocCurve("roc_curve", table.arguments, table.models), pos_label)
 
     def plan_at(rates: np.ndarray) -> Plan[xr.Dataset]:
         plan = table.plan(curve.at(np.sort(rates)))
-        return plan._then(partial(_as_dataset, rates, confidence_level, method))
+        return plan._then(partial(_as_dataset, "fpr", rates, confidence_level, method))
 
     if rates is not None:
         return plan_at(rates)
@@ -123,40 +124,108 @@ def roc_curve(
     return Plan(even._run, lambda: plan_at(_corners(even._quietly()))._solve())
 
 
-def checked_rates(fpr: float | Sequence[float] | np.ndarray) -> np.ndarray:
-    rates = np.atleast_1d(fpr)
+@public(between=REASONS["no tuples"])
+def pr_curve(
+    y_true: Array,
+    y_score: Scores,
+    recall: float | Sequence[float] | np.ndarray | None = None,
+    *,
+    pos_label: Hashable = None,
+    confidence_level: float = 0.95,
+    method: Method = "adjusted",
+    **options: Unpack[ScoreOptions],
+) -> Plan[xr.Dataset]:
+    """The share of positives among the rows that a score lets through, at each recall.
+
+    The recall is the share of all positives that are let through. Rows are let through from the
+    highest score down, until just that recall is reached. Tied rows are let through in equal part.
+
+    Parameters
+    ----------
+    y_true, y_score
+        As for `auc`. Several scores give a curve each, along "model".
+    recall : float or sequence of float, optional
+        Shares above 0 and up to 1. The default is 0.01, 0.02 and so on to 1.
+    pos_label
+        As for `auc`.
+    confidence_level, method
+        Of the band, as for `roc_curve`.
+    **options
+        Those of `roc_curve`: `data`, `sample_weight`, `baseline`, `groupby`, `within`, `average`,
+        `cluster`, `serial`, `influence`, `nan_policy`, `dim`, `preserve_dims` and `progress`.
+
+    Returns
+    -------
+    xarray.Dataset
+        Along "recall": the `precision`, with its `standard_error` and its band from `low` to
+        `high`. `threshold` is the highest score, as a float, that reaches the recall. The rows that
+        score at least that have the recall `threshold_recall`.
+
+    Examples
+    --------
+    >>> ill, marker = [0, 0, 0, 0, 1, 1, 1, 1], [1, 2, 5, 6, 3, 4, 7, 8]
+    >>> curve = ud.pr_curve(ill, marker, recall=[0.5, 0.75])
+    >>> curve.precision.values, curve.threshold.values
+    (array([1. , 0.6]), array([7., 4.]))
+    """
+    check_options("pr_curve", options)
+    check_method(method)
+    rates = None if recall is None else checked_rates(recall, "recall")
+    if rates is not None and rates.min() < _LEAST_RECALL:
+        raise InputError(Option("recall"), " must be above 0, where no row has a precision")
+    weights, baseline = options.get("sample_weight"), options.get("baseline")
+    table = rank_plans.scored(y_true, y_score, weights, baseline, Options.of(options))
+    _check_influence(table, rates, "recall")
+    rates = np.arange(1, _POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1) if rates is None else rates
+    curve = PrecisionCurve("pr_curve", table.arguments, table.models)
+    plan = table.plan(table.with_two_classes(curve, pos_label).at(np.sort(rates)[::-1]))
+    return plan._then(partial(_as_dataset, "recall", rates, confidence_level, method))
+
+
+def checked_rates(given: float | Sequence[float] | np.ndarray, name: str) -> np.ndarray:
+    rates = np.atleast_1d(given)
     if rates.ndim > 1 or rates.dtype.kind not in "iuf" or not len(rates):
-        raise TypeError("fpr must be a false-positive rate, or a list of them")
+        raise TypeError(f"{name} must be a rate, or a list of them")
     if not ((rates >= 0) & (rates <= 1)).all() or len(np.unique(rates)) < len(rates):
-        raise InputError(Option("fpr"), " must hold distinct rates from 0 to 1")
+        raise InputError(Option(name), " must hold distinct rates from 0 to 1")
     if len(rates) > MOST_POINTS:
-        raise PastLimit(Option("fpr"), f" has {len(rates):,} rates; the limit is {MOST_POINTS:,}")
+        raise PastLimit(Option(name), f" has {len(rates):,} rates; the limit is {MOST_POINTS:,}")
     return rates.astype(float)
+
+
+def _check_influence(table: rank_plans.ScoreTable, rates: np.ndarray | None, axis: str) -> None:
+    curves = max(len(table.models), 1)
+    if table.options.influence and (rates is None or curves * len(rates) > MOST_COMPARED):
+        raise InputError(
+            Option("influence"), " gives a value for each row and rate, so it needs ",
+            Option(axis), f", with at most {MOST_COMPARED} rates over all scores",
+        )  # fmt: skip
 
 
 def _corners(even: xr.Dataset) -> np.ndarray:
     """Rates that some threshold gives, from a first run on evenly spaced ones."""
-    return np.unique(np.append(even["threshold_fpr"], [0, 1]).round(15))
+    rates = np.unique(even["threshold_fpr"].values.round(15))
+    rates = rates[(np.diff(rates, prepend=0) > SAME_RATE) & (rates < 1 - SAME_RATE)]
+    return np.r_[0, rates, 1]
 
 
 def _influence(result: Result) -> xr.DataArray:
     """The influence values, with the dimensions of one curve after those of the rows."""
     heights, values = xr.DataArray(result.estimate), xr.DataArray(result.influence)
-    own = {dim: heights.sizes[dim] for dim in ("model", "fpr") if dim in heights.dims}
+    own = {dim: heights.sizes[dim] for dim in ("model", *HEIGHTS) if dim in heights.dims}
     of_rows = values.dims[:-1] if isinstance(result.influence, xr.DataArray) else ("row",)
     data = values.data.reshape(*values.shape[:-1], *own.values())
     return xr.DataArray(data, dims=(*of_rows, *own))
 
 
 def _as_dataset(
-    rates: np.ndarray, confidence_level: float, method: Method, result: Result
+    axis: str, rates: np.ndarray, confidence_level: float, method: Method, result: Result
 ) -> xr.Dataset:
     heights = xr.DataArray(result.estimate)
-    low, high = (  # a score that lets every negative through finds every positive
-        xr.DataArray(end).where(heights["fpr"] < 1, heights)
-        for end in result.confidence_interval(confidence_level, method)
-    )
-    variables = {"tpr": result.estimate, "low": low, "high": high}
+    low, high = map(xr.DataArray, result.confidence_interval(confidence_level, method))
+    if axis == "fpr":  # a score that lets every negative through finds every positive
+        low, high = (end.where(heights["fpr"] < 1, heights) for end in (low, high))
+    variables = {HEIGHTS[axis]: result.estimate, "low": low, "high": high}
     variables |= {"standard_error": result.standard_error}
     if result.design != "complete":
         variables |= {"monte_carlo_error": result.monte_carlo_error}
@@ -168,4 +237,4 @@ def _as_dataset(
     curve = storable(variables, xr.DataArray(result.estimate)).assign_attrs(attributes)
     if result.influence is not None:
         curve["influence"] = _influence(result)
-    return curve if (np.diff(rates) > 0).all() else curve.sel(fpr=rates)
+    return curve if np.array_equal(curve[axis], rates) else curve.sel({axis: rates})

@@ -60,6 +60,12 @@ class ScoreOptions(TypedDict, total=False):
     progress: bool | None
 
 
+def check_options(name: str, options: Mapping[str, object]) -> None:
+    if unknown := options.keys() - ScoreOptions.__annotations__.keys():
+        known = listed(ScoreOptions.__annotations__, 20)
+        raise TypeError(f"{name} has no option {listed(unknown)}; it takes {known}")
+
+
 @dataclass(frozen=True, eq=False)
 class Statistic:
     """A rank statistic of your own. Call it as you call `auc`, with its inputs and any options.
@@ -180,9 +186,7 @@ class Statistic:
         given |= {name: options.pop(name) for name in self.inputs.keys() - given & options.keys()}
         if len(columns) > len(self.inputs) or len(given) < len(self.inputs):
             raise TypeError(f"{self.name} takes the inputs {listed(self.inputs)}")
-        if unknown := options.keys() - ScoreOptions.__annotations__.keys():
-            known = listed(ScoreOptions.__annotations__, 20)
-            raise TypeError(f"{self.name} has no option {listed(unknown)}; it takes {known}")
+        check_options(self.name, options)
         check_given(**given)
         *others, score = self.inputs
         named = {score: given[score], "baseline": options.get("baseline")}

@@ -53,7 +53,7 @@ def _by_name(option: str, given: Any) -> dict[Hashable, Any]:
     arrays = list(given) if lists_arrays(given) else [given]
     if not arrays:
         raise InputError(Option(option), " is an empty list; it needs a key")
-    names = [_name_of(key) for key in arrays]
+    names = [name_of(key) for key in arrays]
     if len(arrays) == 1:
         return {names[0] or SEVERAL_KEYS: arrays[0]}
     names = [
@@ -86,7 +86,7 @@ def holds_rows(given: object) -> bool:
     return hasattr(given, "__array__") and not np.isscalar(given)
 
 
-def _name_of(key: object) -> str | None:
+def name_of(key: object) -> str | None:
     if isinstance(key, xr.Dataset):
         return str(next(iter(key.data_vars), "")) or None
     if len(columns := list(getattr(key, "columns", []))) == 1 and isinstance(columns[0], str):

@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.errors import Undefined
 from ..designs.exact.agreement import Agreement
 from ..designs.exact.base import Exact, HasExact
-from ..designs.exact.curve import Heights
+from ..designs.exact.curve import Heights, Precisions
 from ..designs.exact.increasing import Increasing
 from ..designs.sorted.scheme import Sorted
 from ..inference.statistic import BoundStatistic
@@ -123,6 +123,22 @@ class RocCurve(ClassOrder):
     def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
         scores = enumerate(rows[: self.arguments.index("y_true")])
         return {f"score {j}": own.astype(float) for j, own in scores} | super().beside_keys(k, rows)
+
+
+class PrecisionCurve(RocCurve):
+    """The precision of each score at each recall. Its first class is that of the positives."""
+
+    def of_classes(self, labels: Sequence[Hashable], counts: LabelCounts = ()) -> Self:
+        swapped = super().of_classes(labels[::-1], counts)
+        return swapped.replaced(size_names=("positives", "negatives"))
+
+    def at(self, rates: np.ndarray) -> Self:
+        """The curve at some falling recalls."""
+        axes = (*self.axes, ("recall", tuple(rates.tolist())))
+        return super().at(1 - rates).replaced(axes=axes, turned=True)
+
+    def exact(self) -> Exact:
+        return Precisions(*self.orders.read, self.rates)
 
 
 class _OfPairs(OfTable):

@@ -20,7 +20,7 @@ from ..inference.result import Result
 from ..samples.sample import Part, check_field
 from ..samples.values import plain_label
 from .arguments import Options
-from .keys import lists_arrays, several
+from .keys import lists_arrays, name_of, several
 from .one_table import check_given, check_models, named_fields
 from .parser import one_sample
 from .plans import planned
@@ -73,7 +73,7 @@ class ScoreTable:
             )
         _check_named(columns, scores)
         by_model = several(columns[scores], scores) or {}
-        self.models = list(by_model)
+        self.models, self.score_name = list(by_model), name_of(columns[scores])
         check_models(scores, len(by_model))
         fields, self.arguments = [], list[str]()
         weights = columns.pop("sample_weight", None)
@@ -116,7 +116,7 @@ class ScoreTable:
         return statistic.of_classes(classes, counts).replaced(turned=turned)
 
     def with_two_classes(self, statistic: _OfClasses, pos_label: Hashable) -> _OfClasses:
-        classes_of = partial(_two_classes, statistic, pos_label)
+        classes_of = partial(two_classes, statistic, pos_label)
         return self.with_classes(statistic, 2, classes_of, pos_label is not None)
 
     def plan(self, statistic: OfTable) -> Plan[Result]:
@@ -172,7 +172,7 @@ def check_classes(labels: Sequence[Hashable], argument: str) -> None:
         raise Undefined(f"{argument} holds {held}, so the statistic is undefined")
 
 
-def _two_classes(
+def two_classes(
     statistic: ClassOrder, pos_label: Hashable, held: np.ndarray, dtype: object
 ) -> list[Hashable]:
     labels, argument = list(held) if held.dtype.kind in "mM" else held.tolist(), statistic.labelled

@@ -1,6 +1,7 @@
 """The heights of the ROC curve at some false-positive rates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,17 +9,24 @@ from ..._utils.jit import compiled, read_only
 from ..._utils.sorting import sort_order
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
+from ...inference.moments import bessel
 from ...inference.statistic import BoundStatistic
 from ...ranks.sums import sums_by_rank
 from ..binned.curve import BinnedCurve
 from ..binned.scheme import BinnedScans
 from ..groups.segments import VALUES_AT_ONCE, Segments, Swept
 from ..scheme import Estimator, Problem
-from ..sorted.curve import SAME_RATE, Curve, passed_at, rounded, slope_ends
+from ..sorted.curve import (
+    SAME_RATE,
+    Curve,
+    as_precision,
+    passed_at,
+    rounded,
+    slope_ends,
+    with_extras,
+)
 from ..sorted.rank_sums import against_baseline
 from ..sorted.scheme import Sorted
-
-_EXTRAS = "threshold", "tpr_left", "threshold_fpr"
 
 
 @dataclass(frozen=True)
@@ -27,9 +35,10 @@ class Heights(Sorted):
     """Rising."""
 
     can_bin = True
+    of_precision: ClassVar[bool] = False
 
     def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Curve:
-        return Curve(statistic, self, dependence, np.array(self.rates))
+        return Curve(statistic, self, dependence, np.array(self.rates), self.of_precision)
 
     def binned(self, problem: Problem, pool_rows: int) -> Estimator:
         algorithm = self.algorithm(problem.statistic, problem.dependence)
@@ -58,23 +67,40 @@ class Heights(Sorted):
             positive, own = records["classes"].take(order), shares.take(order)
             _, tied, above = sums_by_rank(keys, own * (1 - positive), edges)
             rows = above, tied, positive, own, order, read_only(records[f"score {j}"])
-            _trace(*rows, read_only(edges), defined, rates, ends, found[j], influence[j])
+            points = rates, ends, self.of_precision
+            _trace(*rows, read_only(edges), defined, *points, found[j], influence[j])
         found[:, :, [0, 2]] = rounded(found[:, :, [0, 2]])
+        if self.of_precision:
+            odds = (masses[1::2] / masses[::2])[:, None]
+            found[:, :, 0], gain, tilt = as_precision(found[:, :, 0], rates, odds)
+            if by_row:
+                influence *= np.take(gain, segments.numbers, axis=1)
+                signed = np.where(records["classes"], -shares, shares)[:, None]
+                influence += signed * np.take(tilt, segments.numbers, axis=1)
 
         def side_by_side(by_score: np.ndarray) -> np.ndarray:
             return np.moveaxis(by_score, 0, 1).reshape(by_score.shape[1], statistic.shape[0])
 
         def conclude(estimate: Estimate) -> Estimate:
-            each = np.moveaxis(found[:, defined, 1:], 2, 0)
-            extras = {} if statistic.traits.paired else dict(zip(_EXTRAS, map(side_by_side, each)))
-            return replace(estimate, extras=extras)
+            beside = np.moveaxis(found[:, defined, 1:], (2, 1), (0, 1))
+            return with_extras(estimate, statistic, rates, self.of_precision, list(beside))
 
         values, influence = (
-            against_baseline(statistic, own) for own in (found[:, :, 0], influence)
+            side_by_side(against_baseline(statistic, own)) for own in (found[:, :, 0], influence)
         )
-        return Swept(
-            side_by_side(values), defined, side_by_side(influence), shares, conclude=conclude
-        )
+        variance = None
+        if self.of_precision and by_row:
+            squares = influence**2 * bessel(segments.sizes).ravel()[samples, None]
+            variance = np.add.reduceat(squares, edges[:-1])
+        return Swept(values, defined, influence, shares, variance=variance, conclude=conclude)
+
+
+@dataclass(frozen=True)
+class Precisions(Heights):
+    """Its statistic has the classes swapped and the scores turned round, for `as_precision`."""
+
+    can_bin = False
+    of_precision = True
 
 
 @compiled
@@ -89,10 +115,11 @@ def _trace(
     defined: np.ndarray,
     rates: np.ndarray,
     slope_ends: np.ndarray,
+    of_precision: bool,
     found: np.ndarray,
     influence: np.ndarray,
 ) -> None:
-    """Fill in each segment's height and `_EXTRAS`, and any influence values.
+    """Fill in each segment's height, what `with_extras` takes, and any influence values.
 
     The rows are in the order of their scores, and `order` has their places.
     """
@@ -117,9 +144,12 @@ def _trace(
                 else:
                     reached += shares[i] * passed
             found[s, 0, r], found[s, 1, r], found[s, 2, r] = height, np.inf, left
-            if lowest < last:
+            if of_precision:
+                left_over = max(lowest - 1, first)
+                found[s, 1, r], found[s, 3, r] = scores[order[left_over]], starts[left_over]
+            elif lowest < last:
                 found[s, 1, r] = scores[order[lowest]]
-                found[s, 3, r] = min(starts[lowest] + widths[lowest], 1.0)
+                found[s, 3, r] = -min(starts[lowest] + widths[lowest], 1.0)
             slope, height = rise / (upper - lower), 1.0 if height > 1 - 1e-10 else height
             for i in range(first, last if len(influence) else first):
                 passed = passed_at(starts[i], widths[i], rate)

@@ -64,6 +64,8 @@ def rows_of_swept(
         noise_floor=np.broadcast_to(swept.noise_floor, swept.values.shape)[defined],
         null_variance=np.broadcast_to(swept.null_variance, swept.values.shape)[defined],
     )
+    if swept.variance is not None:
+        found = replace(found, data_variance=swept.variance[defined], data_covariance=None)
     status = Status(found.data_variance < found.noise_floor, True)
     if isinstance(dependence, TimeOrder):
         found = revised(found, serial_error(units, dependence, present(lengths)[defined]))

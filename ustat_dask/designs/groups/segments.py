@@ -148,6 +148,8 @@ class Swept(NamedTuple):
     """Of all tuples of each segment, if the weights of its rows do not tell."""
     noise_floor: np.ndarray | float = 0.0
     null_variance: np.ndarray | float = 0.0
+    variance: np.ndarray | None = None
+    """That of independent rows, if the influence values of a class do not add up to 0."""
     counts: dict[str, np.ndarray] | None = None
     conclude: Callable[[Estimate], Estimate] | None = None
     """A last step for the defined segments, once their influence values have given an error."""

@@ -39,6 +39,28 @@ def slope_ends(rates: np.ndarray, negatives: np.ndarray) -> np.ndarray:
     return np.clip([rates - reach, rates + reach], 0, 1)
 
 
+class Reading(NamedTuple):
+    """What a curve reports at its points, as a function of the heights."""
+
+    values: np.ndarray
+    gain: np.ndarray | float = 1.0
+    """Their derivative by the heights."""
+    tilt: np.ndarray | float = 0.0
+    """Their derivative by the logarithm of the weight of class 0, or negated, of class 1."""
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def as_precision(heights: np.ndarray, rates: np.ndarray, odds: float | np.ndarray) -> Reading:
+    """The precision, from the ROC curve with its classes swapped and its scores turned round.
+
+    A rate is then 1 less the recall, and a height 1 less the false-positive rate. `odds` is the
+    weight of the negatives over that of the positives.
+    """
+    odds = odds / (1 - rates)
+    precision = 1 / (1 + odds * (1 - heights))
+    return Reading(precision, odds * precision**2, precision * (1 - precision))
+
+
 class Passed(NamedTuple):
     """Sums over the rows of one class, with the scores and then the rates on the last two axes."""
 
@@ -48,7 +70,7 @@ class Passed(NamedTuple):
     beside: np.ndarray
     """Of w p just before each rate, and at both ends of its slope."""
     thresholds: np.ndarray
-    """The lowest score that has passed whole, and the negated rate at that score."""
+    """From `_lowest`, or for a precision from `_lowest_left`."""
     squares: float
     """Of the weights."""
     by_tag: TagSums | None
@@ -80,10 +102,15 @@ class Curve(Ordering):
     slope_ends: np.ndarray
 
     def __init__(
-        self, statistic: BoundStatistic, exact: Exact, dependence: Dependence, rates: np.ndarray
+        self,
+        statistic: BoundStatistic,
+        exact: Exact,
+        dependence: Dependence,
+        rates: np.ndarray,
+        of_precision: bool,
     ) -> None:
         super().__init__(statistic, exact, dependence)
-        self.rates = rates
+        self.rates, self.of_precision = rates, of_precision
         self.sent_bytes += 16 * self.stages
         self.working_bytes += 32 + 64 * self.stages
 
@@ -168,49 +195,81 @@ class Curve(Ordering):
                 beside[:, j] = [
                     _heights(*rows, at) for at in (rates - 2 * SAME_RATE, *self.slope_ends)
                 ]
-            thresholds[:, j] = _lowest(own["end"], records[f"score {j}"], rates)
+            found = _lowest_left if self.of_precision else _lowest
+            thresholds[:, j] = found(own, records[f"score {j}"], rates)
         return Passed(sums, beside if k else np.zeros(()), thresholds, squares.sum(), by_tag)
 
-    def _factors(self, state: CurveSums) -> list[np.ndarray]:
-        """Per class, what a row's passing does to the height."""
-        _, lower, upper = state.classes[1].beside
+    def _reading(self, state: CurveSums) -> Reading:
+        heights = rounded(state.classes[1].sums[0])
+        if not self.of_precision:
+            return Reading(heights)
+        return as_precision(heights, self.rates, self.weights[1] / self.weights[0])
+
+    def _lines(self, state: CurveSums) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Per class, a row's influence over its share, as a factor on p and a constant."""
+        (_, lower, upper), (_, gain, tilt) = state.classes[1].beside, self._reading(state)
         slope = (upper - lower) / np.diff(self.slope_ends, axis=0)
-        return [-slope, np.ones(slope.shape)]
+        factors = -gain * slope, gain * np.ones(slope.shape)
+        return [
+            (factor, sign * tilt - factor * state.classes[k].sums[0])
+            for k, (factor, sign) in enumerate(zip(factors, (1, -1)))
+        ]
 
     def finish(self, state: CurveSums) -> Estimate:  # type: ignore[override]
         influence, classes = [], [state.classes[0], state.classes[1]]
-        for own, factor, count in zip(classes, self._factors(state), self.counts):
-            mean, first, second, both = own.sums
-            squares = second - 2 * mean * first + mean**2 * own.squares
-            squares = factor**2 * np.where(squares > 1e-12 * own.squares, squares, 0)
+        for own, (a, b), count in zip(classes, self._lines(state), self.counts):
+            _, first, second, both = own.sums
+            squares = a**2 * second + 2 * a * b * first + b**2 * own.squares
+            squares = np.where(squares > 1e-12 * a**2 * own.squares, squares, 0)
             if self.statistic.traits.paired:
-                both = both - mean * first[-1] - mean[-1] * first + mean * mean[-1] * own.squares
+                both = a * (a[-1] * both + b[-1] * first)
+                both += b * (a[-1] * first[-1] + b[-1] * own.squares)
                 apart = (squares + squares[-1])[:-1]
-                squares = apart - 2 * (factor * factor[-1] * both)[:-1]
+                squares = apart - 2 * both[:-1]
                 squares = np.where(squares > 1e-12 * (apart + own.squares), squares, 0)
             root = np.sqrt(squares).ravel()
             higher = np.zeros(len(root)), np.full(len(root), 1 / count)
             influence.append(Powers(count, root, *higher, Weighting.even(1 / own.squares)))
-        heights = against_baseline(self.statistic, rounded(classes[1].sums[0])).ravel()
+        values = against_baseline(self.statistic, self._reading(state).values).ravel()
         worth = [round(1 / own.squares, 9) for own in classes]
-        found = Estimate.complete(heights, influence, [int(n) for n in self.counts], (1, 1), worth)
-        if self.statistic.traits.paired:
-            return found
+        found = Estimate.complete(values, influence, [int(n) for n in self.counts], (1, 1), worth)
         thresholds, reached = np.minimum(classes[0].thresholds, classes[1].thresholds)
-        extras = {"threshold": thresholds, "tpr_left": rounded(classes[1].beside[0])}
-        extras["threshold_fpr"] = np.maximum(-reached, 0)
-        return replace(found, extras={name: own.ravel() for name, own in extras.items()})
+        beside = thresholds, rounded(classes[1].beside[0]), reached
+        return with_extras(found, self.statistic, self.rates, self.of_precision, beside)
 
     def influence(self, part: CurveSums, whole: CurveSums) -> Influence:  # type: ignore[override]
-        factors, found = self._factors(whole), {}
+        lines, found = self._lines(whole), {}
         for k, own in part.classes.items():
-            if own.by_tag is not None:
-                means, factor = whole.classes[k].sums[0], factors[k]
-                moved = own.by_tag.centred_along(means.reshape(-1, 1), factor.reshape(-1, 1))
-                by_score = moved.sums.reshape(-1, *means.shape).swapaxes(0, 1)
-                sums = against_baseline(self.statistic, by_score).swapaxes(0, 1)
-                found[k] = moved._replace(sums=sums.reshape(len(sums), 1, -1))
+            if (by_tag := own.by_tag) is not None:
+                a, b = lines[k]
+                moved = by_tag.sums.reshape(-1, *a.shape) * a + np.multiply.outer(by_tag.masses, b)
+                sums = against_baseline(self.statistic, moved.swapaxes(0, 1)).swapaxes(0, 1)
+                found[k] = by_tag._replace(sums=sums.reshape(len(sums), 1, -1))
         return found
+
+
+def with_extras(
+    found: Estimate,
+    statistic: BoundStatistic,
+    rates: np.ndarray,
+    of_precision: bool,
+    beside: Sequence[np.ndarray],
+) -> Estimate:
+    """`beside` has the thresholds, the heights just before the rates, and the thresholds' rates."""
+    if of_precision:  # a precision is a share of the rows that pass, and those may be very few
+        positives, _ = found.effective_sizes or found.sizes
+        passing = positives * np.resize(1 - rates, found.value.shape[-1])
+        passing = passing if statistic.traits.paired else passing / found.value
+        found = replace(found, effective_sizes=[passing, passing])
+    if statistic.traits.paired:
+        return found
+    thresholds, left, reached = (own.reshape(found.value.shape) for own in beside)
+    if of_precision:
+        return replace(found, extras={"threshold": thresholds, "threshold_recall": 1 - reached})
+    reached = np.maximum(-reached, 0)
+    return replace(
+        found, extras={"threshold": thresholds, "tpr_left": left, "threshold_fpr": reached}
+    )
 
 
 def rounded(heights: np.ndarray) -> np.ndarray:
@@ -284,8 +343,20 @@ def _passed_under_both(
     return in_part + np.cumsum(steps[:-1])
 
 
-def _lowest(end: np.ndarray, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    lowest, whole = np.full((2, len(rates) + 1), np.inf), np.searchsorted(rates, end - SAME_RATE)
-    np.minimum.at(lowest[0], whole, scores)
-    np.minimum.at(lowest[1], whole, -end)
-    return np.minimum.accumulate(lowest[:, :-1], axis=1)
+def _lowest(spans: Records, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Of the rows that have passed whole: the lowest score, and the highest end, negated."""
+    least = _least_by_rate(spans["end"], [scores, -spans["end"]], rates)
+    return np.minimum.accumulate(least[:, :-1], axis=1)
+
+
+def _lowest_left(spans: Records, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Of the rows that have not passed whole: the lowest score, and the lowest start."""
+    least = _least_by_rate(spans["end"], [scores, spans["start"]], rates)
+    return np.minimum.accumulate(least[:, :0:-1], axis=1)[:, ::-1]
+
+
+def _least_by_rate(end: np.ndarray, columns: list[np.ndarray], rates: np.ndarray) -> np.ndarray:
+    least, whole = np.full((2, len(rates) + 1), np.inf), np.searchsorted(rates, end - SAME_RATE)
+    for own, column in zip(least, columns):
+        np.minimum.at(own, whole, column)
+    return least

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -15,9 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task
-from dask.typing import Key
 
 from ..._utils import memory
 from .. import stores
@@ -294,18 +291,19 @@ class InPlace:
             str(constants),
         )
 
+        places = np.fromiter(
+            ((table.files[own.part], own, constants[own.part]) for own in spans), object
+        ).reshape(-1, *(1 for _ in column.row_shape))
+
         def lazy(how: str) -> da.Array:
-            label, zeros = f"ustat-parquet-{how}-{token}", (0,) * len(column.row_shape)
-            tasks: dict[Key, Task] = {}
-            for at, span in enumerate(spans):
-                given = (
-                    DataNode(None, own)
-                    for own in (table.files[span.part], span, constants[span.part])
-                )
-                tasks[label, at, *zeros] = Task((label, at, *zeros), getattr(column, how), *given)
-            sizes = tuple(own.rows for own in spans), *((n,) for n in column.row_shape)
-            graph = HighLevelGraph.from_collections(label, tasks)
-            return da.Array(graph, label, sizes, meta=np.empty((0, *zeros), _dtype(column)))
+            return da.map_blocks(
+                _of_its_place,
+                da.from_array(places, 1, f"ustat-spans-{token}"),
+                read=getattr(column, how),
+                name=f"ustat-parquet-{how}-{token}",
+                chunks=(tuple(own.rows for own in spans), *((n,) for n in column.row_shape)),
+                meta=np.empty((0,) * places.ndim, _dtype(column)),
+            )
 
         dims = [unused(own, table.columns) for own in ("row", f"{name}_feature")]
         is_plain_text = column.kind == pa.string()
@@ -317,6 +315,10 @@ class InPlace:
         return xr.Variable(
             dims[: data.ndim], data, {key: own for key, own in attrs.items() if own}, encoding
         )
+
+
+def _of_its_place(place: np.ndarray, read: Callable[..., object]) -> object:
+    return read(*place.item())
 
 
 def _dtype(column: _Column) -> np.dtype:

@@ -1,4 +1,4 @@
-"""Models and checkpoints on disk: one NumPy .npz file with a JSON header, and no pickle."""
+"""Models, checkpoints and digests on disk: a NumPy .npz file with a JSON header, never a pickle."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.result import Result
 from ..io.replacing import replacing
+from .result import Result
 
 FORMAT_VERSION = 1
 _HEADER = "ustat_dask"

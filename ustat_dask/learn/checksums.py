@@ -21,10 +21,10 @@ from ..samples.values import EXACT
 _BATCH_CELLS = 2**16
 
 
-def digest_of(job: Job) -> str:
-    """The digest of every field and key of a job's samples, in one pass."""
+def checksum_of(job: Job) -> str:
+    """The checksum of every field and key of a job's samples, in one pass."""
     tagged = Job(_Cells(len(job.samples)), job.samples, 0, job.progress).tagged("position")
-    return f"{tagged.run(_Digesting(tagged.problem())).total:016x}"
+    return f"{tagged.run(_Summing(tagged.problem())).total:016x}"
 
 
 class _Cells(BoundStatistic):
@@ -45,17 +45,17 @@ class _Cells(BoundStatistic):
         return self, bound
 
 
-class _Digest(NamedTuple):
+class _Checksum(NamedTuple):
     total: int
 
-    def merge(self, other: "_Digest") -> "_Digest":
-        return _Digest((self.total + other.total) % 2**64)
+    def merge(self, other: "_Checksum") -> "_Checksum":
+        return _Checksum((self.total + other.total) % 2**64)
 
 
-class _Digesting(Scan):
+class _Summing(Scan):
     """The sum of a hash for each cell, of its value and of where it stands."""
 
-    name = "digest"
+    name = "checksum"
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.n_tuples = problem, sum(problem.sizes)
@@ -64,7 +64,7 @@ class _Digesting(Scan):
     def task_bytes(self) -> int:
         return memory.TUPLE_BLOCK_BYTES
 
-    def scan(self, k: int, block: int, rows: Rows) -> _Digest:
+    def scan(self, k: int, block: int, rows: Rows) -> _Checksum:
         fields, positions = rows, rows.named["tags"]
         total = 0
         for f, field in enumerate(fields):
@@ -75,7 +75,7 @@ class _Digesting(Scan):
                 places = starts[at : at + step, None] + np.arange(width, dtype=np.uint64)
                 cells = _bits(field[at : at + step].ravel())
                 total += int(_hashed(_hashed(places.ravel()) ^ cells).sum())
-        return _Digest(total % 2**64)
+        return _Checksum(total % 2**64)
 
 
 def _hashed(bits: np.ndarray) -> np.ndarray:
