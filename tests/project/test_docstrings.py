@@ -36,7 +36,15 @@ RETURNED = [
     TwoSampleResult,
 ]
 """Classes that users get, and that no `__all__` lists."""
-RESULTS = [*RETURNED, ud.Plan, ud.Result, ud.learn.Fit, ud.learn.Selection, ud.gossip.GossipResult]
+RESULTS = [
+    *RETURNED,
+    ud.Digest,
+    ud.Plan,
+    ud.Result,
+    ud.learn.Fit,
+    ud.learn.Selection,
+    ud.gossip.GossipResult,
+]
 """Users do not make these, so they have Attributes in place of Parameters."""
 
 

@@ -3,13 +3,17 @@
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from helpers import ROOT, python
 
+import ustat_dask as ud
 from ustat_dask.cli import demo_log, main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -76,7 +80,7 @@ def write_files():
 def test_commands(cluster, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_files()
-    text = "\n".join(page.read_text() for page in PAGES)
+    text = "\n".join(page.read_text() for page in PAGES if page.stem != "monitor")
     text = re.sub(r"tcp://\S+", cluster.scheduler_address, text)
     # Capitals mark the placeholders of a synopsis.
     lines = re.findall(r"^ustat ((?:run|convert|exposure) [a-z].*)", text, re.MULTILINE)
@@ -88,6 +92,21 @@ def test_commands(cluster, tmp_path, monkeypatch, capsys):
         capsys.readouterr()
         assert main(shlex.split(line)) == 0, line
         assert capsys.readouterr().out == shown
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs GNU date")
+def test_the_nightly_script(tmp_path, monkeypatch):
+    page = ROOT / "docs/monitor.md"
+    monkeypatch.chdir(tmp_path)
+    exec(code_of(page), {})
+    Path("2026-03-08.digest").unlink()
+    (script,) = re.findall(r"```bash\n(.*?)```", page.read_text(), re.DOTALL)
+    tools = f'python() {{ {sys.executable} "$@"; }}; ustat() {{ python -m ustat_dask "$@"; }}\n'
+    subprocess.run(["bash", "-c", tools + script, "monitor", "2026-03-08"], check=True)
+    exact = ud.auc("click", "new", data=ud.open("log", filters=[("day", ">", "2026-03-01")]))
+    found = pd.read_csv("week.csv").set_index("model").estimate["new"]
+    assert found == pytest.approx(exact.estimate, abs=exact.standard_error / 4)
+    assert Path("week.png").exists()
 
 
 def test_the_table_of_options_is_what_the_statistics_declare():

@@ -134,7 +134,8 @@ class Entries:
 
 def _plainly(keys: Sequence[pd.Index]) -> pd.MultiIndex:
     """A curve has its times without their zone."""
-    return pd.MultiIndex.from_arrays([own.values for own in keys])
+    zoned = (own.tz_convert(None) if getattr(own, "tz", None) else own for own in keys)  # type: ignore[attr-defined]
+    return pd.MultiIndex.from_arrays(list(zoned))
 
 
 def _shaped(values: np.ndarray, like: Values) -> Values:

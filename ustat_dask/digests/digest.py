@@ -37,6 +37,11 @@ class Digest:
     rows, and its errors allow for that. It holds some of the scores and the labels of any groups,
     but no id of a cluster.
 
+    Attributes
+    ----------
+    models, groupby : list
+        The names of its models, and of the keys of its groups.
+
     Examples
     --------
     >>> day = ud.digest([0, 0, 0, 0, 1, 1, 1, 1], [1, 2, 5, 6, 3, 4, 7, 8])
