@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import dask
 import dask.dataframe as dd
@@ -143,17 +144,18 @@ def month(scale):
 
 
 def year(scale):
-    """The days have 10^6 rows each, or 10^7. The latter are one day's rows, with shifted scores."""
+    """The days are one day's digest, with the last bits of its scores moved."""
     with scratch() as folder:
         for part in range(20):
             pq.write_table(pa.table(log(part, int(5e6 * scale))), folder / f"{part}.parquet")
         one_day, _ = timed(lambda: ud.digest("y", MODELS, data=folder, cluster="user"))
     for count in int(1e6 * scale), int(1e7 * scale):
-        rows = log(0, count)
+        made = ud.digest("y", MODELS, data=log(0, count), cluster="user")
         with scratch() as folder:
             for day in range(365):
-                rows["a"] += 1e-6
-                ud.digest("y", MODELS, data=rows, cluster="user").save(folder / f"{day}.digest")
+                for model in made._table.models:
+                    model.keys[:] += np.random.default_rng(day).integers(2**40, dtype=np.uint64)
+                replace(made, _parts=(day,)).save(folder / f"{day}.digest")
             seconds, _ = timed(lambda: ud.Digest.merge(folder.iterdir()).auc())
         report(
             f"merging 365 digests of {count:,} rows, and the AUC",

@@ -14,6 +14,8 @@ from ..samples.rows import Rows, by_number
 BUCKETS = 512
 """An error from so many is within 3% of the true one, as a standard deviation."""
 CELLS_A_GROUP = 2 * BUCKETS
+_SLACK = 1.5
+"""Each thinning adds noise, so a running total is not thinned for every day that it gains."""
 _SLIVER = 1e-9
 """A share of an entry's weight that is only left over by rounding."""
 
@@ -33,26 +35,26 @@ class Cells(NamedTuple):
 
 
 def thinned(
-    cells: np.ndarray, keys: np.ndarray, weights: np.ndarray, most: np.ndarray, seed: int
+    cells: np.ndarray, keys: np.ndarray, weights: np.ndarray, shares: np.ndarray, seed: int
 ) -> Cells:
-    """Some entries in any order, with no more in a cell than its group's `most`."""
-    most = most.repeat(CELLS_A_GROUP)
-    (keys, weights), edges = by_number(Rows([keys, weights]), cells, len(most))
+    """Some entries in any order, with each full cell cut into its group's `shares`."""
+    shares = shares.repeat(CELLS_A_GROUP)
+    (keys, weights), edges = by_number(Rows([keys, weights]), cells, len(shares))
     order, keys = sort_order(keys, edges)
-    return Cells(*_thin(keys, weights.take(order), read_only(edges), most, np.uint64(seed)))
+    return Cells(*_thin(keys, weights.take(order), read_only(edges), shares, np.uint64(seed)))
 
 
 @compiled
 def _thin(
-    keys: np.ndarray, weights: np.ndarray, edges: np.ndarray, most: np.ndarray, seed: np.uint64
+    keys: np.ndarray, weights: np.ndarray, edges: np.ndarray, shares: np.ndarray, seed: np.uint64
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cut a cell's weight into shares, draw one score from each, and give it that share.
 
     The shares are finer towards both ends, where precision and low false-positive rates are read.
     The first entries of the arrays are overwritten.
     """
-    sizes, done = np.zeros(len(most), np.int32), 0
-    for cell in range(len(most)):
+    sizes, done = np.zeros(len(shares), np.int32), 0
+    for cell in range(len(shares)):
         first = end = done
         total = 0.0
         for i in range(edges[cell], edges[cell + 1]):
@@ -63,14 +65,12 @@ def _thin(
                 keys[end], weights[end] = keys[i], weights[i]
                 end += 1
         done = end
-        if end - first > most[cell]:
+        if end - first > _SLACK * shares[cell]:
             own, reached = keys[first:end].copy(), np.cumsum(weights[first:end])
-            # Each draw is uniform, but those of all buckets are spread evenly, so errors cancel.
-            stream = mixed(seed + np.uint64(2 * (cell // CELLS_A_GROUP) + cell % 2))
-            shift, at, low, done = GOLDEN_STEP * np.uint64(cell // 2), 0, 0.0, first
-            for share in range(1, most[cell] + 1):
-                high = total * np.sin(np.pi / 2 * share / most[cell]) ** 2
-                chance = (mixed(stream + np.uint64(share)) + shift) / 2.0**64
+            stream, at, low, done = mixed(seed + np.uint64(cell)), 0, 0.0, first
+            for share in range(1, shares[cell] + 1):
+                high = total * np.sin(np.pi / 2 * share / shares[cell]) ** 2
+                chance = mixed(stream + GOLDEN_STEP * np.uint64(share)) / 2.0**64
                 while reached[at] <= low + chance * (high - low) and at < len(own) - 1:
                     at += 1
                 if done == first or keys[done - 1] != own[at]:

@@ -55,7 +55,7 @@ class Thinned(NamedTuple):
         rows = np.bincount(by_class, minlength=size).reshape(-1, 2)
         squares = np.bincount(by_class, weights**2, size).reshape(-1, 2)
         seed = int(rng.integers(2**63))
-        each = [thinned(cells, own, weights, _most(rows, True), seed) for own in keys]
+        each = [thinned(cells, own, weights, _shares(rows, True), seed) for own in keys]
         return cls(labels, rows, squares, each, checksum, seed)
 
     def merge(self, other: "Thinned") -> "Thinned":
@@ -80,7 +80,7 @@ def joined(parts: Sequence[Thinned], fine: bool) -> Thinned:
             np.concatenate([own.ravel().repeat(one.sizes) for own, one in zip(cells, each)]),
             np.concatenate([one.keys for one in each]),
             np.concatenate([one.weights for one in each]),
-            _most(rows, fine),
+            _shares(rows, fine),
             seed,
         )
         for each in zip(*(part.models for part in parts))
@@ -88,8 +88,8 @@ def joined(parts: Sequence[Thinned], fine: bool) -> Thinned:
     return Thinned(labels, rows, squares, models, sum(p.checksum for p in parts) % 2**64, seed)
 
 
-def _most(rows: np.ndarray, fine: bool) -> np.ndarray:
-    """By group, the entries that a cell keeps."""
+def _shares(rows: np.ndarray, fine: bool) -> np.ndarray:
+    """By group, the entries that a thinned cell keeps."""
     entries = np.maximum(np.ceil(_ENTRIES_BY_ROOT * np.cbrt(rows.sum(axis=1))), _LEAST_ENTRIES)
     return entries.astype(np.int64) * (2 if fine else 1)
 
