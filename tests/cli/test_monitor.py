@@ -48,6 +48,8 @@ def test_days_merge_in_any_way(ustat):
     found = ustat("run average_precision all.digest --score new --json")
     towns = [average_precision_score(own.click, own.new) for _, own in LOG.groupby("town")]
     assert estimates(found) == pytest.approx(towns)
+    found = ustat("run auc all.digest --pooled --score old --max-fpr 0.1 --json")
+    assert found["estimate"] == pytest.approx(roc_auc_score(LOG.click, LOG.old, max_fpr=0.1))
     assert "count twice" in ustat("run auc all.digest 1.digest", 1)
     assert "along model" in ustat("run auc all.digest --pairwise")
     assert "along town" in ustat("run auc all.digest --pairwise --along town")
@@ -99,6 +101,8 @@ def test_a_day_without_a_click(ustat):
         (f"digest log {COLUMNS} --where day==7 --output 7.digest", "no row"),
         (f"digest log {COLUMNS} --output log/7.digest", "would change the source"),
         ("run gini 'log/*/*.parquet' --value old --output log/day=0/x.parquet", "would change"),
+        (f"digest log {COLUMNS} --where 'town!=Nice and day==1' --output 7.digest", "repeat"),
+        (f"digest log {COLUMNS} --where day== --output 7.digest", "not one condition"),
         ("digest log --output 7.digest", "needs --by"),
     ],
 )

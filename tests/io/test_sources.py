@@ -144,6 +144,14 @@ def test_parts_that_are_half_written_changed_or_of_other_types():
         auc(opened)
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_part_whose_column_was_renamed_is_named(suffix):
+    paths = written("log", suffix)
+    getattr(PARTS[3].rename(columns={"score": "v2"}), f"to_{suffix}")(paths[3], index=False)
+    with pytest.warns(UserWarning, match="'score' is absent from 'log/part-3"):
+        assert auc(paths, nan_policy="omit").counts["dropped"] == 100
+
+
 class Failing(MemoryFileSystem):
     """A server that quotes its password when it fails."""
 

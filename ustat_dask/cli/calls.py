@@ -17,6 +17,7 @@ from ..statistics.catalogue import functions, parameters_of
 from ..statistics.general import ustat
 from ..statistics.public import planner
 from ..statistics.splitting import split
+from .digest import are_digests
 from .flags import keywords_of, sampling_flags, sorting_flags
 from .labels import classes_of, label_counts, others_than, parse_labels
 from .sources import Source
@@ -27,6 +28,8 @@ Function = Callable[..., object]
 def function_of(arguments: Namespace) -> Function:
     """A name of both a function and a kernel is the kernel where only that can serve the flags."""
     name = arguments.statistic
+    if are_digests(arguments.sources):
+        return functions()[name]
     as_kernel_only = name not in functions() or not arguments.by or sampling_flags(arguments)
     return ustat if name in BUILT_IN and as_kernel_only else functions()[name]
 

@@ -120,7 +120,8 @@ def _of_any_statistic(arguments: Namespace) -> Iterator[str]:
         for other in given_of(arguments, *others) if is_given(arguments, name) else ():
             yield f"give {flag(name)} or {other}, not both"
     if arguments.by is not None and len(arguments.sources) > 1:
-        yield f"--by splits one source, but there are {len(arguments.sources)}"
+        count = len(arguments.sources)
+        yield f"--by splits one source, but there are {count}; put a glob in quotes"
     if len(arguments.score) > 1 and arguments.influence is not None:
         yield "--influence lists the rows that move one estimate, so give one --score"
 

@@ -1,6 +1,5 @@
 """`ustat digest`, and digests as the sources of `ustat run`."""
 
-import glob
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,7 +43,7 @@ def _merged(arguments: Namespace) -> Digest:
     of_rows = "by", "labels", "score", "weight", "groupby", "cluster", "where", "nan_policy", "seed"
     for own in given_of(arguments, *of_rows):
         raise ValueError(f"{own} does not apply to digests, which are merged as they are")
-    return Digest.merge(_paths(arguments.sources))
+    return Digest.merge(arguments.sources)
 
 
 def _of_rows(arguments: Namespace) -> Digest:
@@ -69,16 +68,8 @@ def _of_rows(arguments: Namespace) -> Digest:
         )
 
 
-def _paths(sources: Sequence[str]) -> list[str]:
-    """Not every shell expands a glob."""
-    if any("://" in own for own in sources):
-        raise ValueError("digests are read from local files, not from URLs")
-    found = ([own] if Path(own).exists() else sorted(glob.glob(own)) or [own] for own in sources)
-    return [path for paths in found for path in paths]
-
-
 def answer_of_digests(arguments: Namespace) -> tuple[Result | xr.Dataset, list[Source]]:
-    paths = _paths(arguments.sources)
+    paths = arguments.sources
     merged = Digest.merge(paths)
     keys = [] if arguments.pooled else arguments.groupby or merged.groupby
     scores = arguments.score

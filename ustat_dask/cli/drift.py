@@ -6,7 +6,6 @@ from argparse import Namespace
 import pandas as pd
 
 from .._utils.aliases import Json
-from .._utils.messages import listed
 from ..io import opening
 from ..io.reports import as_records, write_report
 from ..io.tables.text import Spelling
@@ -59,4 +58,4 @@ def _above(rows: pd.DataFrame, bound: float) -> str:
         raise ValueError("no column could be tested, so --fail-above has nothing to judge")
     if (above := rows[(rows["effect"] > bound) & (pvalues < _LEVEL)]).empty:
         return ""
-    return f"the effect is significant and above {bound:g} for {listed(above.index.tolist())}"
+    return f"the effect is significant and above {bound:g} for {tables.some_labels(above)}"

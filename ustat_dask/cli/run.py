@@ -6,10 +6,10 @@ from argparse import Namespace
 import pandas as pd
 import xarray as xr
 
-from .._utils.messages import listed, positive_integer
+from .._utils.messages import positive_integer
 from ..inference.result import Result
 from ..statistics.hypotheses import Tested
-from . import output
+from . import output, tables
 from .calls import plan_of
 from .checks import check_flags
 from .digest import answer_of_digests, are_digests
@@ -54,5 +54,5 @@ def _below(rows: pd.DataFrame, bound: float) -> str:
         return ""
     if len(rows) == 1:
         return f"the interval lies wholly below {bound:g}"
-    which = listed(below.index.tolist())
+    which = tables.some_labels(below)
     return f"the interval lies wholly below {bound:g} in {len(below):,} of {len(rows):,}: {which}"

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from .._utils.aliases import Values
+from .._utils.messages import listed
 from .._utils.views import Column, Lines, Table
 from ..inference import printing
 from ..inference.axes import apart
@@ -102,6 +103,12 @@ def of_exposure(report: pd.DataFrame, facts: Mapping[str, object]) -> str:
     below = [(f"{substance} in", unit) for substance, unit in units.items() if unit]
     below += [(name, str(own)) for name, own in facts.items() if name != "kernel"]
     return _text("exposure", with_blanks(report), columns, below, "--output")
+
+
+def some_labels(rows: pd.DataFrame) -> str:
+    """The first rows by their labels, for a message."""
+    levels = (_labels(rows.index.get_level_values(own)) for own in range(rows.index.nlevels))
+    return listed(map(" ".join, zip(*levels)))
 
 
 def with_blanks(frame: pd.DataFrame) -> pd.DataFrame:

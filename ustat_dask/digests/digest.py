@@ -1,5 +1,6 @@
 """`Digest`: saving, merging, and the statistics that it gives."""
 
+import glob
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -132,15 +133,15 @@ class Digest:
         )
 
     @classmethod
-    def merge(cls, digests: Iterable["Digest | PathLike"]) -> "Digest":
+    def merge(cls, digests: Iterable["Digest | PathLike"] | PathLike) -> "Digest":
         """One digest for the rows of several, which may come in any order.
 
         They must have the same models, classes and keys, and no two may hold the same day.
 
         Parameters
         ----------
-        digests : iterable of Digest or path
-            Files are read a few at a time.
+        digests : iterable of Digest or path; or one path
+            A path is local, and may be a glob. Files are read a few at a time.
 
         Returns
         -------
@@ -153,14 +154,14 @@ class Digest:
         digest             3 negatives + 2 positives
         merged from        2 digests
         """
-        if isinstance(digests, Digest | str | os.PathLike):
-            raise TypeError("merge takes a list of digests, or of their paths")
         merging = _Merging()
-        for place, given in enumerate(digests):
+        each = [digests] if isinstance(digests, Digest | str | os.PathLike) else digests
+        for place, given in enumerate(each):
             if isinstance(given, Digest):
                 merging.add(given, f"digest {place + 1}")
             else:
-                merging.add(cls.load(given), repr(os.fspath(given)))
+                for path in _matches(os.fspath(given)):
+                    merging.add(cls.load(path), repr(path))
         return merging.whole()
 
     def _entries(self, models: Names, baseline: Hashable, groupby: Names) -> Entries:
@@ -302,6 +303,15 @@ class Digest:
         return entries.curve_of_rows(entries.call(pr_curve, recall=recall, **band))
 
 
+def _matches(pattern: str) -> list[str]:
+    if "://" in pattern:
+        raise ValueError("digests are read from local files, not from URLs")
+    path = os.path.expanduser(pattern)
+    if not (found := [path] if os.path.exists(path) else sorted(glob.glob(path))):
+        raise FileNotFoundError(f"there is no digest {pattern!r}")
+    return found
+
+
 class _Merging:
     """Digests that have been found to agree. They are thinned in a tree, so few are in memory."""
 
@@ -324,7 +334,7 @@ class _Merging:
         )
         if twice := self._holders.keys() & digest._parts:
             other = self._holders[twice.pop()]
-            raise ValueError(f"{other} and {name} hold the same rows, which would count twice")
+            raise ValueError(f"{other} and {name} share rows, which would count twice")
         self._holders |= dict.fromkeys(digest._parts, name)
         self._dropped += digest._dropped
         models = [digest._table.models[own.models.index(model)] for model in columns.models]

@@ -8,6 +8,7 @@ from functools import cached_property
 import xarray as xr
 
 from .._utils.memory import MIB
+from .._utils.messages import listed, warn
 from . import copies
 from .filters import Clauses, columns_in, filtered
 from .paths import NETCDF, PARQUET, File, RemoteBytes
@@ -89,6 +90,11 @@ class TableFiles:
         """An entry that makes a `numeric` column text is an error, not a warning."""
         columns, table = list(dict.fromkeys(columns)), self.table
         table.quantities = numeric
+        for column in columns if numeric else ():  # a statistic would refuse or drop whole files
+            if files := table.lacking(column):
+                warn(
+                    f"the column {column!r} is absent from {listed(files, 3)}, so it has gaps there"
+                )
         if isinstance(table, Parquet):
             dataset = InPlace(table, self._clauses).dataset(columns)
             small = dataset.nbytes <= _IN_MEMORY_BYTES and all(own.is_local for own in self._files)

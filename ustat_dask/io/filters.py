@@ -142,6 +142,12 @@ def parsed(text: str) -> Triple:
     if found is None:
         raise InputError(Option("filters"), f" {text!r} is no condition like day>=13")
     column, comparison, value = map(str.strip, found.groups())
+    # As a label, the rest of a second condition would let every row through "!=".
+    if value[0] not in "'\"" and re.search(r"[<>=&|]|\s(and|or)\s.+\sin\s", value):
+        raise InputError(
+            Option("filters"), f" {text!r} is not one condition like day>=13; repeat the flag for "
+            "several, and put a value that holds <, >, =, & or | in quotes of its own",
+        )  # fmt: skip
     if comparison in _OF_LISTS:
         return column, comparison, [own.strip(" '\"") for own in value.strip("()[]").split(",")]
     return column, comparison, value.strip("'\"")

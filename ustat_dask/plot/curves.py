@@ -109,7 +109,8 @@ def _curves(given: object, axis: str, ax: "Axes | None") -> "Axes":
     entries += [] if dims else [(band, "pointwise interval")]  # type: ignore[list-item]
     # Around axes of a fixed aspect, the layout would cut off a legend that stands beside them.
     ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="auto" if beside else "equal")
-    legend(ax, entries, beside=beside, title=label_of(tuple(dims)))
+    corner = "lower right" if axis == "fpr" else "best"
+    legend(ax, entries, beside=beside, title=label_of(tuple(dims)), corner=corner)
     return ax
 
 

@@ -26,9 +26,14 @@ def label_of(label: Hashable) -> str:
 
 
 def legend(
-    ax: "Axes", entries: Sequence[tuple["Artist", str]], *, beside: bool, title: str = ""
+    ax: "Axes",
+    entries: Sequence[tuple["Artist", str]],
+    *,
+    beside: bool,
+    title: str = "",
+    corner: str = "lower right",
 ) -> None:
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {"loc": "lower right"}
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {"loc": corner}
     columns = math.ceil(len(entries) / _LEGEND_ROWS)
     # Older Matplotlib drops an entry that starts with an underscore, so the texts come afterwards.
     handles, blanks = [handle for handle, _ in entries], [" "] * len(entries)

@@ -17,6 +17,9 @@ class Joined(Table):
         for part in parts:
             part.orders, part.spellings = self.orders, self.spellings
 
+    def lacking(self, column: str) -> list[str]:
+        return [part.name for part in self._parts if column not in part.columns]
+
     def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
         self.notes, respelt = {}, set[str]()
         for part in self._parts:

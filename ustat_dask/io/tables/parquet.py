@@ -78,6 +78,15 @@ class Parquet(TypedTable):
         ends = self.keys[column].take([part, part]).to_numpy(zero_copy_only=False)
         return Range(ends, False, getattr(kind, "tz", None))
 
+    def lacking(self, column: str) -> list[str]:
+        if column not in self.stored or column in self.keys:
+            return []
+        parts = zip(self.files, self.schemas, self.footers)
+        key = self.stored[column]
+        return [
+            file.name for file, own, footer in parts if footer.num_rows and key not in own.names
+        ]
+
     def take_note_of(self, columns: Sequence[str]) -> None:
         """Add what is to be said of these columns before any row is read."""
         self.notes |= {

@@ -45,6 +45,10 @@ class Table(ABC):
     def batches(self, columns: Sequence[str], texts: Texts) -> Batches:
         """The rows in order. Columns in `texts` come as text; others may vary in type."""
 
+    def lacking(self, column: str) -> list[str]:
+        """The names of its files that do not have the column."""
+        return []
+
     def check_distinct(self, columns: Iterable[str]) -> None:
         counts = Counter(self._header)
         for column in columns:
