@@ -72,17 +72,22 @@ def pair_columns(
     """
     weights, last, by_class = records.get("weights"), scores[-1], len(statistic.degrees) == 2
 
+    pairs = records["pairs" if weights is None else "pair weights"]
+
+    # If it called itself, it would keep all these arrays until the next collection of garbage.
     def column(name: str, own: Records) -> np.ndarray:
-        if name.startswith("baseline "):
-            return last["signs"] if name == "baseline value" else column("untied", last)
+        if name == "baseline value":
+            return last["signs"]
         if name in ("value", "weighted value"):
             signs = own["signs"] - last["signs"] if statistic.traits.paired else own["signs"]
             if not by_class:
                 return signs
-            return signs / 2 if statistic.traits.paired else (signs + column("pairs", own)) / 2
+            return signs / 2 if statistic.traits.paired else (signs + pairs) / 2
         if name == "pairs" or by_class:
-            return records["pairs" if weights is None else "pair weights"]
-        return everyone - (own["ties"] if name == "untied" else records["weights"])
+            return pairs
+        if name.endswith("untied"):
+            return everyone - (own if name == "untied" else last)["ties"]
+        return everyone - records["weights"]
 
     return [
         [
