@@ -32,7 +32,7 @@ def test_no_other_module_uses_a_private_name():
     nodes = [
         (p, n) for p, tree in sources.items() if "compat" not in p.name for n in ast.walk(tree)
     ]
-    ours = {"_replace", "_getframe"}  # both are documented
+    ours = {"_asdict", "_replace", "_getframe"}  # all are documented
     for _, node in nodes:
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             ours.add(node.name)

@@ -115,6 +115,6 @@ def for_the_workers(dataset: xr.Dataset, folder: str) -> xr.Dataset:
                 for block in data.blocks
             )
             variable.data = da.concatenate(
-                [da.from_delayed(own, like.shape, meta=like._meta) for own, like in held]
+                [da.from_delayed(own, like.shape, like.dtype) for own, like in held]
             )
     return sent
