@@ -5,6 +5,7 @@ import resource
 import time
 import warnings
 from contextlib import contextmanager
+from functools import partial
 from unittest.mock import patch
 
 import cloudpickle
@@ -67,14 +68,14 @@ def _planned(kernel, sample, options):
 
 
 @contextmanager
-def _client():
+def _client(workers=2):
     """The scheduler has a process of its own, so that its time and memory are its alone."""
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     cluster = SubprocessCluster(
-        n_workers=2, threads_per_worker=1, silence_logs=logging.ERROR, **local
+        n_workers=workers, threads_per_worker=1, silence_logs=logging.ERROR, **local
     )
     with cluster, Client(cluster) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(workers)
         yield client
 
 
@@ -105,5 +106,39 @@ def scheduler(scale):
                 )
 
 
+def shuffles(scale):
+    """Real runs on eight worker processes. Blocks are small, so that a machine can hold 2,000."""
+    rows = 10_000
+    sizes = {"BLOCK_BYTES": rows * 16, "GATHER_BYTES": 0, "RANGE_BYTES": rows * 160}
+    sizes |= dict.fromkeys(["TUPLE_BLOCK_BYTES", "WAVE_BYTES"], rows * 64)
+    with scratch() as folder, patch.multiple(memory, **sizes), _client(8) as client:
+        for blocks in (max(int(count * scale), 4) for count in (16, 500, 2000)):
+            x = np.random.default_rng(0).normal(size=(3, blocks * rows))
+            columns = x[0], x[0] + x[1], x[0] + x[2] > 0, (x[2] * blocks * 100).astype("i4")
+            paths = [folder / f"{blocks}-{c}" for c in range(len(columns))]
+            for path, values in zip(paths, columns):
+                zarr.create_array(path, data=values, chunks=(rows,))
+            a, b, y, user = map(ud.open, paths)
+            calls = {
+                "auc": partial(ud.auc, y, a),
+                "kendall_tau": partial(ud.kendall_tau, a, b),
+                "GAUC": partial(ud.auc, y, a, within=user, average="rows"),
+                "independent tuples": partial(
+                    ud.ustat, "kendall", (a, b), design="replacement", n_tuples=len(a), rng=0
+                ),
+            }
+            for name, call in calls.items():
+                before = client.run_on_scheduler(time.process_time)
+                seconds, _ = timed(call)
+                load = client.run_on_scheduler(time.process_time) - before
+                report(
+                    f"{name}, {blocks:,} blocks",
+                    seconds=seconds,
+                    ms_a_block=1000 * seconds / blocks,
+                    scheduler_CPU_seconds=load,
+                    worker_peak_MB=max(client.run(_peak_megabytes).values()),
+                )
+
+
 if __name__ == "__main__":
-    main(__doc__, graphs, scheduler)
+    main(__doc__, graphs, scheduler, shuffles)

@@ -1,7 +1,12 @@
 import gc
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
+# The two forms of a loop may round differently, and some tests compare the bits of two processes.
+os.environ.setdefault("USTAT_COMPILE_AFTER", "0")
+
+import both_forms
 import dask
 import pytest
 from distributed import Client, LocalCluster
@@ -43,6 +48,16 @@ PRELOADED = [
     "xarray",
     "zarr",
 ]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--both-forms", action="store_true", help="compare the forms of each loop")
+
+
+@pytest.fixture(autouse=True)
+def forms(request):
+    with both_forms.compared() if request.config.getoption("--both-forms") else nullcontext():
+        yield
 
 
 def pytest_collection_finish():

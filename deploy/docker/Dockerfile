@@ -6,4 +6,6 @@ RUN pip install --no-cache-dir "/src[netcdf]" s3fs bokeh
 RUN useradd --create-home --uid 1000 ustat
 USER 1000
 WORKDIR /home/ustat
+# Machine code suits only the kind of processor that built the image. Any other compiles its own.
+RUN ustat warm
 CMD ["ustat", "--help"]

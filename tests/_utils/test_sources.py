@@ -18,7 +18,10 @@ from .step import STEP
 def stepped(x):
     return x + STEP
 """
-CALL = "from ustat_dask._utils.loop import stepped as f; print(f(0), len(f.stats.cache_hits))"
+CALL = """
+from ustat_dask._utils.loop import stepped
+print(stepped(0), len(stepped.machine_code.run.stats.cache_hits))
+"""
 DIGEST = "from ustat_dask._utils.sources import DIGEST; print(DIGEST)"
 
 

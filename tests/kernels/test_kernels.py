@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from helpers import chunked, exit_code, python, quiet
+from helpers import chunked, python, quiet
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import ustat_dask as ud
@@ -130,17 +130,6 @@ def test_bad_kernels(options, function, message):
 def test_things_that_are_no_kernel(kernel, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ud.ustat(kernel, X)
-
-
-def test_nothing_compiles_at_import():
-    script = """
-import gc, numba, ustat_dask as ud
-[getattr(ud, name) for name in ud.__all__]
-loops = [o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispatcher]
-assert len(loops) > 10 and not any(loop.signatures for loop in loops)
-assert all(l.targetoptions["nogil"] for l in loops if l.__module__.startswith("ustat_dask"))
-"""
-    assert exit_code(exec, script, {}) == 0
 
 
 HEIGHT = 1.0

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, make_scorer, roc_auc_score
 
 import ustat_dask as ud
-from ustat_dask.ranks.sums import plain_sums_by_rank, sums_by_rank
+from ustat_dask.ranks.sums import sums_by_rank
 from ustat_dask.statistics.average_precision import DEFINITION
 from ustat_dask.statistics.partial_auc import partial_auc
 
@@ -65,7 +65,7 @@ def test_both_forms_of_the_sums_agree_with_a_loop(rows):
     keys, masses = map(np.array, zip(*sorted(rows)))
     keys, n = keys.astype(np.uint64), len(keys)
     expected = [[masses[c(keys, k)].sum() for k in keys] for c in (np.less, np.equal, np.greater)]
-    np.testing.assert_allclose(plain_sums_by_rank(keys, masses), expected, atol=1e-12)
+    np.testing.assert_allclose(sums_by_rank(keys, masses, np.array([0, n])), expected, atol=1e-12)
     twice = sums_by_rank(np.tile(keys, 2), np.tile(masses, 2), np.array([0, n, n, 2 * n]))
     np.testing.assert_allclose(twice, np.tile(expected, 2), atol=1e-12)
 

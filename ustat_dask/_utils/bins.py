@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import compiled, per_row, read_only
+from .jit import in_place, per_row, read_only
 
 _CELL_BITS = 12
 _STEPS_PER_EDGE = 4
@@ -68,25 +68,15 @@ class Bins(NamedTuple):
         return np.append(ends[0], self.edges) == lasts
 
     def of_keys(self, keys: np.ndarray) -> np.ndarray:
-        return _bins(read_only(keys), *self.tables[:3], *map(read_only, self.tables[3:]))
-
-    def deal(self, keys: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Put the keys in `out` bin by bin, and return the edges of each bin's run."""
-        return _deal(read_only(keys), self.of_keys(keys), self.size, out)
+        bins = np.empty(len(keys), np.uint32)
+        _bins(read_only(keys), bins, (*self.tables[:3], *map(read_only, self.tables[3:])))
+        return bins
 
 
-@compiled
-def _bins(
-    keys: np.ndarray,
-    low: np.uint64,
-    high: np.uint64,
-    shift: np.uint64,
-    by_cell: np.ndarray,
-    guide: np.ndarray,
-    before: np.ndarray,
-) -> np.ndarray:
-    low, high, shift = np.uint64(low), np.uint64(high), np.uint64(shift)
-    bins, mask = np.empty(len(keys), np.uint32), (np.uint64(1) << shift) - np.uint64(1)
+@in_place
+def _bins(keys: np.ndarray, bins: np.ndarray, tables: tuple) -> None:
+    low, high, shift, by_cell, guide, before = tables
+    mask = (np.uint64(1) << shift) - np.uint64(1)
     for i in range(len(keys)):
         key = min(max(np.uint64(keys[i]), low), high) - low
         step = by_cell[key >> shift, 0] + ((key & mask) >> np.uint64(by_cell[key >> shift, 1]))
@@ -95,7 +85,12 @@ def _bins(
         if before[found] < key:
             found = _searched(before, key, found, np.uint64(guide[step + np.uint64(1)]))
         bins[i] = found
-    return bins
+
+
+@_bins.in_numpy(40)
+def _(keys: np.ndarray, bins: np.ndarray, tables: tuple) -> None:
+    low, high, _, _, guide, before = tables
+    bins[:] = np.maximum(np.searchsorted(before, np.clip(keys, low, high) - low), guide[0])
 
 
 @per_row
@@ -104,16 +99,3 @@ def _searched(before: np.ndarray, key: np.uint64, first: np.uint64, last: np.uin
         middle = (first + last) >> np.uint64(1)
         first, last = (middle + np.uint64(1), last) if before[middle] < key else (first, middle)
     return first
-
-
-@compiled
-def _deal(keys: np.ndarray, bins: np.ndarray, count: int, dealt: np.ndarray) -> np.ndarray:
-    edges = np.zeros(count + 1, np.int64)
-    for i in range(len(keys)):
-        edges[bins[i] + 1] += 1
-    edges = np.cumsum(edges)
-    ends = edges.astype(np.uint64)
-    for i in range(len(keys)):
-        dealt[ends[bins[i]]] = keys[i]
-        ends[bins[i]] += np.uint64(1)
-    return edges

@@ -299,6 +299,14 @@ def cache_on_disk(dispatcher: Any, stamp: str, holds: Callable[[], bool]) -> Non
         dispatcher._cache = cache
 
 
+def is_on_disk(dispatcher: Any, types: tuple[object, ...]) -> bool:
+    """Whether `cache_on_disk` has kept the code for arguments of these types."""
+    cache = dispatcher._cache
+    if not isinstance(files := getattr(cache, "_cache_file", None), _CodeFiles):
+        return False
+    return files.load(cache._index_key(types, dispatcher.targetctx.codegen())) is not None
+
+
 class _CodeFiles:
     """One file per signature and processor, which says what it holds.
 

@@ -23,6 +23,15 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def is_watched() -> bool:
+    """Whether a person sees what is written to the standard error, as it is written."""
+    return in_notebook() or bool(sys.stderr and sys.stderr.isatty())
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     texts = [repr(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""

@@ -8,20 +8,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, overload
 
-from .jit import per_row
+from .compiler import before_compiling
+from .jit import also_in_loops, per_row
 
 if TYPE_CHECKING:
+    from numba import types
+
     from .compat import Context, Signature
 
 _BRANCHES = 16
 _BITS, _LAST = np.uint64(4), np.uint64(_BRANCHES - 1)
 
 
-@per_row
+@also_in_loops
 def room_for(levels: int) -> int:
     """The length of a tree for the levels 0 to `levels`."""
     room, last = np.int64(0), np.uint64(levels)
@@ -54,16 +54,26 @@ def _add_after(tree: np.ndarray, node: np.uint64, branch: np.uint64, mass: float
     tree[int(node + branch) + 1 : int(node) + _BRANCHES] += mass
 
 
-@overload(_add_after)
-def _compiled_add_after(tree, node, branch, mass):  # type: ignore[no-untyped-def]
-    return lambda tree, node, branch, mass: _as_one_vector(tree, node, branch, mass)
+@before_compiling
+def _add_in_one_step() -> None:
+    from numba.extending import intrinsic, overload
+
+    add_vector = intrinsic(_as_one_vector)
+    overload(_add_after, strict=False)(
+        lambda *types: lambda tree, node, branch, mass: add_vector(tree, node, branch, mass)
+    )
 
 
-@intrinsic
 def _as_one_vector(
-    context: object, tree: types.Array, node: types.Type, branch: types.Type, mass: types.Type
+    context: object,
+    tree: "types.Array",
+    node: "types.Type",
+    branch: "types.Type",
+    mass: "types.Type",
 ) -> tuple["Signature", Callable[..., object]]:
     """Numba would unroll so short a loop into single additions."""
+    from llvmlite import ir
+    from numba import types
 
     def generate(
         context: "Context", code: ir.IRBuilder, signature: "Signature", values: tuple[ir.Value, ...]

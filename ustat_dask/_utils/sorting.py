@@ -1,38 +1,110 @@
 """Stable orders of integer keys."""
 
+import timeit
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from .jit import compiled, per_row, read_only
+from .jit import in_place, per_row, read_only
 
 _COUNTED, _INSERTED = 32, 12
 """Up to so many keys, a segment is sorted by counting, and a bucket is left to insertion."""
 _MOST_BUCKETS, _STREAMS, _BUCKETS_PER_KEY = 2**14, 2**9, 4
+_LONG_SEGMENT = 2**12
+
+
+@cache
+def numpy_sorts_fast() -> bool:
+    """With vector code, NumPy sorts twice as fast as our loop; without, several times slower.
+
+    Which processors have that depends on NumPy's build, so it is timed against NumPy's merge sort,
+    which never has any. The order is the same either way.
+    """
+    keys = np.random.default_rng(0).integers(2**63, size=2**12, dtype=np.uint64)
+    quick, plain = (
+        min(timeit.repeat(partial(np.sort, keys, kind=kind), number=1, repeat=3))
+        for kind in ("quicksort", "stable")
+    )
+    return 3 * quick < plain
 
 
 def sort_order(keys: np.ndarray, edges: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A stable order of unsigned keys, and the keys in it. Each segment between `edges` is sorted
     apart from the others.
     """
-    order, in_order = np.arange(len(keys)), keys.copy()
-    _sort(in_order, order, np.array([0, len(keys)]) if edges is None else edges.copy())
+    edges = np.array([0, len(keys)]) if edges is None else edges.copy()
+    if numpy_sorts_fast() and (len(edges) - 2) * _LONG_SEGMENT < len(keys):
+        return _by_packing(keys.astype(np.uint64, copy=False), edges)
+    order, in_order = np.arange(len(keys)), keys.astype(np.uint64)
+    _sort(in_order, order, edges, _room(edges))
     return order, in_order
 
 
 def sort_keys(keys: np.ndarray) -> None:
-    """Sort the keys in place. NumPy's own sort is fast only on some processors."""
-    _sort(keys, None, np.array([0, len(keys)]))
+    """Sort the keys in place."""
+    if not numpy_sorts_fast():
+        edges = np.array([0, len(keys)])
+        _sort(keys, None, edges, _room(edges))
+    elif len(keys) and keys[0] < 2**32 and keys.max() < 2**32:  # twice as many fit in a vector
+        narrow = keys.astype(np.uint32)
+        narrow.sort()
+        keys[:] = narrow
+    else:
+        keys.sort()
 
 
-@compiled
-def _sort(keys: np.ndarray, order: np.ndarray | None, edges: np.ndarray) -> None:
+def _by_packing(keys: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """NumPy sorts values far faster than it finds their order. So each value is made of a row's
+    segment, the leading bits of its key, and its place.
+    """
+    if len(keys) < 2:
+        return np.arange(len(keys)), keys.copy()
+    sizes, least = np.diff(edges), keys.min()
+    of_segment, of_place = (len(sizes) - 1).bit_length(), int(sizes.max()).bit_length()
+    dropped = max(int(keys.max() - least).bit_length() + of_segment + of_place - 64, 0)
+    values = keys - least
+    values >>= np.uint64(dropped)
+    values <<= np.uint64(of_place)
+    values += np.arange(len(keys), dtype=np.uint64)
+    if of_segment:
+        heads = np.arange(len(sizes), dtype=np.uint64) << np.uint64(64 - of_segment)
+        values += (heads - edges[:-1].astype(np.uint64)).repeat(sizes)
+    values.sort()
+    order = (values & np.uint64(2**of_place - 1)).view(np.int64)
+    if of_segment:
+        order += edges[:-1].repeat(sizes)
+    in_order = keys.take(order)
+    if dropped and len(falls := np.flatnonzero(in_order[1:] < in_order[:-1])):
+        values >>= np.uint64(of_place)
+        _by_last_bits(order, in_order, values, falls[values[falls] == values[falls + 1]])
+    return order, in_order
+
+
+def _by_last_bits(
+    order: np.ndarray, keys: np.ndarray, leading: np.ndarray, falls: np.ndarray
+) -> None:
+    """Sort again each run of equal leading bits in which a key falls."""
+    firsts, stops = (
+        np.searchsorted(leading, np.unique(leading[falls]), side) for side in ("left", "right")
+    )
+    sizes = stops - firsts
+    edges = np.append(0, sizes.cumsum())
+    rows = np.arange(edges[-1]) + (firsts - edges[:-1]).repeat(sizes)
+    again = rows[np.lexsort((keys[rows], leading[rows]))]
+    order[rows], keys[rows] = order[again], keys[again]
+
+
+def _room(edges: np.ndarray) -> tuple[np.ndarray, ...]:
+    longest = np.diff(edges).max(initial=0)
+    spare = np.empty(longest, np.uint64), np.empty(longest, np.int64)
+    return *spare, np.empty(_MOST_BUCKETS, np.uint32), np.empty((2**15, 2), np.uint64)
+
+
+@in_place
+def _sort(keys: np.ndarray, order: np.ndarray | None, edges: np.ndarray, room: tuple) -> None:
     """Keys are dealt into buckets by their leading bits, and large buckets again."""
-    longest = 0
-    for s in range(len(edges) - 1):
-        longest = max(longest, edges[s + 1] - edges[s])
-    spare = np.empty(longest, keys.dtype), np.empty(0 if order is None else longest, np.int64)
-    ends, waiting = np.empty(_MOST_BUCKETS, np.uint32), np.empty((2**15, 2), np.uint64)
+    spare, ends, waiting = (room[0], room[1]), room[2], room[3]
     for s in range(len(edges) - 1):
         waiting[0, 0], waiting[0, 1], count = edges[s], edges[s + 1], 1
         while count:
@@ -49,6 +121,14 @@ def _sort(keys: np.ndarray, order: np.ndarray | None, edges: np.ndarray) -> None
                 low = ends[bucket]
         if edges[s + 1] - edges[s] > _COUNTED:
             _by_insertion(keys, order, np.uint64(edges[s]), np.uint64(edges[s + 1]))
+
+
+@_sort.in_numpy(steps=lambda keys, *rest: len(keys))
+def _(keys: np.ndarray, order: np.ndarray | None, edges: np.ndarray, room: tuple) -> None:
+    if order is None:
+        keys.sort()
+    else:
+        order[:], keys[:] = _by_packing(keys, edges)
 
 
 @per_row
@@ -139,19 +219,29 @@ def _deal(
     return int(buckets) if shift else 0
 
 
-@compiled
 def group_by(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort: the order, and the edges of each key's run in it."""
-    edges = np.zeros(n_keys + 1, np.int64)
-    for key in keys:
-        edges[key + 1] += 1
-    edges = np.cumsum(edges)
-    ends = edges[:-1].copy()
-    order = np.empty(len(keys), np.int64)
+    order, edges = np.empty(len(keys), np.int64), np.zeros(n_keys + 2, np.int64)
+    _group_by(read_only(keys), order, edges)
+    return order, edges[:-1]
+
+
+@in_place
+def _group_by(keys: np.ndarray, order: np.ndarray, edges: np.ndarray) -> None:
     for i in range(len(keys)):
-        order[ends[keys[i]]] = i
-        ends[keys[i]] += 1
-    return order, edges
+        edges[np.uint64(keys[i] + 2)] += 1
+    for key in range(1, len(edges)):
+        edges[key] += edges[key - 1]
+    for i in range(len(keys)):
+        at = np.uint64(keys[i] + 1)
+        order[np.uint64(edges[at])] = i
+        edges[at] += 1
+
+
+@_group_by.in_numpy(10)
+def _(keys: np.ndarray, order: np.ndarray, edges: np.ndarray) -> None:
+    order[:] = _by_packing(keys.astype(np.uint64), np.array([0, len(keys)]))[0]
+    edges[1:] = np.bincount(keys, minlength=len(edges) - 1).cumsum()
 
 
 def grouped(
@@ -163,7 +253,9 @@ def grouped(
     """
     if (keys[1:] >= keys[:-1]).all():
         return tuple(arrays), np.searchsorted(keys, np.arange(n_keys + 1, dtype=keys.dtype))
-    places, edges = _places_by(read_only(keys.astype(np.int32, copy=False)).view(np.uint32), n_keys)
+    places, edges = np.empty(len(keys), np.uint32), np.zeros(n_keys + 1, np.int64)
+    keys = read_only(keys.astype(np.int32, copy=False)).view(np.uint32)
+    _places_by(keys, np.zeros(n_keys, np.uint32), places, edges)
     arranged = empty_like_all(arrays)
     for own, out in zip(arrays, arranged):
         if own.size == len(own) and own.itemsize in (1, 2, 4, 8) and own.dtype != object:
@@ -184,21 +276,29 @@ def empty_like_all(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     )
 
 
-@compiled
-def _places_by(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
-    counts, places = np.zeros(n_keys, np.uint32), np.empty(len(keys), np.uint32)
+@in_place
+def _places_by(keys: np.ndarray, counts: np.ndarray, places: np.ndarray, edges: np.ndarray) -> None:
     for i in range(len(keys)):
         places[i] = counts[keys[i]]
         counts[keys[i]] += 1
-    edges = np.zeros(n_keys + 1, np.int64)
-    for key in range(n_keys):
+    for key in range(len(counts)):
         edges[key + 1], counts[key] = edges[key] + counts[key], edges[key]
     for i in range(len(keys)):
         places[i] += counts[keys[i]]
-    return places, edges
 
 
-@compiled
+@_places_by.in_numpy(10)
+def _(keys: np.ndarray, counts: np.ndarray, places: np.ndarray, edges: np.ndarray) -> None:
+    order, edges[:] = group_by(keys, len(counts))
+    places[order], counts[:] = np.arange(len(keys)), edges[:-1]
+
+
+@in_place
 def _put(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(values)):
         out[places[i]] = values[i]
+
+
+@_put.in_numpy(3)
+def _(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    out[places] = values

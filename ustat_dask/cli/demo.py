@@ -35,7 +35,7 @@ def _compare_models(run: Callable[[list[str]], str]) -> None:
             warn(f"{path} is not written ({error.strerror or error}); a temporary copy is used")
             demo_log.write_log(path := Path(folder, path))
         print(f"{path} is a made-up log of {demo_log.ROWS:,} rows from {demo_log.USERS:,} users.")
-        print("In truth, old and wide are equally good and new is better (a first run compiles).\n")
+        print("In truth, old and wide are equally good and new is better.\n")
         words = ["run", "auc", str(path), *_JOB.split()]
         print(f"$ ustat {shlex.join(words)}", flush=True)
         print(run(words))

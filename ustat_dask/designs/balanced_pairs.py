@@ -3,25 +3,34 @@
 A group is a sample, or its rows of one label, and has its own pool. A pool is cut into strips.
 The rows of a group take the strips in turn, from a random start in each cycle, so that the rows
 of a tile come from all over a block and no order or period of the store lines up with them.
+
+Where a pilot finds a sample's blocks alike, a pool's even rows come from one random block and its
+odd rows from another, drawn independently. Only pairs of an even and an odd row then count within
+the pool, which keeps the estimate unbiased for any order of the rows. How the replicates differ
+shows the error of those draws, except that of a few unusual blocks which none has drawn. The scan
+sees such blocks, and the round is then run again with pools from all.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._utils import memory
 from .._utils.jit import read_only
 from .._utils.sums import Added
+from ..inference.moments import Moments
 from ..samples.rows import Rows, take
 from ..tuples import tiles
 from ..tuples.tile_kernels import TileKernel
 from . import pair_sums
+from .block_means import BlockMeans
 from .numbering import take_turns
 from .pools import Pooling
 from .replicates import Replicates, RowMeans, split_budget
+from .runner import Ref, Runner
 from .scheme import Problem
 
 MAX_LABELS = 1000
@@ -30,6 +39,8 @@ _RUN_BYTES = 48 * 2**20
 _RUN_ROWS = 2**17
 _JOB_NANOSECONDS = 5e7
 _TILE_ROWS = 64
+_FEW_REPLICATES, _BLOCKS_A_REPLICATE = 8, 8
+_PILOT_BLOCKS, _PILOT_VALUES = 4, 2**21
 
 Pool = Sequence[tuple[Rows, np.ndarray]]
 """Per sample: rows and their numbers, group after group, the replicates interleaved."""
@@ -59,11 +70,16 @@ class BalancedPairs(Pooling[Pool]):
         self.problem, self.pairs = problem, pairs
         self._row_bytes = self.pairs.features * np.dtype(self.pairs.tile_dtype).itemsize + 8
         per_row = n_tuples / pairs_per_partner(pairs, problem.sizes)
+        self._alike = cast(Sequence[int], problem.warm_start or ())
+        """The samples whose pools come from a few blocks."""
+        blocks = [len(layout.filled) for layout in problem.layouts]
+        fitting = min((blocks[k] // (2 * _BLOCKS_A_REPLICATE) for k in self._alike), default=32)
         for most, room in (
             (32, _SMALL_POOL_BYTES),
             (16, memory.POOL_BYTES),
             (8, memory.POOL_BYTES),
         ):
+            most = min(most, max(fitting, _FEW_REPLICATES))
             self.replicates, partners = split_budget(per_row, replicates, most)
             self._make_groups(partners, 1.0)
             if self.pool_bytes <= room:
@@ -86,6 +102,57 @@ class BalancedPairs(Pooling[Pool]):
         )
         self.pool_jobs = min(jobs, self.replicates)
         self.note = f"Each row meets {partners} partners in each of {self.replicates} pools."
+        least = _BLOCKS_A_REPLICATE * (replicates or _FEW_REPLICATES)
+        self._spared = [
+            k
+            for k, layout in enumerate(problem.layouts if pairs.support == "all" else ())
+            if blocks[k] >= least and layout.size >= 2 * blocks[k] * groups[k].height
+        ]
+        """The samples for which a pilot may spare most of a pass."""
+        self.has_pilot = bool(self._spared) and not problem.round
+        if self.has_pilot:
+            self.note += " If a pilot finds the blocks alike, the pools come from only a few."
+        if self._alike:
+            self.pool_blocks = [
+                np.unique(self._blocks_drawn(k)).tolist() if k in self._alike else layout.filled
+                for k, layout in enumerate(problem.layouts)
+            ]
+
+    def pilot(self, on: Runner) -> Ref[object]:
+        means = []
+        for k in self._spared:
+            filled = on.layouts[k].filled
+            places = np.linspace(0, len(filled) - 1, _PILOT_BLOCKS).astype(int)
+            means.append(on.merge(on.scan(self.look_at, blocks=[(k, filled[at]) for at in places])))
+        return on.task(self.find_alike, *means, multiplies=False)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def look_at(self, k: int, block: int, rows: Rows) -> BlockMeans:
+        step = rows.size * self.pairs.features // _PILOT_VALUES + 1
+        x = self.pairs.as_float(rows[0][::step], np.float64)
+        return BlockMeans.of(Moments.of(np.hstack([x, x * x])[:, :, None]))
+
+    def find_alike(self, *means: BlockMeans) -> tuple[int, ...] | None:
+        return tuple(k for k, own in zip(self._spared, means) if not own.differ()) or None
+
+    def was_misled(self, state: Replicates) -> bool:
+        return any(own.differ() for own in (state.by_block or {}).values())
+
+    def _blocks_drawn(self, k: int) -> np.ndarray:
+        """Two for each replicate, each by a random row of the sample."""
+        layout = self.problem.layouts[k]
+        rows = self.problem.rng(3, k).integers(layout.size, size=(self.replicates, 2))
+        return np.searchsorted(layout.counts.cumsum(), rows, "right")
+
+    def _from_blocks(self, rng: np.random.Generator, k: int, blocks: np.ndarray) -> np.ndarray:
+        """The numbers of one pool's rows, which come from these two blocks in turn."""
+        counts, height = self.problem.layouts[k].counts, self.groups[k].height
+        numbers, turns = np.empty(height, np.int64), blocks[np.arange(height) % 2]
+        for block in np.unique(blocks):
+            wanted = np.count_nonzero(turns == block)
+            drawn = rng.choice(counts[block], wanted, replace=wanted > counts[block])
+            numbers[turns == block] = counts[:block].sum() + drawn
+        return numbers
 
     def _make_groups(self, partners: int, shrink: float) -> None:
         self.groups: list[Group] = []
@@ -94,7 +161,7 @@ class BalancedPairs(Pooling[Pool]):
             first = start = 0
             for size in layout.group_sizes.tolist():
                 # The pool's own pairs then cost half of what the rows' do, and add as much error.
-                height = max(math.sqrt(size * partners) * shrink, 2)
+                height = max(math.sqrt(size * partners * (1 + (k in self._alike))) * shrink, 2)
                 own_partners = min(partners, size)
                 strips = max(int(height / own_partners), 1 if own_partners > 1 else 2)
                 strips = min(strips, size // own_partners) if size > 1 else 0
@@ -113,6 +180,8 @@ class BalancedPairs(Pooling[Pool]):
 
     def _pool_pairs(self, a: int, b: int) -> int:
         height = self.groups[a].height
+        if a == b and a in self._alike:
+            return height // 2 * (height - height // 2)
         return math.comb(height, 2) if a == b else height * self.groups[b].height
 
     @property
@@ -144,8 +213,12 @@ class BalancedPairs(Pooling[Pool]):
         rng = self.problem.rng(1)
         numbers: list[list[np.ndarray]] = [[] for _ in self.pool_rows]
         for group in self.groups:
-            draws = [rng.choice(group.size, group.height, replace=False)
-                     for _ in range(self.replicates)]  # fmt: skip
+            if (k := group.sample) in self._alike:
+                draws = [self._from_blocks(rng, k, own) for own in self._blocks_drawn(k)]
+            else:
+                draws = [
+                    rng.choice(group.size, group.height, False) for _ in range(self.replicates)
+                ]
             numbers[group.sample].append(group.first + np.column_stack(draws).ravel())
         return [np.concatenate(parts) for parts in numbers]
 
@@ -168,11 +241,14 @@ class BalancedPairs(Pooling[Pool]):
         within = np.zeros((self.replicates, self.statistic.width))
         for r in range(job, self.replicates, self.pool_jobs):
             for a, b, weight in self.terms:
-                own = slice(r, None, self.replicates)
+                halved = a == b and a in self._alike
+                step = self.replicates * (1 + halved)
                 one, other = (
-                    take(self._pool_of(pool, g)[0], own).mapped(read_only) for g in (a, b)
+                    take(self._pool_of(pool, g)[0], slice(first, None, step)).mapped(read_only)
+                    for g, first in ((a, r), (b, r + self.replicates * halved))
                 )
-                within[r] += weight * self._total(one, other, a == b) / self._pool_pairs(a, b)
+                total = self._total(one, other, a == b and not halved)
+                within[r] += weight * total / self._pool_pairs(a, b)
         return Replicates({}, {}, Added(within))
 
     def _total(self, one: Rows, other: Rows, same: bool) -> np.ndarray:
@@ -182,7 +258,9 @@ class BalancedPairs(Pooling[Pool]):
         return tiles.sum_pairs(one[0], other[0], spans, same, compiled.rate)[0].sum()
 
     def meet_pool(self, pool: Pool, k: int, block: int, rows: Rows) -> Replicates:
-        return Replicates({k: reduce(RowMeans.merge, self._runs(pool, k, block, rows))}, {})
+        means = reduce(RowMeans.merge, self._runs(pool, k, block, rows))
+        by_block = {k: BlockMeans.of(means.total)} if k in self._alike else None
+        return Replicates({k: means}, {}, by_block=by_block)
 
     def _runs(self, pool: Pool, k: int, block: int, rows: Rows) -> Iterator[RowMeans]:
         layout = self.problem.layouts[k]

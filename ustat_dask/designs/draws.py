@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.jit import compiled, read_only
-from .._utils.sums import add_at, either
+from .._utils.sorting import sort_order
+from .._utils.sums import add_at, either, run_edges, sums_before
 from ..inference.moments import Moments
 from ..inference.non_modal import NonModal
 
@@ -109,6 +110,14 @@ def _by_bucket(rows: np.ndarray, residuals: np.ndarray, buckets: int) -> np.ndar
     return sums
 
 
+@_by_bucket.in_numpy(10, lambda rows, residuals, buckets: rows.size * (1 + residuals.shape[1]))
+def _(rows: np.ndarray, residuals: np.ndarray, buckets: int) -> np.ndarray:
+    sums, counted = np.zeros((buckets, residuals.shape[1] + 1)), np.ones((len(residuals), 1))
+    for slot in rows:
+        add_at(sums, slot & (buckets - 1), np.hstack([residuals, counted]))
+    return sums
+
+
 def _shared_products(rows: np.ndarray, residuals: np.ndarray, n: int) -> np.ndarray:
     """The sum of products of residuals over the ordered pairs of tuples that share a row."""
     count, statistics, columns = residuals.shape
@@ -149,6 +158,18 @@ def _add_products(
                         total[j, c] += residuals[t, j] * earlier[at, first + c]
             for j in range(width):
                 earlier[at, j] += residuals[t, j]
+
+
+@_add_products.in_numpy(50, lambda rows, residuals, *rest: rows.size * residuals.shape[1])
+def _(*arguments: np.ndarray) -> None:
+    rows, residuals, _, _, total = arguments
+    order, in_order = sort_order(rows.ravel())
+    edges, columns = run_edges(in_order), total.shape[1]
+    residuals = residuals.T.take(order % len(residuals), axis=1)
+    for first in range(0, len(total), columns):
+        own = residuals[first : first + columns]
+        earlier = np.array([sums_before(column, edges) for column in own])
+        total[first : first + columns] += np.einsum("jt,ct->jc", own, earlier)
 
 
 def _by_matrix(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:

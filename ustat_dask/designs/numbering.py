@@ -1,9 +1,13 @@
 """Integer arithmetic that turns random numbers into tuples of distinct rows."""
 
+import math
+from collections.abc import Callable
+from typing import cast
+
 import numpy as np
 
 from .._utils.hashing import GOLDEN_STEP, mixed
-from .._utils.jit import compiled
+from .._utils.jit import also_in_loops, compiled
 
 MAX_RANK = 2**58
 """Tuples can be numbered in int64 up to here, with room for a factor of the largest degree."""
@@ -26,7 +30,14 @@ def make_distinct(digits: np.ndarray) -> None:
             taken[place] = digits[s, t] = row
 
 
-@compiled
+@make_distinct.in_numpy(5, lambda digits: digits.size * len(digits))
+def _(digits: np.ndarray) -> None:
+    for s in range(1, len(digits)):
+        for taken in np.sort(digits[:s], axis=0) if s > 1 else digits[:1]:
+            digits[s] += digits[s] >= taken
+
+
+@also_in_loops
 def _choose(n: int, k: int) -> int:
     ways = 1
     for i in range(k):
@@ -53,6 +64,25 @@ def combinations(ranks: np.ndarray, degree: int) -> np.ndarray:
     return rows
 
 
+@combinations.in_numpy(40, lambda ranks, degree: len(ranks) * degree**2)
+def _(ranks: np.ndarray, degree: int) -> np.ndarray:
+    rows, choose = np.empty((degree, len(ranks)), np.int64), cast(Callable[..., int], _choose)
+    for k in range(degree, 1, -1):
+        guess = (ranks * float(math.factorial(k))) ** (1 / k) + (k - 1) / 2
+        row = np.maximum(guess.astype(np.int64), k - 1)
+        while (over := choose(row, k) > ranks).any():
+            row -= over
+        while (under := choose(row + 1, k) <= ranks).any():
+            row += under
+        rows[k - 1], ranks = row, ranks - choose(row, k)
+    rows[0] = ranks
+    return rows
+
+
+def _counters(start: int, stop: int, *rest: object) -> int:
+    return stop - start
+
+
 @compiled
 def hashed(start: int, stop: int, key: int, size: int) -> np.ndarray:
     """A random number below `size` for each counter, the same whoever asks for it."""
@@ -61,6 +91,12 @@ def hashed(start: int, stop: int, key: int, size: int) -> np.ndarray:
         bits = mixed(np.uint64(key) + np.uint64(i) * GOLDEN_STEP)
         out[i - start] = bits % np.uint64(size)
     return out
+
+
+@hashed.in_numpy(15, _counters)
+def _(start: int, stop: int, key: int, size: int) -> np.ndarray:
+    bits = mixed(np.uint64(key) + np.arange(start, stop, dtype=np.uint64) * GOLDEN_STEP)
+    return (bits % np.uint64(size)).view(np.int64)
 
 
 @compiled
@@ -81,6 +117,13 @@ def take_turns(start: int, stop: int, run: int, size: int, key: int) -> np.ndarr
             if not left:
                 turn, left = (turn + 1 if turn + 1 < size else 0), run
     return out
+
+
+@take_turns.in_numpy(12, _counters)
+def _(start: int, stop: int, run: int, size: int, key: int) -> np.ndarray:
+    counters, cycle = np.arange(start, stop), run * size
+    firsts = hashed(start // cycle, (stop - 1) // cycle + 1, key, size)
+    return (firsts[counters // cycle - start // cycle] + counters // run) % size
 
 
 @compiled
@@ -107,6 +150,20 @@ def permuted(start: int, stop: int, size: int, keys: np.ndarray) -> np.ndarray:
     return out
 
 
+@permuted.in_numpy(200, _counters)
+def _(start: int, stop: int, size: int, keys: np.ndarray) -> np.ndarray:
+    half = np.uint64(max((int(size - 1).bit_length() + 1) // 2, 4))
+    mask, out = (np.uint64(1) << half) - np.uint64(1), np.arange(start, stop, dtype=np.uint64)
+    walking = np.arange(len(out))
+    while len(walking):
+        left, right = out[walking] >> half, out[walking] & mask
+        for key in keys:
+            left, right = right, left ^ (mixed(right + np.uint64(key)) & mask)
+        out[walking] = (left << half) | right
+        walking = walking[out[walking] >= size]
+    return out.view(np.int64)
+
+
 @compiled
 def advance(
     current: np.ndarray, low: np.ndarray, high: np.ndarray, follows: np.ndarray, out: np.ndarray
@@ -120,10 +177,7 @@ def advance(
     count = 0
     while count < out.shape[1] and current[0] < high[0]:
         run = min(high[last] - current[last], out.shape[1] - count)
-        for s in range(last):
-            out[s, count : count + run] = current[s]
-        for i in range(run):
-            out[last, count + i] = current[last] + i
+        _write_run(current, count, run, out)
         count += run
         current[last] += run
         s = last
@@ -133,3 +187,19 @@ def advance(
         for later in range(s + 1, last + 1):
             current[later] = current[later - 1] + 1 if follows[later] else low[later]
     return count
+
+
+advance.takes(lambda current, low, high, follows, out: 30 * out.shape[1] / (high[-1] - low[-1] + 1))
+
+
+@compiled
+def _write_run(current: np.ndarray, first: int, run: int, out: np.ndarray) -> None:
+    for s in range(len(current)):
+        for i in range(run):
+            out[s, first + i] = current[s] + i * (s == len(current) - 1)
+
+
+@_write_run.in_numpy()
+def _(current: np.ndarray, first: int, run: int, out: np.ndarray) -> None:
+    out[:, first : first + run] = current[:, None]
+    out[-1, first : first + run] += np.arange(run)

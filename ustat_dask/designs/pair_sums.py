@@ -11,7 +11,7 @@ from .._utils.sorting import group_by
 from ..inference.statistic import BoundStatistic
 from ..samples.rows import Picked, Rows, take
 from ..tuples.contract import not_finite
-from ..tuples.tiles import side_for, tiles_of
+from ..tuples.tiles import own_copies, side_for, tiles_of
 
 _TILE_VALUES = 2**23
 
@@ -80,6 +80,13 @@ def _add_both_ways(tile: np.ndarray, above: bool, first: np.ndarray, second: np.
         first[i] += total
 
 
+@_add_both_ways.in_numpy(1)
+def _(tile: np.ndarray, above: bool, first: np.ndarray, second: np.ndarray) -> None:
+    tile = np.triu(tile, 1) if above else tile
+    first += tile.sum(axis=1, dtype=float)
+    second += tile.sum(axis=0, dtype=float)
+
+
 def meet_pool(
     statistic: BoundStatistic,
     rows: Rows,
@@ -100,7 +107,7 @@ def meet_pool(
             own = take(rows, which)
             for start in range(strip * width, (strip + 1) * width, step):
                 met = slice(start, min(start + step, (strip + 1) * width))
-                copies, places = _copies(which, numbers[met] - first)
+                copies, places = own_copies(which, numbers[met] - first)
                 skipped = None
                 if len(copies):
                     skipped = np.zeros((len(which), met.stop - start), bool)
@@ -121,13 +128,6 @@ def meet_pool(
     _check(statistic, out)
 
 
-def _copies(rows: np.ndarray, pooled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where a row, of some in rising order, would meet itself."""
-    at = np.minimum(np.searchsorted(rows, pooled), len(rows) - 1)
-    places = np.flatnonzero(rows[at] == pooled)
-    return at[places], places
-
-
 @vectorised
 def _add_by_replicate(
     tile: np.ndarray, which: np.ndarray, weight: float, out: np.ndarray, column: int
@@ -142,3 +142,9 @@ def _add_by_replicate(
                 sums[r] += np.float64(values[r])
         for r in range(replicates):
             out[which[i], r, column] += weight * sums[r]
+
+
+@_add_by_replicate.in_numpy(2, lambda tile, *rest: tile.size)
+def _(tile: np.ndarray, which: np.ndarray, weight: float, out: np.ndarray, column: int) -> None:
+    by_partner = tile.reshape(len(tile), -1, out.shape[1])
+    out[which, :, column] += weight * by_partner.sum(axis=1, dtype=float)

@@ -14,7 +14,7 @@ import numpy as np
 from .._utils import memory
 from .._utils.errors import present
 from .._utils.jit import compiled
-from .._utils.sums import Added
+from .._utils.sums import Added, add_at
 from ..inference.estimate import Estimate
 from ..samples.rows import Picked, Rows, each_number, take
 from .numbering import permuted
@@ -242,3 +242,8 @@ def _add_and_count(sums: np.ndarray, at: np.ndarray, values: np.ndarray) -> None
             continue
         for j in range(width):
             sums[row, j] += values[t, j]
+
+
+@_add_and_count.in_numpy(10, lambda sums, at, values: values.size)
+def _(sums: np.ndarray, at: np.ndarray, values: np.ndarray) -> None:
+    add_at(sums, at, np.column_stack([values, np.ones(len(at))]))

@@ -18,6 +18,8 @@ class Pooling(Replicated, Generic[_Pool]):
     pool_rows: list[int]
     """Per sample."""
     pool_jobs: int
+    pool_blocks: Sequence[Sequence[int]] | None = None
+    """Per sample, those that hold the pools' rows, if not any block may."""
 
     @property
     def scanned(self) -> Sequence[int]:
@@ -26,7 +28,7 @@ class Pooling(Replicated, Generic[_Pool]):
 
     def run(self, on: Runner) -> Waves:
         numbers = on.task(self.draw_pool, multiplies=False)
-        pool = on.broadcast(self.make_pool, on.take(numbers), numbers)
+        pool = on.broadcast(self.make_pool, on.take(numbers, self.pool_blocks), numbers)
         on.bytes_moved += int(np.dot(self.pool_rows, self.problem.row_bytes))
         within = on.map(self.pool_tuples, self.pool_jobs, pool)
         yield within + on.scan(self.meet_pool, pool, blocks=on.blocks_of(self.scanned))

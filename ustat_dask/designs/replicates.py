@@ -7,7 +7,7 @@ the products of projections across replicates give the data variance free of tha
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from ..inference.moments import Moments, across, along, are_compared, diagonal
 from ..inference.non_modal import RARE, NonModal
 from ..inference.tag_sums import Influence, TagSums
 from ..inference.tails import tails_of
+from .block_means import BlockMeans
 from .scheme import Estimator, Problem
 
 MAX_TUPLES = 10**14
@@ -134,6 +135,8 @@ class Replicates(NamedTuple):
     spread: Spread | None = None
     histogram: Histogram | None = None
     """Of the values of all tuples, if one of the parts brings that."""
+    by_block: Mapping[int, BlockMeans] | None = None
+    """Of each sample's projections, if its pools come from only some of its blocks."""
 
     def merge(self, other: "Replicates") -> "Replicates":
         return Replicates(
@@ -142,6 +145,7 @@ class Replicates(NamedTuple):
             either(self.totals, other.totals),
             either(self.spread, other.spread),
             either(self.histogram, other.histogram),
+            merged(self.by_block or {}, other.by_block or {}),
         )
 
 

@@ -39,11 +39,14 @@ def run_rounds(
     if (calibrated := work.calibrated(problem)) is not problem:
         problem, step = calibrated, policy.first(calibrated)
         scheme = policies.build(problem, step)
+    if scheme.has_pilot and (start := work.compute(problem, scheme.pilot, "pilot")) is not None:
+        problem = replace(problem, warm_start=start)
+        scheme = policies.build(problem, step)
     while True:
         state = run(step, scheme)
         found = scheme.finish(state)
         # Rounds go by the error of independent rows, so no kind of error moves the estimate.
-        after = policy.after(problem, step, scheme, found)
+        after = step if scheme.was_misled(state) else policy.after(problem, step, scheme, found)
         if isinstance(after, Status):
             break
         problem = replace(problem, round=problem.round + 1, warm_start=scheme.warm_start(state))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.jit import compiled, read_only
+from .._utils.jit import in_place, read_only
 from .._utils.sorting import group_by
 from ..samples.layout import Layout
 
@@ -25,7 +25,19 @@ class Route(NamedTuple):
 
 def locate(layout: Layout, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's block, and its position there."""
-    return _locate(read_only(numbers), *map(read_only, layout.directory))
+    edges, segment_blocks, shifts = layout.directory
+    # A coarse list of segments replaces a binary search, whose branches no processor can predict.
+    bits = (int(edges[-1]) // (min(16 * len(shifts), len(numbers)) + 1)).bit_length()
+    guide = np.searchsorted(edges, np.arange((edges[-1] >> bits) + 2) << bits, "right") - 1
+    found = np.empty(len(numbers), np.int64), np.empty(len(numbers), np.int32)
+    _locate(
+        read_only(numbers),
+        tuple(map(read_only, (edges, segment_blocks, shifts))),
+        guide,
+        bits,
+        found,
+    )
+    return found
 
 
 def route(layout: Layout, numbers: np.ndarray) -> Route:
@@ -36,20 +48,22 @@ def route(layout: Layout, numbers: np.ndarray) -> Route:
     return Route({block: positions[edges[block] : edges[block + 1]] for block in asked}, order)
 
 
-@compiled
+@in_place
 def _locate(
-    numbers: np.ndarray, edges: np.ndarray, segment_blocks: np.ndarray, shifts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    # A coarse list of segments replaces a binary search, whose branches no processor can predict.
-    bits = 0
-    while edges[-1] >> bits > min(16 * len(shifts), len(numbers)) + 1:
-        bits += 1
-    guide = np.searchsorted(edges, np.arange((edges[-1] >> bits) + 2) << bits, side="right") - 1
-    blocks, positions = np.empty(len(numbers), np.int64), np.empty(len(numbers), np.int32)
+    numbers: np.ndarray, directory: tuple, guide: np.ndarray, bits: int, found: tuple
+) -> None:
+    (edges, segment_blocks, shifts), (blocks, positions) = directory, found
     for i in range(len(numbers)):
         number = numbers[i]
         segment, last = guide[number >> bits], guide[(number >> bits) + 1]
-        if last > segment:
-            segment += np.searchsorted(edges[segment + 1 : last + 1], number, side="right")
+        while segment < last:
+            middle = (segment + last + 1) >> 1
+            segment, last = (middle, last) if edges[middle] <= number else (segment, middle - 1)
         blocks[i], positions[i] = segment_blocks[segment], number - shifts[segment]
-    return blocks, positions
+
+
+@_locate.in_numpy(30, lambda numbers, *rest: len(numbers))
+def _(numbers: np.ndarray, directory: tuple, guide: np.ndarray, bits: int, found: tuple) -> None:
+    (edges, segment_blocks, shifts), (blocks, positions) = directory, found
+    segments = np.searchsorted(edges, numbers, "right") - 1
+    blocks[:], positions[:] = segment_blocks[segments], numbers - shifts[segments]

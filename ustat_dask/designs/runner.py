@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Generic, Protocol, TypeVar, cast
+from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -76,20 +76,23 @@ class Runner(ABC):
         """`step(*shared, job)` for each job. It reads no row."""
         return [self.task(step, *shared, job) for job in range(jobs)]
 
-    def take(self, numbers: list[np.ndarray] | Ref[list[np.ndarray]]) -> Ref[list[Rows]]:
+    def take(
+        self,
+        numbers: list[np.ndarray] | Ref[list[np.ndarray]],
+        blocks: Sequence[Sequence[int]] | None = None,
+    ) -> Ref[list[Rows]]:
         """The rows with these numbers in each sample, for one task to hold.
 
-        If the numbers are known already, only their blocks are read.
+        If the numbers or their `blocks` are known already, only those blocks are read.
         """
-        blocks = [layout.filled for layout in self.layouts]
+        blocks = blocks or [layout.filled for layout in self.layouts]
         if isinstance(numbers, list):
             blocks = [list(own.places) for own in _locate(self.layouts, numbers)]
         routes = self.task(_locate, tuple(self.layouts), numbers)
-        picked = [
-            self.scan(_pick, routes, blocks=[(k, block) for block in own])
-            for k, own in enumerate(blocks)
-        ]
-        return self.nested(_assembled, routes, picked)
+        picked = self.scan(
+            _pick, routes, blocks=[(k, b) for k, own in enumerate(blocks) for b in own]
+        )
+        return self.nested(_assembled, routes, self.merge(picked) if picked else None)
 
     @abstractmethod
     def shuffle(
@@ -168,12 +171,24 @@ def _locate(layouts: Sequence[Layout], numbers: Sequence[np.ndarray]) -> list[Ro
     return list(map(route, layouts, numbers))
 
 
-def _pick(routes: Sequence[Route], k: int, block: int, rows: Rows) -> Rows:
-    return take(rows, routes[k].places.get(block, np.zeros(0, int)))
+class _Picked(NamedTuple):
+    parts: list[tuple[int, Rows]]
+    """The rows that each block gives, with their sample."""
+
+    def merge(self, other: "_Picked") -> "_Picked":
+        return _Picked(self.parts + other.parts)
 
 
-def _assembled(routes: Sequence[Route], picked: Sequence[Sequence[Rows]]) -> list[Rows]:
-    return [take(concatenate(parts), own.arrival) for own, parts in zip(routes, picked)]
+def _pick(routes: Sequence[Route], k: int, block: int, rows: Rows) -> _Picked:
+    return _Picked([(k, take(rows, routes[k].places.get(block, np.zeros(0, int))))])
+
+
+def _assembled(routes: Sequence[Route], picked: _Picked | None) -> list[Rows]:
+    parts = picked.parts if picked else []
+    return [
+        take(concatenate([rows for j, rows in parts if j == k]), own.arrival)
+        for k, own in enumerate(routes)
+    ]
 
 
 class _InMemory:
@@ -205,7 +220,11 @@ class Immediate(Runner):
     ) -> Ref[_Value]:
         return self.nested(step, *arguments)
 
-    def take(self, numbers: list[np.ndarray] | Ref[list[np.ndarray]]) -> Ref[list[Rows]]:
+    def take(
+        self,
+        numbers: list[np.ndarray] | Ref[list[np.ndarray]],
+        blocks: Sequence[Sequence[int]] | None = None,
+    ) -> Ref[list[Rows]]:
         each = zip(self._samples, cast(list[np.ndarray], numbers))
         return self.constant([take(rows, own) if len(own) else Rows() for rows, own in each])
 

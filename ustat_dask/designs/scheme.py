@@ -19,7 +19,7 @@ from ..inference.statistic import BoundStatistic
 from ..inference.tag_sums import Influence
 from ..samples.layout import Layout
 from ..samples.rows import Rows
-from .runner import Runner, Waves
+from .runner import Ref, Runner, Waves
 
 _State = TypeVar("_State")
 
@@ -95,6 +95,7 @@ class Scheme(ABC):
 class Estimator(Scheme, Generic[_State]):
     """A scheme that estimates its statistic, with the influence of each row."""
 
+    has_pilot = False
     can_grow = True
     """Whether a larger budget would still lower its Monte Carlo error."""
     influence_holds_the_draw = False
@@ -111,6 +112,14 @@ class Estimator(Scheme, Generic[_State]):
     def warm_start(self, state: _State) -> object:
         """What this round has found that helps the next one."""
         return None
+
+    def pilot(self, on: Runner) -> Ref[object]:
+        """A `warm_start` for the first round, or None, from a look at a few blocks."""
+        raise TypeError("this scheme has no pilot")
+
+    def was_misled(self, state: _State) -> bool:
+        """Whether the rows have belied its pilot, so that the round must be run without one."""
+        return False
 
     def with_dependence(self, found: Estimate, state: _State) -> Estimate:
         """The estimate, with the problem's kind of error."""

@@ -88,6 +88,11 @@ def _shifted(top: int, stop: int, offsets: np.ndarray, size: int) -> np.ndarray:
     return places.reshape(-1)
 
 
+@_shifted.in_numpy(8, lambda top, stop, offsets, size: (stop - top) * len(offsets))
+def _(top: int, stop: int, offsets: np.ndarray, size: int) -> np.ndarray:
+    return ((np.arange(top, stop)[:, None] + offsets) % size).reshape(-1)
+
+
 @compiled
 def _friends(
     labels: np.ndarray,
@@ -106,3 +111,6 @@ def _friends(
             places[i, j] = order[np.uint64(rank + start - end if rank >= end else rank)]
             offset = offset + 1 if offset + 2 < end - start else 0
     return places.reshape(-1)
+
+
+_friends.takes(lambda labels, *rest: 5 * len(labels) * rest[-1])

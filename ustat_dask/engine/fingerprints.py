@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _TOPIC = "ustat-fingerprints"
+_LANES = 1021
+"""Words are summed in so many lanes, which is far quicker than a CRC and sees their order."""
 _ROUNDING = {4: 1e-5, 8: 1e-10}
 """By the bytes of a float: its arithmetic may round differently on other threads or processors."""
 
@@ -50,17 +52,20 @@ Read = tuple[int, tuple[int, ...], Fingerprint]
 """A field's number in its graph, the position of one of its chunks, and what that held."""
 
 
-def fingerprint(chunk: Piece) -> Fingerprint:
+def fingerprint(chunk: Piece, is_stored: bool = False) -> Fingerprint:
+    """A chunk that `is_stored` has been through no arithmetic, so its bits must hold."""
     checksum, sums = zlib.crc32(str(chunk.shape).encode()), []
     for values in _arrays(chunk):
-        if values.dtype.kind == "f" and values.itemsize in _ROUNDING:
+        if values.dtype.kind == "f" and values.itemsize in _ROUNDING and not is_stored:
             flat = read_only(values.astype(f"f{values.itemsize}", copy=False)).reshape(-1)
             weighted, squares, gaps = _weighted_sums(flat)
             norm, share = math.sqrt(squares), _ROUNDING[values.itemsize]
             sums += [(weighted, share * norm), (norm, share * norm), (gaps, 0.5)]
         else:
             stored = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-            checksum = zlib.crc32(stored.data, checksum)
+            whole = len(stored) - len(stored) % (8 * _LANES)
+            lanes = stored[:whole].view(np.uint64).reshape(-1, _LANES).sum(axis=0)
+            checksum = zlib.crc32(stored[whole:].data, zlib.crc32(lanes.data, checksum))
     return Fingerprint(checksum, sums)
 
 
@@ -98,6 +103,15 @@ def _weighted_sums(values: np.ndarray) -> tuple[float, float, float]:
         squares += value * value
         gaps += 0.0 if finite else weight
     return weighted / 2**15, squares, gaps
+
+
+@_weighted_sums.in_numpy(8)
+def _(values: np.ndarray) -> tuple[float, float, float]:
+    weights = (np.arange(len(values), dtype=np.int32) * np.int32(-1640531535) >> 16) + 0.5
+    finite = np.isfinite(values)
+    values = np.where(finite, values, 0).astype(float, copy=False)
+    weighted, squares = (float(np.einsum("i,i", own, values)) for own in (weights, values))
+    return weighted / 2**15, squares, float(weights[~finite].sum())
 
 
 class Checksums:

@@ -17,7 +17,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
-from .._utils.compat import Tasks
+from .._utils.compat import Tasks, is_shuffle_barrier
 from .._utils.errors import needing_room, present
 from .._utils.sums import Mergeable
 from ..io.chunks import Reader
@@ -25,12 +25,15 @@ from ..samples.lazy_work import LazyWork, Lowered, ancestry
 from ..samples.sample import Sample
 from . import progress, schedulers
 from .fingerprints import Checksums
+from .pages import Reusing
 from .workers import check_answers, check_cluster, check_room
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _FAN_IN = 8
+_MOST_TASKS = 4096
+"""Past so many states, a task makes several of them, one after the other, and merges them."""
 _INLINE_NANOSECONDS, _INLINE_TASKS = 2e7, 32
 
 Stages = Iterable[tuple[list[Key], str]]
@@ -113,7 +116,7 @@ class Graph:
 
     def add(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
         key = self.key(name)
-        self.tasks[key] = Task(key, function, *arguments)
+        self.tasks[key] = Reusing(key, function, *arguments)
         return TaskRef(key)
 
     def place(self, name: str, node: Task) -> TaskRef:
@@ -161,9 +164,32 @@ class Graph:
     def merge(self, states: Sequence[TaskRef]) -> TaskRef:
         """A tree of fixed shape: sums round the same way on every scheduler."""
         while len(states) > 1:
-            groups = [states[i : i + _FAN_IN] for i in range(0, len(states), _FAN_IN)]
-            states = [self.add("merge", _merge, *g) if len(g) > 1 else g[0] for g in groups]
+            nodes = self._nested(states) if len(states) > _MOST_TASKS else states
+            states = [
+                self.add("merge", _merge, *group) if len(group) > 1 else states[i]
+                for i in range(0, len(states), _FAN_IN)
+                for group in [nodes[i : i + _FAN_IN]]
+            ]
         return states[0]
+
+    def _nested(self, states: Sequence[TaskRef]) -> list[Task | TaskRef]:
+        """The states' own nodes, where those need only what all workers hold anyway."""
+        nodes = [self.tasks.get(ref.key) for ref in states]
+        users = Counter(
+            key for node in nodes if isinstance(node, Task) for key in node.dependencies
+        )
+        shared = {
+            key
+            for key, count in users.items()
+            if count * _FAN_IN > len(states) and not is_shuffle_barrier(self.tasks.get(key))
+        }
+        finished = {key for stage in self.barriers for key in stage}
+        return [
+            node
+            if isinstance(node, Task) and node.dependencies <= shared and ref.key not in finished
+            else ref
+            for ref, node in zip(states, nodes)
+        ]
 
     def barrier(self, result: TaskRef, *others: TaskRef) -> TaskRef:
         """Finish these results, and leave them on the workers, before any later task starts."""

@@ -178,5 +178,7 @@ def _reused(planned: Step, built: Built, step: Step, scheme: Estimator) -> Built
     """Calibration changes no task, unless it finds that the kernel has several values."""
     if planned != step or built.scheme.statistic.width != scheme.statistic.width:
         return None
+    if scheme.problem.warm_start is not None:  # a pilot has changed which blocks are read
+        return None
     built.graph.replace(built.runner.shared(built.scheme), scheme)
     return built._replace(scheme=scheme)

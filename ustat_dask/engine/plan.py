@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from dask.utils import format_bytes
 
 from .._utils.aliases import Json
+from .._utils.jit import large_run
 from .._utils.messages import counted, warn
 from .._utils.views import Lines, as_html, as_text
 from ..samples.lazy_work import ancestry
@@ -125,7 +126,8 @@ class Plan(Generic[_Answer]):
         >>> ud.plan("gini", [1, 2, 4]).run().estimate
         2.0
         """
-        answer, warnings = self._solve()
+        with large_run(self._run.sorts_many_rows):
+            answer, warnings = self._solve()
         for warning in warnings:
             warn(warning)
         return answer

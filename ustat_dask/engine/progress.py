@@ -15,6 +15,7 @@ from dask.callbacks import Callback
 from dask.utils import format_time
 
 from .._utils.compat import follow_progress
+from .._utils.messages import in_notebook, is_watched
 from .schedulers import active_client
 
 if TYPE_CHECKING:
@@ -129,17 +130,13 @@ def _dashboard() -> str:
     return f' &middot; <a href="{escape(link)}" target="_blank">dashboard</a>' if link else ""
 
 
-def _in_notebook() -> bool:
-    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-
-
 def _wanted(show: bool | None) -> bool:
-    return _in_notebook() or bool(sys.stderr and sys.stderr.isatty()) if show is None else show
+    return is_watched() if show is None else show
 
 
 def _new_bar(title: str, show: bool | None) -> _Bar:
     """A progress bar. With `show` None it appears only once a step proves long."""
-    return (_NotebookBar if _in_notebook() else _Bar)(title, 0.0 if show else _QUIET_SECONDS)
+    return (_NotebookBar if in_notebook() else _Bar)(title, 0.0 if show else _QUIET_SECONDS)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from dask.typing import Key
 from .._utils import memory
 from .._utils.compat import Tasks, fused, is_shuffle_barrier
 from .._utils.errors import InputChanged, present
+from ..io import chunks
 from ..samples.fields import Field
 from ..samples.layout import Layout
 from ..samples.lazy_work import PERSIST, LazyWork, ancestry
@@ -57,6 +58,40 @@ class _Taken(NamedTuple):
     read: fingerprints.Read
 
 
+class _Stores(NamedTuple):
+    """The arrays of a sample's lazy fields, where tasks read them straight from their stores."""
+
+    token: str
+    """Of the checksums."""
+    arrays: Sequence[tuple[int, chunks.Reader, list[np.ndarray]] | None]
+    """Per field: its number in the checksums, its array, and the edges of its chunks by axis."""
+    shapes: tuple[tuple[int, ...], ...]
+
+    def read(self, folder: str | None, start: int, stop: int) -> list[list[Piece]]:
+        fields = [list(_stored_pieces(*own, start, stop)) if own else [] for own in self.arrays]
+        return _reported(self.token, folder, self.shapes, *fields)
+
+
+def _stored_pieces(
+    field: int, array: chunks.Reader, edges: list[np.ndarray], start: int, stop: int
+) -> Iterator[_Taken]:
+    for index, rows in _rows_by_chunk(edges[0], start, stop):
+        for position in product([index], *(range(len(own) - 1) for own in edges[1:])):
+            box = tuple(slice(*own[at : at + 2].tolist()) for own, at in zip(edges, position))
+            yield _take(array[box], field, position, rows, is_stored=True)
+
+
+def _rows_by_chunk(
+    edges: Sequence[int] | np.ndarray, start: int, stop: int
+) -> Iterator[tuple[int, slice]]:
+    """The chunks that hold some rows, each with the part of it that they are."""
+    for index in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)):
+        top, size = edges[index], edges[index + 1] - edges[index]
+        rows = slice(max(start - top, 0), min(stop - top, size))
+        if size:
+            yield index, _WHOLE if rows == slice(0, size) else rows
+
+
 class FieldReader:
     def __init__(self, graph: Graph, field: Field, work: LazyWork | None) -> None:
         self.graph, self.field, self._row_bytes = graph, field, field.row_bytes
@@ -66,7 +101,7 @@ class FieldReader:
         self.feature_chunks: tuple[int, ...] = ()
         """How many there are along each axis of the features."""
         if work is not None and field.lazy:
-            self.keys, self._number = (
+            self.keys, self.number = (
                 graph.adopt(work).keys[field.token],
                 len(graph.checksums.fields),
             )
@@ -85,17 +120,13 @@ class FieldReader:
             key = self.keys[index]
             for at in position:
                 key = key[at]
-            yield _Cut(key, self._number, (index, *position), rows, shared)
+            yield _Cut(key, self.number, (index, *position), rows, shared)
 
     def cuts(self, start: int, stop: int) -> Iterator[_Cut]:
-        edges = self.edges
-        for index in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)):
-            top, size = edges[index], edges[index + 1] - edges[index]
-            rows = slice(max(start - top, 0), min(stop - top, size))
-            if size and rows == slice(0, size):
-                yield from self.chunk(index)
-            elif size:
-                yield from self.chunk(index, rows, self._stored_bytes(size) > memory.CHUNK_BYTES)
+        for index, rows in _rows_by_chunk(self.edges, start, stop):
+            size = self.edges[index + 1] - self.edges[index]
+            shared = rows != _WHOLE and self._stored_bytes(size) > memory.CHUNK_BYTES
+            yield from self.chunk(index, rows, shared)
 
     def in_memory(self, start: int, stop: int) -> TaskRef:
         if (start, stop) not in self._slices:
@@ -220,6 +251,8 @@ class SampleReader(Reader):
         self.graph.reads[self.table] += (stop - start) / self.sample.length
         if self.sample.in_memory:
             return None
+        if (start, stop) not in self._reads and present(self._work).readers:
+            self._reads[start, stop] = Task(None, _Stores.read, *self._stores, start, stop)
         if (start, stop) not in self._reads:
             cuts = [list(f.cuts(start, stop)) if f.field.lazy else [] for f in self._fields]
             self._reads[start, stop] = self._read(cuts)
@@ -254,6 +287,20 @@ class SampleReader(Reader):
         fields = (List(*(TaskRef(piece.key) for piece in own)) for own in pieces)
         last = Task("ustat-pieces", *head, shapes, *fields)
         return fused([*nested.values(), *(piece for own in pieces for piece in own), last])
+
+    @cached_property
+    def _stores(self) -> tuple[TaskRef, TaskRef | None]:
+        """The first arguments of `_Stores.read`."""
+        readers, graph = present(self._work).readers, self.graph
+        arrays = [
+            (f.number, readers[f.field.token], [np.cumsum([0, *n]) for n in f.field.data.chunks])
+            if f.field.lazy
+            else None
+            for f in self._fields
+        ]
+        shapes = tuple(field.feature_chunks for field in self._fields)
+        stores = graph.constant("stores", _Stores(graph.checksums.token, arrays, shapes))
+        return stores, graph.report_folder()
 
     @cached_property
     def _ancestors(self) -> tuple[Tasks, Counter[Key]]:
@@ -310,10 +357,12 @@ def _rows_of(chunk: Any, rows: slice) -> Piece:
     return chunk.iloc[rows] if hasattr(chunk, "iloc") else chunk[rows]
 
 
-def _take(chunk: Piece, field: int, position: tuple[int, ...], rows: slice) -> _Taken:
+def _take(
+    chunk: Piece, field: int, position: tuple[int, ...], rows: slice, is_stored: bool = False
+) -> _Taken:
     # A view would keep the whole chunk alive.
     piece = chunk if rows == _WHOLE else _rows_of(chunk, rows).copy()
-    return _Taken(piece, (field, position, fingerprints.fingerprint(chunk)))
+    return _Taken(piece, (field, position, fingerprints.fingerprint(chunk, is_stored)))
 
 
 def _reported(

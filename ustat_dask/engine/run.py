@@ -8,11 +8,13 @@ from typing import TypeVar
 
 from .._utils.errors import PastLimit
 from .._utils.views import Lines
+from ..designs.exact.base import exact_of
 from ..designs.scheme import Problem, Scheme
 from .job import Built, Job
 from .timing import estimated_seconds
 
 _Value = TypeVar("_Value")
+_MANY_ROWS = 10**6
 
 
 class Run(ABC):
@@ -64,6 +66,12 @@ class Run(ABC):
             return estimated_seconds(self.job, self.built)
         except ValueError:  # bad rows are for the run to name
             return math.nan
+
+    @property
+    def sorts_many_rows(self) -> bool:
+        """If so, each call of a loop gets only a small part of its work."""
+        many = sum(self.job.table_lengths) >= _MANY_ROWS
+        return many and exact_of(self.job.statistic) is not None
 
     @property
     def omits(self) -> bool:

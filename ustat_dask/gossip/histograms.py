@@ -124,7 +124,7 @@ class Histograms(Finishing[Counts]):
             return None
         degrees, powers, sizes = self.pairs.kernel.degrees, [], []
         for counts, means, degree in zip(binned.counts, binned.means, degrees):
-            moments = Moments.of_cells(means[counts > 0, None], counts[counts > 0])
+            moments = Moments.counting(means[counts > 0, None, None], counts[counts > 0], 4)
             powers.append(moments.powers(np.array([[degree / counts.sum()]])))
             sizes.append(max(round(counts.sum()), degree))
         found = Estimate.complete(np.array([binned.value]), powers, sizes, degrees)

@@ -7,8 +7,7 @@ the node's exchanges, so the node catches up when it next wakes, and a tick cost
 
 from typing import Any, NamedTuple
 
-from numba.extending import register_jitable
-
+from .._utils.jit import also_in_loops
 from .._utils.messages import listed
 
 
@@ -45,7 +44,7 @@ def check_edges(rule: Rule, edges: int) -> None:
         raise ValueError("on a single edge, the two visitors of u2 never part; use GoSta")
 
 
-@register_jitable
+@also_in_loops
 def offered(rule: Rule, share: Any, seen: Any, since: int, tick: int) -> Any:
     """The share at `tick` of a node that last woke at `since`."""
     if rule.synchronous and tick > since:
@@ -53,12 +52,12 @@ def offered(rule: Rule, share: Any, seen: Any, since: int, tick: int) -> Any:
     return share
 
 
-@register_jitable
+@also_in_loops
 def mixed(share: Any, other: Any) -> Any:
     return (share + other) / 2
 
 
-@register_jitable
+@also_in_loops
 def settled(rule: Rule, share: Any, other: Any, seen: Any, count: int) -> Any:
     """The share after a node's exchange number `count`, from the two that were offered.
 
@@ -71,13 +70,13 @@ def settled(rule: Rule, share: Any, other: Any, seen: Any, count: int) -> Any:
     return share
 
 
-@register_jitable
+@also_in_loops
 def own_draw_index(count: int) -> int:
     """A draw index picks a sample of a large block. A node takes new rows for every visitor."""
     return 2 * count
 
 
-@register_jitable
+@also_in_loops
 def visitor_draw_index(node: int, origin: int, draw_index: int, count: int) -> int:
     """A visitor that comes home is drawn afresh; one sample for ever would leave its error."""
     return 2 * count + 1 if origin == node else draw_index

@@ -13,7 +13,6 @@ import numpy as np
 
 from .._utils.errors import present
 from .._utils.hashing import numbered
-from .._utils.jit import compiled, read_only
 from .._utils.messages import counted
 from .estimate import Estimate
 from .tag_sums import TAGS_PER_BUCKET, Influence, TagSums
@@ -130,7 +129,7 @@ class Clusters(Dependence):
         return TagSums.of(tags, values, self.most, rows)
 
     def sums_by_unit(self, k: int, tags: np.ndarray, add_up: AddUp) -> TagSums:
-        numbers, first = numbered(read_only(tags.astype(np.uint64, copy=False)))
+        numbers, first = numbered(tags)
         if len(first) <= self.most:
             return self.sums(k, tags[first], *add_up(numbers, len(first)))
         buckets = np.arange(self.most // TAGS_PER_BUCKET, dtype=np.uint64)
@@ -143,7 +142,7 @@ class Clusters(Dependence):
     def sketch(self, tags: np.ndarray | None) -> np.ndarray:
         """A mark for the low bits of each tag. There are no more marks than clusters."""
         marks = np.zeros(_MARKS_PER_TAG * self.most, bool)
-        _mark(marks, read_only(present(tags)))
+        marks[(present(tags) & np.uint64(len(marks) - 1)).view(np.int64)] = True
         return marks
 
     def knowing(self, sketch: np.ndarray) -> Self:
@@ -173,9 +172,3 @@ class Clusters(Dependence):
             warnings=warnings,
             clusters=math.nan if folded else count,
         )
-
-
-@compiled
-def _mark(marks: np.ndarray, tags: np.ndarray) -> None:
-    for i in range(len(tags)):
-        marks[tags[i] & np.uint64(len(marks) - 1)] = True

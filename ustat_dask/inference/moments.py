@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.jit import compiled, per_row, read_only, vectorised
+from .._utils.jit import per_row, read_only
 
 _LEAST_SCALE = 1e-300
 _ROUNDING = 1e-13
 """A sum below this share of its terms is what cancelling has left of 0."""
-_ROWS_AT_ONCE = 512
+_VALUES_IN_CACHE, _ROWS_AT_ONCE = 2**16, 512
 MOST_COMPARED = 64
 """The covariance of a result's values is kept for up to so many."""
 
@@ -131,18 +131,21 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, order: int = 2) -> "Moments":
         """The moments of values of shape (rows, statistics, columns). The order is 2 or 4."""
+        if order == 2 and values.shape[2] == 1:
+            anchor, sums = _squares(values[:, :, 0])
+            return cls(len(values), 2, anchor[:, None], np.ones((len(anchor), 1)), sums)
         rows, statistics, columns = values.shape
-        if order == 4:
-            factors, places = _distinct_products(1 + columns)
-            anchor, scale = np.empty((2, statistics, columns))
-            sums = np.zeros((statistics, len(factors)))
-            pairs = np.ones((1 + columns, 1 + columns, min(rows, _ROWS_AT_ONCE)))
-            _fourth_order(read_only(values.transpose(1, 2, 0)), factors, pairs, anchor, scale, sums)
-            return cls(rows, 4, anchor, scale, sums.take(places, axis=1))
-        if columns > 1:
-            return cls.counting(values, np.ones(rows))
-        anchor, sums = _squares(read_only(values[:, :, 0]))
-        return cls(rows, 2, anchor[:, None], np.ones((len(anchor), 1)), sums)
+        if order == 2:
+            return cls(rows, 2, *_standardised_sums(values, None, 2))
+        (factors, places), (anchor, scale) = (
+            _distinct(1 + columns),
+            np.empty((2, *values.shape[1:])),
+        )
+        sums = np.zeros((statistics, len(factors)))
+        room = np.ones((1 + columns, 1 + columns, min(rows, _ROWS_AT_ONCE)))
+        values = read_only(values.astype(float, copy=False).transpose(1, 2, 0))
+        _fourth_order(values, factors, anchor, scale, sums, room)
+        return cls(rows, 4, anchor, scale, sums.take(places, axis=1))
 
     @classmethod
     def joint(cls, values: np.ndarray) -> "Moments | None":
@@ -156,37 +159,31 @@ class Moments(NamedTuple):
         return cls.of(values.reshape(len(values), -1, statistics * columns))
 
     @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def counting(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
-        """The moments of order 2, where row i counts `counts[i]` times."""
-        rows, statistics, columns = values.shape
-        anchor, scale = np.empty((2, statistics, columns))
-        z = np.empty((statistics, rows, 1 + columns))
-        _standardise(read_only(values.astype(np.float64, copy=False)), counts, anchor, scale, z)
-        sums = np.stack([own.T @ own for own in z]).reshape(statistics, -1)
-        return cls(counts.sum(), 2, anchor, scale, sums)
-
-    @classmethod
-    def of_cells(cls, values: np.ndarray, counts: np.ndarray) -> "Moments":
-        """The moments of order 4 of one statistic, where row i counts `counts[i]` times."""
-        size = counts.sum()
-        anchor = values[0] + counts @ (values - values[0]) / size
-        scale = np.maximum(counts @ np.abs(values - anchor) / size, _LEAST_SCALE)
-        z = np.vstack([np.ones(len(values)), ((values - anchor) / scale).T])
-        pairs = (z[:, None] * z).reshape(-1, len(values))
-        return cls(size, 4, anchor[None], scale[None], ((pairs * counts) @ pairs.T).reshape(1, -1))
+    def counting(cls, values: np.ndarray, counts: np.ndarray, order: int = 2) -> "Moments":
+        """The moments where row i counts `counts[i]` times."""
+        return cls(counts.sum(), order, *_standardised_sums(values, counts, order))
 
     @classmethod
     def of_powers(cls, anchor: float, unit: float, powers: np.ndarray) -> "Moments":
         """The moments of one column, from the sums of the powers 0 to 4 of (column - anchor) /
         unit.
         """
-        sums = powers.take(_distinct_products(2)[1])
+        sums = powers.take(_distinct(2)[1])
         return cls(powers[0], 4, np.array([[anchor]]), np.array([[unit]]), sums[None])
 
+    @np.errstate(over="ignore", invalid="ignore")
     def merge(self, other: "Moments") -> "Moments":
-        size = self.size + other.size
-        return Moments(size, self.order, *_merged(self._arrays, other._arrays, self.order))
+        size, gap = self.size + other.size, other.anchor - self.anchor
+        anchor = self.anchor + gap * (other.size / size)
+        scale = np.fmax(np.fmax(self.scale, other.scale), np.abs(gap))
+        width = 1 + anchor.shape[1]
+        changes, columns = np.zeros((2, len(anchor), width, width)), np.arange(1, width)
+        changes[..., 0, 0] = 1
+        for change, own in zip(changes, (self, other)):
+            change[:, 1:, 0] = (own.anchor - anchor) / scale
+            change[:, columns, columns] = own.scale / scale
+        both = _transformed(np.array([self.sums, other.sums]), changes, self.order)
+        return Moments(size, self.order, anchor, scale, both[0] + both[1])
 
     @np.errstate(over="ignore", invalid="ignore")
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "Moments":
@@ -195,7 +192,7 @@ class Moments(NamedTuple):
         change = np.zeros((len(scale), 1 + matrix.shape[1], 1 + matrix.shape[2]))
         change[:, 0, 0] = 1
         change[:, 1:, 1:] = matrix * self.scale[:, None, :] / scale[:, :, None]
-        sums = _each_transformed(read_only(self.sums), change, self.order)
+        sums = _transformed(self.sums, change, self.order)
         anchor = np.einsum("sij,sj->si", matrix, self.anchor) + offset
         return Moments(self.size, self.order, anchor, scale, sums)
 
@@ -222,9 +219,27 @@ class Moments(NamedTuple):
 
     def powers(self, direction: np.ndarray, weighted: bool = False) -> Powers:
         """The powers of `direction @ (columns - mean)`. If `weighted`, column 0 holds weights."""
-        root, third, fourth = _powers(self._arrays, read_only(direction))
+        root, third, fourth = self._powers(direction)
         weighting = self._weighting(direction, root) if weighted else None
         return Powers(self.size, root, third, fourth, weighting)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def _powers(self, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        slopes, second = direction * self.scale, self._second
+        unit = np.fmax(np.abs(slopes).max(axis=1), _LEAST_SCALE)
+        change, slopes = np.zeros((len(unit), 2, 1 + slopes.shape[1])), slopes / unit[:, None]
+        change[:, 0, 0], change[:, 1, 1:] = 1, slopes
+        change[:, 1, 0] = -(slopes * second[:, 0, 1:]).sum(axis=1) / self.size
+        terms = (slopes**2 * diagonal(second)[:, 1:]).sum(axis=1)
+        s2, s3, s4 = _transformed(self.sums, change, 4)[:, [0b0011, 0b0111, 0b1111]].T
+        finite = np.isfinite(s2)
+        varies = finite & (s2 > _ROUNDING * terms)
+        # Columns that nearly cancel leave no digit of the higher powers.
+        known = varies & ((s2 / terms) ** 2 > _ROUNDING)
+        root = np.where(varies, unit * np.sqrt(s2), np.where(finite, 0, np.inf))
+        third = np.where(known, np.minimum(np.maximum(s3 / s2**1.5, -1), 1), 0)
+        fourth = np.where(known, np.minimum(np.maximum(s4 / s2**2, 1 / self.size), 1), 0)
+        return root, third, np.where(varies & ~known, 1 / self.size, fourth)
 
     @property
     def effective_size(self) -> float:
@@ -243,17 +258,13 @@ class Moments(NamedTuple):
         change[:, 0, 0], change[:, 2, 1:] = 1, slopes
         change[:, 1, 0], change[:, 1, 1] = self.anchor[:, 0] / total, self.scale[:, 0] / total
         change[:, 2, 0] = -(slopes * self._second[:, 0, 1:]).sum(axis=1) / self.size
-        sums = _each_transformed(read_only(self.sums), change, 4).T.reshape(3, 3, 3, 3, -1)
+        sums = _transformed(self.sums, change, 4).T.reshape(3, 3, 3, 3, -1)
         return Weighting.of(sums[0, 0, 1, 1], sums[1, 1, 1, 1], sums[2, 2, 1, 0], sums[2, 2, 1, 1])
 
     @property
     def _second(self) -> np.ndarray:
         width = 1 + self.anchor.shape[1]
         return self.sums[:, : width * width].reshape(-1, width, width)
-
-    @property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return read_only(self.anchor), read_only(self.scale), read_only(self.sums)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -278,83 +289,79 @@ def diagonal(covariance: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _distinct_products(width: int) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(width: int) -> tuple[np.ndarray, np.ndarray]:
     """The factors of each distinct product of four entries, and which one each product is."""
     distinct: list[tuple[int, ...]] = list(combinations_with_replacement(range(width), 4))
     places = [distinct.index(tuple(sorted(own))) for own in product(range(width), repeat=4)]
     return np.array(distinct), np.array(places)
 
 
-# The two loops that reorder their sums call no other. Linked into a caller, such a loop is
-# optimised anew, and rounds differently where it was compiled and where it came from the cache.
-@vectorised
+@cache
+def _by_pairs(width: int) -> tuple[list[tuple[int, ...]], np.ndarray]:
+    """The distinct pairs of entries, and for every product of four, which two pairs make it."""
+    pairs: list[tuple[int, ...]] = list(combinations_with_replacement(range(width), 2))
+    each = map(sorted, product(range(width), repeat=4))
+    return pairs, np.array(
+        [pairs.index((a, b)) * len(pairs) + pairs.index((c, d)) for a, b, c, d in each]
+    )
+
+
+@np.errstate(over="ignore", invalid="ignore")
 def _squares(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n, width = values.shape
-    mean, squares = np.zeros(width), np.zeros(width)
-    if width == 1:  # the loops below vectorise across columns only
-        column, shift, total = values.reshape(n), 0.0, 0.0
-        first = column[0]
-        for i in range(n):
-            shift += column[i] - first
-        centre = first + shift / n
-        for i in range(n):
-            total += (column[i] - centre) ** 2
-        mean[0], squares[0] = centre, total
-    else:
-        for i in range(n):
-            for j in range(width):
-                mean[j] += values[i, j] - values[0, j]
-        for j in range(width):
-            mean[j] = values[0, j] + mean[j] / n
-        for i in range(n):
-            for j in range(width):
-                squares[j] += (values[i, j] - mean[j]) ** 2
-    sums = np.zeros((width, 4))
-    for j in range(width):
-        sums[j, 0], sums[j, 3] = n, squares[j]
+    gaps = np.subtract(values, values[0], dtype=float)
+    mean = values[0] + np.einsum("ij->j", gaps) / len(values)
+    np.subtract(values, mean, out=gaps)
+    sums = np.zeros((len(mean), 4))
+    sums[:, 0], sums[:, 3] = len(values), np.einsum("ij,ij->j", gaps, gaps)
     return mean, sums
 
 
-@compiled
-def _standardise(
-    values: np.ndarray, counts: np.ndarray, anchor: np.ndarray, scale: np.ndarray, z: np.ndarray
-) -> None:
-    """Fill in `anchor`, `scale` and z, each row of which is multiplied by the root of its count."""
-    rows, statistics, columns = values.shape
-    size, most = 0.0, 0
-    for i in range(rows):
-        size, most = size + counts[i], i if counts[i] > counts[most] else most
-    shift, distance = np.empty(columns), np.empty(columns)
-    for s in range(statistics):
-        first, centre = values[most, s], anchor[s]
-        for c in range(columns):
-            shift[c] = distance[c] = 0.0
-        for i in range(rows):
-            row, count = values[i, s], counts[i]
-            for c in range(columns):
-                shift[c] += count * (row[c] - first[c])
-                distance[c] += count * abs(row[c] - first[c])
-        for c in range(columns):
-            centre[c] = first[c] + shift[c] / size
-            scale[s, c] = max(distance[c] / size, _LEAST_SCALE)
-            distance[c] = 1 / scale[s, c]
-        for i in range(rows):
-            row, out, root = values[i, s], z[s, i, 1:], np.sqrt(counts[i])
-            z[s, i, 0] = root
-            for c in range(columns):
-                out[c] = (row[c] - centre[c]) * root * distance[c]
+@np.errstate(over="ignore", invalid="ignore")
+def _standardised_sums(
+    values: np.ndarray, counts: np.ndarray | None, order: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The anchor, the scale and the sums of `Moments`, a few rows at a time."""
+    (rows, statistics, width), columns = values.shape, values.transpose(1, 2, 0)
+    pairs, places = _by_pairs(1 + width) if order == 4 else ([], None)
+    height = max(len(pairs), 1 + width)
+    step = min(max(_VALUES_IN_CACHE // (statistics * height), 256), rows)
+    pieces = [slice(top, top + step) for top in range(0, rows, step)]
+    first = columns[..., 0 if counts is None else counts.argmax(), None].astype(float)
+    room = np.empty((statistics, height, step))
+    shift, distance = np.zeros((2, statistics, width))
+    for own in pieces:
+        gaps = room[:, 1 : 1 + width, : min(step, rows - own.start)]
+        np.subtract(columns[..., own], first, out=gaps)
+        if counts is not None:
+            gaps *= counts[own]
+        shift += gaps.sum(axis=2)
+        distance += np.abs(gaps, out=gaps).sum(axis=2)
+    size = rows if counts is None else counts.sum()
+    anchor, scale = first[..., 0] + shift / size, np.maximum(distance / size, _LEAST_SCALE)
+    room[:, 0], sums = 1, np.zeros((statistics, height, height))
+    for own in pieces:
+        z = room[..., : min(step, rows - own.start)]
+        np.subtract(columns[..., own], anchor[..., None], out=z[:, 1 : 1 + width])
+        z[:, 1 : 1 + width] *= 1 / scale[..., None]
+        for p, (a, b) in enumerate(pairs[1 + width :], 1 + width):
+            np.multiply(z[:, a], z[:, b], out=z[:, p])
+        sums += (z if counts is None else z * counts[own]) @ z.swapaxes(1, 2)
+    sums = sums.reshape(statistics, -1)
+    return anchor, scale, sums if places is None else sums.take(places, axis=1)
 
 
+# It calls no other loop. Linked into a caller, one that reorders its sums is optimised anew, and
+# rounds differently where it was compiled and where it came from the cache.
 @per_row
 def _fourth_order(
     values: np.ndarray,
     factors: np.ndarray,
-    pairs: np.ndarray,
     anchor: np.ndarray,
     scale: np.ndarray,
     sums: np.ndarray,
+    room: np.ndarray,
 ) -> None:
-    """Fill in `anchor`, `scale` and `sums`. `pairs` is room for products of two entries of z."""
+    """Fill in `anchor`, `scale` and `sums`. The `room` is for products of two entries of z."""
     statistics, columns, rows = values.shape
     for s in range(statistics):
         for c in range(columns):
@@ -366,18 +373,18 @@ def _fourth_order(
         for top in range(0, rows, _ROWS_AT_ONCE):
             size = min(_ROWS_AT_ONCE, rows - top)
             for c in range(1, 1 + columns):
-                z, column = pairs[0, c], values[s, c - 1, top : top + size]
+                z, column = room[0, c], values[s, c - 1, top : top + size]
                 centre, inverse = anchor[s, c - 1], 1 / scale[s, c - 1]
                 for i in range(size):
                     z[i] = (column[i] - centre) * inverse
                 for earlier in range(1, c + 1):
-                    both, other = pairs[earlier, c], pairs[0, earlier]
+                    both, other = room[earlier, c], room[0, earlier]
                     for i in range(size):
                         both[i] = other[i] * z[i]
             for p in range(len(factors)):
                 left, right = (
-                    pairs[factors[p, 0], factors[p, 1]],
-                    pairs[factors[p, 2], factors[p, 3]],
+                    room[factors[p, 0], factors[p, 1]],
+                    room[factors[p, 2], factors[p, 3]],
                 )
                 total = 0.0
                 for i in range(size):
@@ -385,79 +392,16 @@ def _fourth_order(
                 sums[s, p] += total
 
 
-@compiled
-def _transformed(sums: np.ndarray, change: np.ndarray, order: int) -> np.ndarray:
+@_fourth_order.in_numpy(10)
+def _(*arguments: np.ndarray) -> None:
+    values, factors, anchor, scale, sums, room = arguments
+    anchor[:], scale[:], of_all = _standardised_sums(values.transpose(2, 0, 1), None, 4)
+    sums[:] = of_all[:, np.ravel_multi_index(factors.T, (len(room),) * 4)]
+
+
+def _transformed(sums: np.ndarray, changes: np.ndarray, order: int) -> np.ndarray:
     """The sums of products of `change @ z`, from those of z. One axis changes at a time."""
-    new, old = change.shape
-    current = sums.copy()
+    *leading, _, old = changes.shape
     for _ in range(order):
-        rest = len(current) // old
-        following = np.zeros(rest * new)
-        for i in range(new):
-            for j in range(old):
-                if change[i, j] != 0:
-                    for x in range(rest):
-                        following[x * new + i] += change[i, j] * current[j * rest + x]
-        current = following
-    return current
-
-
-@compiled
-def _each_transformed(sums: np.ndarray, changes: np.ndarray, order: int) -> np.ndarray:
-    out = np.empty((len(sums), changes.shape[1] ** order))
-    for s in range(len(sums)):
-        transformed = _transformed(sums[s], changes[s], order)
-        for p in range(len(transformed)):
-            out[s, p] = transformed[p]
-    return out
-
-
-@compiled
-def _merged(one: tuple, other: tuple, order: int) -> tuple[np.ndarray, ...]:
-    statistics, columns = one[0].shape
-    anchor, scale = np.empty((statistics, columns)), np.empty((statistics, columns))
-    sums, change = np.zeros(one[2].shape), np.zeros((1 + columns, 1 + columns))
-    change[0, 0] = 1
-    for s in range(statistics):
-        share = other[2][s, 0] / (one[2][s, 0] + other[2][s, 0])
-        for c in range(columns):
-            gap = other[0][s, c] - one[0][s, c]
-            anchor[s, c] = one[0][s, c] + gap * share
-            scale[s, c] = max(one[1][s, c], other[1][s, c], abs(gap))
-        for own_anchor, own_scale, own_sums in (one, other):
-            for c in range(columns):
-                change[1 + c, 0] = (own_anchor[s, c] - anchor[s, c]) / scale[s, c]
-                change[1 + c, 1 + c] = own_scale[s, c] / scale[s, c]
-            moved = _transformed(own_sums[s], change, order)
-            for p in range(len(moved)):
-                sums[s, p] += moved[p]
-    return anchor, scale, sums
-
-
-@compiled
-def _powers(arrays: tuple, direction: np.ndarray) -> tuple[np.ndarray, ...]:
-    _, scale, sums = arrays
-    statistics, columns = direction.shape
-    root, third, fourth = np.zeros(statistics), np.zeros(statistics), np.zeros(statistics)
-    change = np.zeros((2, 1 + columns))
-    change[0, 0] = 1
-    for s in range(statistics):
-        size, unit, terms = sums[s, 0], _LEAST_SCALE, 0.0
-        for c in range(columns):
-            unit = max(unit, abs(direction[s, c] * scale[s, c]))
-        change[1, 0] = 0
-        for c in range(1, 1 + columns):
-            change[1, c] = direction[s, c - 1] * scale[s, c - 1] / unit
-            change[1, 0] -= change[1, c] * sums[s, c] / size
-            terms += change[1, c] ** 2 * sums[s, c * (1 + columns) + c]
-        powers = _transformed(sums[s], change, 4)
-        s2, s3, s4 = powers[0b0011], powers[0b0111], powers[0b1111]
-        if not np.isfinite(s2):
-            root[s] = np.inf
-        elif s2 > _ROUNDING * terms:
-            root[s] = unit * np.sqrt(s2)
-            # Columns that nearly cancel leave no digit of the higher powers.
-            known = (s2 / terms) ** 2 > _ROUNDING
-            third[s] = min(max(s3 / s2**1.5, -1.0), 1.0) if known else 0.0
-            fourth[s] = min(max(s4 / s2**2, 1 / size), 1.0) if known else 1 / size
-    return root, third, fourth
+        sums = sums.reshape(*leading, old, -1).swapaxes(-1, -2) @ changes.swapaxes(-1, -2)
+    return sums.reshape(*leading, -1)

@@ -6,7 +6,8 @@ whose rows all tie are 0.
 
 import numpy as np
 
-from .._utils.jit import compiled
+from .._utils.jit import also_in_loops, in_place, read_only
+from .._utils.sums import run_edges, segment_numbers, segment_sums
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -28,7 +29,6 @@ def of_signs(sums: np.ndarray, rows: float | np.ndarray) -> np.ndarray:
     return (of_x * of_y + 2 * rests / np.maximum(rows - 2, 1)) / (rows - 1)
 
 
-@compiled
 def sums_of_signs(
     pairs: np.ndarray,
     nets: np.ndarray | None,
@@ -43,40 +43,71 @@ def sums_of_signs(
     A row has `pairs` partners in x, `nets` more of them above than below, and `ties` in y, among
     `everyone`. Without weights or censoring, the pairs tell the sum of the squares of the nets.
     """
-    sums = np.zeros((len(everyone), 4))
-    for s in range(len(everyone)):
-        whole, of_nets, of_pairs, spread, untied = everyone[s], 0.0, 0.0, 0.0, 0.0
-        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
-            weight = 1.0 if weights is None else weights[i]
-            mass = weight if counts is None else weight * counts[i]
-            square = pairs[i] * (2 * whole - pairs[i]) / 3 if nets is None else float(nets[i]) ** 2
-            of_nets, of_pairs = (
-                of_nets + mass * weight * square,
-                of_pairs + mass * weight**2 * pairs[i],
-            )
-            others = mass * (whole - ties[i])
-            spread, untied = spread + others * (whole + ties[i]), untied + others
-        if whole > 0:
-            sums[s, 0], sums[s, 1] = of_nets, of_pairs
-            sums[s, 2], sums[s, 3] = spread / whole**3, untied / whole**2
+    sums, whole = np.zeros((len(everyone), 4)), np.where(everyone > 0, everyone, np.inf)
+    _add_signs(pairs, nets, ties, weights, counts, everyone, read_only(edges), sums)
+    sums[:, 2:] /= np.column_stack([whole * whole * whole, whole * whole])
     return sums
 
 
-@compiled
-def run_lengths(keys: np.ndarray, out: np.ndarray) -> None:
-    """Fill in how many of some sorted keys equal each."""
-    first = 0
-    for i in range(1, len(keys) + 1):
-        if i == len(keys) or keys[i] != keys[i - 1]:
-            for tied in range(first, i):
-                out[tied] = i - first
-            first = i
+@also_in_loops
+def _terms(pairs: float, net: float | None, ties: float, weight: float, whole: float) -> tuple:
+    square = pairs * (2 * whole - pairs) / 3 if net is None else 1.0 * net * net
+    others = whole - ties
+    return weight * square, weight * weight * pairs, others * (whole + ties), others
 
 
-@compiled
+@in_place
+def _add_signs(
+    pairs: np.ndarray,
+    nets: np.ndarray | None,
+    ties: np.ndarray,
+    weights: np.ndarray | None,
+    counts: np.ndarray | None,
+    everyone: np.ndarray,
+    edges: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for s in range(len(everyone)):
+        a = b = c = d = 0.0
+        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
+            weight = 1.0 if weights is None else weights[i]
+            mass = weight if counts is None else weight * counts[i]
+            if nets is None:
+                own = _terms(pairs[i], None, ties[i], weight, everyone[s])
+            else:
+                own = _terms(pairs[i], nets[i], ties[i], weight, everyone[s])
+            a, b, c, d = a + mass * own[0], b + mass * own[1], c + mass * own[2], d + mass * own[3]
+        sums[s, 0], sums[s, 1], sums[s, 2], sums[s, 3] = a, b, c, d
+
+
+@_add_signs.in_numpy(30)
+def _(*arguments: np.ndarray) -> None:
+    pairs, nets, ties, weights, counts, everyone, edges, sums = arguments
+    numbers, weight = segment_numbers(edges), 1.0 if weights is None else weights
+    mass = weight if counts is None else weight * counts
+    for out, own in zip(sums.T, _terms(pairs, nets, ties, weight, everyone[numbers])):  # type: ignore[arg-type]
+        out[:] = np.bincount(numbers, mass * own, len(out))
+
+
+def run_lengths(keys: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
+    """How many of some sorted keys equal each."""
+    if not (keys[1:] == keys[:-1]).any():
+        return np.ones(len(keys), dtype)
+    lengths = np.diff(run_edges(keys))
+    return lengths.astype(dtype).repeat(lengths)
+
+
 def spread_of(ties: np.ndarray, rows: float) -> float:
     """What some rows add to the spread of all, given how many rows tie with each."""
-    total = 0.0
-    for i in range(len(ties)):
-        total += (rows - ties[i]) * (rows + ties[i])
-    return total / rows**3
+    if ties.max(initial=1) == ties.min(initial=1):  # as a rule, none
+        return len(ties) * (rows * rows - 1) / rows**3
+    return float(np.einsum("i,i", rows - ties, rows + ties) / rows**3)
+
+
+@np.errstate(invalid="ignore")
+def spreads_of(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The spread of each segment's ranks, from its sorted keys."""
+    runs, rows = run_edges(keys, edges), np.diff(edges).astype(float)
+    lengths = np.diff(runs).astype(float)
+    cubes = segment_sums(lengths * lengths * lengths, np.searchsorted(runs, edges))
+    return np.where(rows > 0, 1 - cubes / (rows * rows * rows), 0)

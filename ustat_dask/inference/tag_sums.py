@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from .._utils.hashing import GOLDEN_STEP
-from .._utils.jit import compiled, read_only
+from .._utils.hashing import numbered
+from .._utils.jit import in_place, read_only
+from .._utils.sorting import sort_order
+from .._utils.sums import add_at, run_edges, sums_by
 
+_MOST_AT_ONCE = 64
 TAGS_PER_BUCKET = 4
 """Folding leaves so many times fewer buckets than the most tags that are kept apart."""
 
@@ -32,27 +36,41 @@ class TagSums(NamedTuple):
     def of(
         cls, tags: np.ndarray, values: np.ndarray, most: int, rows: np.ndarray | None = None
     ) -> "TagSums":
-        """Entry i stands for `rows[i]` rows, by default one."""
-        distinct, totals = _by_tag(*_arrays(tags, values, rows), min(most, len(tags)))
-        if len(distinct) > most:
+        """Entry i stands for `rows[i]` rows, by default one. The tags come out in order."""
+        numbers, first = numbered(tags)
+        if len(first) > most:
             return cls.of_buckets(tags, values, most, rows)
-        return cls(distinct, totals[:, 0], totals[:, 1:].reshape(-1, *values.shape[1:]), most)
+        order, distinct = sort_order(tags[first])
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return cls(distinct, *_added(places.take(numbers), len(order), values, rows), most)
 
     @classmethod
     def of_buckets(
         cls, tags: np.ndarray, values: np.ndarray, most: int, rows: np.ndarray | None = None
     ) -> "TagSums":
-        totals = np.zeros((most // TAGS_PER_BUCKET, 1 + math.prod(values.shape[1:])))
-        _add_by_bucket(*_arrays(tags, values, rows), totals)
-        sums = totals[:, 1:].reshape(-1, *values.shape[1:])
-        return cls(np.arange(len(totals), dtype=np.uint64), totals[:, 0], sums, most, True)
+        buckets = np.arange(most // TAGS_PER_BUCKET, dtype=np.uint64)
+        places = (tags & buckets[-1]).view(np.int64)
+        return cls(buckets, *_added(places, len(buckets), values, rows), most, True)
 
     def merge(self, other: "TagSums") -> "TagSums":
         if self.folded or other.folded:
             one, two = self.in_buckets(), other.in_buckets()
             return one._replace(masses=one.masses + two.masses, sums=one.sums + two.sums)
-        tags, rows, sums = (np.concatenate(both) for both in zip(self[:3], other[:3]))
-        return TagSums.of(tags, sums, self.most, rows)
+        if not (self._is_in_order and other._is_in_order):
+            tags, rows, sums = (np.concatenate(both) for both in zip(self[:3], other[:3]))
+            return TagSums.of(tags, sums, self.most, rows)
+        tags, places = _places_in_both(self.tags, other.tags)
+        masses, sums = np.zeros((len(tags), 1)), np.zeros((len(tags), self.sums[0].size))
+        for own, at in zip((self, other), np.split(places, [len(self.tags)])):
+            add_at(masses, at, own.masses[:, None])
+            add_at(sums, at, own.sums.reshape(len(at), -1))
+        both = TagSums(tags, masses[:, 0], sums.reshape(-1, *self.sums.shape[1:]), self.most)
+        return both.in_buckets() if len(tags) > self.most else both
+
+    @property
+    def _is_in_order(self) -> bool:
+        return len(self.tags) > 0 and bool((self.tags[1:] > self.tags[:-1]).all())
 
     def in_buckets(self) -> "TagSums":
         return (
@@ -61,8 +79,15 @@ class TagSums(NamedTuple):
 
     def mapped(self, matrix: np.ndarray, offset: np.ndarray) -> "TagSums":
         """The sums of `matrix @ columns + offset`, with a matrix for each statistic."""
-        offsets = np.multiply.outer(self.masses, np.broadcast_to(offset, self.sums.shape[1:]))
-        return self._replace(sums=np.einsum("sij,tsj->tsi", matrix, self.sums) + offsets)
+        offset = np.broadcast_to(offset, matrix.shape[:2])
+        if len(matrix) <= _MOST_AT_ONCE:  # one product, mostly with zeros, beats many thin ones
+            flat = self.sums.reshape(len(self.sums), -1) @ block_diag(*matrix).T
+            sums = flat.reshape(-1, *offset.shape)
+        else:
+            sums = np.einsum("sij,tsj->tsi", matrix, self.sums)
+        if offset.any():
+            sums += np.multiply.outer(self.masses, offset)
+        return self._replace(sums=sums)
 
     def centred_along(self, mean: np.ndarray, direction: np.ndarray) -> "TagSums":
         """The sums of `direction @ (columns - mean)`, for columns on the last axis."""
@@ -95,47 +120,49 @@ of that noise.
 """
 
 
-def _arrays(
-    tags: np.ndarray, values: np.ndarray, rows: np.ndarray | None
-) -> tuple[np.ndarray, ...]:
-    counts = np.ones(1) if rows is None else rows
-    return read_only(tags), read_only(counts), read_only(values.reshape(len(values), -1))
-
-
-@compiled
-def _by_tag(
-    tags: np.ndarray, rows: np.ndarray, values: np.ndarray, most: int
+def _added(
+    places: np.ndarray, count: int, values: np.ndarray, rows: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct tags, and their rows and sums. It gives up at tag `most + 1`."""
-    bits = 1
-    while 1 << bits < 2 * most:
-        bits += 1
-    slots, shift = np.full(1 << bits, -1, np.int32), np.uint64(64 - bits)
-    distinct, totals = np.empty(most + 1, np.uint64), np.zeros((most + 1, 1 + values.shape[1]))
-    count, last = 0, len(rows) - 1
-    for i in range(len(tags)):
-        slot = np.int64((tags[i] * GOLDEN_STEP) >> shift)
-        while slots[slot] >= 0 and distinct[slots[slot]] != tags[i]:
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] < 0:
-            slots[slot], distinct[count] = count, tags[i]
-            count += 1
-            if count > most:
-                return distinct, totals
-        at = slots[slot]
-        totals[at, 0] += rows[min(i, last)]
-        for j in range(values.shape[1]):
-            totals[at, 1 + j] += values[i, j]
-    return distinct[:count].copy(), totals[:count].copy()
+    """The rows and the sums of each of so many places."""
+    rows = None if rows is None else np.broadcast_to(rows, len(places))
+    masses = np.bincount(places, rows, count).astype(float)
+    columns = values.reshape(len(values), math.prod(values.shape[1:]))
+    if columns.flags.c_contiguous:
+        sums = sums_by(places, columns, count)
+    else:  # each column lies in one piece, and to turn them round would cost more than the sums
+        sums = np.column_stack([np.bincount(places, own, count) for own in columns.T])
+    return masses, sums.reshape(count, *values.shape[1:])
 
 
-@compiled
-def _add_by_bucket(
-    tags: np.ndarray, rows: np.ndarray, values: np.ndarray, totals: np.ndarray
-) -> None:
-    mask, last = np.uint64(len(totals) - 1), len(rows) - 1
-    for i in range(len(tags)):
-        at = tags[i] & mask
-        totals[at, 0] += rows[min(i, last)]
-        for j in range(values.shape[1]):
-            totals[at, 1 + j] += values[i, j]
+def _places_in_both(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct tags of two rising arrays, and where each of theirs stands among those."""
+    tags, places = np.empty(len(one) + len(other), np.uint64), np.empty(len(one) + len(other), int)
+    both = (read_only(own.astype(np.uint64, copy=False)) for own in (one, other))
+    return tags[: _interleave(*both, tags, places[: len(one)], places[len(one) :])], places
+
+
+@in_place
+def _interleave(
+    a: np.ndarray, b: np.ndarray, tags: np.ndarray, a_places: np.ndarray, b_places: np.ndarray
+) -> int:
+    i = j = count = np.uint64(0)
+    one = np.uint64(1)
+    while i < len(a) and j < len(b):  # tags are random, so nothing branches on their order
+        x, y = a[i], b[j]
+        tags[count], a_places[i], b_places[j] = min(x, y), count, count
+        i, j, count = i + np.uint64(x <= y), j + np.uint64(y <= x), count + one
+    for rest in range(i, np.uint64(len(a))):
+        tags[count], a_places[rest], count = a[rest], count, count + one
+    for rest in range(j, np.uint64(len(b))):
+        tags[count], b_places[rest], count = b[rest], count, count + one
+    return count  # type: ignore[return-value]
+
+
+@_interleave.in_numpy(30)
+def _(a: np.ndarray, b: np.ndarray, tags: np.ndarray, *places: np.ndarray) -> int:
+    both = np.sort(np.append(a, b))
+    both = both[run_edges(both)[:-1]]
+    tags[: len(both)] = both
+    for own, out in zip((a, b), places):
+        out[:] = np.searchsorted(both, own)
+    return len(both)

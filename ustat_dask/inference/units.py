@@ -10,9 +10,9 @@ import numpy as np
 
 from .._utils.errors import present
 from .._utils.hashing import combined, numbered
-from .._utils.jit import per_row, read_only
+from .._utils.jit import in_place, read_only
 from .._utils.sorting import grouped
-from .._utils.sums import sums_by
+from .._utils.sums import segment_numbers, sums_by
 from .flags import FEW_CLUSTERS, Flag, flagged
 from .moments import Powers, Weighting, are_compared, bessel, rest_of
 from .tag_sums import TagSums
@@ -223,7 +223,7 @@ def flags_of_clusters(count: int | np.ndarray, least_in_a_sample: int | np.ndarr
     return flagged(Flag.ONE_CLUSTER, least_in_a_sample == 1) | flagged(Flag.FEW_CLUSTERS, few)
 
 
-@per_row
+@in_place
 def _powers(
     values: np.ndarray, edges: np.ndarray, powers: np.ndarray, products: np.ndarray
 ) -> None:
@@ -244,9 +244,29 @@ def _powers(
             if second != 0:
                 powers[0, part, j] = np.sqrt(second) / inverse
                 powers[1, part, j] = third / (second * np.sqrt(second))
-                powers[2, part, j] = fourth / second**2
+                powers[2, part, j] = fourth / (second * second)
             for earlier in range(min(j + 1, products.shape[2])):
                 other, total = values[earlier, first:last], 0.0
                 for i in range(len(own)):
                     total += own[i] * other[i]
                 products[part, j, earlier] = products[part, earlier, j] = total
+
+
+@_powers.in_numpy(40)
+def _(values: np.ndarray, edges: np.ndarray, powers: np.ndarray, products: np.ndarray) -> None:
+    parts, sizes = segment_numbers(edges), np.diff(edges)
+
+    def total(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(parts, terms, len(sizes))
+
+    for j, own in enumerate(values):
+        anchors = own[edges[parts]]
+        inverse = 1 / np.maximum(total(np.abs(own - anchors)), 1e-300)
+        own -= anchors + (total(own - anchors) / sizes)[parts]
+        z = own * inverse[parts]
+        second, third, fourth = map(total, (z * z, z * z * z, z * z * z * z))
+        root = np.sqrt(second)
+        found = root / inverse, third / (second * root), fourth / (second * second)
+        powers[:, :, j] = np.where(second != 0, found, 0)
+        for earlier in range(min(j + 1, products.shape[2])):
+            products[:, j, earlier] = products[:, earlier, j] = total(own * values[earlier])

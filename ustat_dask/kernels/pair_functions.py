@@ -272,3 +272,11 @@ def _to_unit_length(points: np.ndarray, out: np.ndarray) -> bool:
         for f in range(len(row)):
             own[f] = row[f] * scale
     return True
+
+
+@_to_unit_length.in_numpy(5)
+def _(points: np.ndarray, out: np.ndarray) -> bool:
+    units = np.abs(points).max(axis=1, keepdims=True).astype(float)
+    scaled = points / units
+    out[:] = scaled / np.linalg.norm(scaled, axis=1, keepdims=True)
+    return bool(units.all())

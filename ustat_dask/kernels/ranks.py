@@ -9,7 +9,7 @@ import numpy as np
 from ..designs.exact.agreement import Agreement
 from ..designs.exact.base import Exact, HasExact
 from ..designs.exact.increasing import Increasing
-from ..ranks.keys import common_type, key_bytes, order_keys
+from ..ranks.keys import common_type, order_keys
 from ..samples.rows import Picked, Rows
 from ..samples.sample import Sample
 from ..tuples.contract import Kernel
@@ -53,9 +53,9 @@ class Orders(NamedTuple):
         return [~own for own in keys] if self.falling else keys
 
     @property
-    def read(self) -> tuple[Callable[[Rows], list[np.ndarray]], int, int]:
+    def read(self) -> tuple[Callable[[Rows], list[np.ndarray]], int]:
         """The first arguments of an exact algorithm that sorts by these keys."""
-        return self.keys, len(self.fields), max(map(key_bytes, self.dtypes), default=8)
+        return self.keys, len(self.fields)
 
 
 class RankKernel(Kernel, HasExact):

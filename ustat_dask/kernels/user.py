@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -226,6 +225,8 @@ class UserKernel(Kernel):
         return read_only(field)
 
     def _compiled_call(self, slots: Sequence[Picked], count: int) -> np.ndarray:
+        import numba
+
         if self.traits.gathers:
             slots = [Picked(Rows(rows), np.arange(count)) for rows in self._rows(slots)]
         names = [[f"a{s}_{f}" for f in range(len(slot.rows))] for s, slot in enumerate(slots)]
@@ -289,6 +290,9 @@ def loop(count, {fields}):
 
 @functools.lru_cache(maxsize=64)
 def _loop(kernel: _Same, fields: str, call: str) -> Any:
+    import numba
+
+    _teach_store()
     function = numba.njit(kernel.function, boundscheck=True, error_model="numpy")
     scope: dict[str, Any] = {"np": np, "function": function, "store": _store}
     exec(_LOOP.format(fields=fields, call=call), scope)
@@ -299,7 +303,13 @@ def _store(values: np.ndarray, t: int, value: object) -> None:
     values[t] = value
 
 
-@numba.extending.overload(_store)
+@functools.cache
+def _teach_store() -> None:
+    from numba.extending import overload
+
+    overload(_store)(_compile_store)
+
+
 def _compile_store(values, t, value):  # type: ignore[no-untyped-def]
     def store_number(values, t, value):  # type: ignore[no-untyped-def]
         values[t] = value

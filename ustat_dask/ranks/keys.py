@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils.errors import BadValue
-from .._utils.jit import compiled, read_only
+from .._utils.jit import in_place, read_only
 
 
 def common_type(dtypes: Sequence[object]) -> np.dtype:
@@ -23,14 +23,11 @@ def _plain_type(dtype: object) -> np.dtype:
     return plain if isinstance(plain, np.dtype) and plain.kind in "biufmM" else np.dtype(object)
 
 
-def key_bytes(dtype: np.dtype) -> int:
-    return 4 if dtype.itemsize <= 4 else 8
-
-
 def order_keys(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    """The keys are uint64. Those of narrow values are small, and so are the steps between them."""
     if dtype.kind == "O":
         dtype = np.dtype(f"{values.dtype.kind}8[us]" if values.dtype.kind in "mM" else np.float64)
-    size = key_bytes(dtype)
+    size = 4 if dtype.itemsize <= 4 else 8
     working = dtype if dtype.kind in "mM" else np.dtype(f"{dtype.kind.replace('b', 'u')}{size}")
     cast = values.astype(working, copy=False)
     if values.dtype != working and (values.itemsize >= 8 or not np.can_cast(values.dtype, working)):
@@ -41,17 +38,23 @@ def order_keys(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
                     f"{working}; give all the scores one type that holds them"
                 )
     bits = read_only(cast.view(f"u{size}"))
-    top = bits.dtype.type(0 if working.kind == "u" else 1 << (8 * size - 1))
-    return _flipped(bits, top, working.kind == "f")
+    top = np.uint64(0 if working.kind == "u" else 1 << (8 * size - 1))
+    keys = np.empty(len(bits), np.uint64)
+    _flip(bits, top, working.kind == "f", keys)
+    return keys
 
 
-@compiled
-def _flipped(bits: np.ndarray, top: np.unsignedinteger, floats: bool) -> np.ndarray:
-    keys = np.empty(len(bits), bits.dtype)
+@in_place
+def _flip(bits: np.ndarray, top: np.uint64, floats: bool, keys: np.ndarray) -> None:
     for i in range(len(bits)):
         # Negative floats run backwards. Negating their bits also puts -0 on +0.
-        keys[i] = ~bits[i] + np.uint8(1) if floats and bits[i] >= top else bits[i] ^ top
-    return keys
+        own = np.uint64(bits[i])
+        keys[i] = top + top - own if floats and own >= top else own ^ top
+
+
+@_flip.in_numpy(6)
+def _(bits: np.ndarray, top: np.uint64, floats: bool, keys: np.ndarray) -> None:
+    keys[:] = np.where(bits >= top, top + top - bits, bits ^ top) if floats else bits ^ top
 
 
 def as_floats(keys: np.ndarray) -> np.ndarray:

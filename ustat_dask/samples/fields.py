@@ -90,7 +90,7 @@ class Field:
             else self
         )
 
-    @property
+    @cached_property
     def lazy(self) -> bool:
         return is_dask_collection(self.data)
 

@@ -11,7 +11,7 @@ from dask.core import flatten
 from dask.typing import DaskCollection, Key
 from dask.utils import get_default_shuffle_method
 
-from .._utils import compat
+from .._utils import compat, memory
 from .._utils.errors import InputChanged
 from ..io import chunks
 from .frames import is_lazy_frame
@@ -49,6 +49,14 @@ class LazyWork:
         self.seen: dict[tuple[str, tuple[int, ...]], Any] = {}
         """Per chunk that has been read, its first fingerprint."""
         self._lowered: dict[str | None, Lowered] = {}
+        readers = {token: _reader_of(own) for token, own in self.collections.items()}
+        self.readers = (
+            {t: own for t, own in readers.items() if own} if all(readers.values()) else {}
+        )
+        """If each collection is an array of a store just as it was opened: what reads it.
+
+        Tasks then read it themselves, which spares Dask's graph and its task for every chunk.
+        """
 
     def suits(self, client: "Client | None") -> bool:
         """Dask partitions a frame's work by the kind of scheduler."""
@@ -72,6 +80,9 @@ class LazyWork:
         return compat.order_steps(ancestry(tasks, keys[token]))
 
     def _lower(self, client: "Client | None") -> Lowered:
+        if self.readers:
+            of_chunks = {token: own.__dask_keys__() for token, own in self.collections.items()}
+            return Lowered({}, of_chunks, set(self.readers.values()))
         frames = {token: own for token, own in self.collections.items() if is_lazy_frame(own)}
         arrays = {token: own for token, own in self.collections.items() if token not in frames}
         tasks: compat.Tasks = {}
@@ -110,6 +121,16 @@ class LazyWork:
                 f"and this version of Dask does not let that order be fixed; {PERSIST}"
             )
         return ordered
+
+
+def _reader_of(collection: DaskCollection) -> chunks.Reader | None:
+    """A chunk that is too large to be read again for each of its parts needs a task of its own."""
+    if is_lazy_frame(collection):
+        return None
+    reader, graph = chunks.readers.get(getattr(collection, "name", "")), collection.__dask_graph__()
+    # A persisted array keeps its name, but has only one layer.
+    as_opened = reader is not None and len(getattr(graph, "layers", ())) > 1
+    return reader if reader and as_opened and reader.chunk_bytes <= memory.CHUNK_BYTES else None
 
 
 @contextmanager

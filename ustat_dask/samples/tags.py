@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from .._utils.errors import BadValue
-from .._utils.hashing import GOLDEN_STEP, factorized, mixed
-from .._utils.jit import compiled, read_only
+from .._utils.hashing import GOLDEN_STEP, factorized, hashed, mixed
+from .._utils.jit import also_in_loops, compiled, read_only
 from .values import EXACT, Piece, Plain, plain
 
 ONE_ID = (
@@ -20,6 +20,7 @@ ONE_ID = (
     "coarsest; of crossed ones, such as users and items, pass ustat_dask.crossed(users, items)"
 )
 _Given = TypeVar("_Given")
+_Letters = int | np.integer | np.ndarray
 _INTEGER, _UNSIGNED, _HUGE, _FRACTION, _TEXT, _DATE, _DURATION, _OWN_ROW = (
     np.uint64(kind << 56) for kind in range(8)
 )
@@ -182,7 +183,7 @@ def _text_tags(texts: Sequence[str] | np.ndarray, kind: np.uint64) -> np.ndarray
 
 def own_tags(positions: np.ndarray, sample: int) -> np.ndarray:
     """A cluster for each row, for a sample without ids beside one with them."""
-    return _hashed(read_only(positions), _OWN_ROW + np.uint64(sample << 48))
+    return hashed(positions, _OWN_ROW + np.uint64(sample << 48))
 
 
 def _object_tags(objects: np.ndarray, name: str, salt: np.uint64) -> np.ndarray:
@@ -241,12 +242,12 @@ def _tags(
     if kind in "mM":
         seconds, own = values.astype(f"{kind}8[s]"), (_DATE if kind == "M" else _DURATION) + salt
         rest = (values - seconds).astype("m8[ns]").view(np.uint64)
-        return _hashed(read_only(_hashed(read_only(seconds.view(np.uint64)), own) + rest), own)
+        return hashed(hashed(seconds.view(np.uint64), own) + rest, own)
     if kind in "biu":
         signed = values.astype(np.int64, copy=False)
-        tags = _hashed(read_only(signed.view(np.uint64)), _INTEGER + salt)
+        tags = hashed(signed.view(np.uint64), _INTEGER + salt)
         if kind == "u" and (wrapped := signed < 0).any():
-            tags[wrapped] = _hashed(read_only(values[wrapped]), _UNSIGNED + salt)
+            tags[wrapped] = hashed(values[wrapped], _UNSIGNED + salt)
         return tags
     if kind != "f":
         raise TypeError(f"{name} holds values of type {values.dtype}, which cannot be ids")
@@ -259,22 +260,14 @@ def _tags(
             f"{name} holds ids past {exact_up_to:,} as {values.dtype}, which rounds different ids "
             "to one; read them as integers or as text"
         )
-    fractions = _hashed(read_only(floats.view(np.uint64)), _FRACTION + salt)
+    fractions = hashed(floats.view(np.uint64), _FRACTION + salt)
     return np.where(floats % 1 == 0, _tags(floats.astype(np.int64), name, salt), fractions)
 
 
-@compiled
-def _hashed(bits: np.ndarray, kind: np.uint64) -> np.ndarray:
-    tags, offset = np.empty(len(bits), np.uint64), mixed(kind + GOLDEN_STEP)
-    for i in range(len(bits)):
-        tags[i] = mixed(bits[i] + offset)
-    return tags
-
-
-@compiled
-def _of_letter(letter: int, place: int, offset: np.uint64) -> np.uint64:
+@also_in_loops
+def _of_letter(letter: _Letters, place: _Letters, offset: np.uint64) -> np.uint64:
     """A text's tag is made of the sum of these."""
-    return mixed(offset + np.uint64(letter) + np.uint64(place) * GOLDEN_STEP)
+    return mixed(offset + np.uint64(letter) + np.uint64(place) * GOLDEN_STEP)  # type: ignore[arg-type]
 
 
 @compiled
@@ -288,6 +281,19 @@ def _hashed_text(letters: np.ndarray, kind: np.uint64) -> np.ndarray:
             tag += _of_letter(letters[i, place], place, offset)
         tags[i] = mixed(tag)
     return tags
+
+
+@_hashed_text.in_numpy(15)
+def _(letters: np.ndarray, kind: np.uint64) -> np.ndarray:
+    inside = np.logical_or.accumulate(letters[:, ::-1] > 0, axis=1)[:, ::-1]
+    return _of_letters(letters[inside], np.append(0, inside.sum(axis=1).cumsum()), kind)
+
+
+def _of_letters(letters: np.ndarray, edges: np.ndarray, kind: np.uint64) -> np.ndarray:
+    offset = mixed(kind + GOLDEN_STEP)
+    places = np.arange(len(letters)) - edges[:-1].repeat(np.diff(edges))
+    sums = np.append(np.uint64(0), np.cumsum(_of_letter(letters, places, offset)))
+    return mixed(offset + np.diff(sums[edges]))
 
 
 @compiled
@@ -306,3 +312,12 @@ def _hashed_utf8(edges: np.ndarray, data: np.ndarray, kind: np.uint64) -> np.nda
             at, place = at + 1 + following, place + 1
         tags[i] = mixed(tag)
     return tags
+
+
+@_hashed_utf8.in_numpy(25, lambda edges, *rest: len(edges) + edges[-1] - edges[0])
+def _(edges: np.ndarray, data: np.ndarray, kind: np.uint64) -> np.ndarray:
+    data = data[edges[0] : edges[-1]]
+    text = data.tobytes().decode(errors="surrogatepass")
+    letters = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    begun = np.append(0, np.cumsum(data & 0xC0 != 0x80))
+    return _of_letters(letters, begun[edges - edges[0]], kind)

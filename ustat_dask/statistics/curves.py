@@ -11,7 +11,7 @@ from .._utils.aliases import Array, Dims, Keys, Scores, Seed, Table
 from .._utils.errors import InputError, Option, PastLimit
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
-from ..designs.sorted.curve import SAME_RATE
+from ..designs.sorted.passing import SAME_RATE
 from ..engine.plan import Plan
 from ..inference.frames import storable
 from ..inference.intervals import Method, check_method

@@ -11,10 +11,11 @@ Their sums over more than one tile are in float64.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
-from .._utils.jit import compiled, per_row, read_only, vectorised
+from .._utils.jit import compiled, in_place, per_row, read_only, vectorised
 from .._utils.sorting import group_by
 
 TILE = 256
@@ -26,7 +27,7 @@ _WIDEST_TIE = 2.0**-12
 """As a share of two squares. Rows that are rounded more coarsely are taken as they stand."""
 
 
-@compiled
+@in_place
 def _gaussian(values: np.ndarray, rate: float) -> None:
     """exp(-rate x) in place, in a form that compiles to SIMD, which a call of exp does not."""
     for j in range(len(values)):
@@ -56,6 +57,19 @@ def paired_squares(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -
     squares = np.empty(len(i))
     for t in range(len(i)):
         squares[t] = squared_distance(a, i[t], b, j[t])
+    return squares
+
+
+def _features_met(a: np.ndarray, i: np.ndarray, *rest: np.ndarray) -> int:
+    return len(i) * (a.shape[1] + 4)
+
+
+@paired_squares.in_numpy(4, _features_met)
+def _(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -> np.ndarray:
+    squares, step = np.empty(len(i)), TILE**2 // a.shape[1] + 1
+    for own in (slice(top, top + step) for top in range(0, len(i), step)):
+        gaps = np.subtract(a.take(i[own], axis=0), b.take(j[own], axis=0), dtype=float)
+        squares[own] = np.einsum("tf,tf->t", gaps, gaps)
     return squares
 
 
@@ -106,17 +120,22 @@ def lies_farther(
     return found
 
 
-@compiled
-def _workspace(rows: np.ndarray, height: int, width: int) -> tuple:
+@lies_farther.in_numpy(10, _features_met)
+def _(*arguments: np.ndarray) -> np.ndarray:
+    a, i, b, j, c, k = arguments
+    to_b, to_c = paired_squares(a, i, b, j), paired_squares(a, i, c, k)
+    found, both = 1.0 * (to_b > to_c), to_b + to_c
+    close = np.flatnonzero(~(np.abs(to_b - to_c) > 2 * _WIDEST_TIE * both + 1e-290))
+    grain = 2.0**-23 if a.itemsize == 4 else 2.0**-50
+    found[close] = [_past_a_tie(a[i[t]], b[j[t]], c[k[t]], grain) for t in close]
+    return found
+
+
+def _workspace(rows: np.ndarray, height: int, width: int) -> tuple[np.ndarray, ...]:
     """Made once a call: on Dask workers, freed memory goes back to the system at once."""
-    features, dtype = rows.shape[1], rows.dtype
-    return (
-        np.empty(max(height, _DIRECT_FEATURES) * width, dtype),
-        np.empty((height, features), dtype),
-        np.empty((width, features), dtype),
-        np.empty(height, dtype),
-        np.empty(width, dtype),
-    )
+    features = rows.shape[1]
+    shapes = max(height, _DIRECT_FEATURES) * width, (height, features), (width, features)
+    return tuple(np.empty(shape, rows.dtype) for shape in (*shapes, height, width))
 
 
 @per_row
@@ -228,19 +247,54 @@ def _in_range(values: np.ndarray) -> bool:
     return not outside
 
 
+@_in_range.in_numpy(2)
+def _(values: np.ndarray) -> bool:
+    sizes = np.abs(values)
+    return not ((sizes > _MOST_NARROW) | ((sizes < _LEAST_NARROW) & (sizes > 0))).any()
+
+
+def _plain_squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """A tile in NumPy, in float64."""
+    if a.shape[1] <= 2:
+        each = (np.subtract.outer(x, y, dtype=float) for x, y in zip(a.T, b.T))
+        return reduce(np.add, (np.square(own, out=own) for own in each))
+    left, right = (np.subtract(own, a[:1], dtype=float) for own in (a, b))
+    norms = np.add.outer(*(np.einsum("if,if->i", own, own) for own in (left, right)))
+    squares = (-2 * left) @ right.T
+    squares += norms
+    norms *= 2.0**-10
+    norms += 1e-290
+    i, j = np.divmod(np.flatnonzero(~(squares > norms)), len(b))
+    squares[i, j] = paired_squares(a, i, b, j)
+    return squares
+
+
+def _plain_values(squares: np.ndarray, rate: float) -> np.ndarray:
+    return np.exp(-rate * squares) if rate else np.sqrt(squares, out=squares)
+
+
+def _with_features(pairs: float, rows: np.ndarray) -> float:
+    return pairs * (1 + rows.shape[1] / 64)
+
+
 def square_tile(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The squared distances of every row of a to every row of b."""
     a, b = read_only(a), read_only(b.astype(a.dtype, copy=False))
     out = np.empty((len(a), len(b)), _room_for_squares(0, 0, a, b).dtype)
-    _square_tile(a, b, out)
+    _square_tile(a, b, out, (np.arange(len(a)), _workspace(a, len(a), len(b))))
     return out
 
 
 @compiled
-def _square_tile(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    tile = _open_tile(a, np.arange(len(a)), True, b, 0, len(b), _workspace(a, len(a), len(b)))
+def _square_tile(a: np.ndarray, b: np.ndarray, out: np.ndarray, room: tuple) -> None:
+    tile = _open_tile(a, room[0], len(a) > 0, b, np.int64(0), len(b), room[1])
     for i in range(len(a)):
-        _squares(tile, i, a, i, b, 0, out[i])
+        _squares(tile, i, a, i, b, np.int64(0), out[i])
+
+
+@_square_tile.in_numpy(4, lambda a, b, out, room: _with_features(out.size, a))
+def _(a: np.ndarray, b: np.ndarray, out: np.ndarray, room: tuple) -> None:
+    out[:] = _plain_squares(a, b)
 
 
 def side_for(features: int) -> int:
@@ -263,34 +317,64 @@ def sum_pairs(
     With `same`, a is b and a pair counts once, for its lower row in a and its higher in b.
     """
     side = 4 * TILE if a.itemsize == 4 or a.shape[1] > _WIDE_FEATURES else TILE
-    return _sum_pairs(a, b, spans, same, rate, _room_for_squares(rate, side, a, b))
+    squares, sums = _room_for_squares(rate, side, a, b), (np.zeros(len(a)), np.zeros(len(b)))
+    workspace = _workspace(a, min(side, len(a)), min(side, len(b)))
+    room = squares, np.empty_like(squares), np.empty(side, np.int64), workspace
+    _sum_pairs(a, b, read_only(spans), same, float(rate), sums, room)
+    return sums
 
 
 @compiled
 def _sum_pairs(
-    a: np.ndarray, b: np.ndarray, spans: np.ndarray, same: bool, rate: float, squares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    a_sums, b_sums, side = np.zeros(len(a)), np.zeros(len(b)), len(squares)
-    workspace, in_tile = _workspace(a, min(side, len(a)), min(side, len(b))), np.empty_like(squares)
-    for p, q, r, s in spans:
-        for top in range(p, q, side):
-            which = np.arange(top, min(top + side, q))
-            for start in range(top if same else r, s, side):
-                stop = min(start + side, s)
-                tile = _open_tile(
-                    a, which, start == (top if same else r), b, start, stop, workspace
-                )
+    a: np.ndarray,
+    b: np.ndarray,
+    spans: np.ndarray,
+    same: bool,
+    rate: float,
+    totals: tuple,
+    room: tuple,
+) -> None:
+    (a_sums, b_sums), (squares, in_tile, rows, workspace), side = totals, room, len(room[0])
+    for span in range(len(spans)):
+        for top in range(spans[span, 0], spans[span, 1], side):
+            which, first = rows[: min(side, spans[span, 1] - top)], top if same else spans[span, 2]
+            for t in range(len(which)):
+                which[t] = top + t
+            for start in range(first, spans[span, 3], side):
+                stop = min(start + side, spans[span, 3])
+                tile = _open_tile(a, which, start == first, b, start, stop, workspace)
                 row, sums = squares[: stop - start], in_tile[: stop - start]
-                sums[:] = 0
+                for j in range(len(sums)):
+                    sums[j] = 0
                 for t in range(len(which)):
                     _squares(tile, t, a, top + t, b, start, row)
-                    if same and start == top:
-                        a_sums[top + t] += _add_values(row[t + 1 :], rate, sums[t + 1 :])
-                    else:
-                        a_sums[top + t] += _add_values(row, rate, sums)
+                    skipped = t + 1 if same and start == top else 0
+                    a_sums[top + t] += _add_values(row[skipped:], rate, sums[skipped:])
                 for j in range(len(sums)):
                     b_sums[start + j] += sums[j]
-    return a_sums, b_sums
+
+
+def _pairs_in(a: np.ndarray, b: np.ndarray, spans: np.ndarray, same: bool, *rest: object) -> float:
+    heights, widths = (spans[:, 1::2] - spans[:, ::2]).T
+    return _with_features(float(heights @ widths) / (1 + same), a) + 1e4 * len(spans)
+
+
+@_sum_pairs.in_numpy(5, _pairs_in)
+def _(
+    a: np.ndarray,
+    b: np.ndarray,
+    spans: np.ndarray,
+    same: bool,
+    rate: float,
+    totals: tuple,
+    room: tuple,
+) -> None:
+    for p, q, r, s in spans.tolist():
+        for rows, others in tiles_of(q - p, None if same else s - r, TILE):
+            values = _plain_values(_plain_squares(a[p:][rows], b[r:][others]), rate)
+            values = np.triu(values, 1) if same and rows == others else values
+            totals[0][p:][rows] += values.sum(axis=1)
+            totals[1][r:][others] += values.sum(axis=0)
 
 
 def meet_pool(
@@ -311,27 +395,28 @@ def meet_pool(
     which `numbers` reveals, it meets the next row of that replicate.
     """
     squares = _room_for_squares(rate, max(TILE // out.shape[1], 1) * out.shape[1], rows, pool)
-    _meet_pool(rows, first, strips, pool, numbers, partners, rate, weight, out, squares)
+    width, step = partners * out.shape[1], len(squares)
+    workspace = _workspace(rows, min(TILE, len(rows)), min(step, width))
+    by_strip = strips, *group_by(strips, len(pool) // width)
+    room = squares, np.empty(step, np.int64), workspace
+    _meet_pool(rows, first, by_strip, pool, numbers, width, float(rate), weight, out, room)
 
 
 @compiled
 def _meet_pool(
     rows: np.ndarray,
     first: int,
-    strips: np.ndarray,
+    by_strip: tuple,
     pool: np.ndarray,
     numbers: np.ndarray,
-    partners: int,
+    width: int,
     rate: float,
     weight: float,
     out: np.ndarray,
-    squares: np.ndarray,
+    room: tuple,
 ) -> None:
+    (strips, order, edges), (squares, copies, workspace) = by_strip, room
     replicates, step = out.shape[1], len(squares)
-    width = partners * replicates
-    workspace = _workspace(rows, min(TILE, len(rows)), min(step, width))
-    order, edges = group_by(strips, len(pool) // width)
-    copies = np.empty(step, np.int64)
     for strip in range(len(edges) - 1):
         for top in range(edges[strip], edges[strip + 1], TILE):
             which = order[top : min(top + TILE, edges[strip + 1])]
@@ -352,6 +437,29 @@ def _meet_pool(
                             other = (copies[c] + replicates) % len(pool)
                             row[copies[c] - start] = squared_distance(rows, i, pool, other)
                     _fold(row, rate, weight, out, i)
+
+
+@_meet_pool.in_numpy(8, lambda rows, *rest: _with_features(len(rows) * rest[4], rows))
+def _(*arguments: np.ndarray) -> None:
+    rows, first, (_, order, edges), pool, numbers, width, rate, weight, out, _ = arguments
+    replicates, height = out.shape[1], TILE**2 // width + 1
+    for strip in np.flatnonzero(np.diff(edges)).tolist():
+        met = slice(strip * width, (strip + 1) * width)
+        for top in range(edges[strip], edges[strip + 1], height):
+            which = order[top : min(top + height, edges[strip + 1])]
+            squares = _plain_squares(rows.take(which, axis=0), pool[met])
+            own, places = own_copies(which, numbers[met] - first)
+            others = (met.start + places + replicates) % len(pool)
+            squares[own, places] = paired_squares(rows, which[own], pool, others)
+            values = _plain_values(squares, float(rate)).reshape(len(which), -1, replicates)
+            out[which] += weight * np.einsum("ipr->ir", values)
+
+
+def own_copies(rows: np.ndarray, pooled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where a row, of some in rising order, would meet itself."""
+    at = np.minimum(np.searchsorted(rows, pooled), len(rows) - 1)
+    places = np.flatnonzero(rows[at] == pooled)
+    return at[places], places
 
 
 @per_row

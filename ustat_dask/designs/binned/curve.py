@@ -12,7 +12,8 @@ from ..._utils.bins import Bins
 from ..._utils.jit import compiled, read_only
 from ...samples.records import Records
 from ..sorted.algorithm import Algorithm, keys_of
-from ..sorted.curve import SAME_RATE, Curve, CurveSums, Passed
+from ..sorted.curve import Curve, CurveSums, Passed
+from ..sorted.passing import SAME_RATE
 from .form import BinnedForm, Cells, tallied
 
 _MOST_BINS, _MOST_CELLS = 2**14, 2**18
@@ -125,3 +126,9 @@ def _extremes(
         at = bins[i]
         low[at], inverted[at] = min(low[at], keys[i]), min(inverted[at], ~keys[i])
         lowest[at] = min(lowest[at], scores[i])
+
+
+@_extremes.in_numpy()
+def _(keys: np.ndarray, scores: np.ndarray, bins: np.ndarray, *least: np.ndarray) -> None:
+    for out, own in zip(least, (keys, ~keys, scores)):
+        np.minimum.at(out, bins, own)

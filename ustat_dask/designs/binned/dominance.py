@@ -74,7 +74,7 @@ class BinnedDominance(BinnedForm[Dominance, PairSums]):
         (columns,) = pair_columns(self.statistic, {"pairs": pairs}, scores, algorithm.everyone)
         values, events = np.column_stack(columns), np.array([masses[0].sum(), 0, 0], np.int64)
         of_cells = {"pairs": pairs, "nets": table["nets"][censored, x], "counts": counts}
-        summaries = {0: Summary(Moments.of_cells(values, counts))}
+        summaries = {0: Summary(Moments.counting(values[:, None], counts, 4))}
         return PairSums(
             (counts @ values)[None], events, summaries, algorithm.null_sums(of_cells, scores)
         )

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ..._utils.bins import Bins
-from ..._utils.jit import compiled, read_only
+from ..._utils.jit import in_place, read_only
 from ...samples.records import Records
 from ..sorted.algorithm import Algorithm, State
 
@@ -47,7 +47,7 @@ def tallied(
     return masses
 
 
-@compiled
+@in_place
 def _tally(
     first: np.ndarray | None,
     second: np.ndarray | None,
@@ -59,6 +59,13 @@ def _tally(
         a = np.uint64(0) if first is None else np.uint64(first[i])
         b = np.uint64(0) if second is None else np.uint64(second[i])
         masses[a, b, np.uint64(third[i])] += 1 if weights is None else weights[i]
+
+
+@_tally.in_numpy(10, lambda first, second, third, *rest: len(third))
+def _(*arguments: np.ndarray) -> None:
+    *places, weights, masses = arguments
+    cells = np.ravel_multi_index([0 if own is None else own for own in places], masses.shape)
+    masses[:] = np.bincount(cells, weights, masses.size).reshape(masses.shape)
 
 
 class BinnedForm(ABC, Generic[_Algorithm, State]):

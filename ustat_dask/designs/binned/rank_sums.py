@@ -9,7 +9,8 @@ from ...inference.moments import Moments
 from ...inference.summaries import Summary
 from ...samples.records import Records
 from ..sorted.algorithm import Algorithm, keys_of
-from ..sorted.ordering import Ordering, has_null, project_masses
+from ..sorted.ordering import Ordering, has_null
+from ..sorted.projections import project_masses
 from ..sorted.rank_sums import ClassSums
 from .form import BinnedForm, Cells, tallied
 
@@ -40,7 +41,7 @@ class BinnedRankSums(BinnedForm[Ordering, ClassSums]):
     def tables(self, algorithm: Ordering, histogram: Cells) -> list[Records]:
         ends = np.eye(self.classes + 1)[[0, -1]]
         each = (np.ascontiguousarray(own[0].T * algorithm.scales) for own in histogram.masses)
-        tables = [{"projections": project_masses(own, *ends.copy())} for own in each]
+        tables = [{"projections": project_masses(own, *ends)} for own in each]
         for table, own in zip(tables, histogram.masses if has_null(self.statistic) else ()):
             table["ties"] = own[0].sum(axis=0) * (algorithm.counts.sum() / algorithm.weights.sum())
         return tables
@@ -58,7 +59,7 @@ class BinnedRankSums(BinnedForm[Ordering, ClassSums]):
     def of_cells(self, algorithm: Ordering, tables: list[Records], histogram: Cells) -> ClassSums:
         counts, projections = histogram.masses[0][0].astype(float), tables[0]["projections"].T
         plain = {
-            k: Summary(Moments.of_cells(own[count > 0, None], count[count > 0]))
+            k: Summary(Moments.counting(own[count > 0, None, None], count[count > 0], 4))
             for k, (own, count) in enumerate(zip(projections, counts))
         }
         shares = counts.sum(axis=0) / counts.sum()

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._utils.jit import compiled
-from ..._utils.sums import segment_sums
+from ..._utils.jit import in_place
+from ..._utils.sums import segment_numbers, segment_sums
 from ...inference.dependence import Dependence
 from ...inference.statistic import BoundStatistic
 from ..binned.dominance import BinnedDominance
@@ -16,7 +16,6 @@ from ..sorted.agreements import signs_of, with_levels
 from ..sorted.algorithm import Algorithm, keys_of
 from ..sorted.dominance import (
     Dominance,
-    needs_nets,
     null_sums,
     null_variance,
     pair_columns,
@@ -48,7 +47,7 @@ class Agreement(Sorted):
         return self
 
     def between(self) -> Exact:
-        return Apart(self.numbers, self.orders, self.key_bytes)
+        return Apart(self.numbers, self.orders)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
@@ -62,7 +61,7 @@ def _sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         everyone, exponents = np.frexp(segment_sums(records["weights"], edges))
         scales = np.ldexp(1.0, -exponents)
         records["weights"] = records["weights"] * scales.repeat(sizes)
-    records = with_levels(records, edges, needs_nets(statistic))
+    records = with_levels(records, edges)
     scores = [signs_of(records, records[keys_of(j)], edges) for j in range(1, exact.orders)]
     columns = pair_columns(statistic, records, scores, everyone.repeat(sizes))
     totals = np.array([[segment_sums(own, edges) for own in each] for each in columns])
@@ -92,7 +91,7 @@ def _sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     return swept._replace(shares=shares, weights=columns[0][0] if statistic.weighted else None)
 
 
-@compiled
+@in_place
 def _add_centred(
     column: np.ndarray,
     edges: np.ndarray,
@@ -103,3 +102,10 @@ def _add_centred(
     for s in range(len(centres)):
         for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
             out[i] += (column[i] - centres[s]) * factors[s]
+
+
+@_add_centred.in_numpy(5)
+def _(*arguments: np.ndarray) -> None:
+    column, edges, centres, factors, out = arguments
+    numbers = segment_numbers(edges)
+    out += (column - centres[numbers]) * factors[numbers]

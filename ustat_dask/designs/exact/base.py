@@ -22,7 +22,6 @@ class Exact(ABC):
     numbers: Callable[[Rows], list[np.ndarray]] = list
     """What it reads of some rows: the keys of each order if it sorts, else floats."""
     orders: int = 1
-    key_bytes: int = 8
 
     can_bin: ClassVar[bool] = False
     """Whether it has a `binned` form."""

@@ -215,3 +215,11 @@ def _add_pairs(a: np.ndarray, b: np.ndarray, top: int, start: int, sums: np.ndar
             of_ab[j] += xs[j] * ys[j]
         for c, own in enumerate((own_a, own_b, own_ab, own_aa, own_bb)):
             sums[c, top + i] += own
+
+
+@_add_pairs.in_numpy(6)
+def _(a: np.ndarray, b: np.ndarray, top: int, start: int, sums: np.ndarray) -> None:
+    a, b = (np.triu(a, 1), np.triu(b, 1)) if top == start else (a, b)
+    for total, tile in zip(sums, (a, b, a * b, a * a, b * b)):
+        total[top : top + len(tile)] += tile.sum(axis=1, dtype=float)
+        total[start : start + tile.shape[1]] += tile.sum(axis=0, dtype=float)

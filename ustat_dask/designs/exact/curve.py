@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..._utils.jit import compiled, read_only
+from ..._utils.jit import in_place, read_only
 from ..._utils.sorting import sort_order
+from ..._utils.sums import segment_numbers
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.moments import bessel
@@ -17,14 +18,13 @@ from ..binned.scheme import BinnedScans
 from ..groups.segments import VALUES_AT_ONCE, Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.curve import (
-    SAME_RATE,
     Curve,
     as_precision,
-    passed_at,
     rounded,
     slope_ends,
     with_extras,
 )
+from ..sorted.passing import SAME_RATE, all_passed_at, passed_at
 from ..sorted.rank_sums import against_baseline
 from ..sorted.scheme import Sorted
 
@@ -103,7 +103,7 @@ class Precisions(Heights):
     of_precision = True
 
 
-@compiled
+@in_place
 def _trace(
     starts: np.ndarray,
     widths: np.ndarray,
@@ -155,3 +155,35 @@ def _trace(
                 passed = passed_at(starts[i], widths[i], rate)
                 moved = passed - height if positive[i] else slope * (reached - passed)
                 influence[np.uint64(order[i]), r] = shares[i] * moved
+
+
+@_trace.in_numpy(80, lambda starts, *rest: len(starts) * len(rest[7]))
+def _(*arguments: np.ndarray) -> None:
+    starts, widths, positive, shares, order, scores, edges, defined = arguments[:8]
+    rates, slope_ends, of_precision, found, influence = arguments[8:]
+    numbers, rows = segment_numbers(edges), defined.repeat(np.diff(edges))
+    firsts, lasts = edges[:-1][defined], edges[1:][defined]
+
+    def total(passed: np.ndarray, k: int) -> np.ndarray:
+        return np.bincount(numbers[::-1], (shares * passed * (positive == k))[::-1], len(defined))
+
+    for r, rate in enumerate(rates):
+        lower, upper = slope_ends[:, :, r].T
+        passed, before, low, high = (
+            all_passed_at(starts, widths, own)
+            for own in (rate, rate - 2 * SAME_RATE, lower[numbers], upper[numbers])
+        )
+        height, whole = total(passed, 1), starts + widths - SAME_RATE <= rate
+        lowest = lasts - np.bincount(numbers[whole], minlength=len(defined))[defined]
+        at = np.maximum(lowest - 1, firsts) if of_precision else np.minimum(lowest, lasts - 1)
+        threshold, reached = scores[order[at]].astype(float), starts[at]
+        if not of_precision:
+            threshold[lowest == lasts] = np.inf
+            reached = np.where(lowest < lasts, -np.minimum(reached + widths[at], 1.0), 0)
+        own = height[defined], threshold, total(before, 1)[defined], reached
+        found[defined, :, r] = np.column_stack(own)
+        if len(influence):
+            slope = total(high - low, 1) / (upper - lower)
+            of_negative = slope[numbers] * (total(passed, 0)[numbers] - passed)
+            moved = np.where(positive, passed - rounded(height)[numbers], of_negative)
+            influence[order[rows], r] = (shares * moved)[rows]

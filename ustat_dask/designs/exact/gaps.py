@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._utils.jit import compiled
 from ..._utils.sorting import sort_order
+from ..._utils.sums import segment_numbers, sums_before
 from ...inference.dependence import Dependence
 from ...inference.statistic import BoundStatistic
 from ...ranks.keys import as_floats
@@ -64,3 +65,22 @@ def _gaps(
                 net, passed = net - 2 * (own[passed] - centre), passed + 1
             sums[places[i]] = (x[i] - centre) * (2 * passed - len(own)) + net
     return sums
+
+
+@_gaps.in_numpy(80)
+def _(*arguments: np.ndarray) -> np.ndarray:
+    x, x_edges, y, y_edges, places = arguments
+    of_x, of_y, sizes = segment_numbers(x_edges), segment_numbers(y_edges), np.diff(y_edges)
+    centres = np.append(y, 0)[np.where(sizes, y_edges[:-1] + sizes // 2, -1)]
+    gaps = y - centres[of_y]
+    # Complex numbers sort by their real part first.
+    passed = np.searchsorted(_paired(of_y, y), _paired(of_x, x)) - y_edges[of_x]
+    below = np.append(sums_before(gaps, y_edges) + gaps, 0)[y_edges[of_x] + passed - 1]
+    net = np.bincount(of_y, gaps, len(sizes))[of_x] - 2 * np.where(passed, below, 0)
+    sums = np.empty(len(x))
+    sums[places] = (x - centres[of_x]) * (2 * passed - sizes[of_x]) + net
+    return sums
+
+
+def _paired(segments: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.column_stack([segments, values]).view(complex)[:, 0]

@@ -1,25 +1,27 @@
 """The chance that one row of each class is in order: the AUC, and the VUS."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..._utils.jit import compiled, per_row, read_only
+from ..._utils.jit import per_row, read_only
 from ..._utils.sorting import group_by, sort_order
+from ..._utils.sums import run_edges, segment_numbers, segment_sums
 from ...inference.dependence import Dependence
-from ...inference.no_association import of_two_classes, run_lengths, spread_of
+from ...inference.no_association import of_two_classes, spreads_of
 from ...inference.statistic import BoundStatistic
-from ...samples.records import picked
+from ...samples.records import Records, picked
 from ...samples.rows import Rows, join
 from ..binned.rank_sums import BinnedRankSums
 from ..binned.scheme import BinnedScans
 from ..groups.segments import Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.algorithm import Algorithm
-from ..sorted.ordering import Ordering, has_null, project_masses, project_two
-from ..sorted.rank_sums import against_baseline, classes_and_weights, tally_of
-from ..sorted.scheme import Sorted
+from ..sorted.broadcast import Broadcasting
+from ..sorted.ordering import Ordering, has_null
+from ..sorted.projections import project_masses, project_two
+from ..sorted.rank_sums import against_baseline, labelled, tally_of
+from ..sorted.scheme import Sorted, Sorting
 from ..sorted.two_classes import TwoClasses
 from .base import Exact
 from .between import Apart
@@ -37,6 +39,12 @@ class Increasing(Sorted):
         kind = TwoClasses if bare and len(statistic.degrees) == 2 else Ordering
         return kind(statistic, self, dependence)
 
+    def scheme(self, problem: Problem) -> Estimator:
+        scheme = super().scheme(problem)
+        if isinstance(scheme, Sorting) and isinstance(scheme.algorithm, TwoClasses):
+            return Broadcasting(problem, scheme.algorithm)
+        return scheme
+
     def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
         return _sweep_classes(segments, self, by_row)
 
@@ -49,7 +57,7 @@ class Increasing(Sorted):
 
     def between(self) -> Exact:
         """The algorithm for two classes, as the agreement of the score with the class."""
-        return Apart(self.numbers, self.orders + 1, self.key_bytes)
+        return Apart(self.numbers, self.orders + 1)
 
     def sums_over(self, own: Rows, others: Rows, k: int) -> np.ndarray:
         line = np.sort(others[0])
@@ -64,7 +72,7 @@ def _sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     if len(segments.rows) > 1:  # the classes of a segment must lie together
         places, edges = group_by(segments.numbers, segments.count)
         records, scores = picked(records, places), [keys[places] for keys in scores]
-    masses = np.zeros((segments.count, len(statistic.degrees)))
+    masses = segments.sizes.astype(float)
     values, influence = (
         np.zeros((len(scores), len(masses))),
         np.zeros((len(scores), edges[-1] * by_row)),
@@ -76,12 +84,16 @@ def _sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         values /= np.maximum(2.0 * segments.sizes[:, 0] * segments.sizes[:, 1], 1)
         swept = Swept(against_baseline(statistic, values).T, segments.has_tuples, np.zeros((0, 0)))
         return _with_null(swept, segments, spreads, None)
+    firsts = segment_numbers(edges) * masses.shape[1]
+    if statistic.weighted:
+        masses.flat = np.bincount(firsts + records["classes"], records["weights"], masses.size)
     for j, keys in enumerate(scores):
         order, keys = sort_order(keys, edges)
-        given = read_only(keys), order, *classes_and_weights(records), edges
-        _increasing(*given, masses, values[j], influence[j])
+        values[j], moves = _increasing(keys, labelled(records, order), edges, firsts, masses)
+        if by_row:
+            influence[j, order] = moves
         if has_null(statistic):
-            spreads[j] = _spreads(read_only(keys), edges)
+            spreads[j] = spreads_of(keys, edges)
     if places is not None and by_row:
         influence[:, places] = influence.copy()
     swept = Swept(
@@ -117,127 +129,91 @@ def _bare_aucs(
 
     Beside that, the spread of its ranks.
     """
-    sizes, (halves, spreads) = np.diff(edges), np.zeros((2, len(edges) - 1))
-    _count_pairs(
-        read_only(keys), read_only(classes), edges, np.empty((2, _MOST_COUNTED), keys.dtype), halves
-    )
-    if with_spreads:
-        _count_ties(read_only(keys), edges, spreads)
+    sizes, found = np.diff(edges), np.zeros((2, len(edges) - 1))
+    room = np.empty((2, _MOST_COUNTED), np.uint64)
+    _count_short(read_only(keys), read_only(classes), read_only(edges), with_spreads, found, room)
     if (long := sizes > _MOST_COUNTED).any():
-        rows, edges = long.repeat(sizes), np.append(0, np.cumsum(sizes[long]))
-        order, keys = sort_order(keys[rows], edges)
-        halves[long] = _count_sorted(keys, classes[rows].take(order), edges)
-        spreads[long] = _spreads(read_only(keys), edges)
-    return halves, spreads
+        found[:, long] = _count_sorted(keys, classes, sizes, long)
+    return found[0], found[1]
 
 
-@compiled
-def _spreads(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The spread of each segment's ranks, from its sorted keys."""
-    spreads, ties = np.zeros(len(edges) - 1), np.empty(len(keys), np.uint32)
-    for s in range(len(spreads)):
-        first, last = edges[s], edges[s + 1]
-        if last > first:
-            run_lengths(keys[first:last], ties[first:last])
-            spreads[s] = spread_of(ties[first:last], float(last - first))
-    return spreads
+def _count_sorted(
+    keys: np.ndarray, classes: np.ndarray, sizes: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rows = slice(None) if chosen.all() else chosen.repeat(sizes)
+    edges = np.append(0, np.cumsum(sizes[chosen]))
+    order, keys = sort_order(keys[rows], edges)
+    classes, doubled = classes[rows].take(order), np.full((len(edges) - 1, 2), 2.0)
+    halves = project_two(keys, {"classes": classes}, edges, doubled) * classes
+    return segment_sums(halves, edges), spreads_of(keys, edges)
 
 
 @per_row
-def _count_ties(keys: np.ndarray, edges: np.ndarray, spreads: np.ndarray) -> None:
-    for s in range(len(spreads)):
-        first, last, cubes = np.uint64(edges[s]), np.uint64(edges[s + 1]), 0
-        if not 0 < last - first <= _MOST_COUNTED:
-            continue
-        for i in range(first, last):
-            key, before = keys[i], 0
-            for earlier in range(first, i):
-                before += keys[earlier] == key
-            cubes += 1 + 3 * before * (before + 1)
-        spreads[s] = 1 - cubes / float(last - first) ** 3
-
-
-@per_row
-def _count_pairs(
-    keys: np.ndarray, positive: np.ndarray, edges: np.ndarray, room: np.ndarray, halves: np.ndarray
+def _count_short(
+    keys: np.ndarray,
+    positive: np.ndarray,
+    edges: np.ndarray,
+    with_spreads: bool,
+    found: np.ndarray,
+    room: np.ndarray,
 ) -> None:
     negatives, positives = room[0], room[1]
-    for s in range(len(halves)):
-        if edges[s + 1] - edges[s] > _MOST_COUNTED:
+    for s in range(len(edges) - 1):
+        first, last = np.uint64(edges[s]), np.uint64(edges[s + 1])
+        if not 0 < last - first <= _MOST_COUNTED:
             continue
         n = m = np.uint64(0)
-        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
+        for i in range(first, last):
             negatives[n] = positives[m] = keys[i]
             n, m = n + np.uint64(1 - positive[i]), m + np.uint64(positive[i])
-        count = 0
+        count = cubes = 0
         for high in range(m):
             key = positives[high]
             for low in range(n):
                 count += (negatives[low] < key) + (negatives[low] <= key)
-        halves[s] = count
+        for i in range(first, last if with_spreads else first):
+            key, before = keys[i], 0
+            for earlier in range(first, i):
+                before += keys[earlier] == key
+            cubes += 1 + 3 * before * (before + 1)
+        found[0, s], found[1, s] = count, with_spreads * (1 - cubes / float(last - first) ** 3)
 
 
-@compiled
-def _count_sorted(keys: np.ndarray, positive: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    halves = np.zeros(len(edges) - 1)
-    for s in range(len(halves)):
-        count = below = seen = tied_positives = 0
-        for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
-            same = i > edges[s] and keys[i] == keys[i - np.uint64(1)]
-            below, tied_positives = below if same else seen, tied_positives * same
-            count += below + seen if positive[i] else tied_positives
-            seen, tied_positives = seen + 1 - positive[i], tied_positives + positive[i]
-        halves[s] = count
-    return halves
+@_count_short.in_numpy(100, lambda keys, *rest: len(keys))
+def _(*arguments: np.ndarray) -> None:
+    keys, positive, edges, with_spreads, found, _ = arguments
+    short = np.diff(edges) <= _MOST_COUNTED
+    found[:, short] = _count_sorted(keys, positive, np.diff(edges), short)
+    found[1] *= with_spreads
 
 
-@compiled
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _increasing(
-    keys: np.ndarray,
-    order: np.ndarray,
-    classes: np.ndarray,
-    weights: np.ndarray | None,
-    edges: np.ndarray,
-    masses: np.ndarray,
-    values: np.ndarray,
-    influence: np.ndarray,
-) -> None:
-    """Fill in `masses` and `values` for each segment, and `influence` if it has room."""
-    count = masses.shape[1]
-    in_order = np.empty(len(keys), np.uint8)
-    weighing = np.empty(0 if weights is None else len(keys))
-    scales, others, ends, outside = np.ones(count), np.empty(count), np.eye(count + 1), np.zeros(2)
-    for s in range(len(values)):
-        first, last, mass = edges[s], edges[s + 1], masses[s]
-        labels = in_order[first:last]
-        own_weights = None if weights is None else weighing[first:last]
-        mass[:] = 0
-        for i in range(last - first):
-            row = np.uint64(order[first + i])
-            labels[i] = classes[row]
-            if weights is not None:
-                weighing[first + i] = weights[row]
-            mass[labels[i]] += 1.0 if weights is None else weights[row]
-        if not (mass.min() > 0 and mass.max() < np.inf):
-            continue
-        tuples = 1.0
-        for k in range(count):
-            if weights is not None or count > 2:  # powers of two keep whole counts exact
-                scales[k] = math.ldexp(1.0, -math.frexp(mass[k])[1])
-            tuples *= mass[k] * scales[k]
-        if count > 2:
-            ranks, tied = tally_of(keys[first:last], labels, own_weights, count)
-            by_rank = project_masses(tied * scales, ends[0].copy(), ends[-1].copy())
-            projections = np.empty(len(labels))
-            for i in range(len(labels)):
-                projections[i] = by_rank[ranks[i], labels[i]]
-        else:
-            projections = project_two(keys[first:last], labels, own_weights, scales, outside)
-        others[:] = 0
-        for i in range(len(labels)):
-            others[labels[i]] += projections[i] * (1.0 if weights is None else weighing[first + i])
-        values[s] = min(others[-1] * scales[-1] / tuples, 1.0)
-        for i in range(len(labels) if len(influence) else 0):
-            k, weight = labels[i], 1.0 if weights is None else weighing[first + i]
-            gap = projections[i] - others[k] / mass[k]
-            influence[np.uint64(order[first + i])] = gap * weight * scales[k] / tuples
+    keys: np.ndarray, records: Records, edges: np.ndarray, firsts: np.ndarray, masses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each segment's value and each row's influence, which are 0 if a class has no mass.
+
+    The rows are in order. `firsts` has, for each, the place of its segment's first mass.
+    """
+    classes, weights, count = records["classes"], records.get("weights"), masses.shape[1]
+    defined = ((masses > 0) & (masses < np.inf)).all(axis=1)
+    scales = np.ldexp(1.0, -np.frexp(masses)[1])  # powers of two keep whole counts exact
+    if count == 2:
+        projections = project_two(keys, records, edges, scales)
+    else:
+        runs, ends = run_edges(keys, edges), np.eye(count + 1)[[0, -1]]
+        (ranks, tied), of_runs = tally_of(runs, records, count), np.searchsorted(runs, edges)
+        tied *= scales.repeat(np.diff(of_runs), axis=0)
+        projections = project_masses(tied, *ends, of_runs)[ranks, classes]
+    parts, factors = firsts + classes, scales / (masses * scales).prod(axis=1, keepdims=True)
+    totals = np.bincount(
+        parts, projections if weights is None else projections * weights, masses.size
+    ).reshape(masses.shape)
+    projections -= (totals / masses).take(parts)
+    projections *= factors.take(parts)
+    if weights is not None:
+        projections *= weights
+    if not defined.all():
+        projections[~defined.repeat(np.diff(edges))] = 0
+    values = totals[:, -1] * scales[:, -1] / (masses * scales).prod(axis=1)
+    return np.where(defined, np.minimum(values, 1.0), 0), projections

@@ -16,7 +16,8 @@ import numpy as np
 from ..._utils.errors import BadValue, present
 from ..._utils.hashing import unpacked
 from ..._utils.jit import compiled, read_only
-from ..._utils.sums import merged, sums_by
+from ..._utils.sorting import grouped
+from ..._utils.sums import merged, segment_numbers, sums_before, sums_by
 from ...inference.crossed import Crossed, crossed_error
 from ...inference.dependence import Clusters, Dependence, most_tags, revised
 from ...inference.estimate import Estimate, Status
@@ -411,3 +412,12 @@ def _add_rows(masses: np.ndarray, parts: np.ndarray, weights: np.ndarray) -> Non
     for i in range(len(parts)):
         for d in range(masses.shape[1] - 1, 0, -1):
             masses[parts[i], d] += masses[parts[i], d - 1] * weights[i]
+
+
+@_add_rows.in_numpy(30)
+def _(masses: np.ndarray, parts: np.ndarray, weights: np.ndarray) -> None:
+    (weights,), edges = grouped([weights], parts, len(masses))
+    parts, before = segment_numbers(edges), np.ones(len(weights))
+    for d in range(1, masses.shape[1]):
+        masses[:, d] = np.bincount(parts, before * weights, len(masses))
+        before = sums_before(before * weights, edges)

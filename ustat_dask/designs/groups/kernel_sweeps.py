@@ -164,3 +164,6 @@ def _fill(
             for s in range(len(current) if done < len(low) else 0):
                 current[s] = low[done, s] + before[s]
     return count, done
+
+
+_fill.takes(lambda *arguments: 3 * arguments[-1].shape[1])

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._utils.hashing import mixed
-from ..._utils.jit import compiled, per_row, read_only
+from ..._utils.jit import also_in_loops, compiled, per_row, read_only
+from ..._utils.sorting import group_by
 from ...samples.keys import Keyed, Labels
 from ...samples.records import joined
 from ...samples.rows import Message, Rows, by_number, take
@@ -137,6 +138,19 @@ def _receivers(
     return receivers
 
 
-@compiled
+@_receivers.in_numpy(40)
+def _(*arguments: np.ndarray) -> np.ndarray:
+    groups, segments, windows, spread, large, firsts, shared = arguments
+    receivers = _share(np.where(np.isin(groups, spread), segments, groups), shared)  # type: ignore[arg-type]
+    rows = np.flatnonzero(np.isin(segments, large))
+    order, edges = group_by(places := np.searchsorted(large, segments[rows]), len(large))
+    rows, places = rows[order], places[order]
+    turns = windows[rows].view(np.int64) if len(windows) else np.arange(len(rows)) - edges[places]
+    receivers = np.asarray(receivers).astype(np.int32)
+    receivers[rows] = firsts[places] + turns % np.diff(firsts)[places]
+    return receivers
+
+
+@also_in_loops
 def _share(tag: np.uint64, shared: int) -> np.uint64:
     return (mixed(tag) >> np.uint64(32)) * np.uint64(shared) >> np.uint64(32)

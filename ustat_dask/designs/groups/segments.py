@@ -10,7 +10,8 @@ import numpy as np
 from scipy import special
 
 from ..._utils.hashing import combined, numbered
-from ..._utils.jit import compiled, read_only
+from ..._utils.jit import in_place, read_only
+from ..._utils.sums import segment_numbers
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...samples.records import Records, joined
@@ -45,7 +46,7 @@ class Segments:
     @classmethod
     def of(cls, statistic: BoundStatistic, samples: Sequence[Rows]) -> "Segments":
         keys = {n: join([own.named[n] for own in samples]) for n in KEYS if n in samples[0].named}
-        numbers, first = numbered(read_only(segment_tags(keys)))
+        numbers, first = numbered(segment_tags(keys))
         by_sample = zip(samples, np.split(numbers, _tops(samples)[1:-1]))
         arranged, edges = zip(
             *(by_number(rows.without(*KEYS), own, len(first)) for rows, own in by_sample)
@@ -66,7 +67,7 @@ class Segments:
     @cached_property
     def numbers(self) -> np.ndarray:
         """Each row's segment."""
-        return join([np.arange(self.count).repeat(np.diff(own)) for own in self.edges])
+        return join(list(map(segment_numbers, self.edges)))
 
     @cached_property
     def records(self) -> Records:
@@ -79,13 +80,16 @@ class Segments:
         """The rows of each sample or class, of shape (segments, samples or classes)."""
         if len(self.rows) == (classes := len(self.statistic.degrees)):
             return np.column_stack([np.diff(own) for own in self.edges])
-        return _count_classes(read_only(self.records["classes"]), self.edges[0], classes)
+        sizes = np.zeros((self.count, classes), np.int64)
+        _count_classes(read_only(self.records["classes"]), read_only(self.edges[0]), sizes)
+        return sizes
 
     @cached_property
     def tag_ends(self) -> np.ndarray:
         """Each segment's least and greatest tag, and the bits that all, and any, of them have."""
         ends = np.zeros((4, self.count), np.uint64)
         if self.tags is not None:
+            ends[::2] = ~np.uint64(0)
             _tag_ends(read_only(self.numbers), read_only(self.tags), ends)
         return ends
 
@@ -167,23 +171,30 @@ def _tops(samples: Sequence[Rows]) -> np.ndarray:
     return np.cumsum([0, *(len(rows[0]) for rows in samples)])
 
 
-@compiled
-def _count_classes(classes: np.ndarray, edges: np.ndarray, count: int) -> np.ndarray:
-    sizes = np.zeros((len(edges) - 1, count), np.int64)
+@in_place
+def _count_classes(classes: np.ndarray, edges: np.ndarray, sizes: np.ndarray) -> None:
     for s in range(len(sizes)):
-        own = classes[edges[s] : edges[s + 1]]
-        for k in range(count):
+        for k in range(sizes.shape[1]):
             size = 0
-            for i in range(len(own)):
-                size += own[i] == k
+            for i in range(np.uint64(edges[s]), np.uint64(edges[s + 1])):
+                size += classes[i] == k
             sizes[s, k] = size
-    return sizes
 
 
-@compiled
+@_count_classes.in_numpy(5)
+def _(classes: np.ndarray, edges: np.ndarray, sizes: np.ndarray) -> None:
+    sizes.flat = np.bincount(segment_numbers(edges) * sizes.shape[1] + classes, None, sizes.size)
+
+
+@in_place
 def _tag_ends(numbers: np.ndarray, tags: np.ndarray, ends: np.ndarray) -> None:
-    ends[::2] = ~np.uint64(0)
     for i in range(len(tags)):
         s, tag = numbers[i], tags[i]
         ends[0, s], ends[1, s] = min(ends[0, s], tag), max(ends[1, s], tag)
         ends[2, s], ends[3, s] = ends[2, s] & tag, ends[3, s] | tag
+
+
+@_tag_ends.in_numpy(60)
+def _(numbers: np.ndarray, tags: np.ndarray, ends: np.ndarray) -> None:
+    for own, end in zip(ends, (np.minimum, np.maximum, np.bitwise_and, np.bitwise_or)):
+        end.at(own, numbers, tags)

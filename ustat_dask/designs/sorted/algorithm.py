@@ -15,8 +15,8 @@ from typing import Generic, Self, TypeVar, cast
 import numpy as np
 
 from ..._utils.bins import Bins, with_points
-from ..._utils.jit import compiled
-from ..._utils.sorting import grouped
+from ..._utils.jit import in_place
+from ..._utils.sorting import group_by, grouped
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
@@ -158,7 +158,8 @@ class Algorithm(ABC, Generic[Context, State]):
         firsts = np.searchsorted(splitters, np.append(bins.edges.dtype.type(0), bins.edges))
         shares = np.ones(bins.size, np.int64)
         shares[bins.of_keys(splitters)] = copies(splitters)
-        receivers = _receivers(bins.of_keys(keys), firsts, shares)
+        receivers, turns = np.empty(len(keys), np.int32), np.zeros(len(firsts), np.int64)
+        _receivers(bins.of_keys(keys), firsts, shares, turns, receivers)
         arrays, edges = grouped([records[name] for name in names], receivers, len(splitters) + 1)
         for j in np.flatnonzero(np.diff(edges)).tolist():
             yield j, {name: own[edges[j] : edges[j + 1]] for name, own in zip(names, arrays)}
@@ -189,14 +190,27 @@ def copies(splitters: np.ndarray) -> np.ndarray:
     return np.searchsorted(splitters, splitters, "right") - np.searchsorted(splitters, splitters)
 
 
-@compiled
-def _receivers(bins: np.ndarray, firsts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+@in_place
+def _receivers(
+    bins: np.ndarray,
+    firsts: np.ndarray,
+    shares: np.ndarray,
+    turns: np.ndarray,
+    receivers: np.ndarray,
+) -> None:
     """The rows of a bin go in turn to its `shares` receivers."""
-    receivers, turns = np.empty(len(bins), np.int32), np.zeros(len(firsts), np.int64)
     for i in range(len(bins)):
         own = bins[i]
         receivers[i] = firsts[own]
         if shares[own] > 1:
             receivers[i] += turns[own]
             turns[own] = turns[own] + 1 if turns[own] + 1 < shares[own] else 0
-    return receivers
+
+
+@_receivers.in_numpy(10)
+def _(*arguments: np.ndarray) -> None:
+    bins, firsts, shares, turns, receivers = arguments
+    receivers[:], shared = firsts[bins], np.flatnonzero(shares[bins] > 1)
+    order, edges = group_by(bins[shared], len(firsts))
+    own, turns[:] = bins[shared[order]], np.diff(edges) % shares
+    receivers[shared[order]] += (np.arange(len(own)) - edges[own]) % shares[own]

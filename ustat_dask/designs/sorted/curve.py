@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._utils.jit import compiled
 from ..._utils.sorting import sort_order
 from ..._utils.sums import either, merged
 from ...inference.dependence import Dependence
@@ -24,12 +23,11 @@ from ...samples.records import Records, picked
 from ..exact.base import Exact
 from .algorithm import is_point, keys_of
 from .ordering import Around, Ordering
+from .passing import SAME_RATE, passed_by_unit, passed_under_both
 from .rank_sums import against_baseline, labelled
 
 _SLOPE_ERRORS = 2
 """The slope is taken across so many standard errors of the rate, each way."""
-SAME_RATE = 1e-13
-"""Rates that differ by less are the same."""
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -177,7 +175,7 @@ class Curve(Ordering):
             by_unit = np.zeros((count, *shape))
             for j, own in enumerate(scores):
                 rows = own["start"], own["end"], weights, squares
-                by_unit[:, j], sums[1:3, j] = _passed_by_unit(*rows, rates, units, count)
+                by_unit[:, j], sums[1:3, j] = passed_by_unit(*rows, rates, units, count)
             sums[0] = by_unit.sum(axis=0)
             return by_unit.reshape(count, -1, 1), np.bincount(units, weights, count)
 
@@ -190,7 +188,7 @@ class Curve(Ordering):
             rows = own["start"], own["end"], weights
             if self.statistic.traits.paired:
                 baseline = scores[-1]["start"], scores[-1]["end"]
-                sums[3, j] = _passed_under_both(*rows[:2], *baseline, squares, rates)
+                sums[3, j] = passed_under_both(*rows[:2], *baseline, squares, rates)
             if k:
                 beside[:, j] = [
                     _heights(*rows, at) for at in (rates - 2 * SAME_RATE, *self.slope_ends)
@@ -282,65 +280,8 @@ def _heights(
 ) -> np.ndarray:
     order, heights = np.argsort(rates), np.empty(len(rates))
     units = np.zeros(len(start), np.int32)
-    (heights[order],), _ = _passed_by_unit(start, end, weights, weights, rates[order], units, 1)
+    (heights[order],), _ = passed_by_unit(start, end, weights, weights, rates[order], units, 1)
     return heights
-
-
-@compiled
-def _passed_by_unit(
-    start: np.ndarray,
-    end: np.ndarray,
-    weights: np.ndarray,
-    weight_squares: np.ndarray,
-    rates: np.ndarray,
-    units: np.ndarray,
-    count: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of w p by unit, and those of w^2 p and w^2 p^2, at rising rates."""
-    steps, in_part = np.zeros((count, len(rates) + 1)), np.zeros((count, len(rates)))
-    square_steps, squares = np.zeros(len(rates) + 1), np.zeros((2, len(rates)))
-    for i in range(len(start)):
-        whole, weight = np.searchsorted(rates, end[i] - SAME_RATE), weights[i]
-        steps[units[i], whole] += weight
-        square_steps[whole] += weight_squares[i]
-        while whole and rates[whole - 1] > start[i] + SAME_RATE:
-            whole -= 1
-            passed = (rates[whole] - start[i]) / (end[i] - start[i])
-            in_part[units[i], whole] += weight * passed
-            squares[0, whole] += weight_squares[i] * passed
-            squares[1, whole] += weight_squares[i] * passed * passed
-    for unit in range(count):
-        in_part[unit] += np.cumsum(steps[unit, :-1])
-    return in_part, squares + np.cumsum(square_steps[:-1])
-
-
-@compiled
-def passed_at(start: float, width: float, rate: float) -> float:
-    """How far a row has passed at a rate, if its ties take up `width` of the rate from `start`."""
-    if start + width - SAME_RATE <= rate:
-        return 1.0
-    return (rate - start) / width if rate > start + SAME_RATE else 0.0
-
-
-@compiled
-def _passed_under_both(
-    start: np.ndarray,
-    end: np.ndarray,
-    other_start: np.ndarray,
-    other_end: np.ndarray,
-    weight_squares: np.ndarray,
-    rates: np.ndarray,
-) -> np.ndarray:
-    """The sum of w^2 times how far a row has passed under each of two scores, at rising rates."""
-    steps, in_part = np.zeros(len(rates) + 1), np.zeros(len(rates))
-    for i in range(len(start)):
-        whole = np.searchsorted(rates, max(end[i], other_end[i]) - SAME_RATE)
-        steps[whole] += weight_squares[i]
-        for r in range(np.searchsorted(rates, max(start[i], other_start[i]) - SAME_RATE), whole):
-            one = passed_at(start[i], end[i] - start[i], rates[r])
-            other = passed_at(other_start[i], other_end[i] - other_start[i], rates[r])
-            in_part[r] += weight_squares[i] * one * other
-    return in_part + np.cumsum(steps[:-1])
 
 
 def _lowest(spans: Records, scores: np.ndarray, rates: np.ndarray) -> np.ndarray:

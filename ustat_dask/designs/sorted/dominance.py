@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils.errors import Undefined, present
-from ..._utils.jit import compiled, read_only
+from ..._utils.jit import read_only
 from ..._utils.sums import merged
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate, count_tuples
@@ -29,7 +29,7 @@ from ...inference.tag_sums import Influence
 from ...samples.records import Records, without
 from ...samples.rows import Rows
 from ..exact.base import Exact
-from .agreements import signs_of, with_levels
+from .agreements import signs_of, with_given_levels, with_levels
 from .algorithm import Algorithm, is_point, keys_of
 from .rank_sums import check_weights
 
@@ -177,7 +177,7 @@ class Dominance(Algorithm[Across, PairSums]):
         return self.scores
 
     def arranged(self, records: Records) -> Records:
-        return with_levels(self.scaled(records), _whole(records), needs_nets(self.statistic))
+        return with_levels(self.scaled(records), _whole(records))
 
     def solve_score(self, j: int, records: Records) -> Records:
         return signs_of(records, records[keys_of(1 + j)], _whole(records))
@@ -189,12 +189,11 @@ class Dominance(Algorithm[Across, PairSums]):
         self, stage: int, key_range: int, records: Records, receivers: int, context: Across | None
     ) -> np.ndarray:
         """The counts, then any weights, of all rows and of the active ones, by x range."""
-        sums = np.zeros((1 + self.statistic.weighted, 2, 3 * receivers), self._dtype)
-        given = read_only(records["x_ranges"]), read_only(records["active"])
-        _add_by_x_range(*given, None, sums[0])
-        if self.statistic.weighted:
-            _add_by_x_range(*given, read_only(records["weights"]), sums[1])
-        return sums
+        places, size = _places(records), 6 * receivers
+        masses = [None, records["weights"]] if self.statistic.weighted else [None]
+        sums = np.array([np.bincount(places, own, size).reshape(-1, 2).T for own in masses])
+        sums[:, 0] += sums[:, 1]
+        return sums.astype(self._dtype)
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Across]:
         wide = np.promote_types(self._dtype, np.int64)
@@ -217,18 +216,18 @@ class Dominance(Algorithm[Across, PairSums]):
         context = present(context)
         found = {"signs": np.zeros(1, int), "ties": np.full(len(records["active"]), context.ties)}
         if not is_point(key_range):
-            found = self.solve_score(
-                stage - 1, records | {"levels": records["x_ranges"].astype("i4")}
-            )
+            by_x_range = with_given_levels(records, records["x_ranges"], _whole(records))
+            found = self.solve_score(stage - 1, by_x_range)
         records, signs = without(records, keys_of(stage)), f"signs {stage}"
-        found["signs"] = found["signs"] + records[signs] + _across(context.signs, records)
+        places = _places(records)
+        found["signs"] = found["signs"] + records[signs] + _across(context.signs, places)
         records[signs] = found["signs"].astype(self._dtype)
         if self.has_null or "untied" in self.statistic.column_names:
             records[f"ties {stage}"] = found["ties"].astype(self._dtype)
         if stage < self.scores:
             return records
         for name, by_x_range in context.pairs.items():
-            records[name] = records[name] + _across(by_x_range, records)
+            records[name] = records[name] + _across(by_x_range, places)
         scores = [
             {name: records[own] for name in found if (own := f"{name} {j}") in records}
             for j in range(1, 1 + self.scores)
@@ -248,6 +247,7 @@ class Dominance(Algorithm[Across, PairSums]):
         else:
             records = self.arranged(records)
             signs = [self.solve_score(j, records)["signs"] for j in range(self.scores)]
+            records = records if needs_nets(self.statistic) else without(records, "nets")
         records |= {f"signs {j}": own for j, own in enumerate(signs, 1)}
         return without(records, "levels") | {"x_ranges": x_ranges}
 
@@ -346,24 +346,11 @@ def _by_x_range(counts: np.ndarray) -> np.ndarray:
     return np.array([np.append(0, lower), np.append(higher, 0)])
 
 
-def _across(by_x_range: np.ndarray, records: Records) -> np.ndarray:
-    wide = by_x_range.astype(np.promote_types(by_x_range.dtype, np.int64))
-    return _looked_up(wide, read_only(records["x_ranges"]), read_only(records["active"]))
+def _places(records: Records) -> np.ndarray:
+    """A number for each row's x range and whether it is active."""
+    return (records["x_ranges"] * np.uint16(2) + records["active"]).astype(np.intp)
 
 
-@compiled
-def _looked_up(by_x_range: np.ndarray, x_ranges: np.ndarray, active: np.ndarray) -> np.ndarray:
-    out = np.empty(len(x_ranges), by_x_range.dtype)
-    for i in range(len(x_ranges)):
-        out[i] = by_x_range[0, x_ranges[i]] + by_x_range[1, x_ranges[i]] * active[i]
-    return out
-
-
-@compiled
-def _add_by_x_range(
-    x_ranges: np.ndarray, active: np.ndarray, weights: np.ndarray | None, sums: np.ndarray
-) -> None:
-    for i in range(len(x_ranges)):
-        mass = 1 if weights is None else weights[i]
-        sums[0, x_ranges[i]] += mass
-        sums[1, x_ranges[i]] += mass * active[i]
+def _across(by_x_range: np.ndarray, places: np.ndarray) -> np.ndarray:
+    lower, higher = by_x_range.astype(np.promote_types(by_x_range.dtype, np.int64))
+    return np.column_stack([lower, lower + higher]).take(places)

@@ -9,9 +9,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._utils.errors import Undefined
-from ..._utils.jit import compiled, read_only
 from ..._utils.sorting import group_by, sort_order
-from ..._utils.sums import merged
+from ..._utils.sums import merged, run_edges, segment_numbers
 from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.no_association import of_two_classes, spread_of
@@ -78,12 +77,12 @@ class RankSums(Algorithm[Context, ClassSums]):
         """The statistic, and what turns each class's mean projection into its influence."""
 
     def totals(self, records: Records) -> np.ndarray:
-        counts = _masses(read_only(records["classes"]), None, self.classes)
+        counts = _masses(records["classes"], None, self.classes)
         return np.array([counts, self.masses(records) if "weights" in records else counts])
 
     def masses(self, records: Records) -> np.ndarray:
         """The weight of each class."""
-        return _masses(*classes_and_weights(records), self.classes)
+        return _masses(records["classes"], records.get("weights"), self.classes)
 
     def prepared(self, totals: np.ndarray, keys: np.ndarray) -> Self:
         prepared = copy.copy(self)
@@ -124,7 +123,7 @@ class RankSums(Algorithm[Context, ClassSums]):
 
     @np.errstate(over="ignore", invalid="ignore")
     def summed(self, records: Records, scores: Sequence[Records]) -> ClassSums:
-        order, edges = group_by(read_only(records["classes"]), self.classes)
+        order, edges = group_by(records["classes"], self.classes)
         total, plain, weighted = np.zeros(self.statistic.means_shape[0]), {}, {}
         for k in range(self.classes):
             rows, weights = order[edges[k] : edges[k + 1]], None
@@ -181,7 +180,7 @@ class RankSums(Algorithm[Context, ClassSums]):
 
     def tally(self, keys: np.ndarray, records: Records) -> tuple[np.ndarray, np.ndarray]:
         """Each row's rank among the distinct keys, and the weight of each key and class."""
-        return tally_of(read_only(keys), *classes_and_weights(records), self.classes)
+        return tally_of(run_edges(keys), records, self.classes)
 
 
 def check_weights(statistic: BoundStatistic, counts: np.ndarray, weights: np.ndarray) -> None:
@@ -204,28 +203,15 @@ def against_baseline(statistic: BoundStatistic, by_score: np.ndarray) -> np.ndar
     return by_score[:-1] - by_score[-1] if statistic.traits.paired else by_score
 
 
-def classes_and_weights(records: Records) -> tuple[np.ndarray, np.ndarray | None]:
-    weights = read_only(records["weights"]) if "weights" in records else None
-    return read_only(records["classes"]), weights
-
-
-@compiled
 def _masses(classes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:
-    # With one running sum a class, each addition would wait for the one before.
-    masses = np.zeros((4, n_classes))
-    for i in range(len(classes)):
-        masses[i & 3, classes[i]] += 1.0 if weights is None else weights[i]
-    return masses[0] + masses[1] + masses[2] + masses[3]
+    if weights is None and n_classes == 2:
+        positives = np.count_nonzero(classes)
+        return np.array([len(classes) - positives, positives], float)
+    return np.bincount(classes, weights, n_classes).astype(float)
 
 
-@compiled
-def tally_of(
-    keys: np.ndarray, classes: np.ndarray, weights: np.ndarray | None, n_classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    ranks = np.zeros(len(keys), np.int64)
-    for i in range(1, len(keys)):
-        ranks[i] = ranks[i - 1] + (keys[i] != keys[i - 1])
-    masses = np.zeros((ranks[-1] + 1, n_classes))
-    for i in range(len(keys)):
-        masses[ranks[i], classes[i]] += 1.0 if weights is None else weights[i]
-    return ranks, masses
+def tally_of(runs: np.ndarray, records: Records, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The number of each row's run of ties, and the weight of each run and class."""
+    ranks, cells = segment_numbers(runs), (len(runs) - 1) * n_classes
+    masses = np.bincount(ranks * n_classes + records["classes"], records.get("weights"), cells)
+    return ranks, masses.astype(float, copy=False).reshape(-1, n_classes)

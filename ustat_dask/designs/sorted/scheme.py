@@ -29,6 +29,7 @@ _KEYS_PER_RANGE = 256
 _CORES, _LEAST_ROWS = 64, 2**16
 """Up to so many cores each get a key range, if it has so many rows."""
 _LEAST_SENDERS, _LEAST_SENT_ROWS, _MOST_SENT_ROWS = 16, 2**17, 2**20
+_LEAST_TAGGED = 8
 _COSTLY_ROWS = 10**7
 _LARGEST_RANGE_BYTES = 320 * 2**20
 
@@ -161,9 +162,10 @@ class Sorting(Estimator[SortedSums]):
         self.problem, self.algorithm, self.n_tuples = problem, algorithm, problem.n_total
         self.rows = sum(problem.sizes)
         self.range_rows = max(memory.RANGE_BYTES // algorithm.working_bytes, 1)
-        key_ranges = max(
-            math.ceil(self.rows / self.range_rows), min(self.rows // _LEAST_ROWS, _CORES)
-        )
+        shared = min(self.rows // _LEAST_ROWS, _CORES)
+        if problem.dependence.tagged:  # each key range has sums for nearly all tags, to be merged
+            shared = min(shared, max(self.rows // (4 * MOST_CLUSTERS), _LEAST_TAGGED))
+        key_ranges = max(math.ceil(self.rows / self.range_rows), shared)
         self.receivers = min(key_ranges, algorithm.max_receivers)
         self.note = "The kernel has an exact algorithm that sorts."
         if self.rows > _COSTLY_ROWS and algorithm.exact.can_bin:
@@ -182,7 +184,7 @@ class Sorting(Estimator[SortedSums]):
         """The bytes of a sender's row: its record as made, joined and arranged, and its
         receiver.
         """
-        return 3 * max(self.algorithm.sent_bytes, self.algorithm.exact.key_bytes) + 12
+        return 3 * max(self.algorithm.sent_bytes, 8) + 12
 
     def _in_memory(self, on: Runner) -> bool:
         small = self.rows * self.algorithm.working_bytes <= memory.IN_MEMORY_BYTES

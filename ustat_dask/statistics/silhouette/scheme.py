@@ -379,6 +379,13 @@ def _add_by_label(squares: np.ndarray, codes: np.ndarray, start: int, sums: np.n
                 own[j] += row[j]
 
 
+@_add_by_label.in_numpy(3, lambda squares, codes, *rest: squares.size * len(codes))
+def _(squares: np.ndarray, codes: np.ndarray, start: int, sums: np.ndarray) -> None:
+    met = sums[:, start : start + squares.shape[1]]
+    for row, own in zip(np.sqrt(squares, out=squares), codes.T):
+        met[own] += row
+
+
 @vectorised
 def _add_moves(
     squares: np.ndarray, terms: np.ndarray, labels: np.ndarray, start: int, moves: np.ndarray
@@ -394,3 +401,14 @@ def _add_moves(
             for i in range(len(row)):
                 of_own = by_own * (row[i] - a) if held[i] == own else 0.0
                 out[i] += by_other * (row[i] - b) if held[i] == nearest else of_own
+
+
+@_add_moves.in_numpy(10, lambda squares, terms, *rest: squares.size * len(terms))
+def _(
+    squares: np.ndarray, terms: np.ndarray, labels: np.ndarray, start: int, moves: np.ndarray
+) -> None:
+    distances, met = np.sqrt(squares, out=squares), slice(start, start + squares.shape[1])
+    for witnesses, held, out in zip(terms, labels[:, met], moves[:, met]):
+        own, nearest, by_own, by_other, a, b = witnesses.T[:, :, None]
+        of_own = np.where(held == own, by_own * (distances - a), 0)
+        out += np.where(held == nearest, by_other * (distances - b), of_own).sum(axis=0)

@@ -8,7 +8,11 @@ import math
 
 import numpy as np
 
-from ..._utils.jit import compiled, read_only
+from ..._utils.jit import in_place, read_only
+from ..._utils.sorting import sort_order
+from ..._utils.sums import run_edges, segment_numbers
+from ...ranks.keys import order_keys
+from ...ranks.sums import earlier_sums
 
 _LISTED_A_ROW, _SAMPLED, _LEAST_SAMPLED = 4, 2**16, 16
 _WIDEST, _STEEPEST, _FINEST = 100, 1e270, 1e-320
@@ -49,7 +53,8 @@ class LongSeries:
         return self._centred[1] - b * self._centred[0]
 
     def _order(self, b: float) -> np.ndarray:
-        order, self._below[b] = _sorted(self._keys(b), self._seasons)
+        keys, order = self._keys(b), np.arange(len(self._x))
+        self._below[b] = _sort(order, self._seasons, (keys, np.empty_like(keys), order.copy()))
         return order
 
     def _bracket(self, rank: int) -> tuple[float, float]:
@@ -110,18 +115,21 @@ class LongSeries:
         return float(slopes[len(slopes) // 2]) if len(slopes) else (low + high) / 2
 
     def _list(self, low: float, high: float) -> np.ndarray:
-        order, room = self._order(low), 2 * _LISTED_A_ROW * len(self._x)
-        return np.sort(_swaps(self._x, self._y, self._keys(high), order, self._seasons, room))
+        order, slopes = self._order(low), np.empty(2 * _LISTED_A_ROW * len(self._x))
+        count = _swaps(self._x, self._y, self._keys(high), order, self._seasons, slopes)
+        return np.sort(slopes[:count])
 
 
-@compiled
-def _sorted(keys: np.ndarray, seasons: np.ndarray) -> tuple[np.ndarray, int]:
-    """A stable order of each season's rows, and the pairs that it turns round."""
-    order, found, turned = np.arange(len(keys)), np.arange(len(keys)), 0
-    other_keys, other_order = np.empty_like(keys), np.empty_like(order)
+@in_place
+def _sort(order: np.ndarray, seasons: np.ndarray, room: tuple) -> int:
+    """Put each season's rows in a stable order, and return the pairs that this turns round.
+
+    The `room` starts with their keys, which are overwritten.
+    """
+    turned = 0
     for season in range(len(seasons) - 1):
         start, end, width = seasons[season], seasons[season + 1], 1
-        a, a_order, b, b_order = keys, order, other_keys, other_order
+        a, a_order, b, b_order = room[0], order, room[1], room[2]
         while width < end - start:
             for first in range(start, end, 2 * width):
                 middle, last = min(first + width, end), min(first + 2 * width, end)
@@ -135,29 +143,38 @@ def _sorted(keys: np.ndarray, seasons: np.ndarray) -> tuple[np.ndarray, int]:
                 for rest in range(i, middle) if i < middle else range(j, last):
                     b[t], b_order[t], t = a[rest], a_order[rest], t + 1
             a, a_order, b, b_order, width = b, b_order, a, a_order, 2 * width
-        found[start:end] = a_order[start:end]
-    return found, turned
+        for t in range(start, end):
+            order[t] = a_order[t]
+    return turned
 
 
-@compiled
+@_sort.in_numpy(30, lambda order, *rest: order.size * order.size.bit_length())
+def _(order: np.ndarray, seasons: np.ndarray, room: tuple) -> int:
+    order[:], in_order = sort_order(order_keys(room[0], room[0].dtype, "trend"), seasons)
+    falling = np.empty(len(in_order), np.int64)
+    falling[order] = len(in_order) - segment_numbers(run_edges(in_order))
+    return int(earlier_sums(falling, np.ones(len(falling), np.int64), seasons).sum())
+
+
+@in_place
 def _swaps(
     x: np.ndarray,
     y: np.ndarray,
     keys: np.ndarray,
     order: np.ndarray,
     seasons: np.ndarray,
-    room: int,
-) -> np.ndarray:
-    """The slopes of the pairs that an insertion sort by `keys` swaps; none if they are too many."""
-    slopes, count = np.empty(room), 0
+    slopes: np.ndarray,
+) -> int:
+    """List the slopes of the pairs that an insertion sort by `keys` swaps; none if too many."""
+    count = 0
     for season in range(len(seasons) - 1):
         for at in range(seasons[season] + 1, seasons[season + 1]):
             j, place = order[at], at
             while place > seasons[season] and keys[order[place - 1]] > keys[j]:
                 i = order[place] = order[place - 1]
-                if count == room:
-                    return slopes[:0]
+                if count == len(slopes):
+                    return 0
                 slopes[count] = (y[j] - y[i]) / (x[j] - x[i])
                 count, place = count + (x[j] > x[i]), place - 1
             order[place] = j
-    return slopes[:count]
+    return count

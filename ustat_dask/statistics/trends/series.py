@@ -47,7 +47,8 @@ class Series:
         self._x, self._y = read_only(x), read_only(y)
         self._seasons = np.append(np.flatnonzero(starts), len(x))
         self._firsts = np.searchsorted(self._seasons, edges)
-        sums = signs.sums_of_signs(self._x, self._y, self._seasons, self._firsts)
+        self._signs = signs.Signs(self._x, self._seasons)
+        sums = self._signs.sums(self._y, self._firsts)
         self.slopes, self.defined, self._varies = sums[2].astype(np.int64), sums[2] > 0, sums[1] > 0
         self._which = np.flatnonzero(self.defined)
         self._s, self._null_variance, _, self._differing = sums[:, self._which, None]
@@ -63,7 +64,7 @@ class Series:
         found = np.zeros(wanted.shape)  # as all slopes of a constant series are
         which = np.flatnonzero(varies & short)
         rows = self._x, self._y, self._seasons, self._firsts
-        select_short(*rows, which, wanted, self.slopes[which].max(initial=0), found)
+        select_short(*rows, which, wanted, self.slopes[which], found)
         for s in np.flatnonzero(varies & ~short).tolist():
             if s not in self._long:
                 own, seasons = slice(*self._edges[s : s + 2]), self._seasons[self._firsts[s] :]
@@ -99,7 +100,7 @@ class Series:
         return read_only(self._y - self.slope[self._numbers] * self._x)
 
     def _influence(self) -> np.ndarray:
-        sums = signs.signs_by_row(self._x, self._residuals, self._seasons)
+        sums = self._signs.by_row(self._residuals)["signs"]
         means = segment_sums(sums, self._edges) / np.maximum(np.diff(self._edges), 1)
         return np.asarray(sums - means[self._numbers])
 

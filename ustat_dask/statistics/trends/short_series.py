@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._utils.hashing import mixed
-from ..._utils.jit import compiled, per_row
+from ..._utils.jit import also_in_loops, in_place, per_row
 
 MOST_SLOPES = 2**21
 _SAMPLED, _BUCKETS = 512, 2048
@@ -11,7 +11,6 @@ _MARGIN = 36
 """In sampled slopes: over three standard errors of a rank among them."""
 
 
-@compiled
 def select_short(
     x: np.ndarray,
     y: np.ndarray,
@@ -19,13 +18,27 @@ def select_short(
     firsts: np.ndarray,
     which: np.ndarray,
     ranks: np.ndarray,
-    most: int,
+    counts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Select some slopes of the series `which`, of up to `most`. The lowest has the rank 0."""
-    slopes, kept = np.empty(most), np.empty(most + 1)
+    """Select some slopes of the series `which`, which have `counts`. The lowest has the rank 0."""
+    most = counts.max(initial=0)
+    room = np.empty(most), np.empty(most + 1), np.empty(_BUCKETS + ranks.shape[1], np.int64)
+    _select((x, y, seasons, firsts), which, ranks, counts, out, room)
+
+
+@in_place
+def _select(
+    rows: tuple,
+    which: np.ndarray,
+    ranks: np.ndarray,
+    counts: np.ndarray,
+    out: np.ndarray,
+    room: tuple,
+) -> None:
+    (x, y, seasons, firsts), (slopes, kept, tally) = rows, room
     for s in which:
-        count = 0
+        count = np.int64(0)
         for season in range(firsts[s], firsts[s + 1]):
             later, end = seasons[season], seasons[season + 1]
             for i in range(seasons[season], end):
@@ -33,37 +46,80 @@ def select_short(
                     later += 1
                 _divide(x[later:end], y[later:end], x[i], y[i], slopes[count:])
                 count += end - later
-        if count <= 2 * _SAMPLED or not _in_a_bracket(slopes[:count], ranks[s], kept, out[s]):
-            out[s] = np.sort(slopes[:count])[ranks[s]]
+        if count <= 2 * _SAMPLED or not _in_a_bracket(
+            slopes[:count], ranks[s], kept, tally, out[s]
+        ):
+            _sort(slopes[:count])
+            for r in range(ranks.shape[1]):
+                out[s, r] = slopes[ranks[s, r]]
 
 
-@compiled
+@_select.in_numpy(30, lambda rows, which, ranks, counts, *rest: counts.sum() + 2000 * len(which))
+def _(
+    rows: tuple,
+    which: np.ndarray,
+    ranks: np.ndarray,
+    counts: np.ndarray,
+    out: np.ndarray,
+    room: tuple,
+) -> None:
+    x, y, seasons, firsts = rows
+    for s in which:
+        slopes = []
+        for own in map(slice, seasons[firsts[s] : firsts[s + 1]], seasons[firsts[s] + 1 :]):
+            later = np.searchsorted(x[own], x[own], "right")
+            sizes = len(later) - later
+            i = np.arange(len(later)).repeat(sizes)
+            j = np.arange(len(i)) + (later + sizes - sizes.cumsum()).repeat(sizes)
+            slopes.append((y[own][j] - y[own][i]) / (x[own][j] - x[own][i]))
+        out[s] = np.sort(np.concatenate(slopes))[ranks[s]]
+
+
+@also_in_loops
 def _divide(x: np.ndarray, y: np.ndarray, x0: float, y0: float, out: np.ndarray) -> None:
     for j in range(len(x)):
         out[j] = (y[j] - y0) / (x[j] - x0)
 
 
-@compiled
-def _in_a_bracket(slopes: np.ndarray, ranks: np.ndarray, kept: np.ndarray, out: np.ndarray) -> bool:
+@in_place
+def _sort(values: np.ndarray) -> None:
+    """Shell's method. Numba takes seconds to compile its own sort."""
+    gap = len(values)
+    while gap > 1:
+        gap = gap * 5 // 14 | 1
+        for i in range(gap, len(values)):
+            value, j = values[i], i
+            while j >= gap and values[np.uint64(j - gap)] > value:
+                values[np.uint64(j)] = values[np.uint64(j - gap)]
+                j -= gap
+            values[np.uint64(j)] = value
+
+
+@in_place
+def _in_a_bracket(
+    slopes: np.ndarray, ranks: np.ndarray, kept: np.ndarray, tally: np.ndarray, out: np.ndarray
+) -> bool:
     """A few slopes tell where to look. It is False if they misled.
 
     Equal values of y make many slopes 0, so those are only counted.
     """
-    sample = np.empty(_SAMPLED)
     for t in range(_SAMPLED):
-        sample[t] = slopes[mixed(np.uint64(t + 1)) % np.uint64(len(slopes))]
-    sample.sort()
-    low = sample[max(ranks.min() * _SAMPLED // len(slopes) - _MARGIN, 0)]
-    high = sample[min(ranks.max() * _SAMPLED // len(slopes) + _MARGIN, _SAMPLED - 1)]
+        kept[t] = slopes[mixed(np.uint64(t + 1)) % np.uint64(len(slopes))]
+    _sort(kept[:_SAMPLED])
+    least = most = ranks[0]
+    for rank in ranks:
+        least, most = min(least, rank), max(most, rank)
+    low = kept[max(least * _SAMPLED // len(slopes) - _MARGIN, 0)]
+    high = kept[min(most * _SAMPLED // len(slopes) + _MARGIN, _SAMPLED - 1)]
     negative, zero, below = _counts(slopes, low)
-    count = _keep(slopes, low, high, kept)
-    places = ranks - below - zero * (ranks >= negative + zero) * (low <= 0)
-    nonzero = (ranks < negative) | (ranks >= negative + zero)
-    if ((places < 0) | (places >= count))[nonzero].any() or not np.isfinite(high - low):
-        return False
-    out[:] = 0
-    scale = (_BUCKETS - 1) / max(high - low, 1e-300)
-    out[nonzero] = _by_buckets(kept[:count], low, scale, places[nonzero])
+    count, places = _keep(slopes, low, high, kept), tally[_BUCKETS:]
+    for r in range(len(ranks)):
+        places[r] = ranks[r] - below - zero * (ranks[r] >= negative + zero) * (low <= 0)
+        if negative <= ranks[r] < negative + zero:
+            places[r], out[r] = -1, 0
+        elif not (0 <= places[r] < count and high - low < np.inf):
+            return False
+    _by_buckets(kept[:count], low, (_BUCKETS - 1) / max(high - low, 1e-300), tally, out)
     return True
 
 
@@ -85,18 +141,35 @@ def _keep(slopes: np.ndarray, low: float, high: float, kept: np.ndarray) -> int:
     return np.int64(count)  # type: ignore[return-value]
 
 
-@compiled
-def _by_buckets(values: np.ndarray, low: float, scale: float, places: np.ndarray) -> np.ndarray:
-    """The values at some places in their order. Only the buckets that hold those are sorted."""
-    buckets, counts = np.empty(len(values), np.uint32), np.zeros(_BUCKETS, np.int64)
+@in_place
+def _by_buckets(
+    values: np.ndarray, low: float, scale: float, tally: np.ndarray, out: np.ndarray
+) -> None:
+    """The values at the places that follow the buckets in `tally`, unless those are negative.
+
+    Only the buckets that hold them are sorted.
+    """
+    counts, places = tally[:_BUCKETS], tally[_BUCKETS:]
+    for bucket in range(_BUCKETS):
+        counts[bucket] = 0
     for t in range(len(values)):
-        buckets[t] = np.int32((values[t] - low) * scale)
-    for bucket in buckets:
-        counts[bucket] += 1
-    wanted, held = np.zeros(_BUCKETS, np.bool_), np.searchsorted(counts.cumsum(), places, "right")
-    wanted[held] = True
+        counts[np.uint32(np.int32((values[t] - low) * scale))] += 1
+    passed = 0
+    for bucket in range(_BUCKETS):
+        wanted = False
+        for r in range(len(places)):
+            wanted |= passed <= places[r] < passed + counts[bucket]
+        if wanted:
+            passed += counts[bucket]
+        else:
+            for r in range(len(places)):
+                places[r] -= counts[bucket] * (places[r] >= passed)
+            counts[bucket] = 0
     count = 0
-    for t in range(len(values)):
-        if wanted[buckets[t]]:
+    for t in range(len(values) if passed else 0):
+        if counts[np.uint32(np.int32((values[t] - low) * scale))]:
             values[count], count = values[t], count + 1
-    return np.sort(values[:count])[places - (counts * ~wanted).cumsum()[held]]
+    _sort(values[:count])
+    for r in range(len(places)):
+        if places[r] >= 0:
+            out[r] = values[places[r]]

@@ -1,116 +1,67 @@
 """Mann and Kendall's sums of signs, for many series.
 
-The rows of a series lie season by season, and within a season in the order of x, then y. `seasons`
-has the edges of all seasons, and `firsts` each series' first season.
+The rows of a series lie season by season. `seasons` has the edges of all seasons.
 """
 
 import numpy as np
 
-from ..._utils.jit import compiled, per_row
+from ..._utils.sorting import sort_order
+from ..._utils.sums import segment_sums
+from ...designs.sorted.agreements import signs_of, with_levels
+from ...designs.sorted.algorithm import keys_of
+from ...ranks.keys import as_floats, order_keys
+from ...ranks.sums import sums_by_rank
+from ...samples.records import Records
 
 
-@compiled
-def _ties(values: np.ndarray) -> tuple[float, float]:
-    """The sums of t (t - 1), and of that times t - 2, over the runs of t equal, rising values."""
-    twos = threes = before = 0.0
-    for i in range(1, len(values)):
-        before = before + 1 if values[i] == values[i - 1] else 0.0
-        twos, threes = twos + 2 * before, threes + 3 * before * (before - 1)
-    return twos, threes
+def _keys(values: np.ndarray) -> np.ndarray:
+    return order_keys(values, values.dtype, "trend")
 
 
-@per_row
-def _up_to(tree: np.ndarray, rank: int) -> int:
-    count = 0
-    while rank > 0:
-        count, rank = count + tree[rank], rank & (rank - 1)
-    return count
+class Signs:
+    """What the rows' x tell of their pairs, and what any y adds to that."""
+
+    def __init__(self, x: np.ndarray, seasons: np.ndarray) -> None:
+        self._seasons = seasons
+        self._rows = with_levels({keys_of(0): _keys(x), "active": np.ones(len(x), bool)}, seasons)
+
+    def by_row(self, y: np.ndarray) -> Records:
+        """Each row's "signs", the sum of sign(dx) sign(dy) over its season, and its "ties" in y."""
+        return signs_of(self._rows, _keys(y), self._seasons)
+
+    def sums(self, y: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+        """Per series: S, its variance without a trend, and the pairs that differ in x, and in y.
+
+        `firsts` has each series' first season.
+        """
+        rows, n = self.by_row(y), np.diff(self._seasons)
+        twos, threes = n * (n - 1.0), n * (n - 1.0) * (n - 2.0)
+        # A row that ties with t others adds t to the twos of its run, and t (t - 1) to the threes.
+        x2, x3, y2, y3 = (
+            everyone - segment_sums(terms, self._seasons)
+            for t in (n.repeat(n) - 1.0 - self._rows["pairs"], rows["ties"] - 1.0)
+            for everyone, terms in ((twos, t), (threes, t * (t - 1)))
+        )
+        variance = x2 * y2 / np.maximum(2 * twos, 1) + x3 * y3 / np.maximum(9 * threes, 1)
+        s = segment_sums(rows["signs"], self._seasons) / 2
+        return segment_sums(np.column_stack([s, variance, x2 / 2, y2 / 2]), firsts).T
 
 
-@compiled
-def _net_before(x: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Per row, the rows of an earlier x that rank below it, less those that rank above."""
-    tree, equal = np.zeros(len(x) + 1, np.int32), np.zeros(len(x) + 1, np.int32)
-    net, seen = np.empty(len(x)), 0
-    for i in range(len(x)):
-        while x[seen] != x[i]:
-            rank, seen = ranks[seen], seen + 1
-            equal[rank] += 1
-            while rank < len(tree):
-                tree[rank] += 1
-                rank += rank & -rank
-        net[i] = 2 * _up_to(tree, ranks[i] - 1) + equal[ranks[i]] - seen
-    return net
-
-
-@compiled
-def _ranked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values' ranks from 1, equal for equal values; and the values in order."""
-    order, ranks, rank = np.argsort(values), np.empty(len(values), np.int64), 0
-    for i in range(len(order)):
-        rank += i == 0 or values[order[i]] != values[order[i - 1]]
-        ranks[order[i]] = rank
-    return ranks, values[order]
-
-
-@compiled
-def sums_of_signs(
-    x: np.ndarray, y: np.ndarray, seasons: np.ndarray, firsts: np.ndarray
-) -> np.ndarray:
-    """Per series: S, its variance without a trend, and the pairs that differ in x, and in y."""
-    sums = np.zeros((4, len(firsts) - 1))
-    for s in range(len(firsts) - 1):
-        for season in range(firsts[s], firsts[s + 1]):
-            own_x, own_y = x[seasons[season] : seasons[season + 1]], y[seasons[season] :]
-            ranks, rising = _ranked(own_y[: len(own_x)])
-            (x2, x3), (y2, y3), n = _ties(own_x), _ties(rising), float(len(own_x))
-            twos, threes = n * (n - 1), n * (n - 1) * (n - 2)
-            sums[0, s] += _net_before(own_x, ranks).sum()
-            sums[1, s] += (twos - x2) * (twos - y2) / max(2 * twos, 1)
-            sums[1, s] += (threes - x3) * (threes - y3) / max(9 * threes, 1)
-            sums[2, s] += (twos - x2) / 2
-            sums[3, s] += (twos - y2) / 2
-    return sums
-
-
-@compiled
-def signs_by_row(x: np.ndarray, y: np.ndarray, seasons: np.ndarray) -> np.ndarray:
-    """Each row's sum of sign(dx) sign(dy) over the others of its season."""
-    sums = np.zeros(len(x))
-    for season in range(len(seasons) - 1):
-        own = slice(seasons[season], seasons[season + 1])
-        ranks, _ = _ranked(y[own])
-        after = _net_before(x[own][::-1].copy(), ranks[::-1].copy())[::-1]
-        sums[own] = _net_before(x[own].copy(), ranks) - after
-    return sums
-
-
-@compiled
 def centred_ranks(values: np.ndarray, sizes: np.ndarray, seasons: np.ndarray) -> np.ndarray:
     """The midranks within each season as shares, about 0.
 
     They are all 0 where the values differ by no more than the rounding of numbers of these `sizes`.
     """
-    found = np.zeros(len(values))
-    for season in range(len(seasons) - 1):
-        first, last = seasons[season], seasons[season + 1]
-        ranks, rising = _ranked(values[first:last])
-        if rising[-1] - rising[0] > 1e-13 * sizes[first:last].max():
-            up_to = np.zeros(len(ranks) + 1)
-            for rank in ranks:
-                up_to[rank] += 1
-            for rank in range(1, len(up_to)):
-                up_to[rank] += up_to[rank - 1]
-            for i in range(len(ranks)):
-                found[first + i] = (up_to[ranks[i] - 1] + up_to[ranks[i]]) / len(ranks) - 1
+    (order, keys), found = sort_order(_keys(values), seasons), np.empty(len(values))
+    below, _, above = sums_by_rank(keys, np.ones(len(keys)), seasons)
+    spans = as_floats(keys[seasons[1:] - 1]) - as_floats(keys[seasons[:-1]])
+    varies = spans > 1e-13 * np.maximum.reduceat(sizes, seasons[:-1])
+    found[order] = (below - above) * (varies / np.diff(seasons)).repeat(np.diff(seasons))
     return found
 
 
-@compiled
 def medians(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    found = np.zeros(len(edges) - 1)
-    for s in range(len(found)):
-        if edges[s + 1] > edges[s]:
-            rising = np.sort(values[edges[s] : edges[s + 1]])
-            found[s] = (rising[(len(rising) - 1) // 2] + rising[len(rising) // 2]) / 2
-    return found
+    """Those of segments without rows mean nothing."""
+    order, _ = sort_order(_keys(values), edges)
+    low, high = (order.take((edges[:-1] + edges[1:] - up) // 2, mode="clip") for up in (1, 0))
+    return (values[low] + values[high]) / 2
