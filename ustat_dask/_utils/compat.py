@@ -285,6 +285,8 @@ class NotebookView:
 
 NO_REFERENCE_COUNTS = {"_nrt": False}
 """An option of `njit`, for functions that allocate nothing."""
+ONLY_FROM_PYTHON: dict[str, Any] = {"no_cfunc_wrapper": True}
+"""Another, which spares compiling a way in from C."""
 
 
 def cache_on_disk(dispatcher: Any, stamp: str, holds: Callable[[], bool]) -> None:

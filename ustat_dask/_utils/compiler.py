@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
+from typing import Any, cast
 
 from . import sources
-from .compat import cache_on_disk, is_on_disk
+from .compat import ONLY_FROM_PYTHON, cache_on_disk, is_on_disk
 from .messages import is_watched
 
 _QUIET_SECONDS = 2.0
@@ -37,14 +38,16 @@ def before_compiling(extend: Callable[[], object]) -> None:
 
 
 def callable_in_loops(
-    name: Callable[..., object], function: Callable[..., object], options: Mapping[str, object]
+    name: Callable[..., object], function: Callable[..., object], options: Mapping[str, Any]
 ) -> None:
     """Compiled code that calls `name` runs this function."""
 
     def extend() -> None:
         from numba.extending import overload
 
-        overload(name, jit_options=dict(options), strict=False)(lambda *arguments: function)
+        overload(name, jit_options=cast(Any, dict(options)), strict=False)(
+            lambda *arguments: function
+        )
 
     before_compiling(extend)
 
@@ -76,10 +79,10 @@ def _tell() -> None:
 class MachineCode:
     """The compiled forms of one function."""
 
-    def __init__(self, function: Callable[..., object], options: Mapping[str, object]) -> None:
+    def __init__(self, function: Callable[..., object], options: Mapping[str, Any]) -> None:
         import numba
 
-        self.run = numba.njit(no_cfunc_wrapper=True, **options)(function)
+        self.run = numba.njit(**options, **ONLY_FROM_PYTHON)(function)
         self._is_python = self.run is function  # as under NUMBA_DISABLE_JIT
         if not self._is_python:
             # Loops take code and constants from other files, so any change makes them stale.

@@ -116,7 +116,7 @@ def has_few_values(keys: np.ndarray) -> bool:
     if len(keys) < 8 * _SAMPLED:
         return False
     sample = np.sort(keys[:: len(keys) // _SAMPLED])
-    return 4 * np.count_nonzero(sample[1:] == sample[:-1]) > len(sample)
+    return 4 * int(np.count_nonzero(sample[1:] == sample[:-1])) > len(sample)
 
 
 def places_in(known: np.ndarray, tags: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial, update_wrapper
 from typing import Any, ClassVar, TypeVar
@@ -65,7 +65,7 @@ def _largest(*arguments: object) -> float:
     return max(sizes, default=0)
 
 
-def _kind(argument: object) -> Hashable:
+def _kind(argument: object) -> object:
     """What Numba tells apart."""
     if isinstance(argument, np.ndarray):
         flags = argument.flags
@@ -83,7 +83,7 @@ class Loop:
         self.function = self.plain = function
         self._steps: Callable[..., float] = _largest
         self._nanoseconds = 1000.0
-        self._accounts: dict[Hashable, _Account] = {}
+        self._accounts: dict[object, _Account] = {}
         compiler.callable_in_loops(self, function, self._options)
 
     def __reduce__(self) -> str:

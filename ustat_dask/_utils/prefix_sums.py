@@ -58,7 +58,7 @@ def _add_after(tree: np.ndarray, node: np.uint64, branch: np.uint64, mass: float
 def _add_in_one_step() -> None:
     from numba.extending import intrinsic, overload
 
-    add_vector = intrinsic(_as_one_vector)
+    add_vector: Callable[..., object] = intrinsic(_as_one_vector)
     overload(_add_after, strict=False)(
         lambda *types: lambda tree, node, branch, mass: add_vector(tree, node, branch, mass)
     )

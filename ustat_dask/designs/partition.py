@@ -16,7 +16,7 @@ from .._utils.errors import present
 from .._utils.jit import compiled
 from .._utils.sums import Added, add_at
 from ..inference.estimate import Estimate
-from ..samples.rows import Picked, Rows, each_number, take
+from ..samples.rows import Picked, Rows, take
 from .numbering import permuted
 from .partitioning import Partitioning
 from .replicates import PoolSums, Replicated, Replicates, RowMeans, Spread, split_budget
@@ -137,10 +137,10 @@ class PartitionTuples(Partitioning, Replicated):
     def run(self, on: Runner) -> Waves:
         yield self.each_partition(on, self.whole_samples(on), self.sum_kernel)
 
-    def shuffle(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Rows]]:
+    def shuffle(self, k: int, block: int, rows: Rows) -> tuple[Rows, np.ndarray]:
         first, keys = int(self._firsts[k][block]), self._dealing.rng(0, k).integers(2**62, size=8)
         places = permuted(first, first + rows.size, self.problem.sizes[k], keys)
-        return each_number(rows, places % self.partitions, self.partitions)
+        return rows, places % self.partitions
 
     def picked_up(self, partition: int, k: int, rows: Rows) -> Rows:
         return take(rows, self._dealing.rng(1, partition, k).permutation(rows.size))

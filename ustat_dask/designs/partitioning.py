@@ -1,13 +1,14 @@
 """One shuffle brings the rows to partitions, where later passes and rounds find them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from ..samples.rows import Received, Rows, Sent, concatenate
+from ..samples.messages import Received, Sent, dealt
+from ..samples.rows import Rows, by_number
 from .runner import Ref, Runner
 from .scheme import Scheme
 
@@ -20,8 +21,8 @@ class Partitioning(Scheme):
     """The samples that are shuffled. Every partition has the others whole."""
 
     @abstractmethod
-    def shuffle(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Rows]]:
-        """The rows of a stored block, partition by partition. Every round shuffles alike."""
+    def shuffle(self, k: int, block: int, rows: Rows) -> tuple[Rows, np.ndarray]:
+        """The rows of a stored block, and the partition of each. Every round shuffles alike."""
 
     @abstractmethod
     def picked_up(self, partition: int, k: int, rows: Rows) -> Rows:
@@ -59,14 +60,14 @@ class Partitioning(Scheme):
         return [on.nested(self._joined, partition, own) for partition, own in enumerate(arrived)]
 
     def _sent(self, k: int, block: int, rows: Rows) -> Sent:
-        return ((partition, own.arrays) for partition, own in self.shuffle(k, block, rows))
+        rows, edges = by_number(*self.shuffle(k, block, rows), self.partitions)
+        return dealt(rows.arrays, edges, f"{k} ")
 
     def _joined(self, partition: int, received: Received) -> Rows:
         """The arrays of all shuffled samples. Each name begins with its sample's number."""
-        senders = [k for k in self.shuffled for _ in self.problem.layouts[k].filled]
         named: dict[str, np.ndarray] = {}
         for k in self.shuffled:
-            rows = concatenate([Rows.of(own) for sender, own in received if senders[sender] == k])
+            rows = Rows(**received).under(f"{k} ")
             named |= {
                 f"{k} {n}": own for n, own in self.picked_up(partition, k, rows).arrays.items()
             }

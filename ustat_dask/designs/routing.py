@@ -10,10 +10,20 @@ from ..samples.layout import Layout
 
 
 class Route(NamedTuple):
-    places: dict[int, np.ndarray]
-    """Per block, in rising order, the positions in it of the rows it must send."""
+    positions: np.ndarray
+    """Block by block, the positions in it of the rows that it must send."""
+    edges: np.ndarray
+    """Of each block's positions."""
     order: np.ndarray
     """The index, among the numbers asked for, of each row as the blocks send them."""
+
+    @property
+    def blocks(self) -> list[int]:
+        """Those that must send any."""
+        return np.flatnonzero(np.diff(self.edges)).tolist()
+
+    def places(self, block: int) -> np.ndarray:
+        return self.positions[self.edges[block] : self.edges[block + 1]]
 
     @property
     def arrival(self) -> np.ndarray:
@@ -43,9 +53,7 @@ def locate(layout: Layout, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def route(layout: Layout, numbers: np.ndarray) -> Route:
     blocks, positions = locate(layout, numbers)
     order, edges = group_by(blocks, len(layout.counts))
-    positions = positions[order]
-    asked = np.flatnonzero(np.diff(edges)).tolist()
-    return Route({block: positions[edges[block] : edges[block + 1]] for block in asked}, order)
+    return Route(positions[order], edges, order)
 
 
 @in_place

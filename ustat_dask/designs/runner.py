@@ -5,7 +5,6 @@ A design's passes are a function of a runner. On the client the runner builds a 
 """
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Generic, NamedTuple, Protocol, TypeVar, cast
@@ -14,7 +13,8 @@ import numpy as np
 
 from .._utils.sums import Mergeable
 from ..samples.layout import Layout
-from ..samples.rows import Received, Rows, Sent, concatenate, take
+from ..samples.messages import Received, Sent, joined, messages
+from ..samples.rows import Rows, concatenate, take
 from .routing import Route, route
 
 _Value = TypeVar("_Value")
@@ -87,7 +87,7 @@ class Runner(ABC):
         """
         blocks = blocks or [layout.filled for layout in self.layouts]
         if isinstance(numbers, list):
-            blocks = [list(own.places) for own in _locate(self.layouts, numbers)]
+            blocks = [own.blocks for own in _locate(self.layouts, numbers)]
         routes = self.task(_locate, tuple(self.layouts), numbers)
         picked = self.scan(
             _pick, routes, blocks=[(k, b) for k, own in enumerate(blocks) for b in own]
@@ -180,7 +180,7 @@ class _Picked(NamedTuple):
 
 
 def _pick(routes: Sequence[Route], k: int, block: int, rows: Rows) -> _Picked:
-    return _Picked([(k, take(rows, routes[k].places.get(block, np.zeros(0, int))))])
+    return _Picked([(k, take(rows, routes[k].places(block)))])
 
 
 def _assembled(routes: Sequence[Route], picked: _Picked | None) -> list[Rows]:
@@ -248,11 +248,8 @@ class Immediate(Runner):
         most_bytes: float,
         in_memory: bool = False,
     ) -> list[Ref[Received]]:
-        received = defaultdict[int, Received](list)
-        for sender, sent in enumerate(senders):
-            for receiver, message in self.value(sent):
-                received[receiver].append((sender, message))
-        return [self.constant(received[receiver]) for receiver in range(receivers)]
+        each = [dict(messages(self.value(sent))) for sent in senders]
+        return [self.constant(joined(own[j] for own in each if j in own)) for j in range(receivers)]
 
     def kept(self, make: Callable[[], list[Ref[Rows]]], spill: bool) -> list[Ref[Rows]]:
         self._kept = self._kept or make()

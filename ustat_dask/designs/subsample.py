@@ -83,8 +83,8 @@ class SubsampleTiles(AllTiles):
         numbers = self._numbers[k]
         if self._gathers:
             return [RowRange(k, None, slice(0, len(numbers)), len(numbers))]
-        places = route(self.problem.layouts[k], numbers).places
-        return [RowRange(k, block, rows, len(rows)) for block, rows in places.items()]
+        own = route(self.problem.layouts[k], numbers)
+        return [RowRange(k, b, own.places(b), len(own.places(b))) for b in own.blocks]
 
     def gathered(self, on: Runner) -> tuple[dict[int, Ref[Rows]], list[tuple[int, int]]]:
         if not self._gathers:

@@ -10,7 +10,8 @@ import numpy as np
 from .._utils import memory
 from .._utils.errors import Option, PastLimit
 from .._utils.messages import counted
-from ..samples.rows import Picked, Received, Rows, Sent, concatenate, take
+from ..samples.messages import Dealt, Received, Sent, dealt
+from ..samples.rows import Picked, Rows, take
 from .routing import Route, route
 from .runner import Ref, Runner
 from .scheme import Scheme
@@ -74,10 +75,10 @@ class TupleBlocks(Scheme):
         holders = on.blocks_of(far)
         directory = on.constant(np.array(holders).T.copy())
         for wave, most_bytes in self.waves(far):
-            requests = [on.nested(self._request, directory, b) for b in wave]
+            requests = [on.nested(self._request, directory, b, at) for at, b in enumerate(wave)]
             arrived = on.shuffle("draw-tuples", requests, len(holders), 1)
             replies = [
-                on.nested(_reply, on.task(_requests, asked, multiplies=False), on.block(k, b))
+                on.nested(_reply, k, on.task(_requests, asked, multiplies=False), on.block(k, b))
                 for asked, (k, b) in zip(arrived, holders)
             ]
             blocks = []
@@ -85,7 +86,7 @@ class TupleBlocks(Scheme):
                 own = None
                 if (home := self.home(b)) and (host := self.statistic.slots[home.slot]) in far:
                     own = on.block(host, home.block, once=False)
-                blocks.append(on.nested(self._with_rows, b, whole, directory, rows, own))
+                blocks.append(on.nested(self._with_rows, b, whole, rows, own))
             yield blocks
 
     def far(self, on: Runner) -> list[int]:
@@ -137,20 +138,22 @@ class TupleBlocks(Scheme):
     def _route(self, block: int, tuples: np.ndarray, k: int) -> Route:
         return route(self.problem.layouts[k], tuples[self._moving_slots(block, k)].ravel())
 
-    def _request(self, holders: np.ndarray, block: int) -> Sent:
+    def _request(self, holders: np.ndarray, block: int, asker: int) -> Sent:
         """`holders` has their samples, in order, and their stored blocks."""
-        tuples, (samples, blocks) = self.tuples(block), holders
-        for k in range(samples[0], samples[-1] + 1):
-            first, last = np.searchsorted(samples, [k, k + 1])
-            places = self._route(block, tuples, k).places if last > first else {}
-            asked = first + np.searchsorted(blocks[first:last], list(places))
-            yield from zip(asked.tolist(), ({"places": own} for own in places.values()))
+        tuples, (samples, blocks), positions, sizes = self.tuples(block), holders, [], []
+        for k in np.unique(samples).tolist():
+            own = self._route(block, tuples, k)
+            positions.append(own.positions)
+            sizes.append(np.diff(own.edges)[blocks[samples == k]])
+        counts = np.concatenate(sizes)
+        asked = np.column_stack([np.full(len(counts), asker), counts])[counts > 0]
+        places = dealt({"places": np.concatenate(positions)}, np.append(0, counts.cumsum()))
+        return places | dealt({"askers": asked}, np.append(0, np.cumsum(counts > 0)))
 
     def _with_rows(
         self,
         block: int,
         whole: Sequence[Rows | None],
-        holders: np.ndarray | None = None,
         arrived: Received | None = None,
         own: Rows | None = None,
     ) -> Fetched:
@@ -163,9 +166,8 @@ class TupleBlocks(Scheme):
         }
         if home is not None and own is not None:
             picked[home.slot] = Picked(own, tuples[home.slot] - home.first)
-        if holders is not None and arrived is not None:
-            for k in {int(holders[0, holder]) for holder, _ in arrived}:
-                rows = concatenate([Rows.of(sent) for h, sent in arrived if holders[0, h] == k])
+        for k in range(len(whole)):
+            if rows := Rows(**(arrived or {})).under(f"{k} "):
                 places = self._route(block, tuples, k).arrival.reshape(-1, tuples.shape[1])
                 picked |= {
                     s: Picked(rows, at) for s, at in zip(self._moving_slots(block, k), places)
@@ -178,5 +180,11 @@ def _requests(received: Received) -> Received:
     return received
 
 
-def _reply(requests: Received, rows: Rows) -> Sent:
-    return ((asker, take(rows, own["places"]).arrays) for asker, own in requests)
+def _reply(k: int, requests: Received, rows: Rows) -> Sent:
+    if not requests:
+        return {}
+    (askers, counts), arrays = requests["askers"].T, take(rows, requests["places"]).arrays
+    stops = counts.cumsum()
+    return {
+        f"{k} {name}": Dealt(own, askers, stops - counts, stops) for name, own in arrays.items()
+    }

@@ -9,7 +9,8 @@ from dask.task_spec import List, Task, TaskRef
 from .._utils.sums import Mergeable
 from ..designs.runner import Ref, Runner
 from ..samples.layout import Layout
-from ..samples.rows import Received, Rows, Sent
+from ..samples.messages import Received, Sent
+from ..samples.rows import Rows
 from .blas import on_one_blas_thread
 from .graph import Graph
 from .kept import fetched, loaded, stored

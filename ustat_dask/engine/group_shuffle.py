@@ -11,7 +11,6 @@ from dask.task_spec import List, Task
 
 from ..designs.groups.routes import KeySample, Routes, unpacked
 from ..samples.keys import Keyed
-from ..samples.rows import Received
 from ..samples.sample import Sample
 from .graph import Graph
 from .reading import SampleReader
@@ -63,7 +62,7 @@ def arrivals(graph: Graph, routes: Routes, readers: Sequence[SampleReader]) -> A
     most_bytes = max(size * own.block_rows for size, own in zip(sent, readers))
     in_memory = all(reader.in_memory for reader in readers)
     received = shuffle(graph, "send-groups", senders, routes.receivers, most_bytes, in_memory)
-    nodes = [Task(None, _unpacked, own) for own in received]
+    nodes = [Task(None, unpacked, own) for own in received]
     oversized = {j for receivers in routes.oversized for j in receivers}
     whole = [node for j, node in enumerate(nodes) if j not in oversized]
     return Arrivals(whole, [[nodes[j] for j in own] for own in routes.oversized])
@@ -75,7 +74,3 @@ def _batches(blocks: Sequence[Sequence[Task]]) -> Task:
 
 def _numbered(*samples: Sequence[Keyed]) -> list[tuple[int, Keyed]]:
     return [(k, block) for k, blocks in enumerate(samples) for block in blocks]
-
-
-def _unpacked(received: Received) -> list[tuple[int, Keyed]]:
-    return [unpacked(message) for _, message in received]

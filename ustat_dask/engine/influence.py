@@ -19,11 +19,12 @@ from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
 from .._utils import memory
-from .._utils.sorting import group_by
+from .._utils.sorting import grouped
 from .._utils.sums import Added, add_at
 from ..designs.scheme import Estimator
 from ..inference.tag_sums import Influence
-from ..samples.rows import Message, Received, Rows, Sent
+from ..samples.messages import Received, Sent, dealt
+from ..samples.rows import Rows
 from .graph import Graph
 from .graph_runner import GraphRunner
 from .job import Job
@@ -61,11 +62,10 @@ class Output(NamedTuple):
     def width(self) -> int:
         return int(np.prod(self.shape))
 
-    def cut(self, places: np.ndarray, values: np.ndarray) -> Iterator[tuple[int, Message]]:
-        order, edges = group_by(np.searchsorted(self.edges, places, "right") - 1, len(self.edges))
-        for chunk in np.flatnonzero(np.diff(edges)).tolist():
-            own = order[edges[chunk] : edges[chunk + 1]]
-            yield chunk, {"places": places[own] - self.edges[chunk], "values": values[own]}
+    def cut(self, places: np.ndarray, values: np.ndarray) -> Sent:
+        chunks = np.searchsorted(self.edges, places, "right") - 1
+        arrays, edges = grouped([places - self.edges[chunks], values], chunks, len(self.edges))
+        return dealt(dict(zip(("places", "values"), arrays)), edges)
 
 
 def influence_values(job: Job, scheme: Estimator, whole: object) -> list[np.ndarray | da.Array]:
@@ -139,7 +139,7 @@ def _send_influence(
 ) -> Sent:
     influence = scheme.influence(part, whole)
     if not influence:
-        return ()
+        return {}
     influence = influence if change is None else change(influence)
     places = [own.tags.astype(np.int64) + output.firsts[k] for k, own in influence.items()]
     values = [own.sums.mean(axis=1) for own in influence.values()]
@@ -149,7 +149,7 @@ def _send_influence(
 def send_rows(output: Output, kept: Stored) -> Sent:
     """Values that are known already, with the sample and the position of each."""
     if not (rows := loaded(kept)) or not len(rows[0]):
-        return ()
+        return {}
     samples, positions, values = rows
     return output.cut(positions.astype(np.int64) + np.take(output.firsts, samples), values)
 
@@ -161,14 +161,14 @@ def _send_zeros(output: Output, k: int, rows: Rows) -> Sent:
 
 def _summed(output: Output, chunk: int, received: Received) -> np.ndarray:
     sums = np.zeros((output.edges[chunk + 1] - output.edges[chunk], output.width + 1))
-    for _, message in received:
-        places, values = message["places"], message["values"]
-        add_at(sums, places.copy(), np.column_stack([values, np.ones(len(values))]))
+    if received:
+        places, values = received["places"], received["values"]
+        add_at(sums, places, np.column_stack([values, np.ones(len(values))]))
     return sums
 
 
 def _alone(output: Output, sent: Sent) -> Added:
-    return Added(_summed(output, 0, [(0, message) for _, message in sent]))
+    return Added(_summed(output, 0, {name: own.values for name, own in sent.items()}))
 
 
 def _array(added: Added) -> np.ndarray:

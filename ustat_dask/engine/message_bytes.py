@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._utils.hashing import factorized
-from ..samples.rows import Message
+from ..samples.messages import Message
 
 
 def pack(message: Message, write: Callable[[bytes | memoryview], object]) -> None:

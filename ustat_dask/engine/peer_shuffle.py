@@ -1,7 +1,7 @@
 """A shuffle on a cluster, by Dask's peer-to-peer shuffle. A message is a value in a dataframe."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from dask.typing import Key
 
 from .._utils import compat
 from .._utils.messages import warn
-from ..samples.rows import Message, Received, Sent
+from ..samples.messages import Message, Received, Sent, joined, messages
 from .graph import Graph
 from .message_bytes import pack, unpack
 
@@ -45,7 +45,9 @@ def _unedited(graph: Graph, name: str, senders: Sequence[Task], receivers: int) 
         "this version of Dask builds its shuffle in a way that ustat_dask does not know, so "
         "shuffles take more time and memory; the results are the same"
     )
-    frames = [graph.add(name, _as_frame, s, sender) for s, sender in enumerate(senders)]
+    frames = [
+        graph.add(name, _as_frame, s, Task(None, messages, own)) for s, own in enumerate(senders)
+    ]
     tasks, outputs = _shuffle([frame.key for frame in frames], receivers)
     graph.tasks.update(tasks)
     return [Task(None, _from_frame, TaskRef(key)) for key in outputs]
@@ -66,18 +68,18 @@ def _shuffle(keys: Sequence[Key], outputs: int) -> tuple[compat.Tasks, list[Key]
 
 
 def _send(transfers: Sequence[Task], sender: int, sent: Sent) -> object:
-    messages = iter(sent)
+    left = messages(sent)
     for number, transfer in enumerate(transfers, 1):
         (key,) = transfer.dependencies
-        batch = messages if number == len(transfers) else _one_batch(messages)
+        batch = left if number == len(transfers) else _one_batch(left)
         run = transfer({key: _as_frame(sender, batch)})
     _release_pages()
     return run
 
 
-def _one_batch(messages: Iterator[tuple[int, Message]]) -> Sent:
+def _one_batch(left: Iterator[tuple[int, Message]]) -> Iterator[tuple[int, Message]]:
     size = 0
-    while size < _BATCH_BYTES and (item := next(messages, None)) is not None:
+    while size < _BATCH_BYTES and (item := next(left, None)) is not None:
         size += sum(array.nbytes for array in item[1].values())
         yield item
 
@@ -87,7 +89,7 @@ def _release_pages() -> None:
     pa.default_memory_pool().release_unused()
 
 
-def _as_frame(sender: int, sent: Sent) -> pd.DataFrame:
+def _as_frame(sender: int, sent: Iterable[tuple[int, Message]]) -> pd.DataFrame:
     # Arrow's allocator reuses its pages, which makes this copy several times cheaper.
     stream = pa.BufferOutputStream()
     receivers, ends = [], [0]
@@ -109,6 +111,6 @@ def _as_frame(sender: int, sent: Sent) -> pd.DataFrame:
 
 def _from_frame(frame: pd.DataFrame) -> Received:
     _release_pages()
-    payloads = zip(frame["sender"].tolist(), pa.array(frame["payload"]))
-    received = [(sender, unpack(memoryview(payload.as_buffer()))) for sender, payload in payloads]
-    return sorted(received, key=lambda item: item[0])
+    payloads = pa.array(frame["payload"])
+    in_order = np.argsort(frame["sender"].to_numpy()).tolist()
+    return joined(unpack(memoryview(payloads[at].as_buffer())) for at in in_order)

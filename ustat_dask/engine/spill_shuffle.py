@@ -9,28 +9,30 @@ from collections.abc import Sequence
 import numpy as np
 from dask.task_spec import List, Task
 
-from ..samples.rows import Received, Sent
+from ..samples.messages import Received, Sent, joined, messages
 from .graph import Graph
 from .message_bytes import pack, unpack
 
 _ENTRY_BYTES = 16
 
 
-def through_files(graph: Graph, name: str, senders: Sequence[Task], receivers: int) -> list[Task]:
-    _, number = graph.key("shuffle")
+def through_files(
+    graph: Graph, name: str, senders: Sequence[Task], sources: Sequence[slice]
+) -> list[Task]:
+    (_, number), receivers = graph.key("shuffle"), len(sources)
     files = [
         graph.add(name, _write, graph.spill_folder(), f"{number}-{s}.messages", receivers, sender)
         for s, sender in enumerate(senders)
     ]
     paths = graph.add("spilled", tuple, List(*files))
-    return [Task(None, _read, paths, receiver) for receiver in range(receivers)]
+    return [Task(None, _read, paths, receiver, own) for receiver, own in enumerate(sources)]
 
 
 def _write(folder: str, name: str, receivers: int, sent: Sent) -> str:
     path, spans = os.path.join(folder, name), np.zeros((receivers, 2), np.int64)
     with open(path, "wb") as file:
         file.seek(spans.nbytes)
-        for receiver, message in sent:
+        for receiver, message in messages(sent):
             start = file.tell()
             pack(message, file.write)
             spans[receiver] = start, file.tell()
@@ -39,13 +41,13 @@ def _write(folder: str, name: str, receivers: int, sent: Sent) -> str:
     return path
 
 
-def _read(paths: Sequence[str], receiver: int) -> Received:
-    received: Received = []
-    for sender, path in enumerate(paths):
+def _read(paths: Sequence[str], receiver: int, sources: slice) -> Received:
+    received = []
+    for path in paths[sources]:
         with open(path, "rb") as file:
             file.seek(receiver * _ENTRY_BYTES)
             start, stop = np.frombuffer(file.read(_ENTRY_BYTES), np.int64).tolist()
             if stop:
                 file.seek(start)
-                received.append((sender, unpack(memoryview(file.read(stop - start)))))
-    return received
+                received.append(unpack(memoryview(file.read(stop - start))))
+    return joined(received)

@@ -1,10 +1,6 @@
 """Records: arrays by name, with an entry for each row. Exact algorithms work on these."""
 
-from collections.abc import Sequence
-
 import numpy as np
-
-from .rows import Message, join
 
 Records = dict[str, np.ndarray]
 
@@ -15,7 +11,3 @@ def picked(records: Records, which: np.ndarray) -> Records:
 
 def without(records: Records, name: str) -> Records:
     return {own: values for own, values in records.items() if own != name}
-
-
-def joined(parts: Sequence[Message]) -> Records:
-    return {name: join([part[name] for part in parts]) for name in parts[0]}

@@ -16,14 +16,6 @@ from .indexes import check_indexes, has_own_index
 from .tags import id_tags, own_tags, time_tags
 from .values import Piece, Plain, Role, of_one_type, plain
 
-Message = Mapping[str, np.ndarray]
-"""What one task sends to another: some arrays by name."""
-
-Sent = Iterable[tuple[int, Message]]
-"""Messages with their receivers, at most one for each."""
-Received = list[tuple[int, Message]]
-"""Messages with their senders, in the order of the senders."""
-
 Tag = Literal["id", "crossed", "position", "time"]
 """What a row's tag tells: its cluster, its two crossed ones, its stored position, or its time."""
 _OF_THE_TAG = "tags", "crossed", "times"

@@ -18,7 +18,8 @@ from ..._utils.errors import present
 from ..._utils.sums import Mergeable, either
 from ...inference.estimate import Estimate
 from ...inference.tag_sums import Influence
-from ...samples.records import Records, joined, picked, without
+from ...samples.messages import joined
+from ...samples.records import Records, picked, without
 from ...samples.rows import Rows
 from ..runner import Runner, Waves
 from ..scheme import Estimator, Problem

@@ -86,7 +86,7 @@ def _sweep_classes(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         return _with_null(swept, segments, spreads, None)
     firsts = segment_numbers(edges) * masses.shape[1]
     if statistic.weighted:
-        masses.flat = np.bincount(firsts + records["classes"], records["weights"], masses.size)
+        masses.flat[:] = np.bincount(firsts + records["classes"], records["weights"], masses.size)
     for j, keys in enumerate(scores):
         order, keys = sort_order(keys, edges)
         values[j], moves = _increasing(keys, labelled(records, order), edges, firsts, masses)
@@ -204,7 +204,7 @@ def _increasing(
         runs, ends = run_edges(keys, edges), np.eye(count + 1)[[0, -1]]
         (ranks, tied), of_runs = tally_of(runs, records, count), np.searchsorted(runs, edges)
         tied *= scales.repeat(np.diff(of_runs), axis=0)
-        projections = project_masses(tied, *ends, of_runs)[ranks, classes]
+        projections = project_masses(tied, ends[0], ends[1], of_runs)[ranks, classes]
     parts, factors = firsts + classes, scales / (masses * scales).prod(axis=1, keepdims=True)
     totals = np.bincount(
         parts, projections if weights is None else projections * weights, masses.size

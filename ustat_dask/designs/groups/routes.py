@@ -6,7 +6,6 @@ several if no task could hold it. All others are shared out by their tags.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,8 @@ from ..._utils.hashing import mixed
 from ..._utils.jit import also_in_loops, compiled, per_row, read_only
 from ..._utils.sorting import group_by
 from ...samples.keys import Keyed, Labels
-from ...samples.records import joined
-from ...samples.rows import Message, Rows, by_number, take
+from ...samples.messages import Received, Sent, dealt, joined
+from ...samples.rows import Rows, by_number
 from .segments import segment_tags
 
 SAMPLED_PER_TASK = 256
@@ -71,7 +70,7 @@ class Routes(NamedTuple):
         """For each segment that no task could hold, its receivers."""
         return [range(a, b) for a, b in zip(self.firsts, self.firsts[1:]) if b - a > 1]
 
-    def cut(self, k: int, block: Keyed) -> Iterator[tuple[int, Message]]:
+    def cut(self, k: int, block: Keyed) -> Sent:
         """Some rows of sample k, and the labels of their groups, by receiver."""
         rows, (tags, checks, columns) = block
         segments = segment_tags(rows.named)
@@ -79,10 +78,8 @@ class Routes(NamedTuple):
         rows, edges = self._by_receiver(rows, whole, segments, self.large, self.window)
         labels = Rows(columns, tags=tags, checks=checks)
         labels, label_edges = self._by_receiver(labels, tags, tags, _NO_TAGS, 0)
-        for j in np.flatnonzero(np.diff(edges) + np.diff(label_edges)).tolist():
-            message = take(rows, slice(*edges[j : j + 2])).arrays | {"sample": np.array([k])}
-            named = take(labels, slice(*label_edges[j : j + 2])).arrays
-            yield j, message | {_OF_LABELS + name: own for name, own in named.items()}
+        of_labels = dealt(labels.arrays, label_edges, f"{k} {_OF_LABELS}")
+        return dealt(rows.arrays, edges, f"{k} ") | of_labels
 
     def _by_receiver(
         self, rows: Rows, groups: np.ndarray, segments: np.ndarray, large: np.ndarray, window: int
@@ -92,13 +89,16 @@ class Routes(NamedTuple):
         return by_number(rows, _receivers(*given, self.shared), self.receivers)
 
 
-def unpacked(message: Message) -> tuple[int, Keyed]:
-    """The number of the sample, and what `Routes.cut` sent."""
-    rows = Rows.of(message)
-    labels = rows.under(_OF_LABELS)
-    rows = rows.without("sample", *(_OF_LABELS + name for name in labels.arrays))
-    named = Labels(labels.named["tags"], labels.named["checks"], Rows(labels))
-    return int(message["sample"][0]), Keyed(rows, named)
+def unpacked(received: Received) -> list[tuple[int, Keyed]]:
+    """What `Routes.cut` sent of each sample, with its number. A label may come several times."""
+    batches = []
+    for k in sorted({int(name.partition(" ")[0]) for name in received}):
+        rows = Rows(**received).under(f"{k} ")
+        labels = rows.under(_OF_LABELS)
+        rows = rows.without(*(_OF_LABELS + name for name in labels.arrays))
+        named = Labels(labels.named["tags"], labels.named["checks"], Rows(labels))
+        batches.append((k, Keyed(rows, named)))
+    return batches
 
 
 @per_row
@@ -141,12 +141,12 @@ def _receivers(
 @_receivers.in_numpy(40)
 def _(*arguments: np.ndarray) -> np.ndarray:
     groups, segments, windows, spread, large, firsts, shared = arguments
-    receivers = _share(np.where(np.isin(groups, spread), segments, groups), shared)  # type: ignore[arg-type]
+    shares = _share(np.where(np.isin(groups, spread), segments, groups), shared)  # type: ignore[arg-type]
     rows = np.flatnonzero(np.isin(segments, large))
     order, edges = group_by(places := np.searchsorted(large, segments[rows]), len(large))
     rows, places = rows[order], places[order]
     turns = windows[rows].view(np.int64) if len(windows) else np.arange(len(rows)) - edges[places]
-    receivers = np.asarray(receivers).astype(np.int32)
+    receivers = np.asarray(shares).astype(np.int32)
     receivers[rows] = firsts[places] + turns % np.diff(firsts)[places]
     return receivers
 

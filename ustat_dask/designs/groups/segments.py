@@ -14,7 +14,8 @@ from ..._utils.jit import in_place, read_only
 from ..._utils.sums import segment_numbers
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
-from ...samples.records import Records, joined
+from ...samples.messages import joined
+from ...samples.records import Records
 from ...samples.rows import Rows, by_number, join, take
 
 KEYS = "groups", "strata"
@@ -183,7 +184,7 @@ def _count_classes(classes: np.ndarray, edges: np.ndarray, sizes: np.ndarray) ->
 
 @_count_classes.in_numpy(5)
 def _(classes: np.ndarray, edges: np.ndarray, sizes: np.ndarray) -> None:
-    sizes.flat = np.bincount(segment_numbers(edges) * sizes.shape[1] + classes, None, sizes.size)
+    sizes.flat[:] = np.bincount(segment_numbers(edges) * sizes.shape[1] + classes, None, sizes.size)
 
 
 @in_place

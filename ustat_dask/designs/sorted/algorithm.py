@@ -9,7 +9,7 @@ and above), and with that it is solved alone.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -21,8 +21,9 @@ from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...inference.tag_sums import Influence
-from ...samples.records import Records, joined, picked
-from ...samples.rows import Message, Rows
+from ...samples.messages import Received, Sent, dealt
+from ...samples.records import Records, picked
+from ...samples.rows import Rows
 from ..exact.base import Exact
 
 TAG_BYTES = 8
@@ -149,9 +150,7 @@ class Algorithm(ABC, Generic[Context, State]):
         """The state of some rows, given what they have under each score."""
         raise TypeError("this algorithm has one order")
 
-    def cut(
-        self, stage: int, records: Records, splitters: np.ndarray
-    ) -> Iterator[tuple[int, Message]]:
+    def cut(self, stage: int, records: Records, splitters: np.ndarray) -> Sent:
         """Receiver j gets the keys below splitter j, and a share of those equal to it."""
         keys, names = records[self.key(stage)], sorted(records)
         bins = Bins.of(with_points(splitters))
@@ -161,18 +160,16 @@ class Algorithm(ABC, Generic[Context, State]):
         receivers, turns = np.empty(len(keys), np.int32), np.zeros(len(firsts), np.int64)
         _receivers(bins.of_keys(keys), firsts, shares, turns, receivers)
         arrays, edges = grouped([records[name] for name in names], receivers, len(splitters) + 1)
-        for j in np.flatnonzero(np.diff(edges)).tolist():
-            yield j, {name: own[edges[j] : edges[j + 1]] for name, own in zip(names, arrays)}
+        return dealt(dict(zip(names, arrays)), edges)
 
     def key_ranges(
-        self, stage: int, messages: Sequence[Message], splitters: np.ndarray, j: int
+        self, stage: int, received: Received, splitters: np.ndarray, j: int
     ) -> dict[int, Records]:
         """What receiver j got, as its key ranges that have rows."""
-        if not messages:
+        if not (records := dict(received)):
             return {}
-        records = joined(messages)
         # Ties that one receiver holds whole may stay among its other keys.
-        shared = j < len(splitters) and copies(splitters)[j] > 1
+        shared = j < len(splitters) and np.count_nonzero(splitters == splitters[j]) > 1
         if not shared or not (tied := records[self.key(stage)] == splitters[j]).any():
             return {2 * j: records}
         point = {point_key_range(splitters, j): picked(records, np.flatnonzero(tied))}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..._utils.errors import present
 from ..._utils.hashing import GOLDEN_STEP, has_few_values
 from ..._utils.jit import also_in_loops, in_place, read_only
 from ..._utils.sorting import sort_keys, sort_order
@@ -111,13 +112,15 @@ def _(keys: np.ndarray, positive: np.ndarray, low: np.ndarray, high: np.ndarray)
 
 
 def cells_of(by_class: Sequence[Sequence[Line]]) -> np.ndarray:
-    """The rows of each class at each distinct key, from any lines of each."""
+    """The rows of each class at each distinct key, from any lines of each. Those that have
+    counts need not be in order.
+    """
     lines = [[own.counted() for own in each] for each in by_class]
     distinct = np.unique(np.concatenate([own.keys for each in lines for own in each]))
     cells = np.zeros((2, len(distinct)), np.int64)
     for out, each in zip(cells, lines):
         for keys, counts in each:
-            out[np.searchsorted(distinct, keys)] += counts
+            np.add.at(out, np.searchsorted(distinct, keys), present(counts))
     return cells
 
 
@@ -165,7 +168,7 @@ class Steps(NamedTuple):
 
 
 @also_in_loops
-def _with_step(sums: tuple, step: int, count: int) -> tuple:
+def _with_step(sums: tuple, step: int | np.int64, count: int | np.int64) -> tuple:
     """The sums of the first four powers of some steps, after `count` more of this size."""
     x = float(step)
     square = count * x * x
@@ -220,50 +223,3 @@ def _cubes(keys: np.ndarray) -> float:
         if before:
             total += 3 * before * (before + 1)
     return total
-
-
-def packed(keys: np.ndarray) -> np.ndarray:
-    """Sorted keys as their differences, seven bits a byte; a set top bit means more follow."""
-    room = np.empty(10 * len(keys), np.uint8)
-    return room[: _pack(read_only(keys), room)].copy()
-
-
-@in_place
-def _pack(keys: np.ndarray, out: np.ndarray) -> int:
-    size = last = np.uint64(0)
-    for i in range(len(keys)):
-        step, last = keys[i] - last, keys[i]
-        while step > 127:
-            out[size] = step & np.uint64(127) | np.uint64(128)
-            step, size = step >> np.uint64(7), size + np.uint64(1)
-        out[size] = step
-        size += np.uint64(1)
-    return size  # type: ignore[return-value]
-
-
-@_pack.in_numpy(80, lambda keys, out: len(keys))
-def _(keys: np.ndarray, out: np.ndarray) -> int:
-    left = np.diff(keys, prepend=np.uint64(0))[:, None] >> np.arange(0, 64, 7, dtype=np.uint64)
-    needed = (left > 0) | (np.arange(left.shape[1]) == 0)
-    kept = left[needed]
-    out[: len(kept)] = kept & np.uint64(127) | (kept > 127) * np.uint64(128)
-    return len(kept)
-
-
-@in_place
-def unpack(steps: np.ndarray, keys: np.ndarray) -> None:
-    key = shift = i = np.uint64(0)
-    for at in range(len(steps)):
-        key += np.uint64(steps[at] & 127) << shift
-        keys[i] = key
-        last = steps[at] < 128
-        i += np.uint64(last)
-        shift = np.uint64(0) if last else shift + np.uint64(7)
-
-
-@unpack.in_numpy()
-def _(steps: np.ndarray, keys: np.ndarray) -> None:
-    lasts = np.flatnonzero(steps < 128)
-    edges = np.append(0, lasts + 1)
-    shifts = 7 * (np.arange(len(steps)) - edges[:-1].repeat(np.diff(edges)))
-    keys[:] = ((steps & 127).astype(np.uint64) << shifts.astype(np.uint64)).cumsum()[lasts]

@@ -216,8 +216,8 @@ class Dominance(Algorithm[Across, PairSums]):
         context = present(context)
         found = {"signs": np.zeros(1, int), "ties": np.full(len(records["active"]), context.ties)}
         if not is_point(key_range):
-            by_x_range = with_given_levels(records, records["x_ranges"], _whole(records))
-            found = self.solve_score(stage - 1, by_x_range)
+            levelled = with_given_levels(records, records["x_ranges"], _whole(records))
+            found = self.solve_score(stage - 1, levelled)
         records, signs = without(records, keys_of(stage)), f"signs {stage}"
         places = _places(records)
         found["signs"] = found["signs"] + records[signs] + _across(context.signs, places)

@@ -18,8 +18,9 @@ from ...inference.dependence import MOST_CLUSTERS, Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...inference.tag_sums import Influence
-from ...samples.records import Records, joined
-from ...samples.rows import Received, Rows, Sent, join, take
+from ...samples.messages import Received, Sent, joined
+from ...samples.records import Records
+from ...samples.rows import Rows, join, take
 from ..exact.base import Exact
 from ..runner import Ref, Runner, Waves
 from ..scheme import Estimator, Problem
@@ -83,15 +84,14 @@ class Cuts(NamedTuple):
 
     def send(self, stage: int, records: Records | None) -> Sent:
         if records is None:
-            return iter(())
+            return {}
         return self.algorithm.cut(stage, records, self.splitters[stage])
 
     def send_rows(self, k: int, *blocks: Rows) -> Sent:
         return self.send(0, joined([self.algorithm.records(k, rows) for rows in blocks]))
 
     def _key_ranges(self, stage: int, j: int, received: Received) -> dict[int, Records]:
-        messages = [message for _, message in received]
-        return self.algorithm.key_ranges(stage, messages, self.splitters[stage], j)
+        return self.algorithm.key_ranges(stage, received, self.splitters[stage], j)
 
     def summarise(
         self, stage: int, j: int, received: Received, contexts: dict[int, object]

@@ -1,25 +1,23 @@
 """The AUC of independent rows without weights or a baseline. Rows carry nothing but their key.
 
 So each class is sorted as plain integers, moves as the small steps between them, and meets the
-other in one merge. Where many rows tie, only their counts move, and a key range is some "cells".
+other in one merge. Where many rows tie, only their counts move.
 """
-
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..._utils.jit import read_only
 from ..._utils.sorting import sort_keys
 from ...inference.dependence import Dependence
 from ...inference.moments import Moments
 from ...inference.statistic import BoundStatistic
 from ...inference.summaries import Summary
+from ...samples.messages import Dealt, Received, Sent
 from ...samples.records import Records
-from ...samples.rows import Message
 from ..exact.base import Exact
 from .algorithm import keys_of, point_key_range
-from .class_keys import Line, Steps, cells_of, dense_cells, lines_of, packed, unpack
+from .class_keys import Line, Steps, cells_of, dense_cells, lines_of
 from .ordering import Ordering
+from .packing import packed, unpacked
 from .rank_sums import ClassSums
 
 _CLASSES = "negatives", "positives"
@@ -30,9 +28,7 @@ class TwoClasses(Ordering):
         super().__init__(statistic, exact, dependence)
         self.sent_bytes, self.working_bytes = 4, 20
 
-    def cut(
-        self, stage: int, records: Records, splitters: np.ndarray
-    ) -> Iterator[tuple[int, Message]]:
+    def cut(self, stage: int, records: Records, splitters: np.ndarray) -> Sent:
         lines = lines_of(records[keys_of(0)], records["classes"])
         # Per class and receiver: where its keys start, those equal to its splitter, and the next.
         stops, ends = (
@@ -43,28 +39,33 @@ class TwoClasses(Ordering):
         )
         starts = np.hstack([[[0], [0]], ends[:, :-1]])
         stops = np.maximum(stops, starts)  # of receivers that share a splitter, the first counts it
-        rows = [own.rows_before(np.array(at)) for own, *at in zip(lines, starts, stops, ends)]
-        sizes = np.diff(rows, axis=1).T
-        for j in np.flatnonzero(sizes.any(axis=(1, 2))).tolist():
-            message = {"sizes": sizes[j]}
-            for name, (keys, counts), start, stop in zip(
-                _CLASSES, lines, starts[:, j], stops[:, j]
-            ):
-                if counts is not None:
-                    message |= {name: keys[start:stop], f"{name} counts": counts[start:stop]}
-                else:
-                    message[name] = (packed if self.rows_travel else np.asarray)(keys[start:stop])
-            yield j, message
+        tied = np.array(
+            [
+                np.diff(own.rows_before(np.array(at)), axis=0)[0]
+                for own, *at in zip(lines, stops, ends)
+            ]
+        ).T
+        places = np.arange(len(tied))
+        sent = {"tied": Dealt.of(tied, places, places + tied.any(axis=1))}
+        for name, (keys, counts), first, last in zip(_CLASSES, lines, starts, stops):
+            if counts is not None:
+                sent[f"distinct {name}"] = Dealt.of(keys, first, last)
+                sent[f"counts of {name}"] = Dealt.of(counts, first, last)
+            elif self.rows_travel:
+                steps, edges = packed(keys, first, last)
+                sent[f"steps of {name}"] = Dealt.of(steps, edges[:-1], edges[1:])
+                sent[f"sizes of {name}"] = Dealt.of(last - first, places, places + (last > first))
+            else:
+                sent[name] = Dealt.of(keys, first, last)
+        return sent
 
     def key_ranges(
-        self, stage: int, messages: Sequence[Message], splitters: np.ndarray, j: int
+        self, stage: int, received: Received, splitters: np.ndarray, j: int
     ) -> dict[int, Records]:
-        between, tied = sum((own["sizes"] for own in messages), np.zeros((2, 2), np.int64))
-        key_ranges = {}
-        if between.any():
-            key_ranges[2 * j] = {"messages": np.array([*messages], object)}
-        if tied.any():
-            key_ranges[point_key_range(splitters, j)] = {"tied": tied}
+        between = {name: own for name, own in received.items() if name != "tied" and len(own)}
+        key_ranges = {2 * j: between} if between else {}
+        if len(received.get("tied", ())):
+            key_ranges[point_key_range(splitters, j)] = {"tied": received["tied"].sum(axis=0)}
         return key_ranges
 
     def passes(self, stage: int) -> int:
@@ -80,26 +81,21 @@ class TwoClasses(Ordering):
             if negatives.counts is None:
                 return self.of_steps(Steps.of_keys(negatives.keys, positives.keys))
             return self.of_steps(Steps.of_cells(np.array([negatives.counts, positives.counts])))
-        lines = [self._received(records["messages"].tolist(), k) for k in (0, 1)]
-        keys, counted = [own[0].keys for own in lines], len(lines[0]) > 1
-        if not counted and (cells := dense_cells(keys)) is not None:
+        keys = [_plain_keys(records, name) for name in _CLASSES]
+        counted = [
+            [Line(records[f"distinct {name}"], records[f"counts of {name}"])]
+            if f"distinct {name}" in records
+            else []
+            for name in _CLASSES
+        ]
+        if any(counted):
+            lines = [[Line(own, np.ones(len(own), int)), *more] for own, more in zip(keys, counted)]
+            return self.of_steps(Steps.of_cells(cells_of(lines)))
+        if (cells := dense_cells(keys)) is not None:
             return self.of_steps(Steps.of_cells(cells))
         for own in keys:
             sort_keys(own)
-        return self.of_steps(Steps.of_cells(cells_of(lines)) if counted else Steps.of_keys(*keys))
-
-    def _received(self, messages: Sequence[Message], k: int) -> list[Line]:
-        """All the keys of a class that came without counts, still to be sorted; then the others."""
-        name, counts = _CLASSES[k], f"{_CLASSES[k]} counts"
-        plain = [own for own in messages if counts not in own]
-        edges = np.cumsum([0, *(own["sizes"][0, k] for own in plain)])
-        keys = np.empty(edges[-1], np.uint64)
-        for own, start, stop in zip(plain, edges, edges[1:]):
-            if self.rows_travel:
-                unpack(read_only(own[name]), keys[start:stop])
-            else:
-                keys[start:stop] = own[name]
-        return [Line(keys), *(Line(own[name], own[counts]) for own in messages if counts in own)]
+        return self.of_steps(Steps.of_keys(*keys))
 
     def of_steps(self, steps: Steps) -> "Stretch":
         middles, powers, cubes = steps
@@ -112,6 +108,13 @@ class TwoClasses(Ordering):
         }
         spread = (counts.sum() * rows**2 - cubes) / rows**3
         return Stretch(np.array([pairs]), summaries, {}, spread)
+
+
+def _plain_keys(records: Records, name: str) -> np.ndarray:
+    """Those of a class that came without counts, in an array that may be sorted in place."""
+    if f"steps of {name}" in records:
+        return unpacked(records[f"steps of {name}"], records[f"sizes of {name}"])
+    return np.require(records.get(name, np.zeros(0, np.uint64)), requirements=["W", "O"])
 
 
 class Stretch(ClassSums):

@@ -87,7 +87,7 @@ class DriftScans(Scheme):
             problem.rng(0),
         )
         numbers = [rng.choice(n, min(n, count), False, shuffle=False) for n in problem.sizes]
-        self._pilot = [route(at, np.sort(own)).places for at, own in zip(problem.layouts, numbers)]
+        self._pilot = [route(at, np.sort(own)) for at, own in zip(problem.layouts, numbers)]
 
     def run(self, on: Runner) -> Waves:
         encodings = on.broadcast(self.encode, on.merge(on.scan(self.sample_rows)))
@@ -116,8 +116,8 @@ class DriftScans(Scheme):
             if values.dtype.kind == "f" and values.ndim == 1:
                 own = values[groups == self.statistic.reference]
                 ends[f] = np.fmin.reduce(own, initial=np.inf), np.fmax.reduce(own, initial=-np.inf)
-        places = self._pilot[k].get(block)
-        return Pilot(() if places is None else (take(Rows([*columns, groups]), places),), ends)
+        places = self._pilot[k].places(block)
+        return Pilot((take(Rows([*columns, groups]), places),) if len(places) else (), ends)
 
     def encode(self, pilot: Pilot) -> list[Encoding]:
         *columns, groups = concatenate(pilot.rows)

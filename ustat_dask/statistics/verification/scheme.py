@@ -31,7 +31,7 @@ from ...inference.tag_sums import Influence
 from ...kernels.geometric import Distance
 from ...kernels.pair_functions import unit_rows
 from ...samples.layout import runs
-from ...samples.rows import Rows, each_number, take
+from ...samples.rows import Rows, take
 from ...tuples.tiles import side_for, square_tile, tiles_of
 from . import pairs
 from .rates import BINS, ErrorCurve, Masses, Rates
@@ -175,7 +175,7 @@ class VerificationPartitions(Partitioning, Estimator[PairInfluence]):
         row_bytes = 5 * self.problem.row_bytes[0] + 48 * self.statistic.width + 64
         return self.problem.sizes[0] // self.partitions * row_bytes + 32 * BINS
 
-    def shuffle(self, k: int, block: int, rows: Rows) -> Iterator[tuple[int, Rows]]:
+    def shuffle(self, k: int, block: int, rows: Rows) -> tuple[Rows, np.ndarray]:
         layout, encoders = self.problem.layouts[0], len(self.statistic.distances)
         segments = layout.segments(block)
         identities = layout.segment_group[segments].repeat(layout.segment_count[segments])
@@ -186,7 +186,7 @@ class VerificationPartitions(Partitioning, Estimator[PairInfluence]):
             % self.partitions
         )
         shuffled = Rows(rows[:encoders], **rows.named, identity=identities, piece=pieces)
-        return each_number(shuffled, partitions.astype(np.int64), self.partitions)
+        return shuffled, partitions.astype(np.int64)
 
     def picked_up(self, partition: int, k: int, rows: Rows) -> Rows:
         if self._exact or not rows:
