@@ -1,10 +1,11 @@
 PYTHON ?= python3
 NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
+BENCH := .venv-bench/bin/python benchmarks
 # With two test processes, more BLAS threads only contend for the cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -q -n 2 --dist loadfile -m "$(or $(2),not long)"
 
-.PHONY: demo test test-all test-long test-versions test-floors test-newest test-deploy lint docs bench
+.PHONY: demo test test-all test-long test-versions test-floors test-newest test-deploy test-plain lint docs bench bench-all
 
 demo: .venv/.plain
 	$(BIN)/ustat demo
@@ -12,7 +13,11 @@ demo: .venv/.plain
 test: .venv/.dev
 	$(call PYTEST,.venv)
 
-test-all: test test-long
+test-all: test test-plain test-long
+
+# The tests again, with every compiled loop checked against its plain form.
+test-plain: .venv/.dev
+	$(call PYTEST,.venv) --both-forms
 
 # The rest of each sweep and of the faults, the notebooks, the benchmarks, and the larger real data.
 test-long: .venv/.dev
@@ -52,10 +57,17 @@ test-deploy: .venv-deploy/.ready
 	.venv-deploy/bin/python -m pip install -q -e '.[deploy-test]'
 	touch $@
 
-# The peers hold pandas back, so they get an environment of their own.
+# The figures of the README, in about ten minutes.
 bench: .venv-bench/.ready
+	$(BENCH)/bench_start.py small
+	$(BENCH)/bench_ranks.py auc clusters_and_weights kendall_tau concordance
+	$(BENCH)/bench_engine.py float32
+	$(BENCH)/bench_ranks.py --scale 0.25 big_auc
+
+bench-all: .venv-bench/.ready
 	for script in benchmarks/bench_*.py; do .venv-bench/bin/python $$script || exit 1; done
 
+# The peers hold pandas back, so they get an environment of their own.
 .venv-bench/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python -m pip install -q -e '.[bench]'

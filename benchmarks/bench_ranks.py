@@ -62,6 +62,24 @@ def auc(scale):
         )
 
 
+def clusters_and_weights(scale):
+    labels, scores = scored(n := int(5e6 * scale))
+    rng = np.random.default_rng(1)
+    user, weight = rng.integers(n // 20, size=n), rng.random(n)
+    (ours, _), (theirs, _) = race(
+        partial(ud.auc, labels, scores, cluster=user), partial(roc_auc_score, labels, scores)
+    )
+    report(f"auc with cluster, {n:,}", seconds=ours, times_sklearn=theirs / ours)
+    n = int(3e6 * scale)
+    call = partial(ud.auc, labels[:n], {name: rng.normal(labels[:n]) for name in "abc"})
+    (clusters, _), (weights, _), (both, _) = race(
+        partial(call, cluster=user[:n]),
+        partial(call, sample_weight=weight[:n]),
+        partial(call, cluster=user[:n], sample_weight=weight[:n]),
+    )
+    report(f"three models, {n:,}, seconds", clusters=clusters, weights=weights, both=both)
+
+
 def auc_without_vector_code(scale):
     print("With NumPy's vector code disabled:", flush=True)
     settings = os.environ | {"NPY_DISABLE_CPU_FEATURES": NO_VECTOR_CODE}
@@ -139,10 +157,13 @@ def _in_dask_sums(
 
 
 def big_auc(scale):
-    n, chunk = int(1e9 * scale), 4_000_000
+    for share in 0.01, 0.3:
+        _big_auc(int(1e9 * scale), share)
 
+
+def _big_auc(n, share, chunk=4_000_000):
     def labels(rng, start, rows):
-        return rng.integers(2, size=rows, dtype="i1")
+        return (rng.random(rows, np.float32) < share).astype("i1")
 
     def scores(rng, start, rows):
         return labels(rng, start, rows) + rng.standard_normal(rows, np.float32)
@@ -150,7 +171,8 @@ def big_auc(scale):
     with scratch() as folder:
         paths = [write_store(folder / "y", (n,), chunk, "i1", labels)]
         paths.append(write_store(folder / "score", (n,), chunk, "f4", scores))
-        result = _in_dask_sums(f"auc, {n:,} from Zarr", paths, "1GB", ud.auc, 20_000_000)
+        work = f"auc, {n:,} from Zarr, {share:.0%} positive"
+        result = _in_dask_sums(work, paths, "1GB", ud.auc, 20_000_000)
     assert abs(result.estimate - stats.norm.cdf(0.5**0.5)) < 5 * result.standard_error
 
 
@@ -239,6 +261,7 @@ if __name__ == "__main__":
     main(
         __doc__,
         auc,
+        clusters_and_weights,
         auc_without_vector_code,
         kendall_tau,
         concordance,

@@ -16,6 +16,7 @@ from harness import main, report, scratch, timed
 
 import ustat_dask as ud
 from ustat_dask._utils import memory
+from ustat_dask.cli.warm import compile_loops
 
 CHUNK_BYTES = 10**8
 
@@ -112,7 +113,8 @@ def shuffles(scale):
     sizes = {"BLOCK_BYTES": rows * 16, "GATHER_BYTES": 0, "RANGE_BYTES": rows * 160}
     sizes |= dict.fromkeys(["TUPLE_BLOCK_BYTES", "WAVE_BYTES"], rows * 64)
     with scratch() as folder, patch.multiple(memory, **sizes), _client(8) as client:
-        for blocks in (max(int(count * scale), 4) for count in (32, 250, 2000)):
+        client.run(compile_loops)
+        for blocks in (max(int(count * scale), 4) for count in (250, 2000)):
             x = np.random.default_rng(0).normal(size=(3, blocks * rows))
             columns = x[0], x[0] + x[1], x[0] + x[2] > 0, (x[2] * blocks * 100).astype("i4")
             paths = [folder / f"{blocks}-{c}" for c in range(len(columns))]

@@ -215,6 +215,22 @@ def test_machine_code_is_kept_by_signature_and_stamp(cached, tmp_path):
     assert not loaded(cached("two"), integers)
 
 
+def test_machine_code_on_disk_is_seen_without_loading_it(cached):
+    integers, floats = ((numba.typeof(own),) for own in (np.arange(4), np.arange(4.0)))
+    assert not compat.is_on_disk(cached(), integers)
+    cached().compile(integers)
+    fresh = cached()
+    assert compat.is_on_disk(fresh, integers) and not fresh.signatures
+    assert not compat.is_on_disk(fresh, floats)
+
+
+def test_a_function_without_a_way_in_from_c():
+    lean, usual = numba.njit(**compat.ONLY_FROM_PYTHON)(total), numba.njit(total)
+    assert lean(np.arange(4)) == usual(np.arange(4)) == 6
+    assert "@cfunc." in usual.inspect_llvm(usual.signatures[0])
+    assert "@cfunc." not in lean.inspect_llvm(lean.signatures[0])
+
+
 def test_a_cache_that_cannot_be_written_stops_nothing(cached, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")

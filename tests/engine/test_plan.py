@@ -59,13 +59,16 @@ def test_passes_and_tasks_are_those_of_the_run(design, out_of_core):
 
 @pytest.mark.parametrize("design", SAMPLED)
 def test_graphs_grow_linearly(design):
-    small, large = (
+    small, large, larger = (
         ud.plan(
             "distance", huge(rows), design=design, n_tuples=10**6 if design == "subsample" else rows
         ).n_tasks
-        for rows in (4 * 10**6, 4 * 10**7)
+        for rows in (4 * 10**6, 4 * 10**7, 4 * 10**8)
     )
-    assert large <= 11 * small
+    assert larger <= 11 * large
+    # Between these two sizes a shuffle begins to use relays, each of which is a few tasks.
+    is_relayed = design in ("replacement", "without_replacement", "bernoulli")
+    assert large <= (15 if is_relayed else 11) * small
 
 
 def test_chunks_are_not_held_between_passes(out_of_core):

@@ -13,11 +13,12 @@ from helpers import ROOT, python
         "bench_change.py level power stores flights trend_map",
         "bench_embeddings.py functions kid silhouette verification coverage",
         "bench_errors.py",
-        "bench_ranks.py small out_of_core sorted_store coverage level",
+        "bench_ranks.py small clusters_and_weights out_of_core sorted_store level",
         "bench_gossip.py simulator bound",
         "bench_learn.py five_gaussians mq2008",
         "bench_scale.py graphs",
         "bench_sources.py parquet digest month",
+        "bench_start.py large",
         "bench_tables.py",
     ],
 )

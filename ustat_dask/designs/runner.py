@@ -17,6 +17,9 @@ from ..samples.messages import Received, Sent, joined, messages
 from ..samples.rows import Rows, concatenate, take
 from .routing import Route, route
 
+MOST_TASKS = 4096
+"""Past so many states, a task makes several of them, one after the other, and merges them."""
+
 _Value = TypeVar("_Value")
 _State = TypeVar("_State", bound=Mergeable)
 _Given = TypeVar("_Given", covariant=True)
@@ -92,7 +95,9 @@ class Runner(ABC):
         picked = self.scan(
             _pick, routes, blocks=[(k, b) for k, own in enumerate(blocks) for b in own]
         )
-        return self.nested(_assembled, routes, self.merge(picked) if picked else None)
+        if len(picked) > MOST_TASKS:
+            picked = [self.merge(picked)]
+        return self.nested(_assembled, routes, picked)
 
     @abstractmethod
     def shuffle(
@@ -183,8 +188,8 @@ def _pick(routes: Sequence[Route], k: int, block: int, rows: Rows) -> _Picked:
     return _Picked([(k, take(rows, routes[k].places(block)))])
 
 
-def _assembled(routes: Sequence[Route], picked: _Picked | None) -> list[Rows]:
-    parts = picked.parts if picked else []
+def _assembled(routes: Sequence[Route], picked: Sequence[_Picked]) -> list[Rows]:
+    parts = [part for own in picked for part in own.parts]
     return [
         take(concatenate([rows for j, rows in parts if j == k]), own.arrival)
         for k, own in enumerate(routes)

@@ -20,6 +20,7 @@ from dask.typing import Key
 from .._utils.compat import Tasks, is_shuffle_barrier
 from .._utils.errors import needing_room, present
 from .._utils.sums import Mergeable
+from ..designs.runner import MOST_TASKS
 from ..io.chunks import Reader
 from ..samples.lazy_work import LazyWork, Lowered, ancestry
 from ..samples.sample import Sample
@@ -32,8 +33,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _FAN_IN = 8
-_MOST_TASKS = 4096
-"""Past so many states, a task makes several of them, one after the other, and merges them."""
 _INLINE_NANOSECONDS, _INLINE_TASKS = 2e7, 32
 
 Stages = Iterable[tuple[list[Key], str]]
@@ -164,7 +163,7 @@ class Graph:
     def merge(self, states: Sequence[TaskRef]) -> TaskRef:
         """A tree of fixed shape: sums round the same way on every scheduler."""
         while len(states) > 1:
-            nodes = self._nested(states) if len(states) > _MOST_TASKS else states
+            nodes = self._nested(states) if len(states) > MOST_TASKS else states
             states = [
                 self.add("merge", _merge, *group) if len(group) > 1 else states[i]
                 for i in range(0, len(states), _FAN_IN)
