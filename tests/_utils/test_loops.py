@@ -156,6 +156,12 @@ def test_a_large_run_compiles_at_once(loop):
     assert loop.machine_code.run.signatures
 
 
+def test_a_worker_tells_a_large_run_by_its_arrays(loop):
+    loop.in_numpy(5)(np.sum)
+    assert loop(np.ones(10**6)) and not loop.machine_code.run.signatures
+    assert loop(np.ones(2 * 10**6)) and loop.machine_code.run.signatures
+
+
 def test_a_loop_travels_by_its_name():
     assert pickle.loads(pickle.dumps(sorting._sort)) is sorting._sort
 

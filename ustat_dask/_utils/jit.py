@@ -23,6 +23,8 @@ _USUAL_SECONDS = 0.6
 """About what it takes to compile a loop."""
 _IF_CACHED, _IF_LARGE = 1 / 30, 1 / 300
 """The shares of that after which a loop is loaded from disk, and compiled in a large run."""
+_MOST_PLAIN_VALUES = 2**20
+"""A larger array marks a large run. A twin's temporary copies of it could fill a worker."""
 _REORDER = {"reassoc", "contract", "nsz"}
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -140,7 +142,8 @@ class Loop:
     def _pays(self, account: _Account, arguments: tuple[object, ...]) -> bool:
         coming, limit = 1e-9 * self._nanoseconds * self._steps(*arguments), _Process.compile_after
         seconds = account.seconds + coming
-        if seconds >= limit * (_IF_LARGE if _Process.large_runs else 1):
+        is_large = _Process.large_runs or _largest(*arguments) > _MOST_PLAIN_VALUES
+        if seconds >= limit * (_IF_LARGE if is_large else 1):
             return True
         if account.cache_was_tried or seconds < limit * _IF_CACHED:
             return False

@@ -20,7 +20,7 @@ from .._utils.memory import MIB
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 """glibc's numbers for its settings."""
-_KEPT = {_TRIM_THRESHOLD: 128 * MIB, _MMAP_THRESHOLD: 32 * MIB}
+_KEPT = {_TRIM_THRESHOLD: 32 * MIB, _MMAP_THRESHOLD: 32 * MIB}
 _USUAL_MMAP_BYTES = 2**17
 
 _lock = threading.Lock()
