@@ -1,11 +1,12 @@
 """Graph size, build time and the scheduler's load, at 10^3, 10^4 and 10^5 chunks."""
 
 import logging
-import resource
+import re
 import time
 import warnings
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import cloudpickle
@@ -81,7 +82,8 @@ def _client(workers=2):
 
 
 def _peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
+    """Not by getrusage, which counts the parent's peak too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1000
 
 
 def scheduler(scale):

@@ -96,6 +96,51 @@ def _silhouette(z, **options):
     return ud.silhouette(z[1:].T + 2 * (z[0, :, None] > 0), z[0] > 0, **options)
 
 
+def _one(found, **labels):
+    return tuple(own.sel(labels).values for own in (found.estimate, *found.confidence_interval()))
+
+
+def _point(curve, name, prefix=""):
+    return tuple(curve[own].values.ravel() for own in (name, prefix + "low", prefix + "high"))
+
+
+def _censored(z):
+    return {"time": np.minimum(z[0], z[2] + 1), "risk": z[1] - z[0], "event": z[0] < z[2] + 1}
+
+
+def _wins(statistic, z, **options):
+    outcomes = [
+        ud.outcome(np.minimum(z[1] + (z[0] > 0) / 2, 0.5), event=z[1] < 0),
+        ud.outcome(z[2], margin=0.5),
+    ]
+    return _one(ud.wins(z[0] > 0, outcomes, **options), statistic=statistic)
+
+
+def _repeated(times, options):
+    """Each row becomes an item or a query, with so many rows."""
+    return {
+        name: ud.crossed(own.first.repeat(times), own.second.repeat(times))
+        if hasattr(own, "first")
+        else own.repeat(times)
+        for name, own in options.items()
+    }
+
+
+def _ndcg(z, **options):
+    grades = np.random.default_rng(2).integers(3, size=(z.shape[1], 5))
+    scores = np.random.default_rng(3).normal(grades * (1 + z[0, :, None]))
+    query = np.arange(grades.size) // 5
+    found = ud.ranking_metrics(
+        grades.ravel(), scores.ravel(), within=query, metrics="ndcg@3", **_repeated(5, options)
+    )
+    return _one(found, statistic="ndcg@3")
+
+
+def _alpha(level, z, **options):
+    ratings = np.round(z[0, :, None] + z[1:].T / 2).ravel()
+    return ud.agreement(ratings, np.arange(len(ratings)) // 2, level=level, **_repeated(2, options))
+
+
 STATISTICS = {
     "auc": lambda z, **o: ud.auc(*_scored(z), **o),
     "auc, a difference": lambda z, **o: ud.auc(*_scored(z), baseline=z[0] + z[1] + z[2], **o),
@@ -108,6 +153,25 @@ STATISTICS = {
     "concordance": lambda z, **o: ud.concordance(
         np.minimum(z[0], z[2] + 1), risk=z[1] - z[0], event=z[0] < z[2] + 1, **o
     ),
+    "roc_curve at tpr 0.8": lambda z, **o: _point(ud.roc_curve(*_scored(z), tpr=0.8, **o), "fpr"),
+    "roc_curve at a threshold": lambda z, **o: _point(
+        ud.roc_curve(*_scored(z), threshold=0.5, **o), "tpr"
+    ),
+    "Uno's concordance": lambda z, **o: ud.concordance(
+        **_censored(z), weighting="uno", horizon=0.3, **o
+    ),
+    "survival_auc": lambda z, **o: _one(
+        ud.survival_auc(**_censored(z), horizons=0, **o), horizon=0
+    ),
+    "wins, net benefit": partial(_wins, "net_benefit"),
+    "wins, ratio": partial(_wins, "win_ratio"),
+    "spearman": lambda z, **o: _one(
+        ud.correlation({"a": z[0], "b": z[0] + 1.5 * z[1]}, method="spearman", **o), x="a", y="b"
+    ),
+    "mean": lambda z, **o: ud.mean(z[0], **o),
+    "ndcg": _ndcg,
+    "agreement, nominal": partial(_alpha, "nominal"),
+    "agreement, ordinal": partial(_alpha, "ordinal"),
     "variance": lambda z, **o: ud.ustat("variance", z[0], **o),
     "gini": lambda z, **o: ud.ustat("gini", z[0], **o),
     "distance": lambda z, **o: ud.ustat("distance", z.T, **o),
@@ -123,6 +187,8 @@ _KNOWN = {
     "quantile": 2**0.5 * stats.norm.ppf(0.75),
     "kendall_tau": 2 / np.pi * np.arcsin(3.25**-0.5),
     "trend": 1.0,
+    "mean": 0.0,
+    "spearman": 6 / np.pi * np.arcsin(3.25**-0.5 / 2),
 }
 
 
@@ -137,7 +203,8 @@ def population(name):
     """A closed form, or else the mean over many large samples of independent rows."""
     if name in _KNOWN:
         return _KNOWN[name]
-    rows, sets = (2000, 100) if name in ("silhouette", "distance_correlation") else (50_000, 40)
+    is_costly = name in ("silhouette", "distance_correlation") or name.startswith("wins")
+    rows, sets = (2000, 100) if is_costly else (50_000, 40)
     z, options = independent(np.random.default_rng(1), sets, rows)
     return _numbers(STATISTICS[name](z, **options))[0].mean()
 
@@ -219,12 +286,17 @@ def line(name, figures):
     return f"| {name} | {' | '.join(figures)} |"
 
 
+def is_refused(name, dependence):
+    return name.startswith("agreement") and dependence.endswith(("items", "times"))
+
+
 def main():
     for name in HARD:
         default, normal, width = hard_case(name)
         print(line(name, [f"{default:.1f}", f"{normal:.1f}", f"{width:.2f}"]), flush=True)
     for name in STATISTICS:
-        print(line(name, [f"{coverage(name, own):.1f}" for own in DEPENDENCE]), flush=True)
+        each = ["" if is_refused(name, own) else f"{coverage(name, own):.1f}" for own in DEPENDENCE]
+        print(line(name, each), flush=True)
 
 
 if __name__ == "__main__":

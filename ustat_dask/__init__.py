@@ -16,30 +16,38 @@ if TYPE_CHECKING:
     from .io.opening import open
     from .kernels.user import kernel
     from .samples.tags import crossed
+    from .statistics.agreement import agreement
     from .statistics.average_precision import average_precision
+    from .statistics.correlation import correlation
     from .statistics.curves import pr_curve, roc_curve
     from .statistics.definition import Statistic
     from .statistics.distance_correlation import distance_correlation
     from .statistics.drift.function import drift
     from .statistics.general import plan, ustat
     from .statistics.landmarks.independence import independence_test
+    from .statistics.mean import mean
     from .statistics.quantiles.function import quantile
-    from .statistics.ranks import auc, concordance, kendall_tau, vus
+    from .statistics.ranking import ranking_metrics
+    from .statistics.ranks import auc, kendall_tau, vus
     from .statistics.silhouette.function import silhouette
     from .statistics.splitting import split
+    from .statistics.survival import concordance, survival_auc
     from .statistics.trends.function import trend
     from .statistics.two_sample import two_sample_test
     from .statistics.verification.function import verification
+    from .statistics.wins import outcome, wins
 
 __all__ = [
     "Digest",
     "Plan",
     "Result",
     "Statistic",
+    "agreement",
     "auc",
     "average_precision",
     "bounds",
     "concordance",
+    "correlation",
     "crossed",
     "designs",
     "digest",
@@ -52,20 +60,25 @@ __all__ = [
     "kernel",
     "kernels",
     "learn",
+    "mean",
     "open",
+    "outcome",
     "plan",
     "plot",
     "pr_curve",
     "quantile",
+    "ranking_metrics",
     "roc_curve",
     "silhouette",
     "split",
+    "survival_auc",
     "testing",
     "trend",
     "two_sample_test",
     "ustat",
     "verification",
     "vus",
+    "wins",
 ]
 
 # Names load on first use, so that `ustat --help` and Dask workers import only what they need.
@@ -74,28 +87,35 @@ _HOMES = {
     "Plan": "engine.plan",
     "Result": "inference.result",
     "Statistic": "statistics.definition",
+    "agreement": "statistics.agreement",
     "auc": "statistics.ranks",
     "average_precision": "statistics.average_precision",
-    "concordance": "statistics.ranks",
+    "concordance": "statistics.survival",
+    "correlation": "statistics.correlation",
+    "crossed": "samples.tags",
     "digest": "digests.function",
     "distance_correlation": "statistics.distance_correlation",
     "drift": "statistics.drift.function",
     "independence_test": "statistics.landmarks.independence",
     "kendall_tau": "statistics.ranks",
     "kernel": "kernels.user",
+    "mean": "statistics.mean",
     "open": "io.opening",
+    "outcome": "statistics.wins",
     "plan": "statistics.general",
     "pr_curve": "statistics.curves",
     "quantile": "statistics.quantiles.function",
+    "ranking_metrics": "statistics.ranking",
     "roc_curve": "statistics.curves",
     "silhouette": "statistics.silhouette.function",
     "split": "statistics.splitting",
-    "crossed": "samples.tags",
+    "survival_auc": "statistics.survival",
     "trend": "statistics.trends.function",
     "two_sample_test": "statistics.two_sample",
     "ustat": "statistics.general",
     "verification": "statistics.verification.function",
     "vus": "statistics.ranks",
+    "wins": "statistics.wins",
 }
 
 

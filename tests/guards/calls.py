@@ -2,7 +2,9 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -41,9 +43,19 @@ def of_scores(function, first, score="y_score", **fixed):
     return call
 
 
-def concordance(t, name="new", weights=None, **options):
+def concordance(t, name="new", weights=None, function=ud.concordance, **options):
     options |= {} if weights is None else {"sample_weight": weights}
-    return ud.concordance(-t.x, risk=t[name], event=t.event, **options)
+    return function(-t.x, risk=t[name], event=t.event, **options)
+
+
+def spearman(t, name="new", weights=None, **options):
+    found = ud.correlation(
+        {"a": t.x, "b": t[name]}, method="spearman", sample_weight=weights, **options
+    )
+    entry = {"x": "a", "y": "b"}
+    return SimpleNamespace(
+        estimate=found.estimate.sel(entry), standard_error=found.standard_error.sel(entry)
+    )
 
 
 def of_kernel(kernel, *others):
@@ -63,6 +75,15 @@ CALLS = {
     "concordance": concordance,
     "roc_curve": of_scores(ud.roc_curve, "y", fpr=[0.3]),
     "pr_curve": of_scores(ud.pr_curve, "y", recall=[0.61]),
+    "mean": lambda t, name="new", weights=None, **options: ud.mean(
+        t[name], sample_weight=weights, **options
+    ),
+    "spearman": spearman,
+    "uno": partial(concordance, weighting="uno", horizon=-0.3),
+    "survival_auc": partial(concordance, function=ud.survival_auc, horizons=-1),
+    "wins": lambda t, name="new", weights=None, **options: ud.wins(
+        t.y, ud.outcome(t[name]), sample_weight=weights, **options
+    ),
     "gini": of_kernel("gini"),
     "variance": of_kernel("variance"),
     "kendall": of_kernel("kendall", "x"),

@@ -43,6 +43,29 @@ def concordance(t, s, pairs):
     return (counted * (np.sign(differences(s)) + 1) / 2).sum() / counted.sum()
 
 
+def uncensored(t, w):
+    time, lost = -t.x.to_numpy(), ~t.event.to_numpy()
+    steps = {
+        s: w[time > s].sum() / w[(time > s) | (lost & (time == s))].sum()
+        for s in set(time) - {time.max()}
+    }
+    return np.array([np.prod([step for s, step in steps.items() if s < own]) for own in time])
+
+
+def uno(t, s, w):
+    return concordance(t, s, np.outer(w * (t.x >= 0.3) / uncensored(t, w) ** 2, w))
+
+
+def survival_auc(t, s, w):
+    weights = w * np.where(t.x >= 1, t.event / uncensored(t, w), 1)
+    return metrics.roc_auc_score(t.x >= 1, s, sample_weight=weights)
+
+
+def spearman(t, s, w):
+    (a, both), (_, b) = np.cov([np.sign(differences(own)) @ w for own in (t.x, s)], aweights=w)
+    return both / np.sqrt(a * b)
+
+
 def height(t, s, w):
     fpr, tpr, _ = metrics.roc_curve(t.y, s, sample_weight=w)
     return np.interp(0.3, fpr, tpr)
@@ -87,6 +110,11 @@ OF_ROWS = {
     "partial auc": lambda t, s, w: metrics.roc_auc_score(t.y, s, sample_weight=w, max_fpr=0.37),
     "average_precision": lambda t, s, w: metrics.average_precision_score(t.y, s, sample_weight=w),
     "vus": vus,
+    "mean": lambda t, s, w: np.average(s, weights=w),
+    "spearman": spearman,
+    "uno": uno,
+    "survival_auc": survival_auc,
+    "wins": lambda t, s, w: 2 * auc(t, s, np.outer(w, w)) - 1,
     "roc_curve": height,
     "pr_curve": precision,
     "quantile": lambda t, s, w: np.median([abs(a - b) for a, b in combinations(s, 2)]),
@@ -95,9 +123,9 @@ OF_ROWS = {
     "distance_correlation": distance_correlation,
     "verification": verification,
 }
-CLASSES = {"auc": "y", "partial auc": "y", "vus": "grade"}
+CLASSES = {"auc": "y", "partial auc": "y", "vus": "grade", "wins": "y"}
 """Those whose samples are the classes of a column."""
-SMOOTH = {*OF_PAIRS, "partial auc", "average_precision", "vus"}
+SMOOTH = {*OF_PAIRS, "partial auc", "average_precision", "vus", "mean", "spearman", "wins"}
 """Their influence values are their derivatives by the rows' weights."""
 SCORED = {
     "auc",
@@ -108,15 +136,19 @@ SCORED = {
     "roc_curve",
     "pr_curve",
     "average_precision",
+    "mean",
+    "uno",
+    "survival_auc",
 }
 
 OTHERS = "quantile", "trend", "silhouette", "distance_correlation", "verification"
 HOLES = {
     "weights": {*OTHERS},
     "within": {"quantile"},
-    "between": {"partial auc", "vus", "roc_curve", "pr_curve", "average_precision", *OTHERS},
+    "between": {*OF_ROWS},
     "serial": {"verification"},
-    "influence": {"quantile", "trend"},
+    "influence": {"quantile", "trend", "spearman"},
+    "grid": {"wins"},
 }
 
 

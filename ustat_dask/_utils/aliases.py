@@ -1,5 +1,6 @@
 """The types of the arguments and results that many public names share."""
 
+import datetime
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar
@@ -33,6 +34,7 @@ Scores: TypeAlias = Array | Mapping[str, Array] | Sequence[str]
 """One score, or those of several models: by name, as a frame, or as the names of columns."""
 Keys: TypeAlias = Array | Mapping[str, Array] | Sequence[Array]
 """One key of groups, or several."""
+Time: TypeAlias = float | datetime.timedelta | datetime.date | np.timedelta64 | np.datetime64
 Seed: TypeAlias = (
     int
     | np.integer

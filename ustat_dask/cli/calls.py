@@ -2,7 +2,7 @@
 
 import inspect
 from argparse import Namespace
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 import xarray as xr
 
@@ -17,12 +17,14 @@ from ..statistics.catalogue import functions, parameters_of
 from ..statistics.general import ustat
 from ..statistics.public import planner
 from ..statistics.splitting import split
+from ..statistics.wins import Outcome, outcome
 from .digest import are_digests
 from .flags import keywords_of, sampling_flags, sorting_flags
 from .labels import classes_of, label_counts, others_than, parse_labels
 from .sources import Source
 
 Function = Callable[..., object]
+_OF_VALUES = "y_score", "x", "y", "time", "risk", "event", "values", "rating"
 
 
 def function_of(arguments: Namespace) -> Function:
@@ -57,7 +59,16 @@ def _of_columns(
         given["X"], values = source.models if has_models else _matrix(source), []
     if "Y" in parameters:
         given["Y"] = _matrix(sources[1]) if len(sources) > 1 else _matrix(source, "against")
-    if "y_true" in parameters:
+    if "table" in parameters:
+        given["table"], values = source.named("value"), []
+    if "item" in parameters:
+        given["item"] = source.by
+    if "outcomes" in parameters:
+        given["treated"], given["pos_label"] = _arms(arguments, present(source.by))
+        given["outcomes"] = list(_outcomes(arguments, source))
+    if "metrics" in parameters:
+        given["y_true"] = source.by
+    elif "y_true" in parameters:
         given["y_true"], classes = classes_of(arguments, present(source.by), "labels" in parameters)
         given |= {"labels": classes} if "labels" in parameters else {"pos_label": classes[1]}
     elif "labels" in parameters:
@@ -75,13 +86,28 @@ def _of_columns(
 
 def score_of(parameters: Mapping[str, inspect.Parameter]) -> str | None:
     """The parameter that may be several models."""
-    return next((name for name in ("y_score", "risk", "y") if name in parameters), None)
+    return next((name for name in ("y_score", "risk", "y", "values") if name in parameters), None)
 
 
 def values_of(parameters: Mapping[str, inspect.Parameter], has_scores: bool) -> list[str]:
     """The parameters that take a --value each, in order."""
-    names = [name for name in parameters if name in ("y_score", "x", "y", "time", "risk", "event")]
+    names = [name for name in parameters if name in _OF_VALUES]
     return [name for name in names if not (has_scores and name == score_of(parameters))]
+
+
+def _arms(arguments: Namespace, by: xr.DataArray) -> tuple[xr.DataArray, Hashable]:
+    """The arm of each row, and the label of the treated."""
+    treated, labels = classes_of(arguments, by, False)
+    if not isinstance(treated, xr.DataArray):
+        raise ValueError(f"--by {by.name!r} has more than two arms; pick the rows by --where")
+    return treated, labels[1]
+
+
+def _outcomes(arguments: Namespace, source: Source) -> Iterator[Outcome]:
+    events = iter(source.roles.get("event", ()))
+    for given, values in zip(arguments.outcome, source.roles["outcome"]):
+        event = next(events) if "event" in given else None
+        yield outcome(**given | {"values": values, "event": event})
 
 
 def _matrix(source: Source, role: str = "value") -> Array:

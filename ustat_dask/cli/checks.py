@@ -39,11 +39,12 @@ def check_flags(arguments: Namespace) -> None:
     for faults in (_of_digests, _of_any_statistic) if are_digests(arguments.sources) else of_rows:
         if fault := next(faults(arguments), None):
             raise ValueError(fault)
+    has_default = arguments.statistic in ("ranking_metrics", "wins")
     if "average" in parameters_of(function_of(arguments)):
         Options(
             within=arguments.within or None,
             between=arguments.between,
-            average=arguments.average,
+            average=arguments.average or ("groups" if has_default and arguments.within else None),
             cluster=False if arguments.fixed else arguments.cluster,
             serial=bool(arguments.serial),
             nan_policy=arguments.nan_policy,
@@ -84,7 +85,7 @@ def _of_the_function(arguments: Namespace) -> Iterator[str]:
             reason = next((refuses[each] for each in parameters if each in refuses), None)
             reason = reason or f"it applies to {listed(others, 12)}"
             yield f"{flag(own)} does not apply to {name}; {reason}"
-    if name.endswith("_curve") and not given_of(arguments, "fpr", "recall"):
+    if name.endswith("_curve") and not given_of(arguments, "fpr", "tpr", "threshold", "recall"):
         for own in given_of(arguments, "fail_below"):
             yield f"{own} does not apply to a whole curve; name its points by --fpr or --recall"
     if not gives_a_result(function):
@@ -136,11 +137,23 @@ def _of_columns(arguments: Namespace) -> Iterator[str]:
             yield "quantile needs --kernel, such as distance"
         if name in BUILT_IN and name in functions() and values + bool(scores) > 1:
             yield f"{name} takes one --value, the score; for several models give each as --score"
+    elif "outcomes" in parameters:
+        if values or not (arguments.by and arguments.outcome):
+            yield f"{name} takes --by for the arm, and an --outcome for each, but no --value"
+    elif "item" in parameters:
+        if values > 1 or not arguments.by:
+            yield f"{name} takes --value for the rating, and --by for its item"
+    elif "table" in parameters:
+        if sources > 1:
+            yield f"{name} takes one source"
     elif "y_true" in parameters:
         if values + bool(scores) > 1:
             yield f"{name} takes one --value, the score; for several models give each as --score"
         if arguments.by is None:
-            yield f"{name} needs one source, and --by for the class of each row"
+            kind = "grade" if "metrics" in parameters else "class"
+            yield f"{name} needs one source, and --by for the {kind} of each row"
+        if "metrics" in parameters and arguments.labels:
+            yield f"--labels does not apply to {name}, whose --by has grades"
     elif "Y" in parameters:
         if sources + bool(arguments.against) != 2:
             yield f"{name} takes two sources with the same rows, or one with --value and --against"
@@ -151,6 +164,8 @@ def _of_columns(arguments: Namespace) -> Iterator[str]:
         if sources > 1 or bool(arguments.by) == bool(scores):
             yield f"{name} takes one source, and --by for the labels or a --score per labelling"
     else:
+        if "horizons" in parameters and not arguments.horizon:
+            yield f"{name} needs --horizon, such as 365,1826"
         wanted = values_of(parameters, bool(scores))
         least = sum(parameters[own].default is parameters[own].empty for own in wanted)
         if sources > 1 or not least <= values <= len(wanted):

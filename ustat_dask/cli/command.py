@@ -30,11 +30,17 @@ _FLAGS = {
     "far": "--far",
     "fpr": "--fpr",
     "filters": "--where",
+    "gain": "--gain",
     "groupby": "--groupby",
+    "horizon": "--horizon",
+    "horizons": "--horizon",
     "kernel": "--kernel",
     "labels": "--labels",
+    "level": "--level",
     "max_fpr": "--max-fpr",
+    "method": "--method",
     "metric": "--metric",
+    "metrics": "--metrics",
     "models": "--score",
     "n_tuples": "--tuples",
     "na_values": "--na-value",
@@ -49,7 +55,10 @@ _FLAGS = {
     "serial": "--serial",
     "sheet": "--sheet",
     "strata": "--strata",
+    "threshold": "--threshold",
     "tolerance": "--tolerance",
+    "tpr": "--tpr",
+    "weighting": "--weighting",
     "within": "--within",
 }
 """By the name of the argument in Python."""
@@ -78,7 +87,7 @@ def _joined_labels(words: Sequence[str]) -> list[str]:
     """argparse would take the -1,1 of `--labels -1,1` for a flag."""
     joined: list[str] = []
     for word in words:
-        is_value = joined[-1:] in (["--labels"], ["--na-value"], ["--fail-below"])
+        is_value = joined[-1:] in (["--labels"], ["--na-value"], ["--fail-below"], ["--threshold"])
         joined.append(f"{joined.pop()}={word}" if is_value else word)
     return joined
 

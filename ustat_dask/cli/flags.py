@@ -12,7 +12,7 @@ PARAMETERS = {
     "average": ("average",),
     "baseline": ("baseline",),
     "between": ("between",),
-    "by": ("y_true", "identity", "labels", "samples"),
+    "by": ("y_true", "identity", "labels", "samples", "treated", "item"),
     "cluster": ("cluster",),
     "crossed": ("cluster",),
     "design": ("design",),
@@ -20,14 +20,20 @@ PARAMETERS = {
     "far": ("far",),
     "fixed": ("average",),
     "fpr": ("fpr",),
+    "gain": ("gain",),
     "groupby": ("groupby",),
+    "horizon": ("horizon", "horizons"),
     "influence": ("influence",),
     "kernel": ("kernel",),
-    "labels": ("y_true", "samples"),
+    "labels": ("pos_label", "y_true", "samples"),
+    "level": ("level",),
     "max_fpr": ("max_fpr",),
+    "method": ("table",),
     "metric": ("metric",),
+    "metrics": ("metrics",),
     "nan_policy": ("nan_policy",),
     "no_serial": ("per",),
+    "outcome": ("outcomes",),
     "per": ("per",),
     "preserve": ("preserve_dims",),
     "q": ("q",),
@@ -35,13 +41,26 @@ PARAMETERS = {
     "sample_size": ("sample_size",),
     "score": ("baseline", "identity", "labels"),
     "serial": ("serial",),
+    "threshold": ("threshold",),
     "tolerance": ("tolerance",),
+    "tpr": ("tpr",),
     "tuples": ("n_tuples",),
     "weight": ("sample_weight", "weights"),
+    "weighting": ("weighting",),
     "within": ("within",),
 }
 """A flag applies to a function that has one of these parameters."""
-_OF_ROWS = {"against", "by", "crossed", "fixed", "labels", "no_serial", "score"}
+_OF_ROWS = {
+    "against",
+    "by",
+    "crossed",
+    "fixed",
+    "labels",
+    "method",
+    "no_serial",
+    "outcome",
+    "score",
+}
 """These tell which rows and columns a call takes, and are no keywords."""
 _DEFAULTS = {"design": "auto", "nan_policy": "raise"}
 
@@ -88,8 +107,9 @@ def keywords_of(
     values = {name: own if len(own) > 1 else own[0] for name, own in by_source.items()}
     values = {name: getattr(arguments, name) for name in PARAMETERS.keys() - _OF_ROWS} | values
     values["influence"] = True
-    if arguments.q is not None and len(arguments.q) == 1:
-        (values["q"],) = arguments.q
+    for name in "q", "horizon":
+        if len(getattr(arguments, name) or ()) == 1:
+            (values[name],) = getattr(arguments, name)
     keywords = {
         parameter: value
         for name, value in values.items()
@@ -99,6 +119,8 @@ def keywords_of(
     if arguments.crossed:
         each = [crossed(*own.roles["crossed"]) for own in sources]
         keywords["cluster"] = each if len(each) > 1 else each[0]
+    if arguments.method is not None:
+        keywords["method"] = arguments.method
     if arguments.no_serial:
         keywords["serial"] = False
     if arguments.fixed:

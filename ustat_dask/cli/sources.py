@@ -33,6 +33,12 @@ _ROLES = (
     "between",
 )
 """The flags that name variables."""
+_OWN_DIMS = {
+    "roc_curve": ["fpr", "tpr", "threshold", "rate"],
+    "pr_curve": ["recall"],
+    "survival_auc": ["horizon"],
+    "correlation": ["x", "y"],
+}
 
 
 class Source(NamedTuple):
@@ -92,6 +98,8 @@ def read_source(source: str, arguments: Namespace) -> Source:
     given = {role: getattr(arguments, role, None) for role in _ROLES}
     given["serial"] = None if given["serial"] is True else given["serial"]
     wanted = {role: [own] if isinstance(own, str) else own or [] for role, own in given.items()}
+    for role, part in ("outcome", "values"), ("event", "event"):
+        wanted[role] = [own[part] for own in getattr(arguments, "outcome", ()) if part in own]
     catalogue = catalogue_at(source, Spelling.of(**vars(arguments)), filters_of(arguments.where))
     if not isinstance(catalogue, Catalogue):
         array, name = catalogue
@@ -103,11 +111,14 @@ def read_source(source: str, arguments: Namespace) -> Source:
         if twice := {key for key in keys[role] if keys[role].count(key) > 1}:
             raise ValueError(f"--{role} names {listed(sorted(twice))} twice")
     of_labels = arguments.statistic == "silhouette"
-    if not keys["value"] and (of_labels or not keys["score"]):
+    if not keys["value"] and arguments.statistic == "correlation":
+        keys["value"] = [key for key in catalogue.candidates() if key not in _all_of(keys)]
+    if not keys["value"] and not keys["outcome"] and (of_labels or not keys["score"]):
         keys["value"] = [_only_other(catalogue, _all_of(keys))]
     kernel = BUILT_IN.get(arguments.kernel or arguments.statistic)
-    last_may_be_text = (
-        "label" in (getattr(kernel, "roles", None) or ()) or arguments.statistic == "trend"
+    last_may_be_text = "label" in (getattr(kernel, "roles", None) or ()) or arguments.statistic in (
+        "trend",
+        "agreement",
     )
     numeric = keys["value"][: -1 if last_may_be_text else None]
     numeric += (
@@ -147,7 +158,7 @@ def group_keys(source: Source, arguments: Namespace) -> dict[str, xr.DataArray]:
     """One that is named like another dimension of the result gains an underscore."""
     taken = [*arguments.preserve, *(["model"] if len(arguments.score) > 1 else [])]
     taken += [SEVERAL_KEYS] if len(arguments.groupby) > 1 else []
-    taken += {"roc_curve": ["fpr"], "pr_curve": ["recall"]}.get(arguments.statistic, [])
+    taken += _OWN_DIMS.get(arguments.statistic, [])
     keys: dict[str, xr.DataArray] = {}
     for name, column in source.named("groupby").items():
         keys[unused(name, [*taken, *keys])] = column

@@ -10,6 +10,7 @@ from .. import __version__
 
 _FORMATS = "CSV, TSV, Parquet, Excel, Stata, svmlight or NetCDF"
 _REPORTS = ".csv, .tsv, .parquet, .json, .zarr, .nc"
+_OUTCOME = "NAME[,event=NAME][,margin=X][,better=lower]"
 _ADJUSTMENTS = "holm", "bonferroni", "fdr", "none"
 
 
@@ -54,6 +55,24 @@ def _rates(text: str) -> list[float]:
         return [float(word) for word in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is no list of rates like 0.01,0.1") from None
+
+
+def _numbers(text: str) -> list[int | float]:
+    try:
+        return list(map(_number, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of numbers like 365,1826") from None
+
+
+def _outcome(text: str) -> dict[str, Any]:
+    """The arguments of `outcome`, with the names of columns."""
+    values, *rest = (word.strip() for word in text.split(","))
+    found: dict[str, Any] = {"values": values}
+    for key, _, value in (word.partition("=") for word in rest):
+        if key.strip() not in {"event", "margin", "better"} - found.keys() or not value.strip():
+            raise argparse.ArgumentTypeError(f"{text!r} is not like {_OUTCOME}")
+        found[key.strip()] = _finite(value) if key.strip() == "margin" else value.strip()
+    return found
 
 
 def _rate(text: str) -> float:
@@ -102,7 +121,8 @@ def parser() -> argparse.ArgumentParser:
         "statistic",
         help="variance, gini, distance, cosine, scatter, triplet, kendall, auc, vus, energy, mmd, "
         "kid, roc_curve, pr_curve, average_precision, kendall_tau (values: x, y), "
-        "concordance (values: time, risk and maybe event), "
+        "concordance and survival_auc (values: time, risk and maybe event), "
+        "ranking_metrics, mean, wins, correlation, agreement, "
         "verification, silhouette, distance_correlation, independence_test, "
         "two_sample_test, quantile or trend (values: y, x)",
     )
@@ -112,12 +132,21 @@ def parser() -> argparse.ArgumentParser:
     repeated("--value", help="a column or variable; repeat for a sample's fields or features")
     repeated("--score", help="a model's score, risk or y; repeat for several models")
     repeated("--against", help="a feature that --value may depend on; may be repeated")
-    add("--by", metavar="NAME", help="the variable of each row's class, identity or cluster")
+    add("--by", metavar="NAME", help="each row's class, grade, arm, item, identity or cluster")
     add("--labels", metavar="A,B", help="the labels of --by to use, negative or lowest first")
     add("--baseline", metavar="NAME", help="a second score: print the paired difference")
     add("--weight", metavar="NAME", help="a variable of sampling weights")
     add("--max-fpr", type=_rate, metavar="R", help="auc only up to this false-positive rate")
     add("--fpr", type=_rates, metavar="R,R", help="the false-positive rates of roc_curve")
+    add("--tpr", type=_rates, metavar="R,R", help="or its true-positive rates")
+    add("--threshold", type=_numbers, metavar="X,X", help="or its cut-offs")
+    add("--metrics", type=_names, metavar="M,M", help="of ranking_metrics, such as ndcg@10,mrr")
+    add("--gain", metavar="G", help="of NDCG: linear (default) or exponential")
+    add("--weighting", metavar="W", help="of concordance: harrell (default) or uno")
+    add("--horizon", type=_numbers, metavar="T,T", help="of survival_auc; one for concordance")
+    repeated("--outcome", type=_outcome, help=f"of wins, the most important first: {_OUTCOME}")
+    add("--method", metavar="M", help="of correlation: kendall (default) or spearman")
+    add("--level", metavar="L", help="of agreement: nominal (default), ordinal or interval")
     add("--recall", type=_rates, metavar="R,R", help="the recalls of pr_curve")
     add("--far", type=_rates, metavar="R,R", help="the false-accept rates of verification")
     add("--metric", metavar="M", help="of verification: cosine (default) or euclidean")

@@ -63,10 +63,14 @@ def of_tests(tests: pd.DataFrame, along: Hashable) -> str:
 
 
 def of_curve(curve: pd.DataFrame, below: Lines) -> str:
-    axis, title = ("fpr", "roc_curve") if "tpr" in curve else ("recall", "pr_curve")
+    axis = next(str(name) for name in curve.index.names[::-1] if name in HEIGHTS)
+    title = "pr_curve" if axis == "recall" else "roc_curve"
 
     def columns(rows: pd.DataFrame) -> list[Column]:
         own = _estimates(rows, HEIGHTS[axis], HEIGHTS[axis])
+        if axis == "threshold":
+            others = {name: rows[f"fpr_{name}"] for name in ("low", "high", "standard_error")}
+            own += _estimates(rows.assign(**others), "fpr", "fpr")
         if "threshold" in rows:
             own.append(Column("threshold", [f"{score:.6g}" for score in rows["threshold"]]))
             own.append(Column(f"its {axis}", [f"{rate:.4g}" for rate in rows[f"threshold_{axis}"]]))

@@ -16,7 +16,8 @@ from ..engine.workers import check_cluster
 from ..statistics.average_precision import average_precision
 from ..statistics.curves import roc_curve
 from ..statistics.general import ustat
-from ..statistics.ranks import auc, concordance, kendall_tau
+from ..statistics.ranks import auc, kendall_tau
+from ..statistics.survival import concordance
 from ..statistics.trends.function import trend
 from .scheduler import connected
 

@@ -18,8 +18,8 @@ from ..samples.rows import Rows
 from ..samples.values import plain_label
 from ..statistics import rank_plans
 from ..statistics.arguments import Options
+from ..statistics.curve_forms import RocCurve
 from ..statistics.keys import check_group_names, name_of
-from ..statistics.rank_forms import RocCurve
 from .columns import Columns, Key
 from .digest import Digest
 from .table import ONE_GROUP, Thinned, joined
@@ -123,7 +123,7 @@ def _classes(
 ) -> list[Hashable]:
     """A quiet day may have one class only."""
     if len(held) != 1:
-        return rank_plans.two_classes(statistic, pos_label, held, dtype)
+        return rank_plans.two_classes(statistic.name, statistic.labelled, pos_label, held, dtype)
     (label,) = held.tolist()
     if pos_label is None and label not in (-1, 0, 1):
         raise InputError(f"y_true holds only {label!r}; name the positive by ", Option("pos_label"))

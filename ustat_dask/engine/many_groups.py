@@ -71,6 +71,7 @@ class ManyGroups(Estimating):
         statistic = self.job.statistic
         exact, row_bytes = exact_of(statistic), max(own.row_bytes for own in self.job.samples)
         columns = statistic.width if exact is None else exact.orders * len(statistic.column_names)
+        columns *= statistic.values_a_score
         return 3 * row_bytes + 48 + 24 * columns
 
     @cached_property

@@ -11,6 +11,8 @@ import xarray as xr
 from .._utils.aliases import Values
 from .estimates import Estimates
 
+_OF_VALUES = {"model", "statistic", "q", "horizon"}
+
 
 class Key(NamedTuple):
     """One level of a table's index. Row i has the label `labels[codes[i]]`."""
@@ -40,10 +42,8 @@ class Axes:
         # A key or a grid's dimension may be called "model" too, but then the counts have it.
         counted = self.group_dim, *getattr(result.counts.get("n"), "dims", ())
         last = self.dims[-1] if self.dims else None
-        self.value_dim = (
-            last if last in ("model", "statistic", "q") and last not in counted else None
-        )
-        of_values = self.value_dim, *({"statistic"} - set(counted))
+        self.value_dim = last if last in _OF_VALUES and last not in counted else None
+        of_values = *(_OF_VALUES - set(counted)), *result._own_dims
         self.grid_dims = [dim for dim in self.dims if dim not in (self.group_dim, *of_values)]
 
     def spread(self, values: Values) -> np.ndarray:

@@ -16,6 +16,7 @@ NO_TEST = "an error of 0 gives no test"
 PER_ESTIMATE = (
     *("estimate", "standard_error", "monte_carlo_error"),
     *("_freedom", "_skew", "_adjusted_freedom", "_trials", "_inflation", "_null_error", "_doubts"),
+    "_is_ratio",
 )
 
 
@@ -69,7 +70,9 @@ def columns_of(
 def pvalues(rows: Estimates, method: Method) -> np.ndarray:
     """The p-values of no difference, for flattened rows."""
     untested = has(rows._doubts, Flag.ALIKE) | _lacks_a_test(rows, method)
-    return np.where(untested, np.nan, rows.test(0, method=method).pvalue)
+    return np.where(
+        untested, np.nan, rows.test(np.asarray(rows._is_ratio, float), method=method).pvalue
+    )
 
 
 def row_notes(rows: Estimates, method: Method) -> np.ndarray:

@@ -98,6 +98,8 @@ def as_result(
     if sizes.shape[1] > 1:
         names = statistic.size_names or [f"n_{k + 1}" for k in range(sizes.shape[1])]
         counts |= zip(names, sizes.T)
+    if statistic.tuples_name:
+        counts[statistic.tuples_name] = result_rows.tuples[:, 1].astype(np.int64)
     n_tuples, n_total = map(int, result_rows.tuples.sum(axis=0))
     return Result(
         **fields,  # type: ignore[arg-type]

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from .._utils.aliases import Values
+from .._utils.aliases import PerRow, Values
 from .._utils.errors import Undefined
 from .._utils.messages import counted
 from .axes import Axes
@@ -20,6 +20,7 @@ from .families import kept_covariance
 from .flags import Flag, flagged
 from .intervals import Method
 
+OfValues = Callable[..., ArrayLike | Mapping[str, ArrayLike]]
 _STEP, _LEAST_STEP = 1e-3, 1e-8
 """As shares of the standard error, and of the estimate."""
 _KEPT = (
@@ -41,8 +42,9 @@ _NOT_INHERITED = Flag.OUTSIDE | Flag.ALIKE
 class _Function:
     """A user's function, from values of shape (rows, inputs) to values of shape (rows, outputs)."""
 
-    def __init__(self, function: Callable[..., ArrayLike], inputs: int, on_arrays: bool) -> None:
+    def __init__(self, function: OfValues, inputs: int, on_arrays: bool) -> None:
         self.function, self.on_arrays, self.several = function, on_arrays, False
+        self.names: list[str] = []
         try:
             with suppress(ValueError):  # some built-in functions have no signature
                 inspect.signature(function).bind(*range(inputs))
@@ -58,6 +60,8 @@ class _Function:
     @np.errstate(all="ignore")
     def __call__(self, values: np.ndarray) -> np.ndarray:
         returned = self.function(*(values.T if self.on_arrays else values[0]))
+        if isinstance(returned, Mapping):
+            self.names, returned = list(returned), np.array(list(returned.values()))
         self.several = isinstance(returned, tuple | list) or np.ndim(returned) > self.on_arrays
         found = np.array(returned if self.several else [returned], float)
         if found.shape[1:] != (len(values),) * self.on_arrays:
@@ -73,7 +77,7 @@ class _Function:
             return np.full((len(values), self.outputs), np.nan)
 
 
-def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | None) -> Estimates:
+def applied(result: Estimates, function: OfValues, name: str | None) -> Estimates:
     axes = Axes(result)
     inputs = 1 if axes.value_dim is None else axes.shape[-1]
     outer = (
@@ -88,11 +92,14 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
     values, errors = by_row(result.estimate), by_row(result.standard_error)
     call = _Function(function, inputs, outer.ndim > 0)
     found, slopes = call(values), _slopes(call, values, errors)
-    if not outer.ndim and not np.isfinite(found).all():
+    if not outer.ndim and not np.isfinite(found).all() and not call.names:
         raise Undefined(f"the function of apply is not finite at {values[0].tolist()}")
     given = errors[:, :, None] ** 2 if inputs == 1 else kept_covariance(result, axes)
     used, unknown = slopes != 0, np.isnan(errors)[:, None]
-    covariance = slopes @ np.nan_to_num(given.reshape(-1, inputs, inputs)) @ slopes.swapaxes(1, 2)
+    with np.errstate(invalid="ignore"):
+        covariance = (
+            slopes @ np.nan_to_num(given.reshape(-1, inputs, inputs)) @ slopes.swapaxes(1, 2)
+        )
     error = np.sqrt(np.maximum(np.diagonal(covariance, axis1=1, axis2=2), 0))
     error = np.where((used & unknown).any(axis=2) | ~np.isfinite(found + error), np.nan, error)
     drawn = np.where(used, np.abs(slopes) * by_row(result.monte_carlo_error)[:, None], 0).sum(
@@ -103,13 +110,14 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
         return np.where(used, by_row(values)[:, None], math.inf).min(axis=2)
 
     def labelled(values: np.ndarray) -> Values:
-        if not outer.ndim:
+        if not outer.ndim and not call.names:
             return values[0] if call.several else values.item()
         dims, own = (
             (*outer.dims, "statistic")[: outer.ndim + call.several],
             values.reshape(*outer.shape, -1),
         )
-        return xr.DataArray(own if call.several else own[..., 0], outer.coords, dims)
+        array = xr.DataArray(own if call.several else own[..., 0], outer.coords, dims)
+        return array.assign_coords(statistic=call.names) if call.names else array
 
     flags = np.bitwise_or.reduce(by_row(result._doubts).astype(np.uint16)[:, None] * used, axis=2)
     flags = flags & (~_NOT_INHERITED).value | flagged(Flag.UNDEFINED, ~np.isfinite(found))
@@ -119,6 +127,7 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
     inflation = np.where(used, by_row(result._inflation)[:, None], 1).max(axis=2)
     by_slopes = Estimates(
         **{own: getattr(result, own) for own in _KEPT},
+        influence=None if outer.ndim else _influence(result.influence, slopes[0], call.several),
         kernel=name or f"{_name_of(function)}({result.kernel})",
         estimate=labelled(np.where(np.isfinite(found), found, np.nan)),
         standard_error=labelled(error),
@@ -145,6 +154,18 @@ def applied(result: Estimates, function: Callable[..., ArrayLike], name: str | N
     otherwise = np.array(_ends(by_slopes, levels)).reshape(ends.shape)
     carried = tuple(map(labelled, _carried(found, ends, otherwise, levels <= 0.95)))
     return replace(by_slopes, **{"_rungs" if result._rungs else "_carried": carried})  # type: ignore[arg-type]
+
+
+def _influence(
+    given: PerRow | tuple[PerRow, ...] | None, slopes: np.ndarray, several: bool
+) -> PerRow | tuple[PerRow, ...] | None:
+    def moved(values: PerRow) -> PerRow:
+        found = values.reshape(len(values), -1) @ np.nan_to_num(slopes.T, posinf=0, neginf=0)
+        return found if several else found[:, 0]
+
+    if isinstance(given, tuple):
+        return tuple(map(moved, given))
+    return None if given is None else moved(given)
 
 
 def _ends(result: Estimates, levels: np.ndarray) -> list[tuple[Values, ...]]:
@@ -181,7 +202,7 @@ def _slopes(call: _Function, values: np.ndarray, errors: np.ndarray) -> np.ndarr
     return np.stack(slopes, axis=-1)
 
 
-def _name_of(function: Callable[..., ArrayLike]) -> str:
+def _name_of(function: OfValues) -> str:
     return getattr(function, "__name__", "f").replace("<lambda>", "f")
 
 

@@ -11,10 +11,10 @@ import xarray as xr
 
 from .._utils.aliases import PerRow, Values
 from .endpoints import AdjustedEndpoints, Endpoints
-from .intervals import Adjusted, Alternative, Method, Normal, check_method
+from .intervals import Adjusted, Alternative, Method, Normal, WithRatios, check_method
 from .multiplicity import Adjustment, adjusted_pvalues, check_adjustment
 
-_Rule = Normal | Adjusted | Endpoints | AdjustedEndpoints
+_Rule = Normal | Adjusted | WithRatios | Endpoints | AdjustedEndpoints
 
 
 class Interval(NamedTuple):
@@ -96,6 +96,8 @@ class Estimates:
     """For each estimate, its `Flag` flags."""
     _paired: bool = False
     """Each estimate is a difference from a baseline."""
+    _is_ratio: Values = False
+    """Where an estimate is a ratio, in place of a difference. Its interval is on the log scale."""
     _covariance: np.ndarray | None = None
     """Between the values on the estimate's last axis, which it has twice."""
     _group_dim: Hashable = None
@@ -113,6 +115,8 @@ class Estimates:
     _subtraction: str = ""
     """For a difference: what minus what."""
     _physical_units: str = ""
+    _own_dims: ClassVar[tuple[str, ...]] = ()
+    """Those of a subclass's values, which are no cells of a grid."""
     _also_per_estimate: ClassVar[tuple[str, ...]] = ()
     """The fields of a subclass that have a value for each estimate."""
 
@@ -213,9 +217,8 @@ class Estimates:
         tails = self._adjusted_freedom, self._inflation, self._skew, self._trials, self._null_error
 
         def on_arrays(*values: Values) -> tuple[np.ndarray, np.ndarray]:
-            at, estimate, error, freedom, fewer, inflation, skew, trials, null_error, *own_ends = (
-                map(np.asarray, values)
-            )
+            at, is_ratio, estimate, error, freedom, *rest = map(np.asarray, values)
+            fewer, inflation, skew, trials, null_error, *own_ends = rest
             rule: _Rule = Normal(estimate, error, freedom, self._bounds)
             fewer = np.fmin(freedom, fewer)
             if ends:
@@ -225,9 +228,12 @@ class Estimates:
             elif adjusts:
                 error = error * inflation
                 rule = Adjusted(estimate, error, fewer, self._bounds, skew, trials, null_error)
+            if isinstance(rule, Normal | Adjusted) and is_ratio.any():
+                rule = WithRatios(rule, is_ratio)
             return function(rule, at)
 
-        given = null, self.estimate, self.standard_error, self._freedom, *tails, *ends
+        numbers = self._is_ratio, self.estimate, self.standard_error, self._freedom
+        given = null, *numbers, *tails, *ends
         if not any(isinstance(own, xr.DataArray) for own in given):
             return on_arrays(*given)
         one, other = xr.apply_ufunc(

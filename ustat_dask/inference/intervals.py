@@ -111,6 +111,30 @@ class Adjusted(NamedTuple):
         return statistic, pvalue_of(tails[0], tails[1], alternative)
 
 
+class WithRatios(NamedTuple):
+    """A rule, but for some estimates whose intervals reach equally far on the log scale."""
+
+    rule: Normal | Adjusted
+    is_ratio: np.ndarray
+
+    @property
+    def _of_logs(self) -> Normal:
+        estimate, error, freedom, *_ = self.rule
+        return Normal(np.log(estimate), error / estimate, freedom, (-math.inf, math.inf))
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        ends = np.exp(self._of_logs.interval(level)), self.rule.interval(level)
+        low, high = (np.where(self.is_ratio, *own) for own in zip(*ends))
+        return low, high
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def test(self, null: np.ndarray, alternative: Alternative) -> tuple[np.ndarray, np.ndarray]:
+        found = self._of_logs.test(np.log(null), alternative), self.rule.test(null, alternative)
+        statistic, pvalue = (np.where(self.is_ratio, *own) for own in zip(*found))
+        return statistic, pvalue
+
+
 def has_range(bounds: tuple[float, float]) -> bool:
     return math.isfinite(bounds[1] - bounds[0])
 

@@ -1,18 +1,17 @@
 """The answer to a run."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from .._utils.aliases import Json
 from .._utils.views import Lines, as_html
 from . import frames, printing
 from .contrasts import pairwise_frame
-from .delta_method import applied
+from .delta_method import OfValues, applied
 from .equality import wald_test
 from .estimates import Estimates, Interval, TestResult, check_level, named
 from .families import Families, labelled_covariance
@@ -145,7 +144,7 @@ class Result(Estimates):
         statistic, pvalue = map(families.labelled, wald_test(families))
         return TestResult(named(statistic, "statistic"), named(pvalue, "pvalue"))
 
-    def apply(self, function: Callable[..., ArrayLike], name: str | None = None) -> "Result":
+    def apply(self, function: OfValues, name: str | None = None) -> "Result":
         """A smooth function of the values, such as a ratio or a logarithm, with its error.
 
         The error is by the delta method, so the function should be nearly straight within a few
@@ -156,7 +155,8 @@ class Result(Estimates):
         ----------
         function : callable
             It takes one argument for each model, or for each of a kernel's values. With groups or
-            cells, the arguments are arrays. It returns one value, or a tuple of several.
+            cells, the arguments are arrays. It returns one value, a tuple of several, or a mapping
+            of labels to values. One of a mapping that is not finite is NaN, and marked.
         name : str, optional
             What the new result is called.
 

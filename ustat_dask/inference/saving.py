@@ -78,7 +78,7 @@ def _encoded(value: object, arrays: dict[str, object], optional: list[object]) -
         held = {
             f.name: getattr(value, f.name)
             for f in fields(value)
-            if f.name not in ("influence", "_curve", "_rungs", "_carried")
+            if f.name not in ("influence", "_curve", "_rungs", "_carried", "_is_ratio")
         }
         for name in "_omitted", "_subtraction", "_physical_units":  # earlier readers lack these
             if not held[name]:

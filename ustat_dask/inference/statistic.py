@@ -43,6 +43,10 @@ class BoundStatistic:
     """If its samples are the classes of one table: the rows of each."""
     axes: tuple[tuple[str, Sequence[Hashable]], ...] = ()
     """If its values have labels: the name and the labels of each of their dimensions."""
+    values_a_score = 1
+    """If more, they lie along an axis before that of the models."""
+    tuples_name = ""
+    """If the tuples of each group are among the counts, what they are called."""
     counted_column: int | None = None
     """If tuples count unequally, the column that tells how much each does."""
     counted_input: str | None = None
@@ -62,7 +66,7 @@ class BoundStatistic:
         self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
     ) -> list[np.ndarray]:
         """Each column on every row of a with every row of b. The `skipped` pairs mean nothing."""
-        return present(self.on_tiles).tile(a[0], b[0], dtype, skipped)
+        return present(self.on_tiles).tile_of_rows(a, b, dtype, skipped)
 
     def on_pairs(self, one: Picked, other: Picked) -> np.ndarray:
         """What `tile` gives, for a batch of pairs. It has the shape (pairs, width)."""

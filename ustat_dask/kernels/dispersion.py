@@ -9,6 +9,7 @@ from ..designs.exact.base import Exact, HasExact
 from ..designs.exact.gaps import Distances
 from ..designs.exact.swept import BySweep
 from ..designs.exact.variance import Squares
+from ..designs.sorted.chain import Chain
 from ..ranks.gaps import HALF_MEAN_SQUARE, MEAN_GAP
 from ..samples.rows import Picked, Rows
 from ..tuples.arithmetic import ArithmeticKernel
@@ -38,7 +39,7 @@ class Gini(_Dispersion):
 
     def exact(self) -> Exact:
         return Distances(
-            self._keys_on_a_line, weighted=BySweep(self._keys_on_a_line, sweep=MEAN_GAP)
+            self._keys_on_a_line, weighted=BySweep(self._keys_on_a_line, chain=Chain([MEAN_GAP]))
         )
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -63,7 +64,9 @@ class Variance(_Dispersion):
         return self._differences(slots) ** 2 / 2
 
     def exact(self) -> Exact:
-        return Squares(self._floats, weighted=BySweep(self._keys_on_a_line, sweep=HALF_MEAN_SQUARE))
+        return Squares(
+            self._floats, weighted=BySweep(self._keys_on_a_line, chain=Chain([HALF_MEAN_SQUARE]))
+        )
 
     def _floats(self, rows: Rows) -> list[np.ndarray]:
         return [self.as_float(rows[0])]

@@ -31,6 +31,7 @@ def kernel(
     symmetric: bool = False,
     jit: bool = False,
     bounds: tuple[float, float] | None = None,
+    names: Sequence[str] = (),
 ) -> Callable[[Callable[..., ArrayLike]], "UserKernel"]:
     """Make a kernel of a function with one argument per row of a tuple, in sample order.
 
@@ -49,6 +50,8 @@ def kernel(
         The function takes single rows, and Numba compiles it.
     bounds : (float, float), optional
         The kernel's range, to which intervals are clipped. A value outside it is an error.
+    names : sequence of str, optional
+        A label for each of its q values. The result then lies along "statistic".
 
     Returns
     -------
@@ -69,7 +72,10 @@ def kernel(
     low, high = map(float, (-math.inf, math.inf) if bounds is None else bounds)
     if not low < high:
         raise ValueError(f"bounds must be (low, high) with low < high, not {bounds!r}")
-    return lambda function: UserKernel(function, checked, symmetric, jit, (low, high))
+    if isinstance(names, str) or len(set(names)) < len(names):
+        raise ValueError(f"names must list a distinct label for each value, not {names!r}")
+    axes = (("statistic", list(names)),) if len(names) else ()
+    return lambda own: UserKernel(own, checked, symmetric, jit, (low, high))._with(axes=axes)
 
 
 def checked_degrees(degrees: object) -> tuple[int, ...]:
@@ -149,6 +155,10 @@ class UserKernel(Kernel):
                 f"the kernel {self.name} returned shape {values.shape} for {len(tuples)} tuples; "
                 f"it must be (b,) or (b, q) for b tuples, with q at most {MAX_WIDTH:,}"
             )
+        for _, names in self.axes:
+            if len(names) != (count := math.prod(values.shape[1:])):
+                has = f"{counted(count, 'value')}, but {counted(len(names), 'name')}"
+                raise ValueError(f"the kernel {self.name} has {has}")
         probed = self._with(shape=values.shape[1:])
         probed._check_symmetry(slots, evaluate(probed, slots))
         return probed

@@ -26,8 +26,9 @@ from ..samples.sample import Extras, as_sample, sample_with
 from ..samples.values import plain_label
 from ..statistics.keys import named_keys
 from ..statistics.public import planner
-from ..statistics.ranks import concordance, vus
+from ..statistics.ranks import vus
 from ..statistics.splitting import checked_labels, in_own_order, split
+from ..statistics.survival import concordance
 from . import erm, reservoir, scorers
 from .checkpoints import Checkpoint
 from .estimator_input import LinearModel, refusing_nan

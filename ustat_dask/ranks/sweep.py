@@ -1,6 +1,6 @@
 """Running a sweep: on whole groups, or on one range of scores."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils.errors import BrokenSweep
 from .keys import as_floats
-from .sorted_rows import Function, Outside, SortedRows, SumsWanted
+from .sorted_rows import Outside, SortedRows, SumsWanted
 
 COLUMN = "column "
 """How the names of a sweep's inputs begin, among the other arrays that travel with its rows."""
@@ -18,13 +18,17 @@ _RETURNS = "it must return a pair: the statistic's value, and then each row's in
 
 
 class Sweep(NamedTuple):
-    function: Function
-    undefined: str
+    function: Callable[[SortedRows], tuple[np.ndarray, ...]]
+    """It gives each of its values, and then the rows' influence on each."""
+    undefined: str = ""
     """Why its value can be NaN."""
     inputs: tuple[str, ...] = ()
     """The names of the columns that it reads, but for the score."""
     score: str | None = None
     """The name under which it reads the scores themselves, if it does. They are then float64."""
+    values: int = 1
+    hands_on: tuple[str, ...] = ()
+    """A sweep of no values gives these columns instead, for a later sweep to read."""
 
     @property
     def passes(self) -> int:
@@ -54,24 +58,28 @@ class Sweep(NamedTuple):
         records: Mapping[str, np.ndarray],
         edges: np.ndarray,
         outside: Outside | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's value, NaN without any weight; and each row's influence value."""
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Its values, of shape (values, groups) and NaN without any weight; and each row's
+        influence on each, or else the columns that it hands on.
+        """
         rows, kept = self._rows(keys, records, edges, outside)
         try:
-            value, influence = self._called(rows)
+            found = self._called(rows)
         except SumsWanted:
             raise BrokenSweep(EQUALLY_OFTEN) from None
-        values, filled = np.full(len(edges) - 1, np.nan), np.diff(rows._edges) > 0
-        values[filled] = value[rows._edges[:-1][filled]]
-        if np.isnan(influence).any() and (np.isnan(influence) & np.isfinite(value)).any():
-            raise BrokenSweep(
-                "the sweep gives a row the influence value NaN, though it has a value"
-            )
-        if kept is None:
-            return values, influence
-        of_all = np.zeros(len(keys))
-        of_all[kept] = influence
-        return values, of_all
+        values, filled = np.full((self.values, len(edges) - 1), np.nan), np.diff(rows._edges) > 0
+        columns = found[self.values :]
+        for out, value, influence in zip(values, found, columns):
+            out[filled] = value[rows._edges[:-1][filled]]
+            if np.isnan(influence).any() and (np.isnan(influence) & np.isfinite(value)).any():
+                raise BrokenSweep(
+                    "the sweep gives a row the influence value NaN, though it has a value"
+                )
+        return values, columns if kept is None else list(put_back(columns, kept, len(keys)))
+
+    def named(self, columns: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """The columns that it hands on, as records."""
+        return {COLUMN + name: own for name, own in zip(self.hands_on, columns)}
 
     def summed(
         self, keys: np.ndarray, records: Mapping[str, np.ndarray], outside: Outside
@@ -83,11 +91,11 @@ class Sweep(NamedTuple):
         return np.array(rows._summed)
 
     @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-    def _called(self, rows: SortedRows) -> tuple[np.ndarray, np.ndarray]:
+    def _called(self, rows: SortedRows) -> list[np.ndarray]:
         found = self.function(rows)
-        if not isinstance(found, tuple) or len(found) != 2:
+        if not isinstance(found, tuple) or len(found) != 2 * self.values + len(self.hands_on):
             raise BrokenSweep(f"the sweep gives a {type(found).__name__}; {_RETURNS}")
-        return rows._per_row(found[0]), rows._per_row(found[1])
+        return list(map(rows._per_row, found))
 
     def _rows(
         self,
@@ -110,3 +118,11 @@ class Sweep(NamedTuple):
         for own in weight, *columns.values():  # other scores, and later passes, use them again
             own.flags.writeable = False
         return SortedRows(keys, columns, weight, edges, outside), kept
+
+
+def put_back(columns: Sequence[np.ndarray], places: np.ndarray, rows: int) -> np.ndarray:
+    """The columns, with each entry at its place among so many rows. The others are 0."""
+    found = np.zeros((len(columns), rows))
+    for out, own in zip(found, columns):
+        out[places] = own
+    return found

@@ -276,3 +276,13 @@ def _numbers(objects: np.ndarray, integers: bool, role: Role, name: str) -> np.n
     if role not in ("label", "class"):
         raise BadValue(f"{name} holds integers that do not fit in 64 bits")
     return whole
+
+
+def as_events(values: np.ndarray, name: str = "event") -> np.ndarray:
+    seen = np.asarray(values == 1)
+    if (wrong := ~seen & (values != 0)).any():
+        raise ValueError(
+            f"{name} holds {values[wrong][:1].tolist()[0]!r}; it must be boolean, or 1 for an "
+            "event and 0 for a censored time"
+        )
+    return seen

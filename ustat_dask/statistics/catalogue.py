@@ -22,7 +22,8 @@ def parameters_of(function: Callable[..., object]) -> dict[str, inspect.Paramete
     parameters = dict(inspect.signature(function).parameters)
     for name in ScoreOptions.__annotations__ if parameters.pop("options", None) else ():
         parameters[name] = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
-    return parameters
+    refused = getattr(declared(function), "refuses", ())
+    return {name: own for name, own in parameters.items() if name not in refused}
 
 
 def gives_a_result(function: Callable[..., object]) -> bool:

@@ -20,16 +20,17 @@ from ..inference.result import Result
 from ..samples.tags import CrossedIds
 from . import rank_plans
 from .arguments import Options
+from .curve_forms import AtRecalls, AtThresholds, PrecisionCurve, RocCurve
 from .definition import ScoreOptions, check_options
+from .marks import checked_marks
 from .public import REASONS, public
-from .rank_forms import PrecisionCurve, RocCurve
 
 MOST_POINTS = 2048
 _POINTS_WITH_TAGS = 128
 """Every cluster has a sum at every point, so more points would leave room for fewer clusters."""
 _POINTS_OF_GROUPS = 101
 _LEAST_RECALL = 1e-12
-HEIGHTS = {"fpr": "tpr", "recall": "precision"}
+HEIGHTS = {"fpr": "tpr", "tpr": "fpr", "threshold": "tpr", "recall": "precision"}
 """What a curve has along each axis."""
 
 
@@ -39,6 +40,8 @@ def roc_curve(
     y_score: Scores,
     fpr: float | Sequence[float] | np.ndarray | None = None,
     *,
+    tpr: float | Sequence[float] | np.ndarray | None = None,
+    threshold: float | Sequence[float] | np.ndarray | None = None,
     data: Table | None = None,
     pos_label: Hashable = None,
     sample_weight: Array | None = None,
@@ -72,6 +75,13 @@ def roc_curve(
         The false-positive rates. By default they are up to 2,048 of the curve's corners, or 128
         with `cluster` or `serial`. Groups share 101 evenly spaced rates, and under the design
         "binned" the rates are evenly spaced too.
+    tpr : float or sequence of float, optional
+        In place of `fpr`: true-positive rates above 0. The curve then lies along "tpr", and gives
+        the least `fpr` that reaches each, with the highest `threshold` that does.
+    threshold : float or sequence of float, optional
+        In place of `fpr`: up to 64 cut-offs, fixed beforehand. The rows that score at least that
+        are let through. The curve then lies along "threshold". It has `tpr` with its band, and
+        `fpr` with `fpr_standard_error`, `fpr_low` and `fpr_high`.
     data, pos_label, sample_weight, design, tolerance, rng
         As for `auc`.
     baseline : array, optional
@@ -100,18 +110,32 @@ def roc_curve(
     >>> curve = ud.roc_curve(ill, marker, fpr=[0.25, 0.5])
     >>> curve.tpr.values, curve.threshold.values
     (array([0.5, 1. ]), array([6., 3.]))
+    >>> ud.roc_curve(ill, marker, tpr=0.75).fpr.item()
+    0.5
+    >>> ud.roc_curve(ill, marker, threshold=4).tpr.item()
+    0.75
     """
     options = Options.of(locals())
     check_method(method)
+    if sum(own is not None for own in (fpr, tpr, threshold)) > 1:
+        raise InputError(
+            "give one of ", Option("fpr"), ", ", Option("tpr"), " and ", Option("threshold")
+        )
     rates = None if fpr is None else checked_rates(fpr, "fpr")
     table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
+    band = confidence_level, method
+    if tpr is not None:
+        swapped = AtRecalls("roc_curve", table.arguments, table.models)
+        return _at_recalls(table, swapped, pos_label, tpr, band)
+    if threshold is not None:
+        return _at_thresholds(table, pos_label, threshold, band)
     curves = max(len(table.models), 1)
     _check_influence(table, rates, "fpr")
     curve = table.with_two_classes(RocCurve("roc_curve", table.arguments, table.models), pos_label)
 
     def plan_at(rates: np.ndarray) -> Plan[xr.Dataset]:
         plan = table.plan(curve.at(np.sort(rates)))
-        return plan._then(partial(_as_dataset, "fpr", rates, confidence_level, method))
+        return plan._then(partial(_as_dataset, "fpr", rates, *band))
 
     if rates is not None:
         return plan_at(rates)
@@ -170,16 +194,56 @@ def pr_curve(
     """
     check_options("pr_curve", options)
     check_method(method)
-    rates = None if recall is None else checked_rates(recall, "recall")
-    if rates is not None and rates.min() < _LEAST_RECALL:
-        raise InputError(Option("recall"), " must be above 0, where no row has a precision")
     weights, baseline = options.get("sample_weight"), options.get("baseline")
     table = rank_plans.scored(y_true, y_score, weights, baseline, Options.of(options))
-    _check_influence(table, rates, "recall")
-    rates = np.arange(1, _POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1) if rates is None else rates
+    if recall is None:
+        _check_influence(table, None, "recall")
+        recall = np.arange(1, _POINTS_OF_GROUPS) / (_POINTS_OF_GROUPS - 1)
     curve = PrecisionCurve("pr_curve", table.arguments, table.models)
+    return _at_recalls(table, curve, pos_label, recall, (confidence_level, method))
+
+
+def _at_recalls(
+    table: rank_plans.ScoreTable,
+    curve: AtRecalls,
+    pos_label: Hashable,
+    given: float | Sequence[float] | np.ndarray,
+    band: tuple[float, Method],
+) -> Plan[xr.Dataset]:
+    rates = checked_rates(given, curve.axis)
+    if rates.min() < _LEAST_RECALL:
+        raise InputError(Option(curve.axis), " must be above 0, where no row is let through")
+    _check_influence(table, rates, curve.axis)
     plan = table.plan(table.with_two_classes(curve, pos_label).at(np.sort(rates)[::-1]))
-    return plan._then(partial(_as_dataset, "recall", rates, confidence_level, method))
+    return plan._then(partial(_as_dataset, curve.axis, rates, *band))
+
+
+def _at_thresholds(
+    table: rank_plans.ScoreTable,
+    pos_label: Hashable,
+    given: float | Sequence[float] | np.ndarray,
+    band: tuple[float, Method],
+) -> Plan[xr.Dataset]:
+    scores = table.sample.fields[: table.arguments.index("y_true")]
+    if any(own.ranked.scale != "numbers" for own in scores):
+        raise InputError(Option("threshold"), " needs scores that are numbers")
+    marks = checked_marks(given, "threshold", scores[0])
+    _check_influence(table, np.tile(marks, 2), "threshold")
+    statistic = AtThresholds(np.sort(marks), table.arguments, table.models)
+    plan = table.plan(table.with_two_classes(statistic, pos_label))
+    return plan._then(partial(_with_both_rates, marks, *band))
+
+
+def _with_both_rates(
+    thresholds: np.ndarray, confidence_level: float, method: Method, result: Result
+) -> xr.Dataset:
+    both = _as_dataset("threshold", thresholds, confidence_level, method, result)
+    curve, others = (both.sel(rate=own, drop=True) for own in ("tpr", "fpr"))
+    curve["fpr"] = others["tpr"]
+    for name in "low", "high", "standard_error", "influence":
+        if name in others:
+            curve[f"fpr_{name}"] = others[name]
+    return curve.transpose(..., "threshold")
 
 
 def checked_rates(given: float | Sequence[float] | np.ndarray, name: str) -> np.ndarray:
@@ -212,7 +276,7 @@ def _corners(even: xr.Dataset) -> np.ndarray:
 def _influence(result: Result) -> xr.DataArray:
     """The influence values, with the dimensions of one curve after those of the rows."""
     heights, values = xr.DataArray(result.estimate), xr.DataArray(result.influence)
-    own = {dim: heights.sizes[dim] for dim in ("model", *HEIGHTS) if dim in heights.dims}
+    own = {dim: heights.sizes[dim] for dim in heights.dims if dim in ("model", "rate", *HEIGHTS)}
     of_rows = values.dims[:-1] if isinstance(result.influence, xr.DataArray) else ("row",)
     data = values.data.reshape(*values.shape[:-1], *own.values())
     return xr.DataArray(data, dims=(*of_rows, *own))

@@ -13,6 +13,7 @@ from ..designs.exact.base import Exact
 from ..designs.exact.swept import BySweep
 from ..designs.groups.averaging import Average
 from ..designs.options import Design
+from ..designs.sorted.chain import Chain
 from ..engine.plan import Plan
 from ..inference.result import Result
 from ..ranks.keys import order_keys
@@ -232,9 +233,8 @@ class SweepOfTable(ClassOrder):
         return super().bind(samples)
 
     def exact(self) -> Exact:
-        if self._sweep.score is None:
-            return BySweep(*self.orders.read, sweep=self._sweep)
-        return BySweep(self._float_keys, len(self._scores), sweep=self._sweep)
+        keys = self.orders.keys if self._sweep.score is None else self._float_keys
+        return BySweep(keys, len(self._scores), chain=Chain([self._sweep] * len(self._scores)))
 
     def _float_keys(self, rows: Rows) -> list[np.ndarray]:
         return [order_keys(rows[f], np.dtype(float), self.name) for f in self._scores]

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from .._utils.errors import Undefined
 from ..designs.exact.agreement import Agreement
 from ..designs.exact.base import Exact, HasExact
-from ..designs.exact.curve import Heights, Precisions
 from ..designs.exact.increasing import Increasing
+from ..designs.exact.sparse import OfSparse
 from ..designs.sorted.scheme import Sorted
 from ..inference.statistic import BoundStatistic
 from ..kernels.ranks import Orders
@@ -40,7 +41,7 @@ class OfTable(BoundStatistic, HasExact):
 
         It ends with "sample_weight" and "between", if those are given.
         """
-        self.name, self.arguments = name, list(arguments)
+        self.name, self.arguments, self.models = name, list(arguments), list(models)
         self.apart = "between" in arguments
         self.weighted = "sample_weight" in arguments or self.apart
         if models:
@@ -49,6 +50,17 @@ class OfTable(BoundStatistic, HasExact):
             low, high = self.bounds
             self.name, self.bounds = f"{name} difference", (low - high, high - low)
             self.traits = self.traits._replace(paired=True)
+
+    def along(self, dim: str, labels: Sequence[Hashable]) -> None:
+        """Give each score a value for each label."""
+        self.values_a_score *= len(labels)
+        self.shape = (len(labels) * math.prod(self.shape),)
+        self.axes = ((dim, list(labels)), *self.axes)
+
+    @property
+    def scores(self) -> int:
+        """How many there are, with any baseline."""
+        return max(len(self.models), 1) + self.traits.paired
 
     def bind(self, samples: Sequence[Sample]) -> tuple[Self, list[Sample]]:
         roles = [self.roles.get(own, "order") for own in self.arguments[: len(samples[0].fields)]]
@@ -62,7 +74,7 @@ class OfTable(BoundStatistic, HasExact):
         if not self.traits.paired:
             return ""
         at = self.arguments.index("baseline")  # it follows the scores
-        score = "each model" if self.axes else table.fields[at - 1].name
+        score = "each model" if self.models else table.fields[at - 1].name
         return f"{score} minus {table.fields[at].name}"
 
     def exact(self) -> Exact:
@@ -106,42 +118,18 @@ class ClassOrder(OfTable):
         return classes
 
 
-class RocCurve(ClassOrder):
-    """The true-positive rate of each score at each false-positive rate."""
+class SparseOrder(ClassOrder):
+    """The AUC of each column of a sparse matrix. Its score is the number of a row."""
 
-    rates: tuple[float, ...] = ()
-
-    def at(self, rates: np.ndarray) -> Self:
-        """The curve at some rising rates."""
-        own = tuple(rates.tolist())
-        shape = (math.prod(self.shape) * len(own),)
-        return self.replaced(rates=own, shape=shape, axes=(*self.axes, ("fpr", own)))
+    def __init__(self, matrix: sparse.csc_array, arguments: Sequence[str]) -> None:
+        super().__init__("auc", arguments, range(matrix.shape[1]))
+        self.matrix = matrix
 
     def exact(self) -> Exact:
-        return Heights(*self.orders.read, self.rates)
-
-    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        scores = enumerate(rows[: self.arguments.index("y_true")])
-        return {f"score {j}": own.astype(float) for j, own in scores} | super().beside_keys(k, rows)
+        return OfSparse(matrix=self.matrix)
 
 
-class PrecisionCurve(RocCurve):
-    """The precision of each score at each recall. Its first class is that of the positives."""
-
-    def of_classes(self, labels: Sequence[Hashable], counts: LabelCounts = ()) -> Self:
-        swapped = super().of_classes(labels[::-1], counts)
-        return swapped.replaced(size_names=("positives", "negatives"))
-
-    def at(self, rates: np.ndarray) -> Self:
-        """The curve at some falling recalls."""
-        axes = (*self.axes, ("recall", tuple(rates.tolist())))
-        return super().at(1 - rates).replaced(axes=axes, turned=True)
-
-    def exact(self) -> Exact:
-        return Precisions(*self.orders.read, self.rates)
-
-
-class _OfPairs(OfTable):
+class OfPairs(OfTable):
     """A statistic whose columns are among those that `dominance.pair_columns` knows."""
 
     sorts: type[Sorted] = Agreement
@@ -170,7 +158,7 @@ class _OfPairs(OfTable):
         return np.clip(values, *self.bounds) if self.weighted else values
 
 
-class TauA(_OfPairs):
+class TauA(OfPairs):
     """The mean of sign(x - x') sign(y - y')."""
 
     bounds = (-1.0, 1.0)
@@ -201,7 +189,7 @@ class AreaApart(ClassOrder, TauA):
     bounds = (0.0, 1.0)
 
 
-class TauB(_OfPairs):
+class TauB(OfPairs):
     """Tau-a, over the root of the shares of the pairs that are untied in x and in y."""
 
     bounds = (-1.0, 1.0)
@@ -250,42 +238,3 @@ class TauB(_OfPairs):
             gradient["baseline value"] = 1 / root - 1 / other
             gradient["baseline untied"] = baseline / 2 / named["baseline untied"]
         return self._stacked(gradient)
-
-
-class Concordance(_OfPairs):
-    """Risk should fall as time rises, so Harrell's C is (1 - signs / comparable pairs) / 2."""
-
-    def __init__(
-        self, name: str, arguments: Sequence[str], models: Sequence[Hashable] = ()
-    ) -> None:
-        super().__init__(name, arguments, models)
-        self._name_columns("value", "pairs")
-        self.counted_column = self.column_names.index("pairs")
-
-    def beside_keys(self, k: int, rows: Rows) -> dict[str, np.ndarray]:
-        if "event" not in self.arguments:
-            return super().beside_keys(k, rows)
-        events = self._field(rows, "event")
-        active = np.asarray(events == 1)
-        if (wrong := ~active & (events != 0)).any():
-            raise ValueError(
-                f"event holds {events[wrong][:1].tolist()[0]!r}; it must be boolean, or 1 for an "
-                "event and 0 for a censored time"
-            )
-        return {"active": active} | super().beside_keys(k, rows)
-
-    def undefined(self, means: np.ndarray) -> np.ndarray:
-        return np.asarray(self._is_empty(means, "pairs").any(axis=-1))
-
-    def finalize(self, means: np.ndarray) -> np.ndarray:
-        if self.undefined(means).any():
-            raise Undefined(
-                "no pair is comparable, so the concordance is undefined: "
-                "it needs an event before another row's time"
-            )
-        signs, pairs = means[..., -2], means[..., -1]
-        return self._within_bounds(((0 if self.traits.paired else pairs) - signs) / (2 * pairs))
-
-    def gradient(self, means: np.ndarray) -> np.ndarray:
-        signs, pairs = means[..., -2], means[..., -1]
-        return self._stacked({"value": -1 / (2 * pairs), "pairs": signs / (2 * pairs**2)})

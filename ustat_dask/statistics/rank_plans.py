@@ -11,12 +11,14 @@ import xarray as xr
 from .._utils.errors import InputError, Option, Undefined
 from .._utils.messages import listed, positive_number
 from .._utils.options import omits, seed_of
+from ..designs.exact.base import exact_of
 from ..designs.options import Auto, Binned, Complete, Design, as_design
 from ..designs.policy import Policy
 from ..engine import counting
 from ..engine.plan import Plan
 from ..inference.moments import MOST_COMPARED
 from ..inference.result import Result
+from ..inference.statistic import BoundStatistic
 from ..samples.sample import Part, check_field
 from ..samples.values import plain_label
 from .arguments import Options
@@ -24,11 +26,12 @@ from .keys import lists_arrays, name_of, several
 from .one_table import check_given, check_models, named_fields
 from .parser import one_sample
 from .plans import planned
-from .rank_forms import ClassOrder, OfTable
+from .rank_forms import ClassOrder
 from .scorers import scores_are_turned
 from .splitting import in_own_order
 
 _SURELY_FEW_ROWS = 10**8
+_OF_SCORES = "; the labels come first, the scores second, and vus ranks more classes"
 _OfClasses = TypeVar("_OfClasses", bound=ClassOrder)
 
 ClassesOf = Callable[[np.ndarray, Any], Sequence[Hashable]]
@@ -54,7 +57,7 @@ class ScoreTable:
         options: Options,
         numeric: Collection[str] = (),
     ) -> None:
-        """`scores` names the argument that may be several, and `numeric` the others of numbers."""
+        """`scores` names any argument that may be several, and `numeric` the others of numbers."""
         options.check_time([options.dim])
         self._design, self._tolerance = _checked_design(options.design), options.tolerance
         if options.tolerance is not None:
@@ -71,9 +74,9 @@ class ScoreTable:
                 f"field, and its event field as event=, as in concordance(y[{names[-1]!r}], "
                 f"risk=..., event=y[{names[0]!r}])"
             )
-        _check_named(columns, scores)
-        by_model = several(columns[scores], scores) or {}
-        self.models, self.score_name = list(by_model), name_of(columns[scores])
+        _check_named(columns.get(scores), scores)
+        by_model = several(columns.get(scores), scores) or {}
+        self.models, self.score_name = list(by_model), name_of(columns.get(scores))
         check_models(scores, len(by_model))
         fields, self.arguments = [], list[str]()
         weights = columns.pop("sample_weight", None)
@@ -90,14 +93,15 @@ class ScoreTable:
             part = Part((), True, kept, (False, True), True)
             self.sample = replace(sample, fields=tuple(own_fields), by=kept, part=part)
 
-    def check_rows(self, statistic: OfTable) -> None:
+    def check_rows(self, statistic: BoundStatistic) -> None:
         """Refuse too many rows before any is read. Which are missing takes a pass to tell."""
         if (
             self.sample.length > _SURELY_FEW_ROWS
             and not self.sample.is_keyed
             and not self.is_binned(statistic)
+            and (exact := exact_of(statistic.bind([self.sample])[0])) is not None
         ):
-            statistic.bind([self.sample])[0].exact().check_rows(statistic, self.sample.length)
+            exact.check_rows(statistic, self.sample.length)
 
     def with_classes(
         self, statistic: _OfClasses, least: int, classes_of: ClassesOf, named: bool = True
@@ -116,10 +120,10 @@ class ScoreTable:
         return statistic.of_classes(classes, counts).replaced(turned=turned)
 
     def with_two_classes(self, statistic: _OfClasses, pos_label: Hashable) -> _OfClasses:
-        classes_of = partial(two_classes, statistic, pos_label)
+        classes_of = partial(two_classes, statistic.name, statistic.labelled, pos_label)
         return self.with_classes(statistic, 2, classes_of, pos_label is not None)
 
-    def plan(self, statistic: OfTable) -> Plan[Result]:
+    def plan(self, statistic: BoundStatistic) -> Plan[Result]:
         self.check_rows(statistic)
         own, binned = self.options, self.is_binned(statistic)
         policy = Policy(Binned() if binned else Complete(), None, self._tolerance)
@@ -127,12 +131,13 @@ class ScoreTable:
         seed = seed_of(own.rng) if binned or own.rng is not None else 0
         return planned(statistic, [self.sample], own, policy, seed, seeded)
 
-    def is_binned(self, statistic: OfTable) -> bool:
+    def is_binned(self, statistic: BoundStatistic) -> bool:
         """A tolerance chooses it wherever it applies; elsewhere the exact value meets that."""
         if self._design is not None:
             return isinstance(self._design, Binned)
-        applies = not self.sample.is_keyed and statistic.exact().can_bin
-        return self._tolerance is not None and applies
+        if self._tolerance is None or self.sample.is_keyed:
+            return False
+        return (exact := exact_of(statistic)) is not None and exact.can_bin
 
 
 def _checked_design(given: Design | str | None) -> Design | None:
@@ -147,8 +152,7 @@ def _checked_design(given: Design | str | None) -> Design | None:
     return design
 
 
-def _check_named(columns: dict[str, Any], scores: str) -> None:
-    given = columns[scores]
+def _check_named(given: Any, scores: str) -> None:
     if not lists_arrays(given) or not 1 < len(given) <= MOST_COMPARED:
         return
     if all(np.ndim(own) == 1 for own in given) and len(given[0]) > len(given):
@@ -173,14 +177,14 @@ def check_classes(labels: Sequence[Hashable], argument: str) -> None:
 
 
 def two_classes(
-    statistic: ClassOrder, pos_label: Hashable, held: np.ndarray, dtype: object
+    name: str, argument: str, pos_label: Hashable, held: np.ndarray, dtype: object
 ) -> list[Hashable]:
-    labels, argument = list(held) if held.dtype.kind in "mM" else held.tolist(), statistic.labelled
+    labels = list(held) if held.dtype.kind in "mM" else held.tolist()
     check_classes(labels, argument)
     if len(labels) > 2:
         raise ValueError(
-            f"{argument} holds {len(labels):,} classes ({listed(labels)}), but {statistic.name} "
-            "takes two; the labels come first, the scores second, and vus ranks more classes"
+            f"{argument} holds {len(labels):,} classes ({listed(labels)}), but {name} "
+            "takes two" + (_OF_SCORES if argument == "y_true" else "")
         )
     if pos_label is None:
         if labels in ([0, 1], [-1, 1]):

@@ -1,7 +1,8 @@
 """Rank statistics of a table's columns, with their standard errors."""
 
-from collections.abc import Hashable, Sequence
-from typing import Literal
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,14 +14,16 @@ from ..designs.options import Design
 from ..engine import counting
 from ..engine.plan import Plan
 from ..inference.result import Result
+from ..samples.sparse import is_sparse
 from ..samples.tags import CrossedIds
 from . import rank_plans
 from .arguments import Options
+from .batches import of_any_width
 from .definition import SweepOfTable
 from .one_table import check_given
 from .partial_auc import partial_auc
 from .public import REASONS, public
-from .rank_forms import AreaApart, ClassOrder, Concordance, TauA, TauB
+from .rank_forms import AreaApart, ClassOrder, OfPairs, SparseOrder, TauA, TauB
 from .splitting import checked_labels, in_own_order
 
 
@@ -59,7 +62,9 @@ def auc(
         The score of each row. The AUC is the chance that a positive scores above a negative.
         Several models are a mapping of names to scores, a frame or Dataset of several columns, or
         a list of names beside `data`. The result then lies along "model", on the rows that
-        all the models have.
+        all the models have. There may be thousands, also as the columns of a SciPy sparse matrix or
+        of Dask blocks of such. Past 64 they cannot be compared by `pairwise`, and "omit" drops the
+        gaps of each by itself.
     data : table or path, optional
         A pandas, Dask, polars or Arrow frame, a Dataset, or the path of a file or a store. Any
         argument with a value for each row may then be a column's name. Only those are read.
@@ -132,15 +137,33 @@ def auc(
     options = Options.of(locals())
     if max_fpr is not None and positive_number("max_fpr", max_fpr) > 1:
         raise InputError(Option("max_fpr"), f" is a rate, so at most 1, not {max_fpr!r}")
-    table = rank_plans.scored(y_true, y_score, sample_weight, baseline, options)
-    statistic = (ClassOrder if between is None else AreaApart)("auc", table.arguments, table.models)
-    if max_fpr is not None and max_fpr < 1:
-        if between is not None:
-            raise RefusedOption(
-                "the partial auc takes no ", Option("between"), ": " + REASONS["no tuples"]
-            )
-        statistic = SweepOfTable(partial_auc(float(max_fpr)), table.arguments, table.models)
-    return table.plan(table.with_two_classes(statistic, pos_label))
+    check_given(y_true=y_true, y_score=y_score)
+    part = None if max_fpr is None or max_fpr == 1 else float(max_fpr)
+    if part is not None and between is not None:
+        raise RefusedOption(
+            "the partial auc takes no ", Option("between"), ": " + REASONS["no tuples"]
+        )
+    columns = {"y_score": y_score, "baseline": baseline, "y_true": y_true}
+    others = part, sample_weight, baseline, design, tolerance, groupby, within, between
+    is_plain = all(own is None for own in others) and not options.serial
+    plan_of = partial(_plan_auc, pos_label, part)
+    columns["sample_weight"] = sample_weight
+    return of_any_width(columns, "y_score", options, plan_of, False, is_plain)
+
+
+def _plan_auc(
+    pos_label: Hashable, max_fpr: float | None, columns: Mapping[str, Any], options: Options
+) -> Plan[Result]:
+    matrix, statistic = columns["y_score"], ClassOrder if options.between is None else AreaApart
+    numbered = {"y_score": np.arange(matrix.shape[0])} if is_sparse(matrix) else {}
+    table = rank_plans.ScoreTable({**columns, **numbered}, "y_score", options)
+    if numbered:
+        form: ClassOrder = SparseOrder(matrix, table.arguments)
+    elif max_fpr is not None:
+        form = SweepOfTable(partial_auc(max_fpr), table.arguments, table.models)
+    else:
+        form = statistic("auc", table.arguments, table.models)
+    return table.plan(table.with_two_classes(form, pos_label))
 
 
 @public(between="a sort leaves out pairs, but not longer tuples; ustat('vus', ...) takes it")
@@ -265,68 +288,11 @@ def kendall_tau(
         raise ValueError(f"variant must be 'a' or 'b', not {variant!r}")
     check_given(x=x, y=y)
     columns = {"x": x, "y": y, "baseline": baseline, "sample_weight": sample_weight}
-    table, form = rank_plans.ScoreTable(columns, "y", options), TauA if variant == "a" else TauB
+    return of_any_width(
+        columns, "y", options, partial(plan_tau, TauA if variant == "a" else TauB), True
+    )
+
+
+def plan_tau(form: type[OfPairs], columns: Mapping[str, Any], options: Options) -> Plan[Result]:
+    table = rank_plans.ScoreTable(columns, "y", options)
     return table.plan(form("kendall_tau", table.arguments, table.models))
-
-
-@public()
-def concordance(
-    time: Array,
-    *,
-    data: Table | None = None,
-    risk: Scores,
-    event: Array | None = None,
-    sample_weight: Array | None = None,
-    baseline: Array | None = None,
-    design: Design | str | None = None,
-    tolerance: float | None = None,
-    rng: Seed = None,
-    groupby: Keys | None = None,
-    within: Keys | None = None,
-    average: Average | None = None,
-    between: Array | None = None,
-    cluster: Array | CrossedIds | Literal[False] | None = None,
-    serial: bool | Array = False,
-    influence: bool = False,
-    nan_policy: str = "raise",
-    dim: Dims = None,
-    preserve_dims: Dims = (),
-    progress: bool | None = None,
-) -> Plan[Result]:
-    """Harrell's C, exactly: the share of comparable pairs whose earlier event has the higher risk.
-
-    Parameters
-    ----------
-    time : array
-        When each row had its event, or was last seen without it.
-    risk : array
-        The predicted risk: higher for an earlier event. It may be several, as for `auc`.
-    data, sample_weight
-        As for `auc`. A pair weighs the product of its rows' weights.
-    event : array, optional
-        True or 1 where the event was seen, and false or 0 where the time is censored. By default
-        none is. An event precedes a censoring at the same time.
-    baseline : array, optional
-        Other risks of the same rows. The result is then `risk` minus `baseline`.
-    design, tolerance, rng
-        As for `auc`.
-    groupby, within, average, between, cluster, serial, influence
-        As for `auc`.
-    nan_policy, dim, preserve_dims, progress
-        As for `ustat`.
-
-    Returns
-    -------
-    Result
-        The value with its standard error.
-
-    Examples
-    --------
-    >>> ud.concordance([2, 4, 6, 8], risk=[0.9, 0.4, 0.5, 0.1], event=[1, 1, 0, 1]).estimate
-    0.8
-    """
-    options = Options.of(locals())
-    check_given(time=time, risk=risk)
-    columns = {"time": time, "risk": risk, "baseline": baseline, "event": event}
-    table = rank_plans.ScoreTable(columns | {"sample_weight": sample_weight}, "risk", options)
-    return table.plan(Concordance("concordance", table.arguments, table.models))

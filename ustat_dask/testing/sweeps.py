@@ -143,7 +143,8 @@ class _Trial:
         """The sweep on some rows, as one group unless others have their `starts`."""
         keys = self.keys[rows]
         edges = np.array([0, *starts, len(keys)])
-        return self.sweep.solved(keys, self._records(weights, rows), edges)
+        (values,), (influence,) = self.sweep.solved(keys, self._records(weights, rows), edges)
+        return values, influence
 
     def _fail(self, fault: str) -> AssertionError:
         return AssertionError(f"{self.statistic.name}: {fault}")
@@ -191,7 +192,8 @@ class _Trial:
             outside = Outside.of_ranges(np.array(sums), [False] * len(parts))
         fault = f"the results change where tasks share out the rows; {BY_SUMS}"
         for rows, (keys, records), own in zip(ranges, parts, outside):
-            found = self.sweep.solved(keys, records, np.array([0, len(keys)]), own)
+            (value,), (moves,) = self.sweep.solved(keys, records, np.array([0, len(keys)]), own)
+            found = value, moves
             self._require(*found, rows, fault)
 
     def _check_ties(self) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -55,6 +55,8 @@ class Kernel:
     bounds = (-math.inf, math.inf)
     shape: tuple[int, ...] = ()
     """Of one tuple's value: () or (q,)."""
+    axes: tuple[tuple[str, Sequence[Hashable]], ...] = ()
+    """If its values have labels: the name of their dimension, and those labels."""
     support: Support = "all"
     """The kernel is 0 on every other tuple, so that designs need not draw those."""
     traits = Traits()

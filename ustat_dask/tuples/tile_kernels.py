@@ -87,6 +87,12 @@ class TileKernel(Geometric):
         """Each of its values on every row of a with every row of b. The `skipped` mean nothing."""
         raise TypeError(f"{type(self).__name__} does not define its tiles")
 
+    def tile_of_rows(
+        self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
+    ) -> list[np.ndarray]:
+        """`tile`, for a kernel that may read more than the first field."""
+        return self.tile(a[0], b[0], dtype, skipped)
+
 
 class PairKernel(TileKernel):
     """A kernel whose function of the distance is compiled. `rate` picks it (see `tiles`)."""

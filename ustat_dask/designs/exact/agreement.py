@@ -8,6 +8,7 @@ from ..._utils.jit import in_place
 from ..._utils.sums import segment_numbers, segment_sums
 from ...inference.dependence import Dependence
 from ...inference.statistic import BoundStatistic
+from ...ranks.sweep import Sweep
 from ..binned.dominance import BinnedDominance
 from ..binned.scheme import BinnedScans
 from ..groups.segments import Segments, Swept
@@ -22,6 +23,7 @@ from ..sorted.dominance import (
     pair_counts,
     with_active,
 )
+from ..sorted.forces import ForcedDominance, with_force
 from ..sorted.scheme import Sorted
 from .base import Exact
 from .between import Apart
@@ -50,12 +52,28 @@ class Agreement(Sorted):
         return Apart(self.numbers, self.orders)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ForcedAgreement(Sorted):
+    """The same, where a pair weighs the force of its lower row. Its statistic is weighted."""
+
+    sweep: Sweep
+    """Along x. It hands on the force."""
+
+    def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Algorithm:
+        return ForcedDominance(statistic, self, dependence, self.sweep)
+
+    def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
+        return _sweep_agreement(segments, self, by_row)
+
+
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
     statistic, (rows,), (edges,) = segments.statistic, segments.rows, segments.edges
     sizes = np.diff(edges)
     records = {keys_of(stage): keys for stage, keys in enumerate(exact.numbers(rows))}
     records = with_active(records | segments.records)
+    if isinstance(exact, ForcedAgreement):
+        records = with_force(exact.sweep, records, edges)
     everyone, scales = sizes, np.ones(len(sizes))
     if statistic.weighted:
         everyone, exponents = np.frexp(segment_sums(records["weights"], edges))
@@ -77,7 +95,7 @@ def _sweep_agreement(segments: Segments, exact: Exact, by_row: bool) -> Swept:
         _add_centred(columns[j][c], edges, centres, factors, influence[j])
     counts = (segment_sums(records[name], edges).astype(np.int64) for name in ("active", "pairs"))
     swept = Swept(values, defined, influence.T, counts=pair_counts(statistic, *counts))
-    if not statistic.traits.paired:
+    if not statistic.traits.paired and "force" not in records:
         sums = null_sums(records, scores, everyone, edges)
         swept = swept._replace(
             null_variance=null_variance(statistic, sums, 1.0 * sizes[:, None], directions)

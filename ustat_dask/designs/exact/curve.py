@@ -1,7 +1,6 @@
 """The heights of the ROC curve at some false-positive rates."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,7 +18,8 @@ from ..groups.segments import VALUES_AT_ONCE, Segments, Swept
 from ..scheme import Estimator, Problem
 from ..sorted.curve import (
     Curve,
-    as_precision,
+    Height,
+    read_as,
     rounded,
     slope_ends,
     with_extras,
@@ -33,12 +33,12 @@ from ..sorted.scheme import Sorted
 class Heights(Sorted):
     rates: tuple[float, ...] = ()
     """Rising."""
+    height: Height = Height.TPR
 
     can_bin = True
-    of_precision: ClassVar[bool] = False
 
     def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Curve:
-        return Curve(statistic, self, dependence, np.array(self.rates), self.of_precision)
+        return Curve(statistic, self, dependence, np.array(self.rates), self.height)
 
     def binned(self, problem: Problem, pool_rows: int) -> Estimator:
         algorithm = self.algorithm(problem.statistic, problem.dependence)
@@ -67,12 +67,12 @@ class Heights(Sorted):
             positive, own = records["classes"].take(order), shares.take(order)
             _, tied, above = sums_by_rank(keys, own * (1 - positive), edges)
             rows = above, tied, positive, own, order, read_only(records[f"score {j}"])
-            points = rates, ends, self.of_precision
+            points = rates, ends, self.height is not Height.TPR
             _trace(*rows, read_only(edges), defined, *points, found[j], influence[j])
         found[:, :, [0, 2]] = rounded(found[:, :, [0, 2]])
-        if self.of_precision:
+        if self.height is not Height.TPR:
             odds = (masses[1::2] / masses[::2])[:, None]
-            found[:, :, 0], gain, tilt = as_precision(found[:, :, 0], rates, odds)
+            found[:, :, 0], gain, tilt = read_as(self.height, found[:, :, 0], rates, odds)
             if by_row:
                 influence *= np.take(gain, segments.numbers, axis=1)
                 signed = np.where(records["classes"], -shares, shares)[:, None]
@@ -83,24 +83,23 @@ class Heights(Sorted):
 
         def conclude(estimate: Estimate) -> Estimate:
             beside = np.moveaxis(found[:, defined, 1:], (2, 1), (0, 1))
-            return with_extras(estimate, statistic, rates, self.of_precision, list(beside))
+            return with_extras(estimate, statistic, rates, self.height, list(beside))
 
         values, influence = (
             side_by_side(against_baseline(statistic, own)) for own in (found[:, :, 0], influence)
         )
         variance = None
-        if self.of_precision and by_row:
+        if self.height is Height.PRECISION and by_row:
             squares = influence**2 * bessel(segments.sizes).ravel()[samples, None]
             variance = np.add.reduceat(squares, edges[:-1])
         return Swept(values, defined, influence, shares, variance=variance, conclude=conclude)
 
 
 @dataclass(frozen=True)
-class Precisions(Heights):
-    """Its statistic has the classes swapped and the scores turned round, for `as_precision`."""
+class SwappedHeights(Heights):
+    """Its statistic has the classes swapped and the scores turned round."""
 
     can_bin = False
-    of_precision = True
 
 
 @in_place
@@ -115,7 +114,7 @@ def _trace(
     defined: np.ndarray,
     rates: np.ndarray,
     slope_ends: np.ndarray,
-    of_precision: bool,
+    swapped: bool,
     found: np.ndarray,
     influence: np.ndarray,
 ) -> None:
@@ -144,7 +143,7 @@ def _trace(
                 else:
                     reached += shares[i] * passed
             found[s, 0, r], found[s, 1, r], found[s, 2, r] = height, np.inf, left
-            if of_precision:
+            if swapped:
                 left_over = max(lowest - 1, first)
                 found[s, 1, r], found[s, 3, r] = scores[order[left_over]], starts[left_over]
             elif lowest < last:
@@ -160,7 +159,7 @@ def _trace(
 @_trace.in_numpy(80, lambda starts, *rest: len(starts) * len(rest[7]))
 def _(*arguments: np.ndarray) -> None:
     starts, widths, positive, shares, order, scores, edges, defined = arguments[:8]
-    rates, slope_ends, of_precision, found, influence = arguments[8:]
+    rates, slope_ends, swapped, found, influence = arguments[8:]
     numbers, rows = segment_numbers(edges), defined.repeat(np.diff(edges))
     firsts, lasts = edges[:-1][defined], edges[1:][defined]
 
@@ -175,9 +174,9 @@ def _(*arguments: np.ndarray) -> None:
         )
         height, whole = total(passed, 1), starts + widths - SAME_RATE <= rate
         lowest = lasts - np.bincount(numbers[whole], minlength=len(defined))[defined]
-        at = np.maximum(lowest - 1, firsts) if of_precision else np.minimum(lowest, lasts - 1)
+        at = np.maximum(lowest - 1, firsts) if swapped else np.minimum(lowest, lasts - 1)
         threshold, reached = scores[order[at]].astype(float), starts[at]
-        if not of_precision:
+        if not swapped:
             threshold[lowest == lasts] = np.inf
             reached = np.where(lowest < lasts, -np.minimum(reached + widths[at], 1.0), 0)
         own = height[defined], threshold, total(before, 1)[defined], reached

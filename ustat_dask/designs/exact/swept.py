@@ -4,35 +4,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._utils.sorting import sort_order
 from ..._utils.sums import segment_sums
 from ...inference.dependence import Dependence
 from ...inference.statistic import BoundStatistic
-from ...ranks.sweep import COLUMN, Sweep
-from ...samples.records import picked
+from ...ranks.sweep import COLUMN, put_back
 from ..groups.segments import Segments, Swept
-from ..sorted.algorithm import Algorithm
+from ..sorted.algorithm import Algorithm, keys_of
+from ..sorted.chain import Chain
 from ..sorted.rank_sums import against_baseline
 from ..sorted.scheme import Sorted
-from ..sorted.sweeping import Sweeping, masses_in_tuples, unit_scales, within_rounding
+from ..sorted.sweeping import Sweeping, by_value, masses_in_tuples, unit_scales, within_rounding
 from .base import Exact
 
 
 @dataclass(frozen=True, kw_only=True)
 class BySweep(Sorted):
-    sweep: Sweep
+    chain: Chain
 
     sorts_classes = True
 
     def algorithm(self, statistic: BoundStatistic, dependence: Dependence) -> Algorithm:
-        return Sweeping(statistic, self, dependence, self.sweep)
+        return Sweeping(statistic, self, dependence, self.chain)
+
+    def values_a_row(self, statistic: BoundStatistic) -> int:
+        return self.orders * statistic.values_a_score
 
     def of_groups(self, segments: Segments, chosen: np.ndarray, by_row: bool) -> Swept:
-        return _run_sweep(segments, self, self.sweep)
+        return _run_sweep(segments, self, self.chain)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _run_sweep(segments: Segments, exact: Exact, sweep: Sweep) -> Swept:
+def _run_sweep(segments: Segments, exact: Exact, chain: Chain) -> Swept:
     statistic, records, (rows,), (edges,) = (
         segments.statistic,
         segments.records,
@@ -54,11 +56,13 @@ def _run_sweep(segments: Segments, exact: Exact, sweep: Sweep) -> Swept:
         positives = segment_sums(records[COLUMN + statistic.counted_input].astype(float), edges)
         defined = defined & (positives > 0) & (positives < np.diff(edges))
         counts["positives"] = positives.astype(np.int64)
-    scores = exact.numbers(rows)
-    values, influence = np.empty((len(scores), segments.count)), np.empty((len(scores), edges[-1]))
-    for j, keys in enumerate(scores):
-        order, keys = sort_order(keys, edges)
-        values[j], influence[j, order] = sweep.solved(keys, picked(records, order), edges)
+    records = records | {keys_of(j): keys for j, keys in enumerate(exact.numbers(rows))}
+    if chain.first is not None:
+        records = chain.arranged(records | {"places": np.arange(edges[-1])}, edges)
+    each = [chain.of_score(j, records, edges) for j in range(len(chain.each))]
+    values, influence = (by_value(np.concatenate(own), chain) for own in zip(*each))
+    if chain.first is not None:
+        influence = put_back(list(influence), records["places"], edges[-1])
     values[:, ~defined] = np.nan
     values = within_rounding(against_baseline(statistic, values), statistic.bounds)
     defined = defined & ~np.isnan(values).any(axis=0)

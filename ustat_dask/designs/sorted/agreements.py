@@ -2,7 +2,8 @@
 
 A row's level is its place among the distinct values of x. A pair counts if its rows differ in
 level and the lower one is active. Every function takes segments, and lets no pair cross their
-edges. With weights, a row counts its partners by theirs.
+edges. With weights, a row counts its partners by theirs. With a "force", a pair also weighs that of
+its lower row.
 """
 
 import numpy as np
@@ -40,8 +41,8 @@ def with_given_levels(records: Records, levels: np.ndarray, edges: np.ndarray) -
 def signs_of(records: Records, y: np.ndarray, edges: np.ndarray) -> Records:
     """Per row, its "signs", and the "ties" that it has in y, itself included."""
     order, y = sort_order(y, edges)
-    levels, signs, active = (records[name] for name in ("levels", "nets", "active"))
-    censored, weights = not active.all(), records.get("weights")
+    levels, signs, active = records["levels"], records["nets"], _force_of(records)
+    censored, weights = "force" in records or not active.all(), records.get("weights")
     rows = levels.take(order), active.take(order) if censored else active.copy()
     signs, ties, most = signs.take(order), np.empty_like(signs), int(levels.max(initial=0)) + 1
     weights = None if weights is None else weights.take(order)
@@ -52,12 +53,18 @@ def signs_of(records: Records, y: np.ndarray, edges: np.ndarray) -> Records:
     return found
 
 
+def _force_of(records: Records) -> np.ndarray:
+    """For each row, the factor on the pairs in which it is the lower."""
+    return records["force" if "force" in records else "active"]
+
+
 def _partners_of(records: Records, edges: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """A row's partners in higher levels plus those in lower ones, and then less those."""
     out = np.empty((2, edges[-1]), np.int32 if weights is None else np.float64)
     weights = None if weights is None else read_only(weights)
     room = np.empty((int(records["levels"].max(initial=0)) + 1, 2), out.dtype)
-    _partners(*map(read_only, (records["levels"], records["active"], edges)), weights, out, room)
+    active = records["active"] if weights is None else _force_of(records)
+    _partners(*map(read_only, (records["levels"], active, edges)), weights, out, room)
     return out
 
 
@@ -122,7 +129,7 @@ def _partners(
             room[level, 0] = room[level, 1] = 0
         for i in range(first, last):
             mass = 1 if weights is None else weights[i]
-            room[np.uint64(levels[i]), 0] += mass * np.int32(active[i])
+            room[np.uint64(levels[i]), 0] += mass * active[i]
             room[np.uint64(levels[i]), 1] += mass
         lower = higher = 0
         for level in range(count):
@@ -131,7 +138,7 @@ def _partners(
             room[mirrored, 1], higher = higher, higher + room[mirrored, 1]
         for i in range(first, last):
             own = np.uint64(levels[i])
-            above, under = room[own, 1] * np.int32(active[i]), room[own, 0]
+            above, under = room[own, 1] * active[i], room[own, 0]
             out[0, i], out[1, i] = above + under, above - under
 
 
@@ -177,17 +184,17 @@ def _sweep(
             steps = 2 if stop - first == 1 else 1  # a row is no partner of its own
             for i in range(first, stop):
                 lower, up_to = below(actives, everyone, count, levels[i])
-                signs[i] += steps * (lower - np.int32(active[i]) * (seen - up_to))
+                signs[i] += steps * (lower - active[i] * (seen - up_to))
             for i in range(first, stop):
                 mass = 1 if weights is None else weights[i]
                 add(everyone, count, levels[i], mass)
                 if censored:
-                    add(actives, count, levels[i], mass * np.int32(active[i]))
+                    add(actives, count, levels[i], mass * active[i])
                 tied += mass
             seen, ties[first] = seen + tied, tied
             for i in range(first, stop if steps == 1 else first):
                 lower, up_to = below(actives, everyone, count, levels[i])
-                signs[i], ties[i] = signs[i] + lower - np.int32(active[i]) * (seen - up_to), tied
+                signs[i], ties[i] = signs[i] + lower - active[i] * (seen - up_to), tied
             first = stop
 
 

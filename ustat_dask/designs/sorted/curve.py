@@ -7,6 +7,7 @@ so lowers the height by the slope of the curve.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,13 +48,27 @@ class Reading(NamedTuple):
     """Their derivative by the logarithm of the weight of class 0, or negated, of class 1."""
 
 
-@np.errstate(divide="ignore", invalid="ignore")
-def as_precision(heights: np.ndarray, rates: np.ndarray, odds: float | np.ndarray) -> Reading:
-    """The precision, from the ROC curve with its classes swapped and its scores turned round.
+class Height(Enum):
+    """What a curve gives at its points.
 
-    A rate is then 1 less the recall, and a height 1 less the false-positive rate. `odds` is the
-    weight of the negatives over that of the positives.
+    All but the first are read from the ROC curve with its classes swapped and its scores turned
+    round. A rate is then 1 less the recall, and a height 1 less the false-positive rate.
     """
+
+    TPR = auto()
+    FPR = auto()
+    PRECISION = auto()
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def read_as(
+    height: Height, heights: np.ndarray, rates: np.ndarray, odds: float | np.ndarray
+) -> Reading:
+    """`odds` is the weight of the negatives over that of the positives."""
+    if height is Height.TPR:
+        return Reading(heights)
+    if height is Height.FPR:
+        return Reading(1 - heights, np.full(heights.shape, -1.0), np.zeros(heights.shape))
     odds = odds / (1 - rates)
     precision = 1 / (1 + odds * (1 - heights))
     return Reading(precision, odds * precision**2, precision * (1 - precision))
@@ -68,7 +83,7 @@ class Passed(NamedTuple):
     beside: np.ndarray
     """Of w p just before each rate, and at both ends of its slope."""
     thresholds: np.ndarray
-    """From `_lowest`, or for a precision from `_lowest_left`."""
+    """From `_lowest`, or with swapped classes from `_lowest_left`."""
     squares: float
     """Of the weights."""
     by_tag: TagSums | None
@@ -105,10 +120,10 @@ class Curve(Ordering):
         exact: Exact,
         dependence: Dependence,
         rates: np.ndarray,
-        of_precision: bool,
+        height: Height,
     ) -> None:
         super().__init__(statistic, exact, dependence)
-        self.rates, self.of_precision = rates, of_precision
+        self.rates, self.height = rates, height
         self.sent_bytes += 16 * self.stages
         self.working_bytes += 32 + 64 * self.stages
 
@@ -193,15 +208,13 @@ class Curve(Ordering):
                 beside[:, j] = [
                     _heights(*rows, at) for at in (rates - 2 * SAME_RATE, *self.slope_ends)
                 ]
-            found = _lowest_left if self.of_precision else _lowest
+            found = _lowest if self.height is Height.TPR else _lowest_left
             thresholds[:, j] = found(own, records[f"score {j}"], rates)
         return Passed(sums, beside if k else np.zeros(()), thresholds, squares.sum(), by_tag)
 
     def _reading(self, state: CurveSums) -> Reading:
         heights = rounded(state.classes[1].sums[0])
-        if not self.of_precision:
-            return Reading(heights)
-        return as_precision(heights, self.rates, self.weights[1] / self.weights[0])
+        return read_as(self.height, heights, self.rates, self.weights[1] / self.weights[0])
 
     def _lines(self, state: CurveSums) -> list[tuple[np.ndarray, np.ndarray]]:
         """Per class, a row's influence over its share, as a factor on p and a constant."""
@@ -233,7 +246,7 @@ class Curve(Ordering):
         found = Estimate.complete(values, influence, [int(n) for n in self.counts], (1, 1), worth)
         thresholds, reached = np.minimum(classes[0].thresholds, classes[1].thresholds)
         beside = thresholds, rounded(classes[1].beside[0]), reached
-        return with_extras(found, self.statistic, self.rates, self.of_precision, beside)
+        return with_extras(found, self.statistic, self.rates, self.height, beside)
 
     def influence(self, part: CurveSums, whole: CurveSums) -> Influence:  # type: ignore[override]
         lines, found = self._lines(whole), {}
@@ -250,11 +263,11 @@ def with_extras(
     found: Estimate,
     statistic: BoundStatistic,
     rates: np.ndarray,
-    of_precision: bool,
+    height: Height,
     beside: Sequence[np.ndarray],
 ) -> Estimate:
     """`beside` has the thresholds, the heights just before the rates, and the thresholds' rates."""
-    if of_precision:  # a precision is a share of the rows that pass, and those may be very few
+    if height is Height.PRECISION:  # a share of the rows that pass, which may be very few
         positives, _ = found.effective_sizes or found.sizes
         passing = positives * np.resize(1 - rates, found.value.shape[-1])
         passing = passing if statistic.traits.paired else passing / found.value
@@ -262,8 +275,9 @@ def with_extras(
     if statistic.traits.paired:
         return found
     thresholds, left, reached = (own.reshape(found.value.shape) for own in beside)
-    if of_precision:
-        return replace(found, extras={"threshold": thresholds, "threshold_recall": 1 - reached})
+    if height is not Height.TPR:
+        name = "threshold_tpr" if height is Height.FPR else "threshold_recall"
+        return replace(found, extras={"threshold": thresholds, name: 1 - reached})
     reached = np.maximum(-reached, 0)
     return replace(
         found, extras={"threshold": thresholds, "tpr_left": left, "threshold_fpr": reached}

@@ -193,6 +193,8 @@ class Dominance(Algorithm[Across, PairSums]):
         masses = [None, records["weights"]] if self.statistic.weighted else [None]
         sums = np.array([np.bincount(places, own, size).reshape(-1, 2).T for own in masses])
         sums[:, 0] += sums[:, 1]
+        if "force" in records:
+            sums[1, 1] = np.bincount(places, records["weights"] * records["force"], size)[1::2]
         return sums.astype(self._dtype)
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Across]:
@@ -219,15 +221,16 @@ class Dominance(Algorithm[Across, PairSums]):
             levelled = with_given_levels(records, records["x_ranges"], _whole(records))
             found = self.solve_score(stage - 1, levelled)
         records, signs = without(records, keys_of(stage)), f"signs {stage}"
-        places = _places(records)
-        found["signs"] = found["signs"] + records[signs] + _across(context.signs, places)
+        places, force = _places(records), records.get("force")
+        found["signs"] = found["signs"] + records[signs] + _across(context.signs, places, force)
         records[signs] = found["signs"].astype(self._dtype)
         if self.has_null or "untied" in self.statistic.column_names:
             records[f"ties {stage}"] = found["ties"].astype(self._dtype)
         if stage < self.scores:
             return records
         for name, by_x_range in context.pairs.items():
-            records[name] = records[name] + _across(by_x_range, places)
+            across = _across(by_x_range, places, None if name == "pairs" else force)
+            records[name] = records[name] + across
         scores = [
             {name: records[own] for name in found if (own := f"{name} {j}") in records}
             for j in range(1, 1 + self.scores)
@@ -351,6 +354,8 @@ def _places(records: Records) -> np.ndarray:
     return (records["x_ranges"] * np.uint16(2) + records["active"]).astype(np.intp)
 
 
-def _across(by_x_range: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _across(by_x_range: np.ndarray, places: np.ndarray, force: np.ndarray | None) -> np.ndarray:
     lower, higher = by_x_range.astype(np.promote_types(by_x_range.dtype, np.int64))
+    if force is not None:
+        return lower.take(places // 2) + force * higher.take(places // 2)
     return np.column_stack([lower, lower + higher]).take(places)

@@ -199,8 +199,14 @@ def labelled(records: Records, order: np.ndarray) -> Records:
 
 
 def against_baseline(statistic: BoundStatistic, by_score: np.ndarray) -> np.ndarray:
-    """An entry for each statistic, from one for each score: any baseline's is subtracted."""
-    return by_score[:-1] - by_score[-1] if statistic.traits.paired else by_score
+    """An entry for each statistic, from one for each score: any baseline's is subtracted.
+
+    If a score has several values, the entries are those of all scores for each value in turn.
+    """
+    if not statistic.traits.paired:
+        return by_score
+    each = [own[:-1] - own[-1] for own in np.split(by_score, statistic.values_a_score)]
+    return each[0] if len(each) == 1 else np.concatenate(each)
 
 
 def _masses(classes: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:

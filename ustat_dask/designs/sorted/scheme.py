@@ -30,7 +30,9 @@ _KEYS_PER_RANGE = 256
 _CORES, _LEAST_ROWS = 64, 2**16
 """Up to so many cores each get a key range, if it has so many rows."""
 _LEAST_SENDERS, _LEAST_SENT_ROWS, _MOST_SENT_ROWS = 16, 2**17, 2**20
-_LEAST_TAGGED = 8
+_LEAST_TAGGED, _LEAST_PARTS = 8, 2
+_LEAST_APART = 2**19
+"""With so many values in all, each score gets a task."""
 _COSTLY_ROWS = 10**7
 _LARGEST_RANGE_BYTES = 320 * 2**20
 
@@ -167,13 +169,16 @@ class Sorting(Estimator[SortedSums]):
             shared = min(shared, max(self.rows // (4 * MOST_CLUSTERS), _LEAST_TAGGED))
         key_ranges = max(math.ceil(self.rows / self.range_rows), shared)
         self.receivers = min(key_ranges, algorithm.max_receivers)
+        self._values = self.rows * max(algorithm.scores_apart, 1)
+        are_apart = algorithm.scores_apart > 1 and self._values >= _LEAST_APART
+        self._is_one_task = self.receivers == 1 and not are_apart
         self.note = "The kernel has an exact algorithm that sorts."
         if self.rows > _COSTLY_ROWS and algorithm.exact.can_bin:
             self.note += " It moves every row; the design 'binned' would only scan them."
 
     @property
     def nanoseconds(self) -> float:
-        return 0.0 if self.receivers == 1 else 100.0 * self.rows
+        return 0.0 if self._is_one_task else 100.0 * self._values
 
     @property
     def task_bytes(self) -> int:
@@ -210,12 +215,13 @@ class Sorting(Estimator[SortedSums]):
             yield self._by_key_ranges(on, self._in_memory(on))
             return
         samples = list(map(on.whole, range(len(on.layouts))))
-        if parts == 1:
+        if self._is_one_task:
             yield [on.task(self.solve_whole, *samples, multiplies=False)]
             return
         # Several scores in memory share out the work by score, which spares a shuffle for each.
         arranged = on.task(self.arranged, *samples, multiplies=False)
         solved = on.map(Arranged.solve_score, scores, arranged)
+        parts = max(parts, _LEAST_PARTS)
         yield [on.task(Arranged.summed, arranged, part, parts, *solved) for part in range(parts)]
 
     def _by_key_ranges(self, on: Runner, in_memory: bool) -> Sequence[Ref[object]]:

@@ -1,4 +1,4 @@
-"""A sweep along each score, in one task or range by range."""
+"""A chain of sweeps, in one task or range by range."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,10 +12,11 @@ from ...inference.dependence import Dependence
 from ...inference.estimate import Estimate
 from ...inference.statistic import BoundStatistic
 from ...ranks.sorted_rows import NOTHING_KNOWN, Outside
-from ...ranks.sweep import COLUMN, Sweep
-from ...samples.records import Records, picked
+from ...ranks.sweep import COLUMN
+from ...samples.records import Records, picked, without
 from ..exact.base import Exact
 from .algorithm import is_point, keys_of
+from .chain import Chain
 from .rank_sums import ClassSums, RankSums, against_baseline, check_weights
 
 _BYTES_A_PASS = 96
@@ -28,12 +29,27 @@ class Sweeping(RankSums[Outside]):
     _positives: int
 
     def __init__(
-        self, statistic: BoundStatistic, exact: Exact, dependence: Dependence, sweep: Sweep
+        self, statistic: BoundStatistic, exact: Exact, dependence: Dependence, chain: Chain
     ) -> None:
         super().__init__(statistic, exact, dependence)
-        self.sweep, self._passes = sweep, sweep.passes
-        self.sent_bytes += 8 * (len(sweep.inputs) + self.stages - 1)
-        self.working_bytes += 32 * len(sweep.inputs) + _BYTES_A_PASS * self._passes
+        self.chain, (self._orders, self._sweeps) = chain, zip(*chain.links)
+        self.stages, self._passes = len(self._sweeps), [own.passes for own in self._sweeps]
+        made = [2 * own.values + len(own.hands_on) for own in self._sweeps]
+        inputs = max(len(own.inputs) for own in self._sweeps)
+        self.sent_bytes += 8 * inputs + 4 * sum(made[:-1])
+        self.working_bytes += 32 * inputs + _BYTES_A_PASS * max(self._passes) * max(made) // 2
+
+    def key(self, stage: int) -> str:
+        return keys_of(self._orders[stage])
+
+    def in_order(self, stage: int, key_range: int, records: Records) -> tuple[np.ndarray, Records]:
+        keys = records[self.key(stage)]
+        if self._orders[stage] not in self._orders[stage + 1 :]:
+            records = without(records, self.key(stage))
+        if is_point(key_range):
+            return keys, records
+        order, keys = sort_order(keys)
+        return keys, picked(records, order)
 
     def totals(self, records: Records) -> np.ndarray:
         counted = self.statistic.counted_input
@@ -52,15 +68,15 @@ class Sweeping(RankSums[Outside]):
         return prepared
 
     def passes(self, stage: int) -> int:
-        return self._passes
+        return self._passes[stage]
 
     def summarise(
         self, stage: int, key_range: int, records: Records, receivers: int, context: Outside | None
     ) -> np.ndarray:
-        keys = records[keys_of(stage)]
+        keys = records[self.key(stage)]
         if context is not None:  # the first sums are of the rows' own values, in any order
             keys, records = self.in_order(stage, key_range, records)
-        return self.sweep.summed(keys, self._scaled(records), context or NOTHING_KNOWN)
+        return self._sweeps[stage].summed(keys, self._scaled(records), context or NOTHING_KNOWN)
 
     def contexts(self, stage: int, summaries: dict[int, np.ndarray]) -> list[Outside]:
         return Outside.of_ranges(np.array([*summaries.values()]), [*map(is_point, summaries)])
@@ -69,25 +85,23 @@ class Sweeping(RankSums[Outside]):
         self, stage: int, key_range: int, records: Records, context: Outside | None
     ) -> Records | ClassSums:
         keys, records = self.in_order(stage, key_range, records)
-        records |= {
-            f"{name} {stage}": own for name, own in self._swept(keys, records, context).items()
-        }
-        if stage + 1 < self.stages:
-            return records
-        names = "projections", "value"
-        return self.summed(
-            records, [{name: records[f"{name} {j}"] for name in names} for j in range(self.stages)]
-        )
+        sweep, edges = self._sweeps[stage], np.array([0, len(keys)])
+        values, columns = sweep.solved(keys, self._scaled(records), edges, context)
+        first = sum(own.values for own in self._sweeps[:stage])
+        records = records | sweep.named(columns) | self._found(first, records, values, columns)
+        return records if stage + 1 < self.stages else self.summed(records, [records])
+
+    @property
+    def scores_apart(self) -> int:
+        return len(self.chain.each) if self.stages > 1 else 0
+
+    def arranged(self, records: Records) -> Records:
+        return self.chain.arranged(records, np.array([0, len(records["classes"])]))
 
     def solve_score(self, j: int, records: Records) -> Records:
-        order, keys = sort_order(records[keys_of(j)])
-        read = {
-            n: own for n, own in records.items() if n.startswith((COLUMN, "classes", "weights"))
-        }
-        swept = self._swept(keys, picked(read, order), None)
-        projections = np.empty(len(keys))
-        projections[order] = swept["projections"]
-        return swept | {"projections": projections}
+        edges = np.array([0, len(records["classes"])])
+        values, influence = self.chain.of_score(j, self._scaled(records), edges)
+        return self._found(j * len(values), records, values, influence)
 
     def _scaled(self, records: Records) -> Records:
         """The records with weights of about 1, so that their products stay within range."""
@@ -96,15 +110,20 @@ class Sweeping(RankSums[Outside]):
         scales = unit_scales(self.weights, self.counts)
         return records | {"weights": records["weights"] * scales[records["classes"]]}
 
-    def _swept(self, keys: np.ndarray, records: Records, outside: Outside | None) -> Records:
-        edges, weights = np.array([0, len(keys)]), records.get("weights")
-        (value,), influence = self.sweep.solved(keys, self._scaled(records), edges, outside)
-        if np.isnan(value) and (weights is None or weights.any()):
-            raise Undefined(f"{self.statistic.name} is undefined: {self.sweep.undefined}")
-        if weights is not None:
-            masses = self._masses(records)
-            influence = np.divide(influence, masses, out=np.zeros(len(keys)), where=masses > 0)
-        return {"projections": influence, "value": np.broadcast_to(value, len(keys))}
+    def _found(
+        self, first: int, records: Records, values: np.ndarray, influence: Sequence[np.ndarray]
+    ) -> Records:
+        """Each row's projection on some values, and those values, numbered from `first`."""
+        weights, found = records.get("weights"), Records()
+        if np.isnan(values).any() and (weights is None or weights.any()):
+            raise Undefined(f"{self.statistic.name} is undefined: {self._sweeps[-1].undefined}")
+        masses = None if weights is None or not len(values) else self._masses(records)
+        for number, (value, own) in enumerate(zip(values, influence), first):
+            if masses is not None:
+                own = np.divide(own, masses, out=np.zeros(len(own)), where=masses > 0)
+            found[f"projections {number}"] = own
+            found[f"value {number}"] = np.broadcast_to(value, len(own))
+        return found
 
     def _masses(self, records: Records) -> np.ndarray:
         return masses_in_tuples(
@@ -115,11 +134,14 @@ class Sweeping(RankSums[Outside]):
         """Every row with any weight knows the value, so the tasks' shares of it add up."""
         weights = records.get("weights", np.ones(len(records["classes"])))
         share = weights.sum() / self.weights.sum()
-        values = np.array([own["value"][weights.argmax()] if share else 0.0 for own in scores])
-        total = against_baseline(self.statistic, values) * share
+        found = {name: column for own in scores for name, column in own.items()}
+        numbers = by_value(np.arange(sum(own.values for own in self._sweeps)), self.chain)
+        values = [found[f"value {number}"][weights.argmax()] if share else 0 for number in numbers]
+        total = against_baseline(self.statistic, np.array(values)) * share
         if "weights" in records:
             records = records | {"weights": self._masses(records)}
-        return super().summed(records, scores)._replace(total=total)
+        projections = [{"projections": found[f"projections {number}"]} for number in numbers]
+        return super().summed(records, projections)._replace(total=total)
 
     def value_and_factors(
         self, total: np.ndarray, weights: np.ndarray
@@ -129,6 +151,13 @@ class Sweeping(RankSums[Outside]):
     def finish(self, state: ClassSums) -> Estimate:
         counts = {} if self.statistic.counted_input is None else {"positives": self._positives}
         return replace(super().finish(state), counts=counts)
+
+
+def by_value(by_score: np.ndarray, chain: Chain) -> np.ndarray:
+    """From the values of each score in turn, those of all scores for each value in turn."""
+    scores = len(chain.each)
+    each = by_score.reshape(scores, len(by_score) // scores, *by_score.shape[1:])
+    return each.swapaxes(0, 1).reshape(by_score.shape)
 
 
 def masses_in_tuples(statistic: BoundStatistic, shares: np.ndarray) -> np.ndarray:

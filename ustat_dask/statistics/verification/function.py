@@ -126,6 +126,8 @@ def verification(
         Along "statistic": "auc", the chance that a genuine pair is nearer than an impostor pair;
         "eer", the equal error rate, at which as many genuine pairs are refused as impostors are
         accepted; and such as "tar@0.001", the share of genuine pairs accepted at each `far`.
+        Its `counts` and its frame have the `threshold` of each rate: the least cosine, or the
+        greatest distance, that is accepted.
 
     Examples
     --------

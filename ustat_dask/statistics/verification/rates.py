@@ -119,3 +119,9 @@ class Rates(NamedTuple):
         return cls(
             values, curve.first, ranks, places, means, factors / curve.totals[:, None], variances
         )
+
+    def thresholds(self, cosine: bool) -> np.ndarray:
+        """For each value, the least cosine or the greatest distance that is accepted."""
+        bits = np.maximum(self.first + self.places - 0.5, 0) * 2**DROPPED_BITS
+        squares = np.append(np.nan, bits.round().astype(np.uint32).view(np.float32))
+        return 1 - squares / 2 if cosine else np.sqrt(squares)

@@ -95,6 +95,7 @@ class CurveOutline(NamedTuple):
     variances: np.ndarray
     drawn: np.ndarray
     curve: xr.Dataset
+    thresholds: np.ndarray
 
     def merge(self, other: "CurveOutline") -> "CurveOutline":
         return self
@@ -233,7 +234,8 @@ class VerificationPartitions(Partitioning, Estimator[PairInfluence]):
         curve = xr.Dataset({"tar": (("model", "far"), heights)}, {"far": far})
         values = np.stack([own.values for own in rates], axis=-1).ravel()
         variances = np.stack([own.variances for own in rates], axis=-1).reshape(2, -1)
-        return rates, CurveOutline(values, variances, state.drawn, curve)
+        thresholds = np.stack([own.thresholds(statistic.cosine) for own in rates], axis=-1).ravel()
+        return rates, CurveOutline(values, variances, state.drawn, curve, thresholds)
 
     def _summary(self, partition: Partition, each: Sequence[Rates]) -> Summary:
         influence = []
@@ -253,7 +255,7 @@ class VerificationPartitions(Partitioning, Estimator[PairInfluence]):
         return Summary.of(self.problem.dependence, 0, by_row, partition.tags)
 
     def finish(self, state: PairInfluence) -> Estimate:
-        (values, variances, drawn, curve), statistic = state.outline, self.statistic
+        (values, variances, drawn, curve, thresholds), statistic = state.outline, self.statistic
         powers = present(state.summary).powers(np.ones(statistic.means_shape))
         mc_variance = np.maximum(1 / drawn - 1 / self._all_pairs, 0) @ variances * (not self._exact)
         warnings = tuple(
@@ -271,6 +273,7 @@ class VerificationPartitions(Partitioning, Estimator[PairInfluence]):
             counts={"genuine_pairs": int(drawn[0]), "impostor_pairs": int(drawn[1])},
             warnings=warnings,
             curve=curve,
+            extras={"threshold": thresholds},
         )
 
     def influence(self, part: PairInfluence, whole: PairInfluence) -> Influence:
