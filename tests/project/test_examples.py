@@ -49,6 +49,16 @@ def test_flights_drift(example, data, tmp_path):
     assert "0.0505" in printed and (tmp_path / "drift.png").exists()
 
 
+def test_mq2008_rankers(example, data, tmp_path):
+    printed = example("mq2008_rankers.py", data / "mq2008", tmp_path / "rankers.png")
+    assert "feature 39    0.70" in printed and (tmp_path / "rankers.png").exists()
+
+
+def test_colon_trial(example, data, tmp_path):
+    printed = example("colon_trial.py", data / "trials/colon_trial.csv", tmp_path / "wins.png")
+    assert "1.468" in printed and "39,355" in printed and (tmp_path / "wins.png").exists()
+
+
 def test_trend_map(example, tmp_path):
     time = xr.date_range("2000", periods=240, freq="MS")
     values = np.random.default_rng(0).normal(size=(240, 2, 3))

@@ -46,6 +46,9 @@ def row_sums(
     if statistic.compiled is not None:
         first, second = statistic.compiled.row_sums(one, other)
         return first[:, None], second[:, None]
+    is_plain = other is not None and not statistic.weighted
+    if is_plain and (sums := present(statistic.on_tiles).sums_of_rows(one, present(other))):
+        return sums
     counts = len(one[0]), len((other or one)[0])
     first, second = (np.zeros((statistic.width, count)) for count in counts)
     dtype = present(statistic.on_tiles).dtype_for(counts[0] * counts[1])

@@ -42,6 +42,15 @@ def _set(settings: dict[int, int]) -> None:
         ctypes.CDLL(None).mallopt(number, value)
 
 
+@cache
+def reuse_large_arrays() -> None:
+    """Elsewhere, glibc reuses blocks up to the size of the largest that has been freed."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(31 * MIB)))
+
+
 @contextmanager
 def reusing_pages() -> Iterator[None]:
     """Keep freed memory until the task ends. The last task out puts the settings back."""

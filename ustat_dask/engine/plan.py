@@ -12,6 +12,7 @@ from .._utils.jit import large_run
 from .._utils.messages import counted, warn
 from .._utils.views import Lines, as_html, as_text
 from ..samples.lazy_work import ancestry
+from .pages import reuse_large_arrays
 from .run import Run
 from .timing import duration
 
@@ -126,7 +127,9 @@ class Plan(Generic[_Answer]):
         >>> ud.plan("gini", [1, 2, 4]).run().estimate
         2.0
         """
-        with large_run(self._run.sorts_many_rows):
+        if is_large := self._run.sorts_many_rows:
+            reuse_large_arrays()
+        with large_run(is_large):
             answer, warnings = self._solve()
         for warning in warnings:
             warn(warning)

@@ -63,6 +63,8 @@ def columns_of(
         columns["monte_carlo_error"] = rows.monte_carlo_error
     if result._paired:
         columns["pvalue"] = pvalues(rows, method)
+    if np.any(rows._is_ratio):
+        columns["null"] = np.asarray(rows._is_ratio, float)
     columns["note"] = row_notes(rows, method)
     return {name: np.asarray(column) for name, column in columns.items()}
 

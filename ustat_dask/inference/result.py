@@ -188,6 +188,7 @@ class Result(Estimates):
         DataFrame
             It has `estimate`, `standard_error`, `low`, `high`, the `counts`, `monte_carlo_error` if
             tuples were drawn, `pvalue` for a difference, and a `note` of any doubt about the row.
+            Beside ratios, `null` is the value that `pvalue` tests.
             The index holds the labels; a key that is named like a column gains an underscore.
 
         Examples

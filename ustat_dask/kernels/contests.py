@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.jit import in_place
 from ..samples.rows import Picked, Rows
 from ..samples.values import Role, as_events
 from ..tuples.tile_kernels import Term, TileKernel
 
 _MICROSECOND = np.timedelta64(1, "us")
+_ROWS_IN_CACHE = 1024
 
 
 class Rule(NamedTuple):
@@ -59,7 +61,7 @@ class Contest(TileKernel):
 
     @property
     def tile_nanoseconds(self) -> float:
-        return len(self.rules)
+        return len(self.rules) / 4
 
     def pilot(self, sizes: Sequence[int]) -> None:
         return None
@@ -79,6 +81,15 @@ class Contest(TileKernel):
             found += [won, lost]
         return found
 
+    def sums_of_rows(self, a: Rows, b: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of a are the controls. Twice as many ranks as floats fit a vector."""
+        ends = np.array([np.hstack([rule.ends(b), rule.ends(a)]) for rule in self.rules])
+        ranks = np.unique(ends, return_inverse=True)[1].reshape(ends.shape).astype(np.int32)
+        sums = np.zeros(ranks.shape, np.int32)
+        _count_contests(ranks, b.size, sums, np.empty(_ROWS_IN_CACHE, np.int32))
+        found = sums.cumsum(axis=0, dtype=float).reshape(self.shape[0], -1).T
+        return found[b.size :], found[: b.size]
+
     def tile_of_rows(
         self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
     ) -> list[np.ndarray]:
@@ -91,3 +102,39 @@ class Contest(TileKernel):
 
     def values(self, slots: Sequence[Picked]) -> np.ndarray:
         return self.pair_values(*slots)
+
+
+@in_place
+def _count_contests(ends: np.ndarray, treated: int, sums: np.ndarray, room: np.ndarray) -> None:
+    """Both arrays have the shape (outcomes, 2, rows), and the `treated` rows first."""
+    for top in range(treated, ends.shape[2], len(room)):
+        stop = min(top + len(room), ends.shape[2])
+        for i in range(treated):
+            for j in range(stop - top):
+                room[j] = 1  # the pair is undecided
+            for k in range(len(ends)):
+                reach, floor, won, lost = ends[k, 0, i], ends[k, 1, i], np.int32(0), np.int32(0)
+                reaches, floors = ends[k, 0][top:stop], ends[k, 1][top:stop]
+                wins, losses = sums[k, 0][top:stop], sums[k, 1][top:stop]
+                for j in range(stop - top):
+                    win = np.int32(room[j] & (reach > floors[j]))
+                    loss = np.int32(room[j] & (floor < reaches[j]))
+                    room[j] -= win + loss
+                    wins[j] += win
+                    losses[j] += loss
+                    won, lost = np.int32(won + win), np.int32(lost + loss)
+                sums[k, 0, i] += won
+                sums[k, 1, i] += lost
+
+
+@_count_contests.in_numpy(2, lambda ends, treated, *rest: ends.size * treated)
+def _(ends: np.ndarray, treated: int, sums: np.ndarray, room: np.ndarray) -> None:
+    for top in range(0, treated, _ROWS_IN_CACHE // 8):
+        rows, undecided = slice(top, min(top + _ROWS_IN_CACHE // 8, treated)), np.True_
+        for (reach, floor), out in zip(ends, sums):
+            won = undecided & (reach[rows, None] > floor[treated:])
+            lost = undecided & (floor[rows, None] < reach[treated:])
+            undecided = undecided & ~(won | lost)
+            for own, total in zip((won, lost), out):
+                total[rows] = own.sum(axis=1)
+                total[treated:] += own.sum(axis=0, dtype=np.int32)

@@ -32,7 +32,7 @@ def intervals(
     """Draw each row of a result as a point with its confidence interval.
 
     The models of one group stand side by side. A hollow point marks a row that has a note, and a
-    line at 0 marks differences. A row without an estimate keeps its label.
+    line at 0 marks differences, or at 1 ratios. A row without an estimate keeps its label.
 
     Along three dates or more, it draws a line with a band for each of up to 30 models or groups. A
     row without an estimate breaks its line.
@@ -85,8 +85,8 @@ def intervals(
     entries = list(zip(handles, map(label_of, names)))
     if (_noted(frame) & frame["estimate"].notna().to_numpy()).any():
         entries.append((_hollow(), "has a note"))
-    if "pvalue" in frame.columns:
-        ax.axvline(0, color="0.4", linewidth=0.8, zorder=1)
+    for null in _nulls(frame):
+        ax.axvline(null, color="0.4", linewidth=0.8, zorder=1)
     for place in range(1, len(groups), 2) if len(names) else ():
         ax.axhspan(place - 0.5, place + 0.5, color="0.95", linewidth=0, zorder=0)
     ax.locator_params(axis="x", nbins=5)  # small differences have long labels
@@ -108,7 +108,10 @@ def _frame_and_quantity(
                 "a frame has its intervals already; give confidence_level and method to the call "
                 "that makes it"
             )
-        frame, quantity = result, "difference" if "pvalue" in result.columns else "estimate"
+        frame, quantity = (
+            result,
+            {(0,): "difference", (1,): "ratio"}.get(_nulls(result), "estimate"),
+        )
     elif hasattr(result, "to_frame") and hasattr(result, "kernel"):
         frame = result.to_frame(level, method)
         quantity = f"{result.kernel}, with {100 * level:g}% interval"
@@ -117,6 +120,13 @@ def _frame_and_quantity(
     if absent := [column for column in _NEEDED if column not in frame.columns]:
         raise ValueError(f"the frame has no column {listed(absent)}, only {listed(frame.columns)}")
     return frame, quantity
+
+
+def _nulls(frame: pd.DataFrame) -> tuple[float, ...]:
+    """The values that its p-values test."""
+    if "pvalue" not in frame.columns:
+        return ()
+    return tuple(frame["null"].unique()) if "null" in frame.columns else (0,)
 
 
 def _series(index: pd.Index) -> tuple[pd.Index, pd.Index] | None:
@@ -168,8 +178,8 @@ def _along_dates(
         entries += [(line, name)] * (frame.index.nlevels > 1)
     if (_noted(frame) & frame["estimate"].notna().to_numpy()).any():
         entries.append((_hollow(), "has a note"))
-    if "pvalue" in frame.columns:
-        ax.axhline(0, color="0.4", linewidth=0.8, zorder=1)
+    for null in _nulls(frame):
+        ax.axhline(null, color="0.4", linewidth=0.8, zorder=1)
     if dates.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.set(xlabel=literal("" if dates.name is None else dates.name), ylabel=literal(quantity))

@@ -87,6 +87,10 @@ class TileKernel(Geometric):
         """Each of its values on every row of a with every row of b. The `skipped` mean nothing."""
         raise TypeError(f"{type(self).__name__} does not define its tiles")
 
+    def sums_of_rows(self, a: Rows, b: Rows) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each row's sums of each value over its pairs with the other set, if a loop gives them."""
+        return None
+
     def tile_of_rows(
         self, a: Rows, b: Rows, dtype: type[np.floating], skipped: np.ndarray | None
     ) -> list[np.ndarray]:
