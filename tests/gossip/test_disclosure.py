@@ -23,7 +23,7 @@ def sites(folder, text):
     paths = {k: str(folder / f"site-{k}.csv") for k in PAIR}
     for k, own in enumerate([GOOD, text]):
         (folder / f"site-{k}.csv").write_text(own)
-    return {"by": "ill", "nodes": paths, "graph": PAIR, "bins": BINS}
+    return {"by": "ill", "nodes": paths, "graph": PAIR, "bins": BINS, "masked": False}
 
 
 def all_of(error):

@@ -17,6 +17,7 @@ from test_gossip_actors import GRAPH, NODES, alternating, assert_released, gini,
 
 import ustat_dask as ud
 from ustat_dask import gossip
+from ustat_dask.gossip.sums import Message
 
 BINS = np.linspace(-4, 5, 257)
 SITES = nx.cycle_graph(5)
@@ -101,7 +102,7 @@ def test_histograms_give_the_binned_statistic_and_bound_its_cost(kernel):
 
 
 def test_the_binning_bounds_are_reached():
-    options = {"graph": nx.path_graph(2), "algorithm": "histograms", "bins": [10]}
+    options = {"graph": nx.path_graph(2), "algorithm": "histograms", "bins": [10], "masked": False}
     with quiet():
         auc = gossip.simulate("auc", [1, 2], [3, 4], **options)
         tau = gossip.simulate("kendall", ([1, 2, 11, 12], [1, 2, 3, 4]), **options)
@@ -135,7 +136,6 @@ TABLES = hospitals(np.random.default_rng(1), [9] * 5)
         *(
             ("auc", [x, x], {"algorithm": "histograms", "bins": bins}, message)
             for bins, message in [
-                (None, "agree beforehand"),
                 (256, "agree beforehand"),
                 ([2, 1], "rising"),
                 ([0, np.nan], "rising"),
@@ -194,14 +194,17 @@ def stop_listening(dask_worker):
     return dask_worker.overheard
 
 
-def numbers_in(content):
+def messages_in(content):
+    """What travels beside them must be plain numbers and names, and no array."""
+    if isinstance(content, Message):
+        return [content]
     if isinstance(content, tuple):
-        return [leaf for own in content for leaf in numbers_in(own)]
-    assert content is None or isinstance(content, np.ndarray | np.bool_ | int | float | str)
-    return [content] if isinstance(content, np.ndarray) else []
+        return [leaf for own in content for leaf in messages_in(own)]
+    assert content is None or isinstance(content, np.bool_ | int | float | str)
+    return []
 
 
-def test_only_counts_travel_between_nodes_that_open_their_own_files(client, tmp_path, monkeypatch):
+def test_only_masked_counts_travel_between_nodes_that_open_their_own_files(client, tmp_path, monkeypatch):
     tables = hospitals(np.random.default_rng(0))
     paths = {k: str(tmp_path / f"{k}.{'csv' if k % 2 else 'parquet'}") for k in tables}
     for k, table in tables.items():
@@ -209,24 +212,18 @@ def test_only_counts_travel_between_nodes_that_open_their_own_files(client, tmp_
     monkeypatch.setattr("ustat_dask.samples.table.picker_of", None)  # the client opens nothing
     client.run(listen)
     try:
-        options = {"by": "ill", "algorithm": "histograms", "bins": BINS}
-        found = gossip.run("auc", "score", nodes=paths, graph=SITES, **options)
+        found = gossip.run("auc", "score", by="ill", nodes=paths, graph=SITES)
     finally:
         heard = [own for each in client.run(stop_listening).values() for own in each]
     table = pd.concat(tables.values())
     exact = ud.auc(table.ill.values, table.score.values)
     assert found.converged and found.steps < 400
     assert abs(found.estimates - exact.estimate).max() < 0.05 * exact.standard_error
-    by_node = np.array(
-        [
-            [np.histogram(own.score[own.ill == ill], [-99, *BINS, 99])[0] for ill in (0, 1)]
-            for own in tables.values()
-        ]
-    )
-    contents = [arrays for own in heard if (arrays := numbers_in(pickle.loads(own)))]
-    assert len(contents) >= 2 * found.steps
-    for counts, weights in contents:  # a known mixture of the nodes' counts, and nothing else
-        np.testing.assert_allclose(counts, np.tensordot(weights, by_node, 1), atol=1e-9)
+    messages = [own for each in heard for own in messages_in(pickle.loads(each))]
+    assert len(messages) >= 2 * found.steps
+    partials = [own.partial for own in messages if own.partial is not None]
+    assert len(partials) >= 4 * 3
+    assert all((abs(own.astype(float)) > 2**24).all() for own in partials)  # 1 in 2^39 is less
 
 
 def test_a_long_meeting_is_no_silence(client):

@@ -154,7 +154,7 @@ def unreliable(dask_worker, on):
 
 def test_nothing_is_lost_or_doubled_by_late_or_broken_calls(client, monkeypatch):
     monkeypatch.setattr(estimation, "_program", ledger())
-    monkeypatch.setattr(estimation, "_result", lambda outcome, *_: outcome)
+    monkeypatch.setattr(estimation.Call, "result", lambda call, outcome, pairs: outcome)
     client.run(unreliable, on=True)
     try:
         options = {"graph": nx.complete_graph(8), "steps": 800, "workers": alternating(client)}

@@ -1,6 +1,6 @@
 """U-statistics with no coordinator: each node of a network talks only to its neighbours.
 
-Raw rows travel between nodes, or counts of them under "histograms", so gossip gives no privacy.
+Under "histograms" only masked counts travel between the nodes. Other algorithms send raw rows.
 """
 
 from .averaging import DualAveraging

@@ -1,42 +1,31 @@
 """The public functions: a network in one process, or on actors."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import os
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils.aliases import Dims, Key, Seed
-from .._utils.errors import Undefined
-from .._utils.messages import counted, positive_integer, warn
 from ..engine.progress import bar
-from ..kernels.registry import as_kernel
-from ..learn.risks.contract import as_risk
 from ..samples.sample import SampleLike
 from ..tuples.contract import Kernel, width_of
 from . import simulator, watch
-from .averaging import DualAveraging, Learning
-from .conclusion import concluded
-from .finishing import check_size
-from .histograms import Histograms, checked_edges, served
+from .averaging import DualAveraging
+from .call import Algorithm, Call
 from .network import Network
-from .once import POOL_ROWS, Once
 from .pairs import Pairs
-from .programs import KernelAveraging, Program
-from .result import GossipResult, Outcome, as_result, marks_of
+from .programs import KernelAveraging
+from .result import GossipResult, marks_of
 from .row_store import RowStore, one_node
-from .rules import HISTOGRAMS, MASTER, ONCE, RULES, Rule, check_algorithm, check_edges
-from .setting import GossipOptions, Nodes, Setting
+from .rules import MASTER, RULES, Rule, check_edges
+from .setting import Nodes
 
 if TYPE_CHECKING:
     from distributed import Client
-
-MAX_STEPS = 10**11
-_VISITOR_ROWS = 64
-
-Algorithm = str | DualAveraging
 
 
 def simulate(
@@ -50,12 +39,19 @@ def simulate(
     by: str | None = None,
     labels: Sequence[Hashable] | None = None,
     bins: ArrayLike | None = None,
+    baseline: str | None = None,
+    variant: Literal["a", "b"] | None = None,
+    masked: bool | None = None,
+    epsilon: float | None = None,
+    site_report: str | os.PathLike[str] | None = None,
     visitor_rows: int | None = None,
     nan_policy: str = "raise",
     dim: Dims = None,
     progress: bool | None = None,
 ) -> GossipResult:
-    """Gossip a pair statistic over a network, in this process. The seed fixes the result.
+    """Gossip a pair statistic over a network, in this process.
+
+    The seed fixes the result, but for the noise of `epsilon`.
 
     Parameters
     ----------
@@ -63,12 +59,14 @@ def simulate(
         Any kernel of two rows, or "auc", "energy" or "mmd". For `DualAveraging`, a risk on pairs.
     *samples : array, table, path, or tuple of these
         As for `ustat`. Consecutive rows are dealt to the nodes, in the graph's order. Beside
-        `nodes`, they are the names of columns.
+        `nodes`, they are the names of columns. Under "histograms", a list of names in place of the
+        score, or of y, compares those models.
     graph : networkx.Graph
         Who talks to whom. It must be connected and undirected.
     steps : int, optional
         Exchanges over the whole network; for "master", transfers. "once" and "histograms" stop by
-        themselves, and take it as a cap. The others need it.
+        themselves, and take it as a cap. `DualAveraging` stops by itself unless it is given. The
+        others need it.
     algorithm : str or DualAveraging, optional
         "histograms", the default with `nodes`, gives "auc" or "kendall" with an error bar, and
         ends. All others but "boyd" send raw rows between the nodes. "once" gives any pair kernel
@@ -86,6 +84,20 @@ def simulate(
         The two values of `by`, the negative first. The default also takes False and True.
     bins : array, or two for "kendall"
         For "histograms": the rising edges of the bins. Values beyond them fall in two open bins.
+        By default the nodes find edges by gossip. The next five are for "histograms" too.
+    baseline : str, optional
+        The column of another score, whose statistic is subtracted.
+    variant : {"a", "b"}, optional
+        Of "kendall". The default is tau-a, where tied pairs count 0.
+    masked : bool, optional
+        By default, masks hide each node's counts from the others. That takes three nodes, and two
+        neighbours for each. False does without.
+    epsilon : float, optional
+        Each node adds noise that makes its counts differentially private, and the interval allows
+        for it. It needs `bins`, and the extra `privacy`.
+    site_report : path, optional
+        Each node writes its own value beside the pooled one to this JSON file, on its own machine.
+        "{node}" in the name stands for its label.
     visitor_rows : int, optional
         The most rows of a sample in one message. A node with more sends that many, at random. The
         default is 512 for "once", and otherwise 64.
@@ -109,39 +121,21 @@ def simulate(
     >>> print(found.estimates.values.round(), f"{ud.ustat('gini', x):.0f}")
     [14. 14. 14. 14. 14.] 14
     """
-    algorithm = _chosen(algorithm, kernel, nodes)
-    options = GossipOptions(
-        graph=graph,
-        nodes=nodes,
-        rng=rng,
-        by=by,
-        labels=labels,
-        visitor_rows=_visitor_rows(visitor_rows, algorithm),
-        nan_policy=nan_policy,
-        dim=dim,
-        progress=progress,
-        rows_travel=algorithm not in (HISTOGRAMS, "boyd"),
-    )
-    setting = _setting(kernel, samples, options, algorithm)
-    steps, finishing = _steps(steps, algorithm), _finishing(algorithm, setting, bins)
-    pairs, store = setting.in_process()
-    _check_boyd(algorithm, pairs, setting.counts)
-    network, seed = setting.network, setting.seed
-    with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
-        if isinstance(algorithm, DualAveraging):
-            program = partial(Learning, algorithm, pairs, setting.counts, False)
-            outcome = simulator.step_by_step(
-                _each(program, pairs, store, network), network, steps, seed, draw
-            )
-        elif finishing is not None:
-            own = _each(partial(finishing, pairs), pairs, store, network)
-            outcome = simulator.step_by_step(own, network, steps, seed, draw)
-        elif algorithm == MASTER:
-            outcome = simulator.with_master(pairs, store, network, steps, seed, draw)
+    call = Call(locals())
+    pairs, store = call.setting.in_process()
+    network, seed, program = call.setting.network, call.setting.seed, call.program(pairs, False)
+    with bar(f"{pairs.kernel.name}, {call.algorithm}", progress) as draw:
+        if program is not None:
+            each = [
+                program(one_node(store, k, pairs.windows), network) for k in range(len(network))
+            ]
+            outcome = simulator.step_by_step(each, network, call.steps, seed, draw)
+        elif call.algorithm == MASTER:
+            outcome = simulator.with_master(pairs, store, network, call.steps, seed, draw)
         else:
-            rule = RULES[algorithm]
-            outcome = simulator.estimates(rule, pairs, store, network, steps, seed, draw)
-    return _result(outcome, setting, pairs, algorithm)
+            rule = RULES[str(call.algorithm)]
+            outcome = simulator.estimates(rule, pairs, store, network, call.steps, seed, draw)
+    return call.result(outcome, pairs)
 
 
 def run(
@@ -157,6 +151,11 @@ def run(
     by: str | None = None,
     labels: Sequence[Hashable] | None = None,
     bins: ArrayLike | None = None,
+    baseline: str | None = None,
+    variant: Literal["a", "b"] | None = None,
+    masked: bool | None = None,
+    epsilon: float | None = None,
+    site_report: str | os.PathLike[str] | None = None,
     visitor_rows: int | None = None,
     timeout: float = 15.0,
     nan_policy: str = "raise",
@@ -177,8 +176,10 @@ def run(
     workers : dict or list of str, optional
         `{node: address}` pins the nodes, and a list of addresses shares them out. By default all
         workers are used.
-    algorithm, rng, nodes, by, labels, bins, visitor_rows
+    algorithm, rng, nodes, by, labels
         As for `simulate`. A path in `nodes` is opened by that node's worker alone.
+    bins, baseline, variant, masked, epsilon, site_report, visitor_rows
+        As for `simulate`.
     timeout : float, default 15
         The seconds of silence after which a worker or a node counts as lost.
     nan_policy, dim, progress
@@ -200,118 +201,22 @@ def run(
     >>> found.estimates.shape, found.lost_nodes
     ((3,), ())
     """
-    algorithm = _chosen(algorithm, kernel, nodes)
-    options = GossipOptions(
-        graph=graph,
-        nodes=nodes,
-        rng=rng,
-        by=by,
-        labels=labels,
-        visitor_rows=_visitor_rows(visitor_rows, algorithm),
-        nan_policy=nan_policy,
-        dim=dim,
-        progress=progress,
-        rows_travel=algorithm not in (HISTOGRAMS, "boyd"),
-    )
-    setting = _setting(kernel, samples, options, algorithm)
-    steps, finishing = _steps(steps, algorithm), _finishing(algorithm, setting, bins)
-    network = setting.network
-    with setting.on_actors(client, workers, timeout) as (pairs, actors):
-        _check_boyd(algorithm, pairs, setting.counts)
-        program: Any = None
-        values = width_of(pairs.kernel)
-        if isinstance(algorithm, DualAveraging):
-            program = partial(Learning, algorithm, pairs, setting.counts, True)
-            values = np.size(algorithm.x0)
-        elif finishing is not None:
-            program = partial(finishing, pairs)
-        elif algorithm != MASTER:
-            program = partial(_program, RULES[algorithm], pairs)
-        marks = marks_of(steps, len(network) * values)
-        with bar(f"{pairs.kernel.name}, {algorithm}", progress) as draw:
+    call = Call(locals())
+    network, seed = call.setting.network, call.setting.seed
+    with call.setting.on_actors(client, workers, timeout) as (pairs, actors):
+        program, values = call.program(pairs, True), width_of(pairs.kernel)
+        if not (ends := program is not None) and call.algorithm != MASTER:
+            program = partial(_program, RULES[str(call.algorithm)], pairs)
+        if isinstance(call.algorithm, DualAveraging):
+            values = np.size(call.algorithm.x0)
+        marks = marks_of(call.steps, len(network) * values)
+        with bar(f"{pairs.kernel.name}, {call.algorithm}", progress) as draw:
             outcome = watch.conduct(
-                actors, network, pairs, program, marks, setting.seed, draw, finishing is not None
+                actors, network, pairs, program, marks, seed, draw, ends, call.is_masked
             )
-    return _result(outcome, setting, pairs, algorithm)
-
-
-def _chosen(algorithm: Algorithm | None, kernel: Kernel | str, nodes: object) -> Algorithm:
-    """A node's own rows stay with it, unless an algorithm that sends them is named."""
-    if algorithm is not None:
-        return algorithm
-    if nodes is None:
-        return "gosta-async"
-    served(as_kernel(kernel))
-    return HISTOGRAMS
-
-
-def _steps(steps: int | None, algorithm: Algorithm) -> int:
-    if steps is None and algorithm not in (ONCE, HISTOGRAMS):
-        raise TypeError(f"{algorithm} has no end, so it needs steps; 'once' and 'histograms' end")
-    return MAX_STEPS if steps is None else positive_integer("steps", steps, MAX_STEPS)
-
-
-def _visitor_rows(given: int | None, algorithm: Algorithm) -> int:
-    if given is not None and algorithm == HISTOGRAMS:
-        raise TypeError("no row travels under histograms, so visitor_rows cannot apply")
-    return (POOL_ROWS if algorithm == ONCE else _VISITOR_ROWS) if given is None else given
-
-
-def _finishing(
-    algorithm: Algorithm, setting: Setting, bins: ArrayLike | None
-) -> Callable[[Pairs, RowStore, Network], Program] | None:
-    """The program of an algorithm that ends."""
-    if bins is not None and algorithm != HISTOGRAMS:
-        raise TypeError("bins apply only to algorithm='histograms'")
-    if algorithm not in (ONCE, HISTOGRAMS):
-        return None
-    check_size(setting.network, str(algorithm))
-    if algorithm == ONCE:
-        return Once
-    return partial(Histograms, checked_edges(setting.kernel, bins, len(setting.network)))
-
-
-def _each(
-    program: Callable[[RowStore, Network], Program], pairs: Pairs, store: RowStore, network: Network
-) -> list[Program]:
-    return [program(one_node(store, k, pairs.windows), network) for k in range(len(network))]
+    return call.result(outcome, pairs)
 
 
 def _program(rule: Rule, pairs: Pairs, store: RowStore, network: Network) -> KernelAveraging:
     check_edges(rule, len(network.edges))
     return KernelAveraging(rule, pairs, store)
-
-
-def _setting(
-    kernel: object, samples: tuple[object, ...], options: GossipOptions, algorithm: Algorithm
-) -> Setting:
-    if isinstance(algorithm, DualAveraging):
-        return Setting(as_risk(kernel).at(algorithm.x0), samples, options)
-    check_algorithm(algorithm)
-    return Setting(as_kernel(kernel), samples, options, means_too=algorithm == "boyd")
-
-
-def _check_boyd(algorithm: Algorithm, pairs: Pairs, counts: np.ndarray) -> None:
-    if algorithm != "boyd" or sum(pairs.kernel.degrees) == 1:
-        return
-    fact = "boyd moves no row, so it averages only the pairs within a node"
-    if not all((counts[p] * (counts[q] - (p == q))).any() for p, q, _ in pairs.terms):
-        raise Undefined(f"{fact}, and no node has one; use a GoSta algorithm")
-    warn(f"{fact}. That is not the U-statistic of all rows, which GoSta gives.")
-
-
-def _result(outcome: Outcome, setting: Setting, pairs: Pairs, algorithm: Algorithm) -> GossipResult:
-    facts: dict[str, object] = {
-        "kernel": pairs.kernel.name,
-        "algorithm": str(algorithm),
-        "seed": setting.seed,
-        "sizes": tuple(np.delete(setting.counts, list(outcome.lost), axis=1).sum(axis=1).tolist()),
-    }
-    last = outcome.trace[-1].reshape(len(setting.network), -1)
-    if blank := int(np.isnan(last).any(axis=1).sum()) - len(outcome.lost):
-        cure = "" if outcome.endings and outcome.lost else "; raise steps"
-        warn(f"no pair has reached {counted(blank, 'node')}, whose estimate is NaN{cure}")
-    if outcome.endings is not None:
-        facts["converged"], facts["_errors"] = concluded(outcome, pairs.kernel, setting.seed)
-    axis = "parameter" if isinstance(algorithm, DualAveraging) else "statistic"
-    return as_result(outcome, setting.network.labels, axis, **facts)

@@ -20,9 +20,8 @@ import numpy as np
 
 from .._utils.errors import present
 from .clock import Pulse
-from .node import Life, Orders, Status
-from .programs import Offer, State
-from .result import Ending
+from .node import Life, Node, Orders, Status
+from .programs import Ending, Offer, State
 from .row_store import RowStore
 
 
@@ -36,10 +35,11 @@ class Letter(NamedTuple):
 class Gossiping(Life):
     state: State
 
-    def __init__(self, number: int, store: RowStore, orders: Orders) -> None:
-        super().__init__(number, store, orders)
+    def __init__(self, node: Node, store: RowStore, orders: Orders) -> None:
+        super().__init__(node, store, orders)
         self.program = present(orders.program)(store, orders.network)
-        self.neighbours = orders.network.neighbours(number).tolist()
+        self.program.lasting = node.lasting
+        self.neighbours = orders.network.neighbours(node.number).tolist()
         self._traced: list[np.ndarray] = []
         self._lock, self._free = asyncio.Lock(), asyncio.Event()
         self._free.set()
@@ -65,7 +65,7 @@ class Gossiping(Life):
         return super().status()._replace(work=self.calls + self.program.work)
 
     def ending(self) -> Ending:
-        return Ending(self.program.result_rows(self.state), self.program.is_done(self.state))
+        return self.program.ending(self.state)
 
     async def _by_own_clock(self) -> None:
         callers = np.flatnonzero(self.orders.network.degrees).tolist()
@@ -76,7 +76,9 @@ class Gossiping(Life):
             while serial < mark and not self.program.is_done(self.state):
                 await asyncio.sleep(self.clock.wait())
                 serial, refusals = serial + 1, 0
-                peer = self.neighbours[self.clock.rng.integers(len(self.neighbours))]
+                async with self._lock:  # or its state might be changing
+                    peers = self.program.wanted(self.state) or self.neighbours
+                peer = peers[int(self.clock.rng.integers(len(peers)))]
                 while not await self._try(peer, serial):
                     refusals += 1
                     await asyncio.sleep(self.clock.pause(refusals))
@@ -149,6 +151,7 @@ class Gossiping(Life):
             self._traced.append(self.program.estimate(self.state))
         self.state = await self.compute(self.program.caught_up, self.state, tick)
         self.progress = tick / self.orders.marks[-1]
+        self.done = self.program.is_done(self.state)  # it goes on, as others still need its calls
 
     def _letter(self, serial: int, slot: int, peer: int) -> Letter:
         offer = self.program.offer(self.state, slot, peer)

@@ -12,12 +12,12 @@ import numpy as np
 
 from .._utils.errors import PastLimit
 from ..inference.estimate import Estimate, Status
-from ..inference.result_rows import ResultRows, judged
+from ..inference.result_rows import judged
 from ..kernels.means import Mean
 from . import rules
 from .network import Network
 from .pairs import Pairs
-from .programs import Offer, Program, State
+from .programs import Ending, Offer, Program, State
 from .row_store import RowStore
 from .rules import Rule
 
@@ -53,15 +53,17 @@ class Average(NamedTuple, Generic[_Summary]):
         return float(np.abs(len(self.weights) * self.weights - 1).max())
 
 
-def check_size(network: Network, algorithm: str) -> None:
+def check_size(network: Network) -> None:
     if len(network) > MAX_NODES:
         raise PastLimit(
-            f"under {algorithm} a message has a number for each node, so it takes {MAX_NODES:,} "
+            f"under once a message has a number for each node, so it takes {MAX_NODES:,} "
             f"nodes at most, not {len(network):,}; use GoSta"
         )
 
 
 class Finishing(Program, Generic[_Summary]):
+    ends = True
+
     def __init__(self, pairs: Pairs, store: RowStore, network: Network) -> None:
         super().__init__(Rule(synchronous=False, mixes=True, visitors=0), pairs, store)
         part = np.flatnonzero(network.part_of(self.node))
@@ -109,14 +111,13 @@ class Finishing(Program, Generic[_Summary]):
             return float(share.is_answer)
         return float(np.log(share.unevenness) / np.log(self.tolerance(share.summary)))
 
-    def result_rows(self, state: State) -> ResultRows | None:
-        """The node's result, or None until it has heard of all others."""
+    def ending(self, state: State) -> Ending:
+        """It has no result until it has heard of all others."""
         found = self.found(state.share.summary) if state.share.weights.all() else None
         if found is None:
-            return None
-        return judged(
-            Mean(self.pairs.kernel), found, Status(np.zeros(len(found.value), bool), True)
-        )
+            return super().ending(state)
+        status = Status(np.zeros(len(found.value), bool), True)
+        return Ending(judged(Mean(self.pairs.kernel), found, status), self.is_done(state))
 
     def settled(self, state: State, offer: Offer, slot: int) -> State:
         return state._replace(share=self.averaged(state.share, offer.share))

@@ -1,160 +1,181 @@
-"""Gossip of counts by bin, for the AUC and Kendall's tau. No row leaves a node.
+"""A site's part in the gossip of counts by bin. No row leaves it, and nothing but parts of sums.
 
-Rows in one bin count as tied. The statistic of the binned values, and each bin's influence value,
-follow from the counts alone.
+The rounds find any edges; add up the counts; and add up what tells whether the sites agree, and how
+the scores vary together.
 """
 
+import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._utils.errors import PastLimit
-from .._utils.messages import listed
-from ..designs.exact.agreement import Agreement
-from ..designs.exact.base import Exact, exact_of
-from ..designs.exact.increasing import Increasing
-from ..inference.estimate import Estimate
-from ..inference.moments import Moments
-from ..ranks.sums import net_below
-from ..samples.rows import Rows
-from ..tuples.contract import Kernel
-from . import rules
-from .finishing import Finishing
+from .._utils.bins import Bins
+from ..inference.estimate import Status
+from ..inference.result_rows import judged
+from ..io.chunks import FORMAT_ATTRIBUTE, FORMAT_VERSION
+from ..io.replacing import replacing
+from . import heterogeneity
+from .counted import Counted, counted, of_all_scores
+from .edges import found_edges
 from .network import Network
+from .noise import noise_variance, with_noise
 from .pairs import Pairs
-from .programs import State
+from .programs import Ending, Findings, State
+from .question import Question, as_keys
 from .result import BINNING_BOUND
 from .row_store import RowStore, own_rows
+from .sums import Rounds, Summing
+from .totals import Impossible, check_counts, totals_of
 
-_MOST_BINS: dict[type[Exact], int] = {Increasing: 2**16, Agreement: 2**9}
-_MOST_COUNTS = 2**27
-"""Of all nodes together."""
-
-
-def served(kernel: Kernel) -> Exact:
-    """The form of a kernel that histograms can give."""
-    exact = exact_of(kernel)
-    if exact is None or type(exact) not in _MOST_BINS or kernel.traits.paired:
-        raise ValueError(
-            f"histograms, under which no row leaves its node, give auc and kendall, and not "
-            f"{kernel.name}. These algorithms send raw rows to the other nodes, and must be asked "
-            f"for by name: {listed(rules.SENDING_ROWS)}, and DualAveraging for a risk"
-        )
-    return exact
+_BINS, _BINS_OF_TAU = (256, 4096), (128, 256)
+"""The least and the most that a sample fills, where the sites find their edges."""
+_PRODUCT_BITS = 61
 
 
-def checked_edges(kernel: Kernel, bins: ArrayLike | None, nodes: int) -> list[np.ndarray]:
-    """The edges of the bins of each field."""
-    exact = served(kernel)
-    if bins is None or not np.iterable(bins) or isinstance(bins, str):
-        raise ValueError(
-            "histograms need bins: not their number, but the edges on which all nodes agree "
-            "beforehand, such as np.linspace(0, 1, 257): no node sees the range of the others' "
-            "values. algorithm='once' needs none, but sends raw rows to the other nodes"
-        )
-    given, fields = list(map(np.asarray, bins)), 1 + isinstance(exact, Agreement)
-    each: Sequence[ArrayLike] = (
-        given if fields == len(given) == 2 and all(own.ndim for own in given) else [given] * fields
-    )
-    edges = list(map(_rising, each))
-    if (count := max(map(len, edges)) - 1) > (most := _MOST_BINS[type(exact)]):
-        raise PastLimit(f"{count:,} bins are past the limit of {most:,} for {kernel.name}")
-    if nodes * math.prod(map(len, edges)) > _MOST_COUNTS:
-        raise PastLimit(f"the nodes would hold more than {_MOST_COUNTS:,} counts; use fewer bins")
-    return edges
-
-
-def _rising(given: ArrayLike) -> np.ndarray:
-    edges = np.asarray(given)
-    numbers = edges.ndim == 1 and edges.size and edges.dtype.kind in "iuf"
-    if not numbers or np.isnan(edges).any() or not (edges[1:] > edges[:-1]).all():
-        raise ValueError("bins must be rising numbers; for kendall, also a pair of such lists")
-    return edges.astype(float)
-
-
-class Counts(NamedTuple):
-    counts: np.ndarray
-    """By class and bin, or by the bins of x and of y. The outer bins are open."""
-
-    @property
-    def nbytes(self) -> int:
-        return self.counts.nbytes
-
-    def mixed(self, other: "Counts") -> "Counts":
-        return Counts(rules.mixed(self.counts, other.counts))
-
-
-class Histograms(Finishing[Counts]):
-    def __init__(
-        self, edges: Sequence[np.ndarray], pairs: Pairs, store: RowStore, network: Network
-    ) -> None:
-        super().__init__(pairs, store, network)
-        self._edges = edges
-
-    def start(self) -> State:
-        counts = np.squeeze([self._counted(own) for own in own_rows(self.store)])
-        return State(self.put_in(Counts(counts), np.zeros(self.nodes)), (), None)
-
-    def _counted(self, rows: Rows) -> np.ndarray:
-        shape = [len(own) + 1 for own in self._edges]
-        if not rows or not len(rows[0]):
-            return np.zeros(shape)
-        if strange := [own.dtype for own in rows if own.dtype.kind not in "biuf"]:
-            raise TypeError(f"histograms need numbers, not values of the type {strange[0]}")
-        places = [np.searchsorted(edges, own, "right") for edges, own in zip(self._edges, rows)]
-        cells = np.ravel_multi_index(places, shape)
-        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(float)
-
-    def rows(self, summary: Counts) -> float:
-        return self.nodes * summary.counts.sum()
+class Histograms(Summing[Ending]):
+    def __init__(self, question: Question, pairs: Pairs, store: RowStore, network: Network) -> None:
+        super().__init__(question.masked, pairs, store, network)
+        self._question, self._label = question, network.labels[self.node]
+        self._noise = noise_variance(question.epsilon, len(question.scores))
+        """Of one of its own counts."""
 
     def estimate(self, state: State) -> np.ndarray:
-        binned = self._binned(state.share.summary)
-        return np.array(np.nan if binned is None else binned.value)
+        rows, shape = self.ending(state).result_rows, self._question.statistic.shape
+        return np.full(shape, np.nan) if rows is None else rows.numbers["estimate"].reshape(shape)
 
-    def _binned(self, summary: Counts) -> "_Binned | None":
-        return (_auc if len(self._edges) == 1 else _kendall)(self.nodes * summary.counts)
+    def ending(self, state: State) -> Ending:
+        return self.answer or Ending(None, self.is_done(state))
 
-    def found(self, summary: Counts) -> Estimate | None:
-        if (binned := self._binned(summary)) is None:
+    def rounds(self) -> Rounds[Ending]:
+        if (path := self._report_path) is not None and not path.parent.is_dir():
+            raise FileNotFoundError("the folder of site_report does not exist")
+        try:
+            return (yield from self._answered())
+        except Impossible as error:
+            return Ending(None, True, findings=Findings(int(self.part[0]), fault=str(error)))
+
+    def _answered(self) -> Rounds[Ending]:
+        question, keys, sizes = self._question, self._keys(), None
+        if question.edges is None:
+            edges, sizes = yield from found_edges(
+                keys, *(_BINS_OF_TAU if question.of_tau else _BINS)
+            )
+        else:
+            edges = [*question.edges[:-1], *[question.edges[-1]] * len(question.scores)]
+        self._bins, cells = _in_cells(list(map(Bins.of, edges)), keys, question.of_tau)
+        exact = [_counts(*own) for own in zip(self._bins, cells)]
+        sent, noise = self._released(exact), self._noise * len(self.part)
+        totals = yield from totals_of(sent)
+        sizes = check_counts(totals, noise, sizes)
+        findings = Findings(int(self.part[0]), tuple(np.maximum(sizes, 0).tolist()))
+        pooled = [own for own in self._counted(totals, noise) if own is not None]
+        if len(pooled) < len(totals):
+            return Ending(None, True, findings=findings)
+        # A row's influence on two scores is not in the counts, so noise would not cover it.
+        compares = len(pooled) > 1 and question.epsilon is None
+        unit = _unit_of(pooled)
+        products = np.rint(_products(pooled, cells) / unit) if compares else np.zeros(0)
+        terms = [
+            heterogeneity.terms_of(*own, self._noise)
+            for own in zip(self._counted(sent, self._noise), pooled)
+        ]
+        apart = [_lies_apart(*own, noise) for own in zip(sent, totals)]
+        sums, flags, products = yield from totals_of([np.array(terms), np.array(apart), products])
+        if not 0 <= flags.min() <= flags.max() <= len(self.part):
+            raise Impossible("more sites say that they lie apart than there are")
+        tests = np.array([heterogeneity.cochran(*own, len(self.part)) for own in zip(sums, pooled)])
+        found, bounds = of_all_scores(
+            question.statistic, pooled, products * unit if compares else None
+        )
+        found = replace(found, extras={BINNING_BOUND: bounds})
+        rows = judged(question.statistic, found, Status(np.zeros(len(bounds), bool), True))
+        self._report(self._counted(exact, 0.0), pooled, apart)
+        blur = math.sqrt(noise * max(own[0].size for own in totals))
+        return Ending(rows, True, findings=findings._replace(tests=tests, apart=flags, blur=blur))
+
+    def _keys(self) -> list[list[np.ndarray]]:
+        """By column and sample. A sample without rows may have no field."""
+        columns = range(self._question.of_tau + len(self._question.scores))
+        samples = own_rows(self.store)
+        return [[as_keys(own[c] if own.size else np.zeros(0)) for own in samples] for c in columns]
+
+    def _released(self, counts: list[np.ndarray]) -> list[np.ndarray]:
+        """The counts as they may leave. Fresh noise after a new start would spend epsilon again."""
+        if (epsilon := self._question.epsilon) is None:
+            return counts
+        if not self.lasting:
+            self.lasting.extend(with_noise(np.array(counts), epsilon, len(counts)))
+        return list(self.lasting)
+
+    def _counted(self, counts: Sequence[np.ndarray], noise: float) -> list[Counted | None]:
+        statistic, knows_ties = self._question.of_one_score, self._question.edges is None
+        return [counted(statistic, *own, noise, knows_ties) for own in zip(counts, self._bins)]
+
+    @property
+    def _report_path(self) -> Path | None:
+        if (name := self._question.site_report) is None:
             return None
-        degrees, powers, sizes = self.pairs.kernel.degrees, [], []
-        for counts, means, degree in zip(binned.counts, binned.means, degrees):
-            moments = Moments.counting(means[counts > 0, None, None], counts[counts > 0], 4)
-            powers.append(moments.powers(np.array([[degree / counts.sum()]])))
-            sizes.append(max(round(counts.sum()), degree))
-        found = Estimate.complete(np.array([binned.value]), powers, sizes, degrees)
-        return replace(found, extras={BINNING_BOUND: np.array([binned.bound])})
+        return Path(name.replace("{node}", re.sub(r"[/\\]", "_", str(self._label)))).expanduser()
+
+    def _report(
+        self, own: Sequence[Counted | None], pooled: Sequence[Counted], apart: Sequence[bool]
+    ) -> None:
+        if (path := self._report_path) is None:
+            return
+        scores = {
+            name: {"own": _numbers(mine), "pooled": _numbers(whole), "lies_apart": is_apart}
+            for name, mine, whole, is_apart in zip(self._question.scores, own, pooled, apart)
+        }
+        report = {FORMAT_ATTRIBUTE: FORMAT_VERSION, "statistic": self._question.name}
+        with replacing(path) as new:
+            new.write_text(json.dumps(report | {"scores": scores}, indent=2))
 
 
-class _Binned(NamedTuple):
-    value: float
-    bound: float
-    """The most by which the statistic of the values themselves can differ."""
-    counts: Sequence[np.ndarray]
-    """Per sample."""
-    means: Sequence[np.ndarray]
-    """Per sample, the mean of the kernel over the pairs of a row in each bin."""
+def _in_cells(
+    bins: Sequence[Bins], keys: Sequence[Sequence[np.ndarray]], of_tau: bool
+) -> tuple[list[list[Bins]], list[list[np.ndarray]]]:
+    """For each score, the bins of its axes; and for each of its samples, the cell of each row."""
+    places = [[own.of_keys(k).astype(np.int64) for k in column] for own, column in zip(bins, keys)]
+    if not of_tau:
+        return [[own] for own in bins], places
+    (x,) = places[0]
+    return [[bins[0], own] for own in bins[1:]], [
+        [x * own.size + y] for own, (y,) in zip(bins[1:], places[1:])
+    ]
 
 
-def _auc(counts: np.ndarray) -> _Binned | None:
-    if not counts.any(axis=1).all():
+def _counts(bins: Sequence[Bins], cells: Sequence[np.ndarray]) -> np.ndarray:
+    shape = [own.size for own in bins]
+    return np.array([np.bincount(own, minlength=math.prod(shape)).reshape(shape) for own in cells])
+
+
+def _lies_apart(own: np.ndarray, total: np.ndarray, noise: float) -> bool:
+    margins = [(own, total)] if own.ndim == 2 else [(own.sum(at), total.sum(at)) for at in (1, 2)]
+    return any(heterogeneity.lies_apart(a, b, noise * total[0].size) for a, b in margins)
+
+
+def _unit_of(pooled: Sequence[Counted]) -> float:
+    """Products are summed as whole multiples of this. No sum of them passes a variance."""
+    return max(*(own.variances.sum() for own in pooled), 1e-200) / 2**_PRODUCT_BITS
+
+
+def _products(pooled: Sequence[Counted], cells: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+    """Per sample and two scores, the sum over the site's rows of the product of their influence."""
+    samples = range(len(cells[0]))
+    moves = ([own.moves[k].take(at[k]) for own, at in zip(pooled, cells)] for k in samples)
+    return np.array([np.einsum("ai,bi->ab", own, own) for own in moves])
+
+
+def _numbers(own: Counted | None) -> dict[str, float | list[int] | None] | None:
+    if own is None:
         return None
-    negatives, positives = shares = counts / counts.sum(axis=1, keepdims=True)
-    leads = net_below(shares, 1)
-    means = (1 - leads[1]) / 2, (1 + leads[0]) / 2
-    value = float(np.clip(positives @ means[1], 0, 1))
-    return _Binned(value, negatives @ positives / 2, list(counts), means)
-
-
-def _kendall(counts: np.ndarray) -> _Binned | None:
-    if (n := counts.sum()) < 1.5:
-        return None
-    means = net_below(net_below(counts, 0), 1) / (n - 1)
-    in_x, in_y, in_both = (np.vdot(own, own - 1) for own in (counts.sum(1), counts.sum(0), counts))
-    value = float(np.clip(np.vdot(counts, means) / n, -1, 1))
-    return _Binned(value, max(in_x + in_y - in_both, 0) / (n * (n - 1)), [counts], [means])
+    error = np.sqrt(np.maximum(own.found.data_variance, 0) + own.found.mc_variance).item()
+    return {
+        "estimate": own.found.value.item(),
+        "standard_error": None if math.isnan(error) else error,
+        "rows": list(map(int, own.found.sizes)),
+    }

@@ -1,6 +1,7 @@
 """Which rows each node holds: dealt from whole samples, or read from the node's own."""
 
 import hashlib
+import logging
 import math
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -34,6 +35,7 @@ from .pairs import Pairs
 from .row_store import MAX_VISITOR_BYTES, MAX_VISITOR_ROWS, Windows, joined, row_bytes
 
 _TRIAL_ROWS = 8
+_log = logging.getLogger("ustat_dask")
 
 
 @contextmanager
@@ -65,6 +67,8 @@ class Holding(NamedTuple):
     magnitude: Magnitude = Magnitude.USUAL
     warnings: Sequence[str] = ()
     """Those of reading the rows, as the client may be told them."""
+    keeps_sizes: bool = False
+    """If so, the client learns neither how many rows it has nor their types."""
 
     @classmethod
     def of(cls, rows: Sequence[Rows], *rest: Any) -> "Holding":
@@ -72,6 +76,9 @@ class Holding(NamedTuple):
 
     def outline(self) -> "Holding":
         """What the client learns of it. A row of zeros shows each field's type and shape."""
+        if self.keeps_sizes:
+            alike = [Rows(np.zeros(1) for _ in own) for own in self.forms]
+            return self._replace(rows=alike, counts=[1] * len(alike))
         zeros = [Rows(np.zeros((1, *f.shape[1:]), f.dtype) for f in own) for own in self.rows]
         return self._replace(rows=zeros, magnitude=magnitude_of(self.rows))
 
@@ -94,6 +101,9 @@ class OwnSamples:
     dim: Any
     names: ColumnNames | None = None
     """If so, it was given a table."""
+    keeps_sizes: bool = False
+    is_silent: bool = False
+    """If so, its own log gets its warnings and errors, and the client only that it has failed."""
 
     def read(self, at_home: bool = False) -> Holding:
         """The node's rows. Only `at_home`, in the caller's process, is a full error its cause."""
@@ -105,7 +115,16 @@ class OwnSamples:
             told, cause = disclosure.disclosed(error, names, warned), error if at_home else None
             for text in warned:
                 error.add_note(text)
+            if self.is_silent and not at_home:
+                _log.exception("the rows of this site could not be read")
+                told = ValueError(
+                    "its rows could not be read; under epsilon, only its log says why"
+                )
         else:
+            if self.is_silent and not at_home:
+                for text in warned:
+                    _log.warning(text)
+                return held
             return held._replace(warnings=[disclosure.warning_of(own, names) for own in warned])
         raise told from cause  # outside the handler, or the full error would travel as its context
 
@@ -119,7 +138,9 @@ class OwnSamples:
         held = Holding.of(row_ranges.gathered(list(map(in_stored_order, bound))), kernel, forms)
         if isinstance(kernel, AUC) and self.names is None:
             _refuse_labels(kernel, held)
-        return held
+        if not self.keeps_sizes:
+            return held
+        return held._replace(kernel=self.kernel._with(degrees=kernel.degrees), keeps_sizes=True)
 
     def _items(self) -> Sequence[Any]:
         given = self.given

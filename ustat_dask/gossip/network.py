@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigvalsh
 
-from .._utils.messages import listed
+from .._utils.messages import listed, warn
 
 _BATCH = 2**13
 _DENSE_NODES = 3000
@@ -47,6 +47,22 @@ class Network:
     @cached_property
     def _parts(self) -> np.ndarray:
         return sparse.csgraph.connected_components(self.adjacency)[1]
+
+    @cached_property
+    def parents(self) -> np.ndarray:
+        """In a tree of shortest ways to the first node of each part, whose own is negative."""
+        _, firsts = np.unique(self._parts, return_index=True)
+        search = sparse.csgraph.breadth_first_order
+        return np.max([search(self.adjacency, first)[1] for first in firsts], axis=0)
+
+    def with_two_neighbours(self) -> "Network":
+        """The network in which a node with one neighbour also has one of that neighbour's."""
+        added = set()
+        for node in np.flatnonzero(self.degrees == 1).tolist():
+            others = set(self.neighbours(self.neighbours(node)[0]).tolist()) - {node}
+            added |= {tuple(sorted((node, own))) for own in sorted(others)[:1]}
+        more = np.array(sorted(added), self.edges.dtype).reshape(-1, 2)
+        return Network(self.labels, np.concatenate([self.edges, more]))
 
     def chance_to_wake(self, node: int, on_own_clocks: bool) -> float:
         """A node's chance to wake in a step: a random node calls a neighbour, or an edge
@@ -91,6 +107,26 @@ def as_network(graph: object) -> Network:
             f"the graph is disconnected: no path leads from node {labels[0]!r} to {listed(apart)}"
         )
     return network
+
+
+def check_hiding(network: Network) -> None:
+    """Refuse a graph on which masks would not hide some node's counts."""
+    cures = "add edges until every node has two neighbours, or pass masked=False"
+    if len(network) == 2:
+        raise ValueError(
+            "masks cannot hide two sites from each other, as each gets the other's counts from the "
+            "total; add a third with edges to both, or pass masked=False"
+        )
+    if len(exposed := np.flatnonzero(network.degrees < 2)):
+        names = listed(network.labels[k] for k in exposed)
+        raise ValueError(
+            f"masks cannot hide a node from its only neighbour, as for {names}; {cures}"
+        )
+    if cuts := sorted(nx.articulation_points(nx.Graph(network.edges.tolist()))):
+        warn(
+            f"the graph falls apart without the node {listed(network.labels[k] for k in cuts)}, "
+            "which can so learn the total counts of each side; an edge around it prevents that"
+        )
 
 
 def spectral_gap(graph: nx.Graph) -> float:

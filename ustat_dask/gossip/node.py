@@ -61,6 +61,8 @@ class Node:
     def __init__(self, number: int, source: OwnSamples | Sequence[Rows]) -> None:
         self.number = number
         self.life: Life | None = None
+        self.lasting: list[np.ndarray] = []
+        """Of its programs, from one epoch to the next."""
         self._is_site = isinstance(source, OwnSamples)
         with inline():
             self.holding = source.read() if isinstance(source, OwnSamples) else Holding.of(source)
@@ -91,9 +93,9 @@ def actor_here(key: str) -> Node:
 class Life(ABC):
     """One node's part in one epoch."""
 
-    def __init__(self, number: int, store: RowStore, orders: Orders) -> None:
-        self.number, self.store, self.orders = number, store, orders
-        key = np.random.SeedSequence(orders.seed, spawn_key=(3, number))
+    def __init__(self, node: Node, store: RowStore, orders: Orders) -> None:
+        self.number, self.store, self.orders = node.number, store, orders
+        key = np.random.SeedSequence(orders.seed, spawn_key=(3, node.number))
         self.clock = Clock(np.random.default_rng(key))
         self.progress, self.done = 0.0, False
         self.calls = self.messages = self.bytes_sent = self.computing = self._computed = 0

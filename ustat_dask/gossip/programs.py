@@ -1,6 +1,7 @@
 """What one node does in an exchange: pure steps from one state to the next."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,15 +35,46 @@ class Offer(NamedTuple):
     """For "once": a bit for each node whose rows the sender has met."""
 
 
+class Findings(NamedTuple):
+    """What the totals of histograms show, besides the estimate."""
+
+    part: int
+    """The first node of the part of the network that they are of."""
+    sizes: tuple[int, ...] = ()
+    tests: np.ndarray | None = None
+    """For each score, Cochran's Q and its p-value."""
+    apart: np.ndarray | None = None
+    """For each score, how many sites lie apart from the others."""
+    blur: float = 0.0
+    """The standard deviation of the noise in a size."""
+    fault: str = ""
+    """What no honest sites could give."""
+
+
+class Ending(NamedTuple):
+    """The last result of one node, under an algorithm that ends."""
+
+    result_rows: ResultRows | None
+    """The estimate with its errors, if it has any."""
+    done: bool
+    tick: int = 0
+    """Of any global clock."""
+    findings: Findings | None = None
+
+
 class Program(ABC):
     """Made for one node, whose rows are on `store`."""
 
+    ends = False
+    """Whether it can tell when it is done."""
     work = 0
     """It grows during a long step, which tells that the node is not stuck."""
 
     def __init__(self, rule: Rule, pairs: Pairs, store: RowStore) -> None:
         self.rule, self.pairs, self.store = rule, pairs, store
         self.node = int(store.blocks[0, 0, ORIGIN])
+        self.lasting: list[np.ndarray] = []
+        """What outlasts a new start, after other nodes were lost."""
 
     @abstractmethod
     def start(self) -> State: ...
@@ -68,9 +100,12 @@ class Program(ABC):
         """Towards being done."""
         return 0.0
 
-    def result_rows(self, state: State) -> ResultRows | None:
-        """The estimate with its errors, if it has any."""
-        return None
+    def ending(self, state: State) -> Ending:
+        return Ending(None, self.is_done(state))
+
+    def wanted(self, state: State) -> Sequence[int]:
+        """The neighbours that a node on its own clock should call first."""
+        return ()
 
     def is_slow(self, offer: Offer) -> bool:
         """Whether settling it may take far longer than the last ones did."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,6 +46,9 @@ class GossipOptions:
     labels: Sequence[Hashable] | None = None
     rows_travel: bool = True
     """Whether the algorithm sends rows from node to node."""
+    keeps_sizes: bool = False
+    is_silent: bool = False
+    """These two are those of `OwnSamples`."""
 
 
 class Setting:
@@ -138,9 +141,13 @@ class Setting:
 
     def _own_samples(self) -> list[OwnSamples]:
         options = self._options
-        return holdings.own_samples(
+        each = holdings.own_samples(
             self.kernel, options.nodes, self.network, self._omit, options.dim, self._names
         )
+        return [
+            replace(own, keeps_sizes=options.keeps_sizes, is_silent=options.is_silent)
+            for own in each
+        ]
 
     def _check(
         self, kernel: Kernel, rows: Sequence[Rows], counts: np.ndarray, size: Magnitude

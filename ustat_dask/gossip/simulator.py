@@ -13,12 +13,11 @@ from .._utils.jit import compiled
 from ..engine.progress import Draw
 from ..tuples.contract import width_of
 from . import master, rules
-from .finishing import Finishing
 from .holdings import named, on_node
 from .network import Network
 from .pairs import Pairs, Side
 from .programs import Program, State
-from .result import Ending, Outcome, marks_of
+from .result import Outcome, marks_of
 from .row_store import RowStore
 from .rules import Rule
 
@@ -230,7 +229,5 @@ def step_by_step(
         if not unfinished:
             break
     outcome = Outcome(np.array(trace), marks, 2 * tick * rule.edges_per_step, sent)
-    if not isinstance(programs[0], Finishing):
-        return outcome
-    endings = (Ending(own.result_rows(s), own.is_done(s)) for own, s in zip(programs, states))
-    return outcome.ended(tick, dict(enumerate(endings)))
+    endings = (own.ending(state) for own, state in zip(programs, states))
+    return outcome.ended(tick, dict(enumerate(endings))) if programs[0].ends else outcome

@@ -30,16 +30,19 @@ def conduct(
     seed: int,
     draw: Draw,
     ends: bool,
+    masked: bool = False,
 ) -> Outcome:
     """Lost nodes take shares and visitors with them, so the survivors start again without them.
 
-    If the program `ends`, the last mark is only a cap.
+    If the program `ends`, the last mark is only a cap. `masked` nodes start with fresh masks, and
+    one that is left with a single neighbour gets a second.
     """
     traffic = np.zeros(2, np.int64)
     for epoch in count():
         homes = actors.homes
         lost = sorted(set(range(len(network))) - set(homes))
-        orders = Orders(epoch, network.without(lost), homes, pairs, program, marks, seed)
+        left = network.without(lost).with_two_neighbours() if masked else network.without(lost)
+        orders = Orders(epoch, left, homes, pairs, program, marks, seed)
         actors.ask("prepare", lambda _, orders=orders: (orders,))  # type: ignore[misc]
         actors.ask("start")
         statuses = _until_over(actors, len(homes), draw)
@@ -55,7 +58,11 @@ def conduct(
     if lost:
         _warn_of_loss(orders.network, lost, program is None)
     outcome = Outcome(trace, marks, int(traffic[0]), int(traffic[1]), lost)
-    return outcome.ended(sum(s.calls for s in statuses.values()), endings) if ends else outcome
+    if not ends:
+        return outcome
+    # Under a global clock no node counts calls.
+    steps = sum(s.calls for s in statuses.values()) or max(own.tick for own in endings.values())
+    return outcome.ended(steps, endings)
 
 
 def _until_over(actors: Actors, nodes: int, draw: Draw) -> dict[int, Status]:

@@ -15,7 +15,7 @@ from .broadcasts import Listening
 from .exchanges import Gossiping
 from .holdings import Holding, Trial
 from .node import Life, Node, Orders, Status, actor_here
-from .result import Ending
+from .programs import Ending
 
 _RELEASE_SECONDS = 0.2
 
@@ -74,7 +74,7 @@ class WorkerActor:
         kind = Listening if orders.program is None else Gossiping
         for node in self._nodes:
             if node.number in orders.homes:
-                life = kind(node.number, await asyncio.to_thread(node.store, orders.pairs), orders)
+                life = kind(node, await asyncio.to_thread(node.store, orders.pairs), orders)
                 await asyncio.wait([life.spawn(life.prepare())])
                 node.life = life
 

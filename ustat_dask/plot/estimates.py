@@ -108,10 +108,8 @@ def _frame_and_quantity(
                 "a frame has its intervals already; give confidence_level and method to the call "
                 "that makes it"
             )
-        frame, quantity = (
-            result,
-            {(0,): "difference", (1,): "ratio"}.get(_nulls(result), "estimate"),
-        )
+        names: dict[tuple[float, ...], str] = {(0,): "difference", (1,): "ratio"}
+        frame, quantity = result, names.get(_nulls(result), "estimate")
     elif hasattr(result, "to_frame") and hasattr(result, "kernel"):
         frame = result.to_frame(level, method)
         quantity = f"{result.kernel}, with {100 * level:g}% interval"

@@ -79,6 +79,12 @@ class BinnedDominance(BinnedForm[Dominance, PairSums]):
             (counts @ values)[None], events, summaries, algorithm.null_sums(of_cells, scores)
         )
 
+    def moves(self, algorithm: Dominance, table: Records, state: PairSums) -> np.ndarray:
+        rows, of_x = algorithm.everyone, {"pairs": table["pairs"][..., None]}
+        (columns,) = pair_columns(self.statistic, of_x, [table], rows)
+        each = zip(columns, state.totals[0], 2 * self.slopes(algorithm, state)[0])
+        return np.asarray(sum((column - total / rows) * slope for column, total, slope in each))
+
     def unseen(self, algorithm: Dominance, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         """Twice the share of the pairs in one bin of x or of y, if they need not tie."""
 

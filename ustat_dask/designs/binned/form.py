@@ -114,6 +114,10 @@ class BinnedForm(ABC, Generic[_Algorithm, State]):
     def unseen(self, algorithm: _Algorithm, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         """Per statistic, a bound on what the bins can hide. It is 0 if they hide nothing."""
 
+    def moves(self, algorithm: _Algorithm, table: Records, state: State) -> np.ndarray:
+        """The influence of one row in each cell, from the table and the state of one score."""
+        raise TypeError("this form has several values")
+
     def closer_edges(
         self, algorithm: _Algorithm, histogram: Cells, stage: int
     ) -> np.ndarray | None:

@@ -66,6 +66,10 @@ class BinnedRankSums(BinnedForm[Ordering, ClassSums]):
         spread = shares @ (1 - shares**2) * has_null(self.statistic)
         return ClassSums(np.array([counts[-1] @ projections[-1]]), plain, {}, spread)
 
+    def moves(self, algorithm: Ordering, table: Records, state: ClassSums) -> np.ndarray:
+        centred = table["projections"] - state.total / algorithm.counts
+        return (centred * self.slopes(algorithm, state)).T[None]
+
     def unseen(self, algorithm: Ordering, histogram: Cells, bins: Sequence[Bins]) -> np.ndarray:
         """The share of the tuples with two rows in one bin, if they need not tie."""
         shares = []
