@@ -182,15 +182,10 @@ def hospitals(scale):
         risk = special.expit(rng.normal(1.2 * ill + 0.2 * k - 2))
         nodes[k] = risk[~ill], risk[ill]
     exact = ud.ustat("auc", *map(np.concatenate, zip(*nodes.values())))
-    algorithms = {"histograms": {"bins": np.linspace(0, 1, 257)}, "once": {}}
+    algorithms = "histograms", "once"
     with processes(2):
-        for (algorithm, more), graph in product(
-            algorithms.items(), (nx.cycle_graph, nx.star_graph)
-        ):
-            network = graph(range(5))
-            run = partial(
-                gossip.run, "auc", nodes=nodes, graph=network, algorithm=algorithm, **more
-            )
+        for algorithm, graph in product(algorithms, (nx.cycle_graph, nx.complete_graph)):
+            run = partial(gossip.run, "auc", nodes=nodes, graph=graph(5), algorithm=algorithm)
             runs = [timed(run) for _ in range(max(int(20 * scale), 1))]
             report(
                 f"{algorithm}, five hospitals, {graph.__name__}",
@@ -199,6 +194,31 @@ def hospitals(scale):
                 most_steps=max(own.steps for _, own in runs),
                 seconds=float(np.median([seconds for seconds, _ in runs])),
             )
+
+
+def _sites(count):
+    """Their scores are whole numbers, so that the bins lose nothing."""
+    rng = np.random.default_rng(0)
+    return {k: (rng.integers(200, size=300), rng.integers(56, 256, size=100)) for k in range(count)}
+
+
+def _gap(found, nodes):
+    left = [own for node, own in nodes.items() if node not in found.lost_nodes]
+    exact = ud.ustat("auc", *map(np.concatenate, zip(*left)))
+    assert found.converged and found.sizes == exact.sizes
+    return float(abs(found.estimates - exact.estimate).max())
+
+
+def many_sites(scale):
+    nodes, seeds = _sites(64), range(max(int(10 * scale), 1))
+    run = partial(gossip.simulate, "auc", nodes=nodes, graph=_small_world(64))
+    for name, bins in {"given": np.arange(257), "found": None}.items():
+        runs = [run(bins=bins, rng=seed) for seed in seeds]
+        report(
+            f"histograms, 64 sites, edges {name}",
+            median_steps=float(np.median([own.steps for own in runs])),
+            worst_gap=max(_gap(own, nodes) for own in runs),
+        )
 
 
 def steps_of_gosta(scale):
@@ -216,39 +236,47 @@ def steps_of_gosta(scale):
         )
 
 
-def kills(scale):
-    rng, graph = np.random.default_rng(0), nx.random_regular_graph(6, 64, seed=0)
-    nodes = {node: rng.normal(size=8) for node in graph}
-    times, errors, hit = [], [], 0
+def _with_kills(run, times):
+    """The seconds of an unharmed run; and of each other, with its result."""
+    rng, runs = np.random.default_rng(0), []
     with processes(4) as client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "gossip lost")
-
-        def run():
-            return gossip.run("gini", nodes=nodes, graph=graph, steps=5000, algorithm="gosta-async")
-
         run()
         whole, _ = timed(run)
-        for _ in range(max(int(20 * scale), 1)):
-            pids = list(client.run(os.getpid).values())
-            victim = pids[rng.integers(4)]
+        for _ in range(times):
+            victim = list(client.run(os.getpid).values())[rng.integers(4)]
             killer = threading.Timer(rng.uniform(0, whole), os.kill, (victim, signal.SIGKILL))
             killer.start()
-            seconds, found = timed(run)
+            runs.append(timed(run))
             killer.join()
-            left = [rows for node, rows in nodes.items() if node not in found.lost_nodes]
-            truth = ud.ustat("gini", np.concatenate(left)).estimate
-            errors.append(float(abs(found.estimates.median() / truth - 1)))
-            times, hit = [*times, seconds], hit + bool(found.lost_nodes)
             time.sleep(1)
             client.wait_for_workers(4, timeout=60)
-    report(
-        "64 nodes, one of 4 workers killed",
-        runs_ended=len(times),
-        runs_with_a_loss=hit,
-        longest_seconds=max(times),
-        unharmed_seconds=whole,
-        worst_error_of_the_median_node=max(errors),
-    )
+    return {
+        "runs_ended": len(runs),
+        "runs_with_a_loss": sum(bool(own.lost_nodes) for _, own in runs),
+        "longest_seconds": max(seconds for seconds, _ in runs),
+        "unharmed_seconds": whole,
+    }, [own for _, own in runs]
+
+
+def kills(scale):
+    rng, graph = np.random.default_rng(0), nx.random_regular_graph(6, 64, seed=0)
+    nodes, errors = {node: rng.normal(size=8) for node in graph}, []
+    run = partial(gossip.run, "gini", nodes=nodes, graph=graph, steps=5000, algorithm="gosta-async")
+    figures, runs = _with_kills(run, max(int(20 * scale), 1))
+    for found in runs:
+        left = [rows for node, rows in nodes.items() if node not in found.lost_nodes]
+        truth = ud.ustat("gini", np.concatenate(left)).estimate
+        errors.append(float(abs(found.estimates.median() / truth - 1)))
+    report("64 nodes, one of 4 workers killed", **figures, worst_of_the_median_node=max(errors))
+
+
+def masked_kills(scale):
+    nodes, graph = _sites(64), nx.random_regular_graph(6, 64, seed=0)
+    run = partial(gossip.run, "auc", nodes=nodes, graph=graph, bins=np.arange(257))
+    figures, runs = _with_kills(run, max(int(20 * scale), 1))
+    gap = max(_gap(own, nodes) for own in runs)
+    report("64 masked sites, one of 4 workers killed", **figures, worst_gap=gap)
 
 
 def bound(scale):
@@ -269,4 +297,5 @@ def bound(scale):
 
 
 if __name__ == "__main__":
-    main(__doc__, simulator, step_cost, actors, ring, once, hospitals, steps_of_gosta, kills, bound)
+    parts = simulator, step_cost, actors, ring, once, hospitals, many_sites, steps_of_gosta
+    main(__doc__, *parts, kills, masked_kills, bound)

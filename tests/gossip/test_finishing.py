@@ -204,7 +204,9 @@ def messages_in(content):
     return []
 
 
-def test_only_masked_counts_travel_between_nodes_that_open_their_own_files(client, tmp_path, monkeypatch):
+def test_only_masked_counts_travel_between_nodes_that_open_their_own_files(
+    client, tmp_path, monkeypatch
+):
     tables = hospitals(np.random.default_rng(0))
     paths = {k: str(tmp_path / f"{k}.{'csv' if k % 2 else 'parquet'}") for k in tables}
     for k, table in tables.items():

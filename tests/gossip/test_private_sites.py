@@ -87,7 +87,9 @@ def test_spies_hear_the_same_whatever_a_site_holds(site, spies, monkeypatch):
     views = []
     for world, shift in (tables, 0), (other, counts_of(moved)):
         serials = iter(range(99))
-        monkeypatch.setattr(sums.secrets, "token_bytes", lambda n, at=serials: bytes([next(at)] * n))
+        monkeypatch.setattr(
+            sums.secrets, "token_bytes", lambda n, at=serials: bytes([next(at)] * n)
+        )
         shifted = views and next(m.secret for a, b, m in heard if (a, b) == (site, honest))
 
         def mask(secret, turn, size, shift=shift, shifted=shifted):

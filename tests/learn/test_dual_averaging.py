@@ -69,3 +69,20 @@ def test_errors():
         rule = gossip.DualAveraging(x0=ZERO, step_size=step_size)
         with pytest.raises(ValueError, match="diverged"):
             gossip.simulate(PAIRWISE, (3 * X, y), algorithm=rule, rng=0, **options)
+
+
+@pytest.mark.parametrize("function", [gossip.simulate, gossip.run])
+def test_a_run_ends_by_itself_near_the_least_risk(function, client):
+    rule = gossip.DualAveraging(x0=ZERO, step_size=0.5)
+    found = function(PAIRWISE, (X, y), graph=nx.complete_graph(3), algorithm=rule, rng=0)
+    assert found.converged and "converged" in repr(found) and found.steps < 60_000
+    first, least = (np.var(y - X @ w) for w in (ZERO, LEAST_SQUARES))
+    assert max(np.var(y - X @ w) for w in found.estimates.values) - least < 0.02 * (first - least)
+
+
+def test_a_run_says_that_it_has_not_converged(monkeypatch):
+    options = {"graph": GRAPH, "algorithm": gossip.DualAveraging(x0=ZERO, step_size=1e-3), "rng": 0}
+    assert gossip.simulate(PAIRWISE, (X, y), steps=300, **options).converged is False
+    monkeypatch.setattr("ustat_dask.gossip.call._MOST_LEARNING_STEPS", 100)
+    with pytest.warns(UserWarning, match="had not converged after 600 steps"):
+        assert gossip.simulate(PAIRWISE, (X, y), **options).converged is False

@@ -27,6 +27,9 @@ def test_at_true_positive_rates(ranges):
     np.testing.assert_allclose(curve.fpr, np.interp(rates, tpr, fpr))
     np.testing.assert_allclose(curve.threshold, thresholds[np.searchsorted(tpr, rates)])
     np.testing.assert_allclose(curve.threshold_tpr, tpr[np.searchsorted(tpr, rates)])
+    by_site = ud.roc_curve("y", "a", tpr=rates, data=T.assign(site=0), groupby="site")
+    for own in curve, by_site.squeeze():
+        np.testing.assert_allclose(own.threshold_fpr, fpr[np.searchsorted(tpr, rates)])
     mirrored = ud.roc_curve(~T.y, -T.a, 1 - np.array(rates))
     np.testing.assert_allclose(curve.standard_error, mirrored.standard_error)
     np.testing.assert_allclose(curve.low, 1 - mirrored.high.values)
@@ -97,3 +100,11 @@ def test_named_values_and_a_mapping():
     np.testing.assert_allclose(
         found.influence[:, 0], ((T.b - T.b.mean()) ** 2 - T.b.var(ddof=0)) / 200
     )
+
+
+@pytest.mark.parametrize("groupby", [None, np.zeros(1020, int)])
+def test_a_rate_at_its_bound_goes_by_the_rows_of_its_own_class(groupby):
+    y = np.arange(1020) < 20
+    point = ud.roc_curve(y, y + np.arange(1020) / 2000, threshold=0.9, groupby=groupby)
+    assert point.fpr_high.item() == pytest.approx(1 - 0.025 ** (1 / 1000))  # Clopper and Pearson
+    assert point.low.item() == pytest.approx(0.025 ** (1 / 20))

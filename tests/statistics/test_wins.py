@@ -178,3 +178,30 @@ def test_the_colon_trial(data, chunk):
     assert np.linalg.norm(np.asarray(found.influence)[:, 1]) == pytest.approx(0.170464356)
     assert list(found.counts.values())[-5:] == [95_760, 39_355, 27_974, 4363, 1798]
     assert call(180).estimate[1] == pytest.approx(1.516914191, abs=1e-8)
+
+
+def test_ratios_are_compared_and_tested_on_the_log_scale():
+    treated, group = np.arange(660) % 2, np.arange(660) // 600
+    values = np.random.default_rng(0).normal(1.2 * treated * group)
+    found = ud.wins(treated, ud.outcome(values), groupby=group)
+    ratios, errors = (
+        own.sel(statistic="win_ratio") for own in (found.estimate, found.standard_error)
+    )
+    ratio, error = float(ratios[0] / ratios[1]), np.hypot(*(errors / ratios).values)
+    pair = found.pairwise("group", method="normal").loc["win_ratio"].iloc[0]
+    assert pair.estimate == pytest.approx(ratio)
+    assert pair.high == pytest.approx(ratio * np.exp(stats.norm.ppf(0.975) * error))
+    assert pair.pvalue == pytest.approx(2 * stats.norm.cdf(np.log(ratio) / error))
+    equal = found.test_equal("group", "normal").pvalue.sel(statistic="win_ratio")
+    assert equal == pytest.approx(pair.pvalue)
+    assert found.test([0, 1, 1]).pvalue.values.ravel() == pytest.approx(found.to_frame().pvalue)
+    with pytest.raises(ValueError, match="different scales"):
+        found.pairwise()
+
+
+def test_the_number_needed_to_treat_takes_the_interval_along():
+    treated = np.arange(400) % 2
+    found = ud.wins(treated, ud.outcome(np.random.default_rng(0).normal(treated / 2)))
+    low, high = (float(own[0]) for own in found.confidence_interval())
+    needed = found.apply(lambda benefit, ratio, odds: 1 / benefit).confidence_interval()
+    assert needed == pytest.approx((1 / high, 1 / low))

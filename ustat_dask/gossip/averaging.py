@@ -36,9 +36,9 @@ class DualAveraging:
         Every node takes a step at every exchange of the network, and not only at its own.
     penalty, project
         As for `ustat_dask.learn.minimize`.
-    tolerance : float, default 0.005
+    tolerance : float, default 0.001
         A node has converged once a doubling of its steps has changed the risk by less than this
-        share of its whole fall from `x0`.
+        share of its whole fall from `x0`. The risk is then several such shares above its least.
 
     Examples
     --------
@@ -59,7 +59,7 @@ class DualAveraging:
     synchronous: bool = False
     penalty: Penalty | None = None
     project: Projection | None = None
-    tolerance: float = 0.005
+    tolerance: float = 0.001
 
     def __post_init__(self) -> None:
         positive_number("step_size", self.step_size)

@@ -49,11 +49,8 @@ def counted(
     sizes = counts.reshape(len(counts), -1).sum(axis=1).astype(float)
     if (sizes < statistic.degrees).any():
         return None
-    form: BinnedForm[Any, Any]
-    if is_tau := len(bins) == 2:
-        form = BinnedDominance(Dominance(statistic, Agreement(orders=2), Dependence()))
-    else:
-        form = BinnedRankSums(Ordering(statistic, Increasing(), Dependence()))
+    is_tau = len(bins) == 2
+    form = _form_of(statistic, is_tau)
     algorithm = form.algorithm.prepared(
         sizes if is_tau else np.array([sizes, sizes]), bins[0].edges
     )
@@ -78,6 +75,12 @@ def counted(
         bound = form.unseen(algorithm, cells, bins).item() / 2
     found = replace(found, value=value, mc_variance=np.array([of_noise]))
     return Counted(found, moves, variances, max(bound, 0))
+
+
+def _form_of(statistic: BoundStatistic, is_tau: bool) -> BinnedForm[Any, Any]:
+    if is_tau:
+        return BinnedDominance(Dominance(statistic, Agreement(orders=2), Dependence()))
+    return BinnedRankSums(Ordering(statistic, Increasing(), Dependence()))
 
 
 @np.errstate(divide="ignore", invalid="ignore")

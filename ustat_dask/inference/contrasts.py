@@ -1,5 +1,7 @@
 """The difference of every two models or groups, with p-values that allow for their number."""
 
+from typing import TypeVar, cast
+
 import numpy as np
 import pandas as pd
 
@@ -8,11 +10,12 @@ from .axes import apart, index_of
 from .columns import NO_TEST, flattened, has, with_note
 from .families import ROUNDING, Families
 from .flags import Flag, flagged, notes
-from .intervals import Adjusted, Normal
+from .intervals import Adjusted, Normal, WithRatios
 from .multiplicity import Adjustment, adjusted_pvalues, check_adjustment
 
 MOST_PAIRS = 2**20
 
+_Rule = TypeVar("_Rule", bound=Normal | Adjusted)
 _NOT_INHERITED = Flag.ALIKE | Flag.OUTSIDE | Flag.AT_A_BOUND
 _ONE_AT_A_BOUND = "one is at a bound, so the error is too small"
 
@@ -27,8 +30,12 @@ def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.D
     first, second = _pairs(families)
     difference = _difference(families, first, second)
     judged = difference if families.method == "normal" else _adjusted(families, first, second)
-    low, high = judged.interval(level)
-    _, pvalue = judged.test(np.zeros(()), "two-sided")
+    rule: Normal | Adjusted | WithRatios = judged
+    if (is_ratio := families.is_ratio[first]).any():
+        difference = _with_ratios(difference, is_ratio)
+        rule = WithRatios(_with_ratios(judged, is_ratio), is_ratio)
+    low, high = rule.interval(level)
+    _, pvalue = rule.test(is_ratio.astype(float), "two-sided")
     pvalue[judged.error == 0] = np.nan
     columns = {
         "estimate": difference.estimate,
@@ -37,12 +44,20 @@ def pairwise_frame(families: Families, adjust: Adjustment, level: float) -> pd.D
         "high": high,
         "pvalue": pvalue,
         "pvalue_adjusted": adjusted_pvalues(pvalue, adjust),
+        **({"null": is_ratio.astype(float)} if is_ratio.any() else {}),
         "note": _pair_notes(families, first, second, judged),
     }
     shared = families.shared_keys(first)
     names = apart([key.name for key in shared], [*columns, "first", "second"])
     keys = [*shared, families.own_key("first", first), families.own_key("second", second)]
     return pd.DataFrame(columns, index_of(keys, [*names, "first", "second"]))
+
+
+def _with_ratios(rule: _Rule, is_ratio: np.ndarray) -> _Rule:
+    """A difference of logarithms becomes the ratio."""
+    ratio = np.exp(np.where(is_ratio, rule.estimate, 0))
+    estimate = np.where(is_ratio, ratio, rule.estimate)
+    return cast(_Rule, rule._replace(estimate=estimate, error=ratio * rule.error))
 
 
 def _pairs(families: Families) -> tuple[np.ndarray, np.ndarray]:

@@ -102,9 +102,8 @@ def applied(result: Estimates, function: OfValues, name: str | None) -> Estimate
         )
     error = np.sqrt(np.maximum(np.diagonal(covariance, axis1=1, axis2=2), 0))
     error = np.where((used & unknown).any(axis=2) | ~np.isfinite(found + error), np.nan, error)
-    drawn = np.where(used, np.abs(slopes) * by_row(result.monte_carlo_error)[:, None], 0).sum(
-        axis=2
-    )
+    with np.errstate(invalid="ignore"):
+        drawn = np.where(used, abs(slopes) * by_row(result.monte_carlo_error)[:, None], 0).sum(2)
 
     def least(values: Values) -> np.ndarray:
         return np.where(used, by_row(values)[:, None], math.inf).min(axis=2)
@@ -147,7 +146,7 @@ def applied(result: Estimates, function: OfValues, name: str | None) -> Estimate
         else None,
         _group_correlation=None if result._group_correlation is None else _UNKNOWN_BETWEEN_GROUPS,
     )
-    if inputs > 1:
+    if inputs > 1 and (used.sum(axis=2) != 1).any():
         return by_slopes
     levels = LEVELS if result._rungs else CARRIED_LEVELS
     ends = np.array([[call.or_nan(by_row(end)) for end in side] for side in _ends(result, levels)])

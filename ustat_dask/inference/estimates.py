@@ -217,7 +217,7 @@ class Estimates:
         tails = self._adjusted_freedom, self._inflation, self._skew, self._trials, self._null_error
 
         def on_arrays(*values: Values) -> tuple[np.ndarray, np.ndarray]:
-            at, is_ratio, estimate, error, freedom, *rest = map(np.asarray, values)
+            at, estimate, is_ratio, error, freedom, *rest = map(np.asarray, values)
             fewer, inflation, skew, trials, null_error, *own_ends = rest
             rule: _Rule = Normal(estimate, error, freedom, self._bounds)
             fewer = np.fmin(freedom, fewer)
@@ -232,7 +232,7 @@ class Estimates:
                 rule = WithRatios(rule, is_ratio)
             return function(rule, at)
 
-        numbers = self._is_ratio, self.estimate, self.standard_error, self._freedom
+        numbers = self.estimate, self._is_ratio, self.standard_error, self._freedom
         given = null, *numbers, *tails, *ends
         if not any(isinstance(own, xr.DataArray) for own in given):
             return on_arrays(*given)

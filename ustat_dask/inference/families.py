@@ -30,6 +30,12 @@ class Families:
         self.result, self.axes, self.method = result, Axes(result), method
         self.dim, self.level = _named_by(along, self.axes)
         self.of_groups = self.dim != self.axes.value_dim
+        self.is_ratio = self.axes.flat(result._is_ratio).astype(bool)
+        if self.is_ratio.any() and not self.of_groups:
+            raise ValueError(
+                f"the values of {result.kernel} are on different scales, so only groups can be "
+                "compared; give groupby, and its key as along"
+            )
         correlation = result._group_correlation if self.of_groups else None
         if isinstance(correlation, str):
             raise ValueError(correlation)
@@ -72,11 +78,15 @@ class Families:
 
     @cached_property
     def estimates(self) -> np.ndarray:
-        return self.axes.flat(self.result.estimate)
+        """Ratios are compared by their logarithms."""
+        values = self.axes.flat(self.result.estimate)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(self.is_ratio, np.log(np.where(values > 0, values, np.nan)), values)
 
     @cached_property
     def errors(self) -> np.ndarray:
-        return self.axes.flat(self.result.standard_error)
+        errors = self.axes.flat(self.result.standard_error)
+        return errors * np.exp(-np.where(self.is_ratio, self.estimates, 0))
 
     @cached_property
     def freedom(self) -> np.ndarray:

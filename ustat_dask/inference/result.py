@@ -103,6 +103,7 @@ class Result(Estimates):
             Indexed by any other dimensions, then "first" and "second". It has first minus second
             as `estimate`, with `standard_error`, `low`, `high`, `pvalue`, `pvalue_adjusted` and
             `note`. The p-values are NaN where the error is 0, as for two scores that rank alike.
+            Of two ratios, as from `wins`, it has first over second.
 
         Examples
         --------

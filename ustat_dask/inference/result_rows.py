@@ -130,7 +130,8 @@ def judged(statistic: BoundStatistic, found: Estimate, status: Status) -> Result
         freedom = np.where(mc > 0, found.mc_freedom * (1 + data / mc) ** 2, np.inf)
     freedom = np.minimum(freedom, found.data_freedom)
     units = zip(found.effective_sizes or found.sizes, statistic.degrees)
-    trials = reduce(np.minimum, (n // d for n, d in units))
+    each = [n // d for n, d in units]
+    trials = np.choose(statistic.share_of, each) if statistic.share_of else reduce(np.minimum, each)
     if statistic.counted_input is not None:  # as for two samples, the rarer label sets the limit
         positives = np.reshape(found.counts["positives"], np.shape(found.sizes[0]))
         trials = np.minimum(trials, np.minimum(positives, found.sizes[0] - positives))

@@ -51,6 +51,8 @@ class BoundStatistic:
     """If tuples count unequally, the column that tells how much each does."""
     counted_input: str | None = None
     """Of a sweep: the input of two labels whose positives are counted."""
+    share_of: tuple[int, ...] = ()
+    """If each value is a share of just one of two samples: of which."""
     weighted = False
     """If so, its first column is the weight of a tuple."""
     on_tiles: TileKernel | None = None

@@ -383,6 +383,8 @@ def check_field(field: Field, role: Role) -> None:
             fact += "; preserve_dims gives a statistic per cell"
         elif role == "order" and field.row_shape == (2,):
             fact += "; of predict_proba, pass [:, 1]"
+        elif role == "order":
+            fact += "; several scores go in a DataFrame or a dict"
         raise ValueError(fact)
     if field.row_bytes > MAX_ROW_BYTES:
         raise PastLimit(

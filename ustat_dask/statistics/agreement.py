@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal, Self, Unpack, cast
 
 import numpy as np
+import pandas as pd
 
 from .._utils.aliases import Array
 from .._utils.errors import InputError, Option
@@ -75,6 +76,8 @@ def agreement(
     """
     check_options("agreement", options)
     check_given(rating=rating, item=item)
+    if isinstance(rating, pd.DataFrame) and rating.shape[1] > 1:
+        raise InputError("agreement takes one rating a row; melt a table of items by raters first")
     if not callable(level) and level not in _ROLES:
         raise InputError(
             Option("level"), f" must be 'nominal', 'ordinal', 'interval' or a function: {level!r}"

@@ -70,6 +70,7 @@ class AtThresholds(ClassOrder):
         super().__init__("roc_curve", arguments, models)
         self.thresholds = thresholds
         self.along("threshold", thresholds.tolist())
+        self.share_of = (1,) * self.shape[0] + (0,) * self.shape[0]
         self.along("rate", ["tpr", "fpr"])
 
     def exact(self) -> Exact:

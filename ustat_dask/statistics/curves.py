@@ -77,7 +77,8 @@ def roc_curve(
         "binned" the rates are evenly spaced too.
     tpr : float or sequence of float, optional
         In place of `fpr`: true-positive rates above 0. The curve then lies along "tpr", and gives
-        the least `fpr` that reaches each, with the highest `threshold` that does.
+        the least `fpr` that reaches each, by interpolation among ties. The highest `threshold` that
+        reaches it has the rates `threshold_tpr` and `threshold_fpr`.
     threshold : float or sequence of float, optional
         In place of `fpr`: up to 64 cut-offs, fixed beforehand. The rows that score at least that
         are let through. The curve then lies along "threshold". It has `tpr` with its band, and

@@ -17,6 +17,12 @@ from ..samples.values import as_events
 from .marks import as_precise_as
 from .rank_forms import OfPairs, OfTable
 
+_WITHIN_FOLLOW_UP = "Choose between the first event and the last time, in the units of the times"
+
+
+def _named(horizons: np.ndarray) -> str:
+    return ", ".join(f"{own:g}" if horizons.dtype.kind == "f" else str(own) for own in horizons)
+
 
 def _events(statistic: OfTable, rows: Rows) -> np.ndarray:
     if "event" not in statistic.arguments:
@@ -76,8 +82,11 @@ class WeightedConcordance(Concordance):
     ) -> None:
         name = "Uno's concordance" if is_unos else "concordance"
         if horizon is not None:
-            name += f" to {horizon[0]:g}" if horizon.dtype.kind == "f" else f" to {horizon[0]}"
-            self.needs += " by the horizon, and a row that is followed as long as that"
+            name += f" to {_named(horizon)}"
+            self.needs = (
+                f"an event by the horizon {_named(horizon)}, and a row that is followed as long. "
+                f"{_WITHIN_FOLLOW_UP}"
+            )
         # Its pairs have weights, whether or not its rows do.
         super().__init__(name, [*arguments, "sample_weight"], models)
         self.is_unos, self.horizon = is_unos, horizon
@@ -120,7 +129,10 @@ class AreaAtHorizons(OfTable):
     def exact(self) -> Exact:
         places = self.horizons.argsort().argsort().tolist()
         first = Sweep(_stands_for, inputs=("event",), values=0, hands_on=("stands for",))
-        why = "each horizon needs an event by it, and a row that is followed for longer"
+        why = (
+            f"each horizon ({_named(self.horizons)}) needs an event by it, and a row that is "
+            f"followed for longer. {_WITHIN_FOLLOW_UP}"
+        )
         areas = Sweep(partial(_areas, places), why, ("stands for", "outlasted"), values=len(places))
         return BySweep(*self.orders.read, chain=Chain([areas] * self.scores, first))
 

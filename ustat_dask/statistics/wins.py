@@ -218,5 +218,6 @@ def _derived(names: Sequence[str], shares: Result) -> Result:
         "_trials": estimate.copy(data=np.asarray(shares._trials)[..., [-1] * 3]),
         "_is_ratio": is_ratio,
         "_paired": True,
+        "_carried": (),
     }
     return Result(**vars(found) | changes)

@@ -133,10 +133,12 @@ def _trace(
                 if start > upper + SAME_RATE:
                     break
                 passed = passed_at(start, width, rate)
-                lowest = i if start + width - SAME_RATE <= rate else lowest
+                is_whole = start + width - SAME_RATE <= rate
+                lowest = i if is_whole else lowest
                 if positive[i]:
                     height += shares[i] * passed
-                    left += shares[i] * passed_at(start, width, rate - 2 * SAME_RATE)
+                    before = passed_at(start, width, rate - 2 * SAME_RATE)
+                    left += shares[i] * (float(is_whole) if swapped else before)
                     rise += shares[i] * (
                         passed_at(start, width, upper) - passed_at(start, width, lower)
                     )
@@ -179,7 +181,7 @@ def _(*arguments: np.ndarray) -> None:
         if not swapped:
             threshold[lowest == lasts] = np.inf
             reached = np.where(lowest < lasts, -np.minimum(reached + widths[at], 1.0), 0)
-        own = height[defined], threshold, total(before, 1)[defined], reached
+        own = height[defined], threshold, total(whole if swapped else before, 1)[defined], reached
         found[defined, :, r] = np.column_stack(own)
         if len(influence):
             slope = total(high - low, 1) / (upper - lower)

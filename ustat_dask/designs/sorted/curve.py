@@ -208,6 +208,8 @@ class Curve(Ordering):
                 beside[:, j] = [
                     _heights(*rows, at) for at in (rates - 2 * SAME_RATE, *self.slope_ends)
                 ]
+            if k and self.height is not Height.TPR:
+                beside[0, j] = _heights(own["end"], own["end"], weights, rates)
             found = _lowest if self.height is Height.TPR else _lowest_left
             thresholds[:, j] = found(own, records[f"score {j}"], rates)
         return Passed(sums, beside if k else np.zeros(()), thresholds, squares.sum(), by_tag)
@@ -266,7 +268,10 @@ def with_extras(
     height: Height,
     beside: Sequence[np.ndarray],
 ) -> Estimate:
-    """`beside` has the thresholds, the heights just before the rates, and the thresholds' rates."""
+    """`beside` has the thresholds, the heights just before the rates, and the thresholds' rates.
+
+    With swapped classes, those heights are the thresholds' own.
+    """
     if height is Height.PRECISION:  # a share of the rows that pass, which may be very few
         positives, _ = found.effective_sizes or found.sizes
         passing = positives * np.resize(1 - rates, found.value.shape[-1])
@@ -275,9 +280,11 @@ def with_extras(
     if statistic.traits.paired:
         return found
     thresholds, left, reached = (own.reshape(found.value.shape) for own in beside)
-    if height is not Height.TPR:
-        name = "threshold_tpr" if height is Height.FPR else "threshold_recall"
-        return replace(found, extras={"threshold": thresholds, name: 1 - reached})
+    if height is Height.PRECISION:
+        return replace(found, extras={"threshold": thresholds, "threshold_recall": 1 - reached})
+    if height is Height.FPR:
+        own_rates = {"threshold_tpr": 1 - reached, "threshold_fpr": 1 - left}
+        return replace(found, extras={"threshold": thresholds, **own_rates})
     reached = np.maximum(-reached, 0)
     return replace(
         found, extras={"threshold": thresholds, "tpr_left": left, "threshold_fpr": reached}
