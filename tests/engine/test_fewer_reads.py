@@ -78,7 +78,10 @@ def test_a_task_that_takes_several_blocks_gives_the_same_bits(request, tmp_path,
     with small_memory(640):
         apart = ud.plan("distance", tmp_path / "x", **options)
         tasks, expected = apart.n_tasks, apart.run()
-        with mock.patch.object(graph, "MOST_TASKS", 10):
+        with (
+            mock.patch.object(graph, "MOST_TASKS", 10),
+            mock.patch("ustat_dask.designs.runner.MOST_TASKS", 10),
+        ):
             joined = ud.plan("distance", tmp_path / "x", **options)
             assert joined.n_tasks < tasks / 10
             found = joined.run()

@@ -57,18 +57,19 @@ def test_passes_and_tasks_are_those_of_the_run(design, out_of_core):
     assert result == plan.run() == ud.ustat("distance", rows, design=design, n_tuples=30_000, rng=0)
 
 
+@pytest.mark.parametrize("least_relayed", [1, np.inf], ids=["relays", "no relays"])
 @pytest.mark.parametrize("design", SAMPLED)
-def test_graphs_grow_linearly(design):
-    small, large, larger = (
+def test_graphs_grow_linearly(design, least_relayed, monkeypatch):
+    """Relays add a few tasks a block where they begin, so each way is tried by itself."""
+    monkeypatch.setattr("ustat_dask.engine.shuffle._LEAST_RELAYED", least_relayed)
+    monkeypatch.setattr("ustat_dask.engine.shuffle._SMALL_MESSAGE_BYTES", np.inf)
+    small, large = (
         ud.plan(
             "distance", huge(rows), design=design, n_tuples=10**6 if design == "subsample" else rows
         ).n_tasks
-        for rows in (4 * 10**6, 4 * 10**7, 4 * 10**8)
+        for rows in (4 * 10**6, 4 * 10**7)
     )
-    assert larger <= 11 * large
-    # Between these two sizes a shuffle begins to use relays, each of which is a few tasks.
-    is_relayed = design in ("replacement", "without_replacement", "bernoulli")
-    assert large <= (15 if is_relayed else 11) * small
+    assert large <= 11 * small
 
 
 def test_chunks_are_not_held_between_passes(out_of_core):

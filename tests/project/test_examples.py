@@ -51,7 +51,7 @@ def test_flights_drift(example, data, tmp_path):
 
 def test_mq2008_rankers(example, data, tmp_path):
     printed = example("mq2008_rankers.py", data / "mq2008", tmp_path / "rankers.png")
-    assert "feature 39    0.70" in printed and (tmp_path / "rankers.png").exists()
+    assert "ndcg@10    feature 39     0.701" in printed and (tmp_path / "rankers.png").exists()
 
 
 def test_colon_trial(example, data, tmp_path):

@@ -25,7 +25,7 @@ class OfKernel(BoundStatistic):
         self.kernel = kernel
         self.name, self.degrees, self.symmetric = kernel.name, kernel.degrees, kernel.symmetric
         self.bounds, self.shape, self.traits = kernel.bounds, kernel.shape, kernel.traits
-        self.axes = kernel.axes
+        self.axes = self.axes or kernel.axes
         self.subtraction = "the score minus the baseline" if kernel.traits.paired else ""
 
     def units_from(self, of_fields: Sequence[str]) -> str:

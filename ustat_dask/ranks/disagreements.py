@@ -18,7 +18,7 @@ from .._utils.sorting import sort_order
 from .._utils.sums import segment_numbers, segment_sums
 from .sums import sums_by_rank
 
-Distance = Callable[[Any, Any], float]
+Distance = Callable[[float, float], float] | Callable[[str, str], float]
 _MOST_DISTINCT, _VALUES_AT_ONCE = 2048, 2**22
 
 
@@ -105,7 +105,7 @@ def by_distance(
     return Disagreements(within, sums(segment_numbers(edges), shares))
 
 
-def _table(distance: Distance, ratings: list[object]) -> np.ndarray:
+def _table(distance: Distance, ratings: list[Any]) -> np.ndarray:
     if len(ratings) > _MOST_DISTINCT:
         raise PastLimit(
             f"a function of two ratings takes up to {_MOST_DISTINCT:,} distinct ones, not "

@@ -84,7 +84,7 @@ class WeightedConcordance(Concordance):
         if horizon is not None:
             name += f" to {_named(horizon)}"
             self.needs = (
-                f"an event by the horizon {_named(horizon)}, and a row that is followed as long. "
+                f"an event by the horizon {_named(horizon)}, and a row that is followed as long as that. "
                 f"{_WITHIN_FOLLOW_UP}"
             )
         # Its pairs have weights, whether or not its rows do.

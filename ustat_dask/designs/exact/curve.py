@@ -138,7 +138,7 @@ def _trace(
                 if positive[i]:
                     height += shares[i] * passed
                     before = passed_at(start, width, rate - 2 * SAME_RATE)
-                    left += shares[i] * (float(is_whole) if swapped else before)
+                    left += shares[i] * (1.0 * is_whole if swapped else before)
                     rise += shares[i] * (
                         passed_at(start, width, upper) - passed_at(start, width, lower)
                     )
