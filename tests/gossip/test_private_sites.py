@@ -167,6 +167,16 @@ def test_models_are_compared_as_on_the_pooled_rows():
         assert frame.standard_error.item() == pytest.approx(expected.standard_error, rel=0.01)
 
 
+def test_each_score_may_have_its_own_bins():
+    tables, bins = sites(2), {"old": BINS, "age": np.arange(-30, 30)}
+    table = pooled(tables)
+    expected = ud.auc(table.ill, np.digitize(table.old, BINS), baseline=table.age)
+    with quiet():
+        found, noisy = (auc(tables, baseline="age", bins=bins, epsilon=e) for e in (None, 50))
+    assert found.estimates.values == pytest.approx(expected.estimate)
+    assert noisy.estimates.values == pytest.approx(expected.estimate, abs=0.01)
+
+
 @pytest.mark.parametrize("y", ["old", "ill"])
 def test_tau_b_is_that_of_scipy(y):
     tables = sites(3, UNEVEN)
@@ -197,7 +207,7 @@ def test_noise_has_the_variance_of_its_epsilon(monkeypatch):
 def test_under_noise_all_that_a_site_sends_follows_from_its_noisy_counts(monkeypatch):
     """Other rows with the same noisy counts give the same messages, unmasked, and result."""
     views, heard = [], recorded(monkeypatch)
-    fixed = np.array([counts_of(sites(0)[4]).reshape(2, -1)] * 2)
+    fixed = counts_of(sites(0)[4]).reshape(2, -1)
     monkeypatch.setattr(histograms, "with_noise", lambda *given: fixed)
     for tables in sites(1), sites(2, [90] * 5):
         heard.clear()
@@ -213,6 +223,8 @@ def test_under_noise_all_that_a_site_sends_follows_from_its_noisy_counts(monkeyp
         ({"epsilon": 1}, "epsilon needs bins"),
         ({"epsilon": 0, "bins": BINS}, "epsilon"),
         ({"epsilon": 1, "algorithm": "once"}, "epsilon applies only"),
+        ({"bins": [BINS, [1, 2]]}, "as {column: edges}"),
+        ({"bins": {"new": BINS}}, "just the columns 'old'"),
         ({"variant": "b"}, "for kendall"),
         ({"site_report": "one.json"}, "needs {node}"),
         ({"masked": "no"}, "True or False"),
@@ -230,7 +242,7 @@ def test_a_site_with_flipped_labels_is_noticed_and_sees_it(tmp_path):
         found = auc(tables, site_report=tmp_path / "{node}.json")
     each = [ud.auc("ill", "old", data=own) for own in tables.values()]
     for k, expected in enumerate(each):
-        report = json.loads((tmp_path / f"{k}.json").read_text())["scores"]["score"]
+        report = json.loads((tmp_path / f"{k}.json").read_text())["scores"]["old"]
         assert report["own"]["estimate"] == pytest.approx(expected.estimate, abs=2e-3)
         assert report["pooled"]["estimate"] == found.estimates.values[k]
     values, errors = np.array([(own.estimate, own.standard_error) for own in each]).T

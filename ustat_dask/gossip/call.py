@@ -111,7 +111,7 @@ class Call:
         found = concluded(outcome, self.setting, pairs.kernel, self.algorithm, self.question)
         if isinstance(self.algorithm, DualAveraging) and self._stops and not found.converged:
             warn(
-                f"dual averaging had not converged after {found.steps:,} steps; try another "
-                "step_size, a penalty or a larger tolerance, or give steps"
+                f"dual averaging had not converged after {found.steps:,} steps; try a larger "
+                "step_size, penalty or tolerance, or give steps"
             )
         return found

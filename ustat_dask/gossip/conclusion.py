@@ -51,6 +51,8 @@ def concluded(
         facts["converged"] = all(own.done for own in endings.values())
     if endings is not None and not learns:
         facts |= _errors(outcome, statistic, setting.seed)
+    if question is not None and question.edges is not None:  # found bins are light, or of one value
+        _warn_of_binning(present(endings), statistic.name)
     axis, models = "parameter" if learns else "statistic", question.models if question else ()
     return result_of(outcome, setting.network.labels, axis, models, **facts)
 
@@ -60,6 +62,16 @@ def _warn_of_blanks(outcome: Outcome) -> None:
     if blank := int(np.isnan(last).any(axis=1).sum()) - len(outcome.lost):
         cure = "" if outcome.endings and outcome.lost else "; raise steps"
         warn(f"no pair has reached {counted(blank, 'node')}, whose estimate is NaN{cure}")
+
+
+def _warn_of_binning(endings: Mapping[int, Ending], name: str) -> None:
+    for numbers in (own.result_rows.numbers for own in endings.values() if own.result_rows):
+        if (numbers[BINNING_BOUND] > np.fmax(numbers["standard_error"], _HARMLESS_BINNING)).any():
+            return warn(
+                f"so many pairs share a bin that binning may have moved {name} by up to "
+                f"{numbers[BINNING_BOUND].max():.2g}, which the interval leaves out. Unless their "
+                "values are equal too, use finer bins where the values lie"
+            )
 
 
 def _errors(outcome: Outcome, statistic: BoundStatistic, seed: int) -> dict[str, object]:
@@ -77,13 +89,6 @@ def _errors(outcome: Outcome, statistic: BoundStatistic, seed: int) -> dict[str,
     result_rows = ResultRows.joined([each.get(k, lacking) for k in range(len(last))])
     for warning in warnings(statistic, result_rows, None):
         warn(warning)
-    bounds = result_rows.numbers.get(BINNING_BOUND, np.zeros(1))
-    if (bounds > np.fmax(result_rows.numbers["standard_error"], _HARMLESS_BINNING)).any():
-        warn(
-            f"so many pairs share a bin that binning may have moved {statistic.name} by up to "
-            f"{np.nanmax(bounds):.2g}, which the interval leaves out. Unless their values are "
-            "equal too, use finer bins where the values lie"
-        )
     axes, fullest = (
         GroupAxes({"node": len(last)}),
         max(each.values(), key=lambda own: own.sizes.sum()),
@@ -140,7 +145,7 @@ def _doubts(scores: Sequence[str], findings: Findings) -> Iterator[str]:
         if apart:
             yield (
                 f"the values{where} of {counted(int(apart), 'site')} hardly overlap those of the "
-                f"others, as if they were on another scale, such as per cent. {look}"
+                f"others, as if these or those were on another scale, such as per cent. {look}"
             )
     if min(findings.sizes) < _ROWS_A_DEVIATION * findings.blur:
         yield (

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 
 import networkx as nx
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._utils.aliases import Dims, Key, Seed
 from ..engine.progress import bar
@@ -19,6 +18,7 @@ from .call import Algorithm, Call
 from .network import Network
 from .pairs import Pairs
 from .programs import KernelAveraging
+from .question import Edges
 from .result import GossipResult, marks_of
 from .row_store import RowStore, one_node
 from .rules import MASTER, RULES, Rule, check_edges
@@ -38,7 +38,7 @@ def simulate(
     nodes: Nodes[Key] | None = None,
     by: str | None = None,
     labels: Sequence[Hashable] | None = None,
-    bins: ArrayLike | None = None,
+    bins: Edges | None = None,
     baseline: str | None = None,
     variant: Literal["a", "b"] | None = None,
     masked: bool | None = None,
@@ -82,7 +82,7 @@ def simulate(
         The column of those tables that splits their rows into two samples, as for "auc".
     labels : sequence, default (0, 1)
         The two values of `by`, the negative first. The default also takes False and True.
-    bins : array, or two for "kendall"
+    bins : array, two for "kendall", or {column: array}
         For "histograms": the rising edges of the bins. Values beyond them fall in two open bins.
         By default the nodes find edges by gossip. The next five are for "histograms" too.
     baseline : str, optional
@@ -150,7 +150,7 @@ def run(
     nodes: Nodes[Key] | None = None,
     by: str | None = None,
     labels: Sequence[Hashable] | None = None,
-    bins: ArrayLike | None = None,
+    bins: Edges | None = None,
     baseline: str | None = None,
     variant: Literal["a", "b"] | None = None,
     masked: bool | None = None,

@@ -60,12 +60,9 @@ class Histograms(Summing[Ending]):
 
     def _answered(self) -> Rounds[Ending]:
         question, keys, sizes = self._question, self._keys(), None
-        if question.edges is None:
-            edges, sizes = yield from found_edges(
-                keys, *(_BINS_OF_TAU if question.of_tau else _BINS)
-            )
-        else:
-            edges = [*question.edges[:-1], *[question.edges[-1]] * len(question.scores)]
+        if (edges := question.edges) is None:
+            counts = _BINS_OF_TAU if question.of_tau else _BINS
+            edges, sizes = yield from found_edges(keys, *counts)
         self._bins, cells = _in_cells(list(map(Bins.of, edges)), keys, question.of_tau)
         exact = [_counts(*own) for own in zip(self._bins, cells)]
         sent, noise = self._released(exact), self._noise * len(self.part)
@@ -93,7 +90,7 @@ class Histograms(Summing[Ending]):
         )
         found = replace(found, extras={BINNING_BOUND: bounds})
         rows = judged(question.statistic, found, Status(np.zeros(len(bounds), bool), True))
-        self._report(self._counted(exact, 0.0), pooled, apart)
+        self._report(exact, pooled, apart)
         blur = math.sqrt(noise * max(own[0].size for own in totals))
         return Ending(rows, True, findings=findings._replace(tests=tests, apart=flags, blur=blur))
 
@@ -108,7 +105,7 @@ class Histograms(Summing[Ending]):
         if (epsilon := self._question.epsilon) is None:
             return counts
         if not self.lasting:
-            self.lasting.extend(with_noise(np.array(counts), epsilon, len(counts)))
+            self.lasting.extend(with_noise(own, epsilon, len(counts)) for own in counts)
         return list(self.lasting)
 
     def _counted(self, counts: Sequence[np.ndarray], noise: float) -> list[Counted | None]:
@@ -122,17 +119,18 @@ class Histograms(Summing[Ending]):
         return Path(name.replace("{node}", re.sub(r"[/\\]", "_", str(self._label)))).expanduser()
 
     def _report(
-        self, own: Sequence[Counted | None], pooled: Sequence[Counted], apart: Sequence[bool]
+        self, exact: Sequence[np.ndarray], pooled: Sequence[Counted], apart: Sequence[bool]
     ) -> None:
         if (path := self._report_path) is None:
             return
+        own, rows = self._counted(exact, 0.0), [int(sample.sum()) for sample in exact[0]]
         scores = {
             name: {"own": _numbers(mine), "pooled": _numbers(whole), "lies_apart": is_apart}
             for name, mine, whole, is_apart in zip(self._question.scores, own, pooled, apart)
         }
         report = {FORMAT_ATTRIBUTE: FORMAT_VERSION, "statistic": self._question.name}
         with replacing(path) as new:
-            new.write_text(json.dumps(report | {"scores": scores}, indent=2))
+            new.write_text(json.dumps(report | {"rows": rows, "scores": scores}, indent=2))
 
 
 def _in_cells(

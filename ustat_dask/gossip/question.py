@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,7 @@ from . import rules
 from .noise import checked_epsilon
 from .own_tables import are_names
 
+Edges: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 _MOST_BINS, _MOST_BINS_OF_TAU, _MOST_SCORES = 2**16, 2**9, 16
 _MOST_COUNTS = 2**27
 """Of all nodes together."""
@@ -44,9 +46,11 @@ class Question:
     form: type[ClassOrder | TauA | TauB]
     models: Sequence[str]
     """Empty for one score."""
+    scores: Sequence[str]
+    """With any baseline. One that has no column's name is called "score"."""
     baseline: str | None
     edges: Sequence[np.ndarray] | None
-    """As keys: those of any x, and then those that all scores share."""
+    """As keys: those of any x, and then those of each score."""
     masked: bool
     epsilon: float | None
     site_report: str | None
@@ -58,7 +62,7 @@ class Question:
         samples: Sequence[object],
         nodes: int,
         *,
-        bins: ArrayLike | None,
+        bins: Edges | None,
         baseline: str | None,
         variant: str | None,
         masked: bool | None,
@@ -80,17 +84,16 @@ class Question:
             )
         if site_report is not None and "{node}" not in os.fspath(site_report):
             raise ValueError("site_report needs {node} in its name, as in 'report-{node}.json'")
-        models, fields = _scores(samples, of_tau, baseline)
-        if fields is not None:
-            kernel, samples = kernel._with(roles=("order",) * len(fields)), [fields]
+        models, columns = _scores(samples, of_tau, baseline)
+        if models or baseline is not None:
+            kernel, samples = kernel._with(roles=("order",) * len(columns)), [tuple(columns)]
         question = cls(
             name=kernel.name,
             form=ClassOrder if not of_tau else TauB if variant == "b" else TauA,
             models=models,
+            scores=columns[of_tau:],
             baseline=baseline,
-            edges=None
-            if bins is None
-            else _checked_edges(bins, of_tau, nodes * max(len(models), 1)),
+            edges=None if bins is None else _checked_edges(bins, of_tau, columns, nodes),
             masked=masked is not False,
             epsilon=None if epsilon is None else checked_epsilon(epsilon),
             site_report=None if site_report is None else os.fspath(site_report),
@@ -100,11 +103,6 @@ class Question:
     @property
     def of_tau(self) -> bool:
         return self.form is not ClassOrder
-
-    @property
-    def scores(self) -> list[str]:
-        """With any baseline. A single score is called "score"."""
-        return [*(self.models or ["score"]), *([] if self.baseline is None else [self.baseline])]
 
     @property
     def statistic(self) -> BoundStatistic:
@@ -125,12 +123,15 @@ class Question:
 
 def _scores(
     samples: Sequence[object], of_tau: bool, baseline: str | None
-) -> tuple[list[str], tuple[str, ...] | None]:
-    """The models; and the names of all columns, unless there is just one score."""
+) -> tuple[list[str], list[str]]:
+    """The models, and the names of all columns."""
+    if of_tau and len(samples) > 1:
+        raise TypeError("kendall takes its two columns as one tuple, such as ('x', 'y')")
     given = samples[0] if len(samples) == 1 and are_names(samples) else None
     *x, scores = given if of_tau and isinstance(given, tuple) else [given]
     if baseline is None and not isinstance(scores, list):
-        return [], None
+        are_named = len(x) == of_tau and isinstance(scores, str)
+        return [], [*map(str, x), str(scores)] if are_named else ["x"] * of_tau + ["score"]
     names = [*x, *(scores if isinstance(scores, list) else [scores])]
     names += [] if baseline is None else [baseline]
     if len(x) != of_tau or not all(isinstance(own, str) for own in names):
@@ -143,24 +144,36 @@ def _scores(
         raise ValueError(
             f"the scores must be up to {_MOST_SCORES} distinct columns: {listed(models)}"
         )
-    return models, tuple(map(str, names))
+    return models, list(map(str, names))
 
 
-def _checked_edges(bins: ArrayLike, of_tau: bool, histograms: int) -> list[np.ndarray]:
+def _checked_edges(
+    bins: Edges, of_tau: bool, columns: Sequence[str], nodes: int
+) -> list[np.ndarray]:
+    edges = list(map(_rising, _by_column(bins, of_tau, columns)))
+    if (count := max(map(len, edges)) - 1) > (most := _MOST_BINS_OF_TAU if of_tau else _MOST_BINS):
+        raise PastLimit(f"{count:,} bins are past the limit of {most:,}")
+    if nodes * math.prod(map(len, edges[:of_tau])) * sum(map(len, edges[of_tau:])) > _MOST_COUNTS:
+        raise PastLimit(f"the nodes would hold more than {_MOST_COUNTS:,} counts; use fewer bins")
+    return edges
+
+
+def _by_column(bins: Edges, of_tau: bool, columns: Sequence[str]) -> Sequence[ArrayLike]:
+    if isinstance(bins, Mapping):
+        if bins.keys() != set(columns):
+            raise ValueError(f"bins by name must have just the columns {listed(columns)}")
+        return [bins[name] for name in columns]
     if not np.iterable(bins) or isinstance(bins, str):
         raise ValueError(
             "bins are not a number, but edges on which all nodes agree beforehand, such as "
             "np.linspace(0, 1, 257); without bins, the nodes find their own"
         )
     given = list(map(np.asarray, bins))
-    is_pair = of_tau and len(given) == 2 and all(own.ndim for own in given)
-    each: Sequence[ArrayLike] = given if is_pair else [given] * (1 + of_tau)
-    edges = list(map(_rising, each))
-    if (count := max(map(len, edges)) - 1) > (most := _MOST_BINS_OF_TAU if of_tau else _MOST_BINS):
-        raise PastLimit(f"{count:,} bins are past the limit of {most:,}")
-    if histograms * math.prod(map(len, edges)) > _MOST_COUNTS:
-        raise PastLimit(f"the nodes would hold more than {_MOST_COUNTS:,} counts; use fewer bins")
-    return edges
+    if not any(own.ndim for own in given):
+        return [given] * len(columns)
+    if not of_tau or len(given) != 2:
+        raise ValueError("to give each column its own bins, pass them as {column: edges}")
+    return [given[0], *[given[1]] * (len(columns) - 1)]
 
 
 def _rising(given: ArrayLike) -> np.ndarray:

@@ -84,8 +84,8 @@ class WeightedConcordance(Concordance):
         if horizon is not None:
             name += f" to {_named(horizon)}"
             self.needs = (
-                f"an event by the horizon {_named(horizon)}, and a row that is followed as long as that. "
-                f"{_WITHIN_FOLLOW_UP}"
+                f"an event by the horizon {_named(horizon)}, and a row that is followed as long "
+                f"as that. {_WITHIN_FOLLOW_UP}"
             )
         # Its pairs have weights, whether or not its rows do.
         super().__init__(name, [*arguments, "sample_weight"], models)
