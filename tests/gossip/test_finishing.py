@@ -17,6 +17,7 @@ from test_gossip_actors import GRAPH, NODES, alternating, assert_released, gini,
 
 import ustat_dask as ud
 from ustat_dask import gossip
+from ustat_dask.gossip.actors import Actors
 from ustat_dask.gossip.sums import Message
 
 BINS = np.linspace(-4, 5, 257)
@@ -250,6 +251,26 @@ def test_after_a_kill_the_survivors_finish_on_their_rows(client, monkeypatch):
     assert found.converged and found.lost_nodes == (1, 3, 5, 7)
     assert found.estimates.values[::2] == pytest.approx(gini([0, 2, 4, 6]), rel=1e-7)
     assert found.standard_errors.isnull().values.tolist() == [False, True] * 4
+    client.wait_for_workers(2, timeout=60)
+
+
+def test_a_worker_that_dies_while_the_actors_start_is_a_loss(client, monkeypatch):
+    workers, wait = alternating(client), Actors._wait
+    pid = client.run(os.getpid)[workers[1]]
+
+    def with_a_kill(actors, ready):
+        monkeypatch.setattr(Actors, "_wait", wait)
+        wait(actors, ready)
+        os.kill(pid, signal.SIGKILL)
+        deadline = time.monotonic() + 20
+        while actors._futures[1].status != "error" and time.monotonic() < deadline:
+            time.sleep(0.01)
+        wait(actors, ready)
+
+    monkeypatch.setattr(Actors, "_wait", with_a_kill)
+    with pytest.warns(UserWarning, match="rows of the survivors"):
+        found = gossip.run("gini", nodes=NODES, graph=GRAPH, algorithm="once", workers=workers)
+    assert found.estimates.values[::2] == pytest.approx(gini([0, 2, 4, 6]), rel=1e-7)
     client.wait_for_workers(2, timeout=60)
 
 

@@ -73,8 +73,8 @@ class Actors:
         worker_actors = {at: self._actor(WorkerActor, at, key, key) for at, key in keys.items()}
 
         def ready() -> bool:
-            for k in self.homes:
-                if nodes[k].status == "error":
+            for k in list(self.homes):
+                if nodes[k].status == "error" and self._is_still_there(k):
                     error = nodes[k].exception()
                     raise named(error, self.labels[k]) from error
             futures = [*(nodes[k] for k in self.homes), *(worker_actors[at] for at in self._heard)]
@@ -84,7 +84,7 @@ class Actors:
         for at in list(self._heard):
             try:
                 self._worker_actors[at] = worker_actors[at].result(timeout=self.timeout)
-            except TimeoutError:
+            except (TimeoutError, RuntimeError):  # its worker has frozen, or died
                 self._lose(at)
         for at in self._heard:
             staying = self.client.submit(
@@ -143,6 +143,12 @@ class Actors:
             time.sleep(pause)
             pause = min(2 * pause, 0.02)
             self._roll_call()
+
+    def _is_still_there(self, node: int) -> bool:
+        """Dask also marks an actor as failed when its worker dies."""
+        self._next_roll_call = 0.0
+        self._roll_call()
+        return node in self.homes
 
     def _roll_call(self) -> None:
         """A worker is lost once it has left the cluster, or its heartbeat has stopped."""
