@@ -158,3 +158,14 @@ def test_the_allocator_is_left_as_it_was_found(monkeypatch):
         assert {-1: 65536} not in calls
         raise ZeroDivisionError
     assert calls[-1] == {-1: 65536}
+
+
+@pytest.mark.parametrize(("limit", "keeps"), [(700e6, False), (1e9, True), (None, True)])
+def test_a_worker_with_little_room_keeps_no_pages(monkeypatch, limit, keeps):
+    worker = mock.Mock(**{"monitor.get_process_memory.return_value": 400e6})
+    worker.memory_manager.memory_limit = limit
+    monkeypatch.setattr("distributed.get_worker", lambda: worker)
+    monkeypatch.setattr(pages, "_worker_settings", lambda: {pages._TRIM_THRESHOLD: 65536})
+    monkeypatch.setattr(pages, "_set", settings := mock.Mock())
+    with pages.reusing_pages():
+        assert settings.called == keeps

@@ -22,6 +22,8 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 """glibc's numbers for its settings."""
 _KEPT = {_TRIM_THRESHOLD: 32 * MIB, _MMAP_THRESHOLD: 32 * MIB}
 _USUAL_MMAP_BYTES = 2**17
+_LEAST_ROOM = 448 * MIB
+"""Kept pages raise a task's peak by about 120 MB, which a worker with less room may not survive."""
 
 _lock = threading.Lock()
 _tasks: list[None] = []
@@ -35,6 +37,17 @@ def _worker_settings() -> dict[int, int]:
     if not (trim.isdigit() and mmap.isdigit()) or platform.libc_ver()[0] != "glibc":
         return {}
     return {_TRIM_THRESHOLD: int(trim), _MMAP_THRESHOLD: int(mmap)} if int(trim) < MIB else {}
+
+
+def _has_room() -> bool:
+    from distributed import get_worker
+
+    try:
+        worker = get_worker()
+    except ValueError:
+        return True
+    limit = worker.memory_manager.memory_limit
+    return not limit or limit - worker.monitor.get_process_memory() >= _LEAST_ROOM
 
 
 def _set(settings: dict[int, int]) -> None:
@@ -54,7 +67,7 @@ def reuse_large_arrays() -> None:
 @contextmanager
 def reusing_pages() -> Iterator[None]:
     """Keep freed memory until the task ends. The last task out puts the settings back."""
-    if not (usual := _worker_settings()):
+    if not (usual := _worker_settings()) or not _has_room():
         yield
         return
     with _lock:
