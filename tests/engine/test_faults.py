@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from unittest import mock
 
 import dask
 import numpy as np
@@ -60,7 +61,10 @@ def ranks(which):
     time, risk, other = (chunked(np.round(rng.normal(size=3000), 1), 700) for _ in range(3))
     with key_ranges_of(4):
         if which == "auc":
-            return ud.auc(time > 0, risk)
+            with mock.patch("ustat_dask._utils.memory.RANGE_BYTES", 8000):  # too little for a class
+                return ud.auc(time > 0, risk)
+        if which == "broadcast":
+            return ud.auc(time > 1, risk)
         if which == "paired auc":
             return ud.auc(time > 0, risk, baseline=other)
         return ud.concordance(time, risk=risk, event=other > -1, baseline=other)
@@ -84,6 +88,7 @@ WORK = {
     "a shuffle": (lambda store: distance(store, "replacement"), "ustat-send-rows"),
     "its end": (lambda store: distance(store, "replacement"), "ustat-sum-kernel"),
     "auc": (lambda _: ranks("auc"), "ustat-solve"),
+    "auc with a small class": (lambda _: ranks("broadcast"), "ustat-make-line"),
     "paired auc": (lambda _: ranks("paired auc"), "ustat-solve"),
     "paired concordance": (lambda _: ranks("paired concordance"), "ustat-solve"),
     "ERM": (lambda store: fitted(store, "erm"), "ustat-visit"),

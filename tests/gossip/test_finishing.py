@@ -282,9 +282,10 @@ def test_intervals_cover(options):
         rng, nodes = np.random.default_rng(seed), {}
         for k, size in enumerate([40, 100, 300, 800, 2000]):
             nodes[k] = rng.normal(size=size), rng.normal(1, size=size // 5 * (k > 0))
-        found = gossip.simulate(
-            "auc", nodes=nodes, graph=SITES, algorithm=algorithm, rng=seed, **options
-        )
+        with quiet():  # one network in 1,000 seems to disagree by chance
+            found = gossip.simulate(
+                "auc", nodes=nodes, graph=SITES, algorithm=algorithm, rng=seed, **options
+            )
         low, high = found.confidence_interval()
         covered += bool(low[0] <= stats.norm.cdf(0.5**0.5) <= high[0])
     print(algorithm, covered)

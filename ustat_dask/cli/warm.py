@@ -59,6 +59,8 @@ def _usual_calls() -> Iterator[Callable[[], object]]:
     yield partial(auc, y, score.round(2))
     yield partial(auc, y, score, cluster=user.astype(str))
     yield partial(auc, y, score, within=np.arange(_ROWS) // 30, average="rows")
+    many = partial(np.tile, reps=16)  # so that groups are shared among tasks
+    yield partial(auc, many(y), many(score), groupby=many(user))
     for options in {}, {"sample_weight": weight}, {"cluster": user}, {"groupby": user}:
         yield partial(auc, y, score, **options)  # type: ignore[arg-type]
         yield partial(auc, y, {"a": score, "b": x}, **options)  # type: ignore[arg-type]
